@@ -1,0 +1,1 @@
+"""The CUDA back end: a ``.cu`` file and a launcher for each stage of training."""
