@@ -1,0 +1,52 @@
+"""The entries of growing trees, and the features and bins that a node reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from gputree.kernels.arithmetic import FEATURE_ORDER, permute, random_bits
+from gputree.kernels.jit import inline
+from gputree.kernels.layouts import Rules
+
+
+class Entries(NamedTuple):
+    """Two buffers, end to end. A node's entries are in the one that its depth's parity names."""
+
+    rows: np.ndarray  # uint32 [2 * size]
+    statistics: np.ndarray  # int32 or int64 [2 * size, 2]
+    size: int
+
+
+class Table(NamedTuple):
+    """``Bins`` as growth reads it, with both copies flat, so that one loop serves either."""
+
+    by_row: np.ndarray
+    by_column: np.ndarray
+    n_rows: int
+    row_length: int
+    n_cells: int
+    n_bins: np.ndarray
+    categorical: np.ndarray
+    centres: np.ndarray
+
+
+@inline
+def span(entries: Entries, node: np.void) -> tuple[int, int]:
+    """Where a node's entries start and stop, counting through both buffers."""
+    offset = entries.size * (node.depth & 1)
+    return uint64(node.start + offset), uint64(node.stop + offset)
+
+
+@inline
+def is_sparse(table: Table, n_entries: int, one_in: int) -> bool:
+    """Whether a node holds so few of the rows that it reads fewer cache lines row by row."""
+    return n_entries * one_in < table.n_rows
+
+
+@inline
+def ranked(rules: Rules, key: int, rank: int, n_candidates: int) -> int:
+    """Which of its tree's candidate features a node puts at ``rank``. Lower ranks win ties."""
+    if rules.shuffled:
+        return permute(random_bits(key, FEATURE_ORDER), rank, n_candidates)
+    return rank

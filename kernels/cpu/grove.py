@@ -1,0 +1,109 @@
+"""A batch of trees growing on the CPU."""
+
+import numpy as np
+
+from gputree.kernels.cpu.entries import Table
+from gputree.kernels.cpu.histogram import build_histograms
+from gputree.kernels.cpu.partition import partition_nodes
+from gputree.kernels.cpu.sampling import plant
+from gputree.kernels.cpu.split import split_nodes, uniform_targets
+from gputree.kernels.cpu.subtree import grow_subtrees
+from gputree.kernels.cpu.team import threads_for, together
+from gputree.kernels.layouts import (
+    NEWTON,
+    ROWS,
+    SPLIT,
+    Found,
+    Grown,
+    Planting,
+    cell_count,
+    empty_grown,
+    most_leaves,
+    set_words,
+)
+
+_POOL_BYTES = 256 << 20
+_LONGEST_CALL = 1 << 21  # entries in one subtree; about a second, so that Ctrl-C is felt
+_LEVELS_FROM = 8192  # under this many entries, a level's calls cost more than they save
+
+
+class CpuGrove:
+    """See ``gputree.kernels.backend.Grove``."""
+
+    def __init__(self, planting: Planting, n_threads: int) -> None:
+        bins, rules = planting.bins, planting.rules
+        self._rules, self._features, self._n_threads = rules, planting.features, n_threads
+        self._targets = np.empty(0) if planting.targets is None else planting.targets
+        self._words = set_words(bins)
+        self._table = Table(
+            bins.by_row.reshape(-1),
+            bins.by_column.reshape(-1),
+            *bins.by_row.shape,
+            cell_count(bins),
+            bins.n_bins,
+            bins.categorical,
+            bins.centres,
+        )
+        self._entries, self.root_starts, self.root_totals = plant(planting, n_threads)
+        self._slot_shape = (rules.n_drawn, self._table.n_cells, rules.width)
+        self._pool = np.empty((0, *self._slot_shape), np.int64)
+        slot_bytes = 8 * rules.n_drawn * self._table.n_cells * rules.width
+        most_nodes = min(self._entries.size, len(self._features) << min(rules.max_depth, 30))
+        self.n_slots = max(1, min(_POOL_BYTES // slot_bytes, most_nodes))
+        self.small = self._small()
+
+    def _small(self) -> int:
+        """Levels pay where they subtract histograms, or share a tree among threads."""
+        if self._rules.criterion == NEWTON:
+            return 0
+        n_entries, small = int(self.root_totals[:, ROWS].max()), _LONGEST_CALL
+        if self._rules.n_drawn == self._features.shape[1]:
+            small = min(small, n_entries // 64)
+        if len(self._features) < 4 * self._n_threads and self._n_threads > 1:
+            small = min(small, n_entries // (8 * self._n_threads))
+        return max(small, _LEVELS_FROM, 4 * self._table.n_cells)
+
+    def _threads(self, nodes: np.ndarray, steps_each: int) -> int:
+        if self._n_threads == 1:
+            return 1
+        n_entries = int((nodes["stop"] - nodes["start"]).sum())
+        return threads_for(n_entries * steps_each, self._n_threads)
+
+    def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
+        if not len(self._pool):
+            self._pool = np.empty((self.n_slots, *self._slot_shape), np.int64)
+        n_threads = self._threads(nodes, self._rules.n_drawn)
+        shared = self._table, self._rules, self._entries, self._features, self._pool
+        together(n_threads, build_histograms, *shared, nodes, first_rank, n_threads)
+
+    def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> Found:
+        n = len(nodes)
+        found = Found(np.empty(n, SPLIT), np.empty_like(totals), np.empty((n, self._words), "u4"))
+        n_threads = min(n, threads_for(2 * n * self._pool[0].size, self._n_threads))
+        shared = self._table, self._rules, self._features, self._pool
+        together(n_threads, split_nodes, *shared, nodes, totals, first_rank, found)
+        if len(self._targets):
+            found.splits["feature"][~np.isnan(self.uniform_targets(nodes))] = -1
+        return found
+
+    def partition(self, nodes: np.ndarray, found: Found) -> None:
+        filled = np.zeros((len(nodes), 2), np.int64)
+        shared = self._table, self._entries
+        together(self._threads(nodes, 4), partition_nodes, *shared, nodes, found, filled)
+
+    def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> Grown:
+        room = most_leaves(nodes, self._rules)
+        ends = spare + np.cumsum(room)
+        grown = empty_grown(len(nodes), int(ends[-1]), self._rules.width, self._words)
+        shared = self._table, self._rules, self._entries, self._features, self._targets
+        # A call takes a bounded share of the entries, so that Ctrl-C is felt between calls.
+        shares = np.cumsum(totals[:, ROWS]) // (_LONGEST_CALL * self._n_threads)
+        cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1), len(nodes)]
+        for part in map(slice, cuts, cuts[1:]):
+            roots = nodes[part], totals[part], (ends - room)[part]
+            n_threads = min(len(roots[0]), self._threads(roots[0], 8 * self._rules.n_drawn))
+            together(n_threads, grow_subtrees, *shared, roots, grown._replace(roots=grown.roots[part]))
+        return grown
+
+    def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:
+        return uniform_targets(self._entries, self._targets, nodes)

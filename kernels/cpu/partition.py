@@ -1,0 +1,88 @@
+"""Sending the entries of a level's nodes to their children."""
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.kernels.cpu.entries import Entries, Table, span
+from gputree.kernels.intrinsics import choose, fetch_add
+from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.layouts import ROWS, Found
+
+_TILE = 8192
+
+
+@inline
+def goes_left(at: int, low: int, also_left: int) -> bool:
+    """The test of a numeric split. ``also_left`` is the missing bin if that goes left, or 0."""
+    return (at <= low) | (at == also_left)
+
+
+@inline
+def is_member(members: np.ndarray, at: int) -> bool:
+    return (members[uint64(at) >> uint64(5)] >> (at & 31)) & 1 != 0
+
+
+@inline
+def move(entries: Entries, source: int, target: int) -> None:
+    weight, value = entries.statistics[source, 0], entries.statistics[source, 1]
+    entries.rows[target] = entries.rows[source]
+    entries.statistics[target, 0], entries.statistics[target, 1] = weight, value
+
+
+@kernel
+def partition_nodes(
+    ticket: np.ndarray,
+    table: Table,
+    entries: Entries,
+    nodes: np.ndarray,
+    found: Found,
+    filled: np.ndarray,
+) -> None:
+    """A thread takes a tile, tests it, claims room in both children, and moves it there.
+
+    ``filled`` is int64 [nodes, 2], zero at first: the entries that each child has been promised.
+    """
+    sides = np.empty(_TILE, np.bool_)
+    i = first_task = 0
+    while True:
+        task = fetch_add(ticket, 0, 1)
+        while i < len(nodes):
+            n_tiles = (nodes[i].stop - nodes[i].start + _TILE - 1) // _TILE
+            if task < first_task + n_tiles:
+                break
+            i, first_task = i + 1, first_task + n_tiles
+        if i == len(nodes):
+            return
+        node = nodes[i]
+        start, stop = span(entries, node)
+        start += uint64((task - first_task) * _TILE)
+        rows = entries.rows[start : min(stop, start + uint64(_TILE))]
+        n_left = _test(table, found.splits[i], found.sets[i], rows, sides)
+        target = node.start + entries.size * (~node.depth & 1)
+        left = target + fetch_add(filled, 2 * i, n_left)
+        right = target + found.left[i, ROWS] + fetch_add(filled, 2 * i + 1, len(rows) - n_left)
+        _scatter(entries, start, sides[: len(rows)], uint64(left), uint64(right))
+
+
+@routine
+def _test(
+    table: Table, split: np.void, members: np.ndarray, rows: np.ndarray, sides: np.ndarray
+) -> int:
+    column = table.by_column[split.feature * table.n_rows :]
+    low, also_left = int64(split.low), table.n_bins[split.feature] * split.missing_left
+    categorical, n_left = table.categorical[split.feature], 0
+    for i in range(len(rows)):
+        at = int64(column[rows[i]])
+        left = is_member(members, at) if categorical else goes_left(at, low, also_left)
+        sides[i] = left
+        n_left += left
+    return n_left
+
+
+@routine
+def _scatter(entries: Entries, start: int, sides: np.ndarray, left: int, right: int) -> None:
+    for i in range(len(sides)):
+        side = sides[i]
+        move(entries, start + uint64(i), choose(side, left, right))
+        left += uint64(side)
+        right += uint64(not side)
