@@ -1,0 +1,1 @@
+"""Benchmarks of gputree beside its peers; docs/benchmarks.md gives the method."""

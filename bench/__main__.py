@@ -1,0 +1,156 @@
+"""Time gputree beside its peers: `python -m bench`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from typer import Option
+
+from bench import machine, report, runner
+from bench.cases import CASES, GROUPS
+from bench.contestants import MODULES
+from bench.output import DataOption, Grid, check_choices
+from bench.results import Sheet
+from bench.tables import UnavailableError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise typer.BadParameter("must be a number above 0")
+    return value
+
+
+def _above_zero(text: str) -> typer.models.OptionInfo:
+    return Option(help=text, callback=_positive)
+
+
+@app.command()
+def main(
+    case: Annotated[
+        list[str] | None, Option(help="Cases or groups (see --list). Default: cpu,cuda.")
+    ] = None,
+    contestant: Annotated[
+        list[str] | None, Option(help=f"Any of {', '.join(MODULES)}. Default: all.")
+    ] = None,
+    scale: Annotated[float, _above_zero("Multiply the rows of every table.")] = 1.0,
+    threads: Annotated[int, Option(min=1, help="For every contestant.")] = 2,
+    repeats: Annotated[int, Option(min=1, help="Rounds of alternation.")] = 3,
+    slow: Annotated[float, Option(min=0, help="Run once what takes more seconds.")] = 10.0,
+    timeout: Annotated[float | None, _above_zero("Stop a peer after so many seconds.")] = None,
+    reference_timeout: Annotated[
+        float | None, _above_zero("In place of --timeout, for a peer that a target names.")
+    ] = None,
+    data: DataOption = None,
+    cache: Annotated[Path, Option(help="Keeps the tables as arrays.")] = Path("build/bench/tables"),
+    out: Annotated[
+        Path, Option(help="JSON to write or merge into; the .md and .png go beside it.")
+    ] = Path("build/bench/results.json"),
+    resume: Annotated[bool, Option("--resume", help="Skip cases that --out has whole.")] = False,
+    in_process: Annotated[
+        bool, Option("--in-process", help="Run all in this process, as for a profiler.")
+    ] = False,
+    list_cases: Annotated[bool, Option("--list", help="Show the cases and stop.")] = False,
+) -> None:
+    """Time gputree beside its peers, and judge its targets. Exit with 1 if a contestant fails."""
+    console = Console(markup=False, highlight=False)
+    if list_cases:
+        _catalogue().show(console)
+        return
+    asked = check_choices("--case", case, [*GROUPS, *CASES]) or ["cpu", "cuda"]
+    names = list(dict.fromkeys(name for word in asked for name in GROUPS.get(word, [word])))
+    if in_process and (timeout or reference_timeout):
+        raise typer.BadParameter("--in-process cannot stop a peer: leave out the time limits")
+    plan = runner.Plan(
+        cache=cache,
+        data=data,
+        contestants=tuple(check_choices("--contestant", contestant, MODULES)),
+        scale=scale,
+        threads=threads,
+        repeats=repeats,
+        slow=slow,
+        timeout=timeout,
+        reference_timeout=reference_timeout,
+        in_process=in_process,
+    )
+    sheet = _open(out, Sheet(machine.describe(), scale, threads))
+    try:
+        for name in names:
+            if not (resume and _is_whole(name, sheet, plan)):
+                _run(name, sheet, plan, out, console)
+    finally:
+        report.target_grid(sheet, names).show(console)
+        _publish(sheet, out, console)
+    results = (result for record in sheet.records.values() for result in record.results.values())
+    if any(r.run == plan.run and r.problem not in (None, runner.NOT_INSTALLED) for r in results):
+        raise typer.Exit(1)
+
+
+def _catalogue() -> Grid:
+    rows = [
+        [name, f"{case.measure}: {case.model}", str(case.table), "; ".join(map(str, case.targets))]
+        for name, case in CASES.items()
+    ]
+    groups = [f"{group}: {names[0]} to {names[-1]}" for group, names in GROUPS.items()]
+    return Grid("Cases", ["Case", "Work", "Table", "Targets"], rows, ["Groups:", *groups])
+
+
+def _open(out: Path, new: Sheet) -> Sheet:
+    if out.suffix != ".json":
+        raise typer.BadParameter("must end in .json", param_hint="--out")
+    if not out.exists():
+        return new
+    try:
+        sheet = Sheet.read(out)
+    except (ValueError, KeyError, TypeError) as error:
+        message = f"{out} is not a file of results ({error}): name another"
+        raise typer.BadParameter(message, param_hint="--out") from None
+    if sheet.setup != new.setup:
+        message = f"{out} holds results for another setup ({sheet.setup}): name another file"
+        raise typer.BadParameter(message, param_hint="--out")
+    return sheet
+
+
+def _is_whole(name: str, sheet: Sheet, plan: runner.Plan) -> bool:
+    results = sheet.records[name].results if name in sheet.records else {}
+    return all(who in results and results[who].whole for who in plan.entrants(CASES[name]))
+
+
+def _run(name: str, sheet: Sheet, plan: runner.Plan, out: Path, console: Console) -> None:
+    case = CASES[name]
+    if not plan.entrants(case):
+        return
+    if case.device == "cuda" and not machine.gpu_name():
+        console.print(f"{name} skipped: it needs a GPU and CuPy.")
+        return
+    try:
+        with console.status(name):
+            for record in runner.run(case, plan):
+                sheet.merge(name, record)
+                sheet.write(out)
+    except UnavailableError as reason:
+        console.print(f"{name} skipped: {reason}.")
+        return
+    report.case_grid(name, sheet.records[name]).show(console)
+
+
+def _publish(sheet: Sheet, out: Path, console: Console) -> None:
+    if not sheet.records:
+        return
+    written = [out, out.with_suffix(".md")]
+    written[1].write_text(report.markdown(sheet), encoding="utf-8")
+    if find_spec("matplotlib") is None:
+        console.print("No chart: it needs matplotlib.")
+    else:
+        from bench import chart
+
+        if chart.draw(sheet, out.with_suffix(".png")):
+            written.append(out.with_suffix(".png"))
+    console.print(f"Results are in {', '.join(map(str, written))}.")
+
+
+if __name__ == "__main__":
+    app(prog_name="python -m bench")

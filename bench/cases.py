@@ -1,0 +1,148 @@
+"""Every benchmark by name: its table, its model, its peers and its targets."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from bench.contestants import BOOSTING, CUML, INTELEX, LIGHTGBM, SKLEARN, XGBOOST, Model
+from bench.tables import Table
+from bench.targets import (
+    Faster,
+    FitsInInputSize,
+    SaysCompiling,
+    Scales,
+    SmallNodes,
+    Target,
+    Within,
+)
+
+
+class Measure(StrEnum):
+    """What a case times; the values read as the start of its description."""
+
+    FIT = "Fit"
+    MEMORY = "Memory of a fit"
+    SIZE = "Size after a fit"
+    PREDICT = "Predict the test rows"
+    PREDICT_ROW = "Predict one row on one thread"
+    START = "Import and fit"
+    FIRST_START = "Import and fit with an empty Numba cache"
+
+    @property
+    def repeated(self) -> bool:
+        return self not in (Measure.MEMORY, Measure.SIZE, Measure.FIRST_START)
+
+
+@dataclass(frozen=True)
+class Case:
+    table: Table
+    model: Model
+    peers: tuple[str, ...]
+    targets: tuple[Target, ...] = ()
+    measure: Measure = Measure.FIT
+    device: str = "cpu"
+
+    @property
+    def references(self) -> set[str]:
+        """The peers that a target names outright, without whose result there is no verdict."""
+        named = (target.peers for target in self.targets if isinstance(target, Faster))
+        return {peers[0] for peers in named if len(peers) == 1}
+
+
+FORESTS = (SKLEARN, INTELEX, XGBOOST, LIGHTGBM)
+EXTRA_TREES = (SKLEARN, INTELEX, LIGHTGBM)
+BOOSTERS = (SKLEARN, XGBOOST, LIGHTGBM)  # also the peers of bagging, in their forest modes
+ALONE = (SKLEARN,)
+
+EVENTS = Table("events", 500_000)
+SMALL = Table("events", 1_000)
+MODEST = Table("events", 50_000)
+LARGE = Table("events", 4_000_000)
+HIGGS_SIZED = Table("events", 11_000_000)
+SCORES = Table("events-score", 200_000)
+MODEST_SCORES = Table("events-score", 50_000)
+
+FOREST = Model("RandomForest", 100)
+FOREST_16 = Model("RandomForest", 100, 16)
+LEAFWISE = Model(BOOSTING, 100, leaves=31)
+DEPTHWISE = Model(BOOSTING, 100, 6)
+
+_HEADLINE = (Faster(4, (INTELEX,)), Faster(2.5, (INTELEX,)), Faster(15, ALONE))
+
+
+def _race(
+    table: Table,
+    model: Model,
+    peers: tuple[str, ...],
+    factor: float,
+    measure: Measure = Measure.FIT,
+) -> Case:
+    return Case(table, model, peers, (Faster(factor, peers),), measure)
+
+
+_SPEED = {
+    "forest-depth-16": Case(EVENTS, Model("RandomForest", 32, 16), FORESTS, _HEADLINE),
+    "forest-unlimited": Case(EVENTS, Model("RandomForest", 32), FORESTS, _HEADLINE),
+    "forest-covertype": _race(Table("covertype"), FOREST, FORESTS, 2),
+    "forest-letter": _race(Table("letter"), FOREST, FORESTS, 2),
+    "forest-wide": _race(Table("wide", 50_000), FOREST, FORESTS, 2),
+    "forest-regression": _race(SCORES, FOREST, FORESTS, 2),
+    "forest-small": _race(SMALL, FOREST, FORESTS, 1),
+    "extra-trees": _race(Table("events", 200_000), Model("ExtraTrees", 32), EXTRA_TREES, 2),
+    "tree": _race(EVENTS, Model("DecisionTree"), ALONE, 15),
+    "adaboost": _race(EVENTS, Model("AdaBoost", 20, 3), ALONE, 100),
+    "boosting-depth-6": _race(EVENTS, DEPTHWISE, BOOSTERS, 2),
+    "boosting-31-leaves": _race(EVENTS, LEAFWISE, BOOSTERS, 2),
+    "predict-forest": _race(MODEST, FOREST_16, FORESTS, 1.5, Measure.PREDICT),
+    "predict-boosting": _race(MODEST, DEPTHWISE, BOOSTERS, 1.5, Measure.PREDICT),
+    "predict-one-row": _race(Table("events", 10_000), FOREST, ALONE, 20, Measure.PREDICT_ROW),
+}
+_COST = {
+    "scaling": Case(LARGE, Model("RandomForest", 16, 16), (), (Scales(13, 11),)),
+    "memory-forest": Case(
+        LARGE, Model("RandomForest", 8), (), (FitsInInputSize(),), Measure.MEMORY
+    ),
+    "memory-boosting": Case(
+        LARGE, Model(BOOSTING, 10, leaves=31), (), (FitsInInputSize(),), Measure.MEMORY
+    ),
+    "node-bytes": Case(
+        MODEST,
+        Model("RandomForest", 32),
+        ALONE,
+        (SmallNodes("in memory"), SmallNodes("on disk")),
+        Measure.SIZE,
+    ),
+    "start": Case(SMALL, FOREST, ALONE, (Within(3),), Measure.START),
+    "first-start": Case(SMALL, FOREST, (), (Within(30), SaysCompiling()), Measure.FIRST_START),
+}
+_OTHER_ESTIMATORS = {
+    "tree-regression": Case(MODEST_SCORES, Model("DecisionTree"), ALONE),
+    "bagging": Case(MODEST, Model("Bagging", 10), BOOSTERS),
+    "bagging-regression": Case(MODEST_SCORES, Model("Bagging", 10), BOOSTERS),
+    "extra-trees-regression": Case(MODEST_SCORES, Model("ExtraTrees", 10), EXTRA_TREES),
+    "adaboost-regression": Case(MODEST_SCORES, Model("AdaBoost", 20, 3), ALONE),
+    "boosting-regression": Case(SCORES, LEAFWISE, BOOSTERS),
+    "boosting-classes": Case(Table("covertype"), Model(BOOSTING, 20, leaves=31), BOOSTERS),
+}
+_CUDA = {
+    "cuda-forest": Case(
+        HIGGS_SIZED, FOREST_16, (XGBOOST, CUML), (Within(1, "on an H100"),), device="cuda"
+    ),
+    "cuda-boosting": Case(
+        HIGGS_SIZED, Model(BOOSTING, 100, 8), (XGBOOST,), (Faster(2, (XGBOOST,)),), device="cuda"
+    ),
+}
+_FETCHED = {
+    "full-covertype": Case(Table("full-covertype"), FOREST, FORESTS),
+    "full-higgs": Case(Table("full-higgs"), Model("RandomForest", 32, 16), FORESTS),
+    "full-higgs-boosting": Case(Table("full-higgs"), Model(BOOSTING, 100, 8), BOOSTERS),
+}
+
+CASES = _SPEED | _COST | _OTHER_ESTIMATORS | _CUDA | _FETCHED
+GROUPS = {
+    "cpu": [*_SPEED, *_COST, *_OTHER_ESTIMATORS],
+    "speed": [*_SPEED],
+    "cost": [*_COST],
+    "others": [*_OTHER_ESTIMATORS],
+    "cuda": [*_CUDA],
+    "fetched": [*_FETCHED],
+}

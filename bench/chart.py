@@ -1,0 +1,59 @@
+"""Each peer's time as a multiple of gputree's, a row for each case."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bench.cases import CASES
+from bench.contestants import CUML, INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST
+from bench.results import Ratio, Sheet, ratio
+
+COLOURS = {
+    SKLEARN: "#e69f00",
+    INTELEX: "#0072b2",
+    XGBOOST: "#009e73",
+    LIGHTGBM: "#cc79a7",
+    CUML: "#d55e00",
+}
+LANE = 0.14  # of a row's height, so that peers with equal times do not hide each other
+
+
+def _ratios(sheet: Sheet) -> dict[str, dict[str, Ratio]]:
+    rows = {}
+    for name in CASES:
+        results = sheet.records[name].results if name in sheet.records else {}
+        peers = [peer for peer in COLOURS if peer in results and OURS in results]
+        if found := {p: r for p in peers if (r := ratio(results[p], results[OURS]))}:
+            rows[name] = found
+    return rows
+
+
+def draw(sheet: Sheet, path: Path) -> bool:
+    """Save the chart, unless no case has both gputree and a peer; return whether it was saved."""
+    if not (rows := _ratios(sheet)):
+        return False
+    figure = Figure(figsize=(9, 2 + 0.36 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    for row, ratios in enumerate(rows.values()):
+        axes.axhspan(row - 0.5, row + 0.5, color="0.96" if row % 2 else "white", zorder=0)
+        for lane, (peer, times) in enumerate(ratios.items()):
+            y = row + LANE * (lane - (len(ratios) - 1) / 2)
+            axes.plot([times.least, times.most], [y, y], color=COLOURS[peer])
+            axes.plot(times.median, y, ">" if times.lower_bound else "o", color=COLOURS[peer])
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_xscale("log")
+    axes.set_xlim(left=min(0.5, axes.get_xlim()[0]), right=max(10, axes.get_xlim()[1]))
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    axes.grid(axis="x", color="0.85")
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_xlabel("Peer's time / gputree's time (right of the line, gputree is faster)")
+    axes.set_title(sheet.setup, fontsize="small")
+    shown = [peer for peer in COLOURS if any(peer in ratios for ratios in rows.values())]
+    keys = [Line2D([], [], marker="o", ls="", color=COLOURS[peer], label=peer) for peer in shown]
+    keys.append(Line2D([], [], marker=">", ls="", color="0.4", label="stopped: at least"))
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    figure.savefig(path, dpi=130)
+    return True

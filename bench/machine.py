@@ -1,0 +1,70 @@
+"""What the machine is, how much of its memory this process holds, and its GPU."""
+
+import ctypes
+import gc
+import os
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+_LINUX_WITH_GLIBC = platform.system() == "Linux" and platform.libc_ver()[0] == "glibc"
+
+
+def describe() -> str:
+    """Name the processor, the memory, the system and the GPU."""
+    processor, memory = platform.processor() or platform.machine(), ""
+    if _LINUX_WITH_GLIBC:
+        names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        processor = names[0] if names else processor
+        memory = f"{_proc_bytes('meminfo', 'MemTotal') / 2**30:.0f} GiB"
+    parts = (processor, f"{os.cpu_count()} CPUs", memory, gpu_name(), platform.system())
+    return ", ".join(filter(None, parts)) + f", Python {platform.python_version()}"
+
+
+def gpu_name() -> str | None:
+    """Name the first GPU, or return None where CuPy finds none."""
+    try:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    except (ImportError, RuntimeError):
+        return None
+
+
+def to_device(array: Any) -> Any:
+    import cupy
+
+    return cupy.asarray(array)
+
+
+def to_host(array: Any) -> Any:
+    return array.get() if hasattr(array, "get") else array
+
+
+def wait_for_device() -> None:
+    import cupy
+
+    cupy.cuda.Device().synchronize()
+
+
+def resident_bytes() -> int | None:
+    """Give freed memory back to the system, start a new peak, and return what is still held."""
+    gc.collect()
+    if not _LINUX_WITH_GLIBC:
+        return None
+    ctypes.CDLL(None).malloc_trim(0)
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:  # some sandboxes do not offer it, and the peak would be a stale one
+        return None
+    return _proc_bytes("self/status", "VmRSS")
+
+
+def peak_bytes() -> int:
+    """Return the most that was resident since `resident_bytes` last gave a number."""
+    return _proc_bytes("self/status", "VmHWM")
+
+
+def _proc_bytes(file: str, key: str) -> int:
+    return 1024 * int(re.findall(rf"{key}:\s*(\d+)", Path("/proc", file).read_text())[0])

@@ -1,0 +1,100 @@
+"""What was measured, and the JSON file that collects it over one run or several."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from bench.output import write_json
+
+
+@dataclass
+class Result:
+    """One contestant on one case. What the case does not measure stays None."""
+
+    run: str  # when the run began; results that share it were timed in alternation
+    version: str | None = None
+    seconds: list[float] = field(default_factory=list)
+    over: float | None = None  # the time limit, if it was stopped there before any result
+    problem: str | None = None
+    whole: bool = False  # it had all its turns, and did not fail
+    score: float | None = None
+    input_bytes: int | None = None
+    peak_bytes: int | None = None  # during the timed call, beyond what was held before it
+    model_bytes: int | None = None
+    file_bytes: int | None = None
+    nodes: int | None = None
+    said_compiling: bool | None = None
+
+    @property
+    def time(self) -> float | None:
+        """The median time, or the lower bound that a time limit gives."""
+        return median(self.seconds) if self.seconds else self.over
+
+
+class Ratio(NamedTuple):
+    """How many times as long one contestant took as another."""
+
+    median: float
+    least: float
+    most: float
+    lower_bound: bool
+
+    def __str__(self) -> str:
+        if self.lower_bound:
+            return f"over {self.median:.2f}x"
+        spread = f" ({self.least:.2f} to {self.most:.2f})" if self.least < self.most else ""
+        return f"{self.median:.2f}x{spread}"
+
+
+def ratio(theirs: Result, ours: Result) -> Ratio | None:
+    """Divide times round by round or, where the rounds do not match, every time by every other."""
+    times = theirs.seconds or ([theirs.over] if theirs.over else [])
+    if theirs.run == ours.run and len(times) == len(ours.seconds):
+        ratios = [a / b for a, b in zip(times, ours.seconds, strict=True)]
+    else:
+        ratios = [a / b for a in times for b in ours.seconds]
+    return Ratio(median(ratios), min(ratios), max(ratios), not theirs.seconds) if ratios else None
+
+
+@dataclass
+class Record:
+    """One case: the work as it was run, and each contestant's result."""
+
+    work: str
+    results: dict[str, Result]
+
+
+@dataclass
+class Sheet:
+    """Records that share a machine, a scale and a number of threads."""
+
+    machine: str
+    scale: float
+    threads: int
+    records: dict[str, Record] = field(default_factory=dict)
+
+    @property
+    def setup(self) -> str:
+        return f"{self.machine}; threads: {self.threads}; scale: {self.scale:g}"
+
+    def merge(self, name: str, record: Record) -> None:
+        """Take new results, and keep other contestants' earlier ones if the work is the same."""
+        earlier = self.records.get(name)
+        kept = earlier.results if earlier and earlier.work == record.work else {}
+        # One who still waits for a first turn has nothing to replace an earlier result with.
+        new = {who: r for who, r in record.results.items() if r.time or r.problem}
+        self.records[name] = Record(record.work, kept | new)
+
+    def write(self, path: Path) -> None:
+        write_json(path, asdict(self))
+
+    @classmethod
+    def read(cls, path: Path) -> "Sheet":
+        content = json.loads(path.read_text(encoding="utf-8"))
+        sheet = cls(content["machine"], content["scale"], content["threads"])
+        for name, record in content["records"].items():
+            results = {who: Result(**result) for who, result in record["results"].items()}
+            sheet.records[name] = Record(record["work"], results)
+        return sheet

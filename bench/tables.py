@@ -1,0 +1,158 @@
+"""The tables that the benchmarks train on: generated, read from a folder, or fetched."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TEST_ROWS = 100_000
+WIDE_COLUMNS = 1_000
+FEWEST_ROWS = 300  # however small the scale, enough to grow a tree and to hold every class
+OPENML_HIGGS = 45570  # all 11 million rows
+TARGETS = {
+    "magic": "class",
+    "adult": "income",
+    "letter": "lettr",
+    "covertype": "Cover_Type",
+    "california_housing": "medianHouseValue",
+    "atlas_higgs": "Label",
+}
+
+
+class UnavailableError(Exception):
+    """Something that a case needs is not on this machine; the message says what."""
+
+
+class Split(NamedTuple):
+    """Rows to train on and rows to score."""
+
+    X: Any
+    y: Any
+    X_test: Any
+    y_test: Any
+
+
+@dataclass(frozen=True)
+class Table:
+    """A source of rows, and how many to train on where the source is a generator."""
+
+    source: str
+    rows: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.source}, {self.rows:,} rows" if self.rows else self.source
+
+    @property
+    def regression(self) -> bool:
+        return self.source == "events-score"
+
+
+def events(n_rows: int, seed: int, *, continuous: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Generate 28 float32 features, the shape of HIGGS, with a label noisy enough for deep trees.
+
+    With `continuous`, the target is the noisy score whose threshold gives the label.
+    """
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((n_rows, 28), dtype=np.float32)
+    X[:, ::4] = np.exp(0.6 * X[:, ::4])
+    x = X.T
+    # Float32 sums depend on their grouping, and the tests pin these labels.
+    strong = x[1] * x[2] + np.sin(2 * x[3]) + np.log(x[0]) * x[5] + 0.7 * np.abs(x[6])
+    weak = 0.5 * (x[8] > 1.2) - 0.5 * x[7] ** 2 + 0.4 * x[9] - 0.3 * x[10] + 0.3 * x[11] * x[13]
+    score = (strong + weak).astype(np.float32) + 0.8 * random.logistic(size=n_rows)
+    return X, score.astype(np.float32) if continuous else (score > 0.2).astype(np.int32)
+
+
+def wide(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Generate `events` followed by columns of noise, 1,000 columns in all."""
+    X, y = events(n_rows, seed)
+    size = (n_rows, WIDE_COLUMNS - X.shape[1])
+    noise = np.random.default_rng([seed, 1]).standard_normal(size, dtype=np.float32)
+    return np.hstack([X, noise]), y
+
+
+def read_real(name: str, data: Path | None) -> "pd.DataFrame":
+    """Read one of the real tables from the folder `data`, by default $GPUTREE_DATA/data."""
+    import pandas as pd
+
+    if data is None and (shared := os.environ.get("GPUTREE_DATA")):
+        data = Path(shared, "data")
+    if data is None or not (data / f"{name}.parquet").exists():
+        raise UnavailableError(f"pass --data, the folder that holds {name}.parquet")
+    return pd.read_parquet(data / f"{name}.parquet")
+
+
+def build(table: Table, scale: float = 1.0, data: Path | None = None) -> Split:
+    """Return the table as C-ordered float32 arrays, with classes numbered from 0."""
+
+    def scaled(n_rows: int) -> int:
+        return max(FEWEST_ROWS, round(n_rows * scale))
+
+    if table.rows is None:
+        return _hold_out(*_real_arrays(table.source, data), scale)
+    if table.source == "wide":
+        return Split(*wide(scaled(table.rows), 0), *wide(scaled(TEST_ROWS // 5), 1))
+    return Split(
+        *events(scaled(table.rows), 0, continuous=table.regression),
+        *events(scaled(TEST_ROWS), 1, continuous=table.regression),
+    )
+
+
+def store(table: Table, scale: float, data: Path | None, cache: Path) -> Path:
+    """Write the table under `cache` unless it is there, and return its folder."""
+    folder = cache / f"{table.source}-{table.rows or 'all'}-x{scale:g}"
+    if not folder.exists():
+        split = build(table, scale, data)
+        # Renamed when whole, so that an interrupted run leaves no half table to be reused.
+        draft = folder.with_name(folder.name + ".part")
+        draft.mkdir(parents=True, exist_ok=True)
+        for name, array in split._asdict().items():
+            np.save(draft / name, array)
+        draft.rename(folder)
+    return folder
+
+
+def shape(folder: Path) -> tuple[int, int]:
+    """Return the training rows and columns of a stored table without reading it."""
+    return np.load(folder / "X.npy", mmap_mode="r").shape
+
+
+def load(folder: Path) -> Split:
+    """Read a stored table into memory, so that no fit waits for the disk."""
+    return Split(*(np.load(folder / f"{name}.npy") for name in Split._fields))
+
+
+def _real_arrays(source: str, data: Path | None) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.datasets import fetch_covtype, fetch_openml
+
+    try:
+        if source == "full-covertype":
+            return fetch_covtype(return_X_y=True)
+        if source == "full-higgs":
+            return fetch_openml(data_id=OPENML_HIGGS, return_X_y=True, as_frame=False)
+    except OSError as error:
+        raise UnavailableError(f"{source} could not be downloaded ({error})") from error
+    frame = read_real(source, data)
+    y = frame.pop(TARGETS[source])
+    return frame.to_numpy(), y.to_numpy()
+
+
+def _hold_out(X: np.ndarray, y: np.ndarray, scale: float) -> Split:
+    from sklearn.model_selection import train_test_split
+
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.25, random_state=0)
+    n_rows = max(FEWEST_ROWS, round(len(X) * scale))
+    # XGBoost wants the training labels numbered without gaps, and a slice may lack a class.
+    classes, y = np.unique(y[:n_rows], return_inverse=True)
+    known = np.flatnonzero(np.isin(y_test, classes))[:n_rows]
+    return Split(
+        np.ascontiguousarray(X[:n_rows], np.float32),
+        y.astype(np.int32),
+        np.ascontiguousarray(X_test[known], np.float32),
+        np.searchsorted(classes, y_test[known]).astype(np.int32),
+    )
