@@ -1,0 +1,48 @@
+"""What the parsers of numbers, dates and categories share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+class CellError(ValueError):
+    """A value that cannot be read. Whoever knows the column adds its name and the row.
+
+    `complaint` continues a sentence that starts with the value.
+    """
+
+    def __init__(self, row: int, complaint: str) -> None:
+        super().__init__(complaint)
+        self.row = row
+        self.complaint = complaint
+
+
+def first_row(column: pa.ChunkedArray, value: Any) -> int:
+    """The position of the first cell that equals `value`."""
+    return int(pc.index(column, value).as_py())
+
+
+def blank_out(column: pa.ChunkedArray, values: pa.Array) -> pa.ChunkedArray:
+    """Make nulls of the cells that are among `values`."""
+    return pc.if_else(pc.is_in(column, values), None, column)
+
+
+def map_distinct(
+    column: pa.ChunkedArray, function: Callable[[Any], Any], result_type: pa.DataType
+) -> pa.ChunkedArray:
+    """Apply a Python function to a column, calling it once for each distinct value."""
+    distinct = pc.unique(column).drop_null()
+    results = pa.array([function(value) for value in distinct.to_pylist()], result_type)
+    return pc.take(results, pc.index_in(column, distinct))
+
+
+def mostly_match(column: pa.ChunkedArray, pattern: str) -> bool:
+    """Whether half of the filled cells match, or most of the distinct values do."""
+    values, counts = pc.value_counts(column.drop_null()).flatten()
+    matches = pc.match_substring_regex(values, f"^(?:{pattern})$")
+    if not matches.true_count:
+        return False
+    rows = pc.sum(counts.filter(matches)).as_py()
+    return bool(2 * rows >= pc.sum(counts).as_py() or 2 * matches.true_count > len(values))

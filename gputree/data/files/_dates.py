@@ -1,0 +1,92 @@
+"""Dates from text. The order of day and month is never guessed."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import product
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.data.files._cells import CellError, first_row, mostly_match
+
+TIMESTAMP = pa.timestamp("us")
+
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_LIKE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([T ]\d\d?:.*)?"
+    r"|(19|20)\d\d-(0[1-9]|1[0-2])"
+)
+_ISO = "ISO 8601"
+_DAYS = [
+    *(mark.join(order) for mark in "/.-" for order in [
+        ("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"),
+        ("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%y", "%m", "%d"),
+    ]),
+    "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%Y-%m",
+]  # fmt: skip
+_CLOCKS = ["", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p"]
+
+
+def looks_like_dates(cells: pa.ChunkedArray, date_format: str | None) -> bool:
+    """Whether the column was meant to hold dates, be they readable or not."""
+    filled = cells.drop_null()
+    head = filled[:20].to_pylist()
+    if date_format and head and all(_parse(value, date_format) for value in head):
+        return True
+    # An even sample spares counting the distinct values of every column of numbers.
+    return mostly_match(filled[:: len(filled) // 1000 + 1], _DATE_LIKE)
+
+
+def parse_dates(cells: pa.ChunkedArray, date_format: str | None) -> pa.ChunkedArray:
+    """Read text as timestamps, in UTC where it names a zone, or raise `CellError`."""
+    distinct = pc.unique(cells).drop_null()
+    values = distinct.to_pylist()
+    if not values:
+        return pa.chunked_array([pa.nulls(len(cells), TIMESTAMP)])
+
+    # A file may hold ISO dates beside those that --date-format describes.
+    if date_format and _parse(values[0], date_format):
+        formats = [date_format]
+    else:
+        formats = [_ISO] if _parse(values[0], _ISO) else _DAYS
+    readings = {form: _parse_until_failure(values, form) for form in formats}
+    whole = {form: dates for form, dates in readings.items() if len(dates) == len(values)}
+    if not whole:
+        value = values[max(map(len, readings.values()))]
+        raise CellError(
+            first_row(cells, value),
+            "is not a date in the column's format. Correct it, or pass --date-format or --missing",
+        )
+
+    (form, dates), *others = whole.items()
+    for (other_form, other_dates), i in product(others, range(len(values))):
+        if dates[i] != other_dates[i]:
+            raise CellError(
+                first_row(cells, values[i]),
+                f"could be {dates[i]:%d %B %Y} or {other_dates[i]:%d %B %Y}. "
+                f"Pass --date-format {form!r} or --date-format {other_form!r}",
+            )
+    return pc.take(pa.array(dates, TIMESTAMP), pc.index_in(cells, distinct))
+
+
+def _parse_until_failure(values: list[str], form: str) -> list[datetime]:
+    dates = []
+    for value in values:
+        if (date := _parse(value, form)) is None:
+            break
+        dates.append(date)
+    return dates
+
+
+def _parse(value: str, form: str) -> datetime | None:
+    """One date in `form`, which a time of day may follow."""
+    for clock in [""] if form == _ISO else _CLOCKS:
+        with suppress(ValueError, OverflowError, re.error):
+            if form == _ISO:
+                date = datetime.fromisoformat(value.replace(" UTC", "Z"))
+            else:
+                date = datetime.strptime(value, form + clock)
+            return date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date
+    return None

@@ -1,0 +1,77 @@
+"""Numbers from text, and telling a spoilt column of numbers from one of categories."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.data.files._cells import CellError, first_row, mostly_match
+
+_SPACES = " '\u00a0\u2009\u202f\u2019"
+_MINUS = "\u2212"
+_PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+
+# What a person would call a number: "1 234,5", "$12", "(3.50)", "12-", "45%", "9.8 m/s2".
+_DIGITS = rf"(\pN+(,\pN\pN)*([,.{_SPACES}]\pN{{3}})*([.,\x{{ff0e}}]\pN*)?|[.,]\pN+)([eE][-+]?\d+)?"
+_SIGN = rf"[-+({_MINUS}]?"
+_UNIT = r"[\pL\p{Sc}\p{So}%][\pL/.^\p{No}]{0,11}[23]?"
+_NUMBER_LIKE = rf"'?{_SIGN}(\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?{_SIGN}{_DIGITS}(\pZ?{_UNIT})?[-)]?"
+
+
+def looks_like_numbers(cells: pa.ChunkedArray) -> bool:
+    """Whether the column was meant to hold numbers, be they readable or not."""
+    return mostly_match(cells, rf"{_NUMBER_LIKE}|[-+]?(?i:inf|infinity)")
+
+
+def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The column as float64 if every cell is written as a program would write it."""
+    try:
+        cells[:100].cast(pa.float64())  # Arrow goes through a whole column before it fails.
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
+    """Read text as float64, or raise `CellError` for the first cell that is no number."""
+    if decimal != "," and (numbers := plain_numbers(cells)) is not None:
+        return numbers
+    plain = pc.replace_substring(cells, _MINUS, "-")
+    if decimal is not None:
+        plain = _without_grouping(plain, decimal)
+    if (numbers := plain_numbers(plain)) is not None:
+        return numbers
+    row = first_row(pc.match_substring_regex(plain, _PLAIN), False)
+    raise CellError(row, _complaint(cells[row].as_py(), decimal))
+
+
+def _grouped(decimal: str) -> str:
+    group = "." if decimal == "," else ","
+    return rf"^[-+]?[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+([{decimal}]\d*)?$"
+
+
+def _without_grouping(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+    joined = pc.replace_substring_regex(cells, rf"[^-+\d{decimal}]", "")
+    cells = pc.if_else(pc.match_substring_regex(cells, _grouped(decimal)), joined, cells)
+    if decimal == ",":
+        # A point that is left marks neither thousands nor decimals, so it must fail to parse.
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    return cells
+
+
+def _complaint(value: str, decimal: str | None) -> str:
+    signed = value.replace(_MINUS, "-")
+    fits = [
+        mark
+        for mark in ",."
+        if re.match(_grouped(mark), signed) or re.fullmatch(rf"[-+]?\d*[{mark}]\d+(e.+)?", signed)
+    ]
+    if fits and decimal is not None:
+        return f"does not fit --decimal {decimal!r}. Use one decimal mark in the whole file"
+    if fits:
+        example = {",": "1.234,5", ".": "1,234.5"}
+        ways = " or ".join(f"--decimal {mark!r} for numbers like {example[mark]}" for mark in fits)
+        return f"needs its decimal mark named. Pass {ways}"
+    if re.search(r"\d", value):
+        return "is not a plain number. Write it in digits 0-9 with a leading sign and no unit"
+    return f"is not a number. Correct it, or pass --missing {value!r} if it means no value"
