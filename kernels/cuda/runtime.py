@@ -1,0 +1,268 @@
+"""Devices, memory and launches: the only module that calls CuPy, which it imports on first use."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gputree.kernels.layouts import Array
+
+Shape: TypeAlias = int | tuple[int, ...]
+
+# A fused multiply-add rounds once where the CPU rounds twice.
+COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
+
+_FOLDER = Path(__file__).parent
+_INCLUDE = re.compile(r'\s*#\s*include\s+"(.+?)"')
+_C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "uint8": "unsigned char",
+    "int16": "short",
+    "uint16": "unsigned short",
+    "int32": "int",
+    "uint32": "unsigned int",
+    "int64": "long long",
+    "uint64": "unsigned long long",
+    "float32": "float",
+    "float64": "double",
+}
+
+# Values of cudaError_t.
+_INITIALIZATION_ERROR, _INSUFFICIENT_DRIVER, _NO_DEVICE = 3, 35, 100
+_FORKED = (
+    "this process was forked from one that had used CUDA, which does not survive a fork; "
+    "start it with the 'spawn' or 'forkserver' method of multiprocessing"
+)
+
+_owner: int | None = None  # the process in which CUDA was first reached from here
+
+
+def unusable_reason(index: int = 0) -> str | None:
+    """Why GPU ``index`` cannot be used and how to mend that, or None if it can. Never raises."""
+    global _owner
+    if _owner not in (None, os.getpid()):
+        return _FORKED
+    try:
+        import cupy
+
+        count = cupy.cuda.runtime.getDeviceCount()
+    except Exception as error:  # a broken installation can raise anything
+        return _explain(error)
+    _owner = os.getpid()
+    if not 0 <= index < count:
+        return f"there is no GPU {index}: CUDA sees {count}, numbered from 0"
+    return None
+
+
+def _explain(error: Exception) -> str:
+    install = (
+        "pip install 'gputree[cuda12]' or 'gputree[cuda13]', as nvidia-smi's CUDA version says"
+    )
+    if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+        return f"CuPy is not installed: {install}"
+    status = getattr(error, "status", None)
+    if status == _INSUFFICIENT_DRIVER:
+        return (
+            "the NVIDIA driver is missing or too old for this CuPy: install or update it "
+            "(in a container, run with --gpus all)"
+        )
+    if status == _NO_DEVICE:
+        return "CUDA sees no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES"
+    if status == _INITIALIZATION_ERROR:
+        return f"CUDA failed to start ({error}), most likely because {_FORKED}"
+    return f"CuPy does not work ({type(error).__name__}: {error}); remove it, then {install}"
+
+
+def gpu_names() -> list[str]:
+    """The names of the usable GPUs, by index."""
+    if unusable_reason():
+        return []
+    api = sys.modules["cupy"].cuda.runtime
+    return [api.getDeviceProperties(i)["name"].decode() for i in range(api.getDeviceCount())]
+
+
+class Gpu:
+    """One GPU. All work goes to CuPy's current stream on it, and so happens in order.
+
+    The methods select the device themselves; operators on its arrays need ``current()``.
+    """
+
+    def __init__(self, index: int = 0) -> None:
+        if reason := unusable_reason(index):
+            raise RuntimeError(f"Cannot use cuda:{index}: {reason}.")
+        import cupy
+
+        self._cupy = cupy
+        self.index = index
+        attributes = cupy.cuda.Device(index).attributes
+        self.multiprocessors: int = attributes["MultiProcessorCount"]
+        # Bytes for one block, static and dynamic together.
+        self.shared_limit: int = attributes["MaxSharedMemoryPerBlockOptin"]
+        self.OutOfMemoryError: type[MemoryError] = cupy.cuda.memory.OutOfMemoryError
+
+    def current(self) -> AbstractContextManager[object]:
+        """A context in which this is the calling thread's current device."""
+        return self._cupy.cuda.Device(self.index)
+
+    def free_bytes(self) -> int:
+        """What could still be allocated, counting the idle blocks of CuPy's pool and its limit."""
+        with self.current():
+            pool = self._cupy.get_default_memory_pool()
+            free = self._cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+            limit = pool.get_limit()
+            return max(0, min(free, limit - pool.used_bytes())) if limit else free
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+        with self.current():
+            return self._cupy.empty(shape, dtype)
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
+        with self.current():
+            return self._cupy.zeros(shape, dtype)
+
+    def upload(self, array: np.ndarray) -> Array:
+        """A C-contiguous copy on the device. Does not wait for earlier launches."""
+        array = np.asarray(array, order="C")
+        with self.current():
+            if array.dtype.names is None:
+                return self._cupy.asarray(array)
+            # Records travel as bytes, which leaves their padding and alignment alone.
+            raw = self._cupy.asarray(array.reshape(-1).view(np.uint8))
+            return self._cupy.ndarray(array.shape, array.dtype, raw.data)
+
+    def read(self, array: Array) -> np.ndarray:
+        """A copy on the host, once all earlier work has finished."""
+        with self.current():
+            return array.get()
+
+    def adopt(self, array: object) -> Array:
+        """Any object with ``__cuda_array_interface__`` as a device array, without a copy."""
+        with self.current():
+            adopted = array if isinstance(array, self._cupy.ndarray) else self._cupy.asarray(array)
+        if adopted.size and adopted.device.id != self.index:
+            raise ValueError(
+                f"The array is on cuda:{adopted.device.id}, but the work is on cuda:{self.index}. "
+                f"Pass device='cuda:{adopted.device.id}', or move the array."
+            )
+        return adopted
+
+    def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
+        """The launcher ``(grid, block, *arguments, shared=0)`` of a kernel in ``<file>.cu``.
+
+        ``name`` is an ``extern "C"`` kernel, or an instance of a template, such as ``f<int>``.
+        ``defines`` become macros, as in ``source``. An argument is a device array, None for a
+        null pointer, a NumPy scalar of the parameter's exact type, or a named tuple of these
+        for a struct with the same fields. A grid without blocks launches nothing.
+        """
+        return _launcher(self._cupy, self.index, file, name, _macros(defines))
+
+
+def source(file: str, **defines: object) -> str:
+    """The text that is compiled for ``<file>.cu``: the macros, then the file with its headers.
+
+    A dtype defines a macro as its C type, a bool as 0 or 1, and anything else as its text.
+    """
+    return _source(file, _macros(defines))
+
+
+def _macros(defines: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    def text(value: Any) -> str:
+        if isinstance(value, np.dtype | type):
+            return _C_TYPES[np.dtype(value).name]
+        return str(int(value) if isinstance(value, bool | np.bool_) else value)
+
+    return tuple((name, text(value)) for name, value in sorted(defines.items()))
+
+
+def _source(file: str, macros: tuple[tuple[str, str], ...]) -> str:
+    header = "".join(f"#define {name} {text}\n" for name, text in macros)
+    return header + _with_headers(_FOLDER / f"{file}.cu", set())
+
+
+def _with_headers(path: Path, seen: set[Path]) -> str:
+    """Paste each header in at its first ``#include``: CuPy's disk cache hashes only this text."""
+    if path in seen:
+        return ""
+    seen.add(path)
+    lines = [f'#line 1 "{path.name}"']
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+        if include := _INCLUDE.match(line):
+            lines.append(_with_headers(path.parent / include[1], seen))
+            lines.append(f'#line {number + 1} "{path.name}"')
+        else:
+            lines.append("" if line.strip() == "#pragma once" else line)
+    return "\n".join(lines) + "\n"
+
+
+@cache
+def _module(
+    cupy: Any, file: str, templates: tuple[str, ...], macros: tuple[tuple[str, str], ...]
+) -> Any:
+    return cupy.RawModule(
+        code=_source(file, macros), options=COMPILE_OPTIONS, name_expressions=templates or None
+    )
+
+
+@cache
+def _launcher(
+    cupy: Any, index: int, file: str, name: str, macros: tuple[tuple[str, str], ...]
+) -> Callable[..., None]:
+    with cupy.cuda.Device(index) as device:
+        function = _module(cupy, file, (name,) if "<" in name else (), macros).get_function(name)
+        # Over 48 KB needs asking for. The attribute is only a ceiling, so it is raised once and
+        # for all, and threads that launch with different sizes cannot undo each other's setting.
+        limit = device.attributes["MaxSharedMemoryPerBlockOptin"]
+        function.max_dynamic_shared_size_bytes = limit - function.shared_size_bytes
+
+    def launch(grid: Shape, block: Shape, *arguments: object, shared: int = 0) -> None:
+        blocks = _dimensions(grid)
+        if 0 not in blocks:
+            values = tuple(_argument(value, cupy.ndarray) for value in arguments)
+            with cupy.cuda.Device(index):
+                function(blocks, _dimensions(block), values, shared_mem=int(shared))
+
+    return launch
+
+
+def _dimensions(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
+
+
+def _argument(value: object, device_array: type) -> object:
+    if isinstance(value, device_array):
+        return value
+    # CuPy passes a host array of one element by value; that is its way to pass a struct.
+    member = _member(value, device_array)
+    return np.array(member) if isinstance(member, np.void) else member
+
+
+def _member(value: Any, device_array: Any) -> np.generic:
+    """The bytes of one argument or field, typed."""
+    if isinstance(value, np.generic):
+        return value
+    if value is None:
+        return np.uintp(0)
+    if isinstance(value, device_array):
+        return np.uintp(value.data.ptr)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        members = tuple(_member(field, device_array) for field in value)
+        layout = _struct(value._fields, tuple(member.dtype for member in members))
+        return np.array(members, layout)[()]
+    # CuPy would pass a Python number as 64 bits whatever the kernel takes.
+    raise TypeError(
+        "A kernel takes device arrays, None, NumPy scalars and named tuples of these, "
+        f"not {type(value).__module__}.{type(value).__name__}."
+    )
+
+
+@cache
+def _struct(names: tuple[str, ...], dtypes: tuple[np.dtype, ...]) -> np.dtype:
+    return np.dtype(list(zip(names, dtypes, strict=True)), align=True)
