@@ -1,6 +1,7 @@
 """Time gputree beside its peers: `python -m bench`."""
 
 from importlib.util import find_spec
+from math import inf, isfinite
 from pathlib import Path
 from typing import Annotated
 
@@ -10,22 +11,20 @@ from typer import Option
 
 from bench import machine, report, runner
 from bench.cases import CASES, GROUPS
-from bench.contestants import MODULES
-from bench.output import DataOption, Grid, check_choices
+from bench.contestants import MODULES, installed
+from bench.output import DataOption, Grid, check_choices, write_json
 from bench.results import Sheet
 from bench.tables import UnavailableError
+
+TIMEOUT = 20.0
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-def _positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < float("inf"):
+def _positive(value: float) -> float:
+    if not (value > 0 and isfinite(value)):
         raise typer.BadParameter("must be a number above 0")
     return value
-
-
-def _above_zero(text: str) -> typer.models.OptionInfo:
-    return Option(help=text, callback=_positive)
 
 
 @app.command()
@@ -36,13 +35,17 @@ def main(
     contestant: Annotated[
         list[str] | None, Option(help=f"Any of {', '.join(MODULES)}. Default: all.")
     ] = None,
-    scale: Annotated[float, _above_zero("Multiply the rows of every table.")] = 1.0,
+    scale: Annotated[float, Option(callback=_positive, help="Multiplies the rows.")] = 1.0,
     threads: Annotated[int, Option(min=1, help="For every contestant.")] = 2,
     repeats: Annotated[int, Option(min=1, help="Rounds of alternation.")] = 3,
     slow: Annotated[float, Option(min=0, help="Run once what takes more seconds.")] = 10.0,
-    timeout: Annotated[float | None, _above_zero("Stop a peer after so many seconds.")] = None,
-    reference_timeout: Annotated[
-        float | None, _above_zero("In place of --timeout, for a peer that a target names.")
+    timeout: Annotated[
+        float | None,
+        Option(
+            min=0,
+            help="Stop a peer after so many seconds, unless a verdict needs its time. 0: never.",
+            show_default=f"{TIMEOUT:g}",
+        ),
     ] = None,
     data: DataOption = None,
     cache: Annotated[Path, Option(help="Keeps the tables as arrays.")] = Path("build/bench/tables"),
@@ -62,8 +65,8 @@ def main(
         return
     asked = check_choices("--case", case, [*GROUPS, *CASES]) or ["cpu", "cuda"]
     names = list(dict.fromkeys(name for word in asked for name in GROUPS.get(word, [word])))
-    if in_process and (timeout or reference_timeout):
-        raise typer.BadParameter("--in-process cannot stop a peer: leave out the time limits")
+    if in_process and timeout:
+        raise typer.BadParameter("--in-process cannot stop a peer: leave out --timeout")
     plan = runner.Plan(
         cache=cache,
         data=data,
@@ -72,8 +75,7 @@ def main(
         threads=threads,
         repeats=repeats,
         slow=slow,
-        timeout=timeout,
-        reference_timeout=reference_timeout,
+        timeout=inf if in_process or timeout == 0 else timeout or TIMEOUT,
         in_process=in_process,
     )
     sheet = _open(out, Sheet(machine.describe(), scale, threads))
@@ -115,8 +117,8 @@ def _open(out: Path, new: Sheet) -> Sheet:
 
 
 def _is_whole(name: str, sheet: Sheet, plan: runner.Plan) -> bool:
-    results = sheet.records[name].results if name in sheet.records else {}
-    return all(who in results and results[who].whole for who in plan.entrants(CASES[name]))
+    whole = {who for who, result in sheet.results(name).items() if result.whole}
+    return whole.issuperset(filter(installed, plan.entrants(CASES[name])))
 
 
 def _run(name: str, sheet: Sheet, plan: runner.Plan, out: Path, console: Console) -> None:
@@ -130,7 +132,7 @@ def _run(name: str, sheet: Sheet, plan: runner.Plan, out: Path, console: Console
         with console.status(name):
             for record in runner.run(case, plan):
                 sheet.merge(name, record)
-                sheet.write(out)
+                write_json(out, report.as_json(sheet))
     except UnavailableError as reason:
         console.print(f"{name} skipped: {reason}.")
         return

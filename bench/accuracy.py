@@ -16,12 +16,16 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.utils import get_tags
 
+from bench import machine
 from bench.output import DataOption, Grid, check_choices, write_json
 from bench.tables import TARGETS, UnavailableError, read_real
 
 ENSEMBLES = ("RandomForest", "ExtraTrees", "Bagging", "AdaBoost", "HistGradientBoosting")
 BEST_TO_WORST_ON_LETTER = ("RandomForest", "Bagging", "DecisionTree")
 TOLERANCE = 0.005
+CACHE = Path("build/bench/accuracy-peers.json")
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 Scores = dict[str, list[float]]  # for each metric, a score per seed
 
@@ -78,21 +82,25 @@ def score(library: str, family: str, table: str, settings: Settings) -> Scores:
     if library == "sklearn" and family != "HistGradientBoosting":
         train, test = _as_numbers(train, test, impute=not get_tags(model).input_tags.allow_nan)
     runs = []
-    for seed in range(settings.seeds):
-        model.set_params(random_state=seed).fit(train.X, train.y, sample_weight=train.weight)
-        runs.append(_metrics(model, test))
+    with machine.threads(settings.threads):
+        for seed in range(settings.seeds):
+            model.set_params(random_state=seed).fit(train.X, train.y, sample_weight=train.weight)
+            runs.append(_metrics(model, test))
     return {metric: [run[metric] for run in runs] for metric in runs[0]}
 
 
-def peer_score(family: str, table: str, settings: Settings, cache: Path | None) -> Scores:
+def peer_score(family: str, table: str, settings: Settings, cache: Path) -> Scores:
     """Return scikit-learn's scores, from the cache if it has them for this version."""
-    known = json.loads(cache.read_text()) if cache and cache.exists() else {}
     key = f"scikit-learn {sklearn.__version__}, {family}, {table}, {settings.seeds} seeds"
-    if key not in known:
-        known[key] = score("sklearn", family, table, settings)
-        if cache:
-            write_json(cache, known)
-    return known[key]
+    if key in (known := _cached(cache)):
+        return known[key]
+    scores = score("sklearn", family, table, settings)
+    write_json(cache, _cached(cache) | {key: scores})  # another run may have added to it meanwhile
+    return scores
+
+
+def _cached(cache: Path) -> dict[str, Scores]:
+    return json.loads(cache.read_text(encoding="utf-8")) if cache.exists() else {}
 
 
 def _as_numbers(train: Rows, test: Rows, *, impute: bool) -> tuple[Rows, Rows]:
@@ -130,21 +138,20 @@ def _word(passed: bool) -> str:
     return "pass" if passed else "FAIL"
 
 
+@app.command()
 def main(
     table: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
     ensemble: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
     seeds: Annotated[int, typer.Option(min=2)] = 5,
     threads: Annotated[int, typer.Option(min=1)] = 2,
     data: DataOption = None,
-    cache: Annotated[Path | None, typer.Option(help="JSON of scikit-learn's scores.")] = None,
+    cache: Annotated[Path, typer.Option(help="JSON of scikit-learn's scores.")] = CACHE,
     peers_only: Annotated[bool, typer.Option(help="Fill the cache and stop.")] = False,
     markdown: Annotated[Path | None, typer.Option(help="Also write the table here.")] = None,
 ) -> None:
-    """Compare test scores with scikit-learn's on the real tables; exit with 1 if one is worse."""
+    """Compare test scores with scikit-learn's on the real tables; exit with 1 unless all pass."""
     tables = check_choices("--table", table, TARGETS) or list(TARGETS)
     families = check_choices("--ensemble", ensemble, ENSEMBLES) or ENSEMBLES
-    if peers_only and not cache:
-        raise typer.BadParameter("--peers-only needs --cache, the file to fill")
     settings = Settings(seeds, threads, data)
     log, lines, notes, ours = Console(stderr=True, markup=False), [], [], {}
     for name in tables:
@@ -159,8 +166,8 @@ def main(
             notes.append(f"{name} skipped: {reason}.")
             log.print(notes[-1])
     if peers_only:
-        return
-    passed = bool(lines) and all(line[-1] == _word(True) for line in lines)
+        raise typer.Exit(1 if notes else 0)
+    passed = not notes and all(line[-1] == _word(True) for line in lines)
     if ("letter", "RandomForest") in ours and ("letter", "Bagging") in ours:
         ours["letter", "DecisionTree"] = score("gputree", "DecisionTree", "letter", settings)
         errors = {f: 1 - fmean(ours["letter", f]["accuracy"]) for f in BEST_TO_WORST_ON_LETTER}
@@ -177,4 +184,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app(prog_name="python -m bench.accuracy")

@@ -41,16 +41,11 @@ class Case:
     measure: Measure = Measure.FIT
     device: str = "cpu"
 
-    @property
-    def references(self) -> set[str]:
-        """The peers that a target names outright, without whose result there is no verdict."""
-        named = (target.peers for target in self.targets if isinstance(target, Faster))
-        return {peers[0] for peers in named if len(peers) == 1}
 
-
-FORESTS = (SKLEARN, INTELEX, XGBOOST, LIGHTGBM)
-EXTRA_TREES = (SKLEARN, INTELEX, LIGHTGBM)
-BOOSTERS = (SKLEARN, XGBOOST, LIGHTGBM)  # also the peers of bagging, in their forest modes
+# The likely fastest goes first, because only a peer that is already beaten may be stopped.
+FORESTS = (INTELEX, SKLEARN, XGBOOST, LIGHTGBM)
+EXTRA_TREES = (INTELEX, SKLEARN, LIGHTGBM)
+BOOSTERS = (XGBOOST, LIGHTGBM, SKLEARN)  # also the peers of bagging, in their forest modes
 ALONE = (SKLEARN,)
 
 EVENTS = Table("events", 500_000)
@@ -87,7 +82,7 @@ _SPEED = {
     "forest-wide": _race(Table("wide", 50_000), FOREST, FORESTS, 2),
     "forest-regression": _race(SCORES, FOREST, FORESTS, 2),
     "forest-small": _race(SMALL, FOREST, FORESTS, 1),
-    "extra-trees": _race(Table("events", 200_000), Model("ExtraTrees", 32), EXTRA_TREES, 2),
+    "extra-trees": _race(EVENTS, Model("ExtraTrees", 32), EXTRA_TREES, 2),
     "tree": _race(EVENTS, Model("DecisionTree"), ALONE, 15),
     "adaboost": _race(EVENTS, Model("AdaBoost", 20, 3), ALONE, 100),
     "boosting-depth-6": _race(EVENTS, DEPTHWISE, BOOSTERS, 2),
@@ -124,9 +119,7 @@ _OTHER_ESTIMATORS = {
     "boosting-classes": Case(Table("covertype"), Model(BOOSTING, 20, leaves=31), BOOSTERS),
 }
 _CUDA = {
-    "cuda-forest": Case(
-        HIGGS_SIZED, FOREST_16, (XGBOOST, CUML), (Within(1, "on an H100"),), device="cuda"
-    ),
+    "cuda-forest": Case(HIGGS_SIZED, FOREST_16, (CUML, XGBOOST), (Within(1),), device="cuda"),
     "cuda-boosting": Case(
         HIGGS_SIZED, Model(BOOSTING, 100, 8), (XGBOOST,), (Faster(2, (XGBOOST,)),), device="cuda"
     ),

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bench.cases import CASES
-from bench.contestants import CUML, INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST
-from bench.results import Ratio, Sheet, ratio
+from bench.contestants import CUML, INTELEX, LIGHTGBM, SKLEARN, XGBOOST
+from bench.results import Sheet
 
 COLOURS = {
     SKLEARN: "#e69f00",
@@ -19,19 +19,11 @@ COLOURS = {
 LANE = 0.14  # of a row's height, so that peers with equal times do not hide each other
 
 
-def _ratios(sheet: Sheet) -> dict[str, dict[str, Ratio]]:
-    rows = {}
-    for name in CASES:
-        results = sheet.records[name].results if name in sheet.records else {}
-        peers = [peer for peer in COLOURS if peer in results and OURS in results]
-        if found := {p: r for p in peers if (r := ratio(results[p], results[OURS]))}:
-            rows[name] = found
-    return rows
-
-
 def draw(sheet: Sheet, path: Path) -> bool:
     """Save the chart, unless no case has both gputree and a peer; return whether it was saved."""
-    if not (rows := _ratios(sheet)):
+    records = ((name, sheet.records[name]) for name in CASES if name in sheet.records)
+    rows = {name: ratios for name, record in records if (ratios := record.ratios())}
+    if not rows:
         return False
     figure = Figure(figsize=(9, 2 + 0.36 * len(rows)), layout="constrained")
     axes = figure.subplots()

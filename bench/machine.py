@@ -5,8 +5,13 @@ import gc
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from joblib import parallel_config
+from threadpoolctl import threadpool_limits
 
 _LINUX_WITH_GLIBC = platform.system() == "Linux" and platform.libc_ver()[0] == "glibc"
 
@@ -20,6 +25,13 @@ def describe() -> str:
         memory = f"{_proc_bytes('meminfo', 'MemTotal') / 2**30:.0f} GiB"
     parts = (processor, f"{os.cpu_count()} CPUs", memory, gpu_name(), platform.system())
     return ", ".join(filter(None, parts)) + f", Python {platform.python_version()}"
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Limit OpenMP's threads, and keep joblib's work in this process, where it is measured."""
+    with threadpool_limits(count), parallel_config(backend="threading"):
+        yield
 
 
 def gpu_name() -> str | None:

@@ -25,11 +25,12 @@ class Grid(NamedTuple):
     notes: list[str]
 
     def show(self, console: Console) -> None:
-        columns = (Column(name, overflow="fold") for name in self.header)
-        table = Table(*columns, title=self.title, title_justify="left", box=box.SIMPLE_HEAD)
+        names = Column(self.header[0], no_wrap=True)
+        others = (Column(name, overflow="fold") for name in self.header[1:])
+        table = Table(names, *others, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for row in self.rows:
             table.add_row(*map(Text, row))
-        console.print(table, *map(Text, self.notes), sep="\n")
+        console.print(Text(self.title, "bold"), table, *map(Text, self.notes), sep="\n")
 
     def markdown(self) -> str:
         rows = [self.header, ["---"] * len(self.header), *self.rows]
@@ -45,7 +46,7 @@ def write_json(path: Path, content: Any) -> None:
     """Replace the file in one step, so that an interruption leaves the last whole version."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(path.name + ".part")
-    draft.write_text(json.dumps(content, indent=1))
+    draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
     draft.replace(path)
 
 

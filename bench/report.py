@@ -1,48 +1,65 @@
-"""Results as tables, for the terminal and for Markdown."""
+"""Results as tables, for the terminal and for Markdown, and as JSON."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 from bench.cases import CASES
 from bench.contestants import OURS
 from bench.output import Grid
-from bench.results import Record, Result, Sheet, ratio
+from bench.results import Record, Result, Sheet
 from bench.targets import OURS_ON_A_TENTH, judge
 
 TARGET_THREADS = 2
+TARGET_GPU = "H100"
+OTHER_SETUP = "other setup"
 
 
-def duration(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{seconds:.2f} s"
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+class Line(NamedTuple):
+    """One target, and what became of it."""
+
+    case: str
+    target: str
+    measured: str
+    verdict: str
+
+
+def verdicts(sheet: Sheet, names: Iterable[str]) -> list[Line]:
+    """Judge the named cases' targets. A run on another setup than theirs cannot settle them."""
+    lines = []
+    for name in names:
+        on_cuda = CASES[name].device == "cuda"
+        hardware_fits = TARGET_GPU in sheet.machine if on_cuda else sheet.threads == TARGET_THREADS
+        for target in CASES[name].targets:
+            claim = f"{target} on an {TARGET_GPU}" if on_cuda else str(target)
+            if name not in sheet.records:
+                lines.append(Line(name, claim, "", "not measured"))
+                continue
+            word, evidence = judge(target, sheet.results(name))
+            settled = hardware_fits and sheet.scale == 1
+            lines.append(Line(name, claim, evidence, word if settled else OTHER_SETUP))
+    return lines
 
 
 def case_grid(name: str, record: Record) -> Grid:
     """List each contestant's time, its ratio to gputree's, its test score and its memory."""
-    ours = record.results.get(OURS)
+    ratios = record.ratios()
     rows, notes = [], []
     for who, result in record.results.items():
-        is_peer = who not in (OURS, OURS_ON_A_TENTH)
-        times = ratio(result, ours) if ours and is_peer else None
         score = "" if result.score is None else f"{result.score:.4f}"
         peak = "" if result.peak_bytes is None else f"{result.peak_bytes / 1e6:,.0f} MB"
-        rows.append([who, _time(result), _runs(result), str(times or ""), score, peak])
+        rows.append([who, _time(result), _runs(result), str(ratios.get(who, "")), score, peak])
         if result.problem:
             notes.append(f"{who}: {result.problem}.")
-        if ours and times and result.run != ours.run:
+        if who in ratios and result.run != record.results[OURS].run:
             notes.append(f"{who} was timed in another run than {OURS}, not in alternation.")
     header = ["Contestant", "Time", "Runs", "Time / gputree's", "Test score", "Peak memory"]
     return Grid(f"{name}. {record.work}", header, rows, notes)
 
 
-def target_grid(sheet: Sheet, names: list[str]) -> Grid:
+def target_grid(sheet: Sheet, names: Iterable[str]) -> Grid:
     """List every target of the named cases with its verdict, and state the setup."""
-    rows = []
-    for name in names:
-        for target in CASES[name].targets:
-            if name in sheet.records:
-                word, evidence = judge(target, sheet.records[name].results)
-                rows.append([name, str(target), evidence, word])
-            else:
-                rows.append([name, str(target), "", "not measured"])
+    lines = verdicts(sheet, names)
     versions = {
         f"{who} {result.version}"
         for record in sheet.records.values()
@@ -50,21 +67,34 @@ def target_grid(sheet: Sheet, names: list[str]) -> Grid:
         if result.version and who != OURS_ON_A_TENTH
     }
     notes = [f"{sheet.setup}.", f"Versions: {', '.join(sorted(versions)) or 'none'}."]
-    if sheet.scale != 1 or sheet.threads != TARGET_THREADS:
-        notes.append(f"The targets are set for scale 1 and, on the CPU, {TARGET_THREADS} threads.")
-    return Grid("Targets", ["Case", "Target", "Measured", "Verdict"], rows, notes)
+    if any(line.verdict == OTHER_SETUP for line in lines):
+        notes.append(f"A verdict needs scale 1, and {TARGET_THREADS} threads or an {TARGET_GPU}.")
+    return Grid("Targets", ["Case", "Target", "Measured", "Verdict"], [*map(list, lines)], notes)
 
 
 def markdown(sheet: Sheet) -> str:
     """Give the verdicts on all targets, measured or not, and then each case that was run."""
     cases = (case_grid(name, sheet.records[name]) for name in CASES if name in sheet.records)
-    return "\n".join(grid.markdown() for grid in (target_grid(sheet, list(CASES)), *cases))
+    return "\n".join(grid.markdown() for grid in (target_grid(sheet, CASES), *cases))
+
+
+def as_json(sheet: Sheet) -> dict[str, Any]:
+    """Give what `Sheet.read` reads back, with the ratios and verdicts that follow from it."""
+    content = asdict(sheet)
+    for name, record in sheet.records.items():
+        ratios = {peer: ratio._asdict() for peer, ratio in record.ratios().items()}
+        content["records"][name]["ratios"] = ratios
+    return content | {"targets": [line._asdict() for line in verdicts(sheet, CASES)]}
 
 
 def _time(result: Result) -> str:
-    if result.time is None:
+    if (seconds := result.time) is None:
         return "no result"
-    return duration(result.time) if result.seconds else f"over {result.over:g} s"
+    if not result.seconds:
+        return f"over {seconds:.1f} s"
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.4g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.4g} µs"
 
 
 def _runs(result: Result) -> str:

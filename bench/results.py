@@ -1,12 +1,12 @@
 """What was measured, and the JSON file that collects it over one run or several."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from bench.output import write_json
+from bench.contestants import MODULES, OURS
 
 
 @dataclass
@@ -65,6 +65,13 @@ class Record:
     work: str
     results: dict[str, Result]
 
+    def ratios(self) -> dict[str, Ratio]:
+        """Divide each peer's time by gputree's, where both have one."""
+        if OURS not in self.results:
+            return {}
+        peers = (who for who in self.results if who in MODULES and who != OURS)
+        return {p: r for p in peers if (r := ratio(self.results[p], self.results[OURS]))}
+
 
 @dataclass
 class Sheet:
@@ -79,6 +86,9 @@ class Sheet:
     def setup(self) -> str:
         return f"{self.machine}; threads: {self.threads}; scale: {self.scale:g}"
 
+    def results(self, name: str) -> dict[str, Result]:
+        return self.records[name].results if name in self.records else {}
+
     def merge(self, name: str, record: Record) -> None:
         """Take new results, and keep other contestants' earlier ones if the work is the same."""
         earlier = self.records.get(name)
@@ -86,9 +96,6 @@ class Sheet:
         # One who still waits for a first turn has nothing to replace an earlier result with.
         new = {who: r for who, r in record.results.items() if r.time or r.problem}
         self.records[name] = Record(record.work, kept | new)
-
-    def write(self, path: Path) -> None:
-        write_json(path, asdict(self))
 
     @classmethod
     def read(cls, path: Path) -> "Sheet":

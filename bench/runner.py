@@ -1,11 +1,13 @@
 """Give each contestant a process, and time them in turn."""
 
 import multiprocessing
+import signal
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from math import inf, isfinite
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from bench import tables
 from bench.cases import Case
 from bench.contestants import OURS, installed
 from bench.results import Record, Result
-from bench.targets import OURS_ON_A_TENTH, Scales
+from bench.targets import OURS_ON_A_TENTH, Faster, Results, Scales
 from bench.trials import Job, begin
 
 NOT_INSTALLED = "not installed"
@@ -32,18 +34,19 @@ class Plan:
     threads: int = 2
     repeats: int = 3
     slow: float = 10.0
-    timeout: float | None = None
-    reference_timeout: float | None = None
+    timeout: float = inf
     in_process: bool = False
     run: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
 
     def entrants(self, case: Case) -> list[str]:
         return [c for c in (OURS, *case.peers) if not self.contestants or c in self.contestants]
 
-    def limit(self, case: Case, contestant: str) -> float | None:
+    def limit(self, case: Case, contestant: str, results: Results) -> float:
+        """Return the timeout, stretched as far as the case's verdicts need."""
         if contestant not in case.peers:
-            return None
-        return (self.reference_timeout if contestant in case.references else None) or self.timeout
+            return inf
+        races = (target for target in case.targets if isinstance(target, Faster))
+        return max([self.timeout, *(race.patience(contestant, results) for race in races)])
 
 
 class TrialError(Exception):
@@ -60,10 +63,10 @@ class _Worker:
         self._process.start()
         far_end.close()
 
-    def call(self, method: str, limit: float | None = None) -> Any:
+    def call(self, method: str, limit: float = inf) -> Any:
         try:
             self._pipe.send(method)
-            if not self._pipe.poll(limit and limit + GRACE):
+            if not self._pipe.poll(limit + GRACE if isfinite(limit) else None):
                 raise TimeoutError
             reply = self._pipe.recv()
         except (EOFError, ConnectionError):
@@ -85,8 +88,8 @@ class _Local:
     def __init__(self, job: Job) -> None:
         self._trial = begin(job)
 
-    def call(self, method: str, limit: float | None = None) -> Any:
-        if limit:
+    def call(self, method: str, limit: float = inf) -> Any:
+        if isfinite(limit):
             raise ValueError("a time limit needs a process to stop")
         return getattr(self._trial, method)()
 
@@ -96,6 +99,7 @@ class _Local:
 
 def _serve(job: Job, pipe: Connection) -> None:
     trial = begin(job)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends its workers
     while True:
         method = pipe.recv()
         try:
@@ -114,7 +118,7 @@ def _jobs(case: Case, plan: Plan, folder: Path) -> dict[str, Job]:
     return jobs
 
 
-def _take_turn(worker: _Worker | _Local, result: Result, limit: float | None) -> None:
+def _take_turn(worker: _Worker | _Local, result: Result, limit: float) -> None:
     try:
         seconds, peak = worker.call("time", limit)
     except TimeoutError:
@@ -155,7 +159,7 @@ def run(case: Case, plan: Plan) -> Iterator[Record]:
             for who in list(workers):
                 result = record.results[who]
                 try:
-                    _take_turn(workers[who], result, plan.limit(case, who))
+                    _take_turn(workers[who], result, plan.limit(case, who, record.results))
                     result.whole = round_number == rounds or result.seconds[0] > plan.slow
                 except TimeoutError:
                     result.whole = True

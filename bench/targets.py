@@ -1,12 +1,14 @@
 """What gputree aims for on a case, and whether the results bear it out."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Literal, NamedTuple, Protocol
 
 from bench.contestants import OURS, SKLEARN
 from bench.results import Result, ratio
 
 SCORE_TOLERANCE = 0.003
+BEATEN = 1.5  # a peer that has taken this many times as long as another is not the fastest
 OURS_ON_A_TENTH = "gputree, a tenth of the rows"
 
 Results = dict[str, Result]
@@ -46,6 +48,13 @@ class Faster:
     def __str__(self) -> str:
         return f"{self.factor:g}x {self.peers[0] if len(self.peers) == 1 else 'the fastest peer'}"
 
+    def patience(self, peer: str, results: Results) -> float:
+        """How many seconds the peer must be given before a verdict can do without its time."""
+        if peer not in self.peers:
+            return 0
+        others = (results[other] for other in self.peers if other != peer and other in results)
+        return BEATEN * min((max(other.seconds) for other in others if other.seconds), default=inf)
+
     def judge(self, results: Results) -> Verdict:
         ours = results[OURS]
         ratios = {p: r for p in self.peers if p in results and (r := ratio(results[p], ours))}
@@ -69,10 +78,9 @@ class Within:
     """No longer than so many seconds."""
 
     seconds: float
-    where: str = ""
 
     def __str__(self) -> str:
-        return f"{self.seconds:g} s {self.where}".strip()
+        return f"{self.seconds:g} s"
 
     def judge(self, results: Results) -> Verdict:
         time = results[OURS].time

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core.event import install_recorder
 from sklearn.metrics import accuracy_score, r2_score
-from threadpoolctl import threadpool_limits
 
 from bench import contestants, machine, tables
 from bench.cases import Case, Measure
@@ -75,7 +74,7 @@ class Trial:
     def inspect(self) -> Facts:
         """Score the last model, and weigh it where the case asks for that."""
         metric = r2_score if self.classes is None else accuracy_score
-        with threadpool_limits(self.job.threads):
+        with machine.threads(self.job.threads):
             predicted = machine.to_host(self.model.predict(self.X_test))
         facts: Facts = {"score": float(metric(self.y_test, predicted))}
         if self.case.measure in (Measure.MEMORY, Measure.SIZE):
@@ -98,7 +97,7 @@ class Trial:
 
     def _fit(self, model: contestants.Model, X: Any, y: Any) -> None:
         self.model = self._make(model, X)
-        with threadpool_limits(self.job.threads):
+        with machine.threads(self.job.threads):
             self.model.fit(X, y)
 
     def _time(self) -> tuple[float, int | None]:
@@ -116,7 +115,7 @@ class Trial:
                 machine.wait_for_device()
             return perf_counter() - began
 
-        with threadpool_limits(self.job.threads):
+        with machine.threads(self.job.threads):
             before = machine.resident_bytes()
             began, times = perf_counter(), [once()]
             peak = None if before is None else max(0, machine.peak_bytes() - before)
