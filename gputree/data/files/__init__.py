@@ -2,15 +2,16 @@
 
 from gputree.data.files._columns import Kind, kind_of
 from gputree.data.files._options import ReadOptions
-from gputree.data.files._table_file import TableFile, read_table
-from gputree.data.files._writer import write_csv, write_table
+from gputree.data.files._table_file import Rows, TableFile, read_table
+from gputree.data.files._writer import write_csv, write_tables
 
 __all__ = [
     "Kind",
     "ReadOptions",
+    "Rows",
     "TableFile",
     "kind_of",
     "read_table",
     "write_csv",
-    "write_table",
+    "write_tables",
 ]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.data.files._cells import CellError, blank_out, first_row, map_distinct
-from gputree.data.files._dates import TIMESTAMP, looks_like_dates, parse_dates
+from gputree.data.files._dates import TIMESTAMP, DateParser
 from gputree.data.files._numbers import looks_like_numbers, parse_numbers, plain_numbers
 from gputree.data.files._options import ReadOptions
 
@@ -21,6 +21,7 @@ _MISSING_UNLESS_CATEGORY = {
     for word in ["na", "n/a", "n.a.", "nan", "null", "none", "nil", "missing", "-", "--", "."]
     for spelling in (word, word.upper(), word.title())
 } | {"\u2013", "\u2014"}
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _TRUE_OR_FALSE = "(?i)^(true|false)$"
 
@@ -38,13 +39,16 @@ def kind_of(column_type: pa.DataType) -> Kind | None:
         return "boolean"
     if types.is_timestamp(column_type) or types.is_date(column_type):
         return "date"
-    if column_type in (pa.string(), pa.large_string()) or types.is_dictionary(column_type):
+    if column_type in _TEXT_TYPES or types.is_dictionary(column_type):
         return "category"
-    numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_time, types.is_null)
-    return "number" if any(test(column_type) for test in numeric) else None
+    numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_null)
+    is_span = types.is_time(column_type) or types.is_duration(column_type)
+    return "number" if is_span or any(test(column_type) for test in numeric) else None
 
 
-def from_text(cells: pa.ChunkedArray, kind: Kind | None, options: ReadOptions) -> pa.ChunkedArray:
+def from_text(
+    cells: pa.ChunkedArray, kind: Kind | None, options: ReadOptions, dates: DateParser
+) -> pa.ChunkedArray:
     """Convert trimmed text cells to `kind`, or to the kind that they were meant to have."""
     words = blank_out(cells, _spellings(_MISSING, options))
     if kind == "category":
@@ -53,7 +57,7 @@ def from_text(cells: pa.ChunkedArray, kind: Kind | None, options: ReadOptions) -
     if kind is None:
         if cells.null_count == len(cells) > words.null_count:
             return _categories(words)
-        if looks_like_dates(cells, options.date_format):
+        if dates.recognises(cells):
             kind = "date"
         elif options.decimal != "," and (numbers := plain_numbers(cells)) is not None:
             return _numbers(numbers, options)
@@ -64,13 +68,15 @@ def from_text(cells: pa.ChunkedArray, kind: Kind | None, options: ReadOptions) -
         else:
             return _categories(words)
     if kind == "date":
-        return parse_dates(cells, options.date_format)
+        return dates.parse(cells)
     if kind == "number":
         return _numbers(parse_numbers(cells, options.decimal), options)
     return _booleans(cells)
 
 
-def from_typed(column: pa.ChunkedArray, kind: Kind, options: ReadOptions) -> pa.ChunkedArray:
+def from_typed(
+    column: pa.ChunkedArray, kind: Kind, options: ReadOptions, dates: DateParser
+) -> pa.ChunkedArray:
     """Convert a column whose type the file declares. It has real nulls, so "NA" is text."""
     declared = kind_of(column.type)
     if declared == "number":
@@ -88,12 +94,12 @@ def from_typed(column: pa.ChunkedArray, kind: Kind, options: ReadOptions) -> pa.
     cells = pc.utf8_trim_whitespace(column.cast(pa.string()))
     if kind == "category":
         return _categories(blank_out(cells, _spellings(set(), options)))
-    return from_text(cells, kind, options)
+    return from_text(cells, kind, options, dates)
 
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same: accents composed, spaces plain, ends trimmed."""
-    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\r\n", "\n").strip()
 
 
 def _spellings(usual: set[str], options: ReadOptions) -> pa.Array:
@@ -126,16 +132,20 @@ def _booleans(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _numbers(column: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:
-    if pa.types.is_time(column.type):
-        microseconds = column.cast(pa.time64("us"), safe=False).cast(pa.int64())
-        column = pc.divide(microseconds.cast(pa.float64()), 1e6)
+    if pa.types.is_time(column.type) or pa.types.is_duration(column.type):
+        unit = pa.time64("us") if pa.types.is_time(column.type) else pa.duration("us")
+        microseconds = column.cast(unit, safe=False).cast(pa.int64())
+        column = pc.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
+    elif pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
     elif pa.types.is_decimal(column.type) or pa.types.is_null(column.type):
         # By way of text, which rounds as a CSV of the same numbers would; the direct cast does not.
         column = column.cast(pa.string()).cast(pa.float64())
     for value in options.missing:
         if (marker := plain_numbers(pa.chunked_array([[value]]))) is not None:
-            marker = marker.cast(column.type) if pa.types.is_floating(column.type) else marker
-            column = pc.if_else(pc.equal(column, marker[0]), None, column)
+            common = column.type if pa.types.is_floating(column.type) else pa.float64()
+            is_marker = pc.equal(column.cast(common, safe=False), marker.cast(common)[0])
+            column = pc.if_else(is_marker, None, column)
     if pa.types.is_floating(column.type) and pc.any(pc.is_nan(column)).as_py():
         column = pc.if_else(pc.is_nan(column), None, column)
     return column

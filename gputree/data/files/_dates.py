@@ -29,46 +29,55 @@ _DAYS = [
 _CLOCKS = ["", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p"]
 
 
-def looks_like_dates(cells: pa.ChunkedArray, date_format: str | None) -> bool:
-    """Whether the column was meant to hold dates, be they readable or not."""
-    filled = cells.drop_null()
-    head = filled[:20].to_pylist()
-    if date_format and head and all(_parse(value, date_format) for value in head):
-        return True
-    # An even sample spares counting the distinct values of every column of numbers.
-    return mostly_match(filled[:: len(filled) // 1000 + 1], _DATE_LIKE)
+class DateParser:
+    """Reads one column's dates, and holds later batches to the format of the first."""
 
+    def __init__(self, date_format: str | None) -> None:
+        self._named = date_format
+        self._formats: list[str] = []
 
-def parse_dates(cells: pa.ChunkedArray, date_format: str | None) -> pa.ChunkedArray:
-    """Read text as timestamps, in UTC where it names a zone, or raise `CellError`."""
-    distinct = pc.unique(cells).drop_null()
-    values = distinct.to_pylist()
-    if not values:
-        return pa.chunked_array([pa.nulls(len(cells), TIMESTAMP)])
+    def recognises(self, cells: pa.ChunkedArray) -> bool:
+        """Whether the column was meant to hold dates, be they readable or not."""
+        filled = cells.drop_null()
+        head = filled[:20].to_pylist()
+        if self._named and head and all(_parse(value, self._named) for value in head):
+            return True
+        # An even sample spares counting the distinct values of every column of numbers.
+        return mostly_match(filled[:: len(filled) // 1000 + 1], _DATE_LIKE)
 
-    # A file may hold ISO dates beside those that --date-format describes.
-    if date_format and _parse(values[0], date_format):
-        formats = [date_format]
-    else:
-        formats = [_ISO] if _parse(values[0], _ISO) else _DAYS
-    readings = {form: _parse_until_failure(values, form) for form in formats}
-    whole = {form: dates for form, dates in readings.items() if len(dates) == len(values)}
-    if not whole:
-        value = values[max(map(len, readings.values()))]
-        raise CellError(
-            first_row(cells, value),
-            "is not a date in the column's format. Correct it, or pass --date-format or --missing",
-        )
+    def parse(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Read text as timestamps, in UTC where it names a zone, or raise `CellError`."""
+        distinct = pc.unique(cells).drop_null()
+        values = distinct.to_pylist()
+        if not values:
+            return pa.chunked_array([pa.nulls(len(cells), TIMESTAMP)])
 
-    (form, dates), *others = whole.items()
-    for (other_form, other_dates), i in product(others, range(len(values))):
-        if dates[i] != other_dates[i]:
+        formats = self._formats or self._candidates(values[0])
+        readings = {form: _parse_until_failure(values, form) for form in formats}
+        whole = {form: dates for form, dates in readings.items() if len(dates) == len(values)}
+        if not whole:
             raise CellError(
-                first_row(cells, values[i]),
-                f"could be {dates[i]:%d %B %Y} or {other_dates[i]:%d %B %Y}. "
-                f"Pass --date-format {form!r} or --date-format {other_form!r}",
+                first_row(cells, values[max(map(len, readings.values()))]),
+                "is not a date in the column's format. "
+                "Correct it, or pass --date-format or --missing",
             )
-    return pc.take(pa.array(dates, TIMESTAMP), pc.index_in(cells, distinct))
+
+        (form, dates), *others = whole.items()
+        for (other_form, other_dates), i in product(others, range(len(values))):
+            if dates[i] != other_dates[i]:
+                raise CellError(
+                    first_row(cells, values[i]),
+                    f"could be {dates[i]:%d %B %Y} or {other_dates[i]:%d %B %Y}. "
+                    f"Pass --date-format {form!r} or --date-format {other_form!r}",
+                )
+        self._formats = list(whole)
+        return pc.take(pa.array(dates, TIMESTAMP), pc.index_in(cells, distinct))
+
+    def _candidates(self, value: str) -> list[str]:
+        # A file may hold ISO dates beside those that --date-format describes.
+        if self._named and _parse(value, self._named):
+            return [self._named]
+        return [_ISO] if _parse(value, _ISO) else _DAYS
 
 
 def _parse_until_failure(values: list[str], form: str) -> list[datetime]:

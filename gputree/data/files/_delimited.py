@@ -1,172 +1,160 @@
-"""CSV and TSV: find the header and the separator, then let DuckDB cut the rows into text cells."""
+"""CSV and TSV, as text cells.
 
-import csv
+Arrow's reader cuts the rows. It cannot say on which line it failed, so when it does, the standard
+library's slower reader goes through the file to find out.
+"""
+
 import re
-from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from functools import reduce
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from gputree.data.files._duckdb import scan
-from gputree.data.files._lines import read_lines
+from gputree.data.files._header import Record, find_header, find_separator, records
+from gputree.data.files._lines import is_gzipped, read_lines
 from gputree.data.files._options import ReadOptions
+from gputree.data.files._source import BATCH_ROWS, Source
 
-# A tie goes to the earlier one: commas also turn up inside numbers and names.
-_SEPARATORS = "\t;,|"
 _SAMPLE_LINES = 200
+_BLOCK_BYTES = 4 << 20  # Also the longest row that can be read.
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-class _Record(NamedTuple):
-    cells: list[str]
-    first_line: int
-    last_line: int
+def open_delimited(path: Path, options: ReadOptions, notes: list[str]) -> Source:
+    """Find the header. The first column may lack a name, and so may empty ones."""
+    text = _Text(path, options)
+    names = text.header.cells
+    if text.has_title:
+        notes.append(f"Took line {text.header.first_line} as the header (--skip-rows sets it).")
+    if not names[0]:
+        # pandas and R write row numbers there, which give away the target of a sorted table.
+        notes.append("Left out the first column, which has no name, as a row index.")
+    named = [i for i, name in enumerate(names) if name]
+
+    def scan(positions: list[int]) -> Iterator[pa.Table]:
+        return (cells.select([named[i] for i in positions]) for cells in text.batches())
+
+    return Source(pa.schema([(names[i], pa.string()) for i in named]), scan, is_text=True)
 
 
-def read_delimited(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
-    """Read every cell as trimmed text."""
-    skipped = options.skip_rows or 0
-    with closing(read_lines(path, options.encoding)) as lines, TemporaryDirectory() as folder:
-        head = list(islice(lines, skipped + _SAMPLE_LINES))
-        head[:skipped] = ["\n"] * skipped
-        separator = options.separator or _find_separator(head)
-        header = _find_header(_records(head, separator), options, notes)
+class _Text:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._options = path, options
+        skipped = options.skip_rows or 0
+        with closing(read_lines(path, options.encoding)) as lines:
+            head = ["\n" for _ in islice(lines, skipped)] + list(islice(lines, _SAMPLE_LINES))
+        if any("\0" in line for line in head):
+            raise ValueError("this is binary data, or text that needs --encoding utf-16-le.")
+        self._separator = options.separator or find_separator(head)
+        header = find_header(head, self._separator, skip_titles=options.skip_rows is None)
+        if header is None:
+            raise ValueError("no lines are left after --skip-rows." if skipped else "it is empty.")
+        self.header = header
+        self.has_title = any(line.strip() for line in head[: header.first_line - 1])
+        self._names = [str(i) for i in range(len(header.cells))]
+        # Arrow takes a quote after a space as part of the cell, and splits runs of spaces.
+        padded_quote = re.compile(rf'(^|{re.escape(self._separator)}) +"')
+        self._suits_arrow = self._separator != " " and not any(map(padded_quote.search, head))
 
-        # DuckDB reads few encodings and one kind of line end, so it gets a UTF-8 copy. Lines that
-        # are not data stay there as blank ones, which keeps the line numbers of its errors right.
-        copy = Path(folder, "rows.csv")
-        with copy.open("w", encoding="utf-8", newline="") as file:
-            file.write("\n" * header.last_line)
-            rows = chain(head[header.last_line :], lines)
-            file.writelines(line if line.strip(" \n\x1a") else "\n" for line in rows)
-        cells = _cut(copy, separator, header)
+    def batches(self) -> Iterator[pa.Table]:
+        """Every column's trimmed cells, checked for what would otherwise be misread in silence."""
+        quotes_checked, last_filled = False, None
+        for cells in self._cut_by_arrow() if self._suits_arrow else self._cut_by_python():
+            if not quotes_checked and any(map(_has_line_break, cells.columns)):
+                self._check_lines(strict=True)  # An open quote swallows the rows below it.
+                quotes_checked = True
+            self._check_unnamed(cells)
+            filled = reduce(pc.or_, (pc.not_equal(column, "") for column in cells.columns))
+            if len(rows := pc.indices_nonzero(filled)):
+                last_filled = cells.slice(0, rows[-1].as_py() + 1)
+            yield cells
+        if last_filled is not None:
+            self._check_totals(last_filled)
 
-    table = _name_columns(cells, header, notes)
-    _refuse_totals(table, options)
-    return table
-
-
-def filled_rows(table: pa.Table) -> pa.ChunkedArray:
-    """Which rows of a table of text cells hold anything."""
-    return reduce(pc.or_, (pc.not_equal(column, "") for column in table.columns))
-
-
-def _records(lines: list[str], separator: str) -> list[_Record]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    records, first_line = [], 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                records.append(_Record([c.strip() for c in cells], first_line, reader.line_num))
-            first_line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"line {first_line} is not a row of a table ({error}).") from None
-    return records
-
-
-def _usual_width(records: list[_Record]) -> tuple[int, int]:
-    """The commonest number of cells in a record, and how many records have it."""
-    counts = Counter(len(record.cells) for record in records)
-    return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
-
-
-def _find_separator(lines: list[str]) -> str:
-    # DuckDB's sniffer answers one ragged row by reading the whole file as a single column.
-    def agreement(separator: str) -> tuple[int, bool]:
-        width, count = _usual_width(_records(lines, separator))
-        return (count, width > 2) if width > 1 else (0, separator == ",")
-
-    return max(_SEPARATORS, key=agreement)
-
-
-def _find_header(records: list[_Record], options: ReadOptions, notes: list[str]) -> _Record:
-    if not records:
-        raise ValueError("no lines are left after --skip-rows." if options.skip_rows else "it is empty.")
-    if any("\0" in cell for cell in records[0].cells):
-        raise ValueError("this is binary data, or text that needs --encoding utf-16-le.")
-    if options.skip_rows is not None:
-        return records[0]
-
-    used = len({i for record in records for i, cell in enumerate(record.cells) if cell})
-    width = min(used, _usual_width(records)[0])
-
-    def is_title(cells: list[str]) -> bool:
-        return cells[0].startswith("# ") or (cells[0] != "" and 2 * sum(map(bool, cells)) <= width)
-
-    header = next((record for record in records if not is_title(record.cells)), records[0])
-    if header is not records[0]:
-        notes.append(f"took line {header.first_line} as the header (--skip-rows sets it).")
-    return header
-
-
-def _cut(path: Path, separator: str, header: _Record) -> list[pa.ChunkedArray]:
-    try:
-        table = scan(
-            "read_csv",
-            path,
-            auto_detect=False,
-            header=False,
-            skip=header.last_line,
-            delim=separator,
-            quote='"',
-            escape='"',
-            new_line="\\n",
-            columns={f"c{i}": "VARCHAR" for i in range(len(header.cells))},
+    def _cut_by_arrow(self) -> Iterator[pa.Table]:
+        reading = pyarrow.csv.ReadOptions(
+            column_names=self._names,
+            skip_rows=self.header.last_line,
+            encoding=self._options.encoding,
+            block_size=_BLOCK_BYTES,
+            use_threads=False,
         )
-    except ValueError as error:
-        raise ValueError(_explain(str(error), separator, header)) from None
-    return [pc.utf8_trim_whitespace(column).fill_null("") for column in table.columns]
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self._separator,
+            newlines_in_values=True,
+            ignore_empty_lines=len(self._names) > 1,
+            invalid_row_handler=lambda row: "skip" if self._is_blank(row.text) else "error",
+        )
+        as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()))
+        try:
+            with pa.input_stream(self._path, "gzip" if is_gzipped(self._path) else None) as stream:
+                for batch in pyarrow.csv.open_csv(stream, reading, parsing, as_text):
+                    trimmed = [pc.utf8_trim_whitespace(column) for column in batch.columns]
+                    yield pa.table(trimmed, names=self._names)
+        except (ValueError, OSError) as error:
+            if self._check_lines():
+                raise ValueError(f"it cannot be read ({error}).") from None
 
+    def _cut_by_python(self) -> Iterator[pa.Table]:
+        rows = (record.cells for record in self._rows())
+        while batch := list(islice(rows, BATCH_ROWS)):
+            yield pa.table(list(zip(*batch, strict=True)), names=self._names)
 
-def _explain(error: str, separator: str, header: _Record) -> str:
-    """Restate DuckDB's complaint, whose advice is about settings that our users do not have."""
-    line = re.search(r"Error on Line: (\d+)", error)
-    where = f"line {line[1]}" if line else "a line"
-    if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", error):
-        amount = "more" if int(found[2]) > int(found[1]) else "fewer"
+    def _is_blank(self, text: str) -> bool:
+        return not text.strip(f" \t\r\n\x1a{self._separator}")
+
+    def _rows(self, *, strict: bool = False) -> Iterator[Record]:
+        """The rows under the header, which must all be as wide as it is."""
+        skipped, width = self.header.last_line, len(self._names)
+        with closing(read_lines(self._path, self._options.encoding)) as lines:
+            body = chain(repeat("\n", skipped), islice(lines, skipped, None))
+            for record in records(body, self._separator, strict=strict):
+                if len(record.cells) == width:
+                    yield record
+                elif not self._is_blank("".join(record.cells)):
+                    raise ValueError(self._wrong_width(record))
+
+    def _check_lines(self, *, strict: bool = False) -> int:
+        """Raise an error for the first bad line, or else count the rows."""
+        return sum(1 for _ in self._rows(strict=strict))
+
+    def _wrong_width(self, record: Record) -> str:
+        if record.last_line > record.first_line:
+            advice = "It opens a quote, which runs into the lines below: close it"
+        else:
+            advice = f"Mend it (a cell that holds {self._separator!r} needs quotes)"
         return (
-            f"{where} has {amount} cells than the {found[1]} of the header on line "
-            f"{header.first_line}. Mend that line (a cell that holds {separator!r} needs quotes), "
+            f"line {record.first_line} has {len(record.cells)} cells, but the header on line "
+            f"{self.header.first_line} has {len(self._names)}. {advice}, "
             "or set --separator or --skip-rows."
         )
-    if "unterminated quote" in error:
-        return f"{where} has a quote that does not close its cell. Inside quotes, write it twice."
-    return f"{where} cannot be read: {error.split('Possible')[0].strip()}"
 
-
-def _name_columns(columns: list[pa.ChunkedArray], header: _Record, notes: list[str]) -> pa.Table:
-    kept, names = [], []
-    for number, (name, column) in enumerate(zip(header.cells, columns, strict=True), start=1):
-        if name:
-            kept.append(column)
-            names.append(name)
-        elif pc.any(pc.not_equal(column, "")).as_py():
-            if number > 1:
+    def _check_unnamed(self, cells: pa.Table) -> None:
+        for i, name in enumerate(self.header.cells):
+            if i and not name and pc.any(pc.not_equal(cells[i], "")).as_py():
                 raise ValueError(
-                    f"column {number} has values but no name on line {header.first_line}. "
+                    f"column {i + 1} has values but no name on line {self.header.first_line}. "
                     "Name it or, if the header is on another line, set --skip-rows."
                 )
-            # pandas and R write row numbers there, which give away the target of a sorted table.
-            notes.append("left out the first column, which has no name, as a row index.")
-    return pa.table(kept, names=names)
+
+    def _check_totals(self, cells: pa.Table) -> None:
+        last = len(cells) - 1
+        column = next(column for column in cells.columns if column[last].as_py())
+        word = column[last].as_py()
+        is_alone = last > 1 and pc.index(column, word).as_py() == last
+        if is_alone and _TOTAL.fullmatch(word) and word not in self._options.literal:
+            raise ValueError(
+                f"the last row starts with {word!r}, like a row of totals. "
+                f"Delete it or, if it is data, pass --literal {word!r}."
+            )
 
 
-def _refuse_totals(table: pa.Table, options: ReadOptions) -> None:
-    rows = pc.indices_nonzero(filled_rows(table).combine_chunks())
-    if len(rows) < 3:
-        return
-    last = rows[-1].as_py()
-    column = next(column for column in table.columns if column[last].as_py())
-    word = column[last].as_py()
-    is_alone = pc.index(column, word).as_py() == last
-    if is_alone and _TOTAL.fullmatch(word) and word not in options.literal:
-        raise ValueError(
-            f"the last row starts with {word!r}, like a row of totals. "
-            f"Delete it or, if it is data, pass --literal {word!r}."
-        )
+def _has_line_break(column: pa.ChunkedArray) -> bool:
+    """Searches the bytes of all cells at once, which is far quicker than cell by cell."""
+    texts = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks if len(chunk))
+    return any(b"\n" in text or b"\r" in text for text in texts)

@@ -6,9 +6,14 @@ from collections.abc import Generator
 from pathlib import Path
 
 
+def is_gzipped(path: Path) -> bool:
+    """Whether the file's name says that it is compressed."""
+    return path.suffix.lower() == ".gz"
+
+
 def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
     """Yield decoded lines that end in a bare line feed, without a byte-order mark."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    opener = gzip.open if is_gzipped(path) else open
     try:
         with opener(path, "rt", encoding=encoding) as file:
             yield file.readline().removeprefix("\ufeff")

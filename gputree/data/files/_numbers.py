@@ -15,12 +15,16 @@ _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _DIGITS = rf"(\pN+(,\pN\pN)*([,.{_SPACES}]\pN{{3}})*([.,\x{{ff0e}}]\pN*)?|[.,]\pN+)([eE][-+]?\d+)?"
 _SIGN = rf"[-+({_MINUS}]?"
 _UNIT = r"[\pL\p{Sc}\p{So}%][\pL/.^\p{No}]{0,11}[23]?"
-_NUMBER_LIKE = rf"'?{_SIGN}(\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?{_SIGN}{_DIGITS}(\pZ?{_UNIT})?[-)]?"
+_NUMBER_LIKE = (
+    rf"'?{_SIGN}(\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?{_SIGN}{_DIGITS}(\pZ?{_UNIT})?[-)]?"
+    r"|[-+]?(?i:inf|infinity)"
+)
+_ORDINAL = r"\d+(st|nd|rd|th)"
 
 
 def looks_like_numbers(cells: pa.ChunkedArray) -> bool:
     """Whether the column was meant to hold numbers, be they readable or not."""
-    return mostly_match(cells, rf"{_NUMBER_LIKE}|[-+]?(?i:inf|infinity)")
+    return mostly_match(cells, _NUMBER_LIKE) and not mostly_match(cells, _ORDINAL)
 
 
 def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:

@@ -1,5 +1,6 @@
 """What a user can say about a file to settle how it is read."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -42,8 +43,10 @@ class ReadOptions:
     tree: str | None = None
 
     def __post_init__(self) -> None:
-        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(f"--separator takes one character or 'tab', not {self.separator!r}.")
+        if self.separator is not None and not re.fullmatch(r"[\t !#-~]", self.separator):
+            raise ValueError(
+                f"--separator takes one ASCII character or 'tab', not {self.separator!r}."
+            )
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:

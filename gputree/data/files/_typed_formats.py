@@ -1,16 +1,18 @@
 """Parquet, ARFF and ROOT: formats that declare the types of their columns."""
 
 import re
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from gputree.data.files._duckdb import scan
 from gputree.data.files._lines import read_lines
 from gputree.data.files._options import ReadOptions
+from gputree.data.files._source import BATCH_ROWS, Source
 
 _ARFF_ATTRIBUTE = re.compile(
     r"""\s*@attribute\s+('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^\s{]+)\s*(.*?)\s*""", re.IGNORECASE
@@ -23,20 +25,25 @@ _JAVA_DATE = {
 }  # fmt: skip
 
 
-def read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
-    """Read a Parquet file, without the row index that pandas may have stored."""
-    from pyarrow.parquet import read_schema
+def open_parquet(path: Path, options: ReadOptions, notes: list[str]) -> Source:
+    """Open a Parquet file, without the row index that pandas may have stored."""
+    from pyarrow.parquet import ParquetFile
 
-    try:
-        # DuckDB would rename one of two columns that differ only in case, such as "t" and "T".
-        table = scan("read_parquet", path).rename_columns(read_schema(path).names)
-    except (ValueError, OSError) as error:
-        raise ValueError(f"this is not a whole Parquet file ({_first_line(error)}).") from None
-    return table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
+    with _whole("Parquet", pa.ArrowException), pa.OSFile(str(path)) as stream:
+        stored = ParquetFile(stream).schema_arrow
+    schema = pa.schema([field for field in stored if not field.name.startswith("__index_level_")])
+
+    def scan(positions: list[int]) -> Iterator[pa.Table]:
+        names = [schema.names[i] for i in positions]
+        with _whole("Parquet", pa.ArrowException), pa.OSFile(str(path)) as stream:
+            for batch in ParquetFile(stream).iter_batches(BATCH_ROWS, columns=names):
+                yield pa.table(batch).select(names)
+
+    return Source(schema, scan)
 
 
-def read_arff(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
-    """Read Weka's format, dense or sparse. Nominal values keep their declared order."""
+def open_arff(path: Path, options: ReadOptions, notes: list[str]) -> Source:
+    """Read Weka's format, dense or sparse, all at once. Nominal values keep their declared order."""
     import arff
 
     date_formats: list[str | None] = []
@@ -68,7 +75,8 @@ def read_arff(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
         metadata = None if date_formats[i] is None else {"date_format": date_formats[i]}
         columns.append(column)
         fields.append(pa.field(name, column.type, metadata=metadata))
-    return pa.table(columns, schema=pa.schema(fields))
+    table = pa.table(columns, schema=pa.schema(fields))
+    return Source(table.schema, lambda positions: iter([table.select(positions)]))
 
 
 def _strptime_format(pattern: str) -> str:
@@ -81,8 +89,27 @@ def _arff_complaint(error: Any) -> str:
     return str(error.message).replace("%d", str(error.line))
 
 
-def read_root(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
-    """Read the branches of a TTree or an RNTuple that hold one value per entry."""
+def open_root(path: Path, options: ReadOptions, notes: list[str]) -> Source:
+    """Open the branches of a TTree or an RNTuple that hold one value per entry."""
+    with _root_tree(path, options.tree) as tree:
+        sample = tree.arrays(entry_stop=1)
+    nested = [name for name in sample.fields if sample[name].ndim > 1 or sample[name].fields]
+    if nested:
+        notes.append(f"Left out branches with several values per entry: {', '.join(nested)}.")
+    schema = _from_awkward(sample, [name for name in sample.fields if name not in nested]).schema
+
+    def scan(positions: list[int]) -> Iterator[pa.Table]:
+        names = [schema.names[i] for i in positions]
+        with _root_tree(path, options.tree) as tree:
+            # A function, since uproot would read the names themselves as patterns or formulas.
+            for batch in tree.iterate(filter_name=names.__contains__, step_size=BATCH_ROWS):
+                yield _from_awkward(batch, names)
+
+    return Source(schema, scan)
+
+
+@contextmanager
+def _root_tree(path: Path, wanted: str | None) -> Iterator[Any]:
     try:
         import uproot
     except ImportError:
@@ -90,23 +117,16 @@ def read_root(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
 
     # An open file, since uproot gives a meaning to colons in a path.
     with path.open("rb") as stream:
-        try:
-            with uproot.open(stream) as file:
-                classes = file.classnames(cycle=False)
-                trees = [n for n, c in classes.items() if re.search("TTree|Ntuple|RNTuple", c)]
-                branches = file[_choose_tree(trees, options.tree)].arrays()
-        except (OSError, uproot.DeserializationError) as error:
-            raise ValueError(f"this is not a whole ROOT file ({_first_line(error)}).") from None
+        with _whole("ROOT", ValueError, uproot.DeserializationError):
+            file = uproot.open(stream, array_cache=None)
+            classes = file.classnames(cycle=False)
+        trees = [name for name, kind in classes.items() if re.search("TTree|Ntuple|RNTuple", kind)]
+        with file, _whole("ROOT", uproot.DeserializationError, zlib.error):
+            yield file[_choose_tree(trees, wanted)]
 
-    columns, nested = {}, []
-    for name in branches.fields:
-        if branches[name].ndim == 1 and not branches[name].fields:
-            columns[name] = pa.array(np.asarray(branches[name]))
-        else:
-            nested.append(name)
-    if nested:
-        notes.append(f"left out branches with several values per entry: {', '.join(nested)}.")
-    return pa.table(columns)
+
+def _from_awkward(branches: Any, names: list[str]) -> pa.Table:
+    return pa.table({name: np.asarray(branches[name]) for name in names})
 
 
 def _choose_tree(trees: list[str], wanted: str | None) -> str:
@@ -119,5 +139,11 @@ def _choose_tree(trees: list[str], wanted: str | None) -> str:
     return wanted
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
+@contextmanager
+def _whole(format_name: str, *errors: type[Exception]) -> Iterator[None]:
+    """Report a library's `errors` as a damaged file."""
+    try:
+        yield
+    except (OSError, *errors) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise ValueError(f"this is not a whole {format_name} file ({reason}).") from None
