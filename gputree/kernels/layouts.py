@@ -23,7 +23,7 @@ class Bins(NamedTuple):
     n_bins: np.ndarray  # int32 [features]
     categorical: np.ndarray  # bool [features]
     lossless: np.ndarray  # bool [features]: every distinct value has a bin of its own
-    uppers: np.ndarray  # float64 [features, 2^k]: the greatest value of each bin, then +inf
+    uppers: np.ndarray  # float64 [features, 2^k > n_bins]: each bin's greatest value, then +inf
     centres: np.ndarray  # float64, as uppers: a finite value of each bin, for random cuts
 
 

@@ -1,5 +1,8 @@
 """A batch of trees growing on the CPU."""
 
+from concurrent.futures import CancelledError
+from threading import Event
+
 import numpy as np
 
 from gputree.kernels.cpu.entries import Table
@@ -30,7 +33,8 @@ _LEVELS_FROM = 8192  # under this many entries, a level's calls cost more than t
 class CpuGrove:
     """See ``gputree.kernels.backend.Grove``."""
 
-    def __init__(self, planting: Planting, n_threads: int) -> None:
+    def __init__(self, planting: Planting, n_threads: int, abandoned: Event) -> None:
+        self._abandoned = abandoned
         bins, rules = planting.bins, planting.rules
         self._rules, self._features, self._n_threads = rules, planting.features, n_threads
         self._targets = np.empty(0) if planting.targets is None else planting.targets
@@ -49,7 +53,7 @@ class CpuGrove:
         self._pool = np.empty((0, *self._slot_shape), np.int64)
         slot_bytes = 8 * rules.n_drawn * self._table.n_cells * rules.width
         most_nodes = min(self._entries.size, len(self._features) << min(rules.max_depth, 30))
-        self.n_slots = max(1, min(_POOL_BYTES // slot_bytes, most_nodes))
+        self.n_slots = max(1, min(_POOL_BYTES // slot_bytes, most_nodes, 1 << 14))
         self.small = self._small()
 
     def _small(self) -> int:
@@ -64,6 +68,9 @@ class CpuGrove:
         return max(small, _LEVELS_FROM, 4 * self._table.n_cells)
 
     def _threads(self, nodes: np.ndarray, steps_each: int) -> int:
+        """How many to use for the next call, if the fit still wants it."""
+        if self._abandoned.is_set():
+            raise CancelledError
         if self._n_threads == 1:
             return 1
         n_entries = int((nodes["stop"] - nodes["start"]).sum())
@@ -102,7 +109,9 @@ class CpuGrove:
         for part in map(slice, cuts, cuts[1:]):
             roots = nodes[part], totals[part], (ends - room)[part]
             n_threads = min(len(roots[0]), self._threads(roots[0], 8 * self._rules.n_drawn))
-            together(n_threads, grow_subtrees, *shared, roots, grown._replace(roots=grown.roots[part]))
+            together(
+                n_threads, grow_subtrees, *shared, roots, grown._replace(roots=grown.roots[part])
+            )
         return grown
 
     def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:

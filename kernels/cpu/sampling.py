@@ -66,7 +66,9 @@ def plant(planting: Planting, n_threads: int) -> tuple[Entries, np.ndarray, np.n
     n_trees, n_rows = len(planting.features), statistics.shape[1]
     draws = np.empty((0, 0), np.uint32) if planting.draws is None else planting.draws
     size = n_trees * n_rows  # pages that no entry reaches are never touched
-    entries = Entries(np.empty(2 * size, np.uint32), np.empty((2 * size, 2), statistics.dtype), size)
+    entries = Entries(
+        np.empty(2 * size, np.uint32), np.empty((2 * size, 2), statistics.dtype), size
+    )
     starts = np.arange(n_trees) * n_rows
     totals = np.zeros((n_trees, rules.width), np.int64)
     paired = rules.criterion >= TWO_CLASS_GINI
@@ -96,7 +98,9 @@ def _plant(
         for k in range(1, width):
             fetch_add(totals, tree * width + k, cell[k])
         stop = at + cell[ROWS]
-        _copy_tile(source, counts, paired, first, entries.rows[at:stop], entries.statistics[at:stop])
+        _copy_tile(
+            source, counts, paired, first, entries.rows[at:stop], entries.statistics[at:stop]
+        )
 
 
 @routine

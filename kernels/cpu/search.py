@@ -114,7 +114,9 @@ def search_cells(
             _note_constant(constant, feature)
         else:
             column = int64(feature)
-            best = search_feature(table, rules, parent, search, histogram, total, n, column, node.key)
+            best = search_feature(
+                table, rules, parent, search, histogram, total, n, column, node.key
+            )
             if best[0] > out[0].gain:
                 record(table, rules, parent, order, histogram, column, best, out)
         for at in order[:n]:

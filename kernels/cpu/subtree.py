@@ -64,7 +64,9 @@ def grow_subtrees(
         for k in range(rules.width):
             stack.totals[0, k] = totals[i, k]
         candidates, memory = features[nodes[i].tree], (desk, search, stack)
-        grown.roots[i] = _grow(table, rules, entries, candidates, targets, memory, offsets[i], grown)
+        grown.roots[i] = _grow(
+            table, rules, entries, candidates, targets, memory, offsets[i], grown
+        )
 
 
 @routine
@@ -93,7 +95,9 @@ def _grow(
             target = uniform_target(entries.rows, targets, start, stop)
         if np.isnan(target) and may_split(rules, node, total):
             at_hand, out = (desk, search, stack.constant[top]), (split, stack.left, members)
-            counting = _search(table, rules, entries, candidates, node, total, counting, at_hand, out)
+            counting = _search(
+                table, rules, entries, candidates, node, total, counting, at_hand, out
+            )
 
         if split.feature >= 0 and split.gain >= node.min_gain:
             reference = next_split

@@ -1,0 +1,93 @@
+"""Choosing a back end. Each is imported by name when first needed, so CuPy is never required."""
+
+import re
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+
+from gputree.kernels.backend import Backend
+
+# Rows x features x trees. A job of this size takes a few CPU cores about a second, which is the
+# order of what starting CUDA costs.
+_WORTH_A_GPU = 500_000_000
+_CORES = cpu_count()
+
+
+def _runtime() -> Any:
+    return import_module("gputree.kernels.cuda.runtime")
+
+
+def cuda_problem(index: int = 0) -> str | None:
+    """Why that GPU cannot be used and what to do about it, or None if it can."""
+    return _runtime().unusable_reason(index)
+
+
+def gpu_names() -> list[str]:
+    return _runtime().gpu_names()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 are all usable cores, -2 all but one, and so on."""
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 asks for no threads. Use None for all cores, or a number.")
+    if n_jobs is None or n_jobs < 0:
+        return max(1, _CORES + 1 + int(n_jobs or -1))
+    return int(n_jobs)
+
+
+def cpu(n_jobs: int | None = None) -> Backend:
+    return import_module("gputree.kernels.cpu.backend").CpuBackend(thread_count(n_jobs))
+
+
+def cuda(index: int) -> Backend:
+    if problem := cuda_problem(index):
+        raise RuntimeError(f"cuda:{index} cannot be used: {problem}")
+    return import_module("gputree.kernels.cuda.backend").CudaBackend(index)
+
+
+def gpu_of(array: Any) -> int | None:
+    """The GPU that holds an array, or None for anything on the host."""
+    if isinstance(array, np.ndarray) or not hasattr(array, "__cuda_array_interface__"):
+        return None
+    if hasattr(array, "__dlpack_device__"):
+        return int(array.__dlpack_device__()[1])
+    return 0
+
+
+def to_host(array: Any) -> Any:
+    """A CUDA array's copy on the host; anything else as it is."""
+    if (index := gpu_of(array)) is None:
+        return array
+    backend = cuda(index)
+    return backend.read(backend.adopt(array))
+
+
+def _named_gpu(device: str) -> int | None:
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::(\d{1,4}))?", device)):
+        raise ValueError(f"device={device!r} is unknown. Use 'auto', 'cpu', 'cuda' or 'cuda:N'.")
+    return int(match[1]) if match[1] else None
+
+
+def for_training(device: str, n_jobs: int | None, size: int, holder: int | None) -> Backend:
+    """The back end for a job of ``size`` whose data is on GPU ``holder``, or on the host."""
+    host, named = cpu(n_jobs), _named_gpu(device)
+    if device.startswith("cuda"):
+        return cuda((holder or 0) if named is None else named)
+    if device == "cpu" or (holder is None and size < _WORTH_A_GPU):
+        return host
+    if problem := cuda_problem(holder or 0):
+        if _runtime().gpu_present():
+            warnings.warn(f"A GPU is present, but the CPU is used: {problem}", stacklevel=4)
+        return host
+    return cuda(holder or 0)
+
+
+def for_prediction(device: str, n_jobs: int | None, size: int, holder: int | None) -> Backend:
+    """As for training, but a model that was trained with ``"cuda"`` also predicts without it."""
+    if device == "cpu" or (device == "auto" and holder is None and size < 10 * _WORTH_A_GPU):
+        return cpu(n_jobs)
+    index = (_named_gpu(device) or 0) if holder is None else holder
+    return cpu(n_jobs) if holder is None and cuda_problem(index) else cuda(index)

@@ -1,0 +1,116 @@
+"""The CPU back end: Numba kernels on threads of our own."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels import arithmetic, devices
+from gputree.kernels.cpu import binning, route, sampling, statistics
+from gputree.kernels.cpu.grove import CpuGrove
+from gputree.kernels.cpu.predict import CpuPredictor
+from gputree.kernels.layouts import NEWTON, Bins, Objective, Planting, Rules, Sampling, Trees
+
+_BYTES_IN_FLIGHT = 26  # for each row, in each growing tree
+_FREE_BYTES = 128 << 20  # growing trees may take this much, however small the table
+_BATCH_ROWS = 1 << 16  # small trees are planted together, up to so many rows in all
+
+
+class CpuBackend:
+    """See ``gputree.kernels.backend.Backend``."""
+
+    name = "cpu"
+    chunk_bytes = 64 << 20
+    speculation = 0.5
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self._abandoned = Event()
+
+    def upload(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def read(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+        return np.empty(shape, dtype)
+
+    def adopt(self, array: object) -> np.ndarray:
+        return devices.to_host(array)
+
+    def strays(
+        self, values: np.ndarray, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return binning.find_strays(values, known, n_known, listed, self.n_threads)
+
+    def bin(self, values: np.ndarray, bins: Bins, first_row: int) -> None:
+        binning.bin_values(values, bins, first_row, self.n_threads)
+
+    def batch_size(self, bins: Bins, rules: Rules, n_trees: int) -> int:
+        n_rows = len(bins.by_row)
+        if rules.criterion == NEWTON:
+            return max(1, min(n_trees, 4 * _FREE_BYTES // (_BYTES_IN_FLIGHT * n_rows)))
+        return max(1, min(_BATCH_ROWS // n_rows, n_trees // (2 * self.n_threads)))
+
+    def each(
+        self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: Bins
+    ) -> Iterator[Any]:
+        """Give each thread batches of its own while memory allows; spare threads share them."""
+        batches = list(batches)
+        budget = max(_FREE_BYTES, bins.by_column.nbytes * 5 // 4)
+        fitting = max(budget // (_BYTES_IN_FLIGHT * len(bins.by_row)), self.n_threads // 4)
+        n_lanes = min(fitting, self.n_threads, len(batches))
+        if n_lanes <= 1:
+            yield from (work(self, batch) for batch in batches)
+            return
+        share = CpuBackend(self.n_threads // n_lanes)
+        running: deque[Future] = deque()
+        lanes = ThreadPoolExecutor(n_lanes, "gputree")
+        try:
+            for batch in batches:
+                running.append(lanes.submit(work, share, batch))
+                if len(running) > 2 * n_lanes:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            share._abandoned.set()
+            lanes.shutdown(wait=False, cancel_futures=True)
+
+    def draw(self, how: Sampling, keys: np.ndarray) -> np.ndarray:
+        return sampling.draw(how, keys)
+
+    def plant(self, planting: Planting) -> CpuGrove:
+        return CpuGrove(planting, self.n_threads, self._abandoned)
+
+    def exp(self, values: np.ndarray) -> np.ndarray:
+        return arithmetic.exps(values.reshape(-1)).reshape(values.shape)
+
+    def log(self, values: np.ndarray) -> np.ndarray:
+        return arithmetic.logs(values.reshape(-1)).reshape(values.shape)
+
+    def gradient_peaks(self, objective: Objective, scores: np.ndarray) -> np.ndarray:
+        return statistics.gradient_peaks(objective, scores, self.n_threads)
+
+    def gradients(
+        self, objective: Objective, scores: np.ndarray, scales: np.ndarray, draws: np.ndarray | None
+    ) -> np.ndarray:
+        return statistics.gradients(objective, scores, scales, draws, self.n_threads)
+
+    def route(self, bins: Bins, tree: Trees) -> np.ndarray:
+        return route.route(bins, tree, self.n_threads)
+
+    def add_scores(self, bins: Bins, trees: Trees, scores: np.ndarray) -> None:
+        route.add_scores(bins, trees, scores, self.n_threads)
+
+    def leaf_quantiles(
+        self, leaves: np.ndarray, values: np.ndarray, weights: np.ndarray, ranks: np.ndarray
+    ) -> np.ndarray:
+        return statistics.leaf_quantiles(leaves, values, weights, ranks)
+
+    def predictor(self, trees: Trees) -> CpuPredictor:
+        return CpuPredictor(trees, self.n_threads)
