@@ -118,7 +118,7 @@ def _open(out: Path, new: Sheet) -> Sheet:
 
 def _is_whole(name: str, sheet: Sheet, plan: runner.Plan) -> bool:
     whole = {who for who, result in sheet.results(name).items() if result.whole}
-    return whole.issuperset(filter(installed, plan.entrants(CASES[name])))
+    return all(who in whole or not installed(who) for who in plan.entrants(CASES[name]))
 
 
 def _run(name: str, sheet: Sheet, plan: runner.Plan, out: Path, console: Console) -> None:

@@ -106,7 +106,8 @@ def _cached(cache: Path) -> dict[str, Scores]:
 def _as_numbers(train: Rows, test: Rows, *, impute: bool) -> tuple[Rows, Rows]:
     def coded(X: pd.DataFrame) -> pd.DataFrame:
         categories = X.select_dtypes("category").items()
-        return X.assign(**{name: c.cat.codes.where(c.notna()) for name, c in categories})
+        # A missing category has the code -1, which keeps it apart where a median would not.
+        return X.assign(**{name: c.cat.codes.where(c.notna() | impute) for name, c in categories})
 
     X, X_test = coded(train.X), coded(test.X)
     if impute:

@@ -7,6 +7,7 @@ import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -35,29 +36,13 @@ def threads(count: int) -> Iterator[None]:
 
 
 def gpu_name() -> str | None:
-    """Name the first GPU, or return None where CuPy finds none."""
-    try:
-        import cupy
-
-        return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    except (ImportError, RuntimeError):
-        return None
+    """Name the first GPU, or return None where none is usable."""
+    return next(iter(cuda_runtime().gpu_names()), None)
 
 
-def to_device(array: Any) -> Any:
-    import cupy
-
-    return cupy.asarray(array)
-
-
-def to_host(array: Any) -> Any:
-    return array.get() if hasattr(array, "get") else array
-
-
-def wait_for_device() -> None:
-    import cupy
-
-    cupy.cuda.Device().synchronize()
+def cuda_runtime() -> Any:
+    """Return gputree's door to CuPy. A peer's process on the CPU has no need to import it."""
+    return import_module("gputree.kernels.cuda.runtime")
 
 
 def resident_bytes() -> int | None:

@@ -38,6 +38,7 @@ class Trial:
     def __init__(self, job: Job) -> None:
         self.job, self.case = job, job.case
         self.model: Any = None
+        self.gpu: Any = None
 
     def prepare(self) -> Facts:
         """Load the table and do, untimed, all that `time` and `inspect` will do."""
@@ -48,7 +49,8 @@ class Trial:
         few = np.union1d(np.arange(min(len(y), WARM_UP_ROWS)), firsts)
         small = self.case.model.with_at_most(WARM_UP_TREES)
         if self.case.device == "cuda":
-            self.X, self.y, self.X_test = map(machine.to_device, (X, y, X_test))
+            self.gpu = machine.cuda_runtime().Gpu()
+            self.X, self.y, self.X_test = map(self.gpu.upload, (X, y, X_test))
             # Which kernels a GPU compiles depends on the sizes of the nodes.
             self._fit(small, self.X, self.y)
         else:
@@ -75,7 +77,9 @@ class Trial:
         """Score the last model, and weigh it where the case asks for that."""
         metric = r2_score if self.classes is None else accuracy_score
         with machine.threads(self.job.threads):
-            predicted = machine.to_host(self.model.predict(self.X_test))
+            predicted = self.model.predict(self.X_test)
+        if not isinstance(predicted, np.ndarray):
+            predicted = self.gpu.read(predicted)
         facts: Facts = {"score": float(metric(self.y_test, predicted))}
         if self.case.measure in (Measure.MEMORY, Measure.SIZE):
             held = machine.resident_bytes()
@@ -111,8 +115,8 @@ class Trial:
         def once() -> float:
             began = perf_counter()
             function(*arguments)
-            if self.case.device == "cuda":
-                machine.wait_for_device()
+            if self.gpu:
+                self.gpu.read(self.y[:1])  # waits for all that was launched
             return perf_counter() - began
 
         with machine.threads(self.job.threads):

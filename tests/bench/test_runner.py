@@ -1,0 +1,58 @@
+import multiprocessing
+from math import inf
+
+import pytest
+
+from bench import runner, trials
+from bench.cases import CASES, Case
+from bench.contestants import INTELEX, OURS, SKLEARN, XGBOOST, Model
+from bench.results import Result
+from bench.tables import Table
+
+TOY = Table("events", 300)
+
+
+def finish(case, cache, **options):
+    *_, record = runner.run(case, runner.Plan(cache, contestants=case.peers, **options))
+    return record.results
+
+
+@pytest.mark.parametrize(
+    ("name", "who", "finished", "limit"),
+    [
+        ("forest-wide", OURS, {INTELEX: 2}, inf),
+        ("forest-wide", INTELEX, {}, inf),
+        ("forest-wide", SKLEARN, {INTELEX: 2}, 20),
+        ("forest-wide", SKLEARN, {INTELEX: 30, OURS: 1}, 45),
+        ("forest-depth-16", SKLEARN, {INTELEX: 2}, inf),
+        ("forest-depth-16", XGBOOST, {}, 20),
+    ],
+)
+def test_no_peer_is_stopped_while_a_verdict_needs_it(name, who, finished, limit, tmp_path):
+    results = {other: Result("run", seconds=[time]) for other, time in finished.items()}
+    assert runner.Plan(tmp_path, timeout=20).limit(CASES[name], who, results) == limit
+
+
+@pytest.mark.parametrize(("slow", "turns"), [(10, [[1, 3, 5], [2, 4, 6]]), (1.5, [[1, 3, 4], [2]])])
+def test_contestants_alternate_and_a_slow_one_runs_once(slow, turns, tmp_path, monkeypatch):
+    clock = iter(range(1, 7))
+    monkeypatch.setattr(runner, "installed", lambda who: True)
+    monkeypatch.setattr(trials.Trial, "prepare", lambda self: {})
+    monkeypatch.setattr(trials.Trial, "inspect", lambda self: {})
+    monkeypatch.setattr(trials.Trial, "time", lambda self: (next(clock), None))
+    case = Case(TOY, Model("RandomForest"), (SKLEARN, XGBOOST))
+    results = finish(case, tmp_path, in_process=True, slow=slow)
+    assert [result.seconds for result in results.values()] == turns
+
+
+def test_a_peer_that_runs_out_of_time_is_stopped_with_its_process(tmp_path):
+    endless = Case(TOY, Model("RandomForest", 100_000), (SKLEARN,))
+    result = finish(endless, tmp_path, timeout=0.01, threads=1)[SKLEARN]
+    assert (result.seconds, result.over, result.whole) == ([], 0.01, True)
+    assert not multiprocessing.active_children()
+
+
+def test_an_error_in_a_process_becomes_its_result(tmp_path):
+    result = finish(Case(TOY, Model("RandomForest", depth=-1), (SKLEARN,)), tmp_path)[SKLEARN]
+    assert "max_depth" in result.problem
+    assert not result.whole
