@@ -1,0 +1,87 @@
+"""Run the CUDA kernels on the CPU, under checks, by standing in for the ``cupy`` module."""
+
+import platform
+import shutil
+import sys
+from contextlib import contextmanager
+from functools import partial
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+from gputree.kernels.cuda import runtime
+from tests.emulator import array
+from tests.emulator.array import DeviceArray
+from tests.emulator.memory import Card, OutOfMemoryError, cards
+from tests.emulator.module import KernelError, RawModule
+
+__all__ = ["Card", "DeviceArray", "KernelError", "OutOfMemoryError", "emulated_gpu"]
+
+
+@contextmanager
+def emulated_gpu(
+    *, memory=256 << 20, shared_limit=64 << 10, multiprocessors=4, checks=True, seed=0
+):
+    """Make ``device="cuda"`` an emulated card, and yield it, with its counters.
+
+    ``memory`` and ``shared_limit`` are in bytes; the latter defaults to that of sm_75, the least
+    among the supported cards. ``seed`` orders the blocks and threads. Without ``checks``, memory
+    accesses go unwatched.
+    """
+    if (sys.platform, platform.machine()) != ("linux", "x86_64") or not shutil.which("g++"):
+        pytest.skip("the CUDA emulator needs g++ on x86-64 Linux")
+    card = Card(memory, shared_limit, multiprocessors, checks, seed)
+    real = sys.modules.get("cupy")
+    sys.modules["cupy"] = _cupy(card)
+    cards.append(card)
+    try:
+        # The real CUDA is not touched, so a fork after this context is still sound.
+        with mock.patch.object(runtime, "_owner", None):
+            yield card
+    finally:
+        cards.pop()
+        if real is None:
+            del sys.modules["cupy"]
+        else:
+            sys.modules["cupy"] = real
+
+
+def _cupy(card):
+    """A module with the part of CuPy that the runtime uses, and its array functions for tests."""
+
+    class Device:
+        def __init__(self, device=0):
+            if device != 0:
+                raise KernelError("cudaErrorInvalidDevice: invalid device ordinal")
+            self.attributes = {
+                "MultiProcessorCount": card.multiprocessors,
+                "MaxSharedMemoryPerBlockOptin": card.shared_limit,
+            }
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *exception):
+            return None
+
+    pool = SimpleNamespace(free_bytes=int, get_limit=int, used_bytes=lambda: card.live_bytes)
+    api = SimpleNamespace(
+        getDeviceCount=lambda: 1,
+        getDeviceProperties=lambda index: {"name": b"Emulated GPU"},
+        memGetInfo=lambda: (card.memory - card.live_bytes, card.memory),
+    )
+    cupy = module_from_spec(ModuleSpec("cupy", None))
+    vars(cupy).update(
+        {name: partial(array.call, name) for name in array.FUNCTIONS},
+        ndarray=DeviceArray,
+        asnumpy=DeviceArray.get,
+        RawModule=RawModule,
+        get_default_memory_pool=lambda: pool,
+        cuda=SimpleNamespace(
+            Device=Device, runtime=api, memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError)
+        ),
+    )
+    return cupy

@@ -1,0 +1,291 @@
+"""The stand-in for ``cupy.ndarray``: NumPy does the work, under CuPy's rules."""
+
+import threading
+import weakref
+from collections import deque
+from functools import partialmethod
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from tests.emulator.memory import allocate, allocation_of, current_card, mark_written, view_of
+
+# NumPy functions that CuPy takes over. To add one, add its name: a test looks it up in CuPy.
+_CREATING = "arange array asarray empty eye full linspace ones zeros"
+_DESCRIBING = "can_cast may_share_memory ndim result_type shape size"
+_WAITING = "argwhere bincount flatnonzero nonzero unique"
+_COMPUTING = """
+    all allclose amax amin any append argmax argmin argsort around array_equal ascontiguousarray
+    asfortranarray atleast_1d atleast_2d average broadcast_to clip column_stack concatenate copy
+    copyto count_nonzero cumprod cumsum diff dot empty_like expand_dims flip full_like hstack isclose isin max
+    mean median min moveaxis nan_to_num nanmax nanmin nansum ones_like prod ptp ravel repeat reshape
+    roll round searchsorted sort squeeze stack std sum swapaxes take take_along_axis tile transpose
+    var vstack where zeros_like
+"""
+FUNCTIONS = frozenset(f"{_CREATING} {_DESCRIBING} {_WAITING} {_COMPUTING}".split())
+METHODS = """
+    all any argmax argmin argsort astype clip copy cumprod cumsum dot flatten max mean min nonzero
+    prod ravel repeat reshape round searchsorted squeeze std sum swapaxes take transpose var view
+""".split()  # noqa: SIM905
+MISSING_UFUNCS = frozenset({"bitwise_count", "isnat", "matvec", "spacing", "vecdot", "vecmat"})
+_UFUNC_METHODS = {
+    "reduce": {"add", "multiply"},
+    "accumulate": {"add", "multiply"},
+    "reduceat": {"add"},
+    "at": {"add", "subtract", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"},
+}
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_NO_HOST_ARRAYS = "Unsupported type <class 'numpy.ndarray'>: a host array among device arrays"
+_thread = threading.local()
+
+
+def pointed_at():
+    """The latest addresses that this thread took from arrays, with their dtypes and allocations.
+
+    A struct carries bare addresses to a kernel; this is how a launch learns what they stand for.
+    """
+    return vars(_thread).setdefault("pointed_at", deque(maxlen=1024))
+
+
+class DeviceArray(NDArrayOperatorsMixin):
+    """An array in the emulated card's memory."""
+
+    __slots__ = ("__weakref__", "_view")
+    __hash__ = None
+    device = SimpleNamespace(id=0)
+
+    def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
+        if memptr is None:
+            self._view = allocate(shape, dtype, order)
+        else:
+            whole = np.asarray(memptr.mem)
+            offset = memptr.ptr - memptr.mem.address if memptr.ptr else 0
+            self._view = np.ndarray(shape, dtype, whole, offset, strides, order)
+
+    shape = property(lambda self: self._view.shape)
+    strides = property(lambda self: self._view.strides)
+    dtype = property(lambda self: self._view.dtype)
+    ndim = property(lambda self: self._view.ndim)
+    size = property(lambda self: self._view.size)
+    itemsize = property(lambda self: self._view.itemsize)
+    nbytes = property(lambda self: self._view.nbytes)
+    T = property(lambda self: _wrap(self._view.T))
+
+    @property
+    def flags(self):
+        flags = self._view.flags
+        return SimpleNamespace(c_contiguous=flags.c_contiguous, f_contiguous=flags.f_contiguous)
+
+    @property
+    def data(self):
+        allocation = allocation_of(self._view)
+        address = self._view.ctypes.data if allocation.size else 0
+        pointed_at().append((address, self.dtype, weakref.ref(allocation)))
+        return SimpleNamespace(ptr=address, mem=allocation)
+
+    @property
+    def __cuda_array_interface__(self):
+        interface = self._view.__array_interface__
+        address = interface["data"][0] if self.size else 0
+        return {**interface, "data": (address, False), "version": 3, "stream": 1}
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError(
+            "Implicit conversion to a NumPy array is not allowed. "
+            "Please use `.get()` to construct a NumPy array explicitly."
+        )
+
+    def get(self, *, order="C"):
+        if self.size:
+            card = current_card()
+            card.reads += 1
+            card.bytes_read += self.nbytes
+        return self._view.copy(order)
+
+    def item(self):
+        return self.get().item()
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def __float__(self):
+        return float(self.get())
+
+    def __format__(self, specification):
+        return format(self.get(), specification)
+
+    def __repr__(self):
+        return f"device {self._view!r}"
+
+    def __reduce__(self):
+        return asarray, (self.get(),)
+
+    def __len__(self):
+        return len(self._view)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key):
+        key = _index(key)
+        if not _is_field(key) and not any(part is ... for part in key):
+            key = (*key, ...)  # a 0-d view in place of a scalar
+        return _wrap(self._view[key])
+
+    def __setitem__(self, key, value):
+        key = _index(key)
+        if _is_field(key):
+            self[key][...] = value
+            return
+        if isinstance(value, DeviceArray):
+            value = value._view
+        elif any(isinstance(part, np.ndarray) for part in key):
+            current_card().bytes_uploaded += np.asarray(value).nbytes
+        elif np.ndim(value):
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        current_card().array_operations += 1
+        with np.errstate(all="ignore"):
+            self._view[key] = value
+        mark_written(self._view, key)
+
+    def fill(self, value):
+        self[...] = value
+
+    def sort(self, axis=-1):
+        self[...] = np.sort(self, axis)
+
+    def _method(self, name, /, *arguments, **options):
+        return _apply(name, getattr(np.ndarray, name), (self, *arguments), options)
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        name = ufunc.__name__
+        if name in MISSING_UFUNCS or any(isinstance(x, list | tuple | str) for x in inputs):
+            return NotImplemented
+        if method in _UFUNC_METHODS and name not in _UFUNC_METHODS[method]:
+            raise NotImplementedError(f"`cupy_{name}.{method}` is not supported yet")
+        if name in _COMPARISONS:  # NumPy hands over its scalars as 0-d arrays here
+            inputs = [x.item() if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs]
+        if "out" in options:
+            (options["out"],) = options["out"]
+        return _apply(name, getattr(ufunc, method), inputs, options)
+
+    def __array_function__(self, function, types, arguments, options):
+        if function.__module__ != "numpy" or function.__name__ not in FUNCTIONS:
+            return NotImplemented
+        return call(function.__name__, *arguments, **options)
+
+
+for _name in METHODS:
+    setattr(DeviceArray, _name, partialmethod(DeviceArray._method, _name))
+
+
+def asarray(source, dtype=None, order=None, *, copy=None):
+    """As ``cupy.asarray``: takes a device array as it is, and uploads anything else."""
+    if not isinstance(source, DeviceArray) and hasattr(source, "__cuda_array_interface__"):
+        source = _wrap(view_of(source))
+    if isinstance(source, DeviceArray):
+        view = np.asarray(source._view, dtype, order, copy=copy)
+        return source if view is source._view else _wrap(view)
+    host = np.asarray(source, dtype, order)
+    current_card().bytes_uploaded += host.nbytes
+    return _copy_in(host)
+
+
+def call(name, /, *arguments, **options):
+    """As ``cupy.<name>``."""
+    if name == "empty":
+        return _empty(*arguments, **options)
+    if name in ("array", "asarray"):
+        return asarray(*arguments, **{"copy": True if name == "array" else None, **options})
+    result = _apply(name, getattr(np, name), arguments, options)
+    if name == "copyto":
+        mark_written(arguments[0]._view)
+    if name == "empty_like":
+        return DeviceArray(result.shape, result.dtype, order=_order(result._view))
+    return result
+
+
+def _empty(shape, dtype=float, order="C"):
+    return DeviceArray(shape, dtype, order=order)
+
+
+def _apply(name, function, arguments, options):
+    """Run a NumPy function on device arrays."""
+    if options.keys() & {"initial", "where"} and name != "copyto":
+        raise TypeError(f"CuPy's {name} takes neither `initial` nor `where`")
+    with np.errstate(all="ignore"):
+        result = function(*_unwrap(arguments), **{k: _unwrap(v) for k, v in options.items()})
+    if name in _DESCRIBING.split():
+        return result
+    if name in _WAITING.split() or (name == "where" and len(arguments) == 1):
+        current_card().reads += 1  # for the size of the result
+    if (out := options.get("out")) is not None:
+        current_card().array_operations += 1
+        mark_written(out._view)
+        return out
+    if isinstance(result, tuple):
+        return tuple(map(_wrap, result))
+    return None if result is None else _wrap(result)
+
+
+def _unwrap(value):
+    if isinstance(value, DeviceArray):
+        return value._view
+    if isinstance(value, np.ndarray):
+        raise TypeError(_NO_HOST_ARRAYS)
+    if isinstance(value, list | tuple):
+        return type(value)(map(_unwrap, value))
+    return value
+
+
+def _is_field(key):
+    return isinstance(key, str)
+
+
+def _index(key):
+    """An index for NumPy. CuPy uploads host arrays in one, and waits for a mask's count."""
+    if _is_field(key):
+        return key
+    parts = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, list | np.ndarray):
+            part = np.asarray(part) if np.size(part) else np.asarray(part, np.intp)
+            current_card().bytes_uploaded += part.nbytes
+        elif isinstance(part, DeviceArray):
+            part = part._view
+        if isinstance(part, np.ndarray) and part.dtype == bool:
+            current_card().reads += 1
+        parts.append(part)
+    return tuple(parts)
+
+
+def _order(view):
+    return "F" if view.flags.f_contiguous and not view.flags.c_contiguous else "C"
+
+
+def _holding(view):
+    array = object.__new__(DeviceArray)
+    array._view = view
+    return array
+
+
+def _copy_in(host):
+    view = allocate(host.shape, host.dtype.newbyteorder("="), _order(host), written=True)
+    view[...] = host
+    return _holding(view)
+
+
+def _wrap(result):
+    """NumPy's result as a device array: a view stays one, and anything new is moved in."""
+    result = np.asarray(result)
+    if allocation_of(result) is not None:
+        return _holding(result)
+    current_card().array_operations += 1
+    return _copy_in(result)
