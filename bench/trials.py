@@ -157,31 +157,37 @@ class StartTrial:
         self.output = ""
 
     def prepare(self) -> Facts:
-        if self.job.case.measure is Measure.START:
-            self.time()
+        self._run()
         return {"version": contestants.version(self.job.contestant)}
 
     def time(self) -> tuple[float, None]:
+        if self.job.case.measure is Measure.START:
+            return self._run(), None
+        with TemporaryDirectory() as empty:
+            return self._run(NUMBA_CACHE_DIR=empty), None
+
+    def inspect(self) -> Facts:
+        return {"said_compiling": "compiling" in self.output.lower()}
+
+    def _run(self, **variables: str) -> float:
         contestant, case, folder, threads = self.job
         module = "gputree" if contestant == contestants.OURS else "sklearn.ensemble"
         program = _FIRST_PROGRAM.format(module=module, threads=threads, **vars(case.model))
         arrays = [str(folder.resolve() / name) for name in ("X.npy", "y.npy")]
-        with TemporaryDirectory() as empty:
-            cache = {"NUMBA_CACHE_DIR": empty} if case.measure is Measure.FIRST_START else {}
-            child = subprocess.run(
-                [sys.executable, "-c", program, *arrays],
-                cwd=Path(__file__).parents[1],
-                env=os.environ | cache,
-                capture_output=True,
-                text=True,
-            )
+        # pip compiles bytecode as it installs. Where none is kept, imports take far longer.
+        bytecode = str(folder.resolve().with_name("bytecode"))
+        variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+        child = subprocess.run(
+            [sys.executable, "-c", program, *arrays],
+            cwd=Path(__file__).parents[1],
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+        )
         if child.returncode:
             raise RuntimeError(child.stderr.strip().rpartition("\n")[2] or "the program died")
         self.output = child.stdout + child.stderr
-        return float(child.stdout.split()[-1]), None
-
-    def inspect(self) -> Facts:
-        return {"said_compiling": "compiling" in self.output.lower()}
+        return float(child.stdout.split()[-1])
 
 
 def begin(job: Job) -> Trial | StartTrial:

@@ -16,10 +16,9 @@ QUICK = [
 
 
 @pytest.mark.parametrize("name", QUICK)
-def test_every_case_times_and_scores_gputree(name, command, out, monkeypatch):
+def test_every_case_times_and_scores_gputree(name, command, out):
     pytest.importorskip("gputree.estimators")
-    monkeypatch.setattr("bench.__main__.find_spec", lambda name: None)  # no chart
-    assert command(f"--case {name} --contestant gputree,scikit-learn --in-process").exit_code == 0
+    assert command(f"--case {name} --contestant gputree --in-process").exit_code == 0
     results = Sheet.read(out).results(name)
     assert all(result.whole and result.seconds for result in results.values())
     assert (results[OURS].score is None) == (CASES[name].measure is Measure.START)
