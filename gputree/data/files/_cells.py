@@ -38,10 +38,12 @@ def map_distinct(
     return pc.take(results, pc.index_in(column, distinct))
 
 
-def mostly_match(column: pa.ChunkedArray, pattern: str) -> bool:
+def mostly_match(column: pa.ChunkedArray, pattern: str, unless: str | None = None) -> bool:
     """Whether half of the filled cells match, or most of the distinct values do."""
     values, counts = pc.value_counts(column.drop_null()).flatten()
     matches = pc.match_substring_regex(values, f"^(?:{pattern})$")
+    if unless is not None:
+        matches = pc.and_not(matches, pc.match_substring_regex(values, unless))
     if not matches.true_count:
         return False
     rows = pc.sum(counts.filter(matches)).as_py()

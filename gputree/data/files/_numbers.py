@@ -19,12 +19,12 @@ _NUMBER_LIKE = (
     rf"'?{_SIGN}(\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?{_SIGN}{_DIGITS}(\pZ?{_UNIT})?[-)]?"
     r"|[-+]?(?i:inf|infinity)"
 )
-_ORDINAL = r"\d+(st|nd|rd|th)"
+_ORDINAL = r"^\d+(st|nd|rd|th)$"
 
 
 def looks_like_numbers(cells: pa.ChunkedArray) -> bool:
     """Whether the column was meant to hold numbers, be they readable or not."""
-    return mostly_match(cells, _NUMBER_LIKE) and not mostly_match(cells, _ORDINAL)
+    return mostly_match(cells, _NUMBER_LIKE, unless=_ORDINAL)
 
 
 def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -76,6 +76,6 @@ def _complaint(value: str, decimal: str | None) -> str:
         example = {",": "1.234,5", ".": "1,234.5"}
         ways = " or ".join(f"--decimal {mark!r} for numbers like {example[mark]}" for mark in fits)
         return f"needs its decimal mark named. Pass {ways}"
-    if re.search(r"\d", value):
+    if re.search(r"\d", value) and not value.startswith("#"):  # Not a spreadsheet's "#DIV/0!".
         return "is not a plain number. Write it in digits 0-9 with a leading sign and no unit"
     return f"is not a number. Correct it, or pass --missing {value!r} if it means no value"

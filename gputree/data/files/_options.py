@@ -24,7 +24,7 @@ class ReadOptions:
         More values that mean "missing".
     literal : tuple of str
         Values to take as they stand, such as ``"NA"`` for Namibia.
-    tree : str, optional
+    root_tree : str, optional
         The tree to read from a ROOT file that holds several.
 
     Examples
@@ -40,7 +40,7 @@ class ReadOptions:
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     literal: tuple[str, ...] = ()
-    tree: str | None = None
+    root_tree: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and not re.fullmatch(r"[\t !#-~]", self.separator):

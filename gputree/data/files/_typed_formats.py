@@ -43,7 +43,7 @@ def open_parquet(path: Path, options: ReadOptions, notes: list[str]) -> Source:
 
 
 def open_arff(path: Path, options: ReadOptions, notes: list[str]) -> Source:
-    """Read Weka's format, dense or sparse, all at once. Nominal values keep their declared order."""
+    """Read a dense or sparse ARFF file all at once. Nominal values keep their declared order."""
     import arff
 
     date_formats: list[str | None] = []
@@ -91,7 +91,7 @@ def _arff_complaint(error: Any) -> str:
 
 def open_root(path: Path, options: ReadOptions, notes: list[str]) -> Source:
     """Open the branches of a TTree or an RNTuple that hold one value per entry."""
-    with _root_tree(path, options.tree) as tree:
+    with _root_tree(path, options.root_tree) as tree:
         sample = tree.arrays(entry_stop=1)
     nested = [name for name in sample.fields if sample[name].ndim > 1 or sample[name].fields]
     if nested:
@@ -100,7 +100,7 @@ def open_root(path: Path, options: ReadOptions, notes: list[str]) -> Source:
 
     def scan(positions: list[int]) -> Iterator[pa.Table]:
         names = [schema.names[i] for i in positions]
-        with _root_tree(path, options.tree) as tree:
+        with _root_tree(path, options.root_tree) as tree:
             # A function, since uproot would read the names themselves as patterns or formulas.
             for batch in tree.iterate(filter_name=names.__contains__, step_size=BATCH_ROWS):
                 yield _from_awkward(batch, names)
@@ -135,7 +135,9 @@ def _choose_tree(trees: list[str], wanted: str | None) -> str:
     if wanted is None and len(trees) == 1:
         return trees[0]
     if wanted is None or wanted not in trees:
-        raise ValueError(f"choose one of its trees with --tree: {', '.join(map(repr, trees))}.")
+        raise ValueError(
+            f"choose one of its trees with --root-tree: {', '.join(map(repr, trees))}."
+        )
     return wanted
 
 

@@ -1,0 +1,119 @@
+import re
+from datetime import datetime
+from math import inf
+
+import pytest
+
+from gputree.data.files import ReadOptions, TableFile
+
+
+@pytest.fixture
+def column(save):
+    """The values of a column of text cells."""
+
+    def column(cells, kind=None, **options):
+        path = save("n\tx\n" + "".join(f"1\t{cell}\n" for cell in cells))
+        return TableFile(path, ReadOptions(**options)).read().column("x", kind).to_pylist()
+
+    return column
+
+
+def test_numbers_keep_every_digit(column):
+    cells = ["20261203", "0.1", "+1e-9", "\u22122", "-inf", ".5"]
+    assert column(cells) == [20261203, 0.1, 1e-9, -2, -inf, 0.5]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "N/A", "#N/A", "NaN", "null", "?", "None", "-", "."])
+def test_spellings_of_a_missing_number(column, gap):
+    assert column(["1", gap, "2"]) == [1, None, 2]
+
+
+def test_words_that_may_be_categories_stay(column):
+    assert column(["None", "Na", "NA", "Cl"]) == ["None", "Na", None, "Cl"]
+    assert column(["NA", "ZA"], literal=("NA",)) == ["NA", "ZA"]
+    assert column(["1st", "2nd", "3rd"]) == ["1st", "2nd", "3rd"]
+    assert column(["11th", "Masters", "9", "Masters"]) == ["11th", "Masters", "9", "Masters"]
+
+
+def test_a_named_missing_value_matches_however_it_is_written(column):
+    assert column(["-999", "-999.0", "1", "?!"], missing=("-999", "?!")) == [None, None, 1, None]
+
+
+@pytest.mark.parametrize(
+    ("cells", "row", "advice"),
+    [
+        (["1", "2", "unknown", "3"], 3, "--missing 'unknown'"),
+        (["1", "2,5", "3,25"], 2, "--decimal ','"),
+        (["1,234", "2,500"], 1, "--decimal ',' .* or --decimal '.'"),
+        (["12 kg", "15 kg"], 1, "no unit"),
+        (["$12.50", "$3"], 1, "no unit"),
+        (["45%", "5%"], 1, "no unit"),
+        (["3", "(2.50)"], 2, "leading sign"),
+    ],
+)
+def test_spoilt_numbers_never_become_categories(column, cells, row, advice):
+    value = re.escape(repr(cells[row - 1]))
+    with pytest.raises(ValueError, match=f"'x', row {row}: {value} .*{advice}.*--categorical 'x'"):
+        column(cells)
+    assert column(cells, "category") == cells
+
+
+def test_a_named_decimal_mark_allows_thousands(column):
+    assert column(["1.234,5", "2,5", "1 000", "7"], decimal=",") == [1234.5, 2.5, 1000, 7]
+    assert column(["1,234.5", "2.5"], decimal=".") == [1234.5, 2.5]
+    with pytest.raises(ValueError, match=r"row 2: '2\.5' does not fit"):
+        column(["1,5", "2.5"], decimal=",")
+
+
+def test_codes_are_the_same_category_however_pandas_wrote_them(column):
+    assert column(["3", "3.0", "007"], "category") == ["3", "3", "007"]
+
+
+def test_booleans(column):
+    assert column(["TRUE", "false", ""]) == [True, False, None]
+    assert column(["1", "0"], "boolean") == [True, False]
+    with pytest.raises(ValueError, match="row 2: 'maybe' is neither"):
+        column(["true", "maybe"], "boolean")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-12-25", "2024-02-01"],
+        ["2024-12-25T01:00:00+01:00", "2024-02-01 00:00:00Z"],
+        ["25/12/2024", "01/02/2024"],
+        ["12/25/2024 12:00 AM", "2/1/2024"],
+        ["25.12.2024", "1.2.2024"],
+        ["25 Dec 2024", "1 Feb 2024"],
+    ],
+)
+def test_dates(column, cells):
+    assert column([*cells, ""]) == [datetime(2024, 12, 25), datetime(2024, 2, 1), None]
+
+
+def test_the_order_of_day_and_month_is_never_guessed(column):
+    with pytest.raises(ValueError, match=r"01 February 2024 or 02 January 2024.*--date-format"):
+        column(["01/02/2024"])
+    assert column(["01/02/2024"], date_format="%m/%d/%Y") == [datetime(2024, 1, 2)]
+
+
+def test_a_spoilt_date_is_named(column):
+    with pytest.raises(ValueError, match="row 2: '2024-02-30' is not a date"):
+        column(["2024-01-30", "2024-02-30"])
+
+
+def test_names_match_in_any_case_where_that_is_unambiguous(save):
+    file = TableFile(save("Price,t,T\n1,2,3\n"))
+    assert file.read().table({"price": None, "T": None}).to_pydict() == {"price": [1], "T": [3]}
+    with pytest.raises(ValueError, match=r"no column 'Prices'.*nearest is 'Price'"):
+        file.find("Prices")
+    with pytest.raises(ValueError, match="only 'Price' for the columns"):
+        file.read().table({"price": None, "PRICE": None})
+
+
+@pytest.mark.parametrize(
+    "option", [{"separator": ";;"}, {"decimal": ";"}, {"skip_rows": -1}, {"encoding": "morse"}]
+)
+def test_bad_options_name_their_flag(option):
+    with pytest.raises(ValueError, match="--" + next(iter(option)).replace("_", "-")):
+        ReadOptions(**option)

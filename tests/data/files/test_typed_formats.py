@@ -1,0 +1,153 @@
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from gputree.data.files import ReadOptions, TableFile, _typed_formats, read_table
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def parquet(**columns):
+        pq.write_table(pa.table(columns), tmp_path / "table.parquet", row_group_size=2)
+        return tmp_path / "table.parquet"
+
+    return parquet
+
+
+def test_parquet_types(parquet):
+    table = read_table(
+        parquet(
+            small=pa.array([1.5, np.nan], pa.float32()),
+            money=[Decimal("0.10"), None],
+            day=[date(2024, 2, 1), None],
+            written_day=["2024-02-01", None],
+            clock=[time(0, 1), None],
+            span=[timedelta(hours=1), None],
+            country=["NA", " ZA"],
+            __index_level_0__=[7, 9],
+        )
+    )
+    assert table["small"].type == pa.float32()
+    assert table.to_pydict() == {
+        "small": [1.5, None],
+        "money": [0.1, None],
+        "day": [datetime(2024, 2, 1), None],
+        "written_day": [datetime(2024, 2, 1), None],
+        "clock": [60, None],
+        "span": [3600, None],
+        "country": ["NA", "ZA"],
+    }
+
+
+def test_declared_categories_keep_their_order(parquet):
+    size = pa.DictionaryArray.from_arrays([2, 0, None, 2], ["small", "medium", "large"])
+    column = TableFile(parquet(size=size)).read().column("size").combine_chunks()
+    assert column.dictionary.to_pylist() == ["small", "medium", "large"]
+    assert column.to_pylist() == size.to_pylist()
+
+
+def test_typed_columns_take_the_kinds_of_training(parquet):
+    rows = TableFile(parquet(code=[3.0, None], n=["1", "2.5"], flag=[1, 0], gap=[None] * 2)).read()
+    kinds = {"code": "category", "n": "number", "flag": "boolean", "gap": "category"}
+    assert rows.table(kinds).to_pylist()[0] == {"code": "3", "n": 1, "flag": True, "gap": None}
+
+
+def test_missing_markers_apply_to_typed_numbers(parquet):
+    path = parquet(i=[-999, 2**60], f=pa.array([-99.9, 1], pa.float32()))
+    table = read_table(path, ReadOptions(missing=("-999", "-99.9")))
+    assert table.to_pylist() == [{"i": 2**60, "f": 1}]
+
+
+def test_numbers_stored_as_text_are_noted(parquet):
+    file = TableFile(parquet(n=["1", "2"]))
+    file.read().column("n")
+    assert "'n' looks like numbers" in file.notes[0]
+
+
+def test_a_nested_column_matters_only_when_asked_for(parquet):
+    rows = TableFile(parquet(x=[1], jets=[[1, 2]])).read()
+    assert rows.column("x").to_pylist() == [1]
+    with pytest.raises(ValueError, match="--ignore 'jets'"):
+        rows.column("jets")
+
+
+def test_parquet_in_batches(parquet, monkeypatch):
+    monkeypatch.setattr(_typed_formats, "BATCH_ROWS", 2)
+    batches = TableFile(parquet(a=range(5), b=range(5, 10))).batches(["b"])
+    assert [rows.column("b").to_pylist() for rows in batches] == [[5, 6], [7, 8], [9]]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("t.parquet", "not a whole Parquet file"), ("t.xlsx", "Save the table as CSV")],
+)
+def test_files_of_another_format(read, name, message):
+    with pytest.raises(ValueError, match=message):
+        read("a,b\n1,2\n", name)
+
+
+ARFF = """% Sales
+@RELATION\tshop
+@attribute 'home city' {Oslo, 'São Paulo', Lima}
+@ATTRIBUTE price\tINTEGER
+@attribute day date "dd/MM/yyyy"
+@attribute note string
+@data
+'São Paulo', 1.5, 01/02/2024, 'a, b'
+Oslo,?,?,plain
+"""
+
+
+class TestArff:
+    @pytest.fixture(autouse=True)
+    def library(self):
+        pytest.importorskip("arff")
+
+    @pytest.mark.parametrize("text", [ARFF, "\ufeff" + ARFF.replace("\n", " \r\n")])
+    def test_dense(self, read, text):
+        assert read(text, "t.arff") == {
+            "home city": ["São Paulo", "Oslo"],
+            "price": [1.5, None],
+            "day": [datetime(2024, 2, 1), None],
+            "note": ["a, b", "plain"],
+        }
+
+    def test_sparse_rows_leave_out_zeros_and_first_values(self, read):
+        text = "@relation r\n@attribute x real\n@attribute c {u,v}\n@data\n{0 2}\n{1 v}\n"
+        assert read(text, "t.arff") == {"x": [2, 0], "c": ["u", "v"]}
+
+    @pytest.mark.parametrize("row", ["Rome,1,?,x", "Oslo,50%,?,x", "Oslo,1"])
+    def test_a_bad_row_is_named(self, read, row):
+        with pytest.raises(ValueError, match=r"not valid ARFF.*line 10"):
+            read(ARFF + row, "t.arff")
+
+
+class TestRoot:
+    @pytest.fixture(params=["mktree", "mkrntuple"])
+    def path(self, request, tmp_path):
+        uproot, awkward = pytest.importorskip("uproot"), pytest.importorskip("awkward")
+        branches = {"pt": np.float32([1.5, 2, 3]), "a-b": np.arange(3)}
+        with uproot.recreate(tmp_path / "t.root") as file:
+            make = getattr(file, request.param)
+            make("events", {**branches, "jets": awkward.Array([[1.0], [], [2.0, 3.0]])})
+            make("runs", {"run": np.arange(2)})
+        return tmp_path / "t.root"
+
+    def test_flat_branches_are_read_in_batches(self, path, monkeypatch):
+        monkeypatch.setattr(_typed_formats, "BATCH_ROWS", 2)
+        file = TableFile(path, ReadOptions(root_tree="events"))
+        batches = [rows.cells.to_pydict() for rows in file.batches(["a-b", "pt"])]
+        assert batches == [{"a-b": [0, 1], "pt": [1.5, 2]}, {"a-b": [2], "pt": [3]}]
+        assert "jets" in file.notes[0]
+
+    def test_one_of_several_trees_must_be_named(self, path):
+        with pytest.raises(ValueError, match="--root-tree: 'events', 'runs'"):
+            TableFile(path)
+
+    def test_a_cut_off_file(self, path, read):
+        with pytest.raises(ValueError, match="not a whole ROOT file"):
+            read(path.read_bytes()[:600], "cut.root", root_tree="events")
