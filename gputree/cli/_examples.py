@@ -1,0 +1,143 @@
+"""Rows of a file as an estimator takes them: features, target and weights."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gputree.cli._models import Task
+from gputree.cli._terminal import count, note
+from gputree.data.files import Kind, Rows, TableFile, kind_of
+
+_MOST_NUMBERED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows whose target is known."""
+
+    X: pa.Table
+    y: NDArray[Any]
+    weight: NDArray[np.float64] | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def where(self, mask: NDArray[np.bool_]) -> "Examples":
+        """The rows that `mask` marks."""
+        if mask.all():
+            return self
+        weight = None if self.weight is None else self.weight[mask]
+        return Examples(self.X.filter(mask), self.y[mask], weight)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The column to predict, and how to read it."""
+
+    name: str
+    kind: Kind
+    task: Task
+
+
+def find_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
+    """The columns that a repeatable flag names, each use with one name or a list with commas."""
+    names = (name for text in arguments for name in ([text] if text in file else text.split(",")))
+    return list(dict.fromkeys(map(file.find, names)))
+
+
+def infer_target(rows: Rows, name: str, task: Task | None, as_text: bool) -> tuple[Target, str]:
+    """How to read the target, and the reason for its task."""
+    given = "as --task says"
+    if task is Task.REGRESSION:
+        if as_text:
+            raise ValueError(f"--task regression needs numbers, but {name!r} is --categorical.")
+        return Target(name, "number", task), given
+    column = rows.column(name, "category" if as_text else None)
+    kind = kind_of(column.type)
+    if kind == "date":
+        raise ValueError(
+            f"The target {name!r} holds dates. Convert them to numbers or, to treat each date as "
+            f"a class, pass --categorical {name!r}."
+        )
+    if kind != "number":
+        reason = "the target is true or false" if kind == "boolean" else "the target is text"
+        return Target(name, kind or "category", Task.CLASSIFICATION), given if task else reason
+
+    values = pc.unique(column).drop_null().to_numpy()
+    is_whole = _is_whole(values)
+    reason = f"the target holds {count(len(values), 'distinct number')}; --task overrides"
+    repeats = len(values) <= 2 or 2 * len(values) <= len(column) - column.null_count
+    if task is None and not (is_whole and repeats and len(values) <= _MOST_NUMBERED_CLASSES):
+        return Target(name, "number", Task.REGRESSION), reason
+    # Classes such as 0.5 and 007 stay text, so that they come back as they were written.
+    written = pc.unique(rows.verbatim(name)).cast(pa.string())
+    is_plain = is_whole and not pc.any(pc.match_substring_regex(written, r"^0\d")).as_py()
+    target = Target(name, "number" if is_plain else "category", Task.CLASSIFICATION)
+    return target, given if task else reason
+
+
+def read_examples(
+    rows: Rows, kinds: Mapping[str, Kind | None], target: Target, weight: str | None
+) -> Examples:
+    """Convert the rows, leaving out those that have no target. Prints the file's notes."""
+    X, column = rows.table(kinds), rows.column(target.name, target.kind)
+    for text in rows.file.notes:
+        note(text)
+    known = column.is_valid().to_numpy()
+    if not known.any():
+        raise ValueError(f"{rows.file.path}: the target {target.name!r} has no values.")
+    if not known.all():
+        note(
+            f"Left out {count(column.null_count, 'row')} of {rows.file.path} with no "
+            f"{target.name!r}, the first being row {known.argmin() + 1}."
+        )
+        X = X.filter(known)
+    if target.kind == "number" and (row := pc.index(pc.is_inf(column), True).as_py()) >= 0:
+        raise rows.error(target.name, row, "cannot be a target. Correct it, or leave it empty")
+    weights = None if weight is None else _weights(rows, weight, known)
+    return Examples(X, _target_values(column.drop_null(), target), weights)
+
+
+def hold_out(examples: Examples, share: float, task: Task, seed: int) -> NDArray[np.bool_]:
+    """Mark a random share of the rows: of each class's rows, and never all of them."""
+    order = np.random.default_rng(seed).permutation(len(examples))
+    if examples.weight is not None:
+        order = order[examples.weight[order] > 0]
+    sizes = np.array([len(order)])
+    if task is Task.CLASSIFICATION:
+        _, classes, sizes = np.unique(examples.y[order], return_inverse=True, return_counts=True)
+        order = order[np.argsort(classes, kind="stable")]
+    held = np.zeros(len(examples), dtype=bool)
+    for group in np.split(order, sizes.cumsum()[:-1]):
+        held[group[: min(round(share * len(group)), len(group) - 1)]] = True
+    return held
+
+
+def _is_whole(values: NDArray[Any]) -> bool:
+    return values.dtype.kind in "iu" or bool(
+        np.all((values == np.round(values)) & (np.abs(values) <= 2**53))
+    )
+
+
+def _target_values(column: pa.ChunkedArray, target: Target) -> NDArray[Any]:
+    if target.kind == "category":
+        encoded = column.cast(pa.string()).combine_chunks().dictionary_encode()
+        return np.array(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
+    values = column.to_numpy()
+    if target.task is Task.REGRESSION:
+        return values.astype(np.float64)
+    return values.astype(np.int64) if values.dtype.kind == "f" and _is_whole(values) else values
+
+
+def _weights(rows: Rows, name: str, used: NDArray[np.bool_]) -> NDArray[np.float64]:
+    weights = rows.column(name, "number").to_numpy().astype(np.float64)
+    if len(bad := np.flatnonzero(used & ~(np.isfinite(weights) & (weights >= 0)))):
+        raise rows.error(name, int(bad[0]), "cannot be a weight. Use a finite number, 0 or more")
+    if not weights[used].any():
+        raise ValueError(f"{rows.file.path}: every weight in {name!r} is 0.")
+    return weights[used]

@@ -1,0 +1,83 @@
+"""Arguments and flags that several commands take."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from gputree.data.files import ReadOptions
+
+
+def flag(metavar: str, help: str, *names: str, **settings: Any) -> Any:
+    """An option that takes a value."""
+    return typer.Option(*names, metavar=metavar, help=help, **settings)
+
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+TablePath = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV or TSV (gzipped too), Parquet, ARFF or ROOT.")
+]
+Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def _read_options(
+    separator: Annotated[str | None, flag("CHAR", "What separates cells, or 'tab'.")] = None,
+    decimal: Annotated[str | None, flag("CHAR", "The decimal mark: '.' or ','.")] = None,
+    skip_rows: Annotated[int | None, flag("N", "Lines above the header.")] = None,
+    encoding: Annotated[str, flag("NAME", "The text encoding, such as cp1252.")] = "utf-8",
+    date_format: Annotated[str | None, flag("FORMAT", "Such as %d/%m/%Y.")] = None,
+    missing: Annotated[
+        list[str] | None, flag("VALUE", "A value that means 'missing', such as -999. Repeatable.")
+    ] = None,
+    literal: Annotated[
+        list[str] | None, flag("VALUE", "A value such as NA that is not missing. Repeatable.")
+    ] = None,
+    root_tree: Annotated[str | None, flag("NAME", "The tree to read from a ROOT file.")] = None,
+) -> "ReadOptions":
+    from gputree.data.files import ReadOptions
+
+    return ReadOptions(
+        separator="\t" if separator in ("tab", "\\t") else separator,
+        decimal=decimal,
+        skip_rows=skip_rows,
+        encoding=encoding,
+        date_format=date_format,
+        missing=tuple(missing or ()),
+        literal=tuple(literal or ()),
+        root_tree=root_tree,
+    )
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags for reading files, which reach it as its parameter `reading`."""
+    shared = inspect.signature(_read_options).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+
+    @wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        reading = _read_options(**{name: arguments.pop(name) for name in shared})
+        command(**arguments, reading=reading)
+
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_flags
+
+
+def check_output(out: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is also read."""
+    if out.is_dir():
+        raise ValueError(f"--out {out} is a folder. Name a file.")
+    if not out.parent.is_dir():
+        raise ValueError(f"--out {out}: the folder {out.parent} does not exist.")
+    if not os.access(out if out.exists() else out.parent, os.W_OK):
+        raise ValueError(f"--out {out} cannot be written: permission denied.")
+    for path in inputs:
+        if path is not None and out.exists() and out.samefile(path):
+            raise ValueError(f"--out would overwrite the input {path}. Name another file.")

@@ -1,0 +1,79 @@
+"""The estimator that ``--model``, ``--task`` and ``--set`` ask for."""
+
+import ast
+import difflib
+from enum import StrEnum
+from typing import Any
+
+import gputree
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class Family(StrEnum):
+    TREE = "tree"
+    FOREST = "forest"
+    BAGGING = "bagging"
+    EXTRA_TREES = "extra-trees"
+    ADABOOST = "adaboost"
+    BOOSTING = "boosting"
+
+
+_STEMS = {
+    Family.TREE: "DecisionTree",
+    Family.FOREST: "RandomForest",
+    Family.BAGGING: "Bagging",
+    Family.EXTRA_TREES: "ExtraTrees",
+    Family.ADABOOST: "AdaBoost",
+    Family.BOOSTING: "HistGradientBoosting",
+}
+_WORDS = {"true": True, "false": False, "none": None}
+# Parameters that a flag sets, because it bears on more than the estimator.
+_FLAGS = {"categorical_features": "--categorical", "random_state": "--seed", "device": "--device"}
+
+
+def parse_settings(settings: list[str]) -> dict[str, Any]:
+    """Read each NAME=VALUE. A value is a Python literal, or else a plain word."""
+    parameters = {}
+    for setting in settings:
+        name, _, text = (part.strip() for part in setting.partition("="))
+        if not name or not text:
+            raise ValueError(f"--set takes NAME=VALUE, such as max_depth=8, not {setting!r}.")
+        name = name.replace("-", "_")
+        if name in _FLAGS:
+            raise ValueError(f"Set {name} with {_FLAGS[name]}, not with --set.")
+        try:
+            parameters[name] = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            parameters[name] = _WORDS.get(text.lower(), text)
+    return parameters
+
+
+def make_estimator(family: Family, task: Task, parameters: dict[str, Any]) -> Any:
+    """An unfitted estimator. ``estimator__NAME`` reaches the trees of bagging and AdaBoost."""
+    role = "Classifier" if task is Task.CLASSIFICATION else "Regressor"
+    estimator = getattr(gputree, _STEMS[family] + role)()
+    known = set(estimator.get_params())
+    if "estimator" in known:
+        depth = {"Classifier": 1, "Regressor": 3}[role] if family is Family.ADABOOST else None
+        tree = getattr(gputree, _STEMS[Family.TREE] + role)(max_depth=depth)
+        known = known - {"estimator"} | {f"estimator__{name}" for name in tree.get_params()}
+        if any(name.startswith("estimator__") for name in parameters):
+            estimator.set_params(estimator=tree)
+
+    for name in parameters:
+        if name not in known:
+            advice = _advice(name, sorted(n for n in known if n.split("__")[-1] not in _FLAGS))
+            raise ValueError(f"--model {family} has no parameter {name!r} for {task}. {advice}")
+    return estimator.set_params(**parameters)
+
+
+def _advice(name: str, known: list[str]) -> str:
+    if f"estimator__{name}" in known:
+        return f"Its trees do: use --set estimator__{name}=VALUE."
+    if close := difflib.get_close_matches(name, known, n=1, cutoff=0.8):
+        return f"Did you mean {close[0]}?"
+    return f"It has {', '.join(known)}."

@@ -1,0 +1,139 @@
+"""From a file and the roles of its columns to a fitted model and its score."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gputree.cli._examples import (
+    Examples,
+    Target,
+    find_columns,
+    hold_out,
+    infer_target,
+    read_examples,
+)
+from gputree.cli._models import Family, Task, make_estimator
+from gputree.cli._saved import Training
+from gputree.cli._scores import Scores, score
+from gputree.cli._terminal import count, listed, note
+from gputree.data.files import Kind, ReadOptions, TableFile, kind_of
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the flags say of the columns. The rest are features, of the kinds that they show."""
+
+    target: str
+    weight: str | None
+    ignore: list[str]
+    categorical: list[str]
+    task: Task | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A training file, read."""
+
+    path: Path
+    reading: ReadOptions
+    examples: Examples
+    target: Target
+    weight: str | None
+    columns: dict[str, Kind]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows to train on, in words too, and those to score on."""
+
+    training: Examples
+    scoring: Examples | None
+    description: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A fitted model, and how it came about."""
+
+    model: Any
+    task: Task
+    rows: Split
+    seconds: float
+    scores: Scores | None
+
+
+def read_problem(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
+    """Read the file, and tell the user what was inferred."""
+    file = TableFile(path, reading)
+    name = file.find(roles.target)
+    weight = None if roles.weight is None else file.find(roles.weight)
+    ignored, categorical = find_columns(file, roles.ignore), find_columns(file, roles.categorical)
+    if name == weight or name in ignored:
+        raise ValueError(f"{name!r} is the target, so it cannot also be the weight or be ignored.")
+    kinds: dict[str, Kind | None] = {
+        column: "category" if column in categorical else None
+        for column in file.names
+        if column not in (name, weight, *ignored)
+    }
+    if not kinds:
+        raise ValueError(f"{path} has no column left to predict {name!r} from.")
+
+    rows = file.read([*kinds, name, *filter(None, [weight])])
+    target, reason = infer_target(rows, name, roles.task, as_text=name in categorical)
+    examples = read_examples(rows, kinds, target, weight)
+    columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
+
+    note(f"Read {count(len(examples), 'row')} from {path}.")
+    note(f"Task: {target.task} of {name!r} ({reason}).")
+    if target.task is Task.CLASSIFICATION:
+        classes = np.unique(examples.y).tolist()
+        if len(classes) < 2:
+            raise ValueError(f"The target {name!r} is {classes[0]!r} in every row.")
+        note(f"Classes ({len(classes):,}): {listed(classes)}")
+    for kind in dict.fromkeys(columns.values()):
+        names = [column for column in columns if columns[column] == kind]
+        note(f"{kind.capitalize()} columns ({len(names):,}): {listed(names)}")
+    return Problem(path, reading, examples, target, weight, columns)
+
+
+def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Split:
+    """Score on the file `valid` if there is one, or else on a share of the training file."""
+    examples, name = problem.examples, problem.path.name
+    everything = f"all {count(len(examples), 'row')} of {name}"
+    if valid is not None:
+        rows = TableFile(valid, problem.reading).read(
+            [*problem.columns, problem.target.name, *filter(None, [problem.weight])]
+        )
+        scoring = read_examples(rows, problem.columns, problem.target, problem.weight)
+        return Split(examples, scoring, everything)
+    held = hold_out(examples, share, problem.target.task, seed)
+    if not held.any():
+        return Split(examples, None, everything)
+    training = examples.where(~held)
+    note(f"Holding out {count(int(held.sum()), 'row')} for the score; --holdout 0 trains on all.")
+    description = f"a random {len(training):,} of the {count(len(examples), 'row')} of {name}"
+    return Split(training, examples.where(held), description)
+
+
+def fit(
+    problem: Problem, rows: Split, family: Family, parameters: dict[str, Any], out: Path
+) -> Outcome:
+    """Fit, save, and only then score, so that an interruption there loses nothing."""
+    model = make_estimator(family, problem.target.task, parameters)
+    start = time.perf_counter()
+    model.fit(rows.training.X, rows.training.y, sample_weight=rows.training.weight)
+    seconds = time.perf_counter() - start
+    Training(
+        target=problem.target.name,
+        weight=problem.weight,
+        columns=problem.columns,
+        missing=list(problem.reading.missing),
+        literal=list(problem.reading.literal),
+        trained_on=rows.description,
+    ).store(model)
+    model.save(out)
+    scores = None if rows.scoring is None else score(model, rows.scoring)
+    return Outcome(model, problem.target.task, rows, seconds, scores)

@@ -1,0 +1,58 @@
+"""``gputree predict``"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gputree.cli._flags import Device, Json, ModelPath, TablePath, check_output, flag, reads_tables
+from gputree.cli._terminal import count, say, say_json
+
+if TYPE_CHECKING:
+    from gputree.data.files import ReadOptions
+
+
+@reads_tables
+def predict(
+    model: ModelPath,
+    file: TablePath,
+    *,
+    out: Annotated[
+        Path | None, flag("FILE", "A .csv, .tsv, .csv.gz or .parquet file; else standard output.")
+    ] = None,
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
+    keep: Annotated[list[str] | None, flag("COLUMNS", "Input columns to copy: a,b,c.")] = None,
+    device: Device = "auto",
+    as_json: Json = False,
+    reading: "ReadOptions",
+) -> None:
+    """Predict each row of a table.
+
+    Columns are found by name and read as they were in training; others are ignored.
+
+    \b
+    Example:
+      gputree predict penguins.gputree new.csv --proba --keep id --out predictions.csv
+    """
+    if out is not None:
+        check_output(out, model, file)
+
+    from gputree.cli._examples import find_columns
+    from gputree.cli._predictions import Predictions
+    from gputree.cli._saved import SavedModel
+    from gputree.data.files import write_csv, write_tables
+
+    saved = SavedModel.load(model, device)
+    table = saved.open(file, reading)
+    predictions = Predictions(saved, table, find_columns(table, keep or []), proba)
+    if out is None and as_json:
+        say_json([row for batch in predictions for row in batch.to_pylist()])
+    elif out is None:
+        write_csv(predictions, sys.stdout.buffer)
+    else:
+        write_tables(predictions, out)
+        if as_json:
+            say_json({"out": str(out), "rows": predictions.rows_done, "columns": predictions.names})
+        else:
+            say(f"Wrote {count(predictions.rows_done, 'prediction')} to {out}.")
