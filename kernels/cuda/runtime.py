@@ -144,15 +144,9 @@ class Gpu:
             return array.get()
 
     def adopt(self, array: object) -> Array:
-        """Any object with ``__cuda_array_interface__`` as a device array, without a copy."""
+        """An object with ``__cuda_array_interface__``: in place, or copied from another GPU."""
         with self.current():
-            adopted = array if isinstance(array, self._cupy.ndarray) else self._cupy.asarray(array)
-        if adopted.size and adopted.device.id != self.index:
-            raise ValueError(
-                f"The array is on cuda:{adopted.device.id}, but the work is on cuda:{self.index}. "
-                f"Pass device='cuda:{adopted.device.id}', or move the array."
-            )
-        return adopted
+            return self._cupy.asarray(array)
 
     def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
         """The launcher ``(grid, block, *arguments, shared=0)`` of a kernel in ``<file>.cu``.
@@ -244,8 +238,8 @@ def _argument(value: object, device_array: type) -> object:
     return np.array(member) if isinstance(member, np.void) else member
 
 
-def _member(value: Any, device_array: Any) -> np.generic:
-    """The bytes of one argument or field, typed."""
+def _member(value: Any, device_array: Any) -> Any:
+    """One argument or field as a NumPy scalar; a struct is a record."""
     if isinstance(value, np.generic):
         return value
     if value is None:

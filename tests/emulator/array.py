@@ -18,10 +18,10 @@ _WAITING = "argwhere bincount flatnonzero nonzero unique"
 _COMPUTING = """
     all allclose amax amin any append argmax argmin argsort around array_equal ascontiguousarray
     asfortranarray atleast_1d atleast_2d average broadcast_to clip column_stack concatenate copy
-    copyto count_nonzero cumprod cumsum diff dot empty_like expand_dims flip full_like hstack isclose isin max
-    mean median min moveaxis nan_to_num nanmax nanmin nansum ones_like prod ptp ravel repeat reshape
-    roll round searchsorted sort squeeze stack std sum swapaxes take take_along_axis tile transpose
-    var vstack where zeros_like
+    copyto count_nonzero cumprod cumsum diff dot empty_like expand_dims flip full_like hstack
+    isclose isin max mean median min moveaxis nan_to_num nanmax nanmin nansum ones_like prod ptp
+    ravel repeat reshape roll round searchsorted sort squeeze stack std sum swapaxes take
+    take_along_axis tile transpose var vstack where zeros_like
 """
 FUNCTIONS = frozenset(f"{_CREATING} {_DESCRIBING} {_WAITING} {_COMPUTING}".split())
 METHODS = """
@@ -35,6 +35,7 @@ _UFUNC_METHODS = {
     "reduceat": {"add"},
     "at": {"add", "subtract", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"},
 }
+_MISSING_OPTIONS = {"initial", "mode", "stable", "where"}
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _NO_HOST_ARRAYS = "Unsupported type <class 'numpy.ndarray'>: a host array among device arrays"
 _thread = threading.local()
@@ -218,8 +219,8 @@ def _empty(shape, dtype=float, order="C"):
 
 def _apply(name, function, arguments, options):
     """Run a NumPy function on device arrays."""
-    if options.keys() & {"initial", "where"} and name != "copyto":
-        raise TypeError(f"CuPy's {name} takes neither `initial` nor `where`")
+    if (refused := options.keys() & _MISSING_OPTIONS) and name != "copyto":
+        raise TypeError(f"CuPy's {name} does not take {sorted(refused)}")
     with np.errstate(all="ignore"):
         result = function(*_unwrap(arguments), **{k: _unwrap(v) for k, v in options.items()})
     if name in _DESCRIBING.split():

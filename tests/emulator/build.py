@@ -13,7 +13,15 @@ _NATIVE = Path(__file__).parent / "native"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gputree-emulator"
 _COMMON = ("-std=c++17", "-fPIC", "-fno-plt", "-fno-exceptions", "-fcf-protection=none", "-w")
 _KERNEL = (
-    *("-O1", "-g1", "-fconcepts", "-fwrapv", "-ffp-contract=off", "-fno-strict-aliasing"),
+    *(
+        "-O1",
+        "-gdwarf-4",
+        "-g1",
+        "-fconcepts",
+        "-fwrapv",
+        "-ffp-contract=off",
+        "-fno-strict-aliasing",
+    ),
     *("-nostdinc", "-fno-gnu-unique", "-fno-semantic-interposition", "-fno-threadsafe-statics"),
     *("-Wno-narrowing", "-mpopcnt", "-msse4.1", f"-I{_NATIVE}"),
 )

@@ -57,7 +57,7 @@ class _Arena:
         self.start = engine().emu_arena()
         self.to_states = engine().emu_states() - self.start
         self.lock = threading.RLock()
-        self.unused = self.start + _GLOBAL_START
+        self.unused = self.start + _GLOBAL_START + _PAGE
         self.free = defaultdict(list)
         self.live = weakref.WeakSet()
 
