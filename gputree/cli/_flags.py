@@ -70,6 +70,13 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
+def check_device(device: str) -> None:
+    """Refuse, before any work is done, a device that is unknown or cannot be used."""
+    from gputree.kernels import devices
+
+    devices.for_training(device, n_jobs=None, size=0, holder=None)
+
+
 def check_output(out: Path, *inputs: Path | None) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is also read."""
     if out.is_dir():

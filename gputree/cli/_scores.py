@@ -91,7 +91,7 @@ def classification_scores(
     """Compare predicted labels, and probabilities of `classes`, with the true labels."""
     labels = list(dict.fromkeys([*classes.tolist(), *np.unique(y).tolist()]))
     truth, guess, n = _codes(y, labels), _codes(predicted, labels), len(labels)
-    confusion = np.bincount(truth * n + guess, weight, minlength=n * n).reshape(n, n)
+    confusion: NDArray[Any] = np.bincount(truth * n + guess, weight, minlength=n * n).reshape(n, n)
     right, actual, claimed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
 
     def of_class(i: int) -> ClassScores:

@@ -98,6 +98,6 @@ def _compare(a: _Floats, a_weights: _Floats, b: _Floats, b_weights: _Floats) -> 
     gaps = np.bincount(group, np.r_[a_shares, -b_shares]).cumsum()
     distance = min(float(np.abs(gaps).max()), 1.0)
     # Shares that square-sum to 1/n are worth n equal rows (Kish); two samples, 1 / (1/n + 1/m).
-    rows = 1 / (a_shares @ a_shares + b_shares @ b_shares)
+    rows = 1 / float(a_shares @ a_shares + b_shares @ b_shares)
     p_value = float(kstwo.sf(distance, max(1, round(rows))))
     return ScoreComparison(float(a @ a_shares), float(b @ b_shares), distance, p_value)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gputree.cli._flags import Device, Json, ModelPath, TablePath, flag, reads_tables
+from gputree.cli._flags import Device, Json, ModelPath, TablePath, check_device, flag, reads_tables
 from gputree.cli._terminal import count, say, say_json
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def evaluate(
     """
     if unweighted and weight is not None:
         raise ValueError("Pass --weight or --unweighted, not both.")
+    check_device(device)
 
     from gputree.cli._saved import SavedModel
     from gputree.cli._score_tables import say_classes, say_summary

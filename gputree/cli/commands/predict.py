@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gputree.cli._flags import Device, Json, ModelPath, TablePath, check_output, flag, reads_tables
+from gputree.cli._flags import (
+    Device,
+    Json,
+    ModelPath,
+    TablePath,
+    check_device,
+    check_output,
+    flag,
+    reads_tables,
+)
 from gputree.cli._terminal import count, say, say_json
 
 if TYPE_CHECKING:
@@ -37,6 +46,7 @@ def predict(
     """
     if out is not None:
         check_output(out, model, file)
+    check_device(device)
 
     from gputree.cli._examples import find_columns
     from gputree.cli._predictions import Predictions

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gputree.cli._flags import Device, Json, TablePath, check_output, flag, reads_tables
+from gputree.cli._flags import (
+    Device,
+    Json,
+    TablePath,
+    check_device,
+    check_output,
+    flag,
+    reads_tables,
+)
 from gputree.cli._models import Family, Task, parse_settings
 from gputree.cli._terminal import count, say, say_json
 
@@ -61,6 +69,7 @@ def train(
     check_output(out, file, valid)
     parameters = {"device": device, "random_state": seed, "verbose": int(sys.stderr.isatty())}
     parameters |= parse_settings(settings or [])
+    check_device(device)
 
     from gputree.cli._training import Roles, fit, read_problem, split
 

@@ -144,8 +144,9 @@ def _choose_tree(trees: list[str], wanted: str | None) -> str:
 @contextmanager
 def _whole(format_name: str, *errors: type[Exception]) -> Iterator[None]:
     """Report a library's `errors` as a damaged file."""
+    caught = (OSError, *errors)
     try:
         yield
-    except (OSError, *errors) as error:
+    except caught as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise ValueError(f"this is not a whole {format_name} file ({reason}).") from None
