@@ -1,6 +1,6 @@
 """Rows of a file as an estimator takes them: features, target and weights."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,11 +81,9 @@ def infer_target(rows: Rows, name: str, task: Task | None, as_text: bool) -> tup
     return target, given if task else reason
 
 
-def read_examples(
-    rows: Rows, kinds: Mapping[str, Kind | None], target: Target, weight: str | None
-) -> Examples:
-    """Convert the rows, leaving out those that have no target. Prints the file's notes."""
-    X, column = rows.table(kinds), rows.column(target.name, target.kind)
+def read_examples(rows: Rows, X: pa.Table, target: Target, weight: str | None) -> Examples:
+    """Add the rows' targets to their features, where they have one. Prints the file's notes."""
+    column = rows.column(target.name, target.kind)
     for text in rows.file.notes:
         note(text)
     known = column.is_valid().to_numpy()

@@ -26,8 +26,9 @@ class Predictions:
 
     def __iter__(self) -> Iterator[pa.Table]:
         model = self._saved.model
-        for rows in self._file.batches([*self._saved.kinds(), *self._keep]):
-            X = self._saved.features(rows)
+        features = self._saved.features(self._file, others=self._keep)
+        for rows in self._file.batches([*features.kinds, *self._keep]):
+            X = features.read(rows)
             columns = [*map(rows.verbatim, self._keep), model.predict(X)]
             if self._proba:
                 columns.extend(model.predict_proba(X).T)
@@ -35,3 +36,4 @@ class Predictions:
             self.rows_done += len(rows)
         for text in dict.fromkeys(self._file.notes):
             note(text)
+        features.note_unseen()

@@ -1,16 +1,22 @@
 """A saved model, and what it remembers of the table that it was trained on."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.base import is_classifier
 
 import gputree
 from gputree.cli._examples import Examples, Target, read_examples
 from gputree.cli._models import Task
-from gputree.data.files import Kind, ReadOptions, Rows, TableFile
+from gputree.cli._terminal import count, note
+from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
+
+_LABEL_KINDS: dict[type, Kind] = {str: "category", bool: "boolean"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,6 @@ class Training:
     weight: str | None = None
     columns: dict[str, Kind] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
-    literal: list[str] = field(default_factory=list)
     trained_on: str | None = None
 
     def store(self, model: Any) -> None:
@@ -44,35 +49,83 @@ class SavedModel:
         return cls(gputree.load(path).set_params(device=device, verbose=0))
 
     def open(self, path: Path, reading: ReadOptions) -> TableFile:
-        """Open a table. What counted as missing in training still does."""
+        """Open a table. Values that were missing in training, or were categories, stay so."""
+        known = [*self._labels(), *chain(*self._categories().values())]
+        literal = {category_text(value) for value in known if isinstance(value, str)}
         missing = (*self.training.missing, *reading.missing)
-        literal = (*self.training.literal, *reading.literal)
-        return TableFile(path, replace(reading, missing=missing, literal=literal))
+        options = replace(reading, missing=missing, literal=(*literal, *reading.literal))
+        return TableFile(path, options)
 
-    def kinds(self) -> dict[str, Kind | None]:
-        """The model's columns, and their kinds where those are known."""
-        if not hasattr(self.model, "feature_names_in_"):
-            raise ValueError(
-                "This model was fitted on an array, so its columns cannot be found by name. "
-                "Fit it on a data frame, or predict with it in Python."
-            )
-        return {
-            name: self.training.columns.get(name, "category" if is_categorical else None)
-            for name, is_categorical in zip(
-                self.model.feature_names_in_.tolist(), self.model.is_categorical_, strict=True
-            )
-        }
-
-    def features(self, rows: Rows) -> pa.Table:
-        """The model's columns, as it takes them."""
-        return rows.table(self.kinds())
+    def features(self, file: TableFile, others: list[str]) -> "Features":
+        """Find the model's columns: by name or, if it has none, as all columns but `others`."""
+        if hasattr(self.model, "feature_names_in_"):
+            names = self.model.feature_names_in_.tolist()
+        else:
+            taken = set(map(file.find, others))
+            names = [name for name in file.names if name not in taken]
+            if len(names) != self.model.n_features_in_:
+                raise ValueError(
+                    f"The model was fitted on an array of {self.model.n_features_in_} columns, "
+                    f"which have no names, and {file.path} offers {len(names)}. "
+                    "Give it just those columns, in the same order."
+                )
+        texts = {names[i]: values for i, values in self._categories().items()}
+        kinds = {n: self.training.columns.get(n, "category" if n in texts else None) for n in names}
+        return Features(kinds, texts)
 
     def examples(self, file: TableFile, target: str, weight: str | None) -> Examples:
         """Read a file whose target is known, with labels of the same type as the model's."""
-        kind: Kind = "number"
-        if self.task is Task.CLASSIFICATION:
-            label = self.model.classes_.tolist()[0]
-            if isinstance(label, str | bool):
-                kind = "category" if isinstance(label, str) else "boolean"
-        rows = file.read([*self.kinds(), target, *([] if weight is None else [weight])])
-        return read_examples(rows, self.kinds(), Target(target, kind, self.task), weight)
+        others = [target, *filter(None, [weight])]
+        features, labels = self.features(file, others), self._labels()
+        rows = file.read([*features.kinds, *others])
+        kind = _LABEL_KINDS.get(type(labels[0]), "number") if labels else "number"
+        examples = read_examples(rows, features.read(rows), Target(target, kind, self.task), weight)
+        features.note_unseen()
+        if kind == "category":
+            y = _respell(pa.array(examples.y), labels).to_numpy(zero_copy_only=False)
+            return replace(examples, y=y.astype(str))
+        return examples
+
+    def _labels(self) -> list[Any]:
+        return self.model.classes_.tolist() if self.task is Task.CLASSIFICATION else []
+
+    def _categories(self) -> dict[int, Sequence[str]]:
+        """The values of each column of text, by position."""
+        categories = self.model._model.schema.categories
+        return {i: known.values for i, known in categories.items() if known.are_text}
+
+
+class Features:
+    """Reads a model's columns from batches of rows, and counts the categories that are new."""
+
+    def __init__(self, kinds: dict[str, Kind | None], texts: dict[str, Sequence[str]]) -> None:
+        self.kinds = kinds
+        self._texts = texts
+        self._unseen: dict[str, tuple[int, str]] = {}
+
+    def read(self, rows: Rows) -> pa.Table:
+        """The columns as the model takes them."""
+        table = rows.table(self.kinds)
+        for name, known in self._texts.items():
+            column = _respell(table[name].cast(pa.string()), known)
+            is_known = pc.is_in(column, pa.array(known, pa.string()))
+            if len(unseen := column.filter(pc.invert(is_known)).drop_null()):
+                number, example = self._unseen.get(name, (0, unseen[0].as_py()))
+                self._unseen[name] = (number + len(unseen), example)
+            table = table.set_column(table.schema.get_field_index(name), name, column)
+        return table
+
+    def note_unseen(self) -> None:
+        """Tell the user of the categories, among the rows read so far, that count as missing."""
+        for name, (number, example) in self._unseen.items():
+            note(
+                f"Column {name!r} has {count(number, 'value')} that training never saw, "
+                f"such as {example!r}. These count as missing."
+            )
+
+
+def _respell(column: pa.ChunkedArray, known: Sequence[str]) -> pa.ChunkedArray:
+    """Undo the reader's tidying, for a model that was fitted in Python on values like " Oslo"."""
+    spelling = {category_text(value): value for value in known}
+    position = pc.index_in(column, pa.array(list(spelling), pa.string()))
+    return pc.coalesce(pc.take(pa.array(list(spelling.values()), pa.string()), position), column)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gputree.cli._examples import (
     Examples,
@@ -83,7 +84,7 @@ def read_problem(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
 
     rows = file.read([*kinds, name, *filter(None, [weight])])
     target, reason = infer_target(rows, name, roles.task, as_text=name in categorical)
-    examples = read_examples(rows, kinds, target, weight)
+    examples = read_examples(rows, rows.table(kinds), target, weight)
     columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
 
     note(f"Read {count(len(examples), 'row')} from {path}.")
@@ -96,7 +97,18 @@ def read_problem(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     for kind in dict.fromkeys(columns.values()):
         names = [column for column in columns if columns[column] == kind]
         note(f"{kind.capitalize()} columns ({len(names):,}): {listed(names)}")
+    for column in columns:
+        if columns[column] == "category":
+            _note_case_twins(column, pc.unique(examples.X[column]).drop_null().to_pylist())
     return Problem(path, reading, examples, target, weight, columns)
+
+
+def _note_case_twins(column: str, values: list[str]) -> None:
+    first: dict[str, str] = {}
+    for value in values:
+        if (twin := first.setdefault(value.casefold(), value)) != value:
+            note(f"Column {column!r} holds both {twin!r} and {value!r}, which count as different.")
+            return
 
 
 def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Split:
@@ -107,7 +119,7 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
         rows = TableFile(valid, problem.reading).read(
             [*problem.columns, problem.target.name, *filter(None, [problem.weight])]
         )
-        scoring = read_examples(rows, problem.columns, problem.target, problem.weight)
+        scoring = read_examples(rows, rows.table(problem.columns), problem.target, problem.weight)
         return Split(examples, scoring, everything)
     held = hold_out(examples, share, problem.target.task, seed)
     if not held.any():
@@ -131,7 +143,6 @@ def fit(
         weight=problem.weight,
         columns=problem.columns,
         missing=list(problem.reading.missing),
-        literal=list(problem.reading.literal),
         trained_on=rows.description,
     ).store(model)
     model.save(out)

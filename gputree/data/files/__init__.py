@@ -1,6 +1,6 @@
 """Table files in and out: CSV, TSV, Parquet, ARFF and ROOT, as Arrow tables."""
 
-from gputree.data.files._columns import Kind, kind_of
+from gputree.data.files._columns import Kind, category_text, kind_of
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._table_file import Rows, TableFile, read_table
 from gputree.data.files._writer import write_csv, write_tables
@@ -10,6 +10,7 @@ __all__ = [
     "ReadOptions",
     "Rows",
     "TableFile",
+    "category_text",
     "kind_of",
     "read_table",
     "write_csv",

@@ -50,10 +50,10 @@ def from_text(
     cells: pa.ChunkedArray, kind: Kind | None, options: ReadOptions, dates: DateParser
 ) -> pa.ChunkedArray:
     """Convert trimmed text cells to `kind`, or to the kind that they were meant to have."""
-    words = blank_out(cells, _spellings(_MISSING, options))
+    words = blank_out(cells, _spellings(_MISSING.difference(options.literal), options))
     if kind == "category":
         return _categories(words)
-    cells = blank_out(words, _spellings(_MISSING_UNLESS_CATEGORY, options))
+    cells = blank_out(words, _spellings(_MISSING | _MISSING_UNLESS_CATEGORY, options))
     if kind is None:
         if cells.null_count == len(cells) > words.null_count:
             return _categories(words)
@@ -102,17 +102,18 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\r\n", "\n").strip()
 
 
-def _spellings(usual: set[str], options: ReadOptions) -> pa.Array:
-    return pa.array(sorted((usual - set(options.literal)) | {"", *options.missing}))
-
-
-def _category(value: str) -> str:
+def category_text(value: str) -> str:
+    """The category that a cell holding `value` is read as."""
     # pandas writes the code 3 as "3.0" as soon as its column has a gap.
     return re.sub(r"^(-?\d+)\.0$", r"\1", tidy(value))
 
 
+def _spellings(usual: set[str], options: ReadOptions) -> pa.Array:
+    return pa.array(sorted({"", *usual, *options.missing}))
+
+
 def _categories(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return map_distinct(cells, _category, pa.string())
+    return map_distinct(cells, category_text, pa.string())
 
 
 def _declared_categories(column: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:

@@ -23,7 +23,7 @@ class ReadOptions:
     missing : tuple of str
         More values that mean "missing".
     literal : tuple of str
-        Values to take as they stand, such as ``"NA"`` for Namibia.
+        Categories to take as they stand, such as ``"NA"`` for Namibia.
     root_tree : str, optional
         The tree to read from a ROOT file that holds several.
 

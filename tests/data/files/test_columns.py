@@ -31,6 +31,7 @@ def test_spellings_of_a_missing_number(column, gap):
 def test_words_that_may_be_categories_stay(column):
     assert column(["None", "Na", "NA", "Cl"]) == ["None", "Na", None, "Cl"]
     assert column(["NA", "ZA"], literal=("NA",)) == ["NA", "ZA"]
+    assert column(["NA", "1"], literal=("NA",)) == [None, 1]
     assert column(["1st", "2nd", "3rd"]) == ["1st", "2nd", "3rd"]
     assert column(["11th", "Masters", "9", "Masters"]) == ["11th", "Masters", "9", "Masters"]
 
