@@ -1,0 +1,81 @@
+// From values to bins, for the types REAL and BIN.
+//
+// A thread takes a row, and the blocks along y share its features in strips of 32 bytes of bins.
+// The lanes of a warp thus search the same edges at once, and write a column side by side.
+#include "threads.cuh"
+#include "values.cuh"
+
+using Bin = BIN;
+constexpr int STRIP = 32 / sizeof(Bin), PER_WORD = 4 / sizeof(Bin);
+
+struct Edges {
+    const double* values;  // [features, length], each row ascending and padded with +inf
+    const int* counts;     // [features]
+    int length;
+
+    DEVICE const double* of(int feature) const { return values + i64(feature) * length; }
+
+    // How many of a feature's edges are below `x`, leaving out the last of a full power of two.
+    DEVICE int count_below(int feature, double x) const {
+        int count = 0;
+        for (int step = 1 << (31 - __clz(greater(counts[feature] - 1, 1))); step; step >>= 1)
+            if (of(feature)[count + step - 1] < x) count += step;
+        return count;
+    }
+};
+
+struct Binned {
+    Bin* by_row;     // [n_rows, row_length]
+    Bin* by_column;  // [features, n_rows]
+    i64 n_rows, first_row;
+    int row_length;
+};
+
+KERNEL bin_values(Values values, Edges uppers, Binned out) {
+    const i64 row = grid_thread();
+    if (row >= values.n_rows) return;
+    u32* words = reinterpret_cast<u32*>(out.by_row + (out.first_row + row) * out.row_length);
+    for (int strip = blockIdx.y * STRIP; strip < out.row_length; strip += gridDim.y * STRIP)
+        for (int first = strip; first < strip + STRIP; first += PER_WORD) {
+            u32 word = 0;
+#pragma unroll
+            for (int i = 0; i < PER_WORD; ++i) {
+                const int feature = first + i;
+                if (feature >= values.n_columns) break;
+                const double x = values(row, feature);
+                const Bin bin = Bin(x == x ? uppers.count_below(feature, x) : uppers.counts[feature]);
+                out.by_column[feature * out.n_rows + out.first_row + row] = bin;
+                word |= u32(bin) << (8 * sizeof(Bin) * i);
+            }
+            words[first / PER_WORD] = word;
+        }
+}
+
+struct Strays {
+    u64* count;  // of all that were found, even beyond the room
+    int* features;
+    double* values;
+    i64 room;
+};
+
+KERNEL find_strays(Values values, Edges known, const bool* listed, Strays out) {
+    const i64 row = grid_thread();
+    if (row >= values.n_rows) return;
+    for (int strip = blockIdx.y * STRIP; strip < values.n_columns; strip += gridDim.y * STRIP)
+        for (int feature = strip; feature < lesser(strip + STRIP, values.n_columns); ++feature) {
+            const double x = values(row, feature);
+            const double* seen = known.of(feature);
+            const int n_seen = known.counts[feature];
+            bool stray = x < seen[0] || x > seen[greater(n_seen - 1, 0)];
+            if (listed[feature] && x == x) {
+                const int place = known.count_below(feature, x);
+                stray = place >= n_seen || seen[place] != x;
+            }
+            if (!stray) continue;
+            const i64 at = i64(atomicAdd(out.count, 1ull));
+            if (at < out.room) {
+                out.features[at] = feature;
+                out.values[at] = x;
+            }
+        }
+}

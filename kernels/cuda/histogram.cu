@@ -1,0 +1,161 @@
+// The histograms of a level's nodes. The pool is int64 [slots, n_drawn, cells, width].
+//
+// A block takes one tile of a node's entries and one group of its features. A thread keeps to one
+// feature, and neighbouring threads take the features of one row, so that they share a sector of
+// the table. With ON_CHIP the block sums in shared memory, as [bin][word][feature]: at a pitch of
+// 32 each lane has a bank to itself. Without, every addition goes straight to the pool.
+#include "entries.cuh"
+
+// Entries that a thread has on their way from memory at once.
+constexpr int IN_FLIGHT = sizeof(Statistic) == 4 ? 8 : 4;
+
+struct Lot {
+    int first_rank;
+    int group_size, n_groups;
+    int pitch;  // threads, and words of shared memory, that a row's features take
+    int words;  // of a cell in shared memory
+};
+
+// One bin of one feature: its words in shared memory, and its cell in the pool.
+//
+//   statistics                       words                             atomics a row
+//   int32 class weights              weight << 16 | rows, per class    1
+//   other int32                      rows, weight, value               3
+//   int64                            rows, then two for each sum       2 or 3, and carries
+//
+// What overflows a word of the first two kinds is rare, and is added to the pool at once.
+struct Tally {
+    u32* words;
+    int pitch;
+    i64* cell;
+
+    DEVICE u32* word(int i) const { return words + i * pitch; }
+
+    DEVICE void add_class_weight(int k, i64 weight) const {
+        add_global(cell + (PAIRED ? WEIGHT : 1 + k), weight);
+        if (PAIRED && k) add_global(cell + VALUE, weight);
+    }
+
+    DEVICE void add_wrapping(int k, int x) const {
+        const i64 exact = i64(int(atomicAdd(word(k), u32(x)))) + x;
+        add_global(cell + k, exact - int(exact));
+    }
+
+    DEVICE void add(Pair pair) const {
+        if (!ON_CHIP) {
+            add_global(cell + ROWS, 1);
+            add_global(cell + (PAIRED ? WEIGHT : 1 + pair.value), pair.weight);
+            if (PAIRED) add_global(cell + VALUE, pair.value);
+        } else if (NARROW) {
+            const int k = PAIRED ? pair.value > 0 : int(pair.value);
+            const u64 both = u64(pair.weight) << 16 | 1;
+            const u64 exact = atomicAdd(word(k), u32(both)) + both;
+            if (exact >> 32) add_class_weight(k, i64(exact >> 32 << 16));
+        } else if (sizeof(Statistic) == 4) {
+            atomicAdd(word(ROWS), 1u);
+            add_wrapping(WEIGHT, int(pair.weight));
+            add_wrapping(VALUE, int(pair.value));
+        } else {
+            const int k = PAIRED ? int(WEIGHT) : 1 + int(pair.value);
+            atomicAdd(word(ROWS), 1u);
+            add_words(word(2 * k - 1), word(2 * k), pair.weight);
+            if (PAIRED) add_words(word(2 * VALUE - 1), word(2 * VALUE), pair.value);
+        }
+    }
+
+    DEVICE void flush(int width) const {
+        if (NARROW) {
+            int rows = 0;
+            for (int k = 0; k < width - 1; ++k) {
+                rows += *word(k) & 0xFFFF;
+                add_class_weight(k, *word(k) >> 16);
+            }
+            add_global(cell + ROWS, rows);
+        } else if (*word(ROWS)) {
+            add_global(cell + ROWS, *word(ROWS));
+            for (int k = 1; k < width; ++k)
+                add_global(cell + k, sizeof(Statistic) == 4
+                                         ? i64(int(*word(k)))
+                                         : i64(u64(*word(2 * k)) << 32 | *word(2 * k - 1)));
+        }
+    }
+};
+
+// Whether a node's rows are so close together that its columns take fewer sectors than its rows.
+DEVICE bool reads_columns(const Table& table, const Lot& lot, const Node& node) {
+    const i64 row_sectors = lesser(lot.group_size, int(table.row_length * sizeof(Bin) / 32));
+    const i64 column_sectors = lot.group_size * table.n_rows * i64(sizeof(Bin)) / 32;
+    return lot.group_size < table.n_candidates &&
+           column_sectors < row_sectors * (node.stop - node.start);
+}
+
+KERNEL __launch_bounds__(1024) build_histograms(Table table, Rules rules, Entries entries,
+                                                Tiles tiles, Lot lot, i64* pool) {
+    extern __shared__ u32 shared_words[];
+    const Tile tile = find_tile(tiles, entries, blockIdx.x / lot.n_groups);
+    const Node& node = tiles.nodes[tile.node];
+    const int first = blockIdx.x % lot.n_groups * lot.group_size;
+    const int n_features = lesser(lot.group_size, lot_size(table, rules, lot.first_rank) - first);
+    const int bin_words = lot.words * lot.pitch, width = rules.width();
+    i64* cells = pool + (i64(node.slot) * rules.n_drawn + first) * table.n_cells * width;
+    if (ON_CHIP) {
+        for (int i = threadIdx.x; i < table.n_cells * bin_words; i += blockDim.x) shared_words[i] = 0;
+        __syncthreads();
+    }
+
+    const int j = threadIdx.x % lot.pitch, seat = threadIdx.x / lot.pitch;
+    const int n_seats = blockDim.x / lot.pitch;
+    if (j < n_features && seat < n_seats) {
+        // A lot of all the features is in column order, so that histograms can be subtracted.
+        const int rank = lot.first_rank + first + j;
+        const bool whole = rules.n_drawn == table.n_candidates;
+        const i64 feature =
+            table.candidate(node.tree, whole ? rank : ranked(table, rules, node.key, rank));
+        const bool dense = reads_columns(table, lot, node);
+        const Bin* column = dense ? table.by_column + feature * table.n_rows : table.by_row + feature;
+        const u32 row_step = dense ? 1 : table.row_length;
+        const u32* rows = entries.rows + tile.first;
+        const Pair* statistics = entries.statistics + tile.first;
+        i64* histogram = cells + i64(j) * table.n_cells * width;
+
+        for (int start = seat; start < tile.size; start += IN_FLIGHT * n_seats) {
+            int bins[IN_FLIGHT];
+            Pair pairs[IN_FLIGHT];
+#pragma unroll
+            for (int u = 0; u < IN_FLIGHT; ++u) {
+                const int i = lesser(start + u * n_seats, tile.size - 1);
+                bins[u] = column[u64(rows[i]) * row_step];
+                pairs[u] = statistics[i];
+            }
+#pragma unroll
+            for (int u = 0; u < IN_FLIGHT; ++u)
+                if (start + u * n_seats < tile.size)
+                    Tally{shared_words + bins[u] * bin_words + j, lot.pitch,
+                          histogram + i64(bins[u]) * width}.add(pairs[u]);
+        }
+    }
+
+    if (ON_CHIP) {
+        __syncthreads();
+        for (int i = threadIdx.x; i < n_features * table.n_cells; i += blockDim.x)
+            Tally{shared_words + i % table.n_cells * bin_words + i / table.n_cells, lot.pitch,
+                  cells + i * width}.flush(width);
+    }
+}
+
+// In these two, blockIdx.x is the node, and the blocks along y share its slot.
+
+KERNEL clear_slots(const Node* nodes, i64 slot_size, i64* pool) {
+    i64* slot = pool + nodes[blockIdx.x].slot * slot_size;
+    for (i64 i = blockIdx.y * blockDim.x + threadIdx.x; i < slot_size; i += gridDim.y * blockDim.x)
+        slot[i] = 0;
+}
+
+KERNEL subtract_slots(const Node* nodes, i64 slot_size, i64* pool) {
+    const Node& node = nodes[blockIdx.x];
+    if (node.sibling_slot < 0) return;
+    const i64* child = pool + node.slot * slot_size;
+    i64* parent = pool + node.sibling_slot * slot_size;
+    for (i64 i = blockIdx.y * blockDim.x + threadIdx.x; i < slot_size; i += gridDim.y * blockDim.x)
+        parent[i] -= child[i];
+}
