@@ -52,7 +52,7 @@ KERNEL bin_values(Values values, Edges uppers, Binned out) {
 }
 
 struct Strays {
-    u64* count;  // of all that were found, even beyond the room
+    u64* found;  // how many, even beyond the room
     int* features;
     double* values;
     i64 room;
@@ -72,7 +72,7 @@ KERNEL find_strays(Values values, Edges known, const bool* listed, Strays out) {
                 stray = place >= n_seen || seen[place] != x;
             }
             if (!stray) continue;
-            const i64 at = i64(atomicAdd(out.count, 1ull));
+            const i64 at = i64(atomicAdd(out.found, 1ull));
             if (at < out.room) {
                 out.features[at] = feature;
                 out.values[at] = x;

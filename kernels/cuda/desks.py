@@ -1,0 +1,46 @@
+"""The layout of a warp's working memory in a search: ``Desk`` in ``scan.cuh``."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.cuda.entries import Batch
+from gputree.kernels.cuda.grids import pieces
+from gputree.kernels.layouts import TWO_CLASS_GINI, Array
+
+
+class Desks(NamedTuple):
+    memory: Array | None
+    bytes: np.int64
+    keys: np.int32
+    total: np.int32
+    running: np.int32
+    classes: np.int32
+    members: np.int32
+    order: np.int32
+    cells: np.int32
+
+
+def lay_out(sizes: list[int]) -> list[int]:
+    """Where parts of these sizes start when each is aligned to 16 bytes, then where they end."""
+    return [0, *np.cumsum([16 * pieces(size, 16) for size in sizes]).tolist()]
+
+
+def plan_desks(batch: Batch, with_histogram: bool) -> Desks:
+    sum_bytes = 4 if batch.narrow else 8
+    classes = batch.rules.width if batch.rules.criterion < TWO_CLASS_GINI else 0
+    sizes = {
+        "keys": 8 * batch.n_cells if batch.set_words else 0,
+        "total": sum_bytes * classes,
+        "running": sum_bytes * classes,
+        "classes": 4 * classes,
+        "members": 4 * batch.set_words,
+        "order": 2 * batch.n_cells,
+        "cells": sum_bytes * batch.n_cells * batch.rules.width if with_histogram else 0,
+    }
+    *starts, end = lay_out(list(sizes.values()))
+    return Desks(None, np.int64(end), **dict(zip(sizes, map(np.int32, starts), strict=True)))
+
+
+def in_global_memory(batch: Batch, desks: Desks, n_warps: int) -> Desks:
+    return desks._replace(memory=batch.gpu.empty(n_warps * int(desks.bytes), np.uint8))

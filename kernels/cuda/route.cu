@@ -1,0 +1,30 @@
+// Sending the rows of a table of type BIN down trees, between the rounds of an ensemble.
+// A thread takes a row.
+#include "threads.cuh"
+#include "trees.cuh"
+
+struct Binned {
+    const BIN* by_row;       // [n_rows, row_length]
+    const double* meanings;  // [features, n_meanings]: each bin's value, NaN for the missing one
+    i64 n_rows;
+    int row_length, n_meanings;
+
+    DEVICE TreeNode leaf(const Trees& trees, int tree, i64 row) const {
+        const BIN* bins = by_row + row * row_length;
+        int place;
+        return trees.descend(
+            tree, [&](int feature) { return meanings[i64(feature) * n_meanings + bins[feature]]; },
+            place);
+    }
+};
+
+KERNEL route_rows(Binned table, Trees trees, int* leaves) {
+    const i64 row = grid_thread();
+    if (row < table.n_rows) leaves[row] = table.leaf(trees, 0, row).child;
+}
+
+KERNEL add_scores(Binned table, Trees trees, double* scores, int n_outputs) {
+    const i64 row = grid_thread();
+    for (int tree = 0; row < table.n_rows && tree < trees.n_trees; ++tree)
+        scores[row * n_outputs + tree % n_outputs] += table.leaf(trees, tree, row).number;
+}

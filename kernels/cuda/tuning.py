@@ -1,0 +1,40 @@
+"""Every size and threshold of the CUDA back end. None of them can change a result.
+
+They were reasoned from an H100's limits, not measured; ``python -m bench.sweep`` measures them on
+the card at hand. Launchers read them at each call, so an assignment takes effect at once.
+"""
+
+# Threads in a block of the kernels that give a thread to each row.
+BLOCK = 256
+
+# Tiled histograms. Tiles are sized to give each multiprocessor about HISTOGRAM_TILES_EACH, but not
+# so small that adding a tile's cells to the pool costs more than filling them.
+HISTOGRAM_THREADS = 512
+HISTOGRAM_BYTES = 96 << 10  # of shared memory; 32 features of 256 bins and three words
+HISTOGRAM_TILES_EACH = 8
+HISTOGRAM_LEAST_TILE = 4096
+
+# Entries that a thread holds in registers while partitioning or planting.
+ENTRIES_EACH = 8
+
+# On-chip subtrees.
+SUBTREE_ENTRIES = 2048  # the largest root; at most 65,536
+SUBTREE_LEAST_ENTRIES = 512  # rather than hold fewer, leave the bins in global memory
+SUBTREE_WARPS = 8  # at most 16
+SUBTREE_BYTES = 112 << 10  # of shared memory, so that two blocks fit an H100's multiprocessor
+TWIG_ENTRIES = 32  # the largest node that a warp finishes without histograms; at most 32
+
+# Kernels that loop over their work are launched with this many warps for each multiprocessor.
+RESIDENT_WARPS = 48
+
+# Memory, as shares of what is free at the time.
+BATCH_SHARE = 0.5  # the entries of the trees that grow at once
+BATCH_ROWS = 1 << 28  # rows times trees; more would not make the launches any fuller
+POOL_SHARE = 0.4  # histograms
+POOL_BYTES = 4 << 30
+SCRATCH_SHARE = 0.25  # what one call needs while it runs
+CHUNK_SHARE = 0.125  # a piece of a raw table
+CHUNK_BYTES = 1 << 30
+
+# A level costs several launches and a read, so best-first growth expands generously.
+SPECULATION = 0.05

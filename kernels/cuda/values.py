@@ -1,0 +1,20 @@
+"""A raw table as a kernel takes it: ``Values`` in ``values.cuh``."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.layouts import Array
+
+
+class Values(NamedTuple):
+    first: Array
+    n_rows: np.int64
+    row_step: np.int64
+    column_step: np.int64
+    n_columns: np.int32
+
+
+def strided(values: Array) -> Values:
+    row_step, column_step = (np.int64(step // values.dtype.itemsize) for step in values.strides)
+    return Values(values, np.int64(len(values)), row_step, column_step, np.int32(values.shape[1]))
