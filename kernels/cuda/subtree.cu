@@ -1,4 +1,4 @@
-// Whole subtrees, each finished by one block, which reads the root's entries once.
+// Whole subtrees, each finished by one block of WARPS warps, which reads the root's entries once.
 //
 // The block keeps a stack of nodes, and works in rounds. A round pops up to one node for each
 // warp, and shares the warps equally among them. A warp searches its part of its node's features,
@@ -9,8 +9,6 @@
 // shared memory. What does not fit stays in global memory.
 #include "grown.cuh"
 #include "scan.cuh"
-
-constexpr int MOST_WARPS = 16;
 
 struct Task {
     int* link;  // where its reference belongs
@@ -222,14 +220,13 @@ struct Subtree {
     }
 };
 
-KERNEL __launch_bounds__(32 * MOST_WARPS) grow_subtrees(Table table, Rules rules, Entries entries,
-                                                        Grown grown, Bench bench, Desks desks) {
+KERNEL __launch_bounds__(32 * WARPS)
+    grow_subtrees(Table table, Rules rules, Entries entries, Grown grown, Bench bench, Desks desks) {
     extern __shared__ Pair shared_pairs[];
-    __shared__ Best bests[MOST_WARPS];
+    __shared__ Best bests[WARPS];
     __shared__ int heights[2], taken;  // the stack's height in this round, and in the next
     u8* shared = reinterpret_cast<u8*>(shared_pairs);
-    const int n_warps = blockDim.x >> 5;
-    u8* block_desks = DESKS_ON_CHIP ? shared : desks.memory + i64(blockIdx.x) * n_warps * desks.bytes;
+    u8* block_desks = DESKS_ON_CHIP ? shared : desks.memory + i64(blockIdx.x) * WARPS * desks.bytes;
     const Desk desk = desks.at(block_desks, warp());
     for (i64 i = lane(); i < i64(table.n_cells) * rules.width(); i += 32) desk.cells[i] = 0;
     Subtree subtree = {table, rules, entries, grown, bench, desk,
@@ -251,10 +248,10 @@ KERNEL __launch_bounds__(32 * MOST_WARPS) grow_subtrees(Table table, Rules rules
 
         for (int now = 0;; now ^= 1) {
             __syncthreads();
-            const int height = heights[now], n_teams = lesser(height, n_warps);
+            const int height = heights[now], n_teams = lesser(height, WARPS);
             if (height == 0) break;
             if (threadIdx.x == 0) heights[now ^ 1] = height - n_teams;
-            const int team_size = n_warps / n_teams;
+            const int team_size = WARPS / n_teams;
             const int team = warp() / team_size, member = warp() % team_size;
             Task task = {};
             Parent parent = {};

@@ -126,7 +126,7 @@ def _launch(batch: Batch, plan: Plan, grown: _Grown) -> None:
 
     arguments = batch.table, batch.kernel_rules, batch.entries, grown
     places = {"ROWS_ON_CHIP": plan.row_words > 0, "DESKS_ON_CHIP": not off_chip}
-    launch = batch.kernel("subtree", "grow_subtrees", **places)
+    launch = batch.kernel("subtree", "grow_subtrees", WARPS=n_warps, **places)
     launch(n_blocks, 32 * n_warps, *arguments, bench, desks, shared=shared)
     if twig_size:
         n_blocks = resident_blocks(gpu, _TWIG_WARPS, pieces(len(grown.twigs), _TWIG_WARPS))
