@@ -74,6 +74,8 @@ def engine():
     path = _cached("", lambda out: _gxx(*flags, f"-Wl,-soname,{out.name}", *sources, "-o", out))
     library = ctypes.PyDLL(path)
     library.emu_arena.restype = library.emu_states.restype = ctypes.c_void_p
+    library.emu_allocate.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool
+    library.emu_free.argtypes = ctypes.c_void_p, ctypes.c_size_t
     library.emu_launch.restype = ctypes.c_char_p
     return library
 

@@ -1,6 +1,5 @@
 """The emulated card: its limits, its counters, and allocations in the engine's arena."""
 
-import ctypes
 import sys
 import threading
 import weakref
@@ -13,9 +12,8 @@ import numpy as np
 from tests.emulator.build import engine
 
 # Mirrored in native/checker.cpp.
-_ARENA_BYTES, _GLOBAL_START, _PAGE = 1 << 33, 4 << 20, 1024
-_OUTSIDE, _BLANK, _WRITTEN = range(3)
-_POISON = 0xCD
+_ARENA_BYTES, _GLOBAL_START, _PAGE = 1 << 33, 4 << 20, 4096
+_WRITTEN = 2
 
 
 class OutOfMemoryError(MemoryError):
@@ -78,7 +76,7 @@ class Allocation:
 
     address = None
 
-    def __init__(self, size):
+    def __init__(self, size, written):
         self.card, self.arena, self.size = current_card(), _arena(), size
         self.charge = -(-size // 512) * 512  # as CuPy's pool rounds
         self.slot = max(2 * _PAGE, 2 << (size - 1).bit_length())
@@ -93,15 +91,11 @@ class Allocation:
             self.card.live_bytes += self.charge
             self.card.peak_bytes = max(self.card.peak_bytes, self.card.live_bytes)
         self.__array_interface__ = _interface(self.address, (size,))
-        ctypes.memset(self.address, _POISON, size)
-        self.set_state(_BLANK)
-
-    def set_state(self, state):
-        ctypes.memset(self.address + self.arena.to_states, state, self.size)
+        engine().emu_allocate(self.address, size, written)
 
     def __del__(self, at_exit=sys.is_finalizing):
         if self.address is not None and not at_exit():
-            self.set_state(_OUTSIDE)
+            engine().emu_free(self.address, self.size)
             with self.arena.lock:
                 self.card.live_bytes -= self.charge
                 self.arena.free[self.slot].append(self.address)
@@ -125,10 +119,7 @@ def allocate(shape, dtype, order="C", written=False):
     size = int(np.prod(shape, dtype=np.int64)) * dtype.itemsize
     if size < 0:
         raise ValueError("Negative dimensions are not allowed")
-    allocation = Allocation(size)
-    if written:
-        allocation.set_state(_WRITTEN)
-    return np.ndarray(shape, dtype, np.asarray(allocation), order=order)
+    return np.ndarray(shape, dtype, np.asarray(Allocation(size, written)), order=order)
 
 
 def allocation_of(view):

@@ -116,6 +116,11 @@ PLANTED(ballot_in_a_branch) {
   if (threadIdx.x % 32 < 16) out[me()] = __ballot_sync(bug ? kAll : 0xffff, 1);
 }
 
+PLANTED(ballot_meets_syncwarp) {
+  if (bug && threadIdx.x % 2) __syncwarp();
+  else __ballot_sync(kAll, 1);
+}
+
 PLANTED(lane_outside_its_mask) { __syncwarp(kAll << bug); }
 
 PLANTED(shuffle_from_outside_the_mask) {
@@ -144,4 +149,8 @@ extern "C" __global__ void last_block_sums(int* parts, unsigned* finished, int* 
   if (!bug) __threadfence();
   if (atomicAdd(finished, 1) + 1 < gridDim.x) return;
   for (int i = 0; i < gridDim.x; i++) *sum += parts[i];
+}
+
+PLANTED(endless_loop) {
+  while (static_cast<const volatile int*>(in)[0] < bug) {}
 }

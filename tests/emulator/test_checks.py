@@ -32,6 +32,7 @@ BUGS = {
     "exit_before_barrier": "divergent barrier",
     "two_barriers": "divergent barrier",
     "ballot_in_a_branch": "divergent warp operation",
+    "ballot_meets_syncwarp": "divergent warp operation",
     "lane_outside_its_mask": "lane 0 is not in its mask",
     "shuffle_from_outside_the_mask": "shuffle from lane 16",
     "shift_by_32": "shift",
@@ -95,8 +96,23 @@ def test_assignment_initialises_just_the_elements_assigned(gpu):
     assert out.tolist() == [1, 2] * 64
 
 
+@pytest.mark.parametrize("size", [128, 1 << 20])
+def test_memory_that_is_used_again_is_uninitialised_again(gpu, size):
+    address = gpu.zeros(size, np.int32).data.ptr
+    values = gpu.empty(size, np.int32)
+    assert values.data.ptr == address
+    with pytest.raises(KernelError, match="read of uninitialised global"):
+        gpu.kernel(PLANTED, "read_past_the_end")(2, 64, values, gpu.empty(128, "i4"), np.int32(0))
+
+
 def test_reading_another_array_through_an_argument_is_out_of_bounds(gpu):
     values, other, out = (gpu.zeros(128, np.int32) for _ in range(3))
     apart = np.int32((other.data.ptr - values.data.ptr) // 4)
-    with pytest.raises(KernelError, match="an array that is no argument"):
+    with pytest.raises(KernelError, match="out-of-bounds read"):
         gpu.kernel(PLANTED, "read_past_the_end")(2, 64, values, out, apart)
+
+
+def test_a_thread_that_spins_on_memory_is_stopped(card):
+    launch("endless_loop", bug=0)
+    with pytest.raises(KernelError, match="endless loop"):
+        launch("endless_loop", bug=1)

@@ -26,9 +26,11 @@ void* reserve(size_t bytes) {
 namespace {
 
 // Mirrored in memory.py.
-constexpr size_t kArenaBytes = 1ull << 33, kGlobalStart = 4 << 20, kPage = 1024;
-enum State : uint8_t { kOutside, kBlank, kWritten };
+constexpr size_t kArenaBytes = 1ull << 33, kGlobalStart = 4 << 20, kPage = 4096;
+enum State : uint8_t { kBlank, kOutside, kWritten };  // of a byte; untouched pages read as blank
+
 constexpr int kPoison = 0xcd;
+constexpr size_t kLarge = 256 << 10;
 
 constexpr size_t kDynamicStart = 1 << 19, kStaticStart = 1 << 20, kStaticLimit = 48 << 10;
 
@@ -81,7 +83,7 @@ bool is_published(Stamp stamp) {
 enum Distance { kOrdered, kSameWarp, kSameBlock, kOtherBlock };
 
 // Uses before `horizon` do not count: those of earlier launches, or blocks if memory is shared.
-inline Distance distance(Stamp stamp, Stamp horizon) {
+__attribute__((always_inline)) inline Distance distance(Stamp stamp, Stamp horizon) {
   if (stamp < horizon) return kOrdered;
   if (stamp < block_start) return acquired && is_published(stamp) ? kOrdered : kOtherBlock;
   unsigned thread = stamp % kMaxThreads;
@@ -97,13 +99,23 @@ const char* verb(Access access) {
 
 const char* space(size_t offset) { return offset < kGlobalStart ? "shared" : "global"; }
 
+[[noreturn]] void report_bounds(size_t offset, size_t size, Access access, const void* at) {
+  fail(at, "out-of-bounds %s of %zu bytes in %s memory", verb(access), size, space(offset));
+}
+
+[[noreturn]] __attribute__((noinline)) void report_race(size_t offset, Access access,
+                                                        Access earlier, Stamp stamp,
+                                                        const void* at) {
+  fail(at, "race in %s memory: %s after the %s of thread %u of %s block", space(offset),
+       verb(access), verb(earlier), unsigned(stamp % kMaxThreads),
+       stamp < block_start ? "another" : "the same");
+}
+
 template <Access access>
-inline void record(Uses& uses, size_t offset, Stamp horizon, const void* at) {
-  auto require_order = [&](Stamp stamp, Access earlier) {
-    if (Distance apart = distance(stamp, horizon))
-      fail(at, "race in %s memory: %s after the %s of thread %u of %s block", space(offset),
-           verb(access), verb(earlier), unsigned(stamp % kMaxThreads),
-           apart == kOtherBlock ? "another" : "the same");
+__attribute__((always_inline)) inline void record(Uses& uses, size_t offset, Stamp horizon,
+                                                  const void* at) {
+  auto require_order = [&](Stamp stamp, Access earlier) __attribute__((always_inline)) {
+    if (distance(stamp, horizon)) report_race(offset, access, earlier, stamp, at);
   };
   require_order(uses.write, Access::write);
   if (access != Access::read && uses.reads[0] >= horizon)
@@ -139,8 +151,7 @@ __attribute__((noinline)) void record_bytes(size_t offset, size_t size, Stamp ho
 template <Access access>
 __attribute__((noinline)) void check_states(size_t offset, size_t size, const void* at) {
   uint8_t *first = states + offset, *last = first + size;
-  if (std::count(first, last, kOutside))
-    fail(at, "out-of-bounds %s of %zu bytes in %s memory", verb(access), size, space(offset));
+  if (std::count(first, last, kOutside)) report_bounds(offset, size, access, at);
   if (access == Access::write) return std::fill(first, last, kWritten);
   // More than 8 bytes are a struct or a vector, which may well be copied with blank padding.
   size_t blank = std::count(first, last, kBlank);
@@ -159,16 +170,17 @@ __attribute__((always_inline)) inline void check(const void* address, size_t siz
     if (!launch.checked) return;  // a library is being loaded, and sets up its variables
     fail(at, "out-of-bounds %s at %p, which is not device memory", verb(access), address);
   }
+  bool global = offset >= kGlobalStart;
+  if (global &&
+      std::min(grants[offset / kPage], grants[(offset + size - 1) / kPage]) < launch_start)
+    report_bounds(offset, size, access, at);
   const uint64_t all_written = 0x0101010101010101ull * kWritten;
   if (size > 8 || memcmp(states + offset, &all_written, size))
     check_states<access>(offset, size, at);
 
   Stamp horizon = block_start;
-  if (offset >= kGlobalStart) {
-    Stamp grant = grants[offset / kPage];
-    if (grant < launch_start)
-      fail(at, "out-of-bounds %s in an array that is no argument", verb(access));
-    if (grant == launch_start) {
+  if (global) {
+    if (grants[offset / kPage] == launch_start) {
       if (access != Access::read) fail(at, "%s in an array that was passed as const", verb(access));
       return;
     }
@@ -176,8 +188,10 @@ __attribute__((always_inline)) inline void check(const void* address, size_t siz
   }
   if ((offset | size) % 4) return record_bytes<access>(offset, size, horizon, at);
   for (size_t word = offset; word < offset + size; word += 4) {
-    if (word_uses[word / 4].split >= horizon) record_bytes<access>(word, 4, horizon, at);
-    else record<access>(word_uses[word / 4], offset, horizon, at);
+    if (word_uses[word / 4].split >= horizon)
+      record_bytes<access>(word, 4, horizon, at);
+    else
+      record<access>(word_uses[word / 4], offset, horizon, at);
   }
 }
 
@@ -197,6 +211,7 @@ int find_constants(dl_phdr_info* library, size_t, void*) {
 }  // namespace
 
 void begin_launch() {
+  if (!now) memset(states, kOutside, kGlobalStart);
   launch_start = tick();
   fences.clear();
   for (Variable variable : variables) memset(states + variable.offset, kOutside, variable.size);
@@ -248,14 +263,18 @@ void check_atomic(const void* address, size_t size, const void* at) {
   if (size_t(static_cast<const char*>(address) - arena) >= kArenaBytes)
     fail(at, "out-of-bounds atomic at %p, which is neither shared nor global memory", address);
   if (reinterpret_cast<uintptr_t>(address) & (size - 1)) fail(at, "misaligned atomic");
-  if (size == 4) check<Access::atomic>(address, 4, at);
-  else check<Access::atomic>(address, size, at);
+  if (size == 4)
+    check<Access::atomic>(address, 4, at);
+  else
+    check<Access::atomic>(address, size, at);
 }
 
 void before_copy(const void* address, size_t size, Access access) {
   if (!launch.checked || !size) return;
-  if (access == Access::read) check<Access::read>(address, size, __builtin_return_address(0));
-  else check<Access::write>(address, size, __builtin_return_address(0));
+  if (access == Access::read)
+    check<Access::read>(address, size, __builtin_return_address(0));
+  else
+    check<Access::write>(address, size, __builtin_return_address(0));
 }
 
 void* dynamic_shared() { return arena + kDynamicStart; }
@@ -269,7 +288,7 @@ void* static_shared(const void* declaration, size_t size) {
     fail(__builtin_return_address(0), "too much shared memory: %zu bytes static and %zu dynamic",
          static_bytes, dynamic_bytes);
   size_t end = variables.empty() ? kStaticStart : variables.back().offset + variables.back().size;
-  variables.push_back({declaration, (end / kPage + 5) * kPage, size});
+  variables.push_back({declaration, (end / kPage + 2) * kPage, size});
   blank(variables.back().offset, size);
   return arena + variables.back().offset;
 }
@@ -279,12 +298,32 @@ extern "C" {
 char* emu_arena() { return arena; }
 uint8_t* emu_states() { return states; }
 
+// An allocation starts at a page, and its pages are its own. Workspaces are large and mostly
+// unused, so the cost of these two must not grow with the size.
+void emu_allocate(char* start, size_t size, bool written) {
+  uint8_t* first = states + (start - arena);
+  if (written)
+    memset(first, kWritten, size);
+  else
+    memset(start, kPoison, std::min(size, kLarge));
+  memset(first + size, kOutside, -size % kPage);
+}
+
+void emu_free(char* start, size_t size) {
+  uint8_t* first = states + (start - arena);
+  if (size > kLarge)
+    madvise(first, size, MADV_DONTNEED);
+  else
+    memset(first, kBlank, size + -size % kPage);
+}
+
 #define CALLER __builtin_return_address(0)
-#define HOOKS(size)                                                           \
+#define HOOKS(size)                                                         \
   void __tsan_read##size(void* p) { check<Access::read>(p, size, CALLER); } \
   void __tsan_write##size(void* p) { check<Access::write>(p, size, CALLER); }
-HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
-void __tsan_read_range(void* p, size_t size) { check<Access::read>(p, size, CALLER); }
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16) void __tsan_read_range(void* p, size_t size) {
+  check<Access::read>(p, size, CALLER);
+}
 void __tsan_write_range(void* p, size_t size) { check<Access::write>(p, size, CALLER); }
 void __tsan_init() {}
 

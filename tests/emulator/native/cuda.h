@@ -21,10 +21,10 @@
 #define gridDim (emu::grid_size())
 constexpr int warpSize = 32;
 
-#define EMU_VECTOR_2_4(name, T)                                       \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                  \
+#define EMU_VECTOR_2_4(name, T)                                                 \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                            \
   struct alignas(sizeof(T) > 4 ? 16 : 4 * sizeof(T)) name##4 { T x, y, z, w; }; \
-  inline name##2 make_##name##2(T x, T y) { return {x, y}; }          \
+  inline name##2 make_##name##2(T x, T y) { return {x, y}; }                    \
   inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 EMU_VECTOR_2_4(char, signed char)
 EMU_VECTOR_2_4(uchar, unsigned char)
@@ -36,8 +36,12 @@ EMU_VECTOR_2_4(longlong, long long)
 EMU_VECTOR_2_4(ulonglong, unsigned long long)
 EMU_VECTOR_2_4(float, float)
 EMU_VECTOR_2_4(double, double)
-struct int3 { int x, y, z; };
-struct float3 { float x, y, z; };
+struct int3 {
+  int x, y, z;
+};
+struct float3 {
+  float x, y, z;
+};
 inline int3 make_int3(int x, int y, int z) { return {x, y, z}; }
 inline uint3 make_uint3(unsigned x, unsigned y, unsigned z) { return {x, y, z}; }
 inline float3 make_float3(float x, float y, float z) { return {x, y, z}; }
@@ -54,11 +58,26 @@ inline void* memset(void* to, int byte, size_t size) {
   return __builtin_memset(to, byte, size);
 }
 
-template <class T> T __ldg(const T* p) { return *p; }
-template <class T> T __ldcs(const T* p) { return *p; }
-template <class T> T __ldcg(const T* p) { return *p; }
-template <class T> void __stcs(T* p, T value) { *p = value; }
-template <class T> void __stcg(T* p, T value) { *p = value; }
+template <class T>
+T __ldg(const T* p) {
+  return *p;
+}
+template <class T>
+T __ldcs(const T* p) {
+  return *p;
+}
+template <class T>
+T __ldcg(const T* p) {
+  return *p;
+}
+template <class T>
+void __stcs(T* p, T value) {
+  *p = value;
+}
+template <class T>
+void __stcg(T* p, T value) {
+  *p = value;
+}
 
 // Blocks
 
@@ -75,14 +94,19 @@ namespace emu {
 
 inline Word to_word(float value) { return __builtin_bit_cast(unsigned, value); }
 inline Word to_word(double value) { return __builtin_bit_cast(Word, value); }
-template <class T> Word to_word(T value) { return value; }
+template <class T>
+Word to_word(T value) {
+  return value;
+}
 
 // As in CUDA, narrow integers are promoted and structs are refused.
 template <class T>
 auto shuffle(unsigned mask, T value, unsigned source) {
   Word word = warp_op(WarpOp::shuffle, mask, to_word(+value), source);
-  if constexpr (sizeof value == 8) return __builtin_bit_cast(T, word);
-  else return __builtin_bit_cast(decltype(+value), unsigned(word));
+  if constexpr (sizeof value == 8)
+    return __builtin_bit_cast(T, word);
+  else
+    return __builtin_bit_cast(decltype(+value), unsigned(word));
 }
 
 }  // namespace emu
@@ -128,8 +152,10 @@ unsigned __match_all_sync(unsigned mask, T value, int* same) {
   return *same ? mask : 0;
 }
 
-#define EMU_REDUCE(name, op, T) \
-  inline T __reduce_##name##_sync(unsigned mask, T v) { return emu::warp_op(emu::WarpOp::op, mask, v); }
+#define EMU_REDUCE(name, op, T)                         \
+  inline T __reduce_##name##_sync(unsigned mask, T v) { \
+    return emu::warp_op(emu::WarpOp::op, mask, v);      \
+  }
 EMU_REDUCE(add, add, int)
 EMU_REDUCE(add, add, unsigned)
 EMU_REDUCE(min, min, int)
@@ -146,24 +172,28 @@ namespace emu {
 
 // Kept out of the sanitizer's sight, which would take them for plain accesses.
 template <class T>
-__attribute__((noipa, no_sanitize("thread", "undefined"))) T peek(T* p) { return *p; }
+__attribute__((noipa, no_sanitize("thread", "undefined"))) T peek(T* p) {
+  return *p;
+}
 template <class T>
-__attribute__((noipa, no_sanitize("thread", "undefined"))) void poke(T* p, T value) { *p = value; }
+__attribute__((noipa, no_sanitize("thread", "undefined"))) void poke(T* p, T value) {
+  *p = value;
+}
 
 }  // namespace emu
 
-#define EMU_ATOMIC(name, T, result, ...)                     \
-  inline T name(T* p, ##__VA_ARGS__, T v) {                  \
-    emu::before_atomic(p, sizeof v);                         \
-    T old = emu::peek(p);                                    \
-    emu::poke<T>(p, result);                                 \
-    return old;                                              \
-  }                                                          \
-  inline T name##_block(T* p, ##__VA_ARGS__, T v) {          \
-    emu::before_atomic(p, sizeof v);                         \
-    T old = emu::peek(p);                                    \
-    emu::poke<T>(p, result);                                 \
-    return old;                                              \
+#define EMU_ATOMIC(name, T, result, ...)            \
+  inline T name(T* p, ##__VA_ARGS__, T v) {         \
+    emu::before_atomic(p, sizeof v);                \
+    T old = emu::peek(p);                           \
+    emu::poke<T>(p, result);                        \
+    return old;                                     \
+  }                                                 \
+  inline T name##_block(T* p, ##__VA_ARGS__, T v) { \
+    emu::before_atomic(p, sizeof v);                \
+    T old = emu::peek(p);                           \
+    emu::poke<T>(p, result);                        \
+    return old;                                     \
   }
 #define EMU_ORDER_ATOMICS(T)                  \
   EMU_ATOMIC(atomicMin, T, v < old ? v : old) \
@@ -171,7 +201,7 @@ __attribute__((noipa, no_sanitize("thread", "undefined"))) void poke(T* p, T val
 #define EMU_INTEGER_ATOMICS(T)      \
   EMU_ORDER_ATOMICS(T)              \
   EMU_ATOMIC(atomicAdd, T, old + v) \
-  EMU_ATOMIC(atomicAnd, T, old & v) \
+  EMU_ATOMIC(atomicAnd, T, old& v)  \
   EMU_ATOMIC(atomicOr, T, old | v)  \
   EMU_ATOMIC(atomicXor, T, old ^ v) \
   EMU_ATOMIC(atomicExch, T, v)      \
@@ -180,7 +210,7 @@ EMU_INTEGER_ATOMICS(int)
 EMU_INTEGER_ATOMICS(unsigned)
 EMU_INTEGER_ATOMICS(unsigned long long)
 EMU_ORDER_ATOMICS(long long)
-EMU_ATOMIC(atomicAnd, long long, old & v)
+EMU_ATOMIC(atomicAnd, long long, old& v)
 EMU_ATOMIC(atomicOr, long long, old | v)
 EMU_ATOMIC(atomicXor, long long, old ^ v)
 EMU_ATOMIC(atomicSub, int, old - v)

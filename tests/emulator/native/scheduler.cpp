@@ -42,6 +42,17 @@ struct Fiber {
   uint3 index;
 };
 
+// Shuffles, ballots and syncs of all 32 lanes are most of what kernels wait in, so they take a
+// path with no loop over the lanes: each leaves its value, and picks up its own result later.
+// A lane can be one operation ahead of another, but not two, so two sets of values suffice.
+struct WholeWarp {
+  unsigned arrived, parity;
+  WarpOp op;
+  const void* at;
+  unsigned threads[32], ballots[2];
+  Word values[2][32];
+};
+
 Fiber fibers[kMaxThreads];
 void* host_stack;
 char failure[400];
@@ -51,6 +62,7 @@ uint3 block;
 unsigned n_threads, n_exited;
 unsigned ready[kMaxThreads], n_ready;  // a stack, so that a warp tends to stay in the cache
 unsigned waiting_lanes[kMaxThreads / 32];
+WholeWarp whole_warps[kMaxThreads / 32];
 struct {
   unsigned arrived, votes, result;
   int line;
@@ -68,7 +80,7 @@ void each_lane(unsigned mask, Visit visit) {
 }
 
 // Leaves the running thread, or the host, for the next thread that is ready, or for the host.
-void run_next(void** save) {
+__attribute__((always_inline)) inline void run_next(void** save) {
   accesses_left = kPatience;
   if (!n_ready) return switch_stack(save, host_stack);
   running = ready[--n_ready];
@@ -121,9 +133,11 @@ uint3 unflatten(uint64_t i, uint3 size) {
 void report_deadlock() {
   unsigned in_warp_op = n_threads - n_exited - at_barrier.arrived;
   launch.failed_at = at_barrier.at;
-  for (unsigned warp = 0; warp * 32 < n_threads; warp++)
+  for (unsigned warp = 0; warp * 32 < n_threads; warp++) {
+    if (whole_warps[warp].arrived) launch.failed_at = whole_warps[warp].at;
     each_lane(waiting_lanes[warp],
               [&](unsigned lane) { launch.failed_at = fibers[warp * 32 + lane].waits_at; });
+  }
   snprintf(failure, sizeof failure,
            "divergent %s in block (%u, %u, %u): %u threads wait at a barrier, %u in a warp "
            "operation, and %u have exited",
@@ -134,7 +148,8 @@ void report_deadlock() {
 void run_block() {
   n_ready = n_exited = 0;
   at_barrier = {};
-  std::fill_n(waiting_lanes, kMaxThreads / 32, 0);
+  for (unsigned warp = 0; warp * 32 < n_threads; warp++)
+    waiting_lanes[warp] = whole_warps[warp].arrived = 0;
   for (unsigned thread = 0; thread < n_threads; thread++) prepare_fiber(thread);
   begin_block();
   wake_block();
@@ -144,12 +159,18 @@ void run_block() {
 
 Word combine(WarpOp op, Word a, Word b) {
   switch (op) {
-    case WarpOp::add: return a + b;
-    case WarpOp::min: return std::min<long long>(a, b);
-    case WarpOp::max: return std::max<long long>(a, b);
-    case WarpOp::bit_and: return a & b;
-    case WarpOp::bit_xor: return a ^ b;
-    default: return a | b;
+    case WarpOp::add:
+      return a + b;
+    case WarpOp::min:
+      return std::min<long long>(a, b);
+    case WarpOp::max:
+      return std::max<long long>(a, b);
+    case WarpOp::bit_and:
+      return a & b;
+    case WarpOp::bit_xor:
+      return a ^ b;
+    default:
+      return a | b;
   }
 }
 
@@ -172,6 +193,49 @@ void finish_warp_op(WarpOp op, unsigned mask, Fiber* lanes) {
     each_lane(mask & (mask - 1), [&](unsigned l) { all = combine(op, all, lanes[l].value); });
     each_lane(mask, [&](unsigned l) { lanes[l].result = all; });
   }
+}
+
+__attribute__((always_inline)) inline Word whole_warp_op(WarpOp op, Word value,
+                                                         unsigned source_lane, const void* at) {
+  WholeWarp& warp = whole_warps[running / 32];
+  unsigned parity = warp.parity;
+  if (!warp.arrived) warp.op = op, warp.at = at, warp.ballots[parity] = 0;
+  if (warp.op != op) fail(at, "divergent warp operation: other lanes are in one of another kind");
+  warp.values[parity][running % 32] = value;
+  warp.ballots[parity] |= value;
+  if (warp.arrived < 31) {
+    warp.threads[warp.arrived++] = running;
+    run_next(&fibers[running].stack);
+  } else {  // the last lane goes straight on, so the lanes' order reverses each time
+    warp.arrived = 0;
+    warp.parity ^= 1;
+    n_ready = std::copy_n(warp.threads, 31, ready + n_ready) - ready;
+    if (op == WarpOp::sync) order_warp(running / 32, ~0u);
+  }
+  return op == WarpOp::ballot ? warp.ballots[parity] : warp.values[parity][source_lane];
+}
+
+__attribute__((noinline)) Word any_warp_op(WarpOp op, unsigned mask, Word value,
+                                           unsigned source_lane, const void* at) {
+  unsigned warp = running / 32;
+  Fiber &me = fibers[running], *lanes = fibers + warp * 32;
+  me.waits_at = at;
+  if (!(mask >> lane() & 1)) fail(at, "lane %u is not in its mask %08x", lane(), mask);
+  if (op == WarpOp::shuffle && !(mask >> source_lane & 1))
+    fail(at, "shuffle from lane %u, which is not in the mask %08x", source_lane, mask);
+  me.op = op, me.mask = mask, me.value = value, me.source_lane = source_lane;
+
+  waiting_lanes[warp] |= 1u << lane();
+  bool complete = (waiting_lanes[warp] & mask) == mask;
+  if (complete)
+    each_lane(mask, [&](unsigned l) { complete &= lanes[l].op == op && lanes[l].mask == mask; });
+  if (complete) {
+    finish_warp_op(op, mask, lanes);
+    waiting_lanes[warp] &= ~mask;
+    wake_lanes(warp, mask);
+  }
+  run_next(&me.stack);
+  return me.result;
 }
 
 }  // namespace
@@ -211,26 +275,10 @@ unsigned barrier(bool predicate, int line) {
 }
 
 Word warp_op(WarpOp op, unsigned mask, Word value, unsigned source_lane) {
-  unsigned warp = running / 32;
-  Fiber &me = fibers[running], *lanes = fibers + warp * 32;
-  me.waits_at = __builtin_return_address(0);
-  mask &= existing_lanes(warp);
-  if (!(mask >> lane() & 1)) fail(me.waits_at, "lane %u is not in its mask %08x", lane(), mask);
-  if (op == WarpOp::shuffle && !(mask >> source_lane & 1))
-    fail(me.waits_at, "shuffle from lane %u, which is not in the mask %08x", source_lane, mask);
-  me.op = op, me.mask = mask, me.value = value, me.source_lane = source_lane;
-
-  waiting_lanes[warp] |= 1u << lane();
-  bool complete = (waiting_lanes[warp] & mask) == mask;
-  if (complete)
-    each_lane(mask, [&](unsigned l) { complete &= lanes[l].op == op && lanes[l].mask == mask; });
-  if (complete) {
-    finish_warp_op(op, mask, lanes);
-    waiting_lanes[warp] &= ~mask;
-    wake_lanes(warp, mask);
-  }
-  run_next(&me.stack);
-  return me.result;
+  const void* at = __builtin_return_address(0);
+  mask &= existing_lanes(running / 32);
+  if (mask == ~0u && op <= WarpOp::ballot) return whole_warp_op(op, value, source_lane, at);
+  return any_warp_op(op, mask, value, source_lane, at);
 }
 
 void before_atomic(const volatile void* address, size_t size) {
