@@ -220,7 +220,7 @@ struct Subtree {
     }
 };
 
-KERNEL __launch_bounds__(32 * WARPS)
+KERNEL __launch_bounds__(32 * WARPS, 1)
     grow_subtrees(Table table, Rules rules, Entries entries, Grown grown, Bench bench, Desks desks) {
     extern __shared__ Pair shared_pairs[];
     __shared__ Best bests[WARPS];
