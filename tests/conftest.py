@@ -1,0 +1,29 @@
+import pytest
+
+from gputree.kernels.cuda.runtime import unusable_reason
+from tests.emulator import emulated_gpu
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--all-variants",
+        action="store_true",
+        help="compile every variant of every CUDA kernel, not only a covering few",
+    )
+
+
+@pytest.fixture
+def real_gpu():
+    """For tests that are too large for the emulator. Mark them ``gpu``."""
+    if reason := unusable_reason():
+        pytest.skip(f"no GPU: {reason}")
+
+
+@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def cuda(request):
+    """Run a test with ``device="cuda"`` emulated, and again on a real GPU if there is one."""
+    if request.param == "real":
+        yield request.getfixturevalue("real_gpu")
+    else:
+        with emulated_gpu() as card:
+            yield card

@@ -1,0 +1,76 @@
+"""What NVIDIA's compiler makes of the kernels."""
+
+import re
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gputree.kernels.cuda import tuning
+from gputree.kernels.layouts import GINI, NEWTON
+from tests.nvrtc import ARCHITECTURES, compile_kernels
+
+BOTH = False, True
+BINS, REALS = (np.uint8, np.uint16), (np.float32, np.float64)
+GROWTH = {"BIN": BINS, "STATISTIC": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
+MACROS = {
+    "binning": {"BIN": BINS, "REAL": REALS},
+    "histogram": {**GROWTH, "ON_CHIP": BOTH},
+    "partition": {**GROWTH, "ENTRIES_EACH": [tuning.ENTRIES_EACH]},
+    "planting": {**GROWTH, "ENTRIES_EACH": [tuning.ENTRIES_EACH]},
+    "predict": {"REAL": REALS},
+    "route": {"BIN": BINS},
+    "sampling": {},
+    "split": GROWTH,
+    "statistics": {},
+    "subtree": {
+        **GROWTH,
+        "ROWS_ON_CHIP": BOTH,
+        "DESKS_ON_CHIP": BOTH,
+        "WARPS": [tuning.SUBTREE_WARPS],
+    },
+    "twigs": GROWTH,
+}
+
+
+def variants(file):
+    """Every set of macros that a launcher can ask for."""
+    for values in product(*MACROS[file].values()):
+        macros = dict(zip(MACROS[file], values, strict=True))
+        boosts = macros.get("CRITERION") == NEWTON
+        if not (boosts and (macros["STATISTIC"] == np.int64 or file in ("subtree", "twigs"))):
+            yield macros
+
+
+def covering(file, arch):
+    """A few variants in which each value of each macro appears; other ones for each ``arch``."""
+    candidates, seen = list(variants(file)), set()
+    for index in np.random.default_rng(arch).permutation(len(candidates)):
+        values = set(candidates[index].items())
+        if not seen or not values <= seen:
+            seen |= values
+            yield candidates[index]
+
+
+def check(file, arch, macros):
+    compiled = compile_kernels(file, arch, **macros)
+    assert "warning" not in compiled.log
+    # A fused multiply-add or a flushed subnormal would give other bits than the CPU's.
+    assert not re.search(r"\bfma\.|\bmad\.\w*\.f\d|\.ftz", compiled.ptx), macros
+    if arch == 90:
+        assert set(re.findall(r"(\d+) bytes spill", compiled.log)) == {"0"}, macros
+        if file in ("histogram", "subtree", "planting"):
+            assert not re.search(r"ATOM\w*\.(\w+\.)*CAS", compiled.sass()), macros
+
+
+def test_every_file_is_listed():
+    assert {path.stem for path in Path(tuning.__file__).parent.glob("*.cu")} == set(MACROS)
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("file", MACROS)
+def test_kernels_compile_to_exact_native_code(request, file, arch):
+    exhaustive = request.config.getoption("--all-variants")
+    for macros in variants(file) if exhaustive else covering(file, arch):
+        check(file, arch, macros)
