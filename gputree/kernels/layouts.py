@@ -11,6 +11,9 @@ import numpy as np
 # are annotated ``np.ndarray`` are on the host with either back end.
 Array: TypeAlias = Any
 
+# What the layouts below can hold.
+MAX_ROWS, MAX_FEATURES, MAX_CLASSES, MAX_BINS = 2**31 - 1, 2**24 - 1, 2**16 - 1, 2**16 - 1
+
 
 # Binned tables
 

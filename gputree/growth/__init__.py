@@ -1,0 +1,1 @@
+"""Growing trees from a binned table and the statistics of its rows."""

@@ -1,0 +1,112 @@
+"""Checking a model from outside, before a kernel that checks no bounds may read it."""
+
+import numpy as np
+
+from gputree.kernels.jit import kernel
+from gputree.kernels.layouts import (
+    INDEX_SHIFT,
+    LEAF,
+    MAX_BINS,
+    MAX_CLASSES,
+    MAX_FEATURES,
+    MISSING_LEFT,
+    MIXED,
+    SET,
+    TREE_NODE,
+    Trees,
+)
+from gputree.model import trees as runs
+from gputree.model.model import Model
+from gputree.model.schema import Schema
+
+_DTYPES = Trees(*map(np.dtype, (np.int64, TREE_NODE, np.float64, np.uint32, np.uint32, np.float64)))
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def is_count(value: object, least: int, most: int) -> bool:
+    return type(value) is int and least <= value <= most
+
+
+def check_schema(schema: Schema) -> None:
+    require(is_count(schema.n_features, 1, MAX_FEATURES), "an impossible number of features")
+    if schema.names is not None:
+        distinct = {name for name in schema.names if isinstance(name, str)}
+        require(len(distinct) == len(schema.names) == schema.n_features, "wrong feature names")
+    for feature, (values, codes) in schema.categories.items():
+        require(is_count(feature, 0, schema.n_features - 1), "categories of no feature")
+        kinds = {type(value) for value in values}
+        require(kinds <= {str} or kinds <= {int, float, bool}, "categories of mixed types")
+        require(len(set(values)) == len(values) == len(codes), "repeated or uncoded categories")
+        require(all(is_count(code, -1, MAX_BINS - 1) for code in codes), "wrong category codes")
+
+
+def check_model(model: Model) -> None:
+    """Raises a ValueError unless every index stays in bounds and every path ends in a leaf."""
+    check_schema(model.schema)
+    require(is_count(model.n_classes, 0, MAX_CLASSES), "an impossible number of classes")
+    require(isinstance(model.criterion, str), "no criterion")
+    trees = model.trees
+    for name, array, dtype in zip(Trees._fields, trees, _DTYPES, strict=True):
+        n_dimensions = 2 if name in ("starts", "fractions") else 1
+        fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == n_dimensions
+        require(fits, f"the trees' {name} have the wrong type")
+    require(len(trees.starts) > 1 and trees.starts.shape[1] == 4, "no trees")
+    require(not trees.starts[0].any(), "the first tree does not start at 0")
+    require((trees.starts[1:] >= trees.starts[:-1]).all(), "trees out of order")
+    for name, at in runs.INDEXED_BY.items():
+        require(len(getattr(trees, name)) == trees.starts[-1, at], f"the wrong number of {name}")
+    width = model.n_classes if model.n_classes > 2 else 0
+    require(trees.fractions.shape[1] == width, "class fractions of the wrong width")
+    require(((trees.fractions >= 0) & (trees.fractions <= 1)).all(), "impossible class fractions")
+    require((trees.leaf_weights > 0).all(), "a leaf with no weight")
+
+    words = np.zeros(model.schema.n_features, np.int64)
+    for feature, categories in model.schema.categories.items():
+        words[feature] = words_for(categories.n_codes)
+    for t in range(len(model)):
+        node = _first_fault(runs.take(trees, t, t + 1), words, model.n_classes)
+        require(node < 0, f"node {node} of tree {t} is impossible")
+
+
+def words_for(n_codes: int) -> int:
+    """The words of a set of that many categories."""
+    return n_codes // 32 + 1
+
+
+@kernel
+def _first_fault(tree: Trees, words: np.ndarray, n_classes: int) -> int:
+    nodes, n_leaves = tree.nodes, len(tree.leaf_rows)
+    if len(nodes) != 2 * n_leaves - 1:
+        return 0
+    reached, leaf_used = np.zeros(len(nodes), np.bool_), np.zeros(n_leaves, np.bool_)
+    reached[0] = True
+    for i in range(len(nodes)):
+        number, child, index = nodes[i].number, nodes[i].child, nodes[i].test >> INDEX_SHIFT
+        flags, whole = nodes[i].test & ((1 << INDEX_SHIFT) - 1), number >= 0 and number % 1 == 0
+        if not reached[i] or np.isnan(number):
+            return i
+        if flags & LEAF:
+            if not (0 <= child < n_leaves and index < max(n_classes, 1)) or leaf_used[child]:
+                return i
+            leaf_used[child] = True
+            if flags == LEAF | MIXED:
+                sound = n_classes > 2 and whole and number < len(tree.fractions)
+            else:
+                sound = flags == LEAF and (n_classes == 0 or 0 <= number <= 1)
+        else:
+            if not (i < child < len(nodes) - 1 and index < len(words)):
+                return i
+            sound = not (reached[child] or reached[child + 1])
+            reached[child] = reached[child + 1] = True
+            if words[index]:
+                sound &= flags & ~MISSING_LEFT == SET
+                sound &= whole and number + words[index] <= len(tree.sets)
+            else:
+                sound &= flags & ~MISSING_LEFT == 0
+        if not sound:
+            return i
+    return -1

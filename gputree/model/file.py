@@ -1,0 +1,120 @@
+"""The container of a saved file: a JSON document, raw arrays and a checksum.
+
+``docs/file-format.md`` gives the layout. Reading trusts nothing and runs nothing.
+"""
+
+import hashlib
+import json
+import math
+import os
+import re
+import secrets
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.layouts import TREE_NODE
+
+VERSION = 1
+_MAGIC = b"\x89gputree"
+_OPENING = struct.Struct("<8sQQQ")  # magic, version, bytes of the file, bytes of the JSON
+_ALIGNMENT, _DIGEST = 64, 32
+_PLAIN_DTYPE = re.compile(r"\|[biu]1|<[iuf][248]|[<|][US][1-9]\d{0,5}|<[Mm]8\[[a-zA-Z]{1,2}\]")
+
+StrPath = str | os.PathLike[str]
+
+
+def write(path: StrPath, document: Any, arrays: Sequence[np.ndarray]) -> None:
+    """Replace ``path`` in one step, so that a kill or a full disk leaves the earlier file whole."""
+    target = Path(path).resolve()
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with open(partial, "xb") as file:
+            digest = hashlib.sha256()
+            for piece in _pieces(document, arrays):
+                digest.update(piece)
+                file.write(piece)
+            file.write(digest.digest())
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _pieces(document: Any, arrays: Sequence[np.ndarray]) -> Iterator[bytes | memoryview]:
+    listing = [[_dtype_name(array.dtype), array.shape] for array in arrays]
+    text = json.dumps({"arrays": listing, "document": document}).encode()
+    text += b" " * (-(_OPENING.size + len(text)) % _ALIGNMENT)
+    size = _OPENING.size + len(text) + sum(_padded(array.nbytes) for array in arrays) + _DIGEST
+    yield _OPENING.pack(_MAGIC, VERSION, size, len(text)) + text
+    for array in arrays:
+        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        yield bytes(-array.nbytes % _ALIGNMENT)
+
+
+def _padded(size: int) -> int:
+    return size + -size % _ALIGNMENT
+
+
+def _dtype_name(dtype: np.dtype) -> str:
+    if dtype != TREE_NODE and not _PLAIN_DTYPE.fullmatch(dtype.str):
+        raise TypeError(f"An array of {dtype} cannot be saved.")
+    return "node" if dtype == TREE_NODE else dtype.str
+
+
+def read(path: StrPath) -> tuple[Any, list[np.ndarray]]:
+    """The document and the arrays. A ValueError says whether the file is foreign, newer or hurt."""
+    with open(path, "rb") as file:
+        n_text = _check_opening(path, file.read(_OPENING.size), os.fstat(file.fileno()).st_size)
+        file.seek(0)
+        content = np.fromfile(file, np.uint8)
+    if hashlib.sha256(content[:-_DIGEST].data).digest() != content[-_DIGEST:].tobytes():
+        raise ValueError(f"{path} was altered after it was saved: its checksum does not match.")
+    try:
+        header = json.loads(content[_OPENING.size :][:n_text].tobytes())
+        return header["document"], _arrays(header["arrays"], content[:-_DIGEST], n_text)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{path} is malformed: {error}") from error
+
+
+def _check_opening(path: StrPath, opening: bytes, actual_size: int) -> int:
+    if not opening or not opening.startswith(_MAGIC[: len(opening)]):
+        raise ValueError(f"{path} is not a gputree file. Use one that save() wrote.")
+    if len(opening) < _OPENING.size:
+        raise ValueError(f"{path} is truncated: only {actual_size} bytes of it are there.")
+    _, version, size, n_text = _OPENING.unpack(opening)
+    if version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, which is newer than this gputree's {VERSION}. "
+            "Upgrade gputree to open it."
+        )
+    if actual_size < size:
+        raise ValueError(f"{path} is truncated: it has {actual_size:,} of its {size:,} bytes.")
+    if version < 1 or actual_size > size or _OPENING.size + n_text + _DIGEST > size:
+        raise ValueError(f"{path} was altered after it was saved: its header does not fit it.")
+    return n_text
+
+
+def _arrays(listing: Any, content: np.ndarray, n_text: int) -> list[np.ndarray]:
+    """Views of the content, so that no stated size can cause an allocation."""
+    arrays, at = [], _OPENING.size + n_text
+    for name, shape in listing:
+        if name != "node" and not _PLAIN_DTYPE.fullmatch(name):
+            raise ValueError(f"unknown dtype {name!r}")
+        if len(shape) > 3 or not all(type(n) is int and 0 <= n < 1 << 40 for n in shape):
+            raise ValueError(f"impossible shape {shape!r}")
+        dtype = TREE_NODE if name == "node" else np.dtype(name)
+        size = math.prod(shape) * dtype.itemsize
+        if at % _ALIGNMENT or at + size > len(content):
+            raise ValueError("an array lies outside the file")
+        arrays.append(content[at : at + size].view(dtype).reshape(shape))
+        at += _padded(size)
+    if at != len(content):
+        raise ValueError("the arrays do not fill the file")
+    return arrays

@@ -1,0 +1,46 @@
+"""Trees, with what is needed to read them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.backend import Backend, Predictor
+from gputree.kernels.layouts import SUM_FRACTIONS, SUM_NUMBERS, Query, Trees
+from gputree.model import trees as runs
+from gputree.model.schema import Schema
+
+NO_VOTES = np.empty(0)
+
+
+@dataclass(eq=False)
+class Model:
+    schema: Schema
+    trees: Trees
+    n_classes: int  # that a leaf tells apart; 0 where it holds a number, as in all boosted trees
+    criterion: str
+    _predictors: dict[str, Predictor] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return runs.count(self.trees)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.schema, self.trees, self.n_classes, self.criterion)
+
+    def take(self, first: int, stop: int) -> "Model":
+        trees = runs.take(self.trees, first, stop)
+        return Model(self.schema, trees, self.n_classes, self.criterion)
+
+    def predictor(self, backend: Backend) -> Predictor:
+        """A GPU keeps its copy of the trees for as long as the model lives."""
+        if backend.name == "cpu":
+            return backend.predictor(self.trees)
+        if backend.name not in self._predictors:
+            self._predictors[backend.name] = backend.predictor(self.trees)
+        return self._predictors[backend.name]
+
+    def sum_of_leaves(self) -> Query:
+        """Adds up the leaves' values or class fractions; with two classes, the second one's."""
+        if self.n_classes > 2:
+            return Query(SUM_FRACTIONS, np.zeros(self.n_classes), NO_VOTES)
+        return Query(SUM_NUMBERS, np.zeros(1), NO_VOTES)
