@@ -49,7 +49,10 @@ def _bin(
     first_row: int,
 ) -> None:
     flat, n_rows, row_step, column_step = table
-    while (start := fetch_add(ticket, 0, _TILE)) < n_rows:
+    while True:
+        start = fetch_add(ticket, 0, _TILE)
+        if start >= n_rows:
+            break
         first, last = first_row + start, first_row + min(start + _TILE, n_rows)
         rows = by_row[first:last]
         rows[:] = 0
@@ -111,7 +114,10 @@ def _strays(
 ) -> None:
     flat, n_rows, row_step, column_step = table
     places = np.empty(_TILE, np.uint32)
-    while (start := fetch_add(ticket, 0, _TILE)) < n_rows:
+    while True:
+        start = fetch_add(ticket, 0, _TILE)
+        if start >= n_rows:
+            break
         n = min(_TILE, n_rows - start)
         for feature in range(len(known)):
             values, seen = flat[start * row_step + feature * column_step :], known[feature]
@@ -125,5 +131,6 @@ def _strays(
                     stray = value == value and (places[i] >= n_seen or seen[places[i]] != value)
                 else:
                     stray = (value < least) | (value > greatest)
-                if stray and (at := fetch_add(count, 0, 1)) < len(strays):
+                at = fetch_add(count, 0, 1) if stray else len(strays)
+                if at < len(strays):
                     features[at], strays[at] = feature, value

@@ -41,7 +41,10 @@ def build_histograms(
     packs = rules.criterion >= TWO_CLASS_GINI and entries.statistics.itemsize == 4
     lot = np.empty(n_lot, np.int64)
     packed = np.empty((min(n_lot, 32) if packs else 0, table.n_cells, 2), np.int64)
-    while (task := fetch_add(ticket, 0, 1)) < len(tasks):
+    while True:
+        task = fetch_add(ticket, 0, 1)
+        if task >= len(tasks):
+            break
         node, first, last = nodes[tasks[task, 0]], tasks[task, 1], tasks[task, 2]
         for j in range(first, last):
             whole = rules.n_drawn == n_candidates

@@ -79,7 +79,10 @@ def _predict(
 ) -> None:
     flat, n_rows, row_step, column_step = table
     walkers, starts = new_walkers(block), trees.starts
-    while (start := fetch_add(ticket, 0, block)) < n_rows:
+    while True:
+        start = fetch_add(ticket, 0, block)
+        if start >= n_rows:
+            break
         n = min(block, n_rows - start)
         source, out = (flat[start * row_step :], row_step, column_step), sums[start : start + n]
         for i in range(len(out)):

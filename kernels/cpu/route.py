@@ -55,7 +55,10 @@ def _route(
     n_rows, row_length = bins.by_row.shape
     walkers, places, starts = new_walkers(_TILE), np.empty(_TILE, np.uint8), trees.starts
     by_row = bins.by_row.reshape(-1)
-    while (start := fetch_add(ticket, 0, _TILE)) < n_rows:
+    while True:
+        start = fetch_add(ticket, 0, _TILE)
+        if start >= n_rows:
+            break
         n = min(_TILE, n_rows - start)
         for t in range(len(starts) - 1):
             nodes = trees.nodes[starts[t, NODES_AT] : starts[t + 1, NODES_AT]]

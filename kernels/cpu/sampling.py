@@ -88,7 +88,10 @@ def _plant(
     n_rows, width = statistics.shape[1], totals.shape[1]
     n_tiles = (n_rows + _TILE - 1) // _TILE
     cell, once = np.empty(width, np.int64), np.ones(_TILE, np.uint32)
-    while (task := fetch_add(ticket, 0, 1)) < len(totals) * n_tiles:
+    while True:
+        task = fetch_add(ticket, 0, 1)
+        if task >= len(totals) * n_tiles:
+            break
         tree, first = task // n_tiles, task % n_tiles * _TILE
         last = min(first + _TILE, n_rows)
         source = statistics[tree % len(statistics), first:last]

@@ -31,7 +31,10 @@ def split_nodes(
 ) -> None:
     """A thread takes a node at a time. ``pool`` is int64 [slots, n_drawn, cells, width]."""
     search = new_search(table.n_cells, rules.width)
-    while (i := fetch_add(ticket, 0, 1)) < len(nodes):
+    while True:
+        i = fetch_add(ticket, 0, 1)
+        if i >= len(nodes):
+            break
         node = nodes[i]
         out = found.splits[i], found.left[i], found.sets[i]
         candidates, histograms = features[node.tree], pool[node.slot]

@@ -66,7 +66,10 @@ def _gradients(
     peaks, flat = np.zeros((n_outputs, 2), np.int64), scores.reshape(-1)
     hessians, slopes = np.empty((n_outputs, _TILE)), np.empty((n_outputs, _TILE))
     ones, once = np.ones(_TILE), np.ones(_TILE, np.uint32)
-    while (start := fetch_add(ticket, 0, _TILE)) < n_rows:
+    while True:
+        start = fetch_add(ticket, 0, _TILE)
+        if start >= n_rows:
+            break
         stop = min(start + _TILE, n_rows)
         targets = objective.targets[start:stop]
         weights = objective.weights[start:stop] if len(objective.weights) else ones[: stop - start]

@@ -58,7 +58,10 @@ def grow_subtrees(
         np.empty((_DEPTH, len(table.n_bins) // 64 + 1), np.uint64),
         np.empty(rules.width, np.int64),
     )
-    while (i := fetch_add(ticket, 0, 1)) < len(nodes):
+    while True:
+        i = fetch_add(ticket, 0, 1)
+        if i >= len(nodes):
+            break
         stack.nodes[0], stack.links[0] = nodes[i], -1
         stack.constant[0, :] = 0
         for k in range(rules.width):
