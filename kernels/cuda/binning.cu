@@ -43,8 +43,8 @@ KERNEL bin_values(Values values, Edges uppers, Binned out) {
                 const int feature = first + i;
                 if (feature >= values.n_columns) break;
                 const double x = values(row, feature);
-                const Bin bin = Bin(x == x ? uppers.count_below(feature, x) : uppers.counts[feature]);
-                out.by_column[feature * out.n_rows + out.first_row + row] = bin;
+                const int bin = x == x ? uppers.count_below(feature, x) : uppers.counts[feature];
+                out.by_column[feature * out.n_rows + out.first_row + row] = Bin(bin);
                 word |= u32(bin) << (8 * sizeof(Bin) * i);
             }
             words[first / PER_WORD] = word;

@@ -97,5 +97,6 @@ DEVICE Tile find_tile(const Tiles& tiles, const Entries& entries, int index) {
     const u32 n_tiles = tiles.firsts[at + 1] - tiles.firsts[at], size = u32(node.stop - node.start);
     const u32 each = (size + n_tiles - 1) / n_tiles;
     const u32 skipped = lesser(size, each * (index - tiles.firsts[at]));
-    return {at, entries.buffer(node.depth) + node.start + skipped, int(lesser(each, size - skipped))};
+    const i64 first = entries.buffer(node.depth) + node.start + skipped;
+    return {at, first, int(lesser(each, size - skipped))};
 }

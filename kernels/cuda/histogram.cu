@@ -9,6 +9,8 @@
 // Entries that a thread has on their way from memory at once.
 constexpr int IN_FLIGHT = sizeof(Statistic) == 4 ? 8 : 4;
 
+constexpr i64 WORD_RANGE = 1ll << 32;
+
 struct Lot {
     int first_rank;
     int group_size, n_groups;
@@ -36,9 +38,10 @@ struct Tally {
         if (PAIRED && k) add_global(cell + VALUE, weight);
     }
 
-    DEVICE void add_wrapping(int k, int x) const {
-        const i64 exact = i64(int(atomicAdd(word(k), u32(x)))) + x;
-        add_global(cell + k, exact - int(exact));
+    // Add to a signed word. The result's top bit is set if that wrapped around.
+    DEVICE u32 add_signed(int k, u32 x) const {
+        const u32 before = atomicAdd(word(k), x), after = before + x;
+        return (before ^ after) & (x ^ after);
     }
 
     DEVICE void add(Pair pair) const {
@@ -53,8 +56,12 @@ struct Tally {
             if (exact >> 32) add_class_weight(k, i64(exact >> 32 << 16));
         } else if (sizeof(Statistic) == 4) {
             atomicAdd(word(ROWS), 1u);
-            add_wrapping(WEIGHT, int(pair.weight));
-            add_wrapping(VALUE, int(pair.value));
+            const u32 weight_wrap = add_signed(WEIGHT, u32(pair.weight));
+            const u32 value_wrap = add_signed(VALUE, u32(pair.value));
+            if (int(weight_wrap | value_wrap) >= 0) return;
+            if (weight_wrap >> 31) add_global(cell + WEIGHT, WORD_RANGE);
+            if (value_wrap >> 31)
+                add_global(cell + VALUE, pair.value < 0 ? -WORD_RANGE : WORD_RANGE);
         } else {
             const int k = PAIRED ? int(WEIGHT) : 1 + int(pair.value);
             atomicAdd(word(ROWS), 1u);
@@ -63,21 +70,16 @@ struct Tally {
         }
     }
 
-    DEVICE void flush(int width) const {
-        if (NARROW) {
+    // What the words hold of place `k` of the cell.
+    DEVICE i64 sum(int k, int width) const {
+        if (NARROW && k == ROWS) {
             int rows = 0;
-            for (int k = 0; k < width - 1; ++k) {
-                rows += *word(k) & 0xFFFF;
-                add_class_weight(k, *word(k) >> 16);
-            }
-            add_global(cell + ROWS, rows);
-        } else if (*word(ROWS)) {
-            add_global(cell + ROWS, *word(ROWS));
-            for (int k = 1; k < width; ++k)
-                add_global(cell + k, sizeof(Statistic) == 4
-                                         ? i64(int(*word(k)))
-                                         : i64(u64(*word(2 * k)) << 32 | *word(2 * k - 1)));
+            for (int i = 0; i < width - 1; ++i) rows += *word(i) & 0xFFFF;
+            return rows;
         }
+        if (NARROW) return (*word(k - 1) >> 16) + (PAIRED && k == WEIGHT ? *word(1) >> 16 : 0);
+        if (sizeof(Statistic) == 4 || k == ROWS) return int(*word(k));
+        return i64(u64(*word(2 * k)) << 32 | *word(2 * k - 1));
     }
 };
 
@@ -99,7 +101,8 @@ KERNEL __launch_bounds__(1024) build_histograms(Table table, Rules rules, Entrie
     const int bin_words = lot.words * lot.pitch, width = rules.width();
     i64* cells = pool + (i64(node.slot) * rules.n_drawn + first) * table.n_cells * width;
     if (ON_CHIP) {
-        for (int i = threadIdx.x; i < table.n_cells * bin_words; i += blockDim.x) shared_words[i] = 0;
+        for (int i = threadIdx.x; i < table.n_cells * bin_words; i += blockDim.x)
+            shared_words[i] = 0;
         __syncthreads();
     }
 
@@ -112,7 +115,8 @@ KERNEL __launch_bounds__(1024) build_histograms(Table table, Rules rules, Entrie
         const i64 feature =
             table.candidate(node.tree, whole ? rank : ranked(table, rules, node.key, rank));
         const bool dense = reads_columns(table, lot, node);
-        const Bin* column = dense ? table.by_column + feature * table.n_rows : table.by_row + feature;
+        const Bin* column =
+            dense ? table.by_column + feature * table.n_rows : table.by_row + feature;
         const u32 row_step = dense ? 1 : table.row_length;
         const u32* rows = entries.rows + tile.first;
         const Pair* statistics = entries.statistics + tile.first;
@@ -137,9 +141,13 @@ KERNEL __launch_bounds__(1024) build_histograms(Table table, Rules rules, Entrie
 
     if (ON_CHIP) {
         __syncthreads();
-        for (int i = threadIdx.x; i < n_features * table.n_cells; i += blockDim.x)
-            Tally{shared_words + i % table.n_cells * bin_words + i / table.n_cells, lot.pitch,
-                  cells + i * width}.flush(width);
+        // Four lanes fill a sector of the pool, and eight features spread a warp over the banks.
+        const int n_sums = table.n_cells * width;
+        for (int feature = lane() >> 2; feature < n_features; feature += 8)
+            for (int i = 4 * warp() + (lane() & 3); i < n_sums; i += blockDim.x >> 3) {
+                const Tally tally = {shared_words + i / width * bin_words + feature, lot.pitch};
+                add_global(cells + feature * n_sums + i, tally.sum(i % width, width));
+            }
     }
 }
 

@@ -31,7 +31,8 @@ KERNEL plant_roots(Planting planting, Entries entries) {
         pairs[u] = {};
         if (row < planting.n_rows) {
             const Pair pair = planting.statistics[tree * planting.tree_step + row];
-            const Statistic count = planting.draws ? planting.draws[tree * planting.n_rows + row] : 1;
+            const Statistic count =
+                planting.draws ? planting.draws[tree * planting.n_rows + row] : 1;
             pairs[u] = {pair.weight * count, PAIRED ? pair.value * count : pair.value};
         }
         n_kept += pairs[u].weight > 0;

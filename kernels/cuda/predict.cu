@@ -29,7 +29,8 @@ KERNEL sum_leaves(Values values, Trees trees, Query query, double* sums) {
             out[leaf.test >> INDEX_SHIFT] += query.mode == SUM_VOTES ? query.votes[tree] : 1.0;
         } else {
             const i64 at = trees.start(tree, FRACTIONS_AT) + i64(leaf.number);
-            for (int k = 0; k < query.n_outputs; ++k) out[k] += trees.fractions[at * query.n_outputs + k];
+            const double* shares = trees.fractions + at * query.n_outputs;
+            for (int k = 0; k < query.n_outputs; ++k) out[k] += shares[k];
         }
     }
     if (in_register) out[0] = only;

@@ -21,7 +21,8 @@ DEVICE i64 weighted_row(const Sampling& sampling, u64 bits) {
 KERNEL draw_with_replacement(Sampling sampling, u32* draws) {
     if (grid_thread() >= sampling.n_draws) return;
     const u64 bits = random_bits(sampling.keys[blockIdx.y], grid_thread());
-    const i64 row = sampling.cumulative ? weighted_row(sampling, bits) : below(bits, sampling.n_rows);
+    const i64 row =
+        sampling.cumulative ? weighted_row(sampling, bits) : below(bits, sampling.n_rows);
     atomicAdd(draws + blockIdx.y * sampling.n_rows + row, 1u);
 }
 

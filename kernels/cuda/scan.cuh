@@ -203,7 +203,8 @@ template <class Cell> struct Scan {
         for (int subset = 1 + lane(); subset < 1 << (n - 1); subset += 32) {
             const int rows = int(subset_sum(subset, ROWS));
             Sum weight = 0;
-            for (int i = 0; i < parent.n_classes; ++i) weight += subset_sum(subset, desk.classes[i]);
+            for (int i = 0; i < parent.n_classes; ++i)
+                weight += subset_sum(subset, desk.classes[i]);
             if (!is_allowed(rules, parent, rows, weight)) continue;
             ClassScore classes(parent, weight);
             for (int i = 0; i < parent.n_classes; ++i)

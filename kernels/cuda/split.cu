@@ -37,7 +37,8 @@ struct Candidate {
         const int index = ranked(table, rules, node.key, level.first_rank + j);
         const int place = rules.n_drawn == table.n_candidates ? index : j;
         feature = table.candidate(node.tree, index);
-        cells = level.pool + (i64(node.slot) * rules.n_drawn + place) * table.n_cells * rules.width();
+        const i64 histogram = i64(node.slot) * rules.n_drawn + place;
+        cells = level.pool + histogram * table.n_cells * rules.width();
     }
 };
 

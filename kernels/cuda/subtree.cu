@@ -1,4 +1,4 @@
-// Whole subtrees, each finished by one block of WARPS warps, which reads the root's entries once.
+// Whole subtrees, each finished by a block of WARPS warps, which reads the root's entries once.
 //
 // The block keeps a stack of nodes, and works in rounds. A round pops up to one node for each
 // warp, and shares the warps equally among them. A warp searches its part of its node's features,
@@ -168,7 +168,8 @@ struct Subtree {
     }
 
     DEVICE void end_in_leaf(const Task& task, const Parent& parent, double target) const {
-        const int at = warp_read(lane() == 0 ? grown.add_leaf(rules, parent, target, task.link) : 0, 0);
+        int at = lane() == 0 ? grown.add_leaf(rules, parent, target, task.link) : 0;
+        at = warp_read(at, 0);
         for (int k = 1 + lane(); !PAIRED && k < rules.width(); k += 32)
             grown.leaves[i64(at) * rules.width() + k] = desk.total[k];
     }
@@ -208,8 +209,9 @@ struct Subtree {
             return end_in_leaf(task, parent, not_a_number());
 
         const int at = warp_read(lane() == 0 ? grown.add_split(split, task.link) : 0, 0);
-        for (int word = lane(); table.categorical[split.feature] && word < table.set_words; word += 32)
-            grown.sets[i64(at) * table.set_words + word] = members[word];
+        if (table.categorical[split.feature])
+            for (int word = lane(); word < table.set_words; word += 32)
+                grown.sets[i64(at) * table.set_words + word] = members[word];
         const int middle = partition(task, split, members);
 #pragma unroll 1
         for (int side = LEFT_CHILD; side <= RIGHT_CHILD; ++side)
@@ -221,7 +223,7 @@ struct Subtree {
 };
 
 KERNEL __launch_bounds__(32 * WARPS, 1)
-    grow_subtrees(Table table, Rules rules, Entries entries, Grown grown, Bench bench, Desks desks) {
+grow_subtrees(Table table, Rules rules, Entries entries, Grown grown, Bench bench, Desks desks) {
     extern __shared__ Pair shared_pairs[];
     __shared__ Best bests[WARPS];
     __shared__ int heights[2], taken;  // the stack's height in this round, and in the next

@@ -11,7 +11,7 @@ BLOCK = 256
 # so small that adding a tile's cells to the pool costs more than filling them.
 HISTOGRAM_THREADS = 512
 HISTOGRAM_BYTES = 96 << 10  # of shared memory; 32 features of 256 bins and three words
-HISTOGRAM_TILES_EACH = 8
+HISTOGRAM_TILES_EACH = 4
 HISTOGRAM_LEAST_TILE = 4096
 
 # Entries that a thread holds in registers while partitioning or planting.
@@ -20,7 +20,7 @@ ENTRIES_EACH = 8
 # On-chip subtrees.
 SUBTREE_ENTRIES = 2048  # the largest root; at most 65,536
 SUBTREE_LEAST_ENTRIES = 512  # rather than hold fewer, leave the bins in global memory
-SUBTREE_WARPS = 8  # at most 16
+SUBTREE_WARPS = 8
 SUBTREE_BYTES = 112 << 10  # of shared memory, so that two blocks fit an H100's multiprocessor
 TWIG_ENTRIES = 32  # the largest node that a warp finishes without histograms; at most 32
 

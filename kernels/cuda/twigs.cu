@@ -127,7 +127,9 @@ struct Lane {
         return table.candidate(root.tree, ranked(table, rules, key, rank));
     }
 
-    DEVICE int bin_of(int feature) const { return table.by_row[i64(row) * table.row_length + feature]; }
+    DEVICE int bin_of(int feature) const {
+        return table.by_row[i64(row) * table.row_length + feature];
+    }
 
     // The last bin on the left of the node's random cut. `real` are its lanes that are not missing.
     DEVICE int random_limit(int feature, int bin, u32 real) const {
@@ -142,7 +144,8 @@ struct Lane {
         for (int rank = 0; warp_any(searching); ++rank) {
             const int feature = feature_at(rank), bin = bin_of(feature);
             const u32 missing = warp_ballot(bin == table.n_bins[feature]) & peers;
-            const int limit = rules.random_cuts ? random_limit(feature, bin, peers & ~missing) : bin;
+            const u32 real = peers & ~missing;
+            const int limit = rules.random_cuts ? random_limit(feature, bin, real) : bin;
             const u32 left = lanes_up_to(bin, limit) & peers;
             const int n_sides = warp_any(missing != 0) ? 2 : 1;
 #pragma unroll 1
@@ -206,7 +209,8 @@ KERNEL grow_twigs(Table table, Rules rules, Entries entries, Grown grown) {
         for (int depth = twig.depth; warp_any(self.peers != 0); ++depth) {
             self.describe();
             const double target = self.uniform_target(own_target);
-            const bool open = self.peers && target != target && may_split(rules, self.parent, depth);
+            const bool open =
+                self.peers && target != target && may_split(rules, self.parent, depth);
             u32 left;
             const Split split = self.record(self.search(open), left);
             const bool splits = split.gain >= 0 && split.gain >= self.root.min_gain;
