@@ -83,6 +83,30 @@ struct Tally {
     }
 };
 
+// One thread's way from entries to the histogram of its feature.
+struct Filler {
+    const Bin* column;
+    u32 row_step;
+    Tally first;  // of bin 0
+    int bin_words, width;
+
+    // All the loads are under way before the first addition waits for one.
+    template <int N> DEVICE void add(const u32* rows, const Pair* statistics) const {
+        int bins[N];
+        Pair pairs[N];
+#pragma unroll
+        for (int u = 0; u < N; ++u) {
+            bins[u] = column[u64(rows[u]) * row_step];
+            pairs[u] = statistics[u];
+        }
+#pragma unroll
+        for (int u = 0; u < N; ++u) {
+            i64* cell = first.cell + i64(bins[u]) * width;
+            Tally{first.words + bins[u] * bin_words, first.pitch, cell}.add(pairs[u]);
+        }
+    }
+};
+
 // Whether a node's rows are so close together that its columns take fewer sectors than its rows.
 DEVICE bool reads_columns(const Table& table, const Lot& lot, const Node& node) {
     const i64 row_sectors = lesser(lot.group_size, int(table.row_length * sizeof(Bin) / 32));
@@ -115,28 +139,18 @@ KERNEL __launch_bounds__(1024) build_histograms(Table table, Rules rules, Entrie
         const i64 feature =
             table.candidate(node.tree, whole ? rank : ranked(table, rules, node.key, rank));
         const bool dense = reads_columns(table, lot, node);
-        const Bin* column =
-            dense ? table.by_column + feature * table.n_rows : table.by_row + feature;
-        const u32 row_step = dense ? 1 : table.row_length;
+        const Filler filler = {
+            dense ? table.by_column + feature * table.n_rows : table.by_row + feature,
+            dense ? 1u : table.row_length,
+            {shared_words + j, lot.pitch, cells + i64(j) * table.n_cells * width},
+            bin_words, width};
         const u32* rows = entries.rows + tile.first;
         const Pair* statistics = entries.statistics + tile.first;
-        i64* histogram = cells + i64(j) * table.n_cells * width;
-
-        for (int start = seat; start < tile.size; start += IN_FLIGHT * n_seats) {
-            int bins[IN_FLIGHT];
-            Pair pairs[IN_FLIGHT];
-#pragma unroll
-            for (int u = 0; u < IN_FLIGHT; ++u) {
-                const int i = lesser(start + u * n_seats, tile.size - 1);
-                bins[u] = column[u64(rows[i]) * row_step];
-                pairs[u] = statistics[i];
-            }
-#pragma unroll
-            for (int u = 0; u < IN_FLIGHT; ++u)
-                if (start + u * n_seats < tile.size)
-                    Tally{shared_words + bins[u] * bin_words + j, lot.pitch,
-                          histogram + i64(bins[u]) * width}.add(pairs[u]);
-        }
+        const int in_runs = tile.size - tile.size % IN_FLIGHT;
+        for (int i = IN_FLIGHT * seat; i < in_runs; i += IN_FLIGHT * n_seats)
+            filler.add<IN_FLIGHT>(rows + i, statistics + i);
+        for (int i = in_runs + seat; i < tile.size; i += n_seats)
+            filler.add<1>(rows + i, statistics + i);
     }
 
     if (ON_CHIP) {
