@@ -1,15 +1,17 @@
 """The CUDA back end: the kernels of this folder, launched through CuPy."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from gputree.kernels.cuda import binning, route, sampling, statistics, tuning
+from gputree.kernels.cuda.grids import pieces
 from gputree.kernels.cuda.grove import CudaGrove
 from gputree.kernels.cuda.predict import CudaPredictor
 from gputree.kernels.cuda.runtime import Gpu
-from gputree.kernels.layouts import Array, Bins, Objective, Planting, Rules, Sampling, Trees
+from gputree.kernels.layouts import NEWTON, Array, Bins, Objective, Planting, Rules, Sampling, Trees
 
 _BYTES_IN_FLIGHT = 44  # for each row of a growing tree: its draw, and two entries of int64
 
@@ -44,22 +46,51 @@ class CudaBackend:
         binning.bin_values(self._gpu, values, bins, first_row)
 
     def batch_size(self, bins: Bins, rules: Rules, n_trees: int) -> int:
-        affordable = int(self._gpu.free_bytes() * tuning.BATCH_SHARE) // _BYTES_IN_FLIGHT
-        return max(1, min(min(affordable, tuning.BATCH_ROWS) // len(bins.by_row), n_trees))
+        n_rows, affordable = len(bins.by_row), self._affordable_trees(bins)
+        if rules.criterion == NEWTON:  # a round waits for all its trees, so there is one lane
+            return min(affordable, n_trees)
+        n_lanes = min(tuning.LANES, affordable)
+        wanted = max(pieces(n_trees, n_lanes), tuning.BATCH_LEAST_ROWS // n_rows)
+        return max(1, min(wanted, n_trees, affordable // n_lanes, tuning.BATCH_ROWS // n_rows))
+
+    def _affordable_trees(self, bins: Bins) -> int:
+        budget = int(self._gpu.free_bytes() * tuning.BATCH_SHARE)
+        return max(1, budget // (_BYTES_IN_FLIGHT * len(bins.by_row)))
 
     def each(
         self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: Bins
     ) -> Iterator[Any]:
-        for batch in batches:
+        """Threads take the batches, so that the GPU works on one while the host finishes another."""
+
+        def run(batch: Any) -> Any:
             with self._gpu.current():
-                result = work(self, batch)
-            yield result
+                return work(self, batch)
+
+        batches = list(batches)
+        n_lanes = min(tuning.LANES, len(batches), self._affordable_trees(bins))
+        if n_lanes <= 1:
+            yield from map(run, batches)
+            return
+        # A read waits for the caller's stream, which the new threads need not share.
+        self._gpu.read(bins.by_column[0, :1])
+        with ThreadPoolExecutor(n_lanes, "gputree") as lanes:
+            yield from lanes.map(run, batches)
 
     def draw(self, how: Sampling, keys: np.ndarray) -> Array:
         return sampling.draw(self._gpu, how, keys)
 
     def plant(self, planting: Planting) -> CudaGrove:
-        return CudaGrove(self._gpu, planting)
+        try:
+            return CudaGrove(self._gpu, planting)
+        except self._gpu.OutOfMemoryError:
+            pass  # leaving the handler frees what the attempt held
+        n_trees, n_rows = len(planting.features), len(planting.bins.by_row)
+        needed = n_trees * n_rows * 2 * (4 + 2 * planting.statistics.dtype.itemsize)
+        raise MemoryError(
+            f"Growing {n_trees} tree(s) on {n_rows:,} rows needs over {needed:,} bytes on "
+            f"{self.name}, where {self._gpu.free_bytes():,} are free. Free some of its memory, "
+            "train on fewer rows, or pass device='cpu'."
+        )
 
     def exp(self, values: Array) -> Array:
         return statistics.elementwise(self._gpu, "exps", values)

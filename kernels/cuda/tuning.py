@@ -27,11 +27,15 @@ TWIG_ENTRIES = 32  # the largest node that a warp finishes without histograms; a
 # Kernels that loop over their work are launched with this many warps for each multiprocessor.
 RESIDENT_WARPS = 48
 
+# Batches of trees, in rows times trees. Several are in flight, each on a thread of the host.
+LANES = 4
+BATCH_LEAST_ROWS = 1 << 23  # with fewer, launches cost more than a second lane saves
+BATCH_ROWS = 1 << 27  # more would not make the launches any fuller
+
 # Memory, as shares of what is free at the time.
 BATCH_SHARE = 0.5  # the entries of the trees that grow at once
-BATCH_ROWS = 1 << 28  # rows times trees; more would not make the launches any fuller
 POOL_SHARE = 0.4  # histograms
-POOL_BYTES = 4 << 30
+POOL_BYTES = 2 << 30
 SCRATCH_SHARE = 0.25  # what one call needs while it runs
 CHUNK_SHARE = 0.125  # a piece of a raw table
 CHUNK_BYTES = 1 << 30
