@@ -60,7 +60,7 @@ class CudaBackend:
     def each(
         self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: Bins
     ) -> Iterator[Any]:
-        """Threads take the batches, so that the GPU works on one while the host finishes another."""
+        """Threads take the batches, so the GPU works on one while the host finishes another."""
 
         def run(batch: Any) -> Any:
             with self._gpu.current():

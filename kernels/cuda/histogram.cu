@@ -115,8 +115,8 @@ DEVICE bool reads_columns(const Table& table, const Lot& lot, const Node& node) 
            column_sectors < row_sectors * (node.stop - node.start);
 }
 
-KERNEL __launch_bounds__(1024) build_histograms(Table table, Rules rules, Entries entries,
-                                                Tiles tiles, Lot lot, i64* pool) {
+KERNEL __launch_bounds__(1024, 1)
+build_histograms(Table table, Rules rules, Entries entries, Tiles tiles, Lot lot, i64* pool) {
     extern __shared__ u32 shared_words[];
     const Tile tile = find_tile(tiles, entries, blockIdx.x / lot.n_groups);
     const Node& node = tiles.nodes[tile.node];
