@@ -18,7 +18,7 @@ from gputree.cli._examples import (
 )
 from gputree.cli._models import Family, Task, make_estimator
 from gputree.cli._saved import Training
-from gputree.cli._scores import Scores, score
+from gputree.cli._scores import RegressionScores, Scores, score
 from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, ReadOptions, TableFile, kind_of
 
@@ -87,20 +87,26 @@ def read_problem(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     examples = read_examples(rows, rows.table(kinds), target, weight)
     columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
 
-    note(f"Read {count(len(examples), 'row')} from {path}.")
-    note(f"Task: {target.task} of {name!r} ({reason}).")
+    problem = Problem(path, reading, examples, target, weight, columns)
+    if target.task is Task.CLASSIFICATION and (examples.y == examples.y[0]).all():
+        raise ValueError(f"The target {name!r} is {examples.y[0].item()!r} in every row.")
+    _announce(problem, reason)
+    return problem
+
+
+def _announce(problem: Problem, reason: str) -> None:
+    examples, target = problem.examples, problem.target
+    weighted = "" if problem.weight is None else f", weighted by {problem.weight!r}"
+    note(f"Read {count(len(examples), 'row')} from {problem.path}{weighted}.")
+    note(f"Task: {target.task} of {target.name!r} ({reason}).")
     if target.task is Task.CLASSIFICATION:
         classes = np.unique(examples.y).tolist()
-        if len(classes) < 2:
-            raise ValueError(f"The target {name!r} is {classes[0]!r} in every row.")
         note(f"Classes ({len(classes):,}): {listed(classes)}")
-    for kind in dict.fromkeys(columns.values()):
-        names = [column for column in columns if columns[column] == kind]
+    for kind in dict.fromkeys(problem.columns.values()):
+        names = [name for name, its_kind in problem.columns.items() if its_kind == kind]
         note(f"{kind.capitalize()} columns ({len(names):,}): {listed(names)}")
-    for column in columns:
-        if columns[column] == "category":
-            _note_case_twins(column, pc.unique(examples.X[column]).drop_null().to_pylist())
-    return Problem(path, reading, examples, target, weight, columns)
+        for name in names if kind == "category" else []:
+            _note_case_twins(name, pc.unique(examples.X[name]).drop_null().to_pylist())
 
 
 def _note_case_twins(column: str, values: list[str]) -> None:
@@ -147,4 +153,14 @@ def fit(
     ).store(model)
     model.save(out)
     scores = None if rows.scoring is None else score(model, rows.scoring)
+    if scores is not None and _is_too_good(scores):
+        note(
+            "A score this good often means that a column gives the target away. "
+            "'gputree show' lists the model's columns, and --ignore leaves one out."
+        )
     return Outcome(model, problem.target.task, rows, seconds, scores)
+
+
+def _is_too_good(scores: Scores) -> bool:
+    result = scores.r2 if isinstance(scores, RegressionScores) else min(scores.auc, scores.accuracy)
+    return scores.rows >= 500 and result >= 0.9999
