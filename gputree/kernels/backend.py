@@ -6,6 +6,7 @@ sums, minima and maxima, and ``+ - * /`` on float64.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -81,6 +82,9 @@ class Backend(Protocol):
     speculation: float
 
     # Memory
+
+    def current(self) -> AbstractContextManager[object]:
+        """A context in which NumPy's operators may be used on this back end's arrays."""
 
     def upload(self, array: np.ndarray) -> Array: ...
 

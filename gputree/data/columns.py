@@ -1,0 +1,133 @@
+"""One column of a data frame or of an object array, as numbers or as labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Labels(NamedTuple):
+    """A column of text, or of declared categories."""
+
+    values: list[Any]  # distinct; in their declared order, or sorted
+    indices: np.ndarray  # into the values; -1 where missing
+
+    @property
+    def are_text(self) -> bool:
+        return bool(self.values) and isinstance(self.values[0], str)
+
+    def as_numbers(self) -> np.ndarray:
+        return np.array([*self.values, np.nan], np.float64)[self.indices]
+
+
+Column = np.ndarray | Labels
+
+
+def exact_float(dtype: np.dtype) -> type:
+    """The narrower of the two float types that holds every value of a numeric dtype."""
+    return np.float32 if dtype == np.float32 or dtype.itemsize <= 2 else np.float64
+
+
+def from_series(series: Any, name: str) -> Column:
+    """Convert a narwhals series."""
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_series(native := series.to_native()):
+        if isinstance(native.dtype, np.dtype) or hasattr(native, "sparse"):
+            return from_array(native.to_numpy(), name)
+    elif series.implementation.is_polars() and series.dtype == nw.Categorical:
+        series = series.cast(nw.String)  # its order is an accident of the process
+    return _from_arrow(series.to_arrow(), name)
+
+
+def from_array(array: np.ndarray, name: str) -> Column:
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind in "Mm":
+        return _seconds(array)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: split column {name} into two real ones.")
+    import pyarrow as pa
+
+    try:
+        return _from_arrow(pa.array(array, from_pandas=True), name)
+    except (pa.ArrowException, OverflowError):
+        return _mixed_numbers(array, name)
+
+
+def _mixed_numbers(array: np.ndarray, name: str) -> np.ndarray:
+    """Numbers of several Python types, which Arrow does not mix; or an error at the odd value."""
+    import pyarrow as pa
+
+    def kind(value: Any) -> str | None:
+        if isinstance(value, str):
+            return "text"
+        if hasattr(value, "__float__"):
+            return "number" if value == value else None
+        try:
+            return None if pa.array([value], from_pandas=True).null_count else "other"
+        except pa.ArrowException:
+            return "other"
+
+    kinds = [kind(value) for value in array]
+    usual = max(("number", "text"), key=kinds.count)
+    for row, (value, found) in enumerate(zip(array, kinds, strict=True)):
+        if found is not None and found != usual:
+            raise TypeError(
+                f"Column {name} holds {value!r:.60} in row {row}. Every value of the argument must "
+                "be a string, or every value a number, within a column. Mend that value, or mark "
+                "it missing with None."
+            )
+    if usual == "text":
+        raise ValueError(f"Column {name} holds text that is not valid Unicode. Decode it again.")
+    return np.array([float(v) if k else np.nan for v, k in zip(array, kinds, strict=True)])
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        values = [_plain(value) for value in array.dictionary.to_pylist()]
+        order = [value for value in dict.fromkeys(values) if value is not None and value == value]
+        return _labels(values, array.indices, order)
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        encoded = pc.dictionary_encode(array.cast(pa.large_string()))
+        values = encoded.dictionary.to_pylist()
+        return _labels(values, encoded.indices, sorted(values))
+    if types.is_floating(kind):
+        return array.to_numpy(zero_copy_only=False)
+    if any(test(kind) for test in (types.is_integer, types.is_boolean, types.is_decimal)):
+        return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if types.is_null(kind):
+        return np.full(len(array), np.nan, np.float32)
+    if types.is_time(kind):
+        array = array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    if types.is_temporal(kind) and not types.is_interval(kind):
+        return _seconds(array.to_numpy(zero_copy_only=False))
+    raise TypeError(
+        f"Column {name} has type {kind}. Every value of the argument must be a string, a number "
+        "or a date. Convert that column, or leave it out."
+    )
+
+
+def _plain(value: Any) -> Any:
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _labels(values: list[Any], indices: Any, order: list[Any]) -> Labels:
+    places = {value: place for place, value in enumerate(order)}
+    moved = np.array([*(places.get(value, -1) for value in values), -1], np.int32)
+    return Labels(order, moved[indices.cast("int64").fill_null(-1).to_numpy()])
+
+
+def _seconds(times: np.ndarray) -> np.ndarray:
+    """Seconds since 1970, or of a duration; the same float whatever the column's unit."""
+    known = ~np.isnat(times)
+    spans = times[known] - np.datetime64(0, "s") if times.dtype.kind == "M" else times[known]
+    whole, part = divmod(spans, np.timedelta64(1, "s"))
+    seconds = np.full(len(times), np.nan)
+    seconds[known] = whole + part / np.timedelta64(1, "s")
+    return seconds

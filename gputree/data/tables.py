@@ -1,0 +1,191 @@
+"""Any table that a user brings, read in blocks of floats with categories as codes."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from gputree.data.columns import Column, Labels, exact_float, from_array, from_series
+from gputree.kernels import devices
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import Array
+from gputree.model.schema import Categories
+
+Rows = slice | np.ndarray
+
+
+class Table:
+    n_rows: int
+    n_columns: int
+    names: tuple[str, ...] | None = None
+    gpu: int | None = None  # that holds it
+    itemsize = 8  # of its blocks, at most
+
+    def label(self, j: int) -> str:
+        """A column, as messages name it."""
+        return str(j) if self.names is None else repr(self.names[j])
+
+    def labels(self, j: int) -> Labels | None:
+        """The column, if it is text or declared categories."""
+        return None
+
+    def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
+        """float32 or float64 [rows, columns], where the table is; perhaps a view of it."""
+        raise NotImplementedError
+
+    def chunks(
+        self,
+        backend: Backend,
+        categories: Mapping[int, Categories],
+        columns: range,
+        kept: np.ndarray | None = None,
+        extra_bytes: int = 0,
+    ) -> Iterator[tuple[int, Array]]:
+        """The ``kept`` rows in blocks on a back end, each with the number of its first row."""
+        n_rows = self.n_rows if kept is None else len(kept)
+        step = max(1, backend.chunk_bytes // (len(columns) * self.itemsize + extra_bytes))
+        for first in range(0, max(n_rows, 1), step):
+            rows = slice(first, first + step)
+            block = self.block(rows if kept is None else kept[rows], columns, categories)
+            yield first, backend.upload(block) if self.gpu is None else backend.adopt(block)
+
+    def _encode(self, j: int, numbers: Array, known: Categories, home: Backend | None) -> Array:
+        """Codes for a column of numbers, which is on ``home`` or on the host."""
+        if known.are_text:
+            if not bool((numbers != numbers).all()):
+                raise ValueError(
+                    f"Column {self.label(j)} holds numbers, but in training it held text such as "
+                    f"{known.values[0]!r}. Pass it as text."
+                )
+            return numbers
+        values = np.array(known.values, np.float64)
+        order = np.argsort(values)
+        values, codes = np.append(values[order], np.inf), _float_codes(known.codes)[[*order, -1]]
+        if home is not None:
+            values, codes = home.upload(values), home.upload(codes)
+        numbers = numbers.astype(np.float64)
+        places = np.minimum(np.searchsorted(values, numbers), len(order))
+        return np.where(values[places] == numbers, codes[places], np.nan)
+
+
+def _float_codes(codes: Sequence[int]) -> np.ndarray:
+    """Codes as floats, with NaN for -1, and one more NaN for index -1 to find."""
+    floats = np.array([*codes, -1], np.float32)
+    floats[floats < 0] = np.nan
+    return floats
+
+
+class _Matrix(Table):
+    """A numeric array on the host or a GPU, or a sparse matrix."""
+
+    def __init__(self, values: Any, names: tuple[str, ...] | None = None) -> None:
+        self.names, self.gpu = names, devices.gpu_of(values)
+        self._home = None if self.gpu is None else devices.cuda(self.gpu)
+        self._values = values if self._home is None else self._home.adopt(values)
+        if self._values.ndim != 2 or self._values.dtype.kind not in "biuf":
+            raise ValueError(
+                f"X is a {self._values.ndim}D array of {self._values.dtype}. Reshape your data to "
+                "real numbers in rows and columns."
+            )
+        self.n_rows, self.n_columns = self._values.shape
+        self._dtype = exact_float(self._values.dtype)
+        self.itemsize = 4 if self._dtype is np.float32 else 8
+
+    def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
+        if self._home is not None and not isinstance(rows, slice):
+            rows = self._home.upload(rows)
+        block = self._values[rows, columns.start : columns.stop]
+        coded = [j for j in categories if j in columns]
+        if not isinstance(block, np.ndarray) and issparse(block):
+            block = block.toarray()
+        block = block.astype(self._dtype, copy=bool(coded))
+        for j in coded:
+            at = j - columns.start
+            block[:, at] = self._encode(j, block[:, at], categories[j], self._home)
+        return block
+
+
+class _Columns(Table):
+    """A data frame, or an array of objects."""
+
+    def __init__(self, columns: list[Column], n_rows: int, names: tuple[str, ...] | None) -> None:
+        self._columns, self.n_rows, self.n_columns = columns, n_rows, len(columns)
+        self.names = names
+
+    def labels(self, j: int) -> Labels | None:
+        column = self._columns[j]
+        return column if isinstance(column, Labels) else None
+
+    def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
+        parts = [self._part(j, rows, categories.get(j)) for j in columns]
+        wide = any(exact_float(part.dtype) is np.float64 for part in parts)
+        return np.array(parts, np.float64 if wide else np.float32).T
+
+    def _part(self, j: int, rows: Rows, known: Categories | None) -> np.ndarray:
+        column = self._columns[j]
+        if isinstance(column, Labels):
+            column = Labels(column.values, column.indices[rows])
+            if column.are_text and (known is None or (known.values and not known.are_text)):
+                if len(at := np.flatnonzero(column.indices >= 0)):
+                    raise ValueError(
+                        f"Column {self.label(j)} holds text such as "
+                        f"{column.values[column.indices[at[0]]]!r}, but in training it held "
+                        "numbers. Convert it to numbers."
+                    )
+                return np.full(len(column.indices), np.nan, np.float32)
+            if column.are_text and known is not None:
+                codes = dict(zip(*known, strict=True))
+                return _float_codes([codes.get(v, -1) for v in column.values])[column.indices]
+            numbers = column.as_numbers()
+        else:
+            numbers = column[rows]
+        return numbers if known is None else self._encode(j, numbers, known, None)
+
+
+def open_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
+    """``X`` as a table. If it has column names, ``wanted`` picks and orders its columns."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
+        return _Matrix(X)
+    if devices.gpu_of(X) is not None:
+        return _Matrix(X)
+    if not isinstance(X, np.ndarray | list | tuple) and not issparse(X):
+        import narwhals as nw
+
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy table. Collect it first.")
+        if isinstance(frame, nw.DataFrame):
+            return _open_frame(frame, wanted)
+    return _open_array(X)
+
+
+def _open_array(X: Any) -> Table:
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(exact_float(X.dtype) if X.dtype.kind in "biuf" else object).filled(np.nan)
+    elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+        X = np.array(X, object)  # NumPy would turn the numbers beside the text into text too
+    relaxed = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
+    X = check_array(X, accept_sparse="csr", dtype=None, input_name="X", **relaxed)
+    if X.dtype.kind in "biuf":
+        return _Matrix(X)
+    return _Columns([from_array(X[:, j], str(j)) for j in range(X.shape[1])], len(X), None)
+
+
+def _open_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
+    keys = frame.columns
+    named = all(isinstance(key, str) for key in keys)
+    if named and wanted is not None and keys != list(wanted):
+        if absent := sorted(set(wanted) - set(keys)):
+            listed = ", ".join(map(repr, absent[:10])) + (", ..." if len(absent) > 10 else "")
+            raise ValueError(f"X lacks columns that the model was trained on: {listed}. Add them.")
+        frame, keys = frame[:, list(wanted)], list(wanted)
+    names, native = tuple(map(str, keys)) if named else None, frame.to_native()
+    if (pandas := sys.modules.get("pandas")) and isinstance(native, pandas.DataFrame):
+        dtypes = set(native.dtypes)
+        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
+            return _Matrix(native.to_numpy(), names)
+    columns = [from_series(series, repr(series.name)) for series in frame.iter_columns()]
+    return _Columns(columns, len(frame), names)

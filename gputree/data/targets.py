@@ -1,0 +1,124 @@
+"""Checking targets and sample weights, and numbering the classes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from gputree.kernels import devices
+from gputree.kernels.layouts import MAX_CLASSES
+
+
+def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
+    array = np.asarray(devices.to_host(values))
+    if array.ndim == 2 and array.shape[1] == 1 and name.startswith("y"):
+        array = column_or_1d(array, warn=True)
+    if array.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array, got shape {array.shape}. Give one value for each row; "
+            "for several outputs, fit a model to each."
+        )
+    if len(array) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows and "
+            f"{name} has {len(array)}. Give one value for each row."
+        )
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    return array
+
+
+def check_y(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        raise _missing(name, int(np.ma.getmaskarray(y).argmax()), "masked")
+    array = _vector(y, name, n_rows)
+    if array.dtype.kind == "O":
+        array = _settle_objects(array, name)
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+        raise _missing(name, int(finite.argmin()), array[finite.argmin()])
+    return array
+
+
+def _missing(name: str, row: int, value: Any) -> ValueError:
+    return ValueError(
+        f"Input {name} contains NaN, infinity or a missing value: row {row} is {value}. "
+        "Drop that row, or fill it in."
+    )
+
+
+def _settle_objects(array: np.ndarray, name: str) -> np.ndarray:
+    """Text stays as objects; numbers get a numeric dtype."""
+    is_text = np.array([isinstance(value, str) for value in array])
+    if is_text.all():
+        return array
+    for row in np.flatnonzero(~is_text):
+        if not hasattr(value := array[row], "__float__") or value != value:
+            raise _missing(name, row, value)
+        if is_text.any():
+            raise ValueError(f"{name} mixes text with {value!r} in row {row}. Use one type.")
+    numbers = np.array(array.tolist())
+    return numbers if numbers.dtype.kind in "biuf" else numbers.astype(np.float64)
+
+
+def as_floats(array: np.ndarray, name: str) -> np.ndarray:
+    """A float64 copy."""
+    try:
+        return array.astype(np.float64)
+    except (ValueError, TypeError):
+        for row, value in enumerate(array.tolist()):
+            try:
+                float(value)
+            except (ValueError, TypeError):
+                hint = " For labels, use a classifier." if name.startswith("y") else ""
+                problem = f"{name} must be numeric, but row {row} holds {value!r}.{hint}"
+                raise ValueError(problem) from None
+        raise
+
+
+def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
+    if weights is None:
+        return None
+    if np.isscalar(weights):
+        weights = np.full(n_rows, weights)
+    floats = as_floats(_vector(weights, name, n_rows), name)
+    if not (sound := (floats >= 0) & (floats < np.inf)).all():
+        raise ValueError(
+            f"{name} is {floats[sound.argmin()]} in row {sound.argmin()}. Weights must be finite "
+            "and not negative; use 0 to leave a row out."
+        )
+    if not floats.any():
+        raise ValueError(f"{name} is zero in row 0 and all others. Give some row a non-zero weight.")
+    if floats.max() > np.finfo(np.float64).max / n_rows:
+        raise ValueError(
+            f"{name} is {floats.max()} in row {floats.argmax()}, so large that sums of weights "
+            "overflow. Scale them all down."
+        )
+    return floats
+
+
+def number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's place among them as uint8 or uint16."""
+    if y.dtype.kind == "f" and (fractional := y != np.rint(y)).any():
+        raise ValueError(
+            f"Unknown label type: continuous. Row {fractional.argmax()} of y is "
+            f"{y[fractional.argmax()]}. Use a regressor, or whole numbers or text as labels."
+        )
+    if y.dtype.kind in "biuf" and y.min() >= -128 and y.max() < 128:  # no sort is needed
+        shifted = y.astype(np.int8).view(np.uint8) ^ 128
+        present = np.bincount(shifted, None, 256) > 0
+        classes = (np.flatnonzero(present) - 128).astype(y.dtype)
+        return classes, (np.cumsum(present) - 1).astype(np.uint8)[shifted]
+    if y.dtype.kind == "O":  # hashing text is much faster than sorting it
+        classes = np.array(sorted(map(str, set(y))), object)
+        places = {label: place for place, label in enumerate(classes)}
+        labels = np.fromiter(map(places.__getitem__, y), np.int64, len(y))
+    else:
+        classes, labels = np.unique(y, return_inverse=True)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. If it is a "
+            "quantity, use a regressor."
+        )
+    return classes, labels.astype(np.uint8 if len(classes) <= 256 else np.uint16)

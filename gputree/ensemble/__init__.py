@@ -1,0 +1,1 @@
+"""Many trees from the one grower: bagged, adaptively boosted and gradient boosted."""
