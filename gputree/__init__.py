@@ -1,0 +1,76 @@
+"""Fast decision trees, forests and boosting: the same model, bit for bit, on CPU and CUDA."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gputree import metrics
+    from gputree.data.dataset import Dataset
+    from gputree.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
+    from gputree.estimators.boosting import (
+        HistGradientBoostingClassifier,
+        HistGradientBoostingRegressor,
+    )
+    from gputree.estimators.forest import (
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
+    from gputree.estimators.saving import load
+    from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from gputree.export.text import export_text
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "AdaBoostClassifier": "estimators.adaboost",
+    "AdaBoostRegressor": "estimators.adaboost",
+    "BaggingClassifier": "estimators.bagging",
+    "BaggingRegressor": "estimators.bagging",
+    "Dataset": "data.dataset",
+    "DecisionTreeClassifier": "estimators.tree",
+    "DecisionTreeRegressor": "estimators.tree",
+    "ExtraTreesClassifier": "estimators.forest",
+    "ExtraTreesRegressor": "estimators.forest",
+    "HistGradientBoostingClassifier": "estimators.boosting",
+    "HistGradientBoostingRegressor": "estimators.boosting",
+    "RandomForestClassifier": "estimators.forest",
+    "RandomForestRegressor": "estimators.forest",
+    "export_text": "export.text",
+    "load": "estimators.saving",
+}
+_MODULES = ("export", "metrics")
+
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "Dataset",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "export_text",
+    "load",
+    "metrics",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"gputree.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"gputree.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'gputree' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*_HOMES, *_MODULES, "__version__"})

@@ -59,7 +59,9 @@ def _position(table: Table, item: Any) -> int:
 
 def _count(table: Table, j: int, rows: Rows) -> tuple[list[Any], np.ndarray]:
     if labels := table.labels(j):
-        return labels.values, np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)[1:]
+        return labels.values, np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)[
+            1:
+        ]
     column = table.block(rows, range(j, j + 1), {})[:, 0]
     values, counts = map(devices.to_host, np.unique(column[column == column], return_counts=True))
     return [int(v) if v.is_integer() else v for v in values.tolist()], counts

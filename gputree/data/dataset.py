@@ -45,7 +45,12 @@ class Binned:
         return self._bins[backend.name]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "gpu": None, "_home": None, "_bins": {"cpu": self.bins(devices.cpu())}}
+        return {
+            **vars(self),
+            "gpu": None,
+            "_home": None,
+            "_bins": {"cpu": self.bins(devices.cpu())},
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _home=devices.cpu())

@@ -38,6 +38,13 @@ def wide_weights(weights: Array, n_terms: int) -> tuple[Array, float]:
     return np.maximum(_scaled(weights, shift), (weights > 0).astype(np.int64)), 2.0**-shift
 
 
+def relative_weights(weights: np.ndarray | None) -> np.ndarray | None:
+    """Weights as shares of the greatest; None if all are equal."""
+    if weights is None or weights.min() == weights.max():
+        return None
+    return np.maximum(weights / weights.max(), (weights > 0) * 5e-324)
+
+
 def order_free_mean(values: Array, weights: Array | None) -> float:
     """The mean, under weights of at most 1."""
     terms = values if weights is None else values * weights
@@ -48,7 +55,9 @@ def order_free_mean(values: Array, weights: Array | None) -> float:
     return math.ldexp(int(_scaled(terms, shift).sum()) / total, -shift)
 
 
-def whole_weights(weights: np.ndarray | None, n_rows: int, n_terms: int) -> tuple[np.ndarray, float]:
+def whole_weights(
+    weights: np.ndarray | None, n_rows: int, n_terms: int
+) -> tuple[np.ndarray, float]:
     """The narrowest exact integers for some weights, and their unit."""
     if weights is None:
         return np.broadcast_to(np.int32(1), n_rows), 1.0

@@ -185,7 +185,11 @@ def _open_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
     names, native = tuple(map(str, keys)) if named else None, frame.to_native()
     if (pandas := sys.modules.get("pandas")) and isinstance(native, pandas.DataFrame):
         dtypes = set(native.dtypes)
-        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
+        if (
+            len(dtypes) == 1
+            and isinstance(dtype := dtypes.pop(), np.dtype)
+            and dtype.kind in "biuf"
+        ):
             return _Matrix(native.to_numpy(), names)
     columns = [from_series(series, repr(series.name)) for series in frame.iter_columns()]
     return _Columns(columns, len(frame), names)

@@ -89,7 +89,9 @@ def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.
             "and not negative; use 0 to leave a row out."
         )
     if not floats.any():
-        raise ValueError(f"{name} is zero in row 0 and all others. Give some row a non-zero weight.")
+        raise ValueError(
+            f"{name} is zero in row 0 and all others. Give some row a non-zero weight."
+        )
     if floats.max() > np.finfo(np.float64).max / n_rows:
         raise ValueError(
             f"{name} is {floats.max()} in row {floats.argmax()}, so large that sums of weights "

@@ -39,7 +39,9 @@ def _log(x: float) -> float:
 
 def _first_logs(job: Job) -> Array:
     weights = job.data.weights
-    logs = np.zeros(job.data.n_rows) if weights is None else arithmetic.logs(weights / weights.max())
+    logs = (
+        np.zeros(job.data.n_rows) if weights is None else arithmetic.logs(weights / weights.max())
+    )
     return job.backend.upload(logs)
 
 

@@ -130,7 +130,9 @@ def out_of_bag(job: Job, rows: Sampling, model: Model, votes: bool) -> np.ndarra
     for t in range(len(model)):
         tree = model.take(t, t + 1)
         unseen = (backend.draw(sampling, keys(job.seed, range(t, t + 1), ROWS)) == 0).T
-        sums += backend.upload(leaf_table(tree, votes))[backend.route(job.bins, tree.trees)] * unseen
+        sums += (
+            backend.upload(leaf_table(tree, votes))[backend.route(job.bins, tree.trees)] * unseen
+        )
         counts += unseen
     with np.errstate(invalid="ignore"):
         return backend.read(sums) / backend.read(counts)

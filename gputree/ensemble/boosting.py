@@ -8,6 +8,7 @@ import numpy as np
 from gputree.ensemble.job import ROOT, ROWS, Job, keys
 from gputree.growth.grower import grow
 from gputree.growth.recipe import UNITS
+from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import (
     GRADIENT_BITS,
     LEAF,
@@ -33,11 +34,16 @@ class Step(NamedTuple):
     subsample: float
 
 
+def uploaded(backend: Backend, objective: Objective) -> Objective:
+    weights = None if objective.weights is None else backend.upload(objective.weights)
+    return objective._replace(targets=backend.upload(objective.targets), weights=weights)
+
+
 class Booster:
     """Grows one round after another, and keeps the scores of the binned rows up to date."""
 
     def __init__(self, job: Job, objective: Objective, baseline: np.ndarray, step: Step) -> None:
-        self._job, self._objective, self._step = job, objective, step
+        self._job, self._objective, self._step = job, uploaded(job.backend, objective), step
         self._n_outputs, n_rows = len(baseline), job.data.n_rows
         self._batch = job.backend.batch_size(job.bins, job.recipe.rules, self._n_outputs)
         self._features = job.all_features(self._batch)
@@ -105,7 +111,10 @@ class Booster:
         if not totals.all():  # the subsample held no row of any weight
             return
         ranks = np.clip(np.ceil(objective.quantile * totals), 1, totals).astype(np.int64)
-        leaves, residuals = backend.route(self._job.bins, tree), objective.targets - self.scores[:, 0]
+        leaves, residuals = (
+            backend.route(self._job.bins, tree),
+            objective.targets - self.scores[:, 0],
+        )
         quantiles = backend.leaf_quantiles(leaves, residuals, weights, ranks)
         is_leaf = tree.nodes["test"] & LEAF != 0
         steps = self._step.learning_rate * quantiles[tree.nodes["child"][is_leaf]]

@@ -26,7 +26,9 @@ def hold_out(key: np.uint64, strata: np.ndarray, size: float | int) -> np.ndarra
 
 
 @kernel
-def _draw_strata(key: int, strata: np.ndarray, counts: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+def _draw_strata(
+    key: int, strata: np.ndarray, counts: np.ndarray, quotas: np.ndarray
+) -> np.ndarray:
     held, seen = np.empty(len(strata), np.bool_), np.zeros(len(counts), np.int64)
     for row in range(len(strata)):
         k = strata[row]

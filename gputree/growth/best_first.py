@@ -28,7 +28,8 @@ def _push(ledger: Ledger, queued: np.ndarray, heap: np.ndarray, n: int, item: in
 @inline
 def _drop_top(ledger: Ledger, queued: np.ndarray, heap: np.ndarray, n_left: int) -> None:
     at, item = 0, heap[n_left]
-    while (child := 2 * at + 1) < n_left:
+    while 2 * at + 1 < n_left:
+        child = 2 * at + 1
         child += child + 1 < n_left and _comes_first(ledger, queued, heap[child + 1], heap[child])
         if _comes_first(ledger, queued, item, heap[child]):
             break

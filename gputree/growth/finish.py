@@ -122,7 +122,9 @@ def _write(
             else:
                 weight = _class_leaf(cell, fractions, n_mixed, node)
                 n_mixed += node.test & MIXED != 0
-            trees.leaf_weights[start[LEAVES_AT] + n_leaves] = max(weight * units.weight_unit, 5e-324)
+            trees.leaf_weights[start[LEAVES_AT] + n_leaves] = max(
+                weight * units.weight_unit, 5e-324
+            )
             trees.leaf_rows[start[LEAVES_AT] + n_leaves] = cell[ROWS]
             node.child, n_leaves = n_leaves, n_leaves + 1
             continue

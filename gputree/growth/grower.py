@@ -116,7 +116,11 @@ class _Growth:
         else:
             grown = empty_grown(0, n, self._rules.width, self._words)
         splits = grown.splits[:n]
-        splits[:], grown.sets[:n], grown.leaves[:n] = book.splits[:n], book.sets[:n], book.totals[:n]
+        splits[:], grown.sets[:n], grown.leaves[:n] = (
+            book.splits[:n],
+            book.sets[:n],
+            book.totals[:n],
+        )
         for side in ("left", "right"):
             splits[side][is_split] = references[splits[side][is_split]]
         if self._rules.criterion == SQUARED_ERROR:

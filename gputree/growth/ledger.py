@@ -147,9 +147,7 @@ def note_splits(ledger: Ledger, searched: np.ndarray, found: Found) -> np.ndarra
 
 
 @kernel
-def expand(
-    ledger: Ledger, rules: Rules, chosen: np.ndarray, size: int
-) -> tuple[np.ndarray, Found]:
+def expand(ledger: Ledger, rules: Rules, chosen: np.ndarray, size: int) -> tuple[np.ndarray, Found]:
     """Write the children of ``chosen`` from ``size`` on.
 
     Returns the parents whose entries someone will read again, with their splits.

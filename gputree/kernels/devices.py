@@ -3,6 +3,7 @@
 import re
 import warnings
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gputree.kernels.backend import Backend
 # order of what starting CUDA costs.
 _WORTH_A_GPU = 500_000_000
 _CORES = cpu_count()
+_NVIDIA_DEVICE = Path("/dev/nvidiactl")
 
 
 def _runtime() -> Any:
@@ -43,8 +45,6 @@ def cpu(n_jobs: int | None = None) -> Backend:
 
 
 def cuda(index: int) -> Backend:
-    if problem := cuda_problem(index):
-        raise RuntimeError(f"cuda:{index} cannot be used: {problem}")
     return import_module("gputree.kernels.cuda.backend").CudaBackend(index)
 
 
@@ -79,7 +79,7 @@ def for_training(device: str, n_jobs: int | None, size: int, holder: int | None)
     if device == "cpu" or (holder is None and size < _WORTH_A_GPU):
         return host
     if problem := cuda_problem(holder or 0):
-        if _runtime().gpu_present():
+        if _NVIDIA_DEVICE.exists():
             warnings.warn(f"A GPU is present, but the CPU is used: {problem}", stacklevel=4)
         return host
     return cuda(holder or 0)

@@ -12,14 +12,11 @@ from gputree.kernels.layouts import (
     MISSING_LEFT,
     MIXED,
     SET,
-    TREE_NODE,
     Trees,
 )
 from gputree.model import trees as runs
 from gputree.model.model import Model
 from gputree.model.schema import Schema
-
-_DTYPES = Trees(*map(np.dtype, (np.int64, TREE_NODE, np.float64, np.uint32, np.uint32, np.float64)))
 
 
 def require(condition: object, problem: str) -> None:
@@ -50,9 +47,11 @@ def check_model(model: Model) -> None:
     require(is_count(model.n_classes, 0, MAX_CLASSES), "an impossible number of classes")
     require(isinstance(model.criterion, str), "no criterion")
     trees = model.trees
-    for name, array, dtype in zip(Trees._fields, trees, _DTYPES, strict=True):
-        n_dimensions = 2 if name in ("starts", "fractions") else 1
-        fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == n_dimensions
+    for name, array, usual in zip(Trees._fields, trees, runs.NO_TREES, strict=True):
+        fits = isinstance(array, np.ndarray) and (array.dtype, array.ndim) == (
+            usual.dtype,
+            usual.ndim,
+        )
         require(fits, f"the trees' {name} have the wrong type")
     require(len(trees.starts) > 1 and trees.starts.shape[1] == 4, "no trees")
     require(not trees.starts[0].any(), "the first tree does not start at 0")

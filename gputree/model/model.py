@@ -19,7 +19,7 @@ class Model:
     trees: Trees
     n_classes: int  # that a leaf tells apart; 0 where it holds a number, as in all boosted trees
     criterion: str
-    _predictors: dict[str, Predictor] = field(default_factory=dict, init=False, repr=False)
+    derived: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # never saved
 
     def __len__(self) -> int:
         return runs.count(self.trees)
@@ -35,9 +35,9 @@ class Model:
         """A GPU keeps its copy of the trees for as long as the model lives."""
         if backend.name == "cpu":
             return backend.predictor(self.trees)
-        if backend.name not in self._predictors:
-            self._predictors[backend.name] = backend.predictor(self.trees)
-        return self._predictors[backend.name]
+        if backend.name not in self.derived:
+            self.derived[backend.name] = backend.predictor(self.trees)
+        return self.derived[backend.name]
 
     def sum_of_leaves(self) -> Query:
         """Adds up the leaves' values or class fractions; with two classes, the second one's."""

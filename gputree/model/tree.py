@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import INDEX_SHIFT, LEAF, MISSING_LEFT, MIXED, SET, Trees
@@ -66,11 +67,18 @@ class Tree:
 
     def left_categories(self, node: int) -> list[Any]:
         """The categories met in training that a categorical split sends left."""
+        return self._categories(node, 1)
+
+    def right_categories(self, node: int) -> list[Any]:
+        """Those that it sends right. Categories that were never met count as missing."""
+        return self._categories(node, 0)
+
+    def _categories(self, node: int, bit: int) -> list[Any]:
         if not self.is_categorical[node]:
             raise ValueError(f"Node {node} does not split on categories.")
         words = self._model.trees.sets[int(self._nodes["number"][node]) :]
         pairs = zip(*self._model.schema.categories[self.feature[node]], strict=True)
-        return [value for value, code in pairs if code >= 0 and words[code >> 5] >> (code & 31) & 1]
+        return [v for v, code in pairs if code >= 0 and words[code >> 5] >> (code & 31) & 1 == bit]
 
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -115,6 +123,18 @@ class Tree:
             gains[splits] = bits[splits] - to_left * bits[left] - to_right * bits[left + 1]
         return np.maximum(gains, 0.0)
 
+    def paths_to(self, leaves: np.ndarray) -> sparse.csr_matrix:
+        """A row for each of ``leaves``, marking the nodes from the root to it."""
+        splits, parents = np.flatnonzero(~self.is_leaf), np.zeros(self.node_count, np.intp)
+        parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
+        bounds = np.append(0, np.cumsum(self.depth[leaves] + 1))
+        nodes, at = np.empty(bounds[-1], np.intp), bounds[1:] - 1
+        while len(leaves):
+            nodes[at] = leaves
+            leaves, at = parents[leaves[leaves > 0]], at[leaves > 0] - 1
+        marks = np.ones(len(nodes), np.intp), nodes, bounds
+        return sparse.csr_matrix(marks, (len(bounds) - 1, self.node_count))
+
     def compute_feature_importances(self) -> np.ndarray:
         """Each feature's share of the tree's decrease of impurity; zeros if there is none."""
         values, weights, splits = self._sums[3], self.weighted_n_node_samples, ~self.is_leaf
@@ -123,6 +143,13 @@ class Tree:
         decreases = self._gains(values) * (weights / weights[0])
         totals = np.bincount(self.feature[splits], decreases[splits], self.n_features)
         return totals / (totals.sum() or 1.0)
+
+
+def view_of(model: Model) -> Tree:
+    """The model's one tree, which keeps the arrays that it has worked out."""
+    if "tree" not in model.derived:
+        model.derived["tree"] = Tree(model.take(0, 1))
+    return model.derived["tree"]
 
 
 @kernel

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from gputree.kernels.layouts import FRACTIONS_AT, LEAVES_AT, NODES_AT, SETS_AT, Trees
+from gputree.kernels.layouts import FRACTIONS_AT, LEAVES_AT, NODES_AT, SETS_AT, TREE_NODE, Trees
 
 # The column of ``starts`` that indexes each of the other arrays.
 INDEXED_BY = {
@@ -14,6 +14,15 @@ INDEXED_BY = {
     "sets": SETS_AT,
     "fractions": FRACTIONS_AT,
 }
+
+NO_TREES = Trees(
+    np.zeros((1, 4), np.int64),
+    np.empty(0, TREE_NODE),
+    np.empty(0),
+    np.empty(0, np.uint32),
+    np.empty(0, np.uint32),
+    np.empty((0, 0)),
+)
 
 
 def count(trees: Trees) -> int:

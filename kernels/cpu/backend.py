@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from threading import Event
 from typing import Any
 
@@ -29,6 +30,9 @@ class CpuBackend:
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
         self._abandoned = Event()
+
+    def current(self) -> nullcontext[None]:
+        return nullcontext()
 
     def upload(self, array: np.ndarray) -> np.ndarray:
         return array

@@ -182,7 +182,7 @@ def _flip(bits: int) -> int:
 def leaf_quantiles(
     leaves: np.ndarray, values: np.ndarray, weights: np.ndarray, ranks: np.ndarray
 ) -> np.ndarray:
-    """Radix selection: each pass settles a byte of every leaf's answer, and drops the other rows."""
+    """Radix selection: a pass settles a byte of each leaf's answer, and drops the other rows."""
     ranks, answers = ranks.copy(), np.zeros(len(ranks), np.int64)
     alive, n_alive = np.arange(len(leaves), dtype=np.uint32), len(leaves)
     sums, sign = np.empty((len(ranks), 256), np.int64), int64(-1) << 63

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ class CudaBackend:
         self.name = f"cuda:{index}"
         self.speculation = tuning.SPECULATION
         self.chunk_bytes = min(int(self._gpu.free_bytes() * tuning.CHUNK_SHARE), tuning.CHUNK_BYTES)
+
+    def current(self) -> AbstractContextManager[object]:
+        return self._gpu.current()
 
     def upload(self, array: np.ndarray) -> Array:
         return self._gpu.upload(array)

@@ -1,0 +1,1 @@
+"""The scikit-learn classes: a thin skin over ``ensemble`` and ``growth``."""

@@ -1,0 +1,142 @@
+"""Fitting an ensemble of independent trees: what forests and bagging share."""
+
+import warnings
+from dataclasses import field
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gputree.data.dataset import Binned
+from gputree.ensemble.bagging import Bag, drawn_indices, grow_bagged, out_of_bag
+from gputree.ensemble.job import ROWS, Job, keys
+from gputree.estimators.base import Estimator
+from gputree.estimators.declaring import integers, parameters, reals
+from gputree.estimators.tasks import Classifier
+from gputree.estimators.tree import DecisionTree, Members
+from gputree.kernels.layouts import Array, Sampling
+from gputree.model.checks import is_count, require
+from gputree.model.trees import Collector
+
+
+@parameters
+class Bagged(Estimator):
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: Any = False
+    warm_start: bool = False
+    n_estimators: int = field(default=100, kw_only=False)
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Estimator._parameter_constraints,
+        "n_estimators": [integers(1)],
+        "bootstrap": ["boolean"],
+        "max_samples": [None, integers(1), reals(0.0, None, "neither")],
+        "oob_score": ["boolean", callable],
+        "warm_start": ["boolean"],
+    }
+
+    @property
+    def _template(self) -> DecisionTree:
+        """An unfitted tree with the members' parameters."""
+        raise NotImplementedError
+
+    def _bag(self, data: Binned) -> Bag:
+        raise NotImplementedError
+
+    @property
+    def _n_rounds(self) -> int:
+        return self.n_estimators
+
+    def _row_sampling(self, n_rows: int) -> Sampling | None:
+        wanted = 1.0 if self.max_samples is None else self.max_samples
+        n_draws = int(wanted) if isinstance(wanted, Integral) else max(1, int(wanted * n_rows))
+        most = 2**31 - 1 if self.bootstrap else n_rows
+        if n_draws > most:
+            raise ValueError(
+                f"max_samples={wanted} asks for {n_draws:,} rows. Use at most {most:,}."
+            )
+        if not self.bootstrap and n_draws == n_rows:
+            if self.oob_score:
+                raise ValueError("oob_score needs rows that a tree leaves out. Set bootstrap=True.")
+            return None
+        return Sampling(n_rows, n_draws, bool(self.bootstrap))
+
+    def _train(self, job: Job, earlier: Any) -> None:
+        bag, criterion = self._bag(job.data), self._template._criterion_name
+        collector = Collector(None if earlier is None else earlier._model.trees)
+        if len(collector) > self.n_estimators:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be at least the {len(collector)} trees "
+                "already grown when warm_start=True."
+            )
+        if len(collector) == self.n_estimators:
+            warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=4)
+        job.advance(len(collector), None)
+        for trees in grow_bagged(job, bag, range(len(collector), self.n_estimators)):
+            collector.add(trees)
+        self._keep(job, collector.finish(), criterion, self._leaf_classes)
+        self._fitted_rows = tuple(bag.rows or Sampling(job.data.n_rows, job.data.n_rows, False))
+        self._fitted_kept = job.data.kept
+        if bag.rows is not None and self.oob_score:
+            self._score_out_of_bag(job, bag.rows)
+
+    def _score_out_of_bag(self, job: Job, rows: Sampling) -> None:
+        data, means = (
+            job.data,
+            out_of_bag(job, rows, self._model, getattr(self, "_votes_hard", False)),
+        )
+        scored = ~np.isnan(means[:, 0])
+        if not scored.all():
+            warnings.warn(
+                f"{(~scored).sum():,} rows were drawn by every tree. Their out-of-bag predictions "
+                "are NaN, and oob_score_ leaves them out. More trees would cover them.",
+                stacklevel=5,
+            )
+        by_row = np.full((len(data.all_y), means.shape[1]), np.nan)
+        by_row[slice(None) if data.kept is None else data.kept] = means
+        if isinstance(self, Classifier):
+            self.oob_decision_function_ = by_row[:, : len(data.classes)]
+            truth, guess = data.classes[data.labels[scored]], data.classes[means[scored].argmax(1)]
+        else:
+            self.oob_prediction_ = by_row[:, 0]
+            truth, guess = data.targets[scored], means[scored, 0]
+        metric = (
+            self.oob_score if callable(self.oob_score) else partial(self._measure, weights=None)
+        )
+        self.oob_score_ = float(metric(truth, guess)) if scored.any() else np.nan
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        check_sampling(Sampling(*self._fitted_rows))
+        require(isinstance(getattr(self, "oob_score_", 0.0), float), "an impossible oob_score_")
+
+    @property
+    def estimator_(self) -> DecisionTree:
+        return self.estimators_.template
+
+    @property
+    def estimators_(self) -> Members:
+        return Members(self, self._template)
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each tree drew: ascending, with repeats."""
+        each_key = keys(self._fitted_seed, range(len(self._model)), ROWS)[:, None]
+        drawn = [drawn_indices(Sampling(*self._fitted_rows), key) for key in each_key]
+        return drawn if self._fitted_kept is None else [self._fitted_kept[rows] for rows in drawn]
+
+    def apply(self, X: Any) -> Array:
+        """The index of each row's leaf in each tree: (n_rows, n_estimators)."""
+        return self._leaves(X)
+
+
+def check_sampling(sampling: Sampling) -> None:
+    n_rows, n_draws, replace, cumulative = sampling
+    require(is_count(n_rows, 1, 2**31 - 1) and is_count(n_draws, 1, 2**31 - 1), "impossible draws")
+    require(type(replace) is bool, "impossible draws")
+    if cumulative is not None:
+        require(cumulative.dtype == np.int64 and cumulative.shape == (n_rows,), "impossible odds")
+        rising = (cumulative[1:] >= cumulative[:-1]).all()
+        require(rising and cumulative[0] >= 0 and cumulative[-1] > 0, "impossible odds")

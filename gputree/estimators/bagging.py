@@ -1,0 +1,109 @@
+"""Bagging over any gputree tree."""
+
+from dataclasses import field
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gputree.data.dataset import Binned
+from gputree.ensemble.bagging import Bag, drawn_indices
+from gputree.ensemble.job import FEATURES, keys
+from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
+from gputree.estimators.bagged import Bagged
+from gputree.estimators.declaring import integers, one_of, parameters, shares
+from gputree.estimators.over_tree import OverTree
+from gputree.estimators.tasks import weights_times
+from gputree.estimators.tree import DecisionTree
+from gputree.growth.recipe import Recipe
+from gputree.kernels.layouts import Sampling
+
+
+@parameters
+class _Bagging(Bagged, OverTree):
+    n_estimators: int = field(default=10, kw_only=False)
+    max_features: float = 1.0
+    bootstrap_features: bool = False
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Bagged._parameter_constraints,
+        "estimator": "no_validation",
+        "max_features": [integers(1), shares("right")],
+        "bootstrap_features": ["boolean"],
+    }
+
+    @property
+    def _template(self) -> DecisionTree:
+        return self._given_tree()
+
+    def _feature_sampling(self, n: int) -> Sampling:
+        wanted = self.max_features
+        n_draws = int(wanted) if isinstance(wanted, Integral) else max(1, int(wanted * n))
+        if n_draws > n:
+            raise ValueError(f"max_features={wanted}, but X has {n} features. Use at most that.")
+        return Sampling(n, n_draws, bool(self.bootstrap_features))
+
+    def _recipe(self, data: Binned) -> Recipe:
+        n_candidates = self._feature_sampling(data.schema.n_features).n_draws
+        return self._template._member_recipe(data, n_candidates, shuffled=True)
+
+    def _bag(self, data: Binned) -> Bag:
+        weights = weights_times(data.weights, self._template._class_factors(data))
+        features = self._feature_sampling(data.schema.n_features)
+        return Bag(weights, self._row_sampling(data.n_rows), features)
+
+    @property
+    def estimators_features_(self) -> list[np.ndarray]:
+        """The features that each tree could use. The trees themselves take all the columns."""
+        sampling = self._feature_sampling(self.n_features_in_)
+        each_key = keys(self._fitted_seed, range(len(self._model)), FEATURES)[:, None]
+        return [drawn_indices(sampling, key) for key in each_key]
+
+
+@parameters
+class BaggingClassifier(AveragingClassifier, _Bagging):
+    """The mean of trees that each see their own draw of rows and of features.
+
+    Parameters
+    ----------
+    estimator : a gputree tree classifier, optional
+        ``DecisionTreeClassifier()`` by default.
+    n_estimators : int, default=10
+    max_samples : int or float, optional
+        Rows drawn for each tree; as many as there are by default.
+    max_features : int or float, default=1.0
+        Features drawn for each tree.
+    bootstrap, bootstrap_features : bool, default=True and False
+        Whether rows, and features, are drawn with replacement.
+    voting, oob_score, warm_start
+        As for ``RandomForestClassifier``.
+    device, max_bins, categorical_features, n_jobs, random_state, verbose
+        As for ``DecisionTreeClassifier``. Left at its default, each is taken from ``estimator``.
+
+    Examples
+    --------
+    >>> from gputree import BaggingClassifier, DecisionTreeClassifier
+    >>> stumps = BaggingClassifier(DecisionTreeClassifier(max_depth=1), 25, random_state=0)
+    >>> stumps.fit([[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]).predict([[1], [8]])
+    array([0, 1])
+    """
+
+    voting: str = "soft"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **_Bagging._parameter_constraints,
+        "voting": [one_of("soft", "hard")],
+    }
+
+
+@parameters
+class BaggingRegressor(AveragingRegressor, _Bagging):
+    """Bagging for numbers, with the parameters of ``BaggingClassifier`` but for ``voting``.
+
+    Examples
+    --------
+    >>> from gputree import BaggingRegressor
+    >>> X, y = [[x] for x in range(40)], [1.0] * 20 + [3.0] * 20
+    >>> BaggingRegressor(random_state=0).fit(X, y).predict([[2], [38]])
+    array([1., 3.])
+    """

@@ -1,0 +1,62 @@
+"""What ``describe()`` returns."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from gputree.export.text import printable
+from gputree.model.model import Model
+from gputree.model.tree import Tree
+
+_LISTED = 8
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Facts about a fitted model. It prints as text, and shows as a table in a notebook."""
+
+    title: str
+    facts: dict[str, str]
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.facts))
+        lines = (f"  {name:<{width}}  {fact}" for name, fact in self.facts.items())
+        return "\n".join([self.title, *lines])
+
+    def _repr_html_(self) -> str:
+        cell = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+        rows = "".join(cell.format(escape(name), escape(fact)) for name, fact in self.facts.items())
+        return f"<table><caption>{escape(self.title)}</caption>{rows}</table>"
+
+
+def _some(items: list[Any]) -> str:
+    more = f", and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
+    return ", ".join(printable(item) for item in items[:_LISTED]) + more
+
+
+def summarise(estimator: Any, model: Model) -> Summary:
+    schema, n = model.schema, len(model)
+    facts = {}
+    if hasattr(estimator, "classes_"):
+        facts["Classes"] = _some(estimator.classes_.tolist())
+    facts["Features"] = f"{schema.n_features:,}"
+    if schema.categories:
+        facts["Categorical"] = _some([schema.name(j) for j in schema.categories])
+    depths = [Tree(model.take(t, t + 1)).max_depth for t in range(n)]
+    facts["Trees"] = f"{n:,}"
+    n_leaves = len(model.trees.leaf_rows)
+    facts["Leaves"] = f"{n_leaves:,}" + (f", {n_leaves / n:,.0f} a tree" if n > 1 else "")
+    facts["Depth"] = f"{min(depths)} to {max(depths)}" if len(set(depths)) > 1 else f"{depths[0]}"
+    if (shares := getattr(estimator, "feature_importances_", None)) is not None and shares.any():
+        order = [j for j in np.argsort(-shares, kind="stable")[:5] if shares[j] > 0]
+        facts["Most important"] = _some([f"{schema.name(j)} {shares[j]:.1%}" for j in order])
+    if hasattr(estimator, "oob_score_"):
+        facts["Out-of-bag score"] = f"{estimator.oob_score_:.4f}"
+    if len(getattr(estimator, "validation_score_", ())):
+        facts["Validation score"] = f"{estimator.validation_score_[-1]:.4f}"
+    facts["Size"] = f"{sum(array.nbytes for array in model.trees):,} bytes"
+    facts["Trained on"] = printable(estimator.device_)
+    facts["Fingerprint"] = estimator.fingerprint_
+    return Summary(type(estimator).__name__, facts)

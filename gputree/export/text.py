@@ -1,0 +1,119 @@
+"""A tree as indented text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gputree.model.tree import Tree
+
+_CLASSES_SHOWN = 6
+
+
+def printable(value: Any) -> str:
+    """Text in which no character can move a terminal's cursor or start a line."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def export_text(
+    decision_tree: Any,
+    *,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    max_depth: int | None = 10,
+    spacing: int = 3,
+    decimals: int = 3,
+    show_weights: bool = True,
+) -> str:
+    """A fitted tree as text: a line for each node, with the test that leads to it.
+
+    Parameters
+    ----------
+    decision_tree : a fitted tree, or one of an ensemble's ``estimators_``
+    feature_names, class_names : sequence of str, optional
+        By default, those of the training data.
+    max_depth : int or None, default=10
+        Deeper nodes are left out.
+    spacing : int, default=3
+        The indent of a level.
+    decimals : int, default=3
+        For values, fractions and gains. Thresholds are exact, so that they read back the same.
+    show_weights : bool, default=True
+        Whether to show each node's weight, class fractions and gain.
+
+    Examples
+    --------
+    >>> from gputree import DecisionTreeClassifier, export_text
+    >>> tree = DecisionTreeClassifier().fit([[1], [2], [4]], ["no", "no", "yes"])
+    >>> print(export_text(tree, feature_names=["size"]))
+    all rows  (weight 3; no 0.667, yes 0.333; gain 0.444)
+    |--- size <= 3.0 or missing: no  (weight 2; no 1)
+    |--- size > 3.0: yes  (weight 1; yes 1)
+    """
+    if not hasattr(type(decision_tree), "tree_"):
+        raise TypeError(
+            f"export_text takes one gputree tree, not a {type(decision_tree).__name__}. "
+            "For a forest, pass one of its estimators_."
+        )
+    tree, schema = decision_tree.tree_, decision_tree._model.schema
+    known = [schema.name(j) for j in range(schema.n_features)]
+    features = _names(feature_names, known, "feature_names")
+    classes = _names(class_names, list(getattr(decision_tree, "classes_", ())), "class_names")
+    lines, stack = [], [(0, "all rows")]
+    while stack:
+        node, test = stack.pop()
+        depth, values = tree.depth[node], tree.value[node, 0]
+        line = ("|" + " " * spacing) * (depth - 1) + (f"|{'-' * spacing} " if depth else "") + test
+        cut_off = not tree.is_leaf[node] and max_depth is not None and depth >= max_depth
+        if tree.is_leaf[node] or cut_off:
+            line += ": " + (classes[values.argmax()] if classes else _number(values[0], decimals))
+        if show_weights:
+            line += f"  ({_facts(tree, node, classes, decimals)})"
+        lines.append(line + (" ..." if cut_off else ""))
+        if not tree.is_leaf[node] and not cut_off:
+            stack += reversed(_branches(tree, node, features[tree.feature[node]]))
+    return "\n".join(lines)
+
+
+def _names(given: Sequence[str] | None, known: list[Any], parameter: str) -> list[str]:
+    if given is not None and len(given) != len(known):
+        raise ValueError(f"{parameter} has {len(given)} names. Give {len(known)}.")
+    return [printable(name) for name in (known if given is None else given)]
+
+
+def _number(value: float, decimals: int) -> str:
+    """Rounded, but never to nothing."""
+    if value and not 10.0**-decimals <= abs(value) < 1e15:
+        return f"{value:.{max(decimals, 1)}g}"
+    return np.format_float_positional(value, decimals, trim="-")
+
+
+def _facts(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
+    values = tree.value[node, 0]
+    facts = [f"weight {_number(tree.weighted_n_node_samples[node], decimals)}"]
+    if classes:
+        shown = sorted(k for k in np.argsort(-values, kind="stable")[:_CLASSES_SHOWN] if values[k])
+        listed = ", ".join(f"{classes[k]} {_number(values[k], decimals)}" for k in shown)
+        facts.append(listed + (", ..." if np.count_nonzero(values) > len(shown) else ""))
+    if not tree.is_leaf[node]:
+        if not classes:
+            facts.append(f"mean {_number(values[0], decimals)}")
+        facts.append(f"gain {_number(tree.gain[node], decimals)}")
+    return "; ".join(facts)
+
+
+def _branches(tree: Tree, node: int, name: str) -> list[tuple[int, str]]:
+    """Each child, with the test that leads to it."""
+    threshold, missing_left = float(tree.threshold[node]), tree.missing_go_to_left[node]
+    if tree.is_categorical[node]:
+        sides = tree.left_categories(node), tree.right_categories(node)
+        tests = [
+            f"{name} in {{{', '.join(map(printable, side))}}}" if side else "" for side in sides
+        ]
+    elif threshold == np.inf:
+        tests = [f"{name} is not missing", ""]
+    else:
+        tests = [f"{name} <= {threshold!r}", f"{name} > {threshold!r}"]
+    side = 0 if missing_left else 1
+    tests[side] = f"{tests[side]} or missing" if tests[side] else f"{name} is missing"
+    return [(tree.children_left[node], tests[0]), (tree.children_right[node], tests[1])]
