@@ -136,4 +136,4 @@ def test_large_levels_and_subtrees_match(cpu, real_gpu, name):
         scene = scene._replace(heaviest=1 << 38 if is_wide else min(scene.heaviest, 9000))
     compare_levels(cpu, CudaBackend(0), scene, 3)
     if scene.criterion != NEWTON:
-        compare_subtrees(cpu, CudaBackend(0), scene._replace(n_rows=700, n_trees=500))
+        compare_subtrees(cpu, CudaBackend(0), scene._replace(n_rows=1500, n_trees=40), n_levels=3)
