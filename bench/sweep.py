@@ -45,7 +45,7 @@ class Timing(NamedTuple):
 
 
 def estimators(n_trees: int) -> dict[str, Any]:
-    common = {"device": "cuda", "random_state": 0}
+    common: dict[str, Any] = {"device": "cuda", "random_state": 0}
     booster = partial(
         gputree.HistGradientBoostingClassifier, max_iter=n_trees, early_stopping=False, **common
     )

@@ -164,7 +164,8 @@ def open_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
 
 def _open_array(X: Any) -> Table:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(exact_float(X.dtype) if X.dtype.kind in "biuf" else object).filled(np.nan)
+        dtype = exact_float(X.dtype) if X.dtype.kind in "biuf" else object
+        X = np.ma.filled(X.astype(dtype), np.nan)
     elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, object)  # NumPy would turn the numbers beside the text into text too
     relaxed = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}

@@ -55,7 +55,7 @@ def _settle_objects(array: np.ndarray, name: str) -> np.ndarray:
         return array
     for row in np.flatnonzero(~is_text):
         if not hasattr(value := array[row], "__float__") or value != value:
-            raise _missing(name, row, value)
+            raise _missing(name, int(row), value)
         if is_text.any():
             raise ValueError(f"{name} mixes text with {value!r} in row {row}. Use one type.")
     numbers = np.array(array.tolist())

@@ -77,7 +77,8 @@ class Bagged(Estimator):
         for trees in grow_bagged(job, bag, range(len(collector), self.n_estimators)):
             collector.add(trees)
         self._keep(job, collector.finish(), criterion, self._leaf_classes)
-        self._fitted_rows = tuple(bag.rows or Sampling(job.data.n_rows, job.data.n_rows, False))
+        rows = bag.rows or Sampling(job.data.n_rows, job.data.n_rows, False)
+        self._fitted_rows: tuple[Any, ...] = tuple(rows)
         self._fitted_kept = job.data.kept
         if bag.rows is not None and self.oob_score:
             self._score_out_of_bag(job, bag.rows)

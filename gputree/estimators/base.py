@@ -94,7 +94,7 @@ class Estimator(_Fitted):
             job = Job(backend, data, self._recipe(data), draft._fitted_seed, advance)
             draft._train(job, earlier, **extras)
         self._forget()
-        vars(self).update(draft._state())
+        self.__dict__.update(draft._state())
         return self
 
     def _check_parameters(self) -> None:

@@ -12,7 +12,8 @@ Class = TypeVar("Class", bound=type)
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def parameters(cls: Class) -> Class:
     """Write ``__init__`` from the annotated attributes of a class and of its bases."""
-    return dataclass(kw_only=True, eq=False, repr=False)(cls)
+    dataclass(kw_only=True, eq=False, repr=False)(cls)
+    return cls
 
 
 def integers(least: int, most: int = 2**31 - 1) -> Interval:

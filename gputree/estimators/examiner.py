@@ -133,5 +133,5 @@ class Examiner:
         return has_stalled(results, self._draft.n_iter_no_change, self._draft.tol)
 
     def results(self) -> tuple[np.ndarray, np.ndarray]:
-        training, validation, *_ = [*(exam.results for exam in self._exams), [], []]
-        return np.array(training), np.array(validation)
+        marks = [exam.results for exam in self._exams] + [[], []]
+        return np.array(marks[0]), np.array(marks[1])

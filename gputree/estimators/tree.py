@@ -159,5 +159,5 @@ class Members(Sequence[Any]):
         member = copy.copy(self.template)
         member._forget()
         model = self._model.take(chosen, chosen + 1)
-        vars(member).update(self._shared, metadata_={}, _fitted_model=model)
+        member.__dict__.update(self._shared, metadata_={}, _fitted_model=model)
         return member

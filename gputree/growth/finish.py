@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.data.edges import between
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     FRACTIONS_AT,
     INDEX_SHIFT,
@@ -101,7 +101,7 @@ def _write(
     grown: Grown,
     columns: _Columns,
     criterion: int,
-    units: np.void,
+    units: Record,
     t: int,
     stack: np.ndarray,
     trees: Trees,
@@ -144,7 +144,7 @@ def _write(
 
 @inline
 def _paired_leaf(
-    criterion: int, cell: np.ndarray, target: float, units: np.void, node: np.void
+    criterion: int, cell: np.ndarray, target: float, units: Record, node: Record
 ) -> int:
     weight, value = cell[WEIGHT], cell[VALUE]
     node.test = LEAF
@@ -160,7 +160,7 @@ def _paired_leaf(
 
 
 @inline
-def _class_leaf(cell: np.ndarray, fractions: np.ndarray, n_mixed: int, node: np.void) -> int:
+def _class_leaf(cell: np.ndarray, fractions: np.ndarray, n_mixed: int, node: Record) -> int:
     weight = heaviest = 0
     for k in range(len(cell) - 1):
         weight += cell[1 + k]

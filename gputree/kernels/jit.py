@@ -4,10 +4,14 @@ import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from numba import njit
 from numba.core import event
+
+# One element of an array with a record dtype. Compiled code reads its fields as attributes, which
+# NumPy's own type for it, ``np.void``, does not have.
+Record: TypeAlias = Any
 
 _COMMON = {"nogil": True, "error_model": "numpy"}
 _INTERNAL = {**_COMMON, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gputree.kernels.jit import inline
+from gputree.kernels.jit import Record, inline
 from gputree.kernels.layouts import ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
 
 
 @inline
-def may_split(rules: Rules, node: np.void, total: np.ndarray) -> bool:
+def may_split(rules: Rules, node: Record, total: np.ndarray) -> bool:
     """False at the limits of depth and rows, and for a node of one class."""
     enough = total[ROWS] >= max(rules.min_rows_split, 2 * rules.min_rows_leaf)
     if node.depth >= rules.max_depth or not enough:

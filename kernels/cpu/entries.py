@@ -6,7 +6,7 @@ import numpy as np
 from numba import uint64
 
 from gputree.kernels.arithmetic import FEATURE_ORDER, permute, random_bits
-from gputree.kernels.jit import inline
+from gputree.kernels.jit import Record, inline
 from gputree.kernels.layouts import Rules
 
 
@@ -32,7 +32,7 @@ class Table(NamedTuple):
 
 
 @inline
-def span(entries: Entries, node: np.void) -> tuple[int, int]:
+def span(entries: Entries, node: Record) -> tuple[int, int]:
     """Where a node's entries start and stop, counting through both buffers."""
     offset = entries.size * (node.depth & 1)
     return uint64(node.start + offset), uint64(node.stop + offset)

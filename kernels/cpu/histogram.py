@@ -10,7 +10,7 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.entries import Entries, Table, is_sparse, ranked, span
 from gputree.kernels.intrinsics import add_pair, fetch_add, prefetch
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import GRADIENT_BITS, ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
 
 _TILE = 4096
@@ -86,7 +86,7 @@ def _fill(
     table: Table,
     rules: Rules,
     entries: Entries,
-    node: np.void,
+    node: Record,
     lot: np.ndarray,
     packed: np.ndarray,
     cells: np.ndarray,

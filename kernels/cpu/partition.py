@@ -5,7 +5,7 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.entries import Entries, Table, span
 from gputree.kernels.intrinsics import choose, fetch_add
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import ROWS, Found
 
 _TILE = 8192
@@ -66,7 +66,7 @@ def partition_nodes(
 
 @routine
 def _test(
-    table: Table, split: np.void, members: np.ndarray, rows: np.ndarray, sides: np.ndarray
+    table: Table, split: Record, members: np.ndarray, rows: np.ndarray, sides: np.ndarray
 ) -> int:
     column = table.by_column[split.feature * table.n_rows :]
     low, also_left = int64(split.low), table.n_bins[split.feature] * split.missing_left

@@ -13,7 +13,7 @@ from gputree.kernels.cpu.binning import as_strided
 from gputree.kernels.cpu.partition import is_member
 from gputree.kernels.cpu.team import threads_for, together
 from gputree.kernels.intrinsics import choose, fetch_add
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     FIND_LEAVES,
     FRACTIONS_AT,
@@ -56,6 +56,7 @@ class CpuPredictor:
     def __call__(self, values: np.ndarray, query: Query) -> np.ndarray:
         n_rows, n_trees = len(values), len(self._trees.starts) - 1
         sums, leaves = _NO_SUMS, _NO_LEAVES
+        out: np.ndarray
         if query.mode == FIND_LEAVES:
             out = leaves = np.empty((n_rows, n_trees), np.int32)
         else:
@@ -101,7 +102,7 @@ def _predict(
 
 
 @inline
-def goes_right(node: np.void, x: float, sets: np.ndarray, has_sets: bool) -> bool:
+def goes_right(node: Record, x: float, sets: np.ndarray, has_sets: bool) -> bool:
     if has_sets and node.test & SET and x == x:
         return not is_member(sets[int64(node.number) :], int64(x))
     return (x > node.number) | ((x != x) & (node.test & MISSING_LEFT == 0))

@@ -23,7 +23,7 @@ from gputree.kernels.cpu.scores import (
     x_log_x,
 )
 from gputree.kernels.intrinsics import choose
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     ALL_SUBSETS_UP_TO,
     ENTROPY,
@@ -66,7 +66,7 @@ def new_search(n_cells: int, width: int) -> Search:
 
 
 @inline
-def describe(rules: Rules, node: np.void, total: np.ndarray, classes: np.ndarray) -> Parent:
+def describe(rules: Rules, node: Record, total: np.ndarray, classes: np.ndarray) -> Parent:
     weight, value, n_classes, nats = weight_of(rules.criterion, total), 0, 0, 0.0
     if rules.criterion >= TWO_CLASS_GINI:
         value = total[VALUE]
@@ -308,7 +308,7 @@ def record(
     cells: np.ndarray,
     feature: int,
     found: tuple[float, int, int],
-    out: tuple[np.void, np.ndarray, np.ndarray],
+    out: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
     """Write what ``search_feature`` found as a split, its left cell and its set of bins.
 
@@ -346,7 +346,7 @@ def record(
 
 
 @inline
-def conclude(parent: Parent, total: np.ndarray, split: np.void) -> None:
+def conclude(parent: Parent, total: np.ndarray, split: Record) -> None:
     """Turn the best score into a gain."""
     if split.feature >= 0:
         split.gain = gain_of(parent.criterion, split.gain, total, parent.weight, parent.l2)

@@ -13,7 +13,7 @@ from gputree.kernels.cpu.entries import Entries, Table, is_sparse, span
 from gputree.kernels.cpu.scan import Parent, Search, record, search_feature
 from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.intrinsics import add_pair, float_bits, take_marks, trailing_zeros
-from gputree.kernels.jit import inline, kernel
+from gputree.kernels.jit import Record, inline, kernel
 from gputree.kernels.layouts import ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
 
 GROUP = 6  # features in one pass over the entries
@@ -52,7 +52,7 @@ def new_desk(n_cells: int, width: int) -> Desk:
 
 
 @inline
-def locate(table: Table, node: np.void) -> tuple[np.ndarray, int, int]:
+def locate(table: Table, node: Record) -> tuple[np.ndarray, int, int]:
     """The copy of the bins that a node reads, with its steps between rows and features."""
     if is_sparse(table, node.stop - node.start, _SPARSE):
         return table.by_row, uint64(table.row_length), _ONE
@@ -74,12 +74,12 @@ def search_cells(
     table: Table,
     rules: Rules,
     entries: Entries,
-    node: np.void,
+    node: Record,
     parent: Parent,
     total: np.ndarray,
     n_group: int,
     memory: tuple[Desk, Search, np.ndarray],
-    out: tuple[np.void, np.ndarray, np.ndarray],
+    out: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
     """Improve on ``out`` with the first ``n_group`` features on the desk, under any rules."""
     desk, search, constant = memory
@@ -129,7 +129,7 @@ def search_cells(
 
 
 @inline
-def can_count(table: Table, rules: Rules, node: np.void, total: np.ndarray) -> bool:
+def can_count(table: Table, rules: Rules, node: Record, total: np.ndarray) -> bool:
     """Whether ``search_counts`` serves a subtree, missing values apart: the default forest's case.
 
     Under this weight, float64 holds the products of counts exactly, as ``variance_score`` does.
@@ -144,11 +144,11 @@ def can_count(table: Table, rules: Rules, node: np.void, total: np.ndarray) -> b
 def search_counts(
     table: Table,
     entries: Entries,
-    node: np.void,
+    node: Record,
     total: np.ndarray,
     n_group: int,
     memory: tuple[Desk, Search, np.ndarray],
-    out: tuple[np.void, np.ndarray, np.ndarray],
+    out: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
     """``search_cells`` with both counts in one word, and the group's cuts scored in one loop.
 
@@ -191,7 +191,7 @@ def search_counts(
 
 @inline
 def _record_best(
-    desk: Desk, n: int, total: np.ndarray, out: tuple[np.void, np.ndarray, np.ndarray]
+    desk: Desk, n: int, total: np.ndarray, out: tuple[Record, np.ndarray, np.ndarray]
 ) -> None:
     weight, value, top = float(total[WEIGHT]), float(total[VALUE]), float_bits(NO_SCORE)
     for i in range(n):

@@ -13,7 +13,7 @@ from gputree.kernels.cpu.scan import (
 )
 from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.intrinsics import fetch_add
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import ROWS, Found, Rules
 
 
@@ -47,11 +47,11 @@ def _split_node(
     rules: Rules,
     candidates: np.ndarray,
     histograms: np.ndarray,
-    node: np.void,
+    node: Record,
     total: np.ndarray,
     first_rank: int,
     search: Search,
-    out: tuple[np.void, np.ndarray, np.ndarray],
+    out: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
     parent, split = describe(rules, node, total, search.classes), out[0]
     split.gain, split.feature = NO_SCORE, -1

@@ -13,6 +13,7 @@ from gputree.kernels.layouts import (
     POISSON_LOSS,
     QUANTILE_LOSS,
     SQUARED_LOSS,
+    Array,
     Objective,
 )
 
@@ -66,13 +67,14 @@ def _gradients(
     peaks, flat = np.zeros((n_outputs, 2), np.int64), scores.reshape(-1)
     hessians, slopes = np.empty((n_outputs, _TILE)), np.empty((n_outputs, _TILE))
     ones, once = np.ones(_TILE), np.ones(_TILE, np.uint32)
+    all_weights: Array = objective.weights  # empty, here, in place of None
     while True:
         start = fetch_add(ticket, 0, _TILE)
         if start >= n_rows:
             break
         stop = min(start + _TILE, n_rows)
         targets = objective.targets[start:stop]
-        weights = objective.weights[start:stop] if len(objective.weights) else ones[: stop - start]
+        weights = all_weights[start:stop] if len(all_weights) else ones[: stop - start]
         if n_outputs == 1:
             _derive(objective, targets, flat[start:stop], hessians[0], slopes[0])
         else:

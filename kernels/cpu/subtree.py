@@ -22,7 +22,7 @@ from gputree.kernels.cpu.search import (
 )
 from gputree.kernels.cpu.split import uniform_target
 from gputree.kernels.intrinsics import choose, fetch_add
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import NODE, ROWS, SQUARED_ERROR, Grown, Rules
 from gputree.kernels.stopping import may_split
 
@@ -129,11 +129,11 @@ def _search(
     rules: Rules,
     entries: Entries,
     candidates: np.ndarray,
-    node: np.void,
+    node: Record,
     total: np.ndarray,
     counting: bool,
     memory: tuple[Desk, Search, np.ndarray],
-    out: tuple[np.void, np.ndarray, np.ndarray],
+    out: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
     """Search lots of features until one splits. Returns whether ``search_counts`` still serves."""
     desk, search, constant = memory
@@ -157,7 +157,7 @@ def _search(
 
 @inline
 def _partition(
-    table: Table, entries: Entries, node: np.void, split: np.void, members: np.ndarray
+    table: Table, entries: Entries, node: Record, split: Record, members: np.ndarray
 ) -> int:
     """Fill the other buffer from both ends, and return the entries on the left."""
     bins, row_step, feature_step = locate(table, node)

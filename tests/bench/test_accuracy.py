@@ -59,6 +59,5 @@ def test_a_missing_table_does_not_pass(command):
 
 
 def test_gputree_passes_on_an_easy_table(command):
-    pytest.importorskip("gputree.estimators")
     run = command("--table adult --ensemble Bagging,HistGradientBoosting")
     assert (run.exit_code, run.output.count("pass")) == (0, 2)

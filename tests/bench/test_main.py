@@ -5,6 +5,7 @@ import pytest
 from bench.cases import CASES, GROUPS, Measure
 from bench.contestants import OURS, SKLEARN
 from bench.results import Sheet
+from tests.emulator import emulated_gpu
 
 PEER_ALONE = "--contestant scikit-learn --threads 1 --in-process"
 # An empty Numba cache costs every kernel's compilation, and the real tables may be absent.
@@ -17,7 +18,6 @@ QUICK = [
 
 @pytest.mark.parametrize("name", QUICK)
 def test_every_case_times_and_scores_gputree(name, command, out):
-    pytest.importorskip("gputree.estimators")
     assert command(f"--case {name} --contestant gputree --in-process").exit_code == 0
     results = Sheet.read(out).results(name)
     assert all(result.whole and result.seconds for result in results.values())
@@ -29,10 +29,8 @@ def test_every_case_times_and_scores_gputree(name, command, out):
 def test_a_cuda_case_runs_in_the_emulator_and_scores_as_the_cpu_does(
     name, command, out, monkeypatch
 ):
-    pytest.importorskip("gputree.estimators")
-    emulator = pytest.importorskip("tests.emulator")
     options = f"--case {name} --contestant gputree --in-process"
-    with emulator.emulated_gpu() as gpu:
+    with emulated_gpu() as gpu:
         assert command(options).exit_code == 0
     assert gpu.launches
     on_cuda = Sheet.read(out).results(name)[OURS]

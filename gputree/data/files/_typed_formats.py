@@ -144,7 +144,7 @@ def _choose_tree(trees: list[str], wanted: str | None) -> str:
 @contextmanager
 def _whole(format_name: str, *errors: type[Exception]) -> Iterator[None]:
     """Report a library's `errors` as a damaged file."""
-    caught = (OSError, *errors)
+    caught: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
     except caught as error:
