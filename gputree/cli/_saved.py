@@ -15,6 +15,7 @@ from gputree.cli._examples import Examples, Target, read_examples
 from gputree.cli._models import Task
 from gputree.cli._terminal import count, note
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
+from gputree.model.schema import Schema
 
 _LABEL_KINDS: dict[type, Kind] = {str: "category", bool: "boolean"}
 
@@ -39,6 +40,8 @@ class SavedModel:
 
     def __init__(self, model: Any) -> None:
         self.model = model
+        self.schema: Schema = model._model.schema
+        self.n_trees = len(model._model)
         self.task = Task.CLASSIFICATION if is_classifier(model) else Task.REGRESSION
         stored = {f.name for f in fields(Training)} & model.metadata_.keys()
         self.training = Training(**{name: model.metadata_[name] for name in stored})
@@ -58,8 +61,8 @@ class SavedModel:
 
     def features(self, file: TableFile, others: list[str]) -> "Features":
         """Find the model's columns: by name or, if it has none, as all columns but `others`."""
-        if hasattr(self.model, "feature_names_in_"):
-            names = self.model.feature_names_in_.tolist()
+        if self.schema.names is not None:
+            names = list(self.schema.names)
         else:
             taken = set(map(file.find, others))
             names = [name for name in file.names if name not in taken]
@@ -91,8 +94,7 @@ class SavedModel:
 
     def _categories(self) -> dict[int, Sequence[str]]:
         """The values of each column of text, by position."""
-        categories = self.model._model.schema.categories
-        return {i: known.values for i, known in categories.items() if known.are_text}
+        return {i: known.values for i, known in self.schema.categories.items() if known.are_text}
 
 
 class Features:

@@ -29,15 +29,10 @@ def show(
 
     saved = SavedModel(gputree.load(model))
     fitted, columns = saved.model, _columns(saved)
-    trees = getattr(fitted, "estimators_", [fitted])
-    if tree is None and hasattr(fitted, "tree_"):
-        tree = 0
-    if tree is not None and tree >= len(trees):
-        raise ValueError(f"--tree counts from 0, and this model has {count(len(trees), 'tree')}.")
-    text = None if tree is None else gputree.export_text(trees[tree], max_depth=depth)
+    text = _tree_text(fitted, tree, depth)
 
     if as_json:
-        say_json({**_facts(saved), "trees": len(trees), "columns": columns, "tree": text})
+        say_json({**_facts(saved), "trees": saved.n_trees, "columns": columns, "tree": text})
         return
     say(str(fitted.describe()).rstrip())
     if saved.training.target is not None:
@@ -46,6 +41,18 @@ def show(
     _say_columns(columns)
     if text is not None:
         say(f"\n{text.rstrip()}")
+
+
+def _tree_text(model: Any, number: int | None, depth: int) -> str | None:
+    is_tree = hasattr(model, "tree_")
+    if number is None and not is_tree:
+        return None
+    trees = [model] if is_tree else getattr(model, "estimators_", None)
+    if trees is None:
+        raise ValueError(f"The trees of a {type(model).__name__} cannot be printed one by one.")
+    if (number or 0) >= len(trees):
+        raise ValueError(f"--tree counts from 0, and this model has {count(len(trees), 'tree')}.")
+    return gputree.export_text(trees[number or 0], max_depth=depth)
 
 
 def _facts(saved: "SavedModel") -> dict[str, Any]:
@@ -63,17 +70,16 @@ def _facts(saved: "SavedModel") -> dict[str, Any]:
 
 
 def _columns(saved: "SavedModel") -> list[dict[str, Any]]:
-    model = saved.model
-    names = getattr(model, "feature_names_in_", [f"x{i}" for i in range(model.n_features_in_)])
-    importances = getattr(model, "feature_importances_", None)
-    return [
-        {
-            "name": str(name),
-            "kind": saved.training.columns.get(name, "category" if is_categorical else "number"),
-            **({} if importances is None else {"importance": float(importances[i])}),
-        }
-        for i, (name, is_categorical) in enumerate(zip(names, model.is_categorical_, strict=True))
-    ]
+    schema = saved.schema
+    importances = getattr(saved.model, "feature_importances_", None)
+    columns = []
+    for i in range(schema.n_features):
+        name, kind = schema.name(i), "category" if i in schema.categories else "number"
+        column: dict[str, Any] = {"name": name, "kind": saved.training.columns.get(name, kind)}
+        if importances is not None:
+            column["importance"] = float(importances[i])
+        columns.append(column)
+    return columns
 
 
 def _say_columns(columns: list[dict[str, Any]]) -> None:
