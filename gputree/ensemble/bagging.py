@@ -115,7 +115,7 @@ class _Balancer:
 
 def leaf_table(tree: Model, votes: bool) -> np.ndarray:
     """Each leaf's value or class fractions, or with ``votes`` a 1 for its heaviest class."""
-    view = Tree(tree)
+    view = Tree(tree, as_stored=True)
     table = np.empty((view.n_leaves, view.value.shape[2]))
     table[tree.trees.nodes["child"][view.is_leaf]] = view.value[view.is_leaf, 0]
     return np.equal.outer(table.argmax(1), range(table.shape[1])) * 1.0 if votes else table

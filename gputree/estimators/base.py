@@ -21,11 +21,12 @@ from gputree.estimators.tasks import Classifier
 from gputree.growth.recipe import Recipe
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import FIND_LEAVES, MAX_BINS, Array, Query, Trees
+from gputree.kernels.layouts import FIND_LEAVES, MAX_BINS, NODES_AT, Array, Query, Trees
 from gputree.model import trees as runs
 from gputree.model.checks import require
 from gputree.model.file import StrPath
 from gputree.model.model import NO_VOTES, Model
+from gputree.model.tree import shown_indices
 
 
 class _Fitted(BaseEstimator):
@@ -278,8 +279,14 @@ class Estimator(_Fitted):
         return Incoming(self._model, table, devices.for_prediction(device, n_jobs, size, table.gpu))
 
     def _leaves(self, X: Any) -> Array:
-        query = Query(FIND_LEAVES, NO_VOTES, NO_VOTES)
-        return self._receive(X).predict(query, lambda _, leaves: leaves.astype(np.int64))
+        shown, starts = shown_indices(self._model), self._model.trees.starts[:-1, NODES_AT]
+
+        def renumber(backend: Backend, leaves: Array) -> Array:
+            if shown is None:
+                return leaves.astype(np.int64)
+            return backend.upload(shown)[leaves + backend.upload(starts)]
+
+        return self._receive(X).predict(Query(FIND_LEAVES, NO_VOTES, NO_VOTES), renumber)
 
 
 def is_fitted_name(name: str) -> bool:

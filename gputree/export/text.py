@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.model.tree import Tree
+from gputree.model.tree import Branch, Tree
 
 _CLASSES_SHOWN = 6
 
@@ -104,16 +104,22 @@ def _facts(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
 
 def _branches(tree: Tree, node: int, name: str) -> list[tuple[int, str]]:
     """Each child, with the test that leads to it."""
-    threshold, missing_left = float(tree.threshold[node]), tree.missing_go_to_left[node]
-    if tree.is_categorical[node]:
-        sides = tree.left_categories(node), tree.right_categories(node)
-        tests = [
-            f"{name} in {{{', '.join(map(printable, side))}}}" if side else "" for side in sides
-        ]
-    elif threshold == np.inf:
-        tests = [f"{name} is not missing", ""]
+    return [(b.child, condition(name, b, tree.mixes_missing)) for b in tree.branches(node)]
+
+
+def condition(name: str, branch: Branch, mixes_missing: bool = False) -> str:
+    """A branch's test in words. Where missing values take every branch, none mentions them."""
+    _, low, high, categories, missing = branch
+    missing = missing and not mixes_missing
+    if categories == [] or low == np.inf:
+        return f"{name} is missing"
+    if categories is not None:
+        listed = ", ".join(map(printable, categories))
+        test = f"{name} = {listed}" if len(categories) == 1 else f"{name} in {{{listed}}}"
+    elif high is None or high == np.inf:
+        if low is None:
+            return f"{name} is {'anything' if missing else 'not missing'}"
+        test = f"{name} > {low!r}"
     else:
-        tests = [f"{name} <= {threshold!r}", f"{name} > {threshold!r}"]
-    side = 0 if missing_left else 1
-    tests[side] = f"{tests[side]} or missing" if tests[side] else f"{name} is missing"
-    return [(tree.children_left[node], tests[0]), (tree.children_right[node], tests[1])]
+        test = f"{name} <= {high!r}" if low is None else f"{low!r} < {name} <= {high!r}"
+    return f"{test} or missing" if missing else test

@@ -172,8 +172,13 @@ def most_leaves(nodes: np.ndarray, rules: Rules) -> np.ndarray:
 #
 # MIXED marks the impure leaves of trees with over two classes. Indices count from the tree's own
 # start in each array.
+#
+# A split of more than two branches is a balanced subtree of binary splits on one feature. All but
+# the top one are JOINED: part of their parent's split. Prediction need not know. A branch that no
+# training row took, as C4.5 keeps them, ends in a leaf of no rows that weighs NO_WEIGHT.
 
-MISSING_LEFT, SET, LEAF, MIXED = 1, 2, 4, 8
+MISSING_LEFT, SET, LEAF, MIXED, JOINED = 1, 2, 4, 8, 16
+NO_WEIGHT = 5e-324
 INDEX_SHIFT = 8
 TREE_NODE = np.dtype([("number", np.float64), ("child", np.int32), ("test", np.uint32)], align=True)
 NODES_AT, LEAVES_AT, SETS_AT, FRACTIONS_AT = range(4)

@@ -5,6 +5,7 @@ import numpy as np
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
+    JOINED,
     LEAF,
     MAX_BINS,
     MAX_CLASSES,
@@ -101,6 +102,11 @@ def _first_fault(tree: Trees, words: np.ndarray, n_classes: int) -> int:
                 return i
             sound = not (reached[child] or reached[child + 1])
             reached[child] = reached[child + 1] = True
+            if flags & JOINED:  # its parent has vouched for it
+                flags ^= JOINED
+                sound &= i > 0
+            for below in (nodes[child].test, nodes[child + 1].test):
+                sound &= not below & JOINED or below >> INDEX_SHIFT == index
             if words[index]:
                 sound &= flags & ~MISSING_LEFT == SET
                 sound &= whole and number + words[index] <= len(tree.sets)

@@ -11,6 +11,7 @@ from gputree.model import trees as runs
 from gputree.model.schema import Schema
 
 NO_VOTES = np.empty(0)
+C45 = "c4.5"  # the criterion of a tree in which a missing value goes down every branch
 
 
 @dataclass(eq=False)
@@ -26,6 +27,11 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.schema, self.trees, self.n_classes, self.criterion)
+
+    @property
+    def mixes_missing(self) -> bool:
+        """Whether a missing value mixes a split's children by their weights, as in C4.5."""
+        return self.criterion == C45
 
     def take(self, first: int, stop: int) -> "Model":
         trees = runs.take(self.trees, first, stop)

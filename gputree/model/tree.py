@@ -1,21 +1,45 @@
 """One fitted tree, as arrays that a person can read."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gputree.kernels.jit import kernel
-from gputree.kernels.layouts import INDEX_SHIFT, LEAF, MISSING_LEFT, MIXED, SET, Trees
+from gputree.kernels.layouts import (
+    INDEX_SHIFT,
+    JOINED,
+    LEAF,
+    MISSING_LEFT,
+    MIXED,
+    NO_WEIGHT,
+    SET,
+    Trees,
+)
 from gputree.model.model import Model
+
+
+class Branch(NamedTuple):
+    """A child, and the values of its parent's feature that lead to it.
+
+    A number does if ``low < x <= high``, where None is no bound. ``low`` is infinite for a branch
+    that takes only missing values.
+    """
+
+    child: int
+    low: float | None
+    high: float | None
+    categories: list[Any] | None  # None where the feature is numeric
+    missing: bool
 
 
 class Tree:
     """The nodes of a fitted tree, as ``tree_``. Each array has an element for each node.
 
-    Node 0 is the root, a parent comes before its children, and a right child follows its sibling.
-    The arrays are worked out when first read; changing them does not change the model.
+    Node 0 is the root, a parent comes before its children, and siblings follow each other. A split
+    may have more than two children; ``branches`` gives the test of each. The arrays are worked out
+    when first read; changing them does not change the model.
 
     Examples
     --------
@@ -23,32 +47,79 @@ class Tree:
     >>> tree = DecisionTreeRegressor().fit([[1], [2], [6]], [5, 5, 8]).tree_
     >>> tree.threshold[0], tree.value[:, 0, 0]
     (np.float64(4.0), array([6., 5., 8.]))
+    >>> tree.branches(0)[1]
+    Branch(child=2, low=4.0, high=None, categories=None, missing=False)
     """
 
-    def __init__(self, model: Model) -> None:
-        self._model, self._nodes = model, model.trees.nodes
+    def __init__(self, model: Model, *, as_stored: bool = False) -> None:
+        self._model, self._stored = model, model.trees.nodes
+        self.is_multiway = not as_stored and bool((self._stored["test"] & JOINED).any())
+        self._places: Any = slice(None)  # of each node, among the stored ones
+        self._nodes = self._stored
+        if self.is_multiway:
+            self._places, firsts, self.n_children = _fold(self._stored)
+            self._nodes = self._stored[self._places]
+            self._nodes["child"] = firsts
         self.node_count = len(self._nodes)
         self.n_leaves = len(model.trees.leaf_rows)
+        self.mixes_missing = model.mixes_missing  # if so, a branch's ``missing`` is for ``apply``
         self.n_features = model.schema.n_features
+
+    @property
+    def binary(self) -> "Tree":
+        """The same tree as it is stored: a multi-way split is a balanced subtree of binary ones."""
+        return Tree(self._model, as_stored=True) if self.is_multiway else self
+
+    @cached_property
+    def from_binary(self) -> np.ndarray:
+        """For each node of ``binary``, its index here; -1 inside a multi-way split."""
+        indices = np.full(len(self._stored), -1)
+        indices[self._places] = np.arange(self.node_count)
+        return indices
+
+    # Structure
 
     @cached_property
     def is_leaf(self) -> np.ndarray:
         return self._nodes["test"] & LEAF != 0
 
     @cached_property
-    def is_categorical(self) -> np.ndarray:
-        """Whether a node splits on a set of categories; see ``left_categories``."""
-        return self._nodes["test"] & SET != 0
+    def n_children(self) -> np.ndarray:
+        return np.where(self.is_leaf, 0, 2)
 
     @cached_property
     def children_left(self) -> np.ndarray:
-        """-1 at a leaf."""
+        """The first child; -1 at a leaf."""
         return np.where(self.is_leaf, -1, self._nodes["child"].astype(np.intp))
 
     @cached_property
     def children_right(self) -> np.ndarray:
-        """-1 at a leaf."""
-        return np.where(self.is_leaf, -1, self.children_left + 1)
+        """The last child; -1 at a leaf."""
+        return np.where(self.is_leaf, -1, self.children_left + self.n_children - 1)
+
+    def children(self, node: int) -> list[int]:
+        """A node's children, in order; none at a leaf."""
+        first = int(self.children_left[node])
+        return list(range(first, first + self.n_children[node]))
+
+    @cached_property
+    def parent(self) -> np.ndarray:
+        """-1 at the root."""
+        splits = np.flatnonzero(~self.is_leaf)
+        splits = splits[np.argsort(self.children_left[splits])]
+        return np.append(-1, np.repeat(splits, self.n_children[splits]))
+
+    def paths_to(self, leaves: np.ndarray) -> sparse.csr_matrix:
+        """A row for each of ``leaves``, marking the nodes from the root to it."""
+        bounds = np.append(0, np.cumsum(self.depth[leaves] + 1))
+        nodes, at = np.empty(bounds[-1], np.intp), bounds[1:] - 1
+        while len(leaves):
+            nodes[at] = leaves
+            leaves, at = self.parent[leaves[leaves > 0]], at[leaves > 0] - 1
+        marks = np.ones(len(nodes), np.intp), nodes, bounds
+        return sparse.csr_matrix(marks, (len(bounds) - 1, self.node_count))
+
+    # Tests
 
     @cached_property
     def feature(self) -> np.ndarray:
@@ -56,88 +127,111 @@ class Tree:
         return np.where(self.is_leaf, -2, (self._nodes["test"] >> INDEX_SHIFT).astype(np.intp))
 
     @cached_property
+    def is_categorical(self) -> np.ndarray:
+        """Whether a node splits on categories."""
+        return self._nodes["test"] & SET != 0
+
+    @cached_property
     def threshold(self) -> np.ndarray:
-        """``x <= threshold`` goes left. -2 at a leaf, and NaN at a categorical split."""
-        numbers = np.where(self.is_categorical, np.nan, self._nodes["number"])
+        """``x <= threshold`` goes left. -2 at a leaf; NaN at a categorical or multi-way split."""
+        numbers = self._nodes["number"]
+        numbers = np.where(self.is_categorical | (self.n_children > 2), np.nan, numbers)
         return np.where(self.is_leaf, -2.0, numbers)
 
     @cached_property
     def missing_go_to_left(self) -> np.ndarray:
-        return self._nodes["test"] & MISSING_LEFT != 0
+        """For splits of two children."""
+        return (self._nodes["test"] & MISSING_LEFT != 0) & (self.n_children == 2)
+
+    def branches(self, node: int) -> list[Branch]:
+        """Each child of a split with its test. Categories that none lists count as missing."""
+        if self.is_leaf[node]:
+            return []
+        known = self._model.schema.categories.get(int(self.feature[node]))
+        codes = np.array(known.codes if known else (), np.int64)
+        first, found = int(self.children_left[node]), list[Branch]()
+        place = int(self._places[node]) if self.is_multiway else node
+        stack: list[tuple[Any, ...]] = [(place, None, None, np.flatnonzero(codes >= 0), True)]
+        while stack:
+            at, low, high, held, missing = stack.pop()
+            number, child, test = self._stored[at].item()
+            if at != place and not (self.is_multiway and test & JOINED):
+                values = [known.values[i] for i in held] if known else None
+                found.append(Branch(first + len(found), low, high, values, missing))
+                continue
+            cut, left = None if known else number, np.zeros(0, np.bool_)
+            if known:
+                words = self._model.trees.sets[int(number) + (codes[held] >> 5)]
+                left = words >> (codes[held] & 31) & 1 == 1
+            stack.append((child + 1, cut, high, held[~left], missing and not test & MISSING_LEFT))
+            stack.append((child, low, cut, held[left], missing and test & MISSING_LEFT != 0))
+        return found
 
     def left_categories(self, node: int) -> list[Any]:
-        """The categories met in training that a categorical split sends left."""
-        return self._categories(node, 1)
-
-    def right_categories(self, node: int) -> list[Any]:
-        """Those that it sends right. Categories that were never met count as missing."""
+        """The categories met in training that a categorical split sends to its first child."""
         return self._categories(node, 0)
 
-    def _categories(self, node: int, bit: int) -> list[Any]:
+    def right_categories(self, node: int) -> list[Any]:
+        """Those that it sends to its last. Categories that were never met count as missing."""
+        return self._categories(node, -1)
+
+    def _categories(self, node: int, branch: int) -> list[Any]:
         if not self.is_categorical[node]:
             raise ValueError(f"Node {node} does not split on categories.")
-        words = self._model.trees.sets[int(self._nodes["number"][node]) :]
-        pairs = zip(*self._model.schema.categories[self.feature[node]], strict=True)
-        return [v for v, code in pairs if code >= 0 and words[code >> 5] >> (code & 31) & 1 == bit]
+        return self.branches(node)[branch].categories or []
+
+    # What training saw
 
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        return _sum_upwards(self._model.trees, self._model.n_classes)
+        """For the stored nodes."""
+        return _sum_upwards(self._model.trees, self._model.n_classes, self.is_multiway)
 
-    @property
+    @cached_property
     def depth(self) -> np.ndarray:
-        return self._sums[0]
+        return self._sums[0][self._places]
 
     @property
     def max_depth(self) -> int:
         return int(self.depth.max())
 
-    @property
+    @cached_property
     def n_node_samples(self) -> np.ndarray:
         """Distinct training rows."""
-        return self._sums[1]
+        return self._sums[1][self._places]
 
-    @property
+    @cached_property
     def weighted_n_node_samples(self) -> np.ndarray:
-        return self._sums[2]
+        weights = self._sums[2][self._places]
+        return np.where((weights == NO_WEIGHT) & (self.n_node_samples == 0), 0.0, weights)
 
-    @property
+    @cached_property
     def value(self) -> np.ndarray:
         """Class fractions or the mean target, shaped [nodes, 1, classes or 1]."""
-        return self._sums[3][:, None, :]
+        return self._sums[3][self._places, None, :]
 
     @cached_property
     def gain(self) -> np.ndarray:
-        """A split's decrease of impurity per unit of its node's weight; 0 at a leaf."""
-        return self._gains(self._sums[3])
+        """A split's decrease of impurity per unit of its node's weight; 0 at a leaf.
+
+        Impurity is the variance for numbers. For classes it is Gini's under that criterion, and
+        otherwise the entropy.
+        """
+        return self._gains(self.value[:, 0])
 
     def _gains(self, values: np.ndarray) -> np.ndarray:
-        splits, weights = ~self.is_leaf, self.weighted_n_node_samples
-        left = self.children_left[splits]
-        to_left, to_right = weights[left] / weights[splits], weights[left + 1] / weights[splits]
-        gains = np.zeros(self.node_count)
-        if self._model.criterion in ("gini", "squared_error"):
-            gains[splits] = to_left * to_right * ((values[left] - values[left + 1]) ** 2).sum(1)
+        parents, weights = self.parent[1:], self._sums[2][self._places]
+        if self._model.criterion == "gini" or not self._model.n_classes:
+            decreases = ((values[1:] - values[parents]) ** 2).sum(1)
         else:
             bits = -(values * np.log2(values, where=values > 0, out=np.zeros_like(values))).sum(1)
-            gains[splits] = bits[splits] - to_left * bits[left] - to_right * bits[left + 1]
-        return np.maximum(gains, 0.0)
-
-    def paths_to(self, leaves: np.ndarray) -> sparse.csr_matrix:
-        """A row for each of ``leaves``, marking the nodes from the root to it."""
-        splits, parents = np.flatnonzero(~self.is_leaf), np.zeros(self.node_count, np.intp)
-        parents[self.children_left[splits]] = parents[self.children_right[splits]] = splits
-        bounds = np.append(0, np.cumsum(self.depth[leaves] + 1))
-        nodes, at = np.empty(bounds[-1], np.intp), bounds[1:] - 1
-        while len(leaves):
-            nodes[at] = leaves
-            leaves, at = parents[leaves[leaves > 0]], at[leaves > 0] - 1
-        marks = np.ones(len(nodes), np.intp), nodes, bounds
-        return sparse.csr_matrix(marks, (len(bounds) - 1, self.node_count))
+            decreases = bits[parents] - bits[1:]
+        shares = weights[1:] / weights[parents]
+        return np.maximum(np.bincount(parents, shares * decreases, self.node_count), 0.0)
 
     def compute_feature_importances(self) -> np.ndarray:
         """Each feature's share of the tree's decrease of impurity; zeros if there is none."""
-        values, weights, splits = self._sums[3], self.weighted_n_node_samples, ~self.is_leaf
+        values, weights, splits = self.value[:, 0], self.weighted_n_node_samples, ~self.is_leaf
         if not self._model.n_classes:  # keeps the squares of huge or tiny targets in range
             values = values / (np.abs(values).max() or 1.0)
         decreases = self._gains(values) * (weights / weights[0])
@@ -152,16 +246,45 @@ def view_of(model: Model) -> Tree:
     return model.derived["tree"]
 
 
+def shown_indices(model: Model) -> np.ndarray | None:
+    """Every tree's ``from_binary``, end to end; None if all splits are binary."""
+    if "shown" not in model.derived:
+        views = (Tree(model.take(t, t + 1)) for t in range(len(model)))
+        multiway = (model.trees.nodes["test"] & JOINED).any()
+        joined = np.concatenate([view.from_binary for view in views]) if multiway else None
+        model.derived["shown"] = joined
+    return model.derived["shown"]
+
+
+@kernel
+def _fold(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nodes that are not JOINED, breadth first: their places, first children and widths."""
+    places, firsts = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
+    widths, stack = np.zeros(len(nodes), np.int64), np.empty(len(nodes), np.int64)
+    i, n = 0, 1
+    while i < n:
+        stack[0], top, firsts[i] = places[i], 0 if nodes[places[i]].test & LEAF else 1, n
+        while top:
+            at, top = stack[top - 1], top - 1
+            if at == places[i] or nodes[at].test & JOINED:
+                stack[top], stack[top + 1], top = nodes[at].child + 1, nodes[at].child, top + 2
+            else:
+                places[n], n = at, n + 1
+        widths[i], i = n - firsts[i], i + 1
+    return places[:n], firsts[:n], widths[:n]
+
+
 @kernel
 def _sum_upwards(
-    tree: Trees, n_classes: int
+    tree: Trees, n_classes: int, folded: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     nodes, n = tree.nodes, len(tree.nodes)
     depths, rows, weights = np.zeros(n, np.int64), np.empty(n, np.int64), np.empty(n)
     values = np.zeros((n, max(n_classes, 1)))
     for i in range(n):
         if not nodes[i].test & LEAF:
-            depths[nodes[i].child] = depths[nodes[i].child + 1] = depths[i] + 1
+            step = 0 if folded and nodes[i].test & JOINED else 1
+            depths[nodes[i].child] = depths[nodes[i].child + 1] = depths[i] + step
     for i in range(n - 1, -1, -1):
         number, child, test = nodes[i].number, nodes[i].child, nodes[i].test
         if not test & LEAF:
