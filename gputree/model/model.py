@@ -50,3 +50,13 @@ class Model:
         if self.n_classes > 2:
             return Query(SUM_FRACTIONS, np.zeros(self.n_classes), NO_VOTES)
         return Query(SUM_NUMBERS, np.zeros(1), NO_VOTES)
+
+
+def model_of(estimator: Any) -> Model:
+    """The model of a fitted estimator that a user has handed over."""
+    if not hasattr(type(estimator), "_model"):
+        raise TypeError(
+            f"A fitted gputree estimator is needed, not a {type(estimator).__name__}. From a "
+            "Pipeline pass its last step, and from a search its best_estimator_."
+        )
+    return estimator._model

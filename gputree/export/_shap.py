@@ -1,0 +1,58 @@
+"""The dictionary that ``shap.TreeExplainer`` takes."""
+
+from typing import Any
+
+import numpy as np
+
+from gputree.export._additive import Additive, Term, additive_form
+
+
+def to_shap(estimator: Any) -> dict[str, Any]:
+    """A fitted model on numeric columns, for ``shap.TreeExplainer``.
+
+    A row's SHAP values and the expected value add up to its ``predict`` or ``predict_proba``; for
+    a boosted classifier, to ``decision_function``; under a Poisson or gamma loss, to the
+    logarithm of ``predict``.
+
+    Examples
+    --------
+    >>> from gputree import RandomForestRegressor
+    >>> len(to_shap(RandomForestRegressor(3).fit([[1], [2]], [5, 7]))["trees"])
+    3
+    """
+    form = additive_form(estimator, "SHAP")
+    if categories := form.model.schema.categories:
+        raise ValueError(
+            f"Column {form.model.schema.name(min(categories))!r} is categorical, and SHAP's "
+            "dictionary has no test for a set of categories. Train on numeric columns, or use "
+            "sklearn.inspection.permutation_importance."
+        )
+    exported = {
+        "trees": [_tree(form, term) for term in form.terms()],
+        "base_offset": form.initial.copy(),
+        "input_dtype": np.float64,
+        "internal_dtype": np.float64,
+    }
+    if form.link == "logistic":
+        return exported | {"tree_output": "log_odds", "objective": "binary_crossentropy"}
+    averages_classes = form.classes is not None and form.link == "identity"
+    return exported | {"tree_output": "probability" if averages_classes else "raw_value"}
+
+
+def _tree(form: Additive, term: Term) -> dict[str, np.ndarray]:
+    tree = term.tree
+    values = np.zeros((len(tree.is_leaf), len(form.initial)))
+    outputs = slice(term.first_output, term.first_output + term.values.shape[1])
+    values[tree.is_leaf, outputs] = term.values / (form.divisor if form.link == "identity" else 1)
+    # A boosted tree's weights are hessians or a round's own, not those of the training rows.
+    is_boosted = form.stacked or form.link != "identity"
+    weights = tree.rows() if is_boosted else tree.weights()
+    return {
+        "children_left": tree.left,
+        "children_right": tree.right,
+        "children_default": tree.default,
+        "features": tree.feature,
+        "thresholds": tree.threshold,
+        "values": values,
+        "node_sample_weight": weights / weights[0],
+    }

@@ -1,0 +1,103 @@
+"""Treelite, through its serialisation format v4.
+
+Its model builder takes three calls a node, which is too slow for a forest of millions.
+"""
+
+import json
+import struct
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gputree._extras import import_extra
+from gputree.export._additive import Additive, Term, additive_form
+from gputree.export._inputs import metadata
+
+if TYPE_CHECKING:
+    import treelite
+
+_FLOAT64 = 3
+_BINARY, _REGRESSION, _MULTICLASS = range(3)
+_LEAF, _NUMERIC, _CATEGORICAL = range(3)
+_LESS_OR_EQUAL = 3
+_POSTPROCESSORS = {"logistic": "sigmoid", "softmax": "softmax", "exp": "exponential"}
+
+
+def to_treelite(estimator: Any) -> "treelite.Model":
+    """A fitted model as Treelite's, which predicts the same. Needs the extra ``treelite``.
+
+    Its input is float64, as ``encode`` gives it. It returns the number, or each class's
+    probability; for two boosted classes, only the second's. Its ``attributes`` hold ``features``,
+    ``categories``, ``classes`` and ``fingerprint``.
+
+    Examples
+    --------
+    >>> from gputree import RandomForestRegressor
+    >>> to_treelite(RandomForestRegressor(3).fit([[1], [2]], [5, 7])).num_tree
+    3
+    """
+    form = additive_form(estimator, "Treelite")
+    library = import_extra("treelite", "treelite")
+    pieces = list(_header(form, json.dumps(metadata(estimator), default=str)))
+    for term in form.terms():
+        pieces += _tree(term, form.divisor)
+    return library.Model.deserialize_bytes(b"".join(pieces))
+
+
+def _array(values: Any, dtype: str) -> bytes:
+    array = np.asarray(values, dtype)
+    return struct.pack("=Q", array.size) + array.tobytes()
+
+
+def _text(text: str) -> bytes:
+    return _array(np.frombuffer(text.encode(), np.uint8), "u1")
+
+
+def _header(form: Additive, attributes: str) -> Iterator[bytes]:
+    n_trees, n_outputs = len(form.model), len(form.initial)
+    task = _REGRESSION if form.classes is None else _BINARY if n_outputs == 1 else _MULTICLASS
+    vectors = n_outputs > 1 and not form.stacked
+    identity = "identity_multiclass" if task == _MULTICLASS else "identity"
+    yield struct.pack("=3i", 4, 0, 0)  # the version
+    yield struct.pack("=2BQ", _FLOAT64, _FLOAT64, n_trees)  # of thresholds, and of leaves
+    yield struct.pack("=iB?i", form.model.schema.n_features, task, False, 1)  # summed; one target
+    yield _array([n_outputs], "i4")
+    yield _array([1, n_outputs if vectors else 1], "i4")  # a leaf's shape
+    yield _array(np.zeros(n_trees), "i4")  # each tree's target, and its class
+    yield _array(np.full(n_trees, -1) if vectors else np.arange(n_trees) % n_outputs, "i4")
+    yield _text(_POSTPROCESSORS.get(form.link, identity))
+    yield struct.pack("=2f", 1.0, 1.0)  # the postprocessors' parameters
+    yield _array(form.initial / form.divisor, "f8")
+    yield _text(attributes)
+    yield struct.pack("=i", 0)  # optional fields
+
+
+def _tree(term: Term, divisor: int) -> Iterator[bytes]:
+    tree, values = term.tree, term.values / divisor
+    n, vectors = len(tree.is_leaf), values.shape[1] > 1
+    kinds = np.select([tree.is_leaf, tree.is_set], [_LEAF, _CATEGORICAL], _NUMERIC)
+    codes, counts = tree.members(np.flatnonzero(tree.is_set))
+    n_codes = np.zeros(n, np.intp)
+    n_codes[tree.is_set] = counts
+
+    yield struct.pack("=i?", n, tree.is_set.any())
+    yield _array(kinds, "i1")
+    for links in (tree.left, tree.right, tree.feature):
+        yield _array(links, "i4")
+    yield _array(tree.missing_left, "?")
+    yield _array(np.zeros(n) if vectors else tree.spread(values), "f8")
+    yield _array(tree.threshold, "f8")
+    yield _array((kinds == _NUMERIC) * _LESS_OR_EQUAL, "i1")
+    yield _array(tree.is_set & tree.missing_left, "?")  # whether the listed codes go right
+    yield _ragged(values if vectors else [], "f8", tree.is_leaf * vectors * values.shape[1])
+    yield _ragged(codes, "u4", n_codes)
+    yield _array(tree.rows(), "u8") + _array(np.ones(n), "?")  # and where they are present
+    yield _array(tree.weights(), "f8") + _array(np.ones(n), "?")
+    yield _array([], "f8") + _array([], "?")  # gains
+    yield struct.pack("=2i", 0, 0)  # optional fields
+
+
+def _ragged(values: Any, dtype: str, sizes: np.ndarray) -> bytes:
+    ends = sizes.cumsum()
+    return _array(values, dtype) + _array(ends - sizes, "u8") + _array(ends, "u8")

@@ -1,0 +1,85 @@
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+
+import gputree as gt
+
+_CLASSIFIERS = {
+    "tree": gt.DecisionTreeClassifier(),
+    "shallow tree": gt.DecisionTreeClassifier(max_depth=3),
+    "lone leaf": gt.DecisionTreeClassifier(min_samples_split=10_000),
+    "forest": gt.RandomForestClassifier(7),
+    "hard votes": gt.RandomForestClassifier(7, max_depth=4, voting="hard"),
+    "extra trees": gt.ExtraTreesClassifier(5, min_samples_leaf=3),
+    "bagging": gt.BaggingClassifier(n_estimators=5, max_features=0.7),
+    "adaboost": gt.AdaBoostClassifier(gt.DecisionTreeClassifier(max_depth=2), n_estimators=8),
+    "boosting": gt.HistGradientBoostingClassifier(max_iter=6, min_samples_leaf=3),
+}
+_REGRESSORS = {
+    "tree": gt.DecisionTreeRegressor(),
+    "lone leaf": gt.DecisionTreeRegressor(min_samples_split=10_000),
+    "forest": gt.RandomForestRegressor(5),
+    "extra trees": gt.ExtraTreesRegressor(5),
+    "bagging": gt.BaggingRegressor(n_estimators=4),
+    "few bins": gt.DecisionTreeRegressor(max_bins=8),
+    **{
+        f"{loss} boosting": gt.HistGradientBoostingRegressor(loss, max_iter=6)
+        for loss in ("squared_error", "absolute_error", "poisson", "gamma")
+    },
+}
+_CASES = {
+    **{f"{name}, {n} classes": (model, n) for name, model in _CLASSIFIERS.items() for n in (2, 4)},
+    **{f"{name}, regression": (model, 0) for name, model in _REGRESSORS.items()},
+}
+
+
+class Case(NamedTuple):
+    model: Any
+    X: pd.DataFrame  # rows that training did not see
+    expected: np.ndarray  # probabilities, or numbers
+
+
+def _table(rng, n, n_towns):
+    X = pd.DataFrame(
+        {
+            "size": rng.normal(size=n),
+            "day": 20261200.0 + rng.integers(0, 9, n),  # closer than float32 can tell
+            "reach": rng.choice([-np.inf, 1e-9, 3e-9, np.inf], n),
+            "colour": rng.choice(["red", "green", "blue", "grey"], n),
+            "town": [f"town {i}" for i in rng.integers(0, n_towns, n)],
+            "floor": pd.Categorical(rng.choice([10, 20, 30], n), categories=[5, 30, 20, 10]),
+        }
+    )
+    return X.mask(rng.random(X.shape) < 0.1)
+
+
+@cache
+def _fit(name, numeric):
+    model, n_classes = _CASES[name]
+    rng = np.random.default_rng(0)
+    X, unseen = _table(rng, 500, 70), _table(rng, 1000, 80)
+    signal = X["size"].fillna(2) + X["day"].fillna(0) % 2 + (X["reach"] > 2e-9) + rng.random(500)
+    if numeric:
+        X, unseen = X.iloc[:, :3], unseen.iloc[:, :3]
+    else:
+        signal += 2 * X["colour"].isin(["red", "grey"]) + X["town"].str.endswith("1").eq(True)
+    y = pd.qcut(signal, n_classes, list("abcd"[:n_classes])) if n_classes else np.exp(signal / 3)
+    model = clone(model).set_params(random_state=0, device="cpu")
+    model.fit(X, np.asarray(y), sample_weight=rng.integers(1, 4, 500))
+    predict = model.predict_proba if is_classifier(model) else model.predict
+    return Case(model, unseen, predict(unseen))
+
+
+@pytest.fixture(params=_CASES)
+def case(request):
+    """Each kind of model, on numbers and categories with missing and unseen values."""
+    return _fit(request.param, numeric=False)
+
+
+@pytest.fixture(params=_CASES)
+def numeric_case(request):
+    return _fit(request.param, numeric=True)
