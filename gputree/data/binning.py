@@ -5,8 +5,10 @@ finds: the values that the sample missed in a column with few of them, and the v
 range in any other. So no rare flag or far tail is lost, and no chunking changes an edge.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from numbers import Integral
 
 import numpy as np
 
@@ -14,14 +16,37 @@ from gputree.data.edges import distinct, find_edges
 from gputree.data.tables import Table
 from gputree.kernels import arithmetic, devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import Array, Bins
+from gputree.kernels.layouts import MAX_BINS, MAX_FEATURES, MAX_ROWS, Array, Bins
 from gputree.model.schema import Schema
 
 _SAMPLE_ROWS = 1 << 17
-_SAMPLE_VALUES = 1 << 24  # held at once; a wider table is summarised some columns at a time
+SAMPLE_VALUES = 1 << 24  # held at once; a wider table is summarised some columns at a time
 _ROW_ALIGNMENT = 32
+_TRANSPOSED_ROWS = 4096  # at a time, which stay in the cache
 
 Edges = tuple[np.ndarray, np.ndarray, bool]  # one column's uppers and centres, and if lossless
+Known = tuple[np.ndarray, np.ndarray, np.ndarray]  # what a sample saw, for ``Backend.strays``
+Strays = tuple[np.ndarray, np.ndarray]  # features and values
+
+
+def kept_rows(weights: np.ndarray | None) -> np.ndarray | None:
+    return None if weights is None or weights.all() else np.flatnonzero(weights)
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    for n, most, noun in ((n_rows, MAX_ROWS, "sample"), (n_columns, MAX_FEATURES, "feature")):
+        if n == 0:
+            raise ValueError(
+                f"Found array with 0 {noun}(s) (shape={n_rows, n_columns}) while a minimum of 1 "
+                "is required."
+            )
+        if n > most:
+            raise ValueError(f"X has {n:,} {noun}s, and the limit is {most:,}. Use fewer.")
+
+
+def check_max_bins(max_bins: int) -> None:
+    if not isinstance(max_bins, Integral) or not 2 <= max_bins <= MAX_BINS:
+        raise ValueError(f"max_bins={max_bins!r} is out of range. Use 2 to {MAX_BINS:,}.")
 
 
 def bin_table(
@@ -35,7 +60,7 @@ def bin_table(
     """Bin the ``kept`` rows, or all. ``n_threads`` is for the work on the host."""
     n_rows = table.n_rows if kept is None else len(kept)
     sample = sample_rows(n_rows, max_bins)
-    complete, width = len(sample) == n_rows, max(1, _SAMPLE_VALUES // len(sample))
+    complete, width = len(sample) == n_rows, max(1, SAMPLE_VALUES // len(sample))
     rows = sample if kept is None else kept[sample]
     edges: list[Edges] = []
     for first in range(0, table.n_columns, width):
@@ -43,11 +68,8 @@ def bin_table(
         chosen = slice(None) if len(rows) == table.n_rows else rows
         block = devices.to_host(table.block(chosen, columns, schema.categories))
         chunks = () if complete else table.chunks(backend, schema.categories, columns, kept)
-        edges += _learn_edges(backend, block, chunks, max_bins, n_threads)
-    for j, categories in schema.categories.items():
-        codes = np.arange(max(categories.n_codes, 1), dtype=np.float64)
-        edges[j] = codes, codes, True
-    bins = empty_bins(backend, edges, schema, n_rows)
+        edges += learn_edges(block, partial(find_strays, backend, chunks), max_bins, n_threads)
+    bins = with_room(backend, blank_bins(edges, schema), n_rows)
     for first, values in table.chunks(backend, schema.categories, range(table.n_columns), kept):
         backend.bin(values, bins, first)
     return bins
@@ -61,13 +83,16 @@ def sample_rows(n_rows: int, max_bins: int) -> np.ndarray:
     return bounds[:-1] + offsets.astype(np.int64)
 
 
-def _learn_edges(
-    backend: Backend,
-    sample: np.ndarray,
-    chunks: Iterable[tuple[int, Array]],
-    max_bins: int,
-    n_threads: int,
+def find_strays(
+    backend: Backend, chunks: Iterable[tuple[int, Array]], known: Known
+) -> list[Strays]:
+    return [backend.strays(values, *known) for _, values in chunks]
+
+
+def learn_edges(
+    sample: np.ndarray, search: Callable[[Known], list[Strays]], max_bins: int, n_threads: int
 ) -> list[Edges]:
+    """The edges of the sample's columns. ``search`` looks for strays among all the rows."""
     ordered = _transposed(sample)
     n_columns = len(ordered)
 
@@ -86,7 +111,7 @@ def _learn_edges(
         each = pool.map if n_threads > 1 and sample.size > 1 << 18 else map
         seen, listed = zip(*each(sort, range(n_columns)), strict=True)
         known = _padded(seen, np.inf), np.array([len(s) for s in seen], np.int32), np.array(listed)
-        found = [backend.strays(values, *known) for _, values in chunks]
+        found = search(known)
         features = np.concatenate([np.empty(0, np.int32), *(pair[0] for pair in found)])
         strays = np.concatenate([np.empty(0), *(pair[1] for pair in found)])[np.argsort(features)]
         bounds = np.append(0, np.cumsum(np.bincount(features, None, n_columns)))
@@ -110,19 +135,56 @@ def _padded(rows: Iterable[np.ndarray], filler: float) -> np.ndarray:
     return table
 
 
-def empty_bins(backend: Backend, edges: list[Edges], schema: Schema, n_rows: int) -> Bins:
+def blank_bins(edges: list[Edges], schema: Schema) -> Bins:
+    """A table of no rows, on the host. A categorical column's bins are its codes."""
+    edges, categorical = list(edges), np.zeros(len(edges), np.bool_)
+    for j, categories in schema.categories.items():
+        codes = np.arange(max(categories.n_codes, 1), dtype=np.float64)
+        edges[j], categorical[j] = (codes, codes, True), True
     uppers, centres, lossless = zip(*edges, strict=True)
     n_bins = np.array([len(row) for row in uppers], np.int32)
-    dtype = np.uint8 if n_bins.max() <= 255 else np.uint16
-    row_length = len(edges) + -len(edges) % (_ROW_ALIGNMENT // np.dtype(dtype).itemsize)
-    categorical = np.zeros(len(edges), np.bool_)
-    categorical[list(schema.categories)] = True
     return Bins(
-        backend.empty((n_rows, row_length), dtype),
-        backend.empty((len(edges), n_rows), dtype),
+        np.empty((0, 0), bin_dtype(n_bins)),
+        np.empty((len(edges), 0), bin_dtype(n_bins)),
         n_bins,
         categorical,
         np.array(lossless),
         _padded(uppers, np.inf),
         _padded(centres, 0.0),
     )
+
+
+def bin_dtype(n_bins: np.ndarray) -> type:
+    return np.uint8 if n_bins.max() <= 255 else np.uint16
+
+
+def _row_length(bins: Bins) -> int:
+    n_features = len(bins.n_bins)
+    return n_features + -n_features % (_ROW_ALIGNMENT // bins.by_column.dtype.itemsize)
+
+
+def with_room(backend: Backend, bins: Bins, n_rows: int) -> Bins:
+    """The same edges, with both copies of a table that is yet to be filled."""
+    dtype = bin_dtype(bins.n_bins)
+    return bins._replace(
+        by_row=backend.empty((n_rows, _row_length(bins)), dtype),
+        by_column=backend.empty((len(bins.n_bins), n_rows), dtype),
+    )
+
+
+def with_columns(bins: Bins, by_column: np.ndarray) -> Bins:
+    """The same edges, over a table that is kept by columns alone: its rows have length 0."""
+    no_rows = np.empty((by_column.shape[1], 0), by_column.dtype)
+    return bins._replace(by_row=no_rows, by_column=by_column)
+
+
+def with_rows(backend: Backend, bins: Bins) -> Bins:
+    """Make the copy by rows of a table whose columns are on a back end."""
+    n_features, n_rows = bins.by_column.shape
+    by_row = backend.empty((n_rows, _row_length(bins)), bin_dtype(bins.n_bins))
+    step = _TRANSPOSED_ROWS if backend.name == "cpu" else n_rows
+    with backend.current():
+        by_row[:, n_features:] = 0
+        for rows in (slice(first, first + step) for first in range(0, n_rows, step)):
+            by_row[rows, :n_features] = bins.by_column[:, rows].T
+    return bins._replace(by_row=by_row)

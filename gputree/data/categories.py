@@ -1,6 +1,7 @@
 """Which columns are categorical, and which code each category gets."""
 
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,12 +10,56 @@ from gputree.kernels import devices
 from gputree.model.schema import Categories, Schema
 
 
+class Tally(NamedTuple):
+    """A column's categories in order, and the rows of each."""
+
+    values: list[Any]
+    counts: np.ndarray
+    declared: bool  # or else sorted
+
+
 def learn_schema(table: Table, rows: Rows, categorical_features: Any, max_bins: int) -> Schema:
-    categories = {
-        j: _code(*_count(table, j, rows), max_bins)
-        for j in sorted(_categorical_columns(table, categorical_features))
-    }
+    tallies = tally_categories(table, rows, categorical_features)
+    categories = {j: _code(tally, max_bins) for j, tally in tallies.items()}
     return Schema(table.n_columns, table.names, categories)
+
+
+def tally_categories(table: Table, rows: Rows, categorical_features: Any) -> dict[int, Tally]:
+    columns = sorted(_categorical_columns(table, categorical_features))
+    return {j: _count(table, j, rows) for j in columns}
+
+
+class Census:
+    """Adds up the tallies of a table's parts, in the order of their rows."""
+
+    def __init__(self) -> None:
+        self._counts: dict[int, Counter[Any]] = {}
+        self._sorted: set[int] = set()
+
+    def add(self, tallies: dict[int, Tally]) -> None:
+        for j, (values, counts, declared) in tallies.items():
+            by_value = dict(zip(values, counts.tolist(), strict=True))
+            self._counts.setdefault(j, Counter()).update(by_value)
+            if values and not declared:
+                self._sorted.add(j)
+
+    def schema(self, n_columns: int, names: tuple[str, ...] | None, max_bins: int) -> Schema:
+        """Declared categories stand in the order in which the parts first declare them."""
+        categories = {}
+        for j, counts in sorted(self._counts.items()):
+            if len({isinstance(value, str) for value in counts}) > 1:
+                raise mixed_column(str(j) if names is None else repr(names[j]))
+            values = sorted(counts) if j in self._sorted else list(counts)
+            totals = np.array([counts[value] for value in values], np.int64)
+            categories[j] = _code(Tally(values, totals, j not in self._sorted), max_bins)
+        return Schema(n_columns, names, categories)
+
+
+def mixed_column(label: str) -> ValueError:
+    return ValueError(
+        f"Column {label} holds text or categories in some parts of the table, and numbers in "
+        "others. Give it one type in all."
+    )
 
 
 def _categorical_columns(table: Table, asked: Any) -> set[int]:
@@ -57,18 +102,18 @@ def _position(table: Table, item: Any) -> int:
     )
 
 
-def _count(table: Table, j: int, rows: Rows) -> tuple[list[Any], np.ndarray]:
+def _count(table: Table, j: int, rows: Rows) -> Tally:
     if labels := table.labels(j):
-        return labels.values, np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)[
-            1:
-        ]
+        counts = np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)
+        return Tally(labels.values, counts[1:], labels.declared)
     column = table.block(rows, range(j, j + 1), {})[:, 0]
     values, counts = map(devices.to_host, np.unique(column[column == column], return_counts=True))
-    return [int(v) if v.is_integer() else v for v in values.tolist()], counts
+    return Tally([int(v) if v.is_integer() else v for v in values.tolist()], counts, False)
 
 
-def _code(values: list[Any], counts: np.ndarray, max_bins: int) -> Categories:
+def _code(tally: Tally, max_bins: int) -> Categories:
     """Categories keep their order. Beyond ``max_bins``, the rarest share the last code."""
+    values, counts, _ = tally
     own = counts > 0
     if own.sum() > max_bins:
         own[np.argsort(-counts, kind="stable")[max_bins - 1 :]] = False

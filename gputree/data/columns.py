@@ -10,6 +10,7 @@ class Labels(NamedTuple):
 
     values: list[Any]  # distinct; in their declared order, or sorted
     indices: np.ndarray  # into the values; -1 where missing
+    declared: bool = False
 
     @property
     def are_text(self) -> bool:
@@ -92,7 +93,7 @@ def _from_arrow(array: Any, name: str) -> Column:
     if types.is_dictionary(kind):
         values = [_plain(value) for value in array.dictionary.to_pylist()]
         order = [value for value in dict.fromkeys(values) if value is not None and value == value]
-        return _labels(values, array.indices, order)
+        return _labels(values, array.indices, order)._replace(declared=True)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         encoded = pc.dictionary_encode(array.cast(pa.large_string()))
         values = encoded.dictionary.to_pylist()

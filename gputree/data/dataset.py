@@ -1,19 +1,36 @@
 """A table binned once, with its targets and weights."""
 
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gputree.data.binning import bin_table
+from gputree.data import stored
+from gputree.data.binning import (
+    bin_table,
+    check_max_bins,
+    check_size,
+    kept_rows,
+    with_columns,
+    with_rows,
+)
 from gputree.data.categories import learn_schema
+from gputree.data.parts import bin_batches
 from gputree.data.tables import Table, open_table
 from gputree.data.targets import as_floats, check_weights, check_y, number_classes
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import MAX_BINS, MAX_FEATURES, MAX_ROWS, Bins
+from gputree.kernels.layouts import Bins
+from gputree.model.file import StrPath
 from gputree.model.schema import Schema
+
+if TYPE_CHECKING:
+    from gputree.data.files import ReadOptions
+
+# A table that came by columns alone gets its copy by rows, which deep trees read faster, only up
+# to this size. Beyond it, memory is the reason why the table came that way.
+_ROW_COPY_BYTES = 256 << 20
 
 
 class Binned:
@@ -31,7 +48,8 @@ class Binned:
         self.kept = kept_rows(all_weights)
         self.weights = None if all_weights is None else self._keep(all_weights)
         self.gpu = devices.gpu_of(bins.by_row)
-        self._home, self._bins = backend, {backend.name: bins}
+        self._home, self._original = backend, bins
+        self._bins: dict[str, Bins] = {}
 
     def _keep(self, array: np.ndarray) -> np.ndarray:
         return array if self.kept is None else array[self.kept]
@@ -39,18 +57,22 @@ class Binned:
     def bins(self, backend: Backend) -> Bins:
         """The bins on a back end, which keeps them for later fits."""
         if backend.name not in self._bins:
-            bins = self._bins[self._home.name]
-            by_row, by_column = (backend.upload(self._home.read(copy)) for copy in bins[:2])
-            self._bins[backend.name] = bins._replace(by_row=by_row, by_column=by_column)
+            bins = self._original
+            if backend.name != self._home.name:
+                bins = self.columns()
+                bins = bins._replace(by_column=backend.upload(bins.by_column))
+            affordable = backend.name != "cpu" or bins.by_column.nbytes <= _ROW_COPY_BYTES
+            if affordable and not bins.by_row.shape[1]:
+                bins = with_rows(backend, bins)
+            self._bins[backend.name] = bins
         return self._bins[backend.name]
 
+    def columns(self) -> Bins:
+        """The bins on the host, by columns alone: as they are saved and sent."""
+        return with_columns(self._original, self._home.read(self._original.by_column))
+
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "gpu": None,
-            "_home": None,
-            "_bins": {"cpu": self.bins(devices.cpu())},
-        }
+        return {**vars(self), "gpu": None, "_home": None, "_original": self.columns(), "_bins": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _home=devices.cpu())
@@ -74,21 +96,6 @@ class Binned:
         return self._keep(check_y(as_floats(self.all_y, "y"), len(self.all_y)))
 
 
-def kept_rows(weights: np.ndarray | None) -> np.ndarray | None:
-    return None if weights is None or weights.all() else np.flatnonzero(weights)
-
-
-def check_size(n_rows: int, n_columns: int) -> None:
-    for n, most, noun in ((n_rows, MAX_ROWS, "sample"), (n_columns, MAX_FEATURES, "feature")):
-        if n == 0:
-            raise ValueError(
-                f"Found array with 0 {noun}(s) (shape={n_rows, n_columns}) while a minimum of 1 "
-                "is required."
-            )
-        if n > most:
-            raise ValueError(f"X has {n:,} {noun}s, and the limit is {most:,}. Use fewer.")
-
-
 def bin_data(
     table: Table,
     y: Any,
@@ -101,8 +108,7 @@ def bin_data(
     schema: Schema | None = None,
 ) -> Binned:
     """Check and bin a table. With ``schema``, its categories keep the codes of an earlier fit."""
-    if not isinstance(max_bins, Integral) or not 2 <= max_bins <= MAX_BINS:
-        raise ValueError(f"max_bins={max_bins!r} is out of range. Use 2 to {MAX_BINS:,}.")
+    check_max_bins(max_bins)
     check_size(table.n_rows, table.n_columns)
     y, weights = check_y(y, table.n_rows), check_weights(sample_weight, table.n_rows)
     kept = kept_rows(weights)
@@ -130,6 +136,11 @@ class Dataset:
     n_jobs : int, optional
         Threads for binning; all usable cores by default.
 
+    Attributes
+    ----------
+    metadata : dict
+        Any JSON data, which ``save`` keeps.
+
     Examples
     --------
     >>> from gputree import Dataset, DecisionTreeClassifier
@@ -151,6 +162,7 @@ class Dataset:
         table = open_table(X)
         backend = devices.cpu(n_jobs) if table.gpu is None else devices.cuda(table.gpu)
         self.max_bins = max_bins
+        self.metadata: dict[str, Any] = {}
         self._binned = bin_data(
             table,
             y,
@@ -161,6 +173,104 @@ class Dataset:
             n_jobs=n_jobs,
         )
         self._binned.all_y = self._binned.all_y.copy()  # the caller may change the original
+
+    @classmethod
+    def _of(cls, content: stored.Content, max_bins: int) -> Self:
+        dataset, (schema, bins, y, weights) = cls.__new__(cls), content
+        dataset.max_bins, dataset.metadata = max_bins, {}
+        dataset._binned = Binned(schema, bins, devices.cpu(), y, weights)
+        return dataset
+
+    def _content(self) -> stored.Content:
+        data, weights = self._binned, self._binned.weights
+        if data.kept is not None:
+            weights = np.zeros(len(data.all_y))
+            weights[data.kept] = data.weights
+        return stored.Content(data.schema, data.columns(), data.all_y, weights)
+
+    @classmethod
+    def from_batches(
+        cls,
+        batches: Callable[[], Iterable[tuple[Any, ...]]] | Iterable[tuple[Any, ...]],
+        max_bins: int = 255,
+        *,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> Self:
+        """Bin a table that need not fit in memory. The result is that of the whole table.
+
+        Parameters
+        ----------
+        batches : a function that returns an iterable, or a collection
+            Of ``(X, y)`` or ``(X, y, sample_weight)``. It is read up to four times (more if the
+            table is very wide), and must give the same rows in the same batches each time.
+        max_bins, categorical_features, n_jobs
+            As for ``Dataset``.
+
+        Examples
+        --------
+        >>> Dataset.from_batches(lambda: (([[i], [-i]], [1, 0]) for i in range(1, 4)))
+        <Dataset of 6 rows and 1 features, max_bins=255>
+        """
+        return cls._of(bin_batches(batches, max_bins, categorical_features, n_jobs), max_bins)
+
+    @classmethod
+    def from_file(
+        cls,
+        path_or_glob: StrPath,
+        target: str,
+        weight: str | None = None,
+        max_bins: int = 255,
+        *,
+        ignore: Iterable[str] = (),
+        categorical_features: Any = "from_dtype",
+        options: "ReadOptions | None" = None,
+        n_jobs: int | None = None,
+    ) -> Self:
+        """Bin CSV, TSV, Parquet, ARFF or ROOT files, a batch of rows at a time.
+
+        Parameters
+        ----------
+        path_or_glob : path-like
+            A pattern's files are read in the order of their names, as one table.
+        target, weight : str
+            Columns. All others are features, but for those that ``ignore`` names.
+        options : gputree.data.files.ReadOptions, optional
+        max_bins, categorical_features, n_jobs
+            As for ``Dataset``.
+
+        Examples
+        --------
+        >>> Dataset.from_file("examples/penguins.csv", target="species", ignore=["year"])
+        <Dataset of 344 rows and 6 features, max_bins=255>
+        """
+        from gputree.data.streams import FileStream, labelled_batches
+
+        batches = labelled_batches(FileStream(path_or_glob, options), target, weight, ignore)
+        return cls.from_batches(
+            batches, max_bins, categorical_features=categorical_features, n_jobs=n_jobs
+        )
+
+    def save(self, path: StrPath) -> None:
+        """Write one file, for ``Dataset.open``. An older one is replaced only once it is whole."""
+        stored.write(path, self._content(), int(self.max_bins), self.metadata)
+
+    @classmethod
+    def open(cls, path: StrPath) -> Self:
+        """Check a file that ``save`` wrote, and map it into memory. No code in it is run.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> path = tempfile.mkdtemp() + "/table.bins"
+        >>> Dataset([[0], [1]], ["no", "yes"]).save(path)
+        >>> Dataset.open(path).shape
+        (2, 1)
+        """
+        content, max_bins, metadata = stored.read(path)
+        dataset = cls._of(content, max_bins)
+        dataset.metadata = metadata
+        return dataset
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -47,14 +47,21 @@ class Grove(Protocol):
         when a lot holds every candidate feature.
         """
 
+    def load_histograms(self, histograms: np.ndarray) -> None:
+        """Replace the pool with sums made elsewhere: int64 [slots, n_drawn, cells, width]."""
+
     def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> Found:
         """Find the best split in each node's slot, whatever ``min_gain`` says.
 
         Under SQUARED_ERROR, a node whose targets are all equal has none.
         """
 
-    def partition(self, nodes: np.ndarray, found: Found) -> None:
-        """Copy each node's entries to the same range of the other buffer, the left ones first."""
+    def partition(self, nodes: np.ndarray, found: Found) -> Array:
+        """Copy each node's entries to the same range of the other buffer, the left ones first.
+
+        Returns how many went each way: int64 [n, 2]. A caller that does not know sets the rows
+        of ``found.left`` to -1.
+        """
 
     def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> Grown:
         """Grow each node to its leaves. The first ``spare`` places of each table stay unused."""

@@ -68,12 +68,18 @@ def _dtype_name(dtype: np.dtype) -> str:
     return "node" if dtype == TREE_NODE else dtype.str
 
 
-def read(path: StrPath) -> tuple[Any, list[np.ndarray]]:
+def is_container(path: StrPath) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def read(path: StrPath, mapped: bool = False) -> tuple[Any, list[np.ndarray]]:
     """The document and the arrays. A ValueError says whether the file is foreign, newer or hurt."""
     with open(path, "rb") as file:
         n_text = _check_opening(path, file.read(_OPENING.size), os.fstat(file.fileno()).st_size)
         file.seek(0)
-        content = np.fromfile(file, np.uint8)
+        # Copy on write, since read-only arrays would have every kernel compiled again.
+        content = np.asarray(np.memmap(file, mode="c")) if mapped else np.fromfile(file, np.uint8)
     if hashlib.sha256(content[:-_DIGEST].data).digest() != content[-_DIGEST:].tobytes():
         raise ValueError(f"{path} was altered after it was saved: its checksum does not match.")
     try:

@@ -60,7 +60,7 @@ def _bin(
             values = flat[start * row_step + feature * column_step :]
             column = by_column[feature, first:last]
             _bin_column(values, uint64(row_step), uppers[feature], n_bins[feature], column)
-            for i in range(len(column)):
+            for i in range(len(column) if by_row.shape[1] else 0):
                 rows[i, feature] = column[i]
 
 

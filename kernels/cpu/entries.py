@@ -40,8 +40,11 @@ def span(entries: Entries, node: Record) -> tuple[int, int]:
 
 @inline
 def is_sparse(table: Table, n_entries: int, one_in: int) -> bool:
-    """Whether a node holds so few of the rows that it reads fewer cache lines row by row."""
-    return n_entries * one_in < table.n_rows
+    """Whether a node holds so few of the rows that it reads fewer cache lines row by row.
+
+    A table that is kept by columns alone, to save memory, has rows of length 0.
+    """
+    return (n_entries * one_in < table.n_rows) & (table.row_length > 0)
 
 
 @inline

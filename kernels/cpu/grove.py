@@ -83,6 +83,9 @@ class CpuGrove:
         shared = self._table, self._rules, self._entries, self._features, self._pool
         together(n_threads, build_histograms, *shared, nodes, first_rank, n_threads)
 
+    def load_histograms(self, histograms: np.ndarray) -> None:
+        self._pool = histograms
+
     def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> Found:
         n = len(nodes)
         found = Found(np.empty(n, SPLIT), np.empty_like(totals), np.empty((n, self._words), "u4"))
@@ -93,10 +96,11 @@ class CpuGrove:
             found.splits["feature"][~np.isnan(self.uniform_targets(nodes))] = -1
         return found
 
-    def partition(self, nodes: np.ndarray, found: Found) -> None:
+    def partition(self, nodes: np.ndarray, found: Found) -> np.ndarray:
         filled = np.zeros((len(nodes), 2), np.int64)
         shared = self._table, self._entries
         together(self._threads(nodes, 4), partition_nodes, *shared, nodes, found, filled)
+        return filled
 
     def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> Grown:
         room = most_leaves(nodes, self._rules)

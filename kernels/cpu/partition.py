@@ -60,7 +60,10 @@ def partition_nodes(
         n_left = _test(table, found.splits[i], found.sets[i], rows, sides)
         target = node.start + entries.size * (~node.depth & 1)
         left = target + fetch_add(filled, 2 * i, n_left)
-        right = target + found.left[i, ROWS] + fetch_add(filled, 2 * i + 1, len(rows) - n_left)
+        promised = fetch_add(filled, 2 * i + 1, len(rows) - n_left)
+        right = target + found.left[i, ROWS] + promised
+        if found.left[i, ROWS] < 0:  # not known, so the right child fills from the end
+            right = target + node.stop - node.start - promised - (len(rows) - n_left)
         _scatter(entries, start, sides[: len(rows)], uint64(left), uint64(right))
 
 

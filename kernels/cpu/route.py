@@ -67,6 +67,8 @@ def _route(
                 _sweep(bins, nodes, start, places[:n], walkers)
             else:
                 source = by_row[start * row_length :], row_length, np.int64(1)
+                if row_length == 0:
+                    source = bins.by_column.reshape(-1)[start:], np.int64(1), n_rows
                 walk(nodes, sets, source, meanings, walkers, n)
             if len(leaves):
                 for i in range(n):

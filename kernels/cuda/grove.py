@@ -36,11 +36,14 @@ class CudaGrove:
     def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
         build_histograms(self._batch, self._pool, nodes, first_rank)
 
+    def load_histograms(self, histograms: np.ndarray) -> None:
+        self._pool = self._batch.gpu.upload(histograms.reshape(len(histograms), -1))
+
     def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> Found:
         return split_nodes(self._batch, self._pool, nodes, totals, first_rank)
 
-    def partition(self, nodes: np.ndarray, found: Found) -> None:
-        partition_nodes(self._batch, nodes, found)
+    def partition(self, nodes: np.ndarray, found: Found) -> Array:
+        return partition_nodes(self._batch, nodes, found)
 
     def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> Grown:
         """``totals`` is not sent: a block that holds the entries sums them sooner."""

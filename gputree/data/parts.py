@@ -1,0 +1,250 @@
+"""Binning a table that comes in parts, with the result that the whole table would give.
+
+Each pass takes a small summary of every part, and needs no two parts at once:
+
+    survey   rows, targets, weights and categories
+    sample   the rows that ``sample_rows`` names
+    strays   the values that the sample did not foresee
+    bin
+
+The parts may be the batches of a stream, or the partitions of a Dask collection.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from gputree.data import binning
+from gputree.data.binning import Edges, Known, Strays
+from gputree.data.categories import Census, Tally, mixed_column, tally_categories
+from gputree.data.stored import Content
+from gputree.data.tables import Table, open_table
+from gputree.data.targets import as_floats, check_weights, check_y
+from gputree.kernels import devices
+from gputree.kernels.layouts import Bins
+from gputree.model.schema import Schema
+
+Summary = TypeVar("Summary", covariant=True)
+
+
+class Part:
+    """Consecutive rows of a table."""
+
+    def __init__(self, number: int, X: Any, y: Any, weights: Any = None) -> None:
+        self.number, self.table = number, open_table(devices.to_host(X))
+        self.y = self._vector(y, "y")
+        self.weights = None
+        if weights is not None:
+            self.weights = as_floats(self._vector(weights, "sample_weight"), "sample_weight")
+        self.kept = binning.kept_rows(self.weights)
+        self.n_kept = self.table.n_rows if self.kept is None else len(self.kept)
+
+    def _vector(self, values: Any, name: str) -> np.ndarray:
+        if np.ma.is_masked(values):
+            raise ValueError(f"{name} has masked values in part {self.number}. Drop those rows.")
+        array = np.array(devices.to_host(values))  # a copy: a stream may reuse its buffers
+        if array.shape not in ((self.table.n_rows,), (self.table.n_rows, 1)):
+            raise ValueError(
+                f"Part {self.number} of X has {self.table.n_rows} rows, but its {name} has shape "
+                f"{array.shape}. Give one value for each row."
+            )
+        return array.reshape(-1)
+
+    def chunks(self, schema: Schema, columns: range) -> Iterable[tuple[int, np.ndarray]]:
+        if not self.n_kept:
+            return ()
+        return self.table.chunks(devices.cpu(1), schema.categories, columns, self.kept)
+
+
+class Visit(Protocol):
+    def __call__(self, summarise: Callable[[Part], Summary], /) -> Iterable[Summary]:
+        """Call a function on every part. The results come in the order of the parts."""
+
+
+class Plan(NamedTuple):
+    """All but the bins of the rows."""
+
+    schema: Schema
+    blank: Bins
+    y: np.ndarray
+    weights: np.ndarray | None
+    starts: np.ndarray  # each part's first row, among those that have weight; then their number
+
+
+class _Survey(NamedTuple):
+    number: int
+    columns: tuple[int, tuple[str, ...] | None]  # how many, and their names
+    tallies: dict[int, Tally]
+    y: np.ndarray
+    weights: np.ndarray | None
+    n_kept: int
+
+
+def plan_bins(visit: Visit, max_bins: int, categorical_features: Any, n_threads: int) -> Plan:
+    binning.check_max_bins(max_bins)
+    max_bins = int(max_bins)
+    schema, y, weights, starts = _merge(visit(partial(_survey, categorical_features)), max_bins)
+    n_rows, n_columns = int(starts[-1]), schema.n_features
+    n_sampled = len(_sample_rows(n_rows, max_bins))
+    # Each group of columns costs two passes, so the sample takes the room that the bins will.
+    width = max(1, max(binning.SAMPLE_VALUES, n_rows * n_columns // 24) // n_sampled)
+
+    def search(columns: range, known: Known) -> list[Strays]:
+        found = () if n_sampled == n_rows else visit(partial(_strays, schema, columns, known))
+        return [strays for of_part in found for strays in of_part]
+
+    edges: list[Edges] = []
+    for first in range(0, n_columns, width):
+        columns = range(first, min(first + width, n_columns))
+        blocks = visit(partial(_sample, schema, columns, starts, max_bins, categorical_features))
+        sample = np.concatenate([block for block in blocks if block is not None])
+        edges += binning.learn_edges(sample, partial(search, columns), max_bins, n_threads)
+    return Plan(schema, binning.blank_bins(edges, schema), y, weights, starts)
+
+
+def _survey(categorical_features: Any, part: Part) -> _Survey:
+    table, rows = part.table, slice(None) if part.kept is None else part.kept
+    tallies = tally_categories(table, rows, categorical_features) if table.n_rows else {}
+    columns = table.n_columns, table.names
+    return _Survey(part.number, columns, tallies, _shared(part.y), part.weights, part.n_kept)
+
+
+def _shared(y: np.ndarray) -> np.ndarray:
+    """Text labels with one object for each class, where there may have been one for each row."""
+    if y.dtype.kind != "O":
+        return y
+    first: dict[str, str] = {}
+    shared = (first.setdefault(v, v) if isinstance(v, str) else v for v in y)
+    return np.fromiter(shared, object, len(y))
+
+
+def _merge(
+    surveys: Iterable[_Survey], max_bins: int
+) -> tuple[Schema, np.ndarray, np.ndarray | None, np.ndarray]:
+    census, sizes, filled = Census(), [0], list[_Survey]()
+    for survey in surveys:
+        sizes.append(survey.n_kept)
+        if len(survey.y):
+            census.add(survey.tallies)
+            filled.append(survey._replace(tallies={}))
+            _check_alike(filled[0], survey)
+    if not filled:
+        raise ValueError("The table has no rows. Give it some.")
+    n_columns, names = filled[0].columns
+    y = np.concatenate([survey.y for survey in filled])
+    binning.check_size(len(y), n_columns)
+    weighted = [survey.weights for survey in filled if survey.weights is not None]
+    weights = check_weights(np.concatenate(weighted) if weighted else None, len(y))
+    return census.schema(n_columns, names, max_bins), check_y(y, len(y)), weights, np.cumsum(sizes)
+
+
+def _check_alike(first: _Survey, other: _Survey) -> None:
+    def traits(survey: _Survey) -> Iterator[str]:
+        n_columns, names = survey.columns
+        yield f"{n_columns} columns"
+        yield "no column names" if names is None else "column names"
+        yield from (f"{name!r} as column {j}" for j, name in enumerate(names or ()))
+        yield "no weights" if survey.weights is None else "weights"
+        yield "text as y" if isinstance(survey.y[0], str) else "no text as y"
+
+    for usual, found in zip(traits(first), traits(other), strict=True):
+        if usual != found:
+            raise ValueError(
+                f"Part {first.number} of the table has {usual}, but part {other.number} has "
+                f"{found}. Make them alike."
+            )
+
+
+_sample_rows = lru_cache(1)(binning.sample_rows)
+
+
+def _sample(
+    schema: Schema,
+    columns: range,
+    starts: np.ndarray,
+    max_bins: int,
+    categorical_features: Any,
+    part: Part,
+) -> np.ndarray | None:
+    if not part.n_kept:
+        return None
+    if isinstance(categorical_features, str):
+        _check_labelled(part.table, (j for j in schema.categories if j in columns))
+    sample, bounds = _sample_rows(int(starts[-1]), max_bins), starts[part.number :][:2]
+    rows = sample[slice(*np.searchsorted(sample, bounds))] - bounds[0]
+    rows = rows if part.kept is None else part.kept[rows]
+    return part.table.block(rows, columns, schema.categories)
+
+
+def _check_labelled(table: Table, columns: Iterable[int]) -> None:
+    """A part's column of plain numbers was not tallied, so it may hold only missing values."""
+    for j in columns:
+        if (
+            not table.labels(j)
+            and not np.isnan(table.block(slice(None), range(j, j + 1), {})).all()
+        ):
+            raise mixed_column(table.label(j))
+
+
+def _strays(schema: Schema, columns: range, known: Known, part: Part) -> list[Strays]:
+    return binning.find_strays(devices.cpu(1), part.chunks(schema, columns), known)
+
+
+def bin_part(part: Part, schema: Schema, bins: Bins, first_row: int, n_jobs: int | None) -> None:
+    for first, values in part.chunks(schema, range(schema.n_features)):
+        devices.cpu(n_jobs).bin(values, bins, first_row + first)
+
+
+def empty_columns(blank: Bins, n_rows: int) -> Bins:
+    by_column = np.empty((len(blank.n_bins), n_rows), blank.by_column.dtype)
+    return binning.with_columns(blank, by_column)
+
+
+def bin_batches(batches: Any, max_bins: int, categorical_features: Any, n_jobs: Any) -> Content:
+    stream = _Stream(batches)
+    plan = plan_bins(stream, max_bins, categorical_features, devices.thread_count(n_jobs))
+    bins = empty_columns(plan.blank, int(plan.starts[-1]))
+    for part in stream.parts():
+        bin_part(part, plan.schema, bins, int(plan.starts[part.number]), n_jobs)
+    return Content(plan.schema, bins, plan.y, plan.weights)
+
+
+class _Stream:
+    """Batches that are read again for each pass, and must not change."""
+
+    def __init__(self, batches: Any) -> None:
+        if isinstance(batches, Iterator):
+            raise TypeError(
+                "batches is an iterator, which can be read only once. Pass the function that "
+                "makes it, as in from_batches(lambda: read(path)), or a list."
+            )
+        self._open = batches if callable(batches) else lambda: batches
+        self._marks: list[tuple[int, ...]] | None = None
+
+    def __call__(self, summarise: Callable[[Part], Summary], /) -> Iterable[Summary]:
+        return map(summarise, self.parts())
+
+    def parts(self) -> Iterator[Part]:
+        marks = []
+        for number, batch in enumerate(self._open()):
+            if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+                raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight).")
+            part = Part(number, *batch)
+            # A few targets are enough to tell that a loader shuffles its rows.
+            targets = hash(repr(part.y[:: len(part.y) // 64 + 1].tolist()))
+            marks.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))
+            if self._marks is not None and self._marks[number : number + 1] != marks[-1:]:
+                raise _changed(number)
+            yield part
+        if self._marks is not None and len(marks) < len(self._marks):
+            raise _changed(len(marks))
+        self._marks = marks
+
+
+def _changed(number: int) -> ValueError:
+    return ValueError(
+        f"Batch {number} changed between two passes over the table. Give the same rows in the same "
+        "order each time: no shuffling, and no file that is still being written."
+    )

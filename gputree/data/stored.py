@@ -1,0 +1,114 @@
+"""The dataset file. ``docs/scale.md`` lists what it holds; its container is the model file's."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.data.binning import bin_dtype, check_size, with_columns
+from gputree.data.targets import check_weights, check_y
+from gputree.kernels.layouts import MAX_BINS, Bins
+from gputree.model import file
+from gputree.model.checks import check_schema, is_count, require
+from gputree.model.schema import Categories, Schema
+
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+
+
+class Content(NamedTuple):
+    """A binned table on the host, by columns alone. Rows of weight 0 have no bins."""
+
+    schema: Schema
+    bins: Bins
+    y: np.ndarray
+    weights: np.ndarray | None
+
+
+def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[str, Any]) -> None:
+    schema, bins, y, weights = content
+    labels = None
+    if y.dtype.kind == "O":
+        labels = sorted(set(y))
+        places = {label: place for place, label in enumerate(labels)}
+        y = np.fromiter(map(places.__getitem__, y), np.min_scalar_type(len(labels)), len(y))
+    document = {
+        "max_bins": max_bins,
+        "names": schema.names,
+        "categories": [[j, *categories] for j, categories in schema.categories.items()],
+        "labels": labels,
+        "metadata": metadata,
+    }
+    y = y.astype(y.dtype.newbyteorder("<"), copy=False)
+    arrays = [bins.by_column, bins.n_bins, bins.lossless, bins.uppers, bins.centres, y]
+    file.write(path, {"dataset": document}, arrays if weights is None else [*arrays, weights])
+
+
+def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
+    """The content, which is mapped and not copied, with ``max_bins`` and the metadata."""
+    document, arrays = file.read(path, mapped=True)
+    if not isinstance(document, dict) or "dataset" not in document:
+        raise ValueError(f"{path} is not a dataset. If it is a model, open it with gputree.load.")
+    try:
+        document = document["dataset"]
+        require(is_count(document["max_bins"], 2, MAX_BINS), "an impossible max_bins")
+        require(isinstance(document["metadata"], dict), "no metadata")
+        return _content(document, *arrays), document["max_bins"], document["metadata"]
+    except _MALFORMED as error:
+        raise ValueError(f"{path} is not a valid gputree dataset: {error}") from error
+
+
+def _content(
+    document: dict[str, Any],
+    by_column: np.ndarray,
+    n_bins: np.ndarray,
+    lossless: np.ndarray,
+    uppers: np.ndarray,
+    centres: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> Content:
+    require(by_column.ndim == 2 and y.ndim == 1, "arrays of the wrong shape")
+    names, (n_features, n_kept) = document["names"], by_column.shape
+    known = {j: Categories(tuple(v), tuple(codes)) for j, v, codes in document["categories"]}
+    schema = Schema(n_features, None if names is None else tuple(names), known)
+    check_schema(schema)
+    check_size(len(y), n_features)
+
+    require(y.dtype.kind in "biufUSMm", "targets of the wrong type")
+    if (labels := document["labels"]) is not None:
+        require(all(isinstance(label, str) for label in labels), "labels that are not text")
+        require(y.dtype.kind == "u" and y.max() < len(labels), "targets with no label")
+        y = np.array(labels, object)[y]
+    else:
+        y = check_y(y, len(y))
+    weights = check_weights(weights, len(y))
+    n_weighted = len(y) if weights is None else np.count_nonzero(weights)
+    require(n_kept == n_weighted, "the wrong number of rows")
+
+    categorical = np.isin(np.arange(n_features), list(known))
+    bins = Bins(None, None, n_bins, categorical, lossless, uppers, centres)
+    bins = with_columns(bins, by_column)
+    _check_bins(bins, schema, document["max_bins"])
+    return Content(schema, bins, y, weights)
+
+
+def _check_bins(bins: Bins, schema: Schema, max_bins: int) -> None:
+    """Kernels check no bounds, so all that they take for granted is checked here."""
+    _, by_column, n_bins, _, lossless, uppers, centres = bins
+    each = (schema.n_features,)
+    require((n_bins.dtype, n_bins.shape) == (np.int32, each), "wrong numbers of bins")
+    require(1 <= n_bins.min() <= n_bins.max() <= max_bins, "wrong numbers of bins")
+    require((lossless.dtype, lossless.shape) == (np.bool_, each), "wrong flags")
+    require(lossless.view(np.uint8).max() <= 1, "wrong flags")
+    shape = (*each, 1 << int(n_bins.max()).bit_length())
+    for table in (uppers, centres):
+        require((table.dtype, table.shape) == (np.float64, shape), "edges of the wrong shape")
+    padding = np.arange(shape[1]) >= n_bins[:, None]
+    require((uppers[padding] == np.inf).all(), "edges beyond the last bin")
+    require((uppers[:, 1:] >= uppers[:, :-1]).all(), "edges out of order")
+    rising = (centres[:, 1:] >= centres[:, :-1]) | padding[:, 1:]
+    require(np.isfinite(centres).all() and rising.all(), "centres out of order")
+    for j, categories in schema.categories.items():
+        codes = np.arange(max(categories.n_codes, 1))
+        require(np.array_equal(uppers[j, : n_bins[j]], codes), "bins and categories disagree")
+    require(by_column.dtype == bin_dtype(n_bins), "bins of the wrong type")
+    require((by_column.max(axis=1) <= n_bins).all(), "a bin that its feature does not have")

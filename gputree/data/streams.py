@@ -1,0 +1,97 @@
+"""Table files as one stream of rows, which can be read many times."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.data.files import Kind, ReadOptions, Rows, TableFile, kind_of
+from gputree.model.file import StrPath
+
+Batch = tuple[pa.Table, np.ndarray, np.ndarray | None]
+
+
+def find_files(path_or_glob: StrPath) -> list[Path]:
+    """The file of that name if there is one, or else a pattern's files in order of their names."""
+    pattern = os.fspath(path_or_glob)
+    if os.path.exists(pattern) or not any(mark in pattern for mark in "*?["):
+        return [Path(pattern)]
+    if not (paths := sorted(glob.glob(pattern, recursive=True))):
+        raise FileNotFoundError(f"No file matches {pattern}.")
+    return [Path(path) for path in paths]
+
+
+class FileStream:
+    """The first file names the columns. The others may hold them in any order."""
+
+    def __init__(self, path_or_glob: StrPath, options: ReadOptions | None) -> None:
+        self.files = [TableFile(path, options) for path in find_files(path_or_glob)]
+        self.first = self.files[0]
+
+    def batches(self, names: Iterable[str]) -> Iterator[Rows]:
+        names = list(names)
+        for file in self.files:
+            yield from file.batches(names)
+        pa.default_memory_pool().release_unused()
+
+    def settle(self, kinds: Mapping[str, Kind | None]) -> dict[str, Kind]:
+        """Fill in the kinds, each from the first batch in which its column has a value."""
+        settled = dict(kinds)
+        for rows in self.batches(kinds):
+            for name in [name for name, kind in settled.items() if kind is None]:
+                settled[name] = _shown_kind(rows, name)
+            if all(settled.values()):
+                break
+        return {name: kind or "number" for name, kind in settled.items()}
+
+
+def _shown_kind(rows: Rows, name: str) -> Kind | None:
+    column = rows.column(name)
+    if column.null_count == len(column):
+        return None
+    if (kind := kind_of(column.type)) == "category":
+        with suppress(ValueError):  # A word such as "none" is missing, if numbers follow.
+            if rows.column(name, "number").null_count == len(column):
+                return None
+    return kind
+
+
+def labelled_batches(
+    stream: FileStream, target: str, weight: str | None, ignore: Iterable[str]
+) -> Callable[[], Iterator[Batch]]:
+    """For ``Dataset.from_batches``. Rows that hold no value at all are left out."""
+    find = stream.first.find
+    target, weight = find(target), None if weight is None else find(weight)
+    ignored = set(map(find, [ignore] if isinstance(ignore, str) else ignore))
+    features = [name for name in stream.first.names if name not in {target, weight, *ignored}]
+    if target == weight or not features:
+        raise ValueError(f"{stream.first.path} needs a target, and other columns to predict it.")
+    weighing: dict[str, Kind | None] = {} if weight is None else {weight: "number"}
+    kinds = stream.settle(dict.fromkeys([*features, target]) | weighing)
+
+    def batches() -> Iterator[Batch]:
+        for rows in stream.batches(kinds):
+            table = rows.table(kinds)
+            if any(table[name].null_count for name in (target, *weighing)):
+                table = _without_empty_rows(rows, table, [target, *weighing])
+            y = table[target]
+            if kinds[target] == "category":
+                y = y.cast(pa.string())
+            weights = None if weight is None else table[weight].to_numpy()
+            yield table.select(features), y.to_numpy(), weights
+
+    return batches
+
+
+def _without_empty_rows(rows: Rows, table: pa.Table, needed: list[str]) -> pa.Table:
+    filled = reduce(pc.or_, map(pc.is_valid, table.columns))
+    for name in needed:
+        if (row := pc.index(pc.and_(filled, pc.is_null(table[name])), True).as_py()) >= 0:
+            raise rows.error(name, row, "is not a value. Fill it in, or drop the row")
+    return table.filter(filled)
