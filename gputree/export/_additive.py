@@ -142,6 +142,11 @@ def additive_form(estimator: Any, target: str) -> Additive:
     refusal = f"This {type(estimator).__name__} has no exact equivalent in {target}"
     if classes is not None and len(classes) == 1:
         raise ValueError(f"{refusal}: it knows one class only. Train on two or more.")
+    if model.mixes_missing:
+        raise ValueError(
+            f"{refusal}, which sends a row down one branch: C4.5 mixes all branches where a value "
+            "is missing. Use another kind of tree, or deploy the file that save() writes."
+        )
     if hasattr(estimator, "n_trees_per_iteration_"):
         return _boosted(model, classes, estimator._fitted_baseline)
     if hasattr(estimator, "estimator_weights_"):

@@ -122,6 +122,14 @@ def _signal_label(classes: list[Any], signal: Any) -> Any:
     return signal
 
 
+def midpoints(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Between each two of some rising values: at least the lower, and below the higher."""
+    low, high = values[:-1], values[1:]
+    with np.errstate(invalid="ignore"):
+        middle = low / 2 + high / 2
+    return np.where((low <= middle) & (middle < high), middle, low)
+
+
 _Passing = tuple[NDArray[np.float64], float]
 
 
@@ -134,10 +142,7 @@ def _passing_weights(
     """The thresholds; then, for each of the two classes, the weight that passes and the total."""
     known = ~np.isnan(scores)
     values, group = np.unique(scores[known], return_inverse=True)
-    low, high = values[:-1], values[1:]
-    with np.errstate(invalid="ignore"):
-        middle = low / 2 + high / 2
-    middle = np.where((low <= middle) & (middle < high), middle, low)
+    middle = midpoints(values)
     threshold = np.r_[-np.inf, middle] if passing == "above" else np.r_[middle, np.inf]
     # No threshold lets a score of minus infinity pass as "above" it.
     first = int(passing == "above" and len(values) > 0 and values[0] == -np.inf)

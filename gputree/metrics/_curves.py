@@ -1,0 +1,130 @@
+"""Training and validation scores as a model gets deeper, or gains trees."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+
+from gputree.kernels.devices import to_host
+from gputree.metrics._members import member_outputs
+
+Metric = Callable[..., float]
+
+
+class Curve(NamedTuple):
+    """A score on training and on validation rows, at each value of one setting.
+
+    Attributes
+    ----------
+    values, train, validation : ndarray
+    setting, metric : str
+        What ``values`` and the scores are, in words.
+    """
+
+    values: NDArray[np.int64]
+    train: NDArray[np.float64]
+    validation: NDArray[np.float64]
+    setting: str
+    metric: str
+
+
+def depth_curve(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    X_val: Any,
+    y_val: ArrayLike,
+    *,
+    depths: Iterable[int] = range(1, 13),
+    sample_weight: ArrayLike | None = None,
+    sample_weight_val: ArrayLike | None = None,
+    metric: Metric | None = None,
+) -> Curve:
+    """Fit a copy of an estimator at each depth, and score it on both tables.
+
+    Parameters
+    ----------
+    estimator : a gputree estimator
+        Bagging and AdaBoost need their ``estimator`` set, whose depth is varied.
+    X, y, sample_weight : the rows to train on
+    X_val, y_val, sample_weight_val : other rows
+    depths : iterable of int, default=1 to 12
+    metric : callable, optional
+        ``metric(y, predicted, sample_weight=...)``. Accuracy or R^2 by default.
+
+    Examples
+    --------
+    >>> from gputree import DecisionTreeClassifier
+    >>> X, y = [[1], [2], [3], [4], [5]], [0, 0, 1, 1, 0]
+    >>> curve = depth_curve(DecisionTreeClassifier(), X, y, [[1], [6]], [0, 1], depths=[1, 2])
+    >>> curve.train, curve.validation
+    (array([0.8, 1. ]), array([1. , 0.5]))
+    """
+    names = [name for name in estimator.get_params() if name.split("__")[-1] == "max_depth"]
+    if not names:
+        raise ValueError(
+            f"This {type(estimator).__name__} has no max_depth to vary. Give it a tree as its "
+            "estimator, such as estimator=DecisionTreeClassifier()."
+        )
+    measure, name = _metric(estimator, metric)
+    values, train, validation = np.fromiter(depths, np.int64), [], []
+    weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+    for depth in values.tolist():
+        model = clone(estimator).set_params(**dict.fromkeys(names, depth)).fit(X, y, **weighted)
+        train.append(measure(y, model.predict(X), sample_weight))
+        validation.append(measure(y_val, model.predict(X_val), sample_weight_val))
+    return Curve(values, np.array(train), np.array(validation), "depth", name)
+
+
+def ensemble_curve(
+    ensemble: Any,
+    X: Any,
+    y: ArrayLike,
+    X_val: Any,
+    y_val: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    sample_weight_val: ArrayLike | None = None,
+    metric: Metric | None = None,
+) -> Curve:
+    """Score a fitted ensemble's first tree, its first two, and so on. Nothing is fitted again.
+
+    It takes forests, bagging, AdaBoost and gradient boosting, whose steps are rounds. The other
+    parameters are those of `depth_curve`.
+
+    Examples
+    --------
+    >>> from gputree import AdaBoostClassifier
+    >>> X, y = [[0], [1], [2], [3]], [0, 1, 1, 0]
+    >>> ensemble_curve(AdaBoostClassifier(n_estimators=3).fit(X, y), X, y, X, y).train
+    array([0.75, 0.75, 1.  ])
+    """
+    measure, name = _metric(ensemble, metric)
+    train = [measure(y, guess, sample_weight) for guess in _stages(ensemble, X)]
+    validation = [measure(y_val, guess, sample_weight_val) for guess in _stages(ensemble, X_val)]
+    setting = "rounds" if getattr(ensemble, "n_trees_per_iteration_", 1) > 1 else "trees"
+    return Curve(np.arange(1, len(train) + 1), np.array(train), np.array(validation), setting, name)
+
+
+def _metric(estimator: Any, given: Metric | None) -> tuple[Metric, str]:
+    metric, name = (accuracy_score, "accuracy") if is_classifier(estimator) else (r2_score, "R²")
+    if given is not None:
+        metric, name = given, getattr(given, "__name__", "score").replace("_", " ")
+
+    def measure(y: Any, predicted: Any, weights: Any) -> float:
+        return float(metric(to_host(y), to_host(predicted), sample_weight=to_host(weights)))
+
+    return measure, name
+
+
+def _stages(ensemble: Any, X: Any) -> Iterator[Any]:
+    if hasattr(ensemble, "staged_predict"):
+        yield from ensemble.staged_predict(X)
+        return
+    total: Any = 0.0
+    for n, output in enumerate(member_outputs(ensemble, X), 1):
+        total = total + output
+        yield ensemble.classes_[total.argmax(1)] if is_classifier(ensemble) else total[:, 0] / n

@@ -1,0 +1,70 @@
+"""What a split would gain at every threshold of one feature."""
+
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import entr
+
+from gputree.metrics._checks import weighted_rows
+from gputree.metrics._cuts import midpoints
+
+Criterion = Literal["gini", "entropy", "squared_error"]
+_Floats = NDArray[np.float64]
+
+
+class GainScan(NamedTuple):
+    """The decrease of impurity per unit of weight, by rising threshold. Entropy is in bits."""
+
+    threshold: _Floats
+    gain: _Floats
+    criterion: Criterion
+
+
+def gain_scan(
+    y: ArrayLike,
+    feature: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    criterion: Criterion = "gini",
+) -> GainScan:
+    """Try a split midway between each two neighbouring values of a numeric feature.
+
+    Rows whose value is missing go to the side that gains more, as in training.
+
+    Examples
+    --------
+    >>> gain_scan(["no", "no", "yes", "yes"], [1, 2, 4, 4], criterion="entropy").gain.round(3)
+    array([0.311, 1.   ])
+    """
+    if criterion not in get_args(Criterion):
+        raise ValueError(f"criterion must be one of {get_args(Criterion)}, not {criterion!r}.")
+    labels, x, weights = weighted_rows(y, feature, sample_weight)
+    values, group = np.unique(x, return_inverse=True)  # NaN comes last, as one value
+    n_known = np.count_nonzero(values == values)
+    if x.ndim != 1 or n_known < 2:
+        raise ValueError("feature must be one column with two different values or more.")
+
+    # For each value, its share of the weight, then that of each class or its share of the mean.
+    shares = weights / weights.sum()
+    sums = [np.bincount(group, shares)]
+    if criterion == "squared_error":
+        targets = labels.astype(np.float64)
+        sums.append(np.bincount(group, shares * (targets - targets @ shares)))
+    else:
+        sums += [np.bincount(group, shares * (labels == label)) for label in np.unique(labels)]
+    known, missing = np.split(np.column_stack(sums), [n_known])
+    left, right, missing = known.cumsum(0)[:-1], known[::-1].cumsum(0)[-2::-1], missing.sum(0)
+
+    best = np.maximum(
+        _purity(left + missing, criterion) + _purity(right, criterion),
+        _purity(left, criterion) + _purity(right + missing, criterion),
+    )
+    gain = np.maximum(best - _purity(left[:1] + right[:1] + missing, criterion), 0.0)
+    return GainScan(midpoints(values[:n_known]), gain, criterion)
+
+
+def _purity(sums: _Floats, criterion: Criterion) -> _Floats:
+    """Minus weight times impurity, but for a term that no split changes."""
+    weight, means = sums[:, 0], sums[:, 1:] / sums[:, :1]
+    return weight * (-entr(means) / np.log(2) if criterion == "entropy" else means**2).sum(1)

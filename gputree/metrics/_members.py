@@ -1,0 +1,93 @@
+"""How much the trees of a forest agree, and so how much averaging them can gain."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import is_classifier
+
+from gputree.data.targets import check_weights, check_y
+from gputree.kernels.devices import to_host
+from gputree.model.model import model_of
+
+
+class TreeCorrelation(NamedTuple):
+    """The terms of s^2 (rho + (1 - rho) / B), the variance of the mean of B trees.
+
+    Attributes
+    ----------
+    correlation : float
+        rho: the mean covariance of two different trees, over s^2. NaN if no tree varies.
+    tree_variance : float
+        s^2: the mean variance of one tree.
+    n_trees : int
+        B.
+    """
+
+    correlation: float
+    tree_variance: float
+    n_trees: int
+
+    def variance(self, n_trees: float | None = None) -> float:
+        """What averaging leaves: with the forest's trees, or with ``n_trees``, which may be inf."""
+        n, rho = self.n_trees if n_trees is None else n_trees, self.correlation
+        if not n >= 1:
+            raise ValueError(f"n_trees must be at least 1, not {n}.")
+        return self.tree_variance * (rho + (1 - rho) / n) if self.tree_variance else 0.0
+
+
+def tree_correlation(
+    forest: Any, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+) -> TreeCorrelation:
+    """The mean correlation between the trees of a fitted forest or bagging model, over rows.
+
+    With ``y``, it is that of the trees' errors: the part that more trees cannot average away.
+    Without, it is that of their predictions, which good trees share because they are good.
+    Use rows that training did not see. Classifiers are compared by their class fractions, with
+    the variances of more than two classes added up.
+
+    Examples
+    --------
+    >>> from gputree import RandomForestRegressor
+    >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
+    >>> tree_correlation(RandomForestRegressor(5, bootstrap=False).fit(X, y), X)
+    TreeCorrelation(correlation=1.0, tree_variance=1.25, n_trees=5)
+    """
+    n_trees, n_rows = len(model_of(forest)), np.shape(X)[0]
+    if n_trees < 2:
+        raise ValueError("A correlation needs two trees or more. Pass a forest.")
+    weights, truth = check_weights(sample_weight, n_rows, "sample_weight"), np.zeros((1, 1))
+    if y is not None:
+        column = check_y(y, n_rows, "y")[:, None]
+        truth = column == forest.classes_ if is_classifier(forest) else column.astype(np.float64)
+
+    def variance(values: NDArray[np.float64]) -> float:
+        values = values[:, 1:] if values.shape[1] == 2 else values
+        deviations = values - np.average(values, 0, weights)
+        return float(np.average(deviations**2, 0, weights).sum())
+
+    # The variance of a sum holds every covariance, so no pair of trees need be compared.
+    total: Any = 0.0
+    variances = 0.0
+    for output in member_outputs(forest, X):
+        errors = output - truth
+        total, variances = total + errors, variances + variance(errors)
+    rho = (variance(total) - variances) / ((n_trees - 1) * variances) if variances else np.nan
+    return TreeCorrelation(rho, variances / n_trees, n_trees)
+
+
+def member_outputs(forest: Any, X: Any) -> Iterator[NDArray[np.float64]]:
+    """What each tree brings to the mean: [rows, classes or 1]."""
+    model_of(forest)
+    if not hasattr(type(forest), "estimators_samples_"):
+        raise TypeError(
+            f"A {type(forest).__name__} is not a mean of trees. Pass a forest or a bagging model."
+        )
+    for tree in forest.estimators_:
+        if not is_classifier(forest):
+            yield to_host(tree.predict(X))[:, None]
+        elif getattr(forest, "voting", None) == "hard":
+            yield (to_host(tree.predict(X))[:, None] == forest.classes_).astype(np.float64)
+        else:
+            yield to_host(tree.predict_proba(X))

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import mean_absolute_error
+
+import gputree as gt
+from gputree.metrics import depth_curve, ensemble_curve
+
+rng = np.random.default_rng(0)
+X, W = rng.normal(size=(300, 3)), rng.random(300)
+NUMBER = X[:, 0] * X[:, 1] + rng.normal(size=300)
+LABEL = np.array(["low", "mid", "top"])[np.digitize(NUMBER, [-0.5, 0.5])]
+TRAIN, VALID = slice(200), slice(200, None)
+
+
+def curve_of(function, model, y, **options):
+    weights = {"sample_weight": W[TRAIN], "sample_weight_val": W[VALID]}
+    return function(model, X[TRAIN], y[TRAIN], X[VALID], y[VALID], **weights, **options)
+
+
+def assert_point(curve, i, model, y):
+    model.fit(X[TRAIN], y[TRAIN], W[TRAIN])
+    expected = [model.score(X[rows], y[rows], W[rows]) for rows in (TRAIN, VALID)]
+    assert [curve.train[i], curve.validation[i]] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda depth: gt.DecisionTreeClassifier(max_depth=depth),
+        lambda depth: gt.BaggingClassifier(gt.DecisionTreeClassifier(max_depth=depth)),
+    ],
+)
+def test_each_depth_scores_as_its_own_fit(make):
+    given = make(None).set_params(random_state=0)
+    curve = curve_of(depth_curve, given, LABEL, depths=[1, 4])
+    assert curve.values.tolist() == [1, 4]
+    for i, depth in enumerate([1, 4]):
+        assert_point(curve, i, make(depth).set_params(random_state=0), LABEL)
+    assert not hasattr(given, "classes_")
+
+
+@pytest.mark.parametrize(
+    ("model", "size"),
+    [
+        (gt.RandomForestClassifier(max_depth=4), "n_estimators"),
+        (gt.RandomForestClassifier(max_depth=4, voting="hard"), "n_estimators"),
+        (gt.BaggingRegressor(), "n_estimators"),
+        (gt.AdaBoostClassifier(), "n_estimators"),
+        (gt.HistGradientBoostingClassifier(), "max_iter"),
+    ],
+)
+def test_each_size_scores_as_its_own_fit(model, size):
+    y = LABEL if is_classifier(model) else NUMBER
+    model = clone(model).set_params(random_state=0, **{size: 6}).fit(X[TRAIN], y[TRAIN], W[TRAIN])
+    curve = curve_of(ensemble_curve, model, y)
+    assert curve.values.tolist() == [1, 2, 3, 4, 5, 6]
+    for n in (1, 3, 6):
+        assert_point(curve, n - 1, clone(model).set_params(**{size: n}), y)
+
+
+def test_another_metric_is_used_and_named():
+    tree = gt.DecisionTreeRegressor()
+    curve = curve_of(depth_curve, tree, NUMBER, depths=[99], metric=mean_absolute_error)
+    assert (curve.metric, curve.train[0]) == ("mean absolute error", pytest.approx(0, abs=1e-9))
+
+
+def test_a_model_with_nothing_to_vary_is_refused():
+    with pytest.raises(ValueError, match="Give it a tree"):
+        curve_of(depth_curve, gt.AdaBoostClassifier(), LABEL)
+    with pytest.raises(TypeError, match="Pass a forest"):
+        curve_of(ensemble_curve, gt.DecisionTreeClassifier().fit(X, LABEL), LABEL)
