@@ -57,13 +57,8 @@ class Binned:
     def bins(self, backend: Backend) -> Bins:
         """The bins on a back end, which keeps them for later fits."""
         if backend.name not in self._bins:
-            bins = self._original
-            if backend.name != self._home.name:
-                bins = self.columns()
-                bins = bins._replace(by_column=backend.upload(bins.by_column))
-            affordable = backend.name != "cpu" or bins.by_column.nbytes <= _ROW_COPY_BYTES
-            if affordable and not bins.by_row.shape[1]:
-                bins = with_rows(backend, bins)
+            at_home = backend.name == self._home.name and self._original.by_row.shape[1]
+            bins = self._original if at_home else on_backend(backend, self.columns())
             self._bins[backend.name] = bins
         return self._bins[backend.name]
 
@@ -94,6 +89,13 @@ class Binned:
     @cached_property
     def targets(self) -> np.ndarray:
         return self._keep(check_y(as_floats(self.all_y, "y"), len(self.all_y)))
+
+
+def on_backend(backend: Backend, columns: Bins) -> Bins:
+    """Make a table that is on the host, by columns alone, ready for training."""
+    bins = columns._replace(by_column=backend.upload(columns.by_column))
+    too_large = backend.name == "cpu" and columns.by_column.nbytes > _ROW_COPY_BYTES
+    return bins if too_large else with_rows(backend, bins)
 
 
 def bin_data(
@@ -180,6 +182,9 @@ class Dataset:
         dataset.max_bins, dataset.metadata = max_bins, {}
         dataset._binned = Binned(schema, bins, devices.cpu(), y, weights)
         return dataset
+
+    def _backend(self, device: str, n_jobs: int | None, size: int) -> Backend:
+        return devices.for_training(device, n_jobs, size, self._binned.gpu)
 
     def _content(self) -> stored.Content:
         data, weights = self._binned, self._binned.weights

@@ -63,7 +63,8 @@ class Bagged(Estimator):
             return None
         return Sampling(n_rows, n_draws, bool(self.bootstrap))
 
-    def _train(self, job: Job, earlier: Any) -> None:
+    def _train(self, job: Job, earlier: Any, grow: Any = grow_bagged) -> None:
+        """A cluster passes a ``grow`` that hands over its workers' trees."""
         bag, criterion = self._bag(job.data), self._template._criterion_name
         collector = Collector(None if earlier is None else earlier._model.trees)
         if len(collector) > self.n_estimators:
@@ -74,7 +75,7 @@ class Bagged(Estimator):
         if len(collector) == self.n_estimators:
             warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=4)
         job.advance(len(collector), None)
-        for trees in grow_bagged(job, bag, range(len(collector), self.n_estimators)):
+        for trees in grow(job, bag, range(len(collector), self.n_estimators)):
             collector.add(trees)
         self._keep(job, collector.finish(), criterion, self._leaf_classes)
         rows = bag.rows or Sampling(job.data.n_rows, job.data.n_rows, False)

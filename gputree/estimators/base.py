@@ -127,7 +127,7 @@ class Estimator(_Fitted):
         if isinstance(X, Dataset):
             self._check_dataset(X, y, weights)
             size = X.shape[0] * X.shape[1] * self._n_rounds
-            return devices.for_training(device, n_jobs, size, X._binned.gpu), X._binned
+            return X._backend(device, n_jobs, size), X._binned
         table = open_table(X) if earlier is None else self._open(X)
         size = table.n_rows * table.n_columns * self._n_rounds
         backend = devices.for_training(device, n_jobs, size, table.gpu)

@@ -1,0 +1,150 @@
+"""Binning the partitions of a Dask collection where they are."""
+
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, Future
+
+from gputree.data.binning import with_columns
+from gputree.data.dataset import Dataset
+from gputree.data.parts import Part, Plan, bin_part, empty_columns, plan_bins
+from gputree.data.stored import Content
+from gputree.data.targets import check_weights, check_y
+from gputree.distributed._cluster import results, workers
+from gputree.kernels import devices
+from gputree.kernels.layouts import Bins
+from gputree.model.schema import Schema
+
+
+class Pieces(NamedTuple):
+    """A binned table in a cluster. Part ``i`` of the plan has its bins in ``columns[i]``."""
+
+    plan: Plan
+    columns: list[Future]  # of [features, rows]
+    labels: list[tuple[Future, Future | None]]  # y and weights, from which Dask can start again
+
+
+def bin_collection(
+    client: Client, X: Any, y: Any, weights: Any, max_bins: int, categorical_features: Any
+) -> Pieces:
+    if not dask.is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
+        raise TypeError(
+            f"X must be a 2D Dask array, a Dask data frame or a Dataset, not this "
+            f"{type(X).__name__}. For a table in memory, call the estimator's own fit."
+        )
+    if y is None:
+        raise ValueError("y is None. Pass a target for each row of X.")
+    blocks, sizes = _computed(client, X)
+    ys = _aligned(client, y, sizes, "y")
+    weighed = None if weights is None else _aligned(client, weights, sizes, "sample_weight")
+    labels = list(zip(ys, weighed or [None] * len(ys), strict=True))
+
+    def submit(function: Callable[[Part], Any]) -> list[Future]:
+        return [
+            client.submit(_on_part, function, i, block, *labels[i], pure=False)
+            for i, block in enumerate(blocks)
+        ]
+
+    def visit(summarise: Callable[[Part], Any]) -> Iterable[Any]:
+        return results(client, submit(summarise))
+
+    plan = plan_bins(visit, max_bins, categorical_features, devices.thread_count(None))
+    return Pieces(plan, submit(_Binner(plan.schema, plan.blank, plan.starts)), labels)
+
+
+def _computed(client: Client, collection: Any) -> tuple[list[Future], list[int]]:
+    """Each partition, and its rows."""
+    if isinstance(collection, da.Array) and collection.ndim == 2:
+        collection = collection.rechunk({1: -1})
+    partitions = client.compute(list(np.ravel(np.array(collection.to_delayed(), object))))
+    return partitions, list(results(client, client.map(_count_rows, partitions, pure=False)))
+
+
+def _count_rows(partition: Any) -> int:
+    return partition.shape[0]
+
+
+def _aligned(client: Client, vector: Any, sizes: list[int], name: str) -> list[Future]:
+    """A vector cut as X is. Dask may partition even two selections of one frame differently."""
+    if not dask.is_dask_collection(vector):
+        vector = da.from_array(np.atleast_1d(vector), chunks=-1, name=False)
+    partitions, its_sizes = _computed(client, vector)
+    if sum(its_sizes) != sum(sizes):
+        raise ValueError(
+            f"X has {sum(sizes):,} rows and {name} has {sum(its_sizes):,}. Give one for each row."
+        )
+    bounds, pieces = np.cumsum([0, *its_sizes]), []
+    for start, stop in pairwise(np.cumsum([0, *sizes]).tolist()):
+        first = min(int(np.searchsorted(bounds, start, "right")), len(partitions)) - 1
+        last = max(int(np.searchsorted(bounds, stop)), first + 1)
+        rows = slice(start - int(bounds[first]), stop - int(bounds[first]))
+        pieces.append(client.submit(_cut, rows, *partitions[first:last], pure=False))
+    return pieces
+
+
+def _cut(rows: slice, *partitions: Any) -> np.ndarray:
+    arrays = [devices.to_host(partition) for partition in partitions]
+    if any(np.ma.is_masked(array) for array in arrays):
+        raise ValueError("y or sample_weight has masked values. Drop those rows.")
+    return _joined(map(np.asarray, arrays))[rows]
+
+
+def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    """An empty array's dtype is often a guess, and has no say."""
+    arrays = list(arrays)
+    return np.concatenate([array for array in arrays if len(array)] or arrays[:1])
+
+
+def _on_part(function: Callable[[Part], Any], number: int, X: Any, y: Any, weights: Any) -> Any:
+    return function(Part(number, X, y, weights))
+
+
+class _Binner:
+    def __init__(self, schema: Schema, blank: Bins, starts: np.ndarray) -> None:
+        self._schema, self._blank, self._sizes = schema, blank, np.diff(starts)
+
+    def __call__(self, part: Part) -> np.ndarray:
+        if part.n_kept != self._sizes[part.number]:
+            raise ValueError(
+                f"Partition {part.number} came out differently when Dask computed it again. Seed "
+                "whatever is random in it."
+            )
+        bins = empty_columns(self._blank, part.n_kept)
+        bin_part(part, self._schema, bins, 0, n_jobs=1)
+        return bins.by_column
+
+
+def whole_table(client: Client, pieces: Pieces, max_bins: int) -> Future:
+    """A task that joins the pieces into a ``Dataset``."""
+    ys, weights = map(list, zip(*pieces.labels, strict=True))
+    joiner = _Joiner(pieces.plan.schema, pieces.plan.blank, max_bins)
+    return client.submit(joiner, pieces.columns, ys, weights, pure=False)
+
+
+class _Joiner:
+    def __init__(self, schema: Schema, blank: Bins, max_bins: int) -> None:
+        self._schema, self._blank, self._max_bins = schema, blank, max_bins
+
+    def __call__(self, columns: list[np.ndarray], ys: list[Any], weights: list[Any]) -> Dataset:
+        bins = with_columns(self._blank, np.concatenate(columns, axis=1))
+        y = _joined(ys).reshape(-1)
+        all_weights = None if weights[0] is None else _joined(weights).reshape(-1)
+        checked = check_y(y, len(y)), check_weights(all_weights, len(y))
+        return Dataset._of(Content(self._schema, bins, *checked), self._max_bins)
+
+
+def scatter_rows(client: Client, dataset: Dataset) -> Pieces:
+    """Give each worker an equal run of the rows of a table that is binned already."""
+    schema, bins, y, weights = dataset._content()
+    addresses = list(workers(client))
+    starts = np.arange(len(addresses) + 1) * bins.by_column.shape[1] // len(addresses)
+    columns = [
+        client.scatter(bins.by_column[:, start:stop].copy(), workers=[address], hash=False)
+        for address, (start, stop) in zip(addresses, pairwise(starts), strict=True)
+    ]
+    blank = with_columns(bins, bins.by_column[:, :0].copy())
+    return Pieces(Plan(schema, blank, y, weights, starts), columns, [])

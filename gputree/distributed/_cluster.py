@@ -1,0 +1,93 @@
+"""Finding a cluster, and waiting for it without hanging."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from distributed import Client, Future, LocalCluster, get_worker, wait
+
+from gputree.kernels import devices
+from gputree.kernels.backend import Backend
+
+POLL_SECONDS = 0.5
+_PATIENCE_SECONDS = 60  # with no worker at all; enough for a nanny to restart one
+
+
+class WorkerLostError(RuntimeError):
+    """Training cannot go on without a worker that has gone."""
+
+
+@contextmanager
+def connected(client: Client | None) -> Iterator[Client]:
+    """That client, or the current one, or one for a cluster that lasts as long as the context."""
+    try:
+        client = client or Client.current()
+    except ValueError:
+        client = None
+    if client is not None:
+        yield client
+        return
+    # The kernels release the GIL, so one worker in this process can use every core, and the
+    # caller's script needs no guard against being imported again.
+    cluster = LocalCluster(
+        n_workers=1,
+        threads_per_worker=devices.thread_count(None),
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health routes
+        memory_limit=0,
+    )
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def workers(client: Client) -> dict[str, int]:
+    """The threads of each worker, once there is one."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not (threads := client.nthreads()):
+        if time.monotonic() > deadline:
+            raise WorkerLostError(
+                f"The cluster has had no worker for {_PATIENCE_SECONDS} seconds. Start some, and "
+                "fit again."
+            )
+        time.sleep(POLL_SECONDS)
+    return dict(sorted(threads.items()))
+
+
+def settle(client: Client, futures: Sequence[Future]) -> None:
+    """Wait for tasks, which Dask runs again if their worker dies. Raises the first error."""
+    for future in futures:
+        while future.status in ("pending", "lost"):
+            try:
+                with client.as_current():
+                    wait(future, POLL_SECONDS)
+            except TimeoutError:
+                workers(client)
+        if future.status != "finished":
+            future.result()
+
+
+def results(client: Client, futures: Sequence[Future]) -> Iterator[Any]:
+    """In order, and one at a time."""
+    for future in futures:
+        while True:
+            try:
+                yield future.result(POLL_SECONDS)
+                break
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                workers(client)
+
+
+def worker_backend(device: str, n_jobs: int | None) -> Backend:
+    """On a worker: its GPU if it has one, however small the job; or else its threads."""
+    return devices.for_training(device, n_jobs or worker_threads(), sys.maxsize, None)
+
+
+def worker_threads() -> int:
+    return get_worker().state.nthreads

@@ -1,0 +1,117 @@
+"""Choosing how a cluster trains an estimator."""
+
+import copy
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+from distributed import Client
+from sklearn.base import clone
+
+from gputree.data.dataset import Dataset
+from gputree.distributed._binning import bin_collection, scatter_rows, whole_table
+from gputree.distributed._cluster import WorkerLostError, connected, workers
+from gputree.distributed._sharded import fit_sharded
+from gputree.distributed._whole import fit_whole
+from gputree.estimators.adaboost import AdaBoostClassifier
+from gputree.estimators.base import Estimator
+from gputree.estimators.boosted import Boosted
+from gputree.estimators.over_tree import OverTree
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
+
+# Each node costs every worker a histogram, so a tree with more leaves is cheaper on one worker.
+_MOST_LEAVES = 1 << 12
+_SETTINGS = ("device", "max_bins", "categorical_features", "n_jobs", "random_state", "verbose")
+
+
+def fit(
+    estimator: AnyEstimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    client: Client | None = None,
+) -> AnyEstimator:
+    """Fit an estimator on a Dask cluster, and return it. The model is that of a fit in memory.
+
+    Forests are shared out by trees, and survive the death of a worker. Boosting and single trees
+    of limited size leave the rows where they are, and raise a RuntimeError if a worker dies.
+
+    Parameters
+    ----------
+    estimator : a gputree estimator
+        Its ``device`` and ``n_jobs`` apply to each worker.
+    X : Dask array, Dask data frame or Dataset
+    y, sample_weight : Dask array or series, or array, of shape (n_rows,)
+        Partitioned in any way. Left out with a ``Dataset``, which holds its own.
+    client : distributed.Client, optional
+        By default the current one; with none, a cluster on loopback starts and stops.
+
+    Examples
+    --------
+    >>> import dask.array as da, gputree
+    >>> X = da.arange(100, chunks=30)[:, None]
+    >>> forest = gputree.distributed.fit(gputree.RandomForestClassifier(), X, X[:, 0] > 49)
+    >>> forest.predict([[3], [80]])
+    array([False,  True])
+    """
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"estimator is a {type(estimator).__name__}. Use one of gputree's.")
+    estimator._validate_params()
+    estimator._check_parameters()
+    if isinstance(X, Dataset):
+        estimator._check_dataset(X, y, sample_weight)
+    if callable(getattr(estimator, "scoring", None)):
+        raise ValueError("A callable scoring needs all of X in one place. Use a scorer's name.")
+    with connected(client) as client:
+        try:
+            fitted = _fit_draft(client, estimator, X, y, sample_weight)
+        except CancelledError as error:
+            raise WorkerLostError(
+                "The cluster has lost data that it cannot compute again. Training has stopped, and "
+                "the estimator is unchanged. Fit again."
+            ) from error
+    estimator._forget()
+    estimator.__dict__.update(fitted._state())
+    return estimator
+
+
+def _fit_draft(client: Client, estimator: Estimator, X: Any, y: Any, weights: Any) -> Estimator:
+    draft, by_rows = _draft(estimator), _keeps_rows_apart(estimator)
+    if isinstance(X, Dataset):
+        if by_rows:
+            return fit_sharded(client, draft, scatter_rows(client, X), X.max_bins)
+        table = client.scatter(X, workers=list(workers(client)), broadcast=True, hash=False)
+        return fit_whole(client, draft, table)
+    categorical_features = estimator._setting("categorical_features")
+    pieces = bin_collection(client, X, y, weights, draft.max_bins, categorical_features)
+    if by_rows:
+        return fit_sharded(client, draft, pieces, draft.max_bins)
+    table = whole_table(client, pieces, draft.max_bins)
+    del pieces  # so that the workers may drop them
+    return fit_whole(client, draft, table)
+
+
+def _draft(estimator: Estimator) -> Estimator:
+    """A copy to fit on bins, which holds every setting itself, and whose seed is drawn."""
+    draft, continues = copy.copy(estimator), getattr(estimator, "warm_start", False)
+    for name in _SETTINGS:
+        setattr(draft, name, estimator._setting(name))
+    draft.categorical_features = Estimator.categorical_features
+    draft.random_state = estimator._seed(estimator if continues and draft._is_fitted else None)
+    if isinstance(draft, OverTree) and draft.estimator is not None:
+        defaults = {name: getattr(Estimator, name) for name in _SETTINGS}
+        draft.estimator = clone(draft.estimator).set_params(**defaults)
+    if not continues:
+        draft._forget()
+    return draft
+
+
+def _keeps_rows_apart(estimator: Estimator) -> bool:
+    if isinstance(estimator, Boosted):
+        return True
+    tree = estimator._given_tree() if isinstance(estimator, AdaBoostClassifier) else estimator
+    if not isinstance(tree, DecisionTreeClassifier | DecisionTreeRegressor):
+        return False
+    by_depth = 1 << min(int(tree.max_depth or 32), 32)
+    return min(by_depth, tree.max_leaf_nodes or by_depth) <= _MOST_LEAVES

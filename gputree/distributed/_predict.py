@@ -1,0 +1,74 @@
+"""Lazy prediction, a partition at a time."""
+
+import copy
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from gputree.estimators.base import Estimator
+from gputree.estimators.tasks import Classifier
+
+
+def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
+    """Predict each row of a Dask collection, lazily.
+
+    Parameters
+    ----------
+    model : a fitted gputree estimator
+    X : Dask array or Dask data frame
+    proba : bool, default=False
+        Give each class's probability, in place of the class.
+
+    Returns
+    -------
+    A Dask array for an array. For a data frame, a series or a frame with the same index.
+
+    Examples
+    --------
+    >>> import dask.array as da, gputree
+    >>> tree = gputree.DecisionTreeClassifier().fit([[0], [3]], ["low", "high"])
+    >>> gputree.distributed.predict(tree, da.arange(4, chunks=2)[:, None]).compute()
+    array(['low', 'low', 'high', 'high'], dtype='<U4')
+    """
+    if not dask.is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
+        raise TypeError(
+            f"X must be a 2D Dask array or a Dask data frame, not this {type(X).__name__}. For a "
+            "table in memory, call the model's own predict."
+        )
+    predictor = _Predictor(model, proba)
+    shared = dask.delayed(predictor, pure=False, traverse=False)  # one copy for each worker
+    if not isinstance(X, da.Array):
+        meta = _for_frame(X._meta, predictor)
+        return X.map_partitions(_for_frame, shared, meta=meta, enforce_metadata=False)
+    rows, none = X.rechunk({1: -1}), predictor.no_rows
+    shape = {"chunks": (rows.chunks[0], none.shape[1:])} if proba else {"drop_axis": 1}
+    return rows.map_blocks(_for_array, shared, dtype=none.dtype, meta=none, **shape)
+
+
+class _Predictor:
+    def __init__(self, model: Estimator, proba: bool) -> None:
+        if not isinstance(model, Estimator):
+            raise TypeError(f"model is a {type(model).__name__}. Use one of gputree's.")
+        if proba and not isinstance(model, Classifier):
+            raise ValueError("proba=True needs a classifier, but this model predicts numbers.")
+        model._model  # noqa: B018 - raises if it is not fitted
+        self.model, self.proba = copy.copy(model), proba
+        self.model.n_jobs = model._setting("n_jobs") or 1  # Dask runs a task on each thread
+        self.no_rows = model.classes_[:0] if isinstance(model, Classifier) else np.empty(0)
+        if proba:
+            self.no_rows = np.empty((0, len(model.classes_)))
+
+
+def _for_array(block: Any, predictor: _Predictor) -> Any:
+    if not block.shape[0]:
+        return predictor.no_rows
+    return getattr(predictor.model, "predict_proba" if predictor.proba else "predict")(block)
+
+
+def _for_frame(frame: Any, predictor: _Predictor) -> Any:
+    values = _for_array(frame, predictor)
+    if predictor.proba:
+        return frame._constructor(values, frame.index, predictor.model.classes_)
+    return frame._constructor_sliced(values, frame.index, name="prediction")
