@@ -18,7 +18,7 @@ from gputree.kernels.layouts import Array
 
 
 class Layout:
-    """Rows ``bounds[i]..bounds[i + 1] - 1`` are on worker ``owners[i]``, which keeps their order."""
+    """Rows ``bounds[i]..bounds[i + 1] - 1`` are on worker ``owners[i]``, in their order."""
 
     def __init__(self, bounds: np.ndarray, owners: np.ndarray) -> None:
         self.bounds, self.owners, self.n_rows = bounds, owners, int(bounds[-1])
