@@ -47,6 +47,9 @@ class Grove(Protocol):
         when a lot holds every candidate feature.
         """
 
+    def read_slots(self, n: int) -> np.ndarray:
+        """The first ``n`` slots, perhaps as a view: int64 [n, n_drawn, cells, width]."""
+
     def load_histograms(self, histograms: np.ndarray) -> None:
         """Replace the pool with sums made elsewhere: int64 [slots, n_drawn, cells, width]."""
 

@@ -83,6 +83,9 @@ class CpuGrove:
         shared = self._table, self._rules, self._entries, self._features, self._pool
         together(n_threads, build_histograms, *shared, nodes, first_rank, n_threads)
 
+    def read_slots(self, n: int) -> np.ndarray:
+        return self._pool[:n]
+
     def load_histograms(self, histograms: np.ndarray) -> None:
         self._pool = histograms
 

@@ -36,6 +36,10 @@ class CudaGrove:
     def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
         build_histograms(self._batch, self._pool, nodes, first_rank)
 
+    def read_slots(self, n: int) -> np.ndarray:
+        batch = self._batch
+        return batch.gpu.read(self._pool[:n]).reshape(n, -1, batch.n_cells, batch.rules.width)
+
     def load_histograms(self, histograms: np.ndarray) -> None:
         self._pool = self._batch.gpu.upload(histograms.reshape(len(histograms), -1))
 
