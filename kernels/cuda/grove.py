@@ -27,7 +27,9 @@ class CudaGrove:
         self.small = 0 if rules.criterion == NEWTON else self._plan.capacity
         pool_bytes = min(int(gpu.free_bytes() * tuning.POOL_SHARE), tuning.POOL_BYTES)
         most_nodes = min(int(self.root_totals[:, ROWS].sum()), n_trees << min(rules.max_depth, 30))
-        self.n_slots = max(1, min(pool_bytes // (8 * batch.slot_size), most_nodes))
+        self.n_slots = max(
+            1, min(pool_bytes // (8 * batch.slot_size), most_nodes, tuning.POOL_SLOTS)
+        )
 
     @cached_property
     def _pool(self) -> Array:

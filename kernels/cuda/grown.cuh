@@ -16,13 +16,15 @@ struct Grown {
     const Node* roots;  // [n_roots]
     int* counts;        // [N_COUNTS], then each root's reference
     Split* splits;      // [room]
-    u32* sets;          // [room, set_words]
+    u32* sets;          // [room, set_words], zero at first
     i64* leaves;        // [room, width], zero at first
     double* targets;    // [room]; only under SQUARED_ERROR
     Twig* twigs;        // [room]
     int n_roots;
     int spare;  // places at the start that stay unused
     int shift;  // from a place to the reference that the host will use for it
+
+    DEVICE u32* set(const Table& table, int at) const { return sets + i64(at) * table.set_words; }
 
     DEVICE int add_split(const Split& split, int* link) const {
         const int at = spare + atomicAdd(counts + N_SPLITS, 1);

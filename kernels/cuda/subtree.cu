@@ -211,7 +211,7 @@ struct Subtree {
         const int at = warp_read(lane() == 0 ? grown.add_split(split, task.link) : 0, 0);
         if (table.categorical[split.feature])
             for (int word = lane(); word < table.set_words; word += 32)
-                grown.sets[i64(at) * table.set_words + word] = members[word];
+                grown.set(table, at)[word] = members[word];
         const int middle = partition(task, split, members);
 #pragma unroll 1
         for (int side = LEFT_CHILD; side <= RIGHT_CHILD; ++side)

@@ -119,8 +119,9 @@ def _launch(batch: Batch, plan: Plan, grown: _Grown) -> None:
     desks = in_global_memory(batch, plan.desks, n_blocks * n_warps) if off_chip else plan.desks
     entry_parts = 2 * batch.statistic.itemsize, 4, 4 * plan.row_words
     _, *starts, shared = lay_out([plan.desk_bytes, *(capacity * size for size in entry_parts)])
-    # Categories are sorted by sums over their rows, which takes a histogram.
-    twig_size = 0 if batch.set_words else tuning.TWIG_ENTRIES
+    # Trying subsets of categories, or their order for each of many classes, takes a histogram.
+    many_orders = batch.set_words and batch.rules.width > 3 and not batch.rules.random_cuts
+    twig_size = 0 if many_orders else tuning.TWIG_ENTRIES
     stacks = gpu.empty((n_blocks, capacity), _TASK)
     bench = _Bench(stacks, *map(np.int32, (capacity, plan.row_words, twig_size, *starts)))
 

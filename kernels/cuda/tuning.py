@@ -36,6 +36,7 @@ BATCH_ROWS = 1 << 27  # more would not make the launches any fuller
 BATCH_SHARE = 0.5  # the entries of the trees that grow at once
 POOL_SHARE = 0.4  # histograms
 POOL_BYTES = 2 << 30
+POOL_SLOTS = 1 << 16  # however small they are, since the host keeps track of each
 SCRATCH_SHARE = 0.25  # what one call needs while it runs
 CHUNK_SHARE = 0.125  # a piece of a raw table
 CHUNK_BYTES = 1 << 30

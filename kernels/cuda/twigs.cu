@@ -8,7 +8,9 @@
 //   bin      7  2  9  5  1  4        each of its own node's feature
 //   left     0b001011 for lane 0, 0b000010 for lane 1, 0b110000 for lane 5, ...
 //
-// Features are numeric here. Under GINI and ENTROPY the lanes are in the order of their classes.
+// Categories are put in order first, and a category's position then stands for its bin; so this
+// kernel does not serve the search over many classes' orders. Under GINI and ENTROPY the lanes
+// are in the order of their classes.
 #include "grown.cuh"
 
 // The lanes whose bin is at most this lane's `limit`, by a ballot for each bit.
@@ -25,12 +27,21 @@ DEVICE u32 lanes_up_to(int bin, int limit) {
 struct Choice {
     double score = NO_SCORE;
     int rank = 0;
-    int cut = 0;  // 2 * the last bin on the left + (missing goes left)
+    int cut = 0;  // 2 * the last place on the left + (missing goes left)
 
     DEVICE void improve(const Choice& other) {
         const bool earlier = other.rank < rank || (other.rank == rank && other.cut < cut);
         if (other.score > score || (other.score == score && earlier)) *this = other;
     }
+};
+
+// What a lane finds in one feature.
+struct Reading {
+    int feature, bin;
+    bool categorical;
+    u32 missing;       // the node's lanes in the missing bin
+    int place;         // the bin, or the position of the category among the node's
+    int n_categories;  // in the node
 };
 
 // One lane's entry and node. Every lane calls each function, even one whose node is finished.
@@ -123,30 +134,59 @@ struct Lane {
         return allowed ? classes.result(parent) : NO_SCORE;
     }
 
-    DEVICE int feature_at(int rank) const {
-        return table.candidate(root.tree, ranked(table, rules, key, rank));
+    DEVICE Reading read(int rank) const {
+        const int feature = table.candidate(root.tree, ranked(table, rules, key, rank));
+        const int bin = table.by_row[i64(row) * table.row_length + feature];
+        const bool categorical = table.set_words && table.categorical[feature];
+        const u32 missing = warp_ballot(bin == table.n_bins[feature]) & peers;
+        Reading reading = {feature, bin, categorical, missing, bin, 0};
+        if (table.set_words && warp_any(categorical)) order_categories(reading);
+        return reading;
     }
 
-    DEVICE int bin_of(int feature) const {
-        return table.by_row[i64(row) * table.row_length + feature];
+    // By a random key or the mean value, then by number. Missing counts as a category.
+    DEVICE void order_categories(Reading& reading) const {
+        const u32 alike = __match_any_sync(ALL_LANES, reading.bin) & peers;
+        const u32 firsts = warp_ballot(lane() == first_lane(alike)) & peers;
+        double own;
+        if (rules.random_cuts) {
+            own = unit_interval(random_bits(cut_bits(reading), reading.bin));
+        } else {
+            const Sum value = sum(alike, PAIRED ? pair.value : pair.value * pair.weight);
+            own = double(value) / (double(sum(alike, pair.weight)) + parent.l2);
+        }
+        int position = 0;
+        each(firsts, [&](int from, bool counts) {
+            const double other = warp_read(own, from);
+            const int bin = warp_read(reading.bin, from);
+            position += counts && (other < own || (other == own && bin < reading.bin));
+        });
+        reading.n_categories = __popc(firsts);
+        if (reading.categorical) reading.place = position;
     }
 
-    // The last bin on the left of the node's random cut. `real` are its lanes that are not missing.
-    DEVICE int random_limit(int feature, int bin, u32 real) const {
-        const int low = least(real, bin, table.n_cells), high = -least(real, -bin, 0);
-        if (low >= high) return high;
-        return random_bin(table, feature, low, high, random_bits(key, FIRST_CUT + feature));
+    DEVICE u64 cut_bits(const Reading& reading) const {
+        return random_bits(key, FIRST_CUT + reading.feature);
+    }
+
+    // The last place on the left of the node's random cut.
+    DEVICE int random_limit(const Reading& reading) const {
+        const u32 real = peers & ~reading.missing;
+        const int low = least(real, reading.bin, table.n_cells);
+        const int high = -least(real, -reading.bin, 0);
+        const u64 bits = cut_bits(reading);
+        if (reading.categorical) return int(below(bits, greater(reading.n_categories - 1, 0)));
+        return low < high ? random_bin(table, reading.feature, low, high, bits) : high;
     }
 
     // Search lots of features until one splits. The lanes of a node get the same choice.
     DEVICE Choice search(bool searching) const {
         Choice own;
         for (int rank = 0; warp_any(searching); ++rank) {
-            const int feature = feature_at(rank), bin = bin_of(feature);
-            const u32 missing = warp_ballot(bin == table.n_bins[feature]) & peers;
-            const u32 real = peers & ~missing;
-            const int limit = rules.random_cuts ? random_limit(feature, bin, real) : bin;
-            const u32 left = lanes_up_to(bin, limit) & peers;
+            const Reading reading = read(rank);
+            const int limit = rules.random_cuts ? random_limit(reading) : reading.place;
+            const u32 left = lanes_up_to(reading.place, limit) & peers;
+            const u32 missing = reading.categorical ? 0 : reading.missing;
             const int n_sides = warp_any(missing != 0) ? 2 : 1;
 #pragma unroll 1
             for (int side = 0; side < n_sides; ++side) {
@@ -167,16 +207,34 @@ struct Lane {
     }
 
     // The split that `choice` stands for, and the lanes that it sends left.
-    DEVICE Split record(const Choice& choice, u32& left) const {
-        const int feature = feature_at(choice.rank), bin = bin_of(feature), low = choice.cut >> 1;
-        const int missing_bin = table.n_bins[feature];
-        const u32 missing = warp_ballot(bin == missing_bin) & peers;
-        left = (warp_ballot(bin <= low) & peers) | (choice.cut & 1 ? missing : 0);
-        const int next = least(peers & ~left, bin, missing_bin);
+    DEVICE Split record(const Choice& choice, const Reading& reading, u32& left) const {
+        const int low = choice.cut >> 1, missing_bin = table.n_bins[reading.feature];
+        left = (warp_ballot(reading.place <= low) & peers) | (choice.cut & 1 ? reading.missing : 0);
+        const int next = least(peers & ~left, reading.bin, missing_bin);
         const bool heavier = left_is_heavier(rules, parent, __popc(left), sum(left, pair.weight));
-        const int high = rules.random_cuts && next != missing_bin ? low + 1 : next;
-        return {gain_of(parent, choice.score), feature, 0, 0, low, high,
-                missing ? choice.cut & 1 : heavier};
+        const bool missing_left = reading.missing ? reading.missing & left : heavier;
+        Split split = {gain_of(parent, choice.score), reading.feature, 0, 0, 0, 0, missing_left};
+        if (!reading.categorical) {
+            split.low = low;
+            split.high = rules.random_cuts && next != missing_bin ? low + 1 : next;
+        }
+        return split;
+    }
+
+    // All bins start on the side of the missing values; then the lanes of the other side move
+    // theirs. `members` is zero at first, or null if this lane's node has no set to record.
+    DEVICE void record_set(const Reading& reading, bool missing_left, bool goes_left,
+                           u32* members) const {
+        if (members && missing_left && lane() == leader())
+            for (int word = 0, n = table.n_bins[reading.feature] + 1; n > 0; ++word, n -= 32)
+                members[word] = n < 32 ? (1u << n) - 1 : ~0u;
+        __syncwarp();
+        if (!members || goes_left == missing_left) return;
+        const u32 bit = 1u << (reading.bin & 31);
+        if (goes_left)
+            atomicOr(members + (reading.bin >> 5), bit);
+        else
+            atomicAnd(members + (reading.bin >> 5), ~bit);
     }
 };
 
@@ -211,8 +269,11 @@ KERNEL grow_twigs(Table table, Rules rules, Entries entries, Grown grown) {
             const double target = self.uniform_target(own_target);
             const bool open =
                 self.peers && target != target && may_split(rules, self.parent, depth);
+            const Choice choice = self.search(open);
+            const Reading reading = self.read(choice.rank);
             u32 left;
-            const Split split = self.record(self.search(open), left);
+            const Split split = self.record(choice, reading, left);
+            const bool goes_left = left >> lane() & 1;
             const bool splits = split.gain >= 0 && split.gain >= self.root.min_gain;
             int at = 0;
             if (self.peers && lane() == self.leader())
@@ -220,8 +281,9 @@ KERNEL grow_twigs(Table table, Rules rules, Entries entries, Grown grown) {
                             : grown.add_leaf(rules, self.parent, target, link);
             at = warp_read(at, self.leader());
             __syncwarp();
+            u32* members = splits && reading.categorical ? grown.set(table, at) : nullptr;
+            self.record_set(reading, split.missing_left, goes_left, members);
             if (splits) {
-                const bool goes_left = left >> lane() & 1;
                 self.peers &= goes_left ? left : ~left;
                 self.key = random_bits(self.key, goes_left ? LEFT_CHILD : RIGHT_CHILD);
                 link = goes_left ? &grown.splits[at].left : &grown.splits[at].right;
