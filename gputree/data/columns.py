@@ -1,5 +1,6 @@
 """One column of a data frame or of an object array, as numbers or as labels."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,19 +56,26 @@ def from_array(array: np.ndarray, name: str) -> Column:
         return _mixed_numbers(array, name)
 
 
+def is_missing(value: Any) -> bool:
+    """True of None, NaN, NaT and pandas' NA."""
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return True
+    return np.ndim(differs := value != value) == 0 and bool(differs)
+
+
 def _mixed_numbers(array: np.ndarray, name: str) -> np.ndarray:
     """Numbers of several Python types, which Arrow does not mix; or an error at the odd value."""
-    import pyarrow as pa
 
     def kind(value: Any) -> str | None:
+        if is_missing(value):
+            return None
         if isinstance(value, str):
             return "text"
-        if hasattr(value, "__float__"):
-            return "number" if value == value else None
         try:
-            return None if pa.array([value], from_pandas=True).null_count else "other"
-        except pa.ArrowException:
+            value.__float__()
+        except (AttributeError, TypeError, OverflowError):
             return "other"
+        return "number"
 
     kinds = [kind(value) for value in array]
     usual = max(("number", "text"), key=kinds.count)

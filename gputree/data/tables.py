@@ -1,7 +1,7 @@
 """Any table that a user brings, read in blocks of floats with categories as codes."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -136,7 +136,7 @@ class _Columns(Table):
                         "numbers. Convert it to numbers."
                     )
                 return np.full(len(column.indices), np.nan, np.float32)
-            if column.are_text and known is not None:
+            if known is not None and (column.are_text or not known.are_text):
                 codes = dict(zip(*known, strict=True))
                 return _float_codes([codes.get(v, -1) for v in column.values])[column.indices]
             numbers = column.as_numbers()
@@ -166,13 +166,30 @@ def _open_array(X: Any) -> Table:
     if isinstance(X, np.ma.MaskedArray):
         dtype = exact_float(X.dtype) if X.dtype.kind in "biuf" else object
         X = np.ma.filled(X.astype(dtype), np.nan)
-    elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-        X = np.array(X, object)  # NumPy would turn the numbers beside the text into text too
+    elif isinstance(X, list | tuple):
+        X = _from_rows(X)
+    elif isinstance(X, np.matrix):
+        X = np.asarray(X)
     relaxed = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
     X = check_array(X, accept_sparse="csr", dtype=None, input_name="X", **relaxed)
     if X.dtype.kind in "biuf":
         return _Matrix(X)
     return _Columns([from_array(X[:, j], str(j)) for j in range(X.shape[1])], len(X), None)
+
+
+def _from_rows(rows: Sequence[Any]) -> np.ndarray:
+    try:
+        array = np.asarray(rows)
+    except ValueError:
+        lengths = [len(row) if isinstance(row, Sized) else 1 for row in rows]
+        if odd := next((i for i, n in enumerate(lengths) if n != lengths[0]), 0):
+            raise ValueError(
+                f"Row {odd} of X has {lengths[odd]} values, and row 0 has {lengths[0]}. Give "
+                "every row a value for each column, with None where it is missing."
+            ) from None
+        raise
+    # NumPy turns the numbers beside any text into text too.
+    return np.array(rows, object) if array.dtype.kind == "U" else array
 
 
 def _open_frame(frame: Any, wanted: Sequence[str] | None) -> Table:

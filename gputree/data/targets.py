@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from gputree.data.columns import is_missing
 from gputree.kernels import devices
 from gputree.kernels.layouts import MAX_CLASSES
 
+_NOT_A_FLOAT = (ValueError, TypeError, OverflowError)
+
 
 def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
+    if np.ma.is_masked(values):
+        raise _missing(name, int(np.ma.getmaskarray(values).argmax()), "masked")
     array = np.asarray(devices.to_host(values))
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        given = np.array(values, object)  # NumPy has turned any number among the text into text
+        array = array if (given == array).all() else given
     if array.ndim == 2 and array.shape[1] == 1 and name.startswith("y"):
         array = column_or_1d(array, warn=True)
     if array.ndim != 1:
@@ -31,12 +39,10 @@ def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
 def check_y(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if np.ma.is_masked(y):
-        raise _missing(name, int(np.ma.getmaskarray(y).argmax()), "masked")
     array = _vector(y, name, n_rows)
     if array.dtype.kind == "O":
         array = _settle_objects(array, name)
-    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+    if array.dtype.kind in "fMm" and not (finite := np.isfinite(array)).all():
         raise _missing(name, int(finite.argmin()), array[finite.argmin()])
     return array
 
@@ -54,25 +60,29 @@ def _settle_objects(array: np.ndarray, name: str) -> np.ndarray:
     if is_text.all():
         return array
     for row in np.flatnonzero(~is_text):
-        if not hasattr(value := array[row], "__float__") or value != value:
+        if is_missing(value := array[row]):
             raise _missing(name, int(row), value)
+        if not hasattr(value, "__float__"):
+            raise ValueError(
+                f"Unknown label type: row {row} of {name} holds {value!r:.60}. Use numbers or text."
+            )
         if is_text.any():
             raise ValueError(f"{name} mixes text with {value!r} in row {row}. Use one type.")
     numbers = np.array(array.tolist())
-    return numbers if numbers.dtype.kind in "biuf" else numbers.astype(np.float64)
+    return numbers if numbers.dtype.kind in "biuf" else as_floats(numbers, name)
 
 
 def as_floats(array: np.ndarray, name: str) -> np.ndarray:
     """A float64 copy."""
     try:
         return array.astype(np.float64)
-    except (ValueError, TypeError):
+    except _NOT_A_FLOAT:
         for row, value in enumerate(array.tolist()):
             try:
                 float(value)
-            except (ValueError, TypeError):
+            except _NOT_A_FLOAT:
                 hint = " For labels, use a classifier." if name.startswith("y") else ""
-                problem = f"{name} must be numeric, but row {row} holds {value!r}.{hint}"
+                problem = f"{name} must be numeric, but row {row} holds {value!r:.60}.{hint}"
                 raise ValueError(problem) from None
         raise
 
