@@ -33,10 +33,11 @@ class _Columns(NamedTuple):
     categorical: np.ndarray
     lossless: np.ndarray
     uppers: np.ndarray
+    centres: np.ndarray
 
 
 def finish(grown: Grown, bins: Bins, rules: Rules, units: np.ndarray) -> Trees:
-    columns = _Columns(bins.n_bins, bins.categorical, bins.lossless, bins.uppers)
+    columns = _Columns(bins.n_bins, bins.categorical, bins.lossless, bins.uppers, bins.centres)
     return _finish(grown, columns, rules.criterion, units)
 
 
@@ -182,8 +183,8 @@ def _threshold(columns: _Columns, feature: int, low: int, high: int) -> float:
         return np.inf  # all values go left, and only the missing go right
     if columns.lossless[feature]:
         return between(uppers[low], uppers[high])
+    middle = 0.5 * columns.centres[feature, low] + 0.5 * columns.centres[feature, high]
     high -= 1
-    middle = 0.5 * uppers[low] + 0.5 * uppers[high]
     while high - low > 1:
         probe = (low + high) >> 1
         low, high = (probe, high) if uppers[probe] <= middle else (low, probe)
