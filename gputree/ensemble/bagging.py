@@ -127,12 +127,13 @@ def out_of_bag(job: Job, rows: Sampling, model: Model, votes: bool) -> np.ndarra
     sums = backend.empty((job.data.n_rows, max(model.n_classes, 1)), np.float64)
     counts = backend.empty((job.data.n_rows, 1), np.float64)
     sums[...] = counts[...] = 0.0
+    huge = not model.n_classes and np.abs(job.data.targets).max() > 1e290
+    scale = 2.0 ** -len(model).bit_length() if huge else 1.0  # so that no sum overflows
     for t in range(len(model)):
         tree = model.take(t, t + 1)
         unseen = (backend.draw(sampling, keys(job.seed, range(t, t + 1), ROWS)) == 0).T
-        sums += (
-            backend.upload(leaf_table(tree, votes))[backend.route(job.bins, tree.trees)] * unseen
-        )
+        table = backend.upload(leaf_table(tree, votes) * scale)
+        sums += table[backend.route(job.bins, tree.trees)] * unseen
         counts += unseen
     with np.errstate(invalid="ignore"):
-        return backend.read(sums) / backend.read(counts)
+        return backend.read(sums) / backend.read(counts) / scale

@@ -62,5 +62,13 @@ class AveragingClassifier(Classifier, Importances):
 class AveragingRegressor(Regressor, Importances):
     def predict(self, X: Any) -> Array:
         """The mean target of each row's leaf, averaged over the trees."""
-        model = self._model
-        return self._receive(X).predict(model.sum_of_leaves(), lambda _, s: s[:, 0] / len(model))
+        incoming, n = self._receive(X), len(self._model)
+        query = self._model.sum_of_leaves()
+        means = incoming.predict(query, lambda _, sums: sums[:, 0] / n)
+        with incoming.backend.current():
+            if bool(np.isfinite(means).all()):
+                return means
+            scale = 2.0 ** -n.bit_length()  # a sum overflowed, though no mean can
+            shrunk = incoming._replace(model=self._model.scaled(scale))
+            again = shrunk.predict(query, lambda _, sums: sums[:, 0] / n)
+            return np.where(np.isfinite(means), means, again / scale)

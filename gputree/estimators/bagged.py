@@ -73,7 +73,7 @@ class Bagged(Estimator):
                 "already grown when warm_start=True."
             )
         if len(collector) == self.n_estimators:
-            warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=4)
+            warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=6)
         job.advance(len(collector), None)
         for trees in grow(job, bag, range(len(collector), self.n_estimators)):
             collector.add(trees)
@@ -94,7 +94,7 @@ class Bagged(Estimator):
             warnings.warn(
                 f"{(~scored).sum():,} rows were drawn by every tree. Their out-of-bag predictions "
                 "are NaN, and oob_score_ leaves them out. More trees would cover them.",
-                stacklevel=5,
+                stacklevel=7,
             )
         by_row = np.full((len(data.all_y), means.shape[1]), np.nan)
         by_row[slice(None) if data.kept is None else data.kept] = means
@@ -111,7 +111,10 @@ class Bagged(Estimator):
 
     def _check_state(self) -> None:
         super()._check_state()
-        check_sampling(Sampling(*self._fitted_rows))
+        rows, kept = Sampling(*self._fitted_rows), self._fitted_kept
+        check_sampling(rows)
+        if kept is not None:
+            require(kept.dtype == np.int64 and kept.shape == (rows.n_rows,), "impossible rows")
         require(isinstance(getattr(self, "oob_score_", 0.0), float), "an impossible oob_score_")
 
     @property
@@ -137,8 +140,11 @@ class Bagged(Estimator):
 def check_sampling(sampling: Sampling) -> None:
     n_rows, n_draws, replace, cumulative = sampling
     require(is_count(n_rows, 1, 2**31 - 1) and is_count(n_draws, 1, 2**31 - 1), "impossible draws")
-    require(type(replace) is bool, "impossible draws")
+    require(replace is True or (replace is False and n_draws <= n_rows), "impossible draws")
     if cumulative is not None:
-        require(cumulative.dtype == np.int64 and cumulative.shape == (n_rows,), "impossible odds")
+        require(
+            replace and cumulative.dtype == np.int64 and cumulative.shape == (n_rows,),
+            "impossible odds",
+        )
         rising = (cumulative[1:] >= cumulative[:-1]).all()
         require(rising and cumulative[0] >= 0 and cumulative[-1] > 0, "impossible odds")

@@ -39,8 +39,8 @@ class _Bagging(Bagged, OverTree):
     def _feature_sampling(self, n: int) -> Sampling:
         wanted = self.max_features
         n_draws = int(wanted) if isinstance(wanted, Integral) else max(1, int(wanted * n))
-        if n_draws > n:
-            raise ValueError(f"max_features={wanted}, but X has {n} features. Use at most that.")
+        if not 0 < n_draws <= n:
+            raise ValueError(f"max_features={wanted}, but X has {n} features. Use 1 to {n}.")
         return Sampling(n, n_draws, bool(self.bootstrap_features))
 
     def _recipe(self, data: Binned) -> Recipe:

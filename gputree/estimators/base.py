@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -82,10 +83,17 @@ class Estimator(_Fitted):
         """Train a copy, and take its result over only once that has succeeded."""
         self._validate_params()
         self._check_parameters()
+        attempt = partial(self._draft, X, y, sample_weight, extras)
+        draft = devices.falling_back(self._setting("device"), attempt)
+        self._forget()
+        self.__dict__.update(draft._state())
+        return self
+
+    def _draft(self, X: Any, y: Any, weights: Any, extras: dict[str, Any], device: str) -> Self:
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
         draft = copy.copy(self)
         draft._forget()
-        backend, data = self._bin(X, y, sample_weight, earlier)
+        backend, data = self._bin(X, y, weights, earlier, device)
         draft.device_, draft.metadata_, draft._fitted_seed = backend.name, {}, self._seed(earlier)
         if isinstance(self, Classifier):
             draft.classes_ = data.classes.copy()
@@ -94,9 +102,7 @@ class Estimator(_Fitted):
         with backend.current(), progress(self._setting("verbose"), self._n_rounds) as advance:
             job = Job(backend, data, self._recipe(data), draft._fitted_seed, advance)
             draft._train(job, earlier, **extras)
-        self._forget()
-        self.__dict__.update(draft._state())
-        return self
+        return draft
 
     def _check_parameters(self) -> None:
         """Refuse what the constraints on single parameters cannot."""
@@ -122,8 +128,10 @@ class Estimator(_Fitted):
     def _train(self, job: Job, earlier: Any) -> None:
         raise NotImplementedError
 
-    def _bin(self, X: Any, y: Any, weights: Any, earlier: Self | None) -> tuple[Backend, Binned]:
-        device, n_jobs = self._setting("device"), self._setting("n_jobs")
+    def _bin(
+        self, X: Any, y: Any, weights: Any, earlier: Self | None, device: str
+    ) -> tuple[Backend, Binned]:
+        n_jobs = self._setting("n_jobs")
         if isinstance(X, Dataset):
             self._check_dataset(X, y, weights)
             size = X.shape[0] * X.shape[1] * self._n_rounds
@@ -189,7 +197,11 @@ class Estimator(_Fitted):
         if isinstance(self, Classifier):
             require(isinstance(self.classes_, np.ndarray) and self.classes_.ndim == 1, "no classes")
             require(0 < len(set(self.classes_.tolist())) == len(self.classes_), "repeated classes")
-        require(self._model.n_classes == self._leaf_classes, "leaves and classes disagree")
+        require(self._classes_match, "leaves and classes disagree")
+
+    @property
+    def _classes_match(self) -> bool:
+        return self._model.n_classes == self._leaf_classes
 
     @property
     def _leaf_classes(self) -> int:
@@ -274,6 +286,7 @@ class Estimator(_Fitted):
 
     def _receive(self, X: Any) -> Incoming:
         table = self._open(X)
+        require(self._classes_match, "classes_ no longer has a label for each class of the fit.")
         size = table.n_rows * table.n_columns * len(self._model)
         device, n_jobs = self._setting("device"), self._setting("n_jobs")
         return Incoming(self._model, table, devices.for_prediction(device, n_jobs, size, table.gpu))

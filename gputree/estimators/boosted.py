@@ -200,6 +200,10 @@ class Boosted(Estimator):
     def _hashed(self) -> tuple[np.ndarray, ...]:
         return (self._fitted_baseline,)
 
+    @property
+    def _classes_match(self) -> bool:
+        return super()._classes_match and len(self._fitted_baseline) == self._n_outputs
+
     def _check_state(self) -> None:
         super()._check_state()
         baseline, n = self._fitted_baseline, self._n_outputs

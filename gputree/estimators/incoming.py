@@ -8,6 +8,7 @@ import numpy as np
 from gputree.data.tables import Table
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import FIND_LEAVES, Array, Query
+from gputree.model.checks import check_query
 from gputree.model.model import Model
 
 Conclusion = Callable[[Backend, Array], Array]  # from the trees' sums, [rows, outputs]
@@ -39,6 +40,7 @@ class Incoming(NamedTuple):
 
     def predict(self, query: Query, conclude: Conclusion) -> Array:
         backend = self.backend
+        check_query(self.model, query)
         n_outputs = len(self.model) if query.mode == FIND_LEAVES else len(query.initial)
         with backend.current():
             predictor = self.model.predictor(backend)
@@ -52,6 +54,7 @@ class Incoming(NamedTuple):
         with backend.current():
             chunks = list(self.chunks(0))
         for model, query, conclude in stages:
+            check_query(model, query)
             with backend.current():
                 predictor = model.predictor(backend)
                 added = [predictor(values, query) for values in chunks]

@@ -1,5 +1,7 @@
 """An estimator as a JSON document and arrays, and back. ``docs/file-format.md`` has the rules."""
 
+import warnings
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -16,24 +18,31 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError,
 
 
 def save(estimator: Estimator, path: file.StrPath) -> None:
+    state = {**estimator._state(), "_fitted_model": estimator._model}
+    _check(estimator)  # or an attribute changed since the fit would show only at loading
     arrays: list[np.ndarray] = []
     document = _describe(estimator, arrays)
-    state = {**estimator._state(), "_fitted_model": estimator._model}
     document["fitted"] = {name: _encode(value, name, arrays) for name, value in state.items()}
     file.write(path, document, arrays)
 
 
-def _class_named(name: Any) -> type[Estimator]:
-    found = getattr(gputree, name) if name in gputree.__all__ else None
-    if not (isinstance(found, type) and issubclass(found, Estimator)):
-        raise TypeError(f"{name!r} is not one of gputree's own estimators")
-    return found
+def _check(estimator: Estimator) -> None:
+    estimator._validate_params()
+    estimator._check_parameters()
+    estimator._check_state()
+
+
+def _public_class(name: str) -> type[Estimator] | None:
+    is_estimator = name in gputree.__all__ and name.endswith(("Classifier", "Regressor"))
+    return getattr(gputree, name) if is_estimator else None
 
 
 def _describe(estimator: Estimator, arrays: list[np.ndarray]) -> dict[str, Any]:
-    name, given = type(estimator).__name__, estimator.get_params(deep=False)
-    _class_named(name)
-    return {"class": name, "parameters": {k: _encode(v, k, arrays) for k, v in given.items()}}
+    """A user's subclass is code, so the file holds the public estimator from which it derives."""
+    kind: Any = next(k for k in type(estimator).__mro__ if _public_class(k.__name__) is k)
+    given = {k: _encode(getattr(estimator, k), k, arrays) for k in kind._get_param_names()}
+    subclass = {} if kind is type(estimator) else {"subclass": type(estimator).__name__}
+    return {"class": kind.__name__, **subclass, "parameters": given}
 
 
 def _encode(value: Any, name: str, arrays: list[np.ndarray]) -> Any:
@@ -47,7 +56,7 @@ def _encode(value: Any, name: str, arrays: list[np.ndarray]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, np.ndarray):
-        if value.dtype.kind in "OT":
+        if value.dtype.kind in "OT" and value.ndim == 1:
             return {"objects": each(value.tolist())}
         arrays.append(value.astype(value.dtype.newbyteorder("<"), copy=False))
         return {"array": len(arrays) - 1}
@@ -63,7 +72,8 @@ def _encode(value: Any, name: str, arrays: list[np.ndarray]) -> Any:
         return {"dict": [each(pair) for pair in value.items()]}
     if isinstance(value, tuple):
         return {"tuple": each(value)}
-    if np.iterable(value) and not isinstance(value, bytes):
+    is_flat = getattr(value, "ndim", 1) == 1 and not isinstance(value, bytes)
+    if isinstance(value, Collection) and is_flat:
         return each(value)
     raise TypeError(
         f"{name} holds a {type(value).__name__}, and a model file holds only data. Set {name} to "
@@ -82,27 +92,35 @@ def load(path: file.StrPath) -> Any:
     >>> gputree.load(path).predict([[0.9]])
     array(['yes'], dtype='<U3')
     """
-    document, arrays = file.read(path)
+    document, listed = file.read(path)
+    arrays = dict(enumerate(listed))
     try:
+        require("class" in document, "it holds no estimator")
         estimator = _build(document, arrays)
         for name, value in document["fitted"].items():
             require(is_fitted_name(name) and not hasattr(type(estimator), name), f"stray {name!r}")
             setattr(estimator, name, _decode(value, arrays))
         require(isinstance(estimator._model, Model), "no trees")
-        estimator._validate_params()
-        estimator._check_parameters()
-        estimator._check_state()
+        _check(estimator)
     except _MALFORMED as error:
-        raise ValueError(f"{path} is not a valid gputree model: {error}") from error
+        raise ValueError(f"{path} is not a valid gputree model: {error!s:.300}") from error
+    if "subclass" in document:
+        warnings.warn(
+            f"{path} was saved by the subclass {document['subclass']!r:.80}, and opens as a "
+            f"{document['class']}, without the subclass's own methods and parameters.",
+            stacklevel=2,
+        )
     return estimator
 
 
-def _build(document: Any, arrays: list[np.ndarray]) -> Estimator:
+def _build(document: Any, arrays: dict[int, np.ndarray]) -> Estimator:
+    if (kind := _public_class(document["class"])) is None:
+        raise ValueError(f"{document['class']!r:.80} is not one of gputree's estimators")
     given = {name: _decode(value, arrays) for name, value in document["parameters"].items()}
-    return _class_named(document["class"])(**given)
+    return kind(**given)
 
 
-def _decode(value: Any, arrays: list[np.ndarray]) -> Any:
+def _decode(value: Any, arrays: dict[int, np.ndarray]) -> Any:
     if isinstance(value, list):
         return [_decode(item, arrays) for item in value]
     if not isinstance(value, dict):
@@ -111,15 +129,17 @@ def _decode(value: Any, arrays: list[np.ndarray]) -> Any:
     if kind == "estimator":
         return _build(content, arrays)
     content = _decode(content, arrays)
-    if kind == "array":
-        return arrays[content]
+    if kind == "array":  # each is used once, so the work of checking is bounded by the file's size
+        require(content in arrays, "an array is missing, or is used twice")
+        return arrays.pop(content)
+    require(isinstance(content, list), f"a {kind!r} that is not a list")
     if kind == "objects":
-        return np.array(content, object)
+        return np.fromiter(content, object, len(content))
     if kind == "model":
         return _model(*content)
     if kind == "random_state":
         name, words, position, *rest = content
-        require(0 <= position <= len(words), "an impossible random_state")
+        require(0 <= position <= len(words) == 624, "an impossible random_state")
         state = np.random.RandomState()
         state.set_state((name, words, position, *rest))
         return state

@@ -28,6 +28,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class CompileError(RuntimeError):
+    """A back end could not build one of its kernels on this machine."""
+
+
 class Grove(Protocol):
     """A batch of growing trees: their entries, and a pool of histograms.
 

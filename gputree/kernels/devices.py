@@ -1,21 +1,23 @@
 """Choosing a back end. Each is imported by name when first needed, so CuPy is never required."""
 
+import os
 import re
 import warnings
+from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from joblib import cpu_count
 
-from gputree.kernels.backend import Backend
+from gputree.kernels.backend import Backend, CompileError, Result
 
 # Rows x features x trees. A job of this size takes a few CPU cores about a second, which is the
 # order of what starting CUDA costs.
 _WORTH_A_GPU = 500_000_000
 _CORES = cpu_count()
-_NVIDIA_DEVICE = Path("/dev/nvidiactl")
+# What the driver leaves on Linux, and under WSL.
+_NVIDIA_FILES = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
 
 
 def _runtime() -> Any:
@@ -24,7 +26,7 @@ def _runtime() -> Any:
 
 def cuda_problem(index: int = 0) -> str | None:
     """Why that GPU cannot be used and what to do about it, or None if it can."""
-    return _runtime().unusable_reason(index)
+    return _runtime().unusable_reason(index) or _runtime().compile_problem(index)
 
 
 def gpu_names() -> list[str]:
@@ -79,15 +81,41 @@ def for_training(device: str, n_jobs: int | None, size: int, holder: int | None)
     if device == "cpu" or (holder is None and size < _WORTH_A_GPU):
         return host
     if problem := cuda_problem(holder or 0):
-        if _NVIDIA_DEVICE.exists():
-            warnings.warn(f"A GPU is present, but the CPU is used: {problem}", stacklevel=4)
+        if _has_gpu():
+            _warn(problem)
         return host
     return cuda(holder or 0)
+
+
+def falling_back(device: str, attempt: Callable[[str], Result]) -> Result:
+    """``attempt(device)``. Under ``"auto"``, a kernel that fails to compile moves it to the CPU."""
+    try:
+        return attempt(device)
+    except CompileError as error:
+        if device != "auto":
+            raise
+        _warn(str(error))
+    return attempt("cpu")
+
+
+def _has_gpu() -> bool:
+    return any(map(os.path.exists, _NVIDIA_FILES)) or bool(gpu_names())
+
+
+def _warn(problem: str) -> None:
+    """Python shows a warning once for each place and text, so all come from this place."""
+    warnings.warn(f"A GPU is present, but the CPU is used: {problem}", stacklevel=1)
 
 
 def for_prediction(device: str, n_jobs: int | None, size: int, holder: int | None) -> Backend:
     """As for training, but a model that was trained with ``"cuda"`` also predicts without it."""
     if device == "cpu" or (device == "auto" and holder is None and size < 10 * _WORTH_A_GPU):
         return cpu(n_jobs)
-    index = (_named_gpu(device) or 0) if holder is None else holder
-    return cpu(n_jobs) if holder is None and cuda_problem(index) else cuda(index)
+    index = _named_gpu(device) or 0
+    if holder is not None:
+        return cuda(holder)
+    if problem := cuda_problem(index):
+        if _has_gpu():
+            _warn(problem)
+        return cpu(n_jobs)
+    return cuda(index)

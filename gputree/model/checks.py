@@ -1,9 +1,12 @@
 """Checking a model from outside, before a kernel that checks no bounds may read it."""
 
+import math
+
 import numpy as np
 
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
+    FIND_LEAVES,
     INDEX_SHIFT,
     JOINED,
     LEAF,
@@ -13,6 +16,9 @@ from gputree.kernels.layouts import (
     MISSING_LEFT,
     MIXED,
     SET,
+    SUM_FRACTIONS,
+    SUM_VOTES,
+    Query,
     Trees,
 )
 from gputree.model import trees as runs
@@ -38,8 +44,25 @@ def check_schema(schema: Schema) -> None:
         require(is_count(feature, 0, schema.n_features - 1), "categories of no feature")
         kinds = {type(value) for value in values}
         require(kinds <= {str} or kinds <= {int, float, bool}, "categories of mixed types")
+        require(all(_is_comparable(value) for value in values), "an impossible category")
         require(len(set(values)) == len(values) == len(codes), "repeated or uncoded categories")
         require(all(is_count(code, -1, MAX_BINS - 1) for code in codes), "wrong category codes")
+
+
+def _is_comparable(value: str | float) -> bool:
+    return isinstance(value, str) or not math.isnan(value)  # an integer past float64 overflows
+
+
+def check_query(model: Model, query: Query) -> None:
+    """A query is built from public attributes, which may have been changed since the fit."""
+    mode, initial, votes = query
+    if mode == SUM_VOTES:
+        sound = len(initial) == model.n_classes > 0 and len(votes) == len(model)
+    elif mode == SUM_FRACTIONS:
+        sound = len(initial) == model.n_classes > 2
+    else:
+        sound = mode == FIND_LEAVES or len(initial) > 0
+    require(sound, "The estimator's attributes no longer match its trees. Fit it again.")
 
 
 def check_model(model: Model) -> None:

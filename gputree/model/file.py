@@ -9,7 +9,9 @@ import math
 import os
 import re
 import secrets
+import shutil
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,7 @@ VERSION = 1
 _MAGIC = b"\x89gputree"
 _OPENING = struct.Struct("<8sQQQ")  # magic, version, bytes of the file, bytes of the JSON
 _ALIGNMENT, _DIGEST = 64, 32
+_EMPTY_EXTENT = 1 << 16
 _PLAIN_DTYPE = re.compile(r"\|[biu]1|<[iuf][248]|[<|][US][1-9]\d{0,5}|<[Mm]8\[[a-zA-Z]{1,2}\]")
 
 StrPath = str | os.PathLike[str]
@@ -30,9 +33,13 @@ StrPath = str | os.PathLike[str]
 def write(path: StrPath, document: Any, arrays: Sequence[np.ndarray]) -> None:
     """Replace ``path`` in one step, so that a kill or a full disk leaves the earlier file whole."""
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise OSError(f"{path} is a folder or a device. Give the name of a file.")
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with open(partial, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             digest = hashlib.sha256()
             for piece in _pieces(document, arrays):
                 digest.update(piece)
@@ -112,14 +119,20 @@ def _arrays(listing: Any, content: np.ndarray, n_text: int) -> list[np.ndarray]:
     arrays, at = [], _OPENING.size + n_text
     for name, shape in listing:
         if name != "node" and not _PLAIN_DTYPE.fullmatch(name):
-            raise ValueError(f"unknown dtype {name!r}")
-        if len(shape) > 3 or not all(type(n) is int and 0 <= n < 1 << 40 for n in shape):
-            raise ValueError(f"impossible shape {shape!r}")
+            raise ValueError(f"unknown dtype {name!r:.80}")
+        if len(shape) > 3 or not all(type(n) is int and n >= 0 for n in shape):
+            raise ValueError(f"impossible shape {shape!r:.80}")
+        # An array of shape (2^40, 0) fits in any file, but no loop over it would end.
+        if math.prod(n or 1 for n in shape) > max(len(content), _EMPTY_EXTENT):
+            raise ValueError(f"an array of shape {shape!r:.80} is larger than the file")
         dtype = TREE_NODE if name == "node" else np.dtype(name)
         size = math.prod(shape) * dtype.itemsize
         if at % _ALIGNMENT or at + size > len(content):
             raise ValueError("an array lies outside the file")
-        arrays.append(content[at : at + size].view(dtype).reshape(shape))
+        stored = content[at : at + size]
+        if dtype.kind == "U" and stored.view("<u4").max(initial=0) > sys.maxunicode:
+            raise ValueError("text that is not Unicode")
+        arrays.append(stored.view(dtype).reshape(shape))
         at += _padded(size)
     if at != len(content):
         raise ValueError("the arrays do not fill the file")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.backend import Backend, Predictor
-from gputree.kernels.layouts import SUM_FRACTIONS, SUM_NUMBERS, Query, Trees
+from gputree.kernels.layouts import LEAF, SUM_FRACTIONS, SUM_NUMBERS, Query, Trees
 from gputree.model import trees as runs
 from gputree.model.schema import Schema
 
@@ -36,6 +36,12 @@ class Model:
     def take(self, first: int, stop: int) -> "Model":
         trees = runs.take(self.trees, first, stop)
         return Model(self.schema, trees, self.n_classes, self.criterion)
+
+    def scaled(self, factor: float) -> "Model":
+        """A copy whose leaves hold ``factor`` times their numbers."""
+        nodes = self.trees.nodes.copy()
+        nodes["number"][nodes["test"] & LEAF != 0] *= factor
+        return Model(self.schema, self.trees._replace(nodes=nodes), self.n_classes, self.criterion)
 
     def predictor(self, backend: Backend) -> Predictor:
         """A GPU keeps its copy of the trees for as long as the model lives."""

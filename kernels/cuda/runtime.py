@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gputree.kernels.backend import CompileError
 from gputree.kernels.layouts import Array
 
 Shape: TypeAlias = int | tuple[int, ...]
@@ -79,6 +80,27 @@ def _explain(error: Exception) -> str:
     if status == _INITIALIZATION_ERROR:
         return f"CUDA failed to start ({error}), most likely because {_FORKED}"
     return f"CuPy does not work ({type(error).__name__}: {error}); remove it, then {install}"
+
+
+def compile_problem(index: int) -> str | None:
+    """Why a usable GPU cannot run code. Without NVRTC or CUDA's headers, CuPy still imports."""
+    return _trial(sys.modules["cupy"], index)
+
+
+@cache
+def _trial(cupy: Any, index: int) -> str | None:
+    try:
+        gpu = Gpu(index)
+        gpu.kernel("predict", "sum_leaves", REAL=np.float32)
+        with gpu.current():
+            np.negative(gpu.zeros(1, np.float64))  # one of CuPy's own kernels
+    except MemoryError:
+        return None  # it may pass, and the work that follows says how much it needs
+    except CompileError as error:
+        return str(error)
+    except Exception as error:
+        return _explain(error)
+    return None
 
 
 def gpu_names() -> list[str]:
@@ -210,7 +232,11 @@ def _launcher(
     cupy: Any, index: int, file: str, name: str, macros: tuple[tuple[str, str], ...]
 ) -> Callable[..., None]:
     with cupy.cuda.Device(index) as device:
-        function = _module(cupy, file, (name,) if "<" in name else (), macros).get_function(name)
+        try:
+            module = _module(cupy, file, (name,) if "<" in name else (), macros)
+            function = module.get_function(name)
+        except Exception as error:  # NVRTC, its loader and the driver each have their own
+            raise CompileError(f"{file}.cu cannot be compiled: {_explain(error)}") from error
         # Over 48 KB needs asking for. The attribute is only a ceiling, so it is raised once and
         # for all, and threads that launch with different sizes cannot undo each other's setting.
         limit = device.attributes["MaxSharedMemoryPerBlockOptin"]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from gputree.kernels.backend import CompileError
 from gputree.kernels.cuda.runtime import Gpu
 from tests.emulator import KernelError, emulated_gpu
 
@@ -169,5 +170,5 @@ def test_fields_must_match_the_struct(gpu):
 
 
 def test_an_unknown_kernel_is_refused(gpu):
-    with pytest.raises(KernelError, match='no extern "C" kernel is named histogram'):
+    with pytest.raises(CompileError, match='no extern "C" kernel is named histogram'):
         gpu.kernel(FEATURES, "histogram")
