@@ -45,12 +45,15 @@ def variants(file):
 
 def covering(file, arch):
     """A few variants in which each value of each macro appears; other ones for each ``arch``."""
-    candidates, seen = list(variants(file)), set()
-    for index in np.random.default_rng(arch).permutation(len(candidates)):
-        values = set(candidates[index].items())
-        if not seen or not values <= seen:
-            seen |= values
-            yield candidates[index]
+    candidates = list(variants(file))
+    np.random.default_rng(arch).shuffle(candidates)
+    unseen = {item for macros in candidates for item in macros.items()}
+    while True:
+        best = max(candidates, key=lambda macros: len(unseen & macros.items()))
+        yield best
+        unseen -= best.items()
+        if not unseen:
+            return
 
 
 def check(file, arch, macros):
