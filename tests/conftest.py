@@ -27,3 +27,23 @@ def cuda(request):
     else:
         with emulated_gpu() as card:
             yield card
+
+
+@pytest.fixture
+def subtrees_from(monkeypatch):
+    """Call it with a number of rows: larger nodes grow by levels, on either back end."""
+    from gputree.kernels.cpu.backend import CpuBackend
+    from gputree.kernels.cuda import tuning
+
+    plant = CpuBackend.plant
+
+    def limit(n_rows):
+        def limited(backend, planting):
+            grove = plant(backend, planting)
+            grove.small = min(grove.small, n_rows)
+            return grove
+
+        monkeypatch.setattr(CpuBackend, "plant", limited)
+        monkeypatch.setattr(tuning, "SUBTREE_ENTRIES", max(n_rows, 1))
+
+    return limit

@@ -20,13 +20,18 @@ MODULES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def beside_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.mark.parametrize("name", MODULES)
-def test_the_docstrings_examples_give_what_they_show(name, tmp_path, monkeypatch):
+def test_the_docstrings_examples_give_what_they_show(name):
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         pytest.skip(f"needs {error.name}")
-    monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testmod(module, verbose=False)
     assert attempted
     assert not failed
@@ -37,9 +42,7 @@ def examples_of(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_run(page):
     names = {"__name__": "example"}
     for example in examples_of(page):
         with emulated_gpu(checks=False) if re.search("cuda|cupy", example) else nullcontext():
