@@ -1,6 +1,6 @@
 """Independent trees, each on its own draw of rows and features: forests, and the single tree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +43,8 @@ def drawn_indices(sampling: Sampling, key: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(sampling.n_rows), devices.cpu(1).draw(sampling, key)[0])
 
 
-def _on(backend: Backend, sampling: Sampling | None) -> Sampling | None:
-    if sampling is None or sampling.cumulative is None:
+def sampling_on(backend: Backend, sampling: Sampling) -> Sampling:
+    if sampling.cumulative is None:
         return sampling
     return sampling._replace(cumulative=backend.upload(sampling.cumulative))
 
@@ -59,7 +59,8 @@ def grow_bagged(job: Job, bag: Bag, trees: range) -> Iterator[Trees]:
     else:
         paired = rules.criterion == TWO_CLASS_GINI
         statistics, targets = class_statistics(data.labels, bag.weights, n_terms, paired), None
-    shared, rows = backend.upload(statistics.pairs), _on(backend, bag.rows)
+    shared = backend.upload(statistics.pairs)
+    rows = None if bag.rows is None else sampling_on(backend, bag.rows)
     balancer = _Balancer(job, statistics, shared, n_terms) if bag.balanced else None
 
     def work(share: Backend, batch: range) -> Trees:
@@ -121,17 +122,16 @@ def leaf_table(tree: Model, votes: bool) -> np.ndarray:
     return np.equal.outer(table.argmax(1), range(table.shape[1])) * 1.0 if votes else table
 
 
-def out_of_bag(job: Job, rows: Sampling, model: Model, votes: bool) -> np.ndarray:
+def out_of_bag(job: Job, draws: Iterable[Array], model: Model, votes: bool) -> np.ndarray:
     """Each row's mean over the trees that did not draw it; NaN where all did."""
-    backend, sampling = job.backend, _on(job.backend, rows) or rows
+    backend = job.backend
     sums = backend.empty((job.data.n_rows, max(model.n_classes, 1)), np.float64)
     counts = backend.empty((job.data.n_rows, 1), np.float64)
     sums[...] = counts[...] = 0.0
     huge = not model.n_classes and np.abs(job.data.targets).max() > 1e290
     scale = 2.0 ** -len(model).bit_length() if huge else 1.0  # so that no sum overflows
-    for t in range(len(model)):
-        tree = model.take(t, t + 1)
-        unseen = (backend.draw(sampling, keys(job.seed, range(t, t + 1), ROWS)) == 0).T
+    for t, drawn in enumerate(draws):
+        tree, unseen = model.take(t, t + 1), (drawn == 0).T
         table = backend.upload(leaf_table(tree, votes) * scale)
         sums += table[backend.route(job.bins, tree.trees)] * unseen
         counts += unseen

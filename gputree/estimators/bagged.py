@@ -3,20 +3,23 @@
 import warnings
 from dataclasses import field
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.dataset import Binned
-from gputree.ensemble.bagging import Bag, drawn_indices, grow_bagged, out_of_bag
-from gputree.ensemble.job import ROWS, Job, keys
+from gputree.ensemble.bagging import Bag, grow_bagged, out_of_bag
+from gputree.ensemble.job import Job
 from gputree.estimators.base import Estimator
 from gputree.estimators.declaring import integers, parameters, reals
+from gputree.estimators.draws import Draws, check_draws
 from gputree.estimators.tasks import Classifier
 from gputree.estimators.tree import DecisionTree, Members
 from gputree.kernels.layouts import Array, Sampling
-from gputree.model.checks import is_count, require
+from gputree.model.checks import require
 from gputree.model.trees import Collector
 
 
@@ -75,20 +78,24 @@ class Bagged(Estimator):
         if len(collector) == self.n_estimators:
             warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=6)
         job.advance(len(collector), None)
-        for trees in grow(job, bag, range(len(collector), self.n_estimators)):
+        new = range(len(collector), self.n_estimators)
+        for trees in grow(job, bag, new):
             collector.add(trees)
         self._keep(job, collector.finish(), criterion, self._leaf_classes)
-        rows = bag.rows or Sampling(job.data.n_rows, job.data.n_rows, False)
-        self._fitted_rows: tuple[Any, ...] = tuple(rows)
-        self._fitted_kept = job.data.kept
-        if bag.rows is not None and self.oob_score:
-            self._score_out_of_bag(job, bag.rows)
+        self._fitted_draws = [] if earlier is None else earlier._draws
+        if new:
+            self._fitted_draws.append(Draws.of(job, bag, new))
+        if self.oob_score:
+            self._score_out_of_bag(job)
 
-    def _score_out_of_bag(self, job: Job, rows: Sampling) -> None:
-        data, means = (
-            job.data,
-            out_of_bag(job, rows, self._model, getattr(self, "_votes_hard", False)),
-        )
+    @property
+    def _draws(self) -> list[Draws]:
+        check_is_fitted(self)
+        return list(map(Draws.from_plain, self._fitted_draws))
+
+    def _score_out_of_bag(self, job: Job) -> None:
+        data, draws = job.data, chain(*(fit.multiplicities(job) for fit in self._draws))
+        means = out_of_bag(job, draws, self._model, getattr(self, "_votes_hard", False))
         scored = ~np.isnan(means[:, 0])
         if not scored.all():
             warnings.warn(
@@ -111,10 +118,7 @@ class Bagged(Estimator):
 
     def _check_state(self) -> None:
         super()._check_state()
-        rows, kept = Sampling(*self._fitted_rows), self._fitted_kept
-        check_sampling(rows)
-        if kept is not None:
-            require(kept.dtype == np.int64 and kept.shape == (rows.n_rows,), "impossible rows")
+        check_draws(self._draws, len(self._model), self.n_features_in_)
         require(isinstance(getattr(self, "oob_score_", 0.0), float), "an impossible oob_score_")
 
     @property
@@ -128,23 +132,8 @@ class Bagged(Estimator):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree drew: ascending, with repeats."""
-        each_key = keys(self._fitted_seed, range(len(self._model)), ROWS)[:, None]
-        drawn = [drawn_indices(Sampling(*self._fitted_rows), key) for key in each_key]
-        return drawn if self._fitted_kept is None else [self._fitted_kept[rows] for rows in drawn]
+        return [rows for fit in self._draws for rows in fit.row_indices()]
 
     def apply(self, X: Any) -> Array:
         """The index of each row's leaf in each tree: (n_rows, n_estimators)."""
         return self._leaves(X)
-
-
-def check_sampling(sampling: Sampling) -> None:
-    n_rows, n_draws, replace, cumulative = sampling
-    require(is_count(n_rows, 1, 2**31 - 1) and is_count(n_draws, 1, 2**31 - 1), "impossible draws")
-    require(replace is True or (replace is False and n_draws <= n_rows), "impossible draws")
-    if cumulative is not None:
-        require(
-            replace and cumulative.dtype == np.int64 and cumulative.shape == (n_rows,),
-            "impossible odds",
-        )
-        rising = (cumulative[1:] >= cumulative[:-1]).all()
-        require(rising and cumulative[0] >= 0 and cumulative[-1] > 0, "impossible odds")

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gputree.data.dataset import Binned
-from gputree.ensemble.bagging import Bag, drawn_indices
-from gputree.ensemble.job import FEATURES, keys
+from gputree.ensemble.bagging import Bag
 from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
 from gputree.estimators.bagged import Bagged
 from gputree.estimators.declaring import integers, one_of, parameters, shares
@@ -55,9 +54,7 @@ class _Bagging(Bagged, OverTree):
     @property
     def estimators_features_(self) -> list[np.ndarray]:
         """The features that each tree could use. The trees themselves take all the columns."""
-        sampling = self._feature_sampling(self.n_features_in_)
-        each_key = keys(self._fitted_seed, range(len(self._model)), FEATURES)[:, None]
-        return [drawn_indices(sampling, key) for key in each_key]
+        return [features for fit in self._draws for features in fit.feature_indices()]
 
 
 @parameters

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.dataset import Binned, Dataset, bin_data
 from gputree.data.tables import Table, open_table
@@ -246,7 +247,8 @@ class Estimator(_Fitted):
 
     @property
     def n_outputs_(self) -> int:
-        return 1 if self._model else 0
+        check_is_fitted(self)
+        return 1
 
     @property
     def fingerprint_(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gputree.data.dataset import Binned, Dataset
 from gputree.data.statistics import order_free_mean, relative_weights
+from gputree.data.tables import open_table
 from gputree.ensemble import losses
 from gputree.ensemble.boosting import Booster, Step
 from gputree.ensemble.early_stopping import hold_out
@@ -153,7 +154,7 @@ class Boosted(Estimator):
         collector = self._begin(job, objective, earlier)
         booster = Booster(job, objective, self._fitted_baseline, step)
         if earlier is not None:
-            booster.resume(earlier._model.trees)
+            self._resume(job, booster, earlier, raw)
         exams = Examiner(self, job, booster, collector, raw)
         if self.do_early_stopping_:
             exams.prepare(targets, all_weights, held, given, earlier)
@@ -186,6 +187,18 @@ class Boosted(Estimator):
         self._fitted_baseline = earlier._fitted_baseline
         job.advance(earlier.n_iter_, None)
         return Collector(earlier._model.trees)
+
+    def _resume(self, job: Job, booster: Booster, earlier: Any, raw: Any) -> None:
+        """Another table has other bins, inside which the earlier thresholds may fall."""
+        if isinstance(raw, Dataset):
+            booster.resume(earlier._model.trees)
+            return
+        model, table = earlier._model, open_table(raw, earlier._model.schema.names)
+        predictor = model.predictor(job.backend)
+        query = Query(SUM_NUMBERS, self._fitted_baseline, NO_VOTES)
+        columns, kept = range(table.n_columns), job.data.kept
+        for first, values in table.chunks(job.backend, model.schema.categories, columns, kept):
+            booster.scores[first : first + len(values)] = predictor(values, query)
 
     # The fitted model
 

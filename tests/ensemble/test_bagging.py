@@ -141,6 +141,15 @@ def test_what_earlier_trees_drew_is_remembered_when_a_warm_start_draws_otherwise
     assert_allclose(model.oob_prediction_, np.average(each, 0, unseen == 0))
 
 
+def test_a_warm_start_may_bring_other_rows_but_then_has_none_out_of_bag(tmp_path):
+    forest = quick("RandomForestRegressor", warm_start=True).fit(*numbers(50))
+    forest.set_params(n_estimators=4).fit(*numbers(70)).save(tmp_path / "forest")
+    drawn = gputree.load(tmp_path / "forest").estimators_samples_
+    assert [len(rows) for rows in drawn] == [50, 50, 50, 70]
+    with pytest.raises(ValueError, match="rows that the earlier trees grew on"):
+        forest.set_params(n_estimators=5, oob_score=True).fit(*numbers(70))
+
+
 def test_importances_are_the_members_mean_and_find_the_noise():
     forest = quick("RandomForestRegressor", n_estimators=10).fit(*numbers(1000))
     each = [member.feature_importances_ for member in forest.estimators_]

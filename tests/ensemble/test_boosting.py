@@ -101,7 +101,7 @@ def first_stall(scores, n_rounds, tol):
     )
 
 
-def brier(model, X, y, sample_weight):
+def brier(model, X, y, sample_weight=None):
     return -np.average((model.predict_proba(X[:, :])[:, 1] - y) ** 2, weights=sample_weight)
 
 
@@ -164,6 +164,11 @@ def test_a_warm_start_is_one_longer_fit(n_classes, stopping):
     warm = kind(max_iter=3, random_state=0, warm_start=True, **settings).fit(X, y)
     warm.set_params(max_iter=7).fit(X, y)
     assert warm.fingerprint_ == whole.fingerprint_
+    binned, data = (
+        kind(max_iter=3, random_state=0, warm_start=True, **settings),
+        gputree.Dataset(X, y),
+    )
+    assert binned.fit(data).set_params(max_iter=7).fit(data).fingerprint_ == whole.fingerprint_
     assert_array_equal(warm.validation_score_, whole.validation_score_)
     with pytest.raises(ValueError, match="7 rounds already grown"):
         warm.set_params(max_iter=5).fit(X, y)

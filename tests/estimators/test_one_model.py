@@ -97,6 +97,15 @@ def test_cuda_and_the_way_that_a_node_is_grown_change_nothing(name, options, cud
     assert cuda is None or cuda.launches_by_name["build_histograms"]
 
 
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "HistGradientBoostingRegressor"])
+def test_a_fit_begun_on_the_cpu_goes_on_on_cuda(name, cuda):
+    X, y = untidy(200)
+    rounds, weights = "max_iter" if "Hist" in name else "n_estimators", np.arange(200) % 3
+    model = quick(name, device="cpu", warm_start=True, **{rounds: 1}).fit(X, y, weights)
+    model.set_params(device="cuda", **{rounds: 3}).fit(X, y, weights)
+    assert model.fingerprint_ == quick(name, device="cpu").fit(X, y, weights).fingerprint_
+
+
 def test_batches_of_trees_on_several_threads_change_nothing():
     options = {"n_estimators": 23}
     expected = outcome("RandomForestClassifier", options, 500, n_jobs=1)
