@@ -78,12 +78,12 @@ class Bagged(Estimator):
         if len(collector) == self.n_estimators:
             warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=6)
         job.advance(len(collector), None)
-        new = range(len(collector), self.n_estimators)
-        for trees in grow(job, bag, new):
+        first = len(collector)
+        for trees in grow(job, bag, range(first, self.n_estimators)):
             collector.add(trees)
         self._keep(job, collector.finish(), criterion, self._leaf_classes)
         self._fitted_draws = [] if earlier is None else earlier._draws
-        if new:
+        if new := range(first, len(self._model)):
             self._fitted_draws.append(Draws.of(job, bag, new))
         if self.oob_score:
             self._score_out_of_bag(job)
