@@ -42,7 +42,7 @@ _HOMES = {
     "export_text": "export.text",
     "load": "estimators.saving",
 }
-_MODULES = ("distributed", "export", "metrics")
+_MODULES = ("distributed", "export", "metrics", "plot")
 
 __all__ = [
     "AdaBoostClassifier",

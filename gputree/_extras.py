@@ -8,4 +8,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise ImportError(f"{error}. Install it: pip install 'gputree[{extra}]'") from error
+        message = f"{error}. Install gputree's extra: pip install 'gputree[{extra}]'"
+        raise ModuleNotFoundError(message, name=error.name) from error

@@ -11,7 +11,9 @@ import typer
 from gputree.cli import _terminal
 from gputree.cli.commands.doctor import doctor
 from gputree.cli.commands.evaluate import evaluate
+from gputree.cli.commands.export import export
 from gputree.cli.commands.predict import predict
+from gputree.cli.commands.report import report
 from gputree.cli.commands.show import show
 from gputree.cli.commands.train import train
 
@@ -22,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, evaluate, show, doctor):
+for command in (train, predict, evaluate, show, report, export, doctor):
     app.command()(command)
 
 

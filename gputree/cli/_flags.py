@@ -22,6 +22,9 @@ ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.
 TablePath = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV or TSV (gzipped too), Parquet, ARFF or ROOT.")
 ]
+TargetColumn = Annotated[str | None, flag("COLUMN", "By default, the target of training.")]
+WeightColumn = Annotated[str | None, flag("COLUMN", "By default, the weights of training.")]
+Unweighted = Annotated[bool, typer.Option("--unweighted", help="Count rows alike.")]
 Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 

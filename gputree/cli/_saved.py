@@ -1,5 +1,6 @@
 """A saved model, and what it remembers of the table that it was trained on."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import chain
@@ -29,10 +30,23 @@ class Training:
     columns: dict[str, Kind] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     trained_on: str | None = None
+    digest: str | None = None  # of the file; with the next two, it tells which rows were held out
+    holdout: float = 0.0
+    seed: int = 0
 
     def store(self, model: Any) -> None:
         """Put the record where ``model.save`` finds it."""
         model.metadata_.update(asdict(self))
+
+
+def digest(path: Path, reading: ReadOptions, n_rows: int) -> str | None:
+    """Tells whether a file, and the rows read from it, are the same as before. None for a pipe."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        hashed = hashlib.file_digest(file, "sha256")
+    hashed.update(repr((reading.root_tree, n_rows)).encode())
+    return hashed.hexdigest()
 
 
 class SavedModel:
@@ -75,6 +89,23 @@ class SavedModel:
         texts = {names[i]: values for i, values in self._categories().items()}
         kinds = {n: self.training.columns.get(n, "category" if n in texts else None) for n in names}
         return Features(kinds, texts)
+
+    def roles(
+        self, file: TableFile, target: str | None, weight: str | None, unweighted: bool
+    ) -> tuple[str, str | None]:
+        """The target and the weights to score with: those given, or else those of training."""
+        if unweighted and weight is not None:
+            raise ValueError("Pass --weight or --unweighted, not both.")
+        if (target := target or self.training.target) is None:
+            raise ValueError("The model does not name its target. Pass --target COLUMN.")
+        if weight is None and not unweighted:
+            weight = self.training.weight
+            if weight is not None and weight not in file:
+                raise ValueError(
+                    f"{file.path} has no column {weight!r}, which gave the weights in training. "
+                    "Pass --weight COLUMN or --unweighted."
+                )
+        return target, weight
 
     def examples(self, file: TableFile, target: str, weight: str | None) -> Examples:
         """Read a file whose target is known, with labels of the same type as the model's."""

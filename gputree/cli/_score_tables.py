@@ -3,18 +3,21 @@
 from gputree.cli._scores import ClassificationScores, RegressionScores, Scores
 from gputree.cli._terminal import figure, listed, note, say, say_table
 
-_MOST_CONFUSION_CLASSES = 30
+MOST_CONFUSION_CLASSES = 30
+
+
+def summary(scores: Scores) -> dict[str, float]:
+    """The figures that sum the model up."""
+    if isinstance(scores, RegressionScores):
+        return {"RMSE": scores.rmse, "MAE": scores.mae, "R^2": scores.r2}
+    return {"accuracy": scores.accuracy, "AUC": scores.auc, "log loss": scores.log_loss}
 
 
 def say_summary(scores: Scores) -> None:
-    """The figures that sum the model up."""
-    if isinstance(scores, RegressionScores):
-        figures = {"RMSE": scores.rmse, "MAE": scores.mae, "R^2": scores.r2}
-    else:
-        figures = {"accuracy": scores.accuracy, "AUC": scores.auc, "log loss": scores.log_loss}
-        if scores.unseen:
-            note(f"The model never saw these labels, so they are mistakes: {listed(scores.unseen)}")
-    say_table((f"  {name}", value) for name, value in figures.items())
+    """Print them."""
+    if isinstance(scores, ClassificationScores) and scores.unseen:
+        note(f"The model never saw these labels, so they are mistakes: {listed(scores.unseen)}")
+    say_table((f"  {name}", value) for name, value in summary(scores).items())
 
 
 def say_classes(scores: ClassificationScores) -> None:
@@ -25,7 +28,7 @@ def say_classes(scores: ClassificationScores) -> None:
         header=["class", "rows", "efficiency", "purity", "AUC"],
     )
     say()
-    if len(scores.classes) > _MOST_CONFUSION_CLASSES:
+    if len(scores.classes) > MOST_CONFUSION_CLASSES:
         say("The confusion matrix is too wide to print; --json has it.")
         return
     labels = [str(c.label) for c in scores.classes]

@@ -17,7 +17,7 @@ from gputree.cli._examples import (
     read_examples,
 )
 from gputree.cli._models import Family, Task, make_estimator
-from gputree.cli._saved import Training
+from gputree.cli._saved import Training, digest
 from gputree.cli._scores import RegressionScores, Scores, score
 from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, ReadOptions, TableFile, kind_of
@@ -53,6 +53,8 @@ class Split:
     training: Examples
     scoring: Examples | None
     description: str
+    holdout: float = 0.0
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
     training = examples.where(~held)
     note(f"Holding out {count(int(held.sum()), 'row')} for the score; --holdout 0 trains on all.")
     description = f"a random {len(training):,} of the {count(len(examples), 'row')} of {name}"
-    return Split(training, examples.where(held), description)
+    return Split(training, examples.where(held), description, share, seed)
 
 
 def fit(
@@ -150,6 +152,9 @@ def fit(
         columns=problem.columns,
         missing=list(problem.reading.missing),
         trained_on=rows.description,
+        digest=digest(problem.path, problem.reading, len(problem.examples)),
+        holdout=rows.holdout,
+        seed=rows.seed,
     ).store(model)
     model.save(out)
     scores = None if rows.scoring is None else score(model, rows.scoring)

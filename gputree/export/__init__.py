@@ -1,8 +1,9 @@
 """A fitted model in other forms. An export predicts exactly as the model does, or is refused."""
 
+from gputree.export._dot import to_dot
 from gputree.export._inputs import encode
 from gputree.export._onnx import to_onnx
 from gputree.export._shap import to_shap
 from gputree.export._treelite import to_treelite
 
-__all__ = ["encode", "to_onnx", "to_shap", "to_treelite"]
+__all__ = ["encode", "to_dot", "to_onnx", "to_shap", "to_treelite"]

@@ -1,11 +1,19 @@
 """``gputree evaluate``"""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from gputree.cli._flags import Device, Json, ModelPath, TablePath, check_device, flag, reads_tables
+from gputree.cli._flags import (
+    Device,
+    Json,
+    ModelPath,
+    TablePath,
+    TargetColumn,
+    Unweighted,
+    WeightColumn,
+    check_device,
+    reads_tables,
+)
 from gputree.cli._terminal import count, say, say_json
 
 if TYPE_CHECKING:
@@ -17,9 +25,9 @@ def evaluate(
     model: ModelPath,
     file: TablePath,
     *,
-    target: Annotated[str | None, flag("COLUMN", "By default, the target of training.")] = None,
-    weight: Annotated[str | None, flag("COLUMN", "By default, the weights of training.")] = None,
-    unweighted: Annotated[bool, typer.Option("--unweighted", help="Count rows alike.")] = False,
+    target: TargetColumn = None,
+    weight: WeightColumn = None,
+    unweighted: Unweighted = False,
     device: Device = "auto",
     as_json: Json = False,
     reading: "ReadOptions",
@@ -33,8 +41,6 @@ def evaluate(
     Example:
       gputree evaluate penguins.gputree more-penguins.csv
     """
-    if unweighted and weight is not None:
-        raise ValueError("Pass --weight or --unweighted, not both.")
     check_device(device)
 
     from gputree.cli._saved import SavedModel
@@ -42,17 +48,8 @@ def evaluate(
     from gputree.cli._scores import ClassificationScores, score
 
     saved = SavedModel.load(model, device)
-    target = target or saved.training.target
-    if target is None:
-        raise ValueError(f"{model} does not name its target. Pass --target COLUMN.")
     table = saved.open(file, reading)
-    if weight is None and not unweighted:
-        weight = saved.training.weight
-        if weight is not None and weight not in table:
-            raise ValueError(
-                f"{file} has no column {weight!r}, which gave the weights in training. "
-                "Pass --weight COLUMN or --unweighted."
-            )
+    target, weight = saved.roles(table, target, weight, unweighted)
     scores = score(saved.model, saved.examples(table, target, weight))
 
     if as_json:

@@ -1,0 +1,49 @@
+"""What all pictures share: their figure, their legend, and how a user's text gets into them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from gputree.export._captions import shortened
+
+INK = "#222222"
+_MOST_POINTS = 2000  # of a line: more than a page resolves
+
+
+def literal(text: str) -> str:
+    """Text in which matplotlib reads no formula."""
+    return text.replace("$", r"\$")
+
+
+def named(value: Any, width: int = 32) -> str:
+    """A column's name, a category or a class, fit for a label."""
+    return literal(shortened(value, width))
+
+
+def axes(ax: Axes | None, x: str, y: str, height: float = 4.4) -> Axes:
+    """The given axes or new ones, labelled."""
+    if ax is None:
+        ax = pyplot.figure(figsize=(6.4, height), layout="constrained").add_subplot()
+    ax.set(xlabel=x, ylabel=y)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.locator_params(axis="x", nbins=6)
+    return ax
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
+    """Above the axes, where it hides no data, in as many columns as fit."""
+    handles, labels = zip(*entries, strict=True)
+    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    columns = max(1, int(inches / (0.45 + 0.07 * max(map(len, labels)))))
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    ax.legend(handles, labels, ncols=columns, frameon=False, fontsize=9, columnspacing=1, **place)
+
+
+def thinned(n: int, *kept: int) -> np.ndarray:
+    """Evenly spaced indices below ``n``, and those ``kept``: enough to draw a line."""
+    spaced = np.linspace(0, n - 1, min(n, _MOST_POINTS)).round()
+    return np.union1d(spaced, kept).astype(np.intp)

@@ -1,0 +1,139 @@
+import base64
+import os
+import re
+import shutil
+import subprocess
+from html import unescape
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gputree
+
+pytest.importorskip("matplotlib")
+pytest.importorskip("jinja2")
+
+CLASSES = ["Efficiency and rejection", "Cut scan", "Overtraining"]
+FEATURES = ["Importances", "Gain against threshold"]
+HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "=$a^$ & '日本'"]
+
+
+def words_in_pictures(page):
+    images = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
+    drawings = [ElementTree.fromstring(base64.b64decode(image)) for image in images]
+    assert not any(drawing.findall(".//{*}script") for drawing in drawings)
+    return {"".join(text.itertext()) for d in drawings for text in d.iterfind(".//{*}text")}
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.random(200), "b": rng.random(200), "w": rng.integers(0, 4, 200)})
+    frame["y"] = frame["a"] + frame["b"] + rng.normal(0, 0.2, 200)
+    frame["label"] = np.where(frame["y"] > 1, "s", "b")
+    frame.to_csv("t.csv", index=False)
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("flags", "pictures"),
+    [
+        ("label --ignore y --model tree", [*CLASSES, *FEATURES, "Decision regions", "The tree"]),
+        (
+            "label --ignore y --model adaboost --set n_estimators=2",
+            [*CLASSES, "Number of trees", *FEATURES, "Decision regions", "Row weights"],
+        ),
+        (
+            "y --ignore label,b --model boosting --set max_iter=5",
+            ["Predictions", "Number of trees", *FEATURES, "Fitted steps"],
+        ),
+    ],
+)
+def test_the_file_of_training_is_split_as_it_was(run, table, flags, pictures):
+    command = f"train t.csv --out m --weight w --seed 7 --holdout 0.3 --json --target {flags}"
+    trained = run(*command.split()).json
+    reported = run("report", "m", "t.csv", "--out", "r.html", "--json").json
+    assert reported["scores"] == trained["scores"]
+    assert reported["pictures"] == pictures
+    assert Path("r.html").read_text("utf-8").count("<img") == len(pictures)
+
+
+def test_another_file_gets_the_figures_of_evaluate(run, forest, penguins):
+    pd.read_csv(penguins)[::2].to_csv("half.csv", index=False)
+    flags = ["--out", "r.html", "--train", penguins, "--signal", "Chinstrap", "--json"]
+    reported = run("report", forest, "half.csv", *flags).json
+    evaluated = run("evaluate", forest, "half.csv", "--json").json
+    assert reported["scores"].items() <= evaluated.items()
+    assert reported["pictures"] == [*CLASSES, "Number of trees", *FEATURES]
+    page = Path("r.html").read_text("utf-8")
+    assert f"<dt>log loss</dt><dd>{evaluated['log_loss']:.4f}</dd>" in page
+    cells = re.findall(r">(\d+)</td>", page.partition('id="confusion"')[2].partition("</table>")[0])
+    assert list(map(int, cells)) == np.ravel(evaluated["confusion"]).tolist()
+    assert "probability of Chinstrap" in words_in_pictures(page)
+    assert "mean correlation" in page
+
+
+def test_scores_on_the_rows_of_training_carry_a_warning(run, tree):
+    tree("x,y\n1,a\n2,b\n3,a\n")
+    assert "flatter" in run("report", "m", "table.csv", "--out", "r.html").err
+    assert "flatter" in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("rows", ["1,a\n", ",a\n,b\n", "inf,a\n1,b\n2,new\n"])
+def test_scant_rows_still_give_a_report(run, tree, rows):
+    tree("x,y\n1,a\n2,b\n3,a\n")
+    Path("few.csv").write_text("x,y\n" + rows)
+    reported = run("report", "m", "few.csv", "--out", "r.html", "--json").json
+    assert reported["scores"]["rows"] == rows.count("\n")
+
+
+def test_a_model_fitted_on_an_array_needs_only_its_target_named(run, fails, table):
+    gputree.RandomForestRegressor(3).fit(table[["a", "b"]].to_numpy(), table["y"]).save("m")
+    table[["a", "b", "y"]].to_csv("plain.csv", index=False)
+    command = ["report", "m", "plain.csv", "--out", "r.html"]
+    assert "--target" in fails(*command)
+    assert "Decision regions" in run(*command, "--target", "y", "--json").json["pictures"]
+
+
+def test_mistakes_are_named(fails, forest, penguins):
+    assert "Adelie" in fails("report", forest, penguins, "--out", "r.html", "--signal", "Emperor")
+    assert "overwrite" in fails("report", forest, penguins, "--out", forest)
+
+
+@pytest.fixture
+def hostile_page(run):
+    name, target = HOSTILE[:2]
+    pd.DataFrame({name: HOSTILE * 10, target: HOSTILE * 10}).to_csv("<b>.csv", index=False)
+    run("train", "<b>.csv", "--target", target, "--out", "<i>", "--model", "tree")
+    result = run("report", "<i>", "<b>.csv", "--out", "r.html")
+    assert (result.status, result.err) == (0, "")
+    return Path("r.html").resolve()
+
+
+def test_hostile_text_stays_text(hostile_page):
+    page = hostile_page.read_text("utf-8")
+    assert not re.search(r"<script|<img src=x|<b>|<i>", page)
+    assert all(f"<th>{text}</th>" in unescape(page) for text in HOSTILE)
+    assert set(HOSTILE) <= words_in_pictures(page)
+    assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_every_picture_and_no_markup_of_the_users(hostile_page):
+    """The page allows no script of its own, so a frame around it does the looking."""
+    Path("frame.html").write_text("""
+        <iframe src="r.html" width="400" onload="
+          const page = this.contentDocument, images = [...page.images];
+          document.title = [
+            images.length, images.filter(image => image.naturalWidth > 100).length,
+            page.querySelectorAll('script, b, i').length,
+            page.querySelector('#classes').innerText.includes('alert(1)'),
+            page.documentElement.scrollWidth <= 400].join()"></iframe>""")
+    flags = "--headless --dump-dom --allow-file-access-from-files --user-data-dir=profile"
+    flags += " --disable-background-networking" + " --no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *flags.split(), Path("frame.html").resolve().as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    assert "<title>4,4,0,true,true</title>" in shown

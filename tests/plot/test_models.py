@@ -1,0 +1,37 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gputree
+from gputree import metrics
+
+plot = pytest.importorskip("gputree.plot")
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 30))).add_prefix("a long name " * 4)
+Y = X.iloc[:, 7] + X.iloc[:, 3] / 2
+
+
+def test_importances_are_ranked(legible):
+    forest = gputree.RandomForestRegressor(5, random_state=0).fit(X, Y)
+    ax = plot.importances(forest)
+    assert "top 20 of 30 features" in legible(ax)
+    assert [bar.get_width() for bar in ax.patches] == sorted(forest.feature_importances_)[:-21:-1]
+    assert [label.get_text()[-2:] for label in ax.get_yticklabels()[:2]] == [" 7", " 3"]
+
+
+def test_a_curve_has_both_scores(legible):
+    curve = metrics.depth_curve(gputree.DecisionTreeRegressor(), X[:200], Y[:200], X[200:], Y[200:])
+    ax = plot.curve(curve)
+    assert {"training", "validation", "depth", "R²"} <= set(legible(ax))
+    assert np.array_equal([line.get_ydata() for line in ax.lines], [curve.train, curve.validation])
+
+
+def test_the_best_gain_is_marked(legible):
+    ax = plot.gain_scan(metrics.gain_scan([0, 0, 1, 1], [1, 2, 4, 5], criterion="entropy"))
+    assert {"best: 1 at 3", "information gain, in bits"} <= set(legible(ax))
+
+
+def test_predictions_say_when_rows_are_left_out(legible):
+    ax = plot.predictions(np.arange(5000) * 1e3, np.arange(5000) * 2e3)
+    assert "2,000 of 5,000 rows" in legible(ax)
+    true, predicted = ax.collections[0].get_offsets().T
+    assert (predicted == 2 * true).all()

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gputree
+
+plot = pytest.importorskip("gputree.plot")
+
+
+def wordy_table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "a very long name of a column, with its unit in WWW": rng.normal(size=3000),
+            "trade": [f"worker of kind {i}" for i in rng.integers(0, 30, 3000)],
+            "day": 20261200.0 + rng.integers(0, 28, 3000),
+        }
+    )
+    return X.mask(rng.random(X.shape) < 0.05), rng.integers(0, 3, 3000)
+
+
+@pytest.mark.parametrize("kind", [gputree.DecisionTreeClassifier, gputree.DecisionTreeRegressor])
+def test_five_levels_are_legible(legible, kind):
+    model = kind(min_samples_leaf=20).fit(*wordy_table())
+    ax = plot.tree(model)
+    legible(ax)
+    frames = [patch.get_window_extent() for patch in ax.patches]
+    assert len(frames) == (model.tree_.depth <= 5).sum() > 31
+    assert all(frame.count_overlaps(frames) == 1 for frame in frames)
+    for text in ax.texts:  # inside one box, or clear of them all
+        words = text.get_window_extent()
+        assert all(f.count_contains(words.corners()) == 4 for f in frames if f.overlaps(words))
+
+
+def test_nodes_show_their_cut_and_gain_and_leaves_their_prediction(legible):
+    X, y = [[20261203]] * 3 + [[20261204]] * 4, ["no"] * 4 + ["yes"] * 3
+    words = legible(plot.tree(gputree.DecisionTreeClassifier().fit(X, y), feature_names=["day"]))
+    assert words == [
+        *("day ≤ 20261203.5", "gain 0.276, 7 rows", "yes", "no or missing"),
+        *("no", "100.0% of 3 rows", "yes", "75.0% of 4 rows"),
+    ]
+
+
+def test_close_predictions_are_told_apart(legible):
+    words = legible(plot.tree(gputree.DecisionTreeRegressor().fit([[0], [1]], [1e9, 1e9 + 1])))
+    assert {"1,000,000,000", "1,000,000,001"} <= set(words)
+
+
+def test_names_are_not_read_as_formulas(legible):
+    X = pd.DataFrame({r"$\frac{$": ["$a^$", "line\nbreak"]})
+    words = legible(plot.tree(gputree.DecisionTreeClassifier().fit(X, ["$_$", "_x"])))
+    assert {r"\$\frac{\$", r"\$_\$", r"line\nbreak or missing"} <= set(words)
+
+
+def test_what_does_not_fit_a_picture_is_refused():
+    with pytest.raises(ValueError, match="Lower max_depth"):
+        plot.tree(gputree.DecisionTreeClassifier().fit(*wordy_table()), max_depth=None)
+    with pytest.raises(TypeError, match="estimators_"):
+        plot.tree(gputree.RandomForestClassifier(2).fit(*wordy_table()))

@@ -1,0 +1,52 @@
+"""Each example runs, saves its pictures, and shows what it says that it shows."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+pyplot = pytest.importorskip("matplotlib.pyplot")
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(name, pictures):
+        monkeypatch.chdir(tmp_path)
+        variables = runpy.run_path(str(EXAMPLES / f"{name}.py"))
+        assert len(list(tmp_path.glob(f"{name}*.png"))) == pictures
+        return variables
+
+    pyplot.switch_backend("agg")
+    yield run
+    pyplot.close("all")
+
+
+def test_one_cut(run):
+    shown = run("one_cut", pictures=3)
+    assert shown["stump"].tree_.threshold[0] == pytest.approx(0.5, abs=0.01)
+    for share, (efficiency, rejection, purity) in shown["at_half"].items():
+        assert (efficiency, rejection) == pytest.approx((57 / 64, 57 / 64), abs=0.007)
+        assert purity == pytest.approx(57 * share / (57 * share + 7 * (1 - share)), abs=0.007)
+
+
+def test_overtraining(run):
+    shown = run("overtraining", pictures=8)
+    curve = shown["by_depth"]
+    gap = curve.train - curve.validation
+    assert (np.diff(curve.train) >= 0).all()
+    assert gap[-1] > gap[:3].max() + 0.03
+    assert curve.validation[-1] < curve.validation.max()
+    scores = {name: m.score(shown["X_val"], shown["y_val"]) for name, m in shown["models"].items()}
+    assert scores["tree"] < min(scores["bagging"], scores["forest"])
+    assert 0.8 < scores["adaboost"] < min(scores["bagging"], scores["forest"]) < 0.92
+    assert shown["correlations"]["forest"] < shown["correlations"]["bagging"]
+
+
+def test_regression(run):
+    results = run("regression", pictures=4)["results"]
+    for n in (1, 2):
+        (tree_levels, tree_error), (levels, error) = results[n, "tree"], results[n, "forest"]
+        assert tree_levels <= 2 ** (3 * n) < levels
+        assert error < tree_error
