@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-import gputree
 from gputree._extras import import_extra
 from gputree.export._additive import Additive, BinaryTree, additive_form
 from gputree.export._inputs import metadata
@@ -110,7 +109,6 @@ class _Graph:
             helper.make_graph(self._nodes, name, inputs, self._outputs, self._constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
             producer_name="gputree",
-            producer_version=gputree.__version__,
         )
         helper.set_model_props(exported, {k: json.dumps(v, default=str) for k, v in facts.items()})
         return exported

@@ -39,7 +39,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     handles, labels = zip(*entries, strict=True)
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     columns = max(1, int(inches / (0.45 + 0.07 * max(map(len, labels)))))
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
     ax.legend(handles, labels, ncols=columns, frameon=False, fontsize=9, columnspacing=1, **place)
 
 

@@ -1,6 +1,7 @@
 """Pictures of a model over one or two of its features, with the rows that it is meant to fit."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -76,13 +77,19 @@ class _Slice:
         return known.values[known.codes.index(np.bincount(values.astype(np.intp)).argmax())]
 
     def grid(self) -> Any:
-        sides = [np.linspace(*limits, 2 * _GRID + 1)[1::2] for limits in self.limits]
+        sides = [np.linspace(low, high, 2 * _GRID + 1)[1::2] for low, high in self.limits]
         return self.table(*(values.ravel() for values in np.meshgrid(*sides)))
 
     def paint(self, ax: Axes, values: np.ndarray, **style: Any) -> Any:
         """Colour the axes by a value for each row of ``grid``."""
-        placed = {"extent": tuple(self.limits.ravel()), "origin": "lower", "aspect": "auto"}
-        return ax.imshow(values.reshape(_GRID, _GRID), interpolation="nearest", **placed, **style)
+        style |= {"extent": self.limits.ravel(), "origin": "lower", "aspect": "auto"}
+        return ax.imshow(values.reshape(_GRID, _GRID), interpolation="nearest", **style)
+
+    def scatter(self, ax: Axes, rows: np.ndarray, **style: Any) -> None:
+        ax.scatter(self.points[rows, 0], self.points[rows, 1], ec="white", lw=0.3, **style)
+
+    def axes(self, ax: Axes | None) -> Axes:
+        return axes(ax, self.names[0], self.names[1], height=5.0)
 
 
 def _plane(estimator: Any, X: Any, y: ArrayLike, features: Sequence[Feature]) -> _Slice:
@@ -103,7 +110,7 @@ def _draw_classes(
     entries = []
     for k, label in enumerate(labels):
         rows, marker = plane.shown[plane.y[plane.shown] == label], _MARKERS[k % len(_MARKERS)]
-        ax.scatter(*plane.points[rows].T, areas[rows], colours[k], marker=marker, ec="w", lw=0.3)
+        plane.scatter(ax, rows, s=areas[rows], c=colours[k], marker=marker)
         entries.append((Line2D([], [], color=colours[k], marker=marker, ls=""), named(label)))
     return entries
 
@@ -128,14 +135,14 @@ def decision_regions(
     'feature_1'
     """
     plane = _plane(estimator, X, y, features)
-    ax, area = axes(ax, *plane.names, height=5.0), 18 if len(plane.shown) < 500 else 8
+    ax, area = plane.axes(ax), 18 if len(plane.shown) < 500 else 8
     if is_classifier(estimator):
         legend(ax, _draw_classes(ax, plane, estimator, np.full(len(plane.y), area)))
         return ax
     surface, truth = estimator.predict(plane.grid()), plane.y[plane.shown].astype(np.float64)
     scale = Normalize(min(surface.min(), truth.min()), max(surface.max(), truth.max()))
     image = plane.paint(ax, surface, norm=scale)
-    ax.scatter(*plane.points[plane.shown].T, area, truth, norm=scale, ec="w", lw=0.3)
+    plane.scatter(ax, plane.shown, s=area, c=truth, norm=scale)
     ax.figure.colorbar(image, ax=ax, label="prediction (area) and target (points)")
     return ax
 
@@ -197,21 +204,17 @@ def row_weights(
             f"row_weights takes an AdaBoostClassifier, not a {type(adaboost).__name__}."
         )
     if rounds is None:
-        rounds = range(1, n + 1) if n <= 6 else (np.geomspace(1, n - 5, 6).round() + range(6))
-    chosen = sorted({int(number) for number in rounds})
+        rounds = (np.geomspace(1, max(n - 5, 1), 6).round().astype(int) + np.arange(6))[:n].tolist()
+    chosen = sorted(set(rounds))
     if not chosen or chosen[0] < 1 or chosen[-1] > n:
         raise ValueError(f"rounds must be some of 1 to {n}, not {chosen}.")
-    history = zip(
-        range(1, chosen[-1] + 1), _weights(adaboost, X, plane.y, sample_weight), strict=False
-    )
+    history = enumerate(islice(_weights(adaboost, X, plane.y, sample_weight), chosen[-1]), 1)
     weights = {number: shares for number, shares in history if number in chosen}
     scale = min(14 * len(plane.y), 300 / max(shares.max() for shares in weights.values()))
 
     columns, rows = min(len(chosen), 3), -(-len(chosen) // 3)
     figure = pyplot.figure(figsize=(3.6 * columns, 3.2 * rows + 0.6), layout="constrained")
-    panels = [
-        axes(figure.add_subplot(rows, columns, i + 1), *plane.names) for i in range(len(chosen))
-    ]
+    panels = [plane.axes(figure.add_subplot(rows, columns, i + 1)) for i in range(len(chosen))]
     for ax, (number, shares) in zip(panels, weights.items(), strict=True):
         entries = _draw_classes(ax, plane, adaboost.estimators_[number - 1], scale * shares)
         error, vote = (
@@ -219,8 +222,9 @@ def row_weights(
             adaboost.estimator_weights_[number - 1],
         )
         ax.set_title(f"round {number}: error {error:.2g}, vote {vote:.2g}", fontsize=10, color=INK)
-    style = {"loc": "outside upper center", "ncols": 2 * columns, "frameon": False}
-    figure.legend(*zip(*entries, strict=True), title="area: the row's weight", **style)
+    style: dict[str, Any] = {"loc": "outside upper center", "ncols": 2 * columns, "frameon": False}
+    handles, labels = zip(*entries, strict=True)
+    figure.legend(handles, labels, title="area: the row's weight", **style)
     return panels
 
 

@@ -115,7 +115,9 @@ def predictions(
     pairs = np.column_stack([y, predicted]).astype(np.float64)
     shown = pairs[thinned(len(pairs))]
     ax = axes(ax, f"true {named(name)}", f"predicted {named(name)}")
-    points = ax.scatter(*shown.T, s=10, color=class_colour(0), alpha=0.5, linewidths=0)
+    points = ax.scatter(
+        shown[:, 0], shown[:, 1], s=10, color=class_colour(0), alpha=0.5, linewidths=0
+    )
     [line] = ax.plot(*[[shown.min(), shown.max()]] * 2, color=INK, linestyle="--", linewidth=1)
     rows = "rows" if len(shown) == len(pairs) else f"{len(shown):,} of {len(pairs):,} rows"
     legend(ax, [(points, rows), (line, "no error")])
