@@ -42,7 +42,7 @@ class _AdaBoost(Importances, OverTree):
 
     @property
     def _n_rounds(self) -> int:
-        return self.n_estimators
+        return int(self.n_estimators)
 
     def _recipe(self, data: Binned) -> Recipe:
         return self._given_tree()._recipe(data)

@@ -50,7 +50,7 @@ class Bagged(Estimator):
 
     @property
     def _n_rounds(self) -> int:
-        return self.n_estimators
+        return int(self.n_estimators)
 
     def _row_sampling(self, n_rows: int) -> Sampling | None:
         wanted = 1.0 if self.max_samples is None else self.max_samples

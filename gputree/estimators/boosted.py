@@ -117,7 +117,7 @@ class Boosted(Estimator):
 
     @property
     def _n_rounds(self) -> int:
-        return self.max_iter
+        return int(self.max_iter)
 
     @property
     def _leaf_classes(self) -> int:

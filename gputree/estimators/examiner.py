@@ -33,6 +33,7 @@ class _Exam:
     chunks: list[Array] = field(default_factory=list)
     scores: Array | None = None  # of the chunks
     results: list[float] = field(default_factory=list)
+    comparable_from: int = 0  # results before a warm start may be for other rows or another scorer
 
 
 class Examiner:
@@ -62,10 +63,13 @@ class Examiner:
         if earlier is None:
             self.sit(None)
             return
-        self._advance(earlier._model.trees)
-        past = earlier.train_score_, earlier.validation_score_
+        if (exam := self._exams[-1]).scores is not None:
+            exam.scores = self._sums(exam, earlier._model.trees, earlier._fitted_baseline)
+        past = earlier.train_score_.tolist(), earlier.validation_score_.tolist()
         for exam, results in zip(self._exams, past, strict=False):
-            exam.results = results.tolist() or [self._mark(exam)]
+            exam.results = [*results[:-1], self._mark(exam)]
+            if exam.results != results:
+                exam.comparable_from = len(exam.results) - 1
 
     def _objective(self, targets: np.ndarray, weights: np.ndarray | None) -> Objective:
         return uploaded(
@@ -102,11 +106,13 @@ class Examiner:
         model._keep(self._job, trees, model.loss, 0)
         return model
 
+    def _sums(self, exam: _Exam, trees: Trees, initial: np.ndarray) -> Array:
+        predictor, query = self._job.backend.predictor(trees), Query(SUM_NUMBERS, initial, NO_VOTES)
+        return np.concatenate([predictor(values, query) for values in exam.chunks])
+
     def _advance(self, trees: Trees) -> None:
         if (exam := self._exams[-1]).scores is not None:
-            predictor, n_outputs = self._job.backend.predictor(trees), exam.scores.shape[1]
-            query = Query(SUM_NUMBERS, np.zeros(n_outputs), NO_VOTES)
-            exam.scores += np.concatenate([predictor(values, query) for values in exam.chunks])
+            exam.scores += self._sums(exam, trees, np.zeros(exam.scores.shape[1]))
 
     def _mark(self, exam: _Exam) -> float:
         backend, scoring = self._job.backend, self._draft.scoring
@@ -129,8 +135,11 @@ class Examiner:
         return self._exams[1].results[-1] if len(self._exams) > 1 else None
 
     def has_stalled(self) -> bool:
-        results = self._exams[-1].results if self._exams else []
-        return has_stalled(results, self._draft.n_iter_no_change, self._draft.tol)
+        if not self._exams:
+            return False
+        exam, draft = self._exams[-1], self._draft
+        results = exam.results[exam.comparable_from :]
+        return has_stalled(results, int(draft.n_iter_no_change), float(draft.tol))
 
     def results(self) -> tuple[np.ndarray, np.ndarray]:
         marks = [exam.results for exam in self._exams] + [[], []]

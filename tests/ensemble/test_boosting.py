@@ -174,6 +174,16 @@ def test_a_warm_start_is_one_longer_fit(n_classes, stopping):
         warm.set_params(max_iter=5).fit(X, y)
 
 
+def test_a_stalled_fit_stays_so_on_the_same_rows_and_goes_on_with_others():
+    (X, y), (X_val, y_val) = numbers(), numbers(seed=1)
+    model = Regressor(learning_rate=0.5, n_iter_no_change=2, warm_start=True)
+    scores = model.fit(X, y, X_val=X_val, y_val=y_val).validation_score_
+    assert model.n_iter_ < 50
+    assert_array_equal(model.fit(X, y, X_val=X_val, y_val=y_val).validation_score_, scores)
+    model.fit(X, y + 10, X_val=X_val, y_val=y_val + 10)
+    assert model.score(X_val, y_val + 10) > 0
+
+
 def test_a_warm_start_on_other_rows_begins_from_what_the_model_predicts_for_them():
     (X, y), (X_new, y_new) = numbers(3000), numbers(3000, seed=1)
     model = Regressor(max_iter=20, warm_start=True, max_bins=8).fit(X, y)

@@ -137,6 +137,13 @@ def test_verbose_shows_the_validation_score(capsys):
     assert f"validation score {model.validation_score_[-1]:.5g}" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_a_narrow_numpy_integer_is_as_good_as_an_int(name):
+    model = quick(name, **starting_point(name))
+    narrow = {key: np.uint8(n) for key, n in model.get_params().items() if type(n) is int}
+    assert outcome(model) == outcome(model.set_params(**narrow))
+
+
 def test_a_random_state_object_advances_and_none_differs():
     X, y = numbers()
     state = np.random.RandomState(0)
