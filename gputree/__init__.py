@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         RandomForestClassifier,
         RandomForestRegressor,
     )
+    from gputree.estimators.gains import split_gains
+    from gputree.estimators.quinlan import C45Classifier, ID3Classifier
     from gputree.estimators.saving import load
     from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from gputree.export.text import export_text
@@ -30,6 +32,7 @@ _HOMES = {
     "AdaBoostRegressor": "estimators.adaboost",
     "BaggingClassifier": "estimators.bagging",
     "BaggingRegressor": "estimators.bagging",
+    "C45Classifier": "estimators.quinlan",
     "Dataset": "data.dataset",
     "DecisionTreeClassifier": "estimators.tree",
     "DecisionTreeRegressor": "estimators.tree",
@@ -37,10 +40,12 @@ _HOMES = {
     "ExtraTreesRegressor": "estimators.forest",
     "HistGradientBoostingClassifier": "estimators.boosting",
     "HistGradientBoostingRegressor": "estimators.boosting",
+    "ID3Classifier": "estimators.quinlan",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
     "export_text": "export.text",
     "load": "estimators.saving",
+    "split_gains": "estimators.gains",
 }
 _MODULES = ("distributed", "export", "metrics", "plot")
 
@@ -49,6 +54,7 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "C45Classifier",
     "Dataset",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -56,11 +62,13 @@ __all__ = [
     "ExtraTreesRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "export_text",
     "load",
     "metrics",
+    "split_gains",
 ]
 
 

@@ -111,7 +111,7 @@ def _keeps_rows_apart(estimator: Estimator) -> bool:
     if isinstance(estimator, Boosted):
         return True
     tree = estimator._given_tree() if isinstance(estimator, AdaBoostClassifier) else estimator
-    if not isinstance(tree, DecisionTreeClassifier | DecisionTreeRegressor):
+    if not isinstance(tree, DecisionTreeClassifier | DecisionTreeRegressor) or tree._reads_rows:
         return False
     by_depth = 1 << min(int(tree.max_depth or 32), 32)
     return min(by_depth, tree.max_leaf_nodes or by_depth) <= _MOST_LEAVES

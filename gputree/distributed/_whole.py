@@ -26,8 +26,10 @@ _preparing = Lock()
 
 
 def fit_whole(client: Client, draft: Estimator, table: Future) -> Estimator:
-    """Forests are shared out by trees. Any other model is one task."""
-    shares = _grow_shares(client, draft, table) if isinstance(draft, Bagged) else []
+    """Forests are shared out by trees. Any other model is one task, as is one with a clock."""
+    shares = []
+    if isinstance(draft, Bagged) and not draft.max_time:
+        shares = _grow_shares(client, draft, table)
     [fitted] = results(client, [client.submit(_fit, draft, table, *shares, pure=False)])
     return fitted
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gputree.data.statistics import class_pairs, order_free_mean, target_statistics, wide_weights
 from gputree.ensemble.job import ROOT, ROWS, Job, keys
-from gputree.growth.grower import grow
+from gputree.growth.course import grow
 from gputree.growth.recipe import plain_units
 from gputree.kernels import arithmetic
 from gputree.kernels.layouts import (

@@ -13,7 +13,7 @@ from gputree.data.statistics import (
     wide_weights,
 )
 from gputree.ensemble.job import FEATURES, ROOT, ROWS, Job, keys
-from gputree.growth.grower import grow
+from gputree.growth.course import grow
 from gputree.growth.recipe import plain_units
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend

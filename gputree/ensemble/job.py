@@ -1,5 +1,7 @@
 """What every kind of ensemble starts from."""
 
+import math
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,6 +23,11 @@ class Job(NamedTuple):
     recipe: Recipe
     seed: int
     advance: Callable[[int, float | None], None]  # told of more rounds, and any validation score
+    deadline: float = math.inf  # by ``time.monotonic``
+
+    @property
+    def time_left(self) -> float:
+        return self.deadline - time.monotonic()
 
     @property
     def bins(self) -> Bins:

@@ -58,6 +58,8 @@ class _AdaBoost(Importances, OverTree):
             collector.add(tree)
             self.estimator_weights_[t], self.estimator_errors_[t] = vote, error
             job.advance(1, None)
+            if job.time_left < 0:
+                break
         self._keep(job, collector.finish(), self._given_tree()._criterion_name, self._leaf_classes)
 
     def _tree_votes(self) -> np.ndarray:

@@ -81,6 +81,8 @@ class Bagged(Estimator):
         first = len(collector)
         for trees in grow(job, bag, range(first, self.n_estimators)):
             collector.add(trees)
+            if job.time_left < 0:
+                break
         self._keep(job, collector.finish(), criterion, self._leaf_classes)
         self._fitted_draws = [] if earlier is None else earlier._draws
         if new := range(first, len(self._model)):

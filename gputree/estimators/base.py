@@ -1,6 +1,8 @@
 """What every estimator shares: its device and binning parameters, and the course of a fit."""
 
 import copy
+import math
+import time
 import warnings
 from functools import partial
 from numbers import Integral
@@ -15,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from gputree.data.dataset import Binned, Dataset, bin_data
 from gputree.data.tables import Table, open_table
 from gputree.ensemble.job import Job
-from gputree.estimators.declaring import integers, parameters
+from gputree.estimators.declaring import integers, parameters, reals
 from gputree.estimators.incoming import Incoming
 from gputree.estimators.progress import progress
 from gputree.estimators.summary import Summary, summarise
@@ -54,6 +56,7 @@ class Estimator(_Fitted):
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
+    max_time: float | None = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "device": [str],
@@ -62,6 +65,7 @@ class Estimator(_Fitted):
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
+        "max_time": [reals(0.0, None, "neither"), None],
     }
 
     # Fitting
@@ -84,13 +88,16 @@ class Estimator(_Fitted):
         """Train a copy, and take its result over only once that has succeeded."""
         self._validate_params()
         self._check_parameters()
-        attempt = partial(self._draft, X, y, sample_weight, extras)
+        deadline = time.monotonic() + (self.max_time or math.inf)
+        attempt = partial(self._draft, X, y, sample_weight, deadline, extras)
         draft = devices.falling_back(self._setting("device"), attempt)
         self._forget()
         self.__dict__.update(draft._state())
         return self
 
-    def _draft(self, X: Any, y: Any, weights: Any, extras: dict[str, Any], device: str) -> Self:
+    def _draft(
+        self, X: Any, y: Any, weights: Any, deadline: float, extras: dict[str, Any], device: str
+    ) -> Self:
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
         draft = copy.copy(self)
         draft._forget()
@@ -101,7 +108,7 @@ class Estimator(_Fitted):
         if earlier is not None:
             self._check_continues(data)
         with backend.current(), progress(self._setting("verbose"), self._n_rounds) as advance:
-            job = Job(backend, data, self._recipe(data), draft._fitted_seed, advance)
+            job = Job(backend, data, self._recipe(data), draft._fitted_seed, advance, deadline)
             draft._train(job, earlier, **extras)
         return draft
 

@@ -159,7 +159,7 @@ class Boosted(Estimator):
         if self.do_early_stopping_:
             exams.prepare(targets, all_weights, held, given, earlier)
         for number in range(len(collector) // n_outputs, self.max_iter):
-            if len(collector) and exams.has_stalled():
+            if len(collector) and (exams.has_stalled() or job.time_left < 0):
                 break
             trees = booster.round(number)
             collector.add(trees)

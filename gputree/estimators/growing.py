@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from gputree.data.dataset import Binned
 from gputree.estimators.base import Estimator
 from gputree.estimators.declaring import integers, one_of, parameters, reals, shares
+from gputree.estimators.tasks import Classifier
 from gputree.growth.recipe import Recipe
 from gputree.kernels.layouts import ENTROPY, GINI, SQUARED_ERROR, TWO_CLASS_GINI, Rules
 
@@ -25,6 +26,7 @@ class Growing(Estimator):
     max_features: float | str | None = None
     max_leaf_nodes: int | None = None
     min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
     monotonic_cst: Any = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -36,6 +38,7 @@ class Growing(Estimator):
         "max_features": [integers(1), shares("right"), one_of("sqrt", "log2", "third"), None],
         "max_leaf_nodes": [integers(2), None],
         "min_impurity_decrease": [reals(0.0, None, "left")],
+        "ccp_alpha": [reals(0.0, None, "left")],
         "monotonic_cst": ["array-like", None],
     }
 
@@ -44,7 +47,7 @@ class Growing(Estimator):
     ) -> Recipe:
         """With ``shuffled``, ties between features are broken at random even if all are drawn."""
         criterion, width = SQUARED_ERROR, 3
-        if self.criterion not in ("squared_error", "friedman_mse"):
+        if isinstance(self, Classifier):
             width = 1 + max(2, len(data.classes))
             criterion = (
                 ENTROPY if self.criterion != "gini" else GINI if width > 3 else TWO_CLASS_GINI
@@ -63,7 +66,7 @@ class Growing(Estimator):
         )
         max_leaves = binding_leaf_limit(self.max_leaf_nodes, rules, data.n_rows)
         limits = float(self.min_weight_fraction_leaf), float(self.min_impurity_decrease)
-        return Recipe(rules, max_leaves, *limits)
+        return Recipe(rules, max_leaves, *limits, ccp_alpha=float(self.ccp_alpha))
 
     def _n_drawn(self, n: int) -> int:
         wanted = self.max_features

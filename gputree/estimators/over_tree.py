@@ -21,7 +21,7 @@ class OverTree(Estimator):
     def _given_tree(self) -> DecisionTree:
         if self.estimator is not None:
             return clone(self.estimator)
-        return self._tree_class(max_depth=self._default_depth)
+        return self._tree_class().set_params(max_depth=self._default_depth)
 
     @property
     def _tree_class(self) -> type[DecisionTree]:
@@ -41,6 +41,8 @@ class OverTree(Estimator):
             )
         tree._validate_params()
         tree._check_parameters()
+        if getattr(tree, "n_iter_no_change", None):
+            raise ValueError("An ensemble's trees get no X_val. Set n_iter_no_change=None on them.")
         for name in ("device", "max_bins", "categorical_features"):
             ours, its = getattr(self, name), getattr(tree, name)
             if self._is_set(name) and not tree._is_default(name) and not np.array_equal(ours, its):

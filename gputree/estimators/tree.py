@@ -1,85 +1,143 @@
 """The single decision tree."""
 
 import copy
+import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from gputree.data.dataset import Binned
-from gputree.ensemble.bagging import Bag, grow_bagged
 from gputree.ensemble.job import Job
 from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
 from gputree.estimators.base import Estimator
-from gputree.estimators.declaring import one_of, parameters
+from gputree.estimators.declaring import integers, one_of, parameters, reals
 from gputree.estimators.growing import CLASS_CRITERIA, NUMBER_CRITERIA, Growing
-from gputree.estimators.tasks import class_factors, weights_times
-from gputree.growth.recipe import Recipe
-from gputree.kernels import devices
-from gputree.kernels.layouts import Array
-from gputree.model.checks import require
-from gputree.model.tree import Tree, view_of
+from gputree.estimators.single import DecisionTree
+from gputree.growth.recipe import (
+    BITS,
+    DEVIATION,
+    GINI_INDEX,
+    MULTIWAY,
+    ONE_VS_REST,
+    SUBSET,
+    VARIANCE,
+    Recipe,
+    Textbook,
+)
+from gputree.kernels.layouts import ENTROPY, SQUARED_ERROR
+
+_IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
+_CATEGORICAL_SPLITS = {"subset": SUBSET, "one_vs_rest": ONE_VS_REST, "multiway": MULTIWAY}
 
 
 @parameters
-class DecisionTree(Growing):
+class _Cart(Growing, DecisionTree):
     splitter: str = "best"
+    categorical_split: str = "subset"
+    numeric_branches: int = 2
+    min_impurity: float = 0.0
+    n_iter_no_change: int | None = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **DecisionTree._parameter_constraints,
         **Growing._parameter_constraints,
         "splitter": [one_of("best", "random")],
+        "categorical_split": [one_of(*_CATEGORICAL_SPLITS)],
+        "numeric_branches": [integers(2, 256)],
+        "min_impurity": [reals(0.0, None, "left")],
+        "n_iter_no_change": [integers(1), None],
     }
 
-    def _recipe(self, data: Binned) -> Recipe:
-        return self._member_recipe(data, data.schema.n_features, shuffled=False)
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train on a table.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, CUDA array or Dataset
+            NaN and null are missing values. Text and categorical columns are categories.
+        y : array of shape (n_rows,)
+            Left out with a ``Dataset``, which holds its own.
+        sample_weight : array of shape (n_rows,), optional
+            Rows of weight 0 act as if dropped.
+        X_val, y_val, sample_weight_val : optional
+            The validation rows that ``n_iter_no_change`` needs.
+        """
+        given = X_val, y_val, sample_weight_val
+        if self.n_iter_no_change is None and any(part is not None for part in given):
+            raise ValueError("X_val and y_val are for n_iter_no_change. Set it, or leave them out.")
+        if self.n_iter_no_change is not None and (X_val is None or y_val is None):
+            raise ValueError("n_iter_no_change needs validation rows. Pass X_val and y_val to fit.")
+        return self._fit(X, y, sample_weight, given=given)
+
+    @property
+    def _textbook(self) -> Textbook:
+        return Textbook(
+            impurity=_IMPURITIES.get(self._criterion_name, BITS),
+            by_ratio=self.criterion == "gain_ratio",
+            categorical_split=_CATEGORICAL_SPLITS[self.categorical_split],
+            n_intervals=int(self.numeric_branches),
+            min_impurity=float(self.min_impurity),
+            chi2_alpha=getattr(self, "chi2_alpha", None),
+        )
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the back ends' own searches serve."""
+        return self.criterion != "sdr" and self._textbook == Textbook(self._textbook.impurity)
+
+    @property
+    def _reads_rows(self) -> bool:
+        """Whether growth needs all the rows in one place."""
+        return not self._is_plain or self.max_categories is not None
 
     def _member_recipe(self, data: Binned, n_candidates: int, *, shuffled: bool) -> Recipe:
         random_cuts = self.splitter == "random"
-        return self._tree_recipe(data, n_candidates, random_cuts=random_cuts, shuffled=shuffled)
+        recipe = self._tree_recipe(data, n_candidates, random_cuts=random_cuts, shuffled=shuffled)
+        recipe = recipe._replace(max_time=self.max_time or math.inf, left_out=self._left_out(data))
+        if self._is_plain:
+            return recipe
+        if recipe.rules.criterion != SQUARED_ERROR:
+            recipe = recipe._replace(rules=recipe.rules._replace(criterion=ENTROPY))
+        return recipe._replace(textbook=self._textbook, max_leaves=int(self.max_leaf_nodes or 0))
 
-    def _class_factors(self, data: Binned) -> Any:
-        return class_factors(getattr(self, "class_weight", None), data)
+    def _train(self, job: Job, earlier: None, given: Any = None) -> None:
+        if self.n_iter_no_change is None:
+            super()._train(job, earlier)
+            return
+        from gputree.estimators.pruning import grow_until_stalled
 
-    def _train(self, job: Job, earlier: None) -> None:
-        bag = Bag(weights_times(job.data.weights, self._class_factors(job.data)))
-        [tree] = grow_bagged(job, bag, range(1))
-        self._keep(job, tree, self._criterion_name, self._leaf_classes)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        require(len(self._model) == 1, "several trees in a single tree's file")
-
-    @property
-    def tree_(self) -> Tree:
-        return view_of(self._model)
+        grow_until_stalled(self, job, super()._train, given, int(self.n_iter_no_change))
 
     @property
     def max_features_(self) -> int:
         return self._n_drawn(self.n_features_in_)
 
-    def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
-        return self.tree_.max_depth
+    def cost_complexity_pruning_path(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """The ``ccp_alphas`` at which pruning cuts a tree grown on these rows, and the total
+        ``impurities`` of the leaves that are left, as in scikit-learn."""
+        from gputree.estimators.pruning import complexity_path
 
-    def get_n_leaves(self) -> int:
-        return self.tree_.n_leaves
-
-    def apply(self, X: Any) -> Array:
-        """The index in ``tree_`` of each row's leaf."""
-        return self._leaves(X)[:, 0]
-
-    def decision_path(self, X: Any) -> Any:
-        """A sparse (n_rows, n_nodes) matrix that marks the nodes which each row passes."""
-        return self.tree_.paths_to(devices.to_host(self.apply(X)))
+        return complexity_path(self, X, y, sample_weight)
 
 
 @parameters
-class DecisionTreeClassifier(AveragingClassifier, DecisionTree):
+class DecisionTreeClassifier(AveragingClassifier, _Cart):
     """A classification tree (CART), grown from histograms.
 
     It takes scikit-learn's parameters, and those that all gputree estimators have.
 
     Parameters
     ----------
-    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+    criterion : {"gini", "entropy", "log_loss", "gain_ratio"}, default="gini"
+        The gain ratio chooses among the features of at least average gain.
     splitter : {"best", "random"}, default="best"
         "random" tries one random cut for each drawn feature.
     max_depth, max_leaf_nodes : int, optional
@@ -89,6 +147,23 @@ class DecisionTreeClassifier(AveragingClassifier, DecisionTree):
     min_weight_fraction_leaf, min_impurity_decrease : float, default=0.0
     max_features : int, float, {"sqrt", "log2", "third"}, optional
         Features drawn at each node; all by default. If none of them can split, more are drawn.
+    categorical_split : {"subset", "one_vs_rest", "multiway"}, default="subset"
+        "multiway" gives each category a branch, and missing values one of their own.
+    numeric_branches : int, default=2
+        The most intervals into which a node cuts a numeric column, up to 256.
+    max_categories : int, optional
+        Columns with more categories are left out.
+    min_impurity : float, default=0.0
+        A node of less impurity counts as pure.
+    chi2_alpha : float, optional
+        Allows only splits that are associated with the class at this level of significance.
+    n_iter_no_change : int, optional
+        Stops once so many levels have not improved the score on ``fit``'s ``X_val`` and
+        ``y_val``, and keeps the best depth.
+    ccp_alpha : float, default=0.0
+        The price of a leaf in cost-complexity pruning. See also ``prune``.
+    max_time : float, optional
+        Seconds after which growth ends. The model then depends on the machine.
     class_weight : dict or "balanced", optional
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         The fitted model is the same on each. "cuda" never falls back to the CPU.
@@ -111,20 +186,23 @@ class DecisionTreeClassifier(AveragingClassifier, DecisionTree):
     """
 
     class_weight: Any = None
+    chi2_alpha: float | None = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **DecisionTree._parameter_constraints,
-        "criterion": CLASS_CRITERIA,
+        **_Cart._parameter_constraints,
+        "criterion": [*CLASS_CRITERIA, one_of("gain_ratio")],
+        "chi2_alpha": [reals(0.0, 1.0, "neither"), None],
         "class_weight": [dict, one_of("balanced"), None],
     }
 
 
 @parameters
-class DecisionTreeRegressor(AveragingRegressor, DecisionTree):
+class DecisionTreeRegressor(AveragingRegressor, _Cart):
     """A regression tree (CART), grown from histograms.
 
-    Its parameters are those of ``DecisionTreeClassifier``, without ``class_weight`` and with
-    ``criterion="squared_error"``.
+    Its parameters are those of ``DecisionTreeClassifier``, without ``class_weight`` and
+    ``chi2_alpha``. ``criterion`` is "squared_error", or "sdr": the standard deviation less the
+    weighted mean of the children's.
 
     Examples
     --------
@@ -136,8 +214,8 @@ class DecisionTreeRegressor(AveragingRegressor, DecisionTree):
     criterion: str = "squared_error"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **DecisionTree._parameter_constraints,
-        "criterion": NUMBER_CRITERIA,
+        **_Cart._parameter_constraints,
+        "criterion": [*NUMBER_CRITERIA, one_of("sdr")],
     }
 
 

@@ -5,5 +5,6 @@ from gputree.export._inputs import encode
 from gputree.export._onnx import to_onnx
 from gputree.export._shap import to_shap
 from gputree.export._treelite import to_treelite
+from gputree.export.rules import to_rules
 
-__all__ = ["encode", "to_dot", "to_onnx", "to_shap", "to_treelite"]
+__all__ = ["encode", "to_dot", "to_onnx", "to_rules", "to_shap", "to_treelite"]

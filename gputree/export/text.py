@@ -50,29 +50,45 @@ def export_text(
     |--- size <= 3.0 or missing: no  (weight 2; no 1)
     |--- size > 3.0: yes  (weight 1; yes 1)
     """
-    if not hasattr(type(decision_tree), "tree_"):
-        raise TypeError(
-            f"export_text takes one gputree tree, not a {type(decision_tree).__name__}. "
-            "For a forest, pass one of its estimators_."
-        )
-    tree, schema = decision_tree.tree_, decision_tree._model.schema
-    known = [schema.name(j) for j in range(schema.n_features)]
-    features = _names(feature_names, known, "feature_names")
-    classes = _names(class_names, list(getattr(decision_tree, "classes_", ())), "class_names")
+    tree, features, classes = named(decision_tree, feature_names, class_names, "export_text")
     lines, stack = [], [(0, "all rows")]
     while stack:
         node, test = stack.pop()
-        depth, values = tree.depth[node], tree.value[node, 0]
+        depth = tree.depth[node]
         line = ("|" + " " * spacing) * (depth - 1) + (f"|{'-' * spacing} " if depth else "") + test
         cut_off = not tree.is_leaf[node] and max_depth is not None and depth >= max_depth
         if tree.is_leaf[node] or cut_off:
-            line += ": " + (classes[values.argmax()] if classes else _number(values[0], decimals))
+            line += ": " + verdict(tree, node, classes, decimals)
         if show_weights:
-            line += f"  ({_facts(tree, node, classes, decimals)})"
+            line += f"  ({facts_of(tree, node, classes, decimals)})"
         lines.append(line + (" ..." if cut_off else ""))
         if not tree.is_leaf[node] and not cut_off:
             stack += reversed(_branches(tree, node, features[tree.feature[node]]))
     return "\n".join(lines)
+
+
+def named(
+    estimator: Any,
+    feature_names: Sequence[str] | None,
+    class_names: Sequence[str] | None,
+    caller: str,
+) -> tuple[Tree, list[str], list[str]]:
+    """An estimator's tree, and the printable names of its features and classes."""
+    if not hasattr(type(estimator), "tree_"):
+        raise TypeError(
+            f"{caller} takes one gputree tree, not a {type(estimator).__name__}. "
+            "For a forest, pass one of its estimators_."
+        )
+    schema, classes = estimator._model.schema, list(getattr(estimator, "classes_", ()))
+    known = [schema.name(j) for j in range(schema.n_features)]
+    features = _names(feature_names, known, "feature_names")
+    return estimator.tree_, features, _names(class_names, classes, "class_names")
+
+
+def verdict(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
+    """What a node predicts."""
+    values = tree.value[node, 0]
+    return classes[values.argmax()] if classes else _number(values[0], decimals)
 
 
 def _names(given: Sequence[str] | None, known: list[Any], parameter: str) -> list[str]:
@@ -88,7 +104,7 @@ def _number(value: float, decimals: int) -> str:
     return np.format_float_positional(value, decimals, trim="-")
 
 
-def _facts(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
+def facts_of(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
     values = tree.value[node, 0]
     facts = [f"weight {_number(tree.weighted_n_node_samples[node], decimals)}"]
     if classes:

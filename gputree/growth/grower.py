@@ -1,10 +1,13 @@
 """The one grower: large nodes a level at a time, then each small node in a single call."""
 
+import math
+import time
+
 import numpy as np
 
 from gputree.growth import best_first, ledger
 from gputree.growth.finish import finish
-from gputree.growth.ledger import EXPANDED, READY, SMALL
+from gputree.growth.ledger import EXPANDED, LEAF, READY, SMALL
 from gputree.growth.recipe import Recipe
 from gputree.kernels.backend import Backend, Grove
 from gputree.kernels.layouts import (
@@ -19,12 +22,14 @@ from gputree.kernels.layouts import (
 )
 
 _ROUNDING = 1e-12  # a gain this close to ``min_decrease`` reaches it
+_SMALL_WHEN_TIMED = 64  # rows; the clock cannot stop the growth of small nodes
 
 
 def grow(
     backend: Backend, planting: Planting, recipe: Recipe, keys: np.ndarray, units: np.ndarray
 ) -> Trees:
     """Grow a batch of trees. ``keys`` (uint64) and ``units`` (UNITS) have an element for each."""
+    deadline = time.monotonic() + recipe.max_time
     growth = _Growth(backend.plant(planting), planting, recipe)
     wanted = growth.start(keys, units)
     while len(wanted) or recipe.max_leaves:
@@ -33,6 +38,9 @@ def grow(
         if not len(chosen):
             break
         wanted = growth.expand(chosen)
+        if time.monotonic() > deadline:
+            growth.give_up()
+            break
     grown = growth.complete()
     del growth  # the entries go before the fitted trees come
     return finish(grown, planting.bins, recipe.rules, units)
@@ -47,6 +55,8 @@ class _Growth:
         self._size = self._n_trees
         self._owners = np.full(grove.n_slots, -1)
         self._small = 0 if recipe.max_leaves else grove.small
+        if recipe.max_time < math.inf:
+            self._small = min(self._small, _SMALL_WHEN_TIMED)
         self._in_tree = np.empty(0, np.bool_)  # under ``max_leaves``, by the latest replay
 
     def start(self, keys: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -102,6 +112,13 @@ class _Growth:
         if len(parents):
             self._grove.partition(parents, found)
         return ledger.admit(self._ledger, self._rules, self._small, first, self._size)
+
+    def give_up(self) -> None:
+        """Leave every node that has no children yet as a leaf."""
+        states = self._ledger.states[: self._size]
+        states[states != EXPANDED] = LEAF
+        self._in_tree = np.pad(self._in_tree, (0, self._size - len(self._in_tree)))
+        self._in_tree &= states == EXPANDED
 
     def complete(self) -> Grown:
         """Grow the small nodes, and put the ledger's nodes before theirs in the same tables."""

@@ -77,6 +77,16 @@ class Grove(Protocol):
         """The target that all of a node's rows share, or NaN: float64 [n]."""
 
 
+class OpenGrove(Grove, Protocol):
+    """A grove whose entries are all in one place, as each back end's are."""
+
+    def entries(self, nodes: np.ndarray) -> tuple[Array, Array]:
+        """Copies of the nodes' entries, end to end: uint32 rows [n], and statistics [n, 2]."""
+
+    def refill(self, rows: Array, statistics: Array) -> None:
+        """Replace all entries with these, of any number, from the start of the first buffer."""
+
+
 class Predictor(Protocol):
     """Trees made ready for one back end."""
 

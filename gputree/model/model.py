@@ -8,6 +8,7 @@ import numpy as np
 from gputree.kernels.backend import Backend, Predictor
 from gputree.kernels.layouts import LEAF, SUM_FRACTIONS, SUM_NUMBERS, Query, Trees
 from gputree.model import trees as runs
+from gputree.model.mixing import Mixer
 from gputree.model.schema import Schema
 
 NO_VOTES = np.empty(0)
@@ -45,11 +46,10 @@ class Model:
 
     def predictor(self, backend: Backend) -> Predictor:
         """A GPU keeps its copy of the trees for as long as the model lives."""
-        if backend.name == "cpu":
-            return backend.predictor(self.trees)
-        if backend.name not in self.derived:
-            self.derived[backend.name] = backend.predictor(self.trees)
-        return self.derived[backend.name]
+        plain = self.derived.get(backend.name) or backend.predictor(self.trees)
+        if backend.name != "cpu":
+            self.derived[backend.name] = plain
+        return Mixer(backend, plain, self.trees) if self.mixes_missing else plain
 
     def sum_of_leaves(self) -> Query:
         """Adds up the leaves' values or class fractions; with two classes, the second one's."""

@@ -5,7 +5,7 @@ from threading import Event
 
 import numpy as np
 
-from gputree.kernels.cpu.entries import Table
+from gputree.kernels.cpu.entries import Entries, Table
 from gputree.kernels.cpu.histogram import build_histograms
 from gputree.kernels.cpu.partition import partition_nodes
 from gputree.kernels.cpu.sampling import plant
@@ -24,6 +24,7 @@ from gputree.kernels.layouts import (
     most_leaves,
     set_words,
 )
+from gputree.kernels.spans import entry_places
 
 _POOL_BYTES = 256 << 20
 _LONGEST_CALL = 1 << 21  # entries in one subtree; about a second, so that Ctrl-C is felt
@@ -120,6 +121,13 @@ class CpuGrove:
                 n_threads, grow_subtrees, *shared, roots, grown._replace(roots=grown.roots[part])
             )
         return grown
+
+    def entries(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = entry_places(nodes, self._entries.size)
+        return self._entries.rows[places], self._entries.statistics.take(places, 0)
+
+    def refill(self, rows: np.ndarray, statistics: np.ndarray) -> None:
+        self._entries = Entries(np.tile(rows, 2), np.tile(statistics, (2, 1)), len(rows))
 
     def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:
         return uniform_targets(self._entries, self._targets, nodes)

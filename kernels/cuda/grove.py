@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.entries import Batch
+from gputree.kernels.cuda.entries import Batch, Entries
 from gputree.kernels.cuda.histogram import build_histograms
 from gputree.kernels.cuda.partition import partition_nodes
 from gputree.kernels.cuda.runtime import Gpu
@@ -13,6 +13,7 @@ from gputree.kernels.cuda.sampling import plant
 from gputree.kernels.cuda.split import split_nodes, uniform_targets
 from gputree.kernels.cuda.subtree import grow_subtrees, plan_subtrees
 from gputree.kernels.layouts import NEWTON, ROWS, Array, Found, Grown, Planting
+from gputree.kernels.spans import entry_places
 
 
 class CudaGrove:
@@ -54,6 +55,15 @@ class CudaGrove:
     def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> Grown:
         """``totals`` is not sent: a block that holds the entries sums them sooner."""
         return grow_subtrees(self._batch, self._plan, nodes, spare)
+
+    def entries(self, nodes: np.ndarray) -> tuple[Array, Array]:
+        rows, statistics, size = self._batch.entries
+        places = self._batch.gpu.upload(entry_places(nodes, int(size)))
+        return rows[places], statistics[places]
+
+    def refill(self, rows: Array, statistics: Array) -> None:
+        buffers = np.concatenate([rows, rows]), np.concatenate([statistics, statistics])
+        self._batch.entries = Entries(*buffers, np.int64(len(rows)))
 
     def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:
         gpu = self._batch.gpu

@@ -1,0 +1,176 @@
+"""What a split on each feature would gain at the root of a tree."""
+
+from collections.abc import Iterator, Mapping
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from gputree.data.dataset import Binned, bin_data
+from gputree.data.edges import between
+from gputree.data.statistics import class_statistics, target_statistics
+from gputree.data.tables import open_table
+from gputree.estimators.single import warn_of_identifiers
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.export.text import printable
+from gputree.growth.textbook.cells import DISTANCE, SQUARE, WHOLE
+from gputree.growth.textbook.grower import root_of
+from gputree.growth.textbook.search import Searcher
+from gputree.growth.textbook.tallies import Counter, plant
+from gputree.kernels import devices
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import MAX_BINS, WEIGHT, Bins, Planting
+
+Row = dict[str, float | None]
+
+_MOST_NUMBERED_CLASSES = 20
+
+
+class SplitGains(Mapping[str, Row]):
+    """A row of measures for each feature, by name. It prints as a table."""
+
+    def __init__(self, rows: dict[str, Row]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, feature: str) -> Row:
+        return self._rows[feature]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def to_dict(self) -> dict[str, Row]:
+        """Each feature's row. ``pandas.DataFrame(gains.to_dict()).T`` makes a frame of them."""
+        return {feature: dict(row) for feature, row in self.items()}
+
+    def _cells(self) -> list[list[str]]:
+        lines = [["feature", *next(iter(self.values()))]]
+        for feature, row in self.items():
+            *measures, threshold = row.values()
+            shown = [f"{x:.6f}" if not x or 1e-4 <= x < 1e12 else f"{x:.6g}" for x in measures]
+            lines.append([printable(feature), *shown, "" if threshold is None else repr(threshold)])
+        return lines
+
+    def __repr__(self) -> str:
+        lines = self._cells()
+        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+        return "\n".join(
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+            for name, *cells in lines
+        )
+
+    def _repr_html_(self) -> str:
+        rows = (
+            "".join(f"<t{kind}>{escape(cell)}</t{kind}>" for cell in line)
+            for kind, line in zip("h" + "d" * len(self), self._cells(), strict=True)
+        )
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+
+def split_gains(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    task: str | None = None,
+    categorical_features: Any = "from_dtype",
+    device: str = "auto",
+) -> SplitGains:
+    """Measure one split on each feature: a branch for each category, or the cut of best gain.
+
+    Missing values are a category of their own, or take the better side of a cut.
+
+    Parameters
+    ----------
+    X, y, sample_weight, categorical_features, device
+        As for ``DecisionTreeClassifier`` and its ``fit``.
+    task : {"classification", "regression"}, optional
+        By default floats are a numeric target, and so are integers that seldom repeat or that
+        have over 20 values.
+
+    Returns
+    -------
+    SplitGains
+        For classes: ``gain`` and ``split_information`` in bits, ``gain_ratio`` and
+        ``gini_decrease``. For numbers: ``sse_reduction``, the fall in the weighted sum of squared
+        errors, and ``sdr``. Both have ``threshold``, which is None where there is no cut.
+
+    Examples
+    --------
+    >>> from gputree import split_gains
+    >>> split_gains([[1, "a"], [2, "b"], [4, "b"], [5, "b"]], ["no", "no", "yes", "yes"])
+    feature        gain  split_information  gain_ratio  gini_decrease  threshold
+    feature_0  1.000000           1.000000    1.000000       0.500000        3.0
+    feature_1  0.311278           0.811278    0.383689       0.166667
+    """
+    if task not in (None, "classification", "regression"):
+        raise ValueError(f"task={task!r} is unknown. Use 'classification' or 'regression'.")
+    table = open_table(X)
+    backend = devices.for_training(device, None, table.n_rows * table.n_columns, table.gpu)
+    how = {"max_bins": MAX_BINS, "categorical_features": categorical_features, "n_jobs": None}
+    data = bin_data(table, y, sample_weight, backend, **how)
+    warn_of_identifiers(data, "or compare by gain_ratio, which discounts many branches")
+    numeric = task == "regression" if task else _is_numeric(data.all_y)
+    with backend.current():
+        rows = _measure_features(backend, data, numeric)
+        return SplitGains({data.schema.name(j): row for j, row in enumerate(rows)})
+
+
+def _is_numeric(y: np.ndarray) -> bool:
+    if y.dtype.kind not in "iu":
+        return y.dtype.kind == "f"
+    return len(np.unique(y)) > max(2, min(len(y) // 2, _MOST_NUMBERED_CLASSES))
+
+
+def _measure_features(backend: Backend, data: Binned, numeric: bool) -> Iterator[Row]:
+    tree: Any = DecisionTreeRegressor() if numeric else DecisionTreeClassifier(criterion="entropy")
+    recipe = tree.set_params(categorical_split="multiway")._member_recipe(data, 1, shuffled=False)
+    if numeric:
+        statistics = target_statistics(data.targets, data.weights, data.n_rows)
+    else:
+        statistics = class_statistics(data.labels, data.weights, data.n_rows, False)
+    bins, pairs = data.bins(backend), backend.upload(statistics.pairs)
+    targets = backend.upload(data.targets) if numeric else None
+    for j in range(data.schema.n_features):
+        planting = Planting(bins, recipe.rules, pairs, None, np.array([[j]], np.int32), targets)
+        grove = plant(backend, planting)
+        root = root_of(grove, np.zeros(1, np.uint64)).nodes
+        [(_, tallies, [reach])] = Counter(backend, planting, grove).tally(root)
+        found = Searcher(backend, planting, grove, recipe, 1.0).judge(tallies, root["key"].copy())
+        parts = np.zeros((tallies.branches.max() + 1, tallies.cells.shape[1]), np.int64)
+        np.add.at(parts, tallies.branches, tallies.cells)
+        gain, bits = max(float(found.gains[0, 0]), 0.0), float(found.bits[0, 0])
+        if numeric:
+            weight = float(parts[:, WEIGHT].sum()) * statistics.weight_unit
+            row = {"sse_reduction": gain * reach * reach * weight, "sdr": _sdr(parts) * reach}
+        else:
+            row = {"gain": gain, "split_information": bits, "gain_ratio": bits and gain / bits}
+            row["gini_decrease"] = _gini_decrease(parts[:, 1:])
+        cut = _threshold(bins, j, tallies.bins, tallies.branches)
+        yield {**{name: float(value) for name, value in row.items()}, "threshold": cut}
+
+
+def _gini_decrease(counts: np.ndarray) -> float:
+    weights = counts.sum(1)
+    changes = counts / weights[:, None] - counts.sum(0) / weights.sum()
+    return weights / weights.sum() @ (changes**2).sum(1)
+
+
+def _sdr(parts: np.ndarray) -> float:
+    cells = np.vstack([parts.sum(0), parts])
+    shares = cells[:, WEIGHT] / cells[0, WEIGHT]
+    spreads = shares * (cells[:, SQUARE] / WHOLE) - (cells[:, DISTANCE] / WHOLE) ** 2
+    deviations = np.sqrt(np.maximum(spreads, 0.0))
+    return max(deviations[0] - deviations[1:].sum(), 0.0)
+
+
+def _threshold(bins: Bins, j: int, occupied: np.ndarray, branches: np.ndarray) -> float | None:
+    if bins.categorical[j] or not branches.any():
+        return None
+    low, high = occupied[branches.argmax() - 1], occupied[branches.argmax()]
+    if high == bins.n_bins[j]:
+        return np.inf  # the values against the missing
+    uppers = bins.uppers[j]
+    return float(between.py_func(uppers[low], uppers[high]) if bins.lossless[j] else uppers[low])

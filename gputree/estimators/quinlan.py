@@ -1,0 +1,156 @@
+"""ID3 and C4.5."""
+
+from dataclasses import replace
+from itertools import count
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gputree.data.dataset import Binned
+from gputree.ensemble.job import Job
+from gputree.estimators.averaging import AveragingClassifier
+from gputree.estimators.declaring import integers, parameters, reals
+from gputree.estimators.single import DecisionTree
+from gputree.estimators.tree import DecisionTreeClassifier
+from gputree.growth.recipe import BITS, MULTIWAY, C45Options, Recipe, Textbook
+from gputree.kernels.layouts import MAX_BINS
+from gputree.model.model import C45
+from gputree.model.schema import Categories, Schema
+
+_CART = DecisionTreeClassifier._parameter_constraints
+
+
+@parameters
+class _Quinlan(AveragingClassifier, DecisionTree):
+    max_bins: int = MAX_BINS
+    max_depth: int | None = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **DecisionTree._parameter_constraints,
+        "max_depth": _CART["max_depth"],
+    }
+
+    def _multiway(self, **limits: Any) -> DecisionTreeClassifier:
+        """The tree whose recipe this one's starts from."""
+        shared = {name: getattr(self, name) for name in _Quinlan._get_param_names()}
+        tree = DecisionTreeClassifier(criterion="entropy", categorical_split="multiway")
+        return tree.set_params(**shared, **limits)
+
+
+@parameters
+class ID3Classifier(_Quinlan):
+    """Quinlan's ID3: the split of most information gain, with a branch for each category.
+
+    Missing is a category of its own, and numeric columns get binary cuts. A node with no gain is
+    a leaf.
+
+    Parameters
+    ----------
+    chi2_alpha : float, optional
+        Allows only splits that are associated with the class at this level of significance.
+    max_bins : int, default=65535
+    max_depth, max_leaf_nodes, min_samples_leaf, max_categories, max_time
+    device, categorical_features, n_jobs, random_state, verbose
+        As for ``DecisionTreeClassifier``.
+
+    Examples
+    --------
+    >>> from gputree import ID3Classifier
+    >>> tree = ID3Classifier().fit([["red"], ["green"], ["blue"]], ["stop", "go", "stop"])
+    >>> tree.tree_.children(0)
+    [1, 2, 3]
+    """
+
+    chi2_alpha: float | None = None
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **_Quinlan._parameter_constraints,
+        **{name: _CART[name] for name in ("chi2_alpha", "max_leaf_nodes", "min_samples_leaf")},
+    }
+
+    @property
+    def _criterion_name(self) -> str:
+        return "entropy"
+
+    def _member_recipe(self, data: Binned, n_candidates: int, *, shuffled: bool) -> Recipe:
+        tree = self._multiway(
+            max_leaf_nodes=self.max_leaf_nodes, min_samples_leaf=self.min_samples_leaf
+        )
+        options = tree._textbook._replace(needs_gain=True, chi2_alpha=self.chi2_alpha)
+        return tree._member_recipe(data, n_candidates, shuffled=shuffled)._replace(textbook=options)
+
+
+@parameters
+class C45Classifier(_Quinlan):
+    """Quinlan's C4.5, release 8, as in Weka's J48.
+
+    It splits by gain ratio, with a branch for every declared category, and prunes by a pessimistic
+    estimate of error. A row with a missing value goes down every branch in part, both in training
+    and in prediction; ``apply`` follows the heaviest.
+
+    Parameters
+    ----------
+    confidence : float, default=0.25
+        Up to 0.5. Less prunes more.
+    min_samples_leaf : int, default=2
+        The rows, counted by weight, that at least two branches of a split must hold.
+    pruning, subtree_raising : bool, default=True
+    max_bins : int, default=65535
+    max_depth, max_categories, max_time, device, categorical_features, n_jobs, random_state, verbose
+        As for ``DecisionTreeClassifier``.
+
+    Examples
+    --------
+    >>> from gputree import C45Classifier
+    >>> tree = C45Classifier().fit([[1], [2], [3], [8], [9]], ["a", "a", "a", "b", "b"])
+    >>> tree.predict_proba([[3], [float("nan")]])
+    array([[1. , 0. ],
+           [0.6, 0.4]])
+    """
+
+    confidence: float = 0.25
+    min_samples_leaf: int = 2
+    pruning: bool = True
+    subtree_raising: bool = True
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **_Quinlan._parameter_constraints,
+        "confidence": [reals(0.0, 0.5, "right")],
+        "min_samples_leaf": [integers(1)],
+        "pruning": ["boolean"],
+        "subtree_raising": ["boolean"],
+    }
+
+    @property
+    def _criterion_name(self) -> str:
+        """In an ensemble, whose predictor sends a missing value down the heaviest branch."""
+        return "gain_ratio"
+
+    def _member_recipe(self, data: Binned, n_candidates: int, *, shuffled: bool) -> Recipe:
+        recipe = self._multiway()._member_recipe(data, n_candidates, shuffled=False)
+        return recipe._replace(textbook=self._textbook(data.schema))
+
+    def _textbook(self, schema: Schema) -> Textbook:
+        arity = np.zeros(schema.n_features, np.int32)
+        for j, known in schema.categories.items():
+            arity[j] = known.n_codes
+        confidence = float(self.confidence) if self.pruning else None
+        options = C45Options(float(self.min_samples_leaf), confidence, self.subtree_raising, arity)
+        return Textbook(BITS, by_ratio=True, categorical_split=MULTIWAY, c45=options)
+
+    def _train(self, job: Job, earlier: None) -> None:
+        categories = {j: _all_coded(known) for j, known in job.data.schema.categories.items()}
+        schema = replace(job.data.schema, categories=categories)
+        recipe = job.recipe._replace(textbook=self._textbook(schema))
+        super()._train(job._replace(recipe=recipe), earlier)
+        self._fitted_model = replace(self._model, schema=schema, criterion=C45)
+
+
+def _all_coded(known: Categories) -> Categories:
+    """Codes for the declared categories that no row has too, so that each gets a branch."""
+    if len(known.codes) > MAX_BINS:
+        return known
+    fresh = count(known.n_codes)
+    return known._replace(codes=tuple(next(fresh) if code < 0 else code for code in known.codes))

@@ -1,0 +1,1 @@
+"""Pruning fitted trees, on the host."""

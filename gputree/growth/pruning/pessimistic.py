@@ -1,0 +1,255 @@
+"""C4.5's pruning: by an upper confidence limit on each leaf's errors, with subtree raising."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.growth.pruning.outline import (
+    Outline,
+    add_columns,
+    assemble,
+    cheaper_as_leaves,
+    outline_of,
+    total_below,
+)
+from gputree.growth.recipe import C45Options
+from gputree.growth.significance import normal_limit
+from gputree.kernels.arithmetic import exp, log
+from gputree.kernels.backend import Backend
+from gputree.kernels.jit import Record, inline, kernel, routine
+from gputree.kernels.layouts import INDEX_SHIFT, JOINED, LEAF, MISSING_LEFT, Planting, Trees
+from gputree.model.mixing import goes_left
+
+_SMALL = 1e-6  # weights that differ by less are equal
+_SLACK = 0.1 + _SMALL  # errors that a simpler tree may add
+_SAME_ERRORS = 1e-3
+
+# Of the parts into which a row is divided, one is ``counted`` as the row.
+_ENTRY = np.dtype([("weight", "f8"), ("row", "i4"), ("label", "u2"), ("counted", "?")], align=True)
+
+
+class Rows(NamedTuple):
+    """Training rows, on the host."""
+
+    columns: np.ndarray  # [features, rows]: values, or with ``meanings`` their bins
+    meanings: np.ndarray | None  # float64 [features, bins]
+    labels: np.ndarray
+    weights: np.ndarray  # counted in rows
+    mixes_missing: bool
+
+
+class _Limit(NamedTuple):
+    log_confidence: float
+    z: float
+
+
+def pessimistic(outline: Outline, confidence: float) -> Trees:
+    """Subtree replacement, which needs only the counts that the tree holds."""
+    charges = _charges(outline.sums, _limit(confidence, normal_limit(confidence)))
+    return assemble(outline, cheaper_as_leaves(outline.nodes, charges, 0 * charges, _SLACK))
+
+
+def with_raising(outline: Outline, confidence: float, rows: Rows) -> Trees:
+    return assemble(recount(outline, rows, _limit(confidence, normal_limit(confidence))))
+
+
+def recount(outline: Outline, rows: Rows, raising: _Limit | None = None) -> Outline:
+    """The outline with what ``rows`` bring to each node; with ``raising``, pruned as well."""
+    kept = np.flatnonzero(rows.weights)
+    entries = np.ones(len(kept), _ENTRY)
+    entries["weight"], entries["row"], entries["label"] = (
+        rows.weights[kept],
+        kept,
+        rows.labels[kept],
+    )
+    nodes, sums, counts = outline.nodes.copy(), 0 * outline.sums, 0 * outline.rows
+    source = outline.sets, rows.columns, rows.mixes_missing
+    prunes, limit = raising is not None, raising or _Limit(0.0, 0.0)
+    _send_down(nodes, source, rows.meanings, entries, (sums, counts), prunes, limit)
+    with np.errstate(invalid="ignore"):
+        values = sums / add_columns(sums)[:, None]
+    return outline._replace(nodes=nodes, values=values, sums=sums, rows=counts)
+
+
+def finish_c45(
+    tree: Trees, backend: Backend, planting: Planting, row_weight: float, options: C45Options
+) -> Trees:
+    """Collapse a grown tree where its splits save no errors, and prune it."""
+    bins, n_classes = planting.bins, planting.rules.width - 1
+
+    def outlined(tree: Trees) -> Outline:
+        return outline_of(tree, n_classes, options.arity, in_rows=True)
+
+    outline = outlined(tree)
+    errors = outline.errors
+    useless = total_below(outline, errors * outline.is_leaf) >= errors - _SAME_ERRORS
+    outline = outlined(assemble(outline, useless))
+
+    meanings, pairs = bins.uppers.copy(), backend.read(planting.statistics)[0]
+    meanings[np.arange(len(meanings)), bins.n_bins] = np.nan
+    columns = backend.read(bins.by_column).astype(np.uint16, copy=False)
+    rows = Rows(columns, meanings, pairs[:, 1], pairs[:, 0] / row_weight, True)
+    if options.confidence is None:
+        return assemble(recount(outline, rows))
+    if options.raising:
+        return with_raising(outline, options.confidence, rows)
+    return pessimistic(recount(outline, rows), options.confidence)
+
+
+@kernel
+def _limit(confidence: float, z: float) -> _Limit:
+    return _Limit(log(confidence), z)
+
+
+@inline
+def _added_errors(n: float, errors: float, z: float) -> float:
+    """By the upper Wilson bound, with a correction for continuity."""
+    if errors + 0.5 >= n:
+        return max(n - errors, 0.0)
+    f = (errors + 0.5) / n
+    spread = z * np.sqrt(f / n - f * f / n + z * z / (4 * n * n))
+    return (f + z * z / (2 * n) + spread) / (1 + z * z / n) * n - errors
+
+
+@routine
+def _charge(sums: np.ndarray, limit: _Limit) -> float:
+    """The errors that a leaf with these class weights is expected to make."""
+    n = heaviest = 0.0
+    for weight in sums:
+        n, heaviest = n + weight, max(heaviest, weight)
+    errors = n - heaviest
+    if n < _SMALL:
+        return 0.0
+    if errors >= 1:
+        return errors + _added_errors(n, errors, limit.z)
+    if_none = n * (1 - exp(limit.log_confidence / n))
+    return errors + if_none + errors * (_added_errors(n, 1.0, limit.z) - if_none)
+
+
+@kernel
+def _charges(sums: np.ndarray, limit: _Limit) -> np.ndarray:
+    charges = np.empty(len(sums))
+    for i in range(len(sums)):
+        charges[i] = _charge(sums[i], limit)
+    return charges
+
+
+@inline
+def _tally(entries: np.ndarray, sums: np.ndarray) -> int:
+    sums[:], n_rows = 0.0, 0
+    for i in range(len(entries)):
+        sums[entries[i].label] += entries[i].weight
+        n_rows += entries[i].counted
+    return n_rows
+
+
+@inline
+def _swap(a: Record, b: Record) -> None:
+    a.weight, a.row, b.weight, b.row = b.weight, b.row, a.weight, a.row
+    a.label, a.counted, b.label, b.counted = b.label, b.counted, a.label, a.counted
+
+
+@kernel
+def _divide(
+    node: Record, source: tuple, meanings: np.ndarray | None, entries: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of a split's two children: parts of ``entries``, unless they share some."""
+    sets, columns, mixes_missing = source
+    feature = node.test >> INDEX_SHIFT
+    n_left = n_known = 0  # the order becomes left, right, missing
+    left_weight = right_weight = 0.0
+    for i in range(len(entries)):
+        held = columns[feature, entries[i].row]
+        x = np.float64(held) if meanings is None else meanings[feature, held]
+        if x == x or not mixes_missing:
+            _swap(entries[i], entries[n_known])
+            if goes_left(node, x, sets):
+                left_weight += entries[n_known].weight
+                _swap(entries[n_known], entries[n_left])
+                n_left += 1
+            else:
+                right_weight += entries[n_known].weight
+            n_known += 1
+    counted_left = node.test & MISSING_LEFT != 0
+    if n_left == n_known and (n_known or counted_left):
+        return entries, entries[:0]
+    if n_left == 0 or n_known == len(entries):
+        return entries[:n_left], entries[n_left:]
+    left, right = np.concatenate((entries[:n_left], entries[n_known:])), entries[n_left:].copy()
+    for i in range(len(entries) - n_known):
+        on_left, on_right = left[n_left + i], right[n_known - n_left + i]
+        on_left.weight *= left_weight / (left_weight + right_weight)
+        on_right.weight *= right_weight / (left_weight + right_weight)
+        on_left.counted &= counted_left
+        on_right.counted &= not counted_left
+    return left, right
+
+
+@kernel
+def _charge_through(
+    nodes: np.ndarray,
+    source: tuple,
+    meanings: np.ndarray | None,
+    start: tuple[int, np.ndarray],
+    sums: np.ndarray,
+    limit: _Limit,
+    enough: float,
+) -> float:
+    """What a subtree's leaves are charged for some entries; the count stops past ``enough``."""
+    stack, total = [start], 0.0
+    while len(stack) and total <= enough:
+        i, entries = stack.pop()
+        while len(entries) and not nodes[i].test & LEAF:
+            entries, right = _divide(nodes[i], source, meanings, entries)
+            i = np.int64(nodes[i].child)
+            stack.append((i + 1, right))
+        _tally(entries, sums)
+        total += _charge(sums, limit)
+    return total
+
+
+@kernel
+def _send_down(
+    nodes: np.ndarray,
+    source: tuple,
+    meanings: np.ndarray | None,
+    all_entries: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray],
+    prunes: bool,
+    limit: _Limit,
+) -> None:
+    """Tally each node on the way down and, if it ``prunes``, decide its fate on the way up."""
+    sums, counts = out
+    charges, weights, spare = np.empty(len(nodes)), np.zeros(len(nodes)), np.empty(sums.shape[1])
+    heaviest = np.arange(len(nodes))  # under a JOINED node, its heaviest branch
+    stack = [(np.int64(0), all_entries, False)]
+    while len(stack):
+        i, entries, returning = stack.pop()
+        node, first = nodes[i], np.int64(nodes[i].child)
+        if not returning:
+            counts[i] = _tally(entries, sums[i])
+            charges[i], weights[i] = _charge(sums[i], limit), sums[i].sum()
+            if not node.test & LEAF:
+                left, right = _divide(node, source, meanings, entries)
+                if prunes:
+                    stack.append((i, entries, True))
+                stack.append((first + 1, right, False))
+                stack.append((first, left, False))
+            continue
+        a, b = heaviest[first], heaviest[first + 1]
+        child, kept = (
+            b if weights[b] > weights[a] - _SMALL else a,
+            charges[first] + charges[first + 1],
+        )
+        if node.test & JOINED:
+            heaviest[i], charges[i] = child, kept
+            continue
+        start, enough = (child, entries), kept + _SLACK
+        raised = _charge_through(nodes, source, meanings, start, spare, limit, enough)
+        if charges[i] <= min(kept, raised) + _SLACK:
+            node.test = LEAF
+        elif raised <= enough:
+            nodes[i] = nodes[child]
+            stack.append((i, entries, False))
+        else:
+            charges[i] = kept
