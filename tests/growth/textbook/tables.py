@@ -43,7 +43,11 @@ def weka(name):
 def mixed(n_rows, n_classes=3, seed=0, missing=0.1):
     """Numbers and categories with gaps; noisy classes, or with ``n_classes=0`` a number."""
     rng = np.random.default_rng(seed)
-    size, steps, colour = rng.normal(size=n_rows), rng.integers(0, 6, n_rows), rng.integers(0, 5, n_rows)
+    size, steps, colour = (
+        rng.normal(size=n_rows),
+        rng.integers(0, 6, n_rows),
+        rng.integers(0, 5, n_rows),
+    )
     town = rng.integers(0, 40, n_rows)
     y = size + (colour % 3) + 0.7 * (steps % 2) + 0.5 * (town % 2) + rng.normal(0, 0.5, n_rows)
     X = pd.DataFrame(
