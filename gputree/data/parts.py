@@ -227,7 +227,7 @@ class _Stream:
         return map(summarise, self.parts())
 
     def parts(self) -> Iterator[Part]:
-        marks = []
+        marks: list[tuple[int, ...]] = []
         for number, batch in enumerate(self._open()):
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
                 raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight).")

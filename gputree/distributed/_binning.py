@@ -41,7 +41,7 @@ def bin_collection(
     blocks, sizes = _computed(client, X)
     ys = _aligned(client, y, sizes, "y")
     weighed = None if weights is None else _aligned(client, weights, sizes, "sample_weight")
-    labels = list(zip(ys, weighed or [None] * len(ys), strict=True))
+    labels = [(part, weighed[i] if weighed else None) for i, part in enumerate(ys)]
 
     def submit(function: Callable[[Part], Any]) -> list[Future]:
         return [

@@ -46,8 +46,8 @@ class Draws(NamedTuple):
 
     def multiplicities(self, job: Job) -> Iterator[Array]:
         """For each tree, how often it drew each of the job's rows: [1, rows]."""
-        then, now = ([] if kept is None else kept for kept in (self.kept, job.data.kept))
-        if self.rows.n_rows != job.data.n_rows or not np.array_equal(then, now):
+        same_kept = np.array_equal(np.asarray(self.kept), np.asarray(job.data.kept))
+        if self.rows.n_rows != job.data.n_rows or not same_kept:
             raise ValueError(
                 "oob_score needs the rows that the earlier trees grew on. Pass the same table, "
                 "with the same rows of weight 0, or set oob_score=False."
