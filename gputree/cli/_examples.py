@@ -20,7 +20,7 @@ _MOST_NUMBERED_CLASSES = 20
 class Examples:
     """Rows whose target is known."""
 
-    X: pa.Table
+    X: Any  # a table, or `Streamed` features, or a binned dataset
     y: NDArray[Any]
     weight: NDArray[np.float64] | None
 
@@ -103,6 +103,8 @@ def read_examples(rows: Rows, X: pa.Table, target: Target, weight: str | None) -
 
 def hold_out(examples: Examples, share: float, task: Task, seed: int) -> NDArray[np.bool_]:
     """Mark a random share of the rows: of each class's rows, and never all of them."""
+    if not share:
+        return np.zeros(len(examples), dtype=bool)
     order = np.random.default_rng(seed).permutation(len(examples))
     if examples.weight is not None:
         order = order[examples.weight[order] > 0]

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gputree.cli._models import Task
+
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
 
@@ -25,6 +27,18 @@ TablePath = Annotated[
 TargetColumn = Annotated[str | None, flag("COLUMN", "By default, the target of training.")]
 WeightColumn = Annotated[str | None, flag("COLUMN", "By default, the weights of training.")]
 Unweighted = Annotated[bool, typer.Option("--unweighted", help="Count rows alike.")]
+TablePaths = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="CSV or TSV (gzipped too), Parquet, ARFF or ROOT; or a quoted pattern."
+    ),
+]
+TaskFlag = Annotated[Task | None, typer.Option(help="Inferred from the target by default.")]
+Weight = Annotated[str | None, flag("COLUMN", "The column of row weights.")]
+Ignore = Annotated[list[str] | None, flag("COLUMNS", "Columns to leave out: a,b,c.")]
+Categorical = Annotated[
+    list[str] | None, flag("COLUMNS", "Columns whose numbers are categories: a,b,c.")
+]
 Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 

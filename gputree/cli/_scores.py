@@ -13,6 +13,7 @@ from sklearn import metrics
 from sklearn.base import is_classifier
 
 from gputree.cli._examples import Examples
+from gputree.cli._streaming import Streamed
 
 _Floats = NDArray[np.float64]
 
@@ -62,11 +63,15 @@ Scores = ClassificationScores | RegressionScores
 
 def score(model: Any, examples: Examples) -> Scores:
     """Predict the examples, and compare."""
-    y, weight, predicted = examples.y, examples.weight, model.predict(examples.X)
-    if is_classifier(model):
-        proba = model.predict_proba(examples.X)
-        return classification_scores(y, predicted, proba, model.classes_, weight)
-    return regression_scores(y, predicted, weight)
+    methods = [model.predict, *([model.predict_proba] if is_classifier(model) else [])]
+    batches = examples.X if isinstance(examples.X, Streamed) else [examples.X]
+    answers = [[method(X) for method in methods] for X in batches]
+    predicted, *proba = map(np.concatenate, zip(*answers, strict=True))
+    if proba:
+        return classification_scores(
+            examples.y, predicted, proba[0], model.classes_, examples.weight
+        )
+    return regression_scores(examples.y, predicted, examples.weight)
 
 
 def regression_scores(y: _Floats, predicted: _Floats, weight: _Floats | None) -> RegressionScores:

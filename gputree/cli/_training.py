@@ -1,13 +1,17 @@
 """From a file and the roles of its columns to a fitted model and its score."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+import gputree
 from gputree.cli._examples import (
     Examples,
     Target,
@@ -19,15 +23,17 @@ from gputree.cli._examples import (
 from gputree.cli._models import Family, Task, make_estimator
 from gputree.cli._saved import Training, digest
 from gputree.cli._scores import RegressionScores, Scores, score
+from gputree.cli._streaming import binned, should_stream, stream_examples
 from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, ReadOptions, TableFile, kind_of
+from gputree.data.streams import FileStream
 
 
 @dataclass(frozen=True)
 class Roles:
     """What the flags say of the columns. The rest are features, of the kinds that they show."""
 
-    target: str
+    target: str | None  # a binned dataset knows its own
     weight: str | None
     ignore: list[str]
     categorical: list[str]
@@ -68,10 +74,11 @@ class Outcome:
     scores: Scores | None
 
 
-def read_problem(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
+def read_problem(path: Path, roles: Roles, reading: ReadOptions, stream: bool) -> Problem:
     """Read the file, and tell the user what was inferred."""
-    file = TableFile(path, reading)
-    name = file.find(roles.target)
+    files = FileStream(path, reading)
+    file = files.first
+    name = file.find(roles.target or "")
     weight = None if roles.weight is None else file.find(roles.weight)
     ignored, categorical = find_columns(file, roles.ignore), find_columns(file, roles.categorical)
     if name == weight or name in ignored:
@@ -84,10 +91,17 @@ def read_problem(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     if not kinds:
         raise ValueError(f"{path} has no column left to predict {name!r} from.")
 
-    rows = file.read([*kinds, name, *filter(None, [weight])])
-    target, reason = infer_target(rows, name, roles.task, as_text=name in categorical)
-    examples = read_examples(rows, rows.table(kinds), target, weight)
-    columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
+    as_text = name in categorical
+    if should_stream(files, stream):
+        columns = files.settle(kinds)
+        examples, target, reason = stream_examples(
+            files, columns, (name, weight), roles.task, as_text
+        )
+    else:
+        rows = file.read([*kinds, name, *filter(None, [weight])])
+        target, reason = infer_target(rows, name, roles.task, as_text)
+        examples = read_examples(rows, rows.table(kinds), target, weight)
+        columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
 
     problem = Problem(path, reading, examples, target, weight, columns)
     if target.task is Task.CLASSIFICATION and (examples.y == examples.y[0]).all():
@@ -107,7 +121,7 @@ def _announce(problem: Problem, reason: str) -> None:
     for kind in dict.fromkeys(problem.columns.values()):
         names = [name for name, its_kind in problem.columns.items() if its_kind == kind]
         note(f"{kind.capitalize()} columns ({len(names):,}): {listed(names)}")
-        for name in names if kind == "category" else []:
+        for name in names if kind == "category" and isinstance(examples.X, pa.Table) else []:
             _note_case_twins(name, pc.unique(examples.X[name]).drop_null().to_pylist())
 
 
@@ -124,6 +138,8 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
     examples, name = problem.examples, problem.path.name
     everything = f"all {count(len(examples), 'row')} of {name}"
     if valid is not None:
+        if not problem.columns:
+            raise ValueError(f"{problem.path} has no column names to find in --valid.")
         rows = TableFile(valid, problem.reading).read(
             [*problem.columns, problem.target.name, *filter(None, [problem.weight])]
         )
@@ -138,13 +154,38 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
     return Split(training, examples.where(held), description, share, seed)
 
 
+@contextmanager
+def cluster(address: str | None) -> Iterator[Any]:
+    """A client of that Dask scheduler, if there is one."""
+    if address is None:
+        yield None
+        return
+    from gputree.distributed._cluster import Client
+
+    with Client(address, set_as_default=False) as client:
+        yield client
+
+
 def fit(
-    problem: Problem, rows: Split, family: Family, parameters: dict[str, Any], out: Path
+    problem: Problem,
+    rows: Split,
+    family: Family,
+    parameters: dict[str, Any],
+    out: Path,
+    client: Any,
 ) -> Outcome:
     """Fit, save, and only then score, so that an interruption there loses nothing."""
     model = make_estimator(family, problem.target.task, parameters)
     start = time.perf_counter()
-    model.fit(rows.training.X, rows.training.y, sample_weight=rows.training.weight)
+    if client is None and isinstance(rows.training.X, pa.Table):
+        model.fit(rows.training.X, rows.training.y, sample_weight=rows.training.weight)
+    else:
+        model._validate_params()  # before the long read
+        dataset = binned(rows.training, model._setting("max_bins"), model._setting("n_jobs"))
+        if client is None:
+            model.fit(dataset)
+        else:
+            gputree.distributed.fit(model, dataset, client=client)
     seconds = time.perf_counter() - start
     Training(
         target=problem.target.name,

@@ -11,6 +11,7 @@ from gputree import (
     HistGradientBoostingRegressor,
     RandomForestClassifier,
 )
+from tests.cli.conftest import run_command
 from tests.data.scattered import awkward_table
 
 pytest.importorskip("distributed")
@@ -199,3 +200,15 @@ def test_predictions_are_lazy_and_keep_the_index(client, partitioned):
     )
     with pytest.raises(ValueError, match="needs a classifier"):
         predict(tree, blocks, proba=True)
+
+
+@pytest.mark.parametrize("model", ["forest", "adaboost"])
+def test_the_command_line_trains_on_a_scheduler(client, tmp_path, model):
+    X, y, _, _ = awkward_table(600)
+    X.assign(y=y).to_parquet(tmp_path / "table.parquet")
+    command = "train", tmp_path / "table.parquet", "--target", "y", "--out", tmp_path / "m"
+    command += "--model", model, "--set", "n_estimators=4", "--json"
+    scheduler = client.cluster.scheduler
+    n_tasks, remote = scheduler.n_tasks, run_command(*command, "--scheduler", scheduler.address)
+    assert remote.json["fingerprint"] == run_command(*command).json["fingerprint"]
+    assert scheduler.n_tasks > n_tasks

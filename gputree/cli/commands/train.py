@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gputree.cli._flags import (
+    Categorical,
     Device,
+    Ignore,
     Json,
-    TablePath,
+    TablePaths,
+    TaskFlag,
+    Weight,
     check_device,
     check_output,
     flag,
     reads_tables,
 )
-from gputree.cli._models import Family, Task, parse_settings
+from gputree.cli._models import Family, parse_settings
 from gputree.cli._terminal import count, say, say_json
 
 if TYPE_CHECKING:
@@ -28,20 +32,20 @@ _HOLDOUT = 0.2
 
 @reads_tables
 def train(
-    file: TablePath,
+    file: TablePaths,
     *,
-    target: Annotated[str, flag("COLUMN", "The column to predict.")],
+    target: Annotated[
+        str | None, flag("COLUMN", "The column to predict. A binned dataset knows its own.")
+    ] = None,
     out: Annotated[Path, flag("MODEL", "Where to save the model.")],
     model: Annotated[Family, typer.Option(help="The kind of model.")] = Family.FOREST,
     settings: Annotated[
         list[str] | None, flag("NAME=VALUE", "A parameter of the model. Repeatable.", "--set")
     ] = None,
-    task: Annotated[Task | None, typer.Option(help="Inferred from the target by default.")] = None,
-    weight: Annotated[str | None, flag("COLUMN", "The column of row weights.")] = None,
-    ignore: Annotated[list[str] | None, flag("COLUMNS", "Columns to leave out: a,b,c.")] = None,
-    categorical: Annotated[
-        list[str] | None, flag("COLUMNS", "Columns whose numbers are categories: a,b,c.")
-    ] = None,
+    task: TaskFlag = None,
+    weight: Weight = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
     valid: Annotated[
         Path | None, flag("FILE", "Score on this file, and train on every row of the first.")
     ] = None,
@@ -51,6 +55,10 @@ def train(
     ] = None,
     device: Device = "auto",
     seed: Annotated[int, flag("N", "Seeds the model and the split.", min=0, max=2**32 - 1)] = 0,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Read in batches, as a large file always is.")
+    ] = False,
+    scheduler: Annotated[str | None, flag("ADDRESS", "Train on this Dask cluster.")] = None,
     as_json: Json = False,
     reading: "ReadOptions",
 ) -> None:
@@ -66,17 +74,32 @@ def train(
         raise ValueError("--valid gives the rows to score on, so leave out --holdout.")
     if holdout is not None and not 0 <= holdout < 1:
         raise ValueError(f"--holdout takes a share, at least 0 and less than 1, not {holdout}.")
-    check_output(out, file, valid)
+
+    from gputree.data.streams import find_files
+    from gputree.model.file import is_container
+
+    check_output(out, *find_files(file), valid)
+    is_binned = file.is_file() and is_container(file)
+    if target is None and not is_binned:
+        raise typer.BadParameter("name the column to predict.", param_hint="--target")
+    if is_binned and holdout:
+        raise ValueError(f"{file} holds only bins, which cannot be scored. Use --valid FILE.")
     parameters = {"device": device, "random_state": seed, "verbose": int(sys.stderr.isatty())}
     parameters |= parse_settings(settings or [])
-    check_device(device)
+    if scheduler is None:
+        check_device(device)
 
-    from gputree.cli._training import Roles, fit, read_problem, split
+    from gputree.cli._datasets import open_dataset
+    from gputree.cli._training import Roles, cluster, fit, read_problem, split
 
     roles = Roles(target, weight, ignore or [], categorical or [], task)
-    problem = read_problem(file, roles, reading)
-    rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
-    outcome = fit(problem, rows, model, parameters, out)
+    with cluster(scheduler) as client:
+        if is_binned:
+            problem, holdout = open_dataset(file, roles, reading), 0
+        else:
+            problem = read_problem(file, roles, reading, stream)
+        rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
+        outcome = fit(problem, rows, model, parameters, out, client)
     if as_json:
         say_json(_as_json(outcome, out))
     else:

@@ -1,0 +1,136 @@
+"""Memory when streaming a file, and the speed-up on Dask: `python -m bench.scale`."""
+
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import typer
+
+import gputree
+from bench import machine
+from bench.output import check_choices
+from bench.tables import FEWEST_ROWS, events
+
+FILE_ROWS, MOST_BYTES = 20_000_000, 1.5e9
+CLUSTER_ROWS, LEAST_SPEED_UP = 2_000_000, 1.6
+_PARTS = ["memory", "dask"]
+_TREES = 32
+_ROW_GROUP = 1_000_000
+_PARTITIONS = 8
+_WARM_UP_ROWS = 140_000  # over the sample's size, so that every kernel of the real run is used
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+def forest(depth: int, **parameters: Any) -> Any:
+    return gputree.RandomForestClassifier(
+        _TREES, max_depth=depth, device="cpu", random_state=0, **parameters
+    )
+
+
+def write_events(path: Path, n_rows: int) -> None:
+    def group(first: int) -> pa.Table:
+        X, y = events(min(_ROW_GROUP, n_rows - first), seed=first // _ROW_GROUP)
+        return pa.table({**{f"x{j}": column for j, column in enumerate(X.T)}, "label": y})
+
+    with pq.ParquetWriter(path, group(n_rows - 1).schema, use_dictionary=False) as writer:
+        for first in range(0, n_rows, _ROW_GROUP):
+            writer.write_table(group(first))
+
+
+def _train_from(path: Path) -> tuple[int, float, float]:
+    start = time.perf_counter()
+    dataset = gputree.Dataset.from_file(path, target="label", n_jobs=2)
+    binned = time.perf_counter()
+    forest(12, n_jobs=2).fit(dataset)
+    return machine.peak_bytes(), binned - start, time.perf_counter() - binned
+
+
+def _in_a_new_process(path: Path) -> tuple[int, float, float]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_train_from, path).result()
+
+
+def measure_memory(n_rows: int, folder: Path | None) -> bool:
+    """The peak is a whole process's, interpreter included. An earlier one compiles the kernels."""
+    with TemporaryDirectory(dir=folder) as scratch:
+        path = Path(scratch, "events.parquet")
+        for size in (min(n_rows, _WARM_UP_ROWS), n_rows):
+            write_events(path, size)
+            peak, binning, training = _in_a_new_process(path)
+        print(
+            f"{n_rows:,} rows, {path.stat().st_size / 1e9:.2f} GB of Parquet, {_TREES} trees of "
+            f"depth 12, 2 threads: peak {peak / 1e9:.3f} GB (target: {MOST_BYTES / 1e9} at "
+            f"{FILE_ROWS:,} rows); binning {binning:.1f} s, training {training:.1f} s"
+        )
+    return peak <= MOST_BYTES
+
+
+def _scattered(client: Any, array: np.ndarray) -> Any:
+    import dask.array as da
+
+    blocks = np.array_split(array, _PARTITIONS)
+    placed = zip(client.scatter(blocks, hash=False), blocks, strict=True)
+    return da.concatenate([da.from_delayed(at, block.shape, block.dtype) for at, block in placed])
+
+
+def _time_cluster(n_workers: int, n_rows: int, repeats: int) -> tuple[float, str]:
+    """The median time of `fit`, binning included, from raw rows in the workers' memory."""
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,
+    )
+    with cluster, Client(cluster) as client:
+        table = [_scattered(client, array) for array in events(n_rows, seed=0)]
+        gputree.distributed.fit(forest(16), *(part[:_WARM_UP_ROWS] for part in table))
+        seconds = []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            model = gputree.distributed.fit(forest(16), *table)
+            seconds.append(time.perf_counter() - start)
+    return median(seconds), model.fingerprint_
+
+
+def measure_speed_up(n_rows: int, repeats: int) -> bool:
+    (one, first), (two, second) = (_time_cluster(n, n_rows, repeats) for n in (1, 2))
+    print(
+        f"{n_rows:,} rows, {_TREES} trees of depth 16: 1 worker {one:.2f} s, 2 workers "
+        f"{two:.2f} s, {one / two:.2f} times as fast (target: {LEAST_SPEED_UP} at "
+        f"{CLUSTER_ROWS:,} rows); {'the same model' if first == second else 'DIFFERENT MODELS'}"
+    )
+    return first == second and one / two >= LEAST_SPEED_UP
+
+
+@app.command()
+def main(
+    part: Annotated[list[str] | None, typer.Option(help="memory or dask; both by default.")] = None,
+    scale: Annotated[float, typer.Option(min=0, help="A factor for the rows.")] = 1.0,
+    repeats: Annotated[int, typer.Option(min=1, help="Timed fits on each cluster.")] = 3,
+    folder: Annotated[Path | None, typer.Option(help="Where to put the 2.2 GB file.")] = None,
+) -> None:
+    """Measure the two targets. At full size, a miss is exit status 1."""
+    parts = check_choices("--part", part, _PARTS) or _PARTS
+    print(machine.describe())
+    met = []
+    if "memory" in parts:
+        met.append(measure_memory(max(FEWEST_ROWS, round(FILE_ROWS * scale)), folder))
+    if "dask" in parts:
+        met.append(measure_speed_up(max(FEWEST_ROWS, round(CLUSTER_ROWS * scale)), repeats))
+    raise typer.Exit(int(scale == 1 and not all(met)))
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,59 @@
+"""The file that ``gputree bin`` writes, as a problem to train on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gputree.cli._examples import Examples, Target
+from gputree.cli._models import Task
+from gputree.cli._streaming import binned
+from gputree.cli._terminal import count, note
+from gputree.cli._training import Problem, Roles
+from gputree.data.dataset import Dataset
+from gputree.data.files import Kind, ReadOptions
+
+_TARGET_KINDS: dict[str, Kind] = {"O": "category", "U": "category", "b": "boolean"}
+
+
+def save_dataset(problem: Problem, max_bins: int, out: Path) -> Dataset:
+    """Bin and save the rows, with all that a model must remember of their file."""
+    dataset = binned(problem.examples, max_bins, n_jobs=None)
+    dataset.metadata.update(
+        target=problem.target.name,
+        task=problem.target.task,
+        weight=problem.weight,
+        columns=problem.columns,
+        missing=list(problem.reading.missing),
+    )
+    dataset.save(out)
+    return dataset
+
+
+def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
+    """A dataset that was saved in Python has no metadata, and needs --target and --task."""
+    dataset = Dataset.open(path)
+    known, data = dataset.metadata, dataset._binned
+    name, task = known.get("target", roles.target), roles.task or known.get("task")
+    renamed = roles.target not in (None, name) or roles.weight not in (None, known.get("weight"))
+    if renamed or roles.ignore or roles.categorical:
+        raise ValueError(
+            f"{path} is binned already, so its target, weight and columns are settled. Give "
+            "those flags to 'gputree bin'."
+        )
+    kind = _TARGET_KINDS.get(data.all_y.dtype.kind, "number")
+    if name is None or (task is None and kind == "number"):
+        raise ValueError(f"{path} was not written by 'gputree bin'. Pass --target NAME and --task.")
+    y = data.all_y.astype(str) if kind == "category" else data.all_y
+    examples = Examples(dataset, np.asarray(y), None)
+
+    texts = {j for j, categories in data.schema.categories.items() if categories.are_text}
+    shown = {
+        n: "category" if j in texts else "number" for j, n in enumerate(data.schema.names or ())
+    }
+    reading = replace(reading, missing=(*known.get("missing", ()), *reading.missing))
+    target = Target(name, kind, Task(task or Task.CLASSIFICATION))
+    note(f"Opened {count(len(examples), 'binned row')} from {path}, for {target.task} of {name!r}.")
+    return Problem(
+        path, reading, examples, target, known.get("weight"), known.get("columns", shown)
+    )

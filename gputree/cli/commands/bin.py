@@ -1,0 +1,57 @@
+"""``gputree bin``"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from gputree.cli._flags import (
+    Categorical,
+    Ignore,
+    Json,
+    TablePaths,
+    TaskFlag,
+    Weight,
+    check_output,
+    flag,
+    reads_tables,
+)
+from gputree.cli._terminal import count, say, say_json
+
+if TYPE_CHECKING:
+    from gputree.data.files import ReadOptions
+
+
+@reads_tables
+def bin(
+    file: TablePaths,
+    *,
+    target: Annotated[str, flag("COLUMN", "The column to predict.")],
+    out: Annotated[Path, flag("DATASET", "Where to save the bins.")],
+    max_bins: Annotated[int, flag("N", "The most bins of a column.", min=2, max=65535)] = 255,
+    task: TaskFlag = None,
+    weight: Weight = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    as_json: Json = False,
+    reading: "ReadOptions",
+) -> None:
+    """Bin a table once, to train on it many times. It may be larger than memory.
+
+    \b
+    Example:
+      gputree bin 'events/*.parquet' --target label --out events.bins
+      gputree train events.bins --out events.gputree --valid test.parquet
+    """
+    from gputree.cli._datasets import save_dataset
+    from gputree.cli._training import Roles, read_problem
+    from gputree.data.streams import find_files
+
+    check_output(out, *find_files(file))
+    roles = Roles(target, weight, ignore or [], categorical or [], task)
+    dataset = save_dataset(read_problem(file, roles, reading, stream=False), max_bins, out)
+    (n_rows, n_columns), size = dataset.shape, out.stat().st_size
+    if as_json:
+        sizes = {"rows": n_rows, "max_bins": max_bins, "bytes": size}
+        say_json({"dataset": str(out), **dataset.metadata, **sizes})
+    else:
+        shape = f"{count(n_rows, 'row')} and {count(n_columns, 'column')}"
+        say(f"Saved {out}: {shape} in {count(size, 'byte')}.")
