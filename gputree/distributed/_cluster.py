@@ -41,7 +41,7 @@ def connected(client: Client | None) -> Iterator[Client]:
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health routes
         memory_limit=0,
     )
-    with cluster, Client(cluster, set_as_default=False) as client:
+    with cluster, Client(cluster, set_as_default=False, direct_to_workers=True) as client:
         yield client
 
 
