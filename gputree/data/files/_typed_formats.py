@@ -36,7 +36,9 @@ def open_parquet(path: Path, options: ReadOptions, notes: list[str]) -> Source:
     def scan(positions: list[int]) -> Iterator[pa.Table]:
         names = [schema.names[i] for i in positions]
         with _whole("Parquet", pa.ArrowException), pa.OSFile(str(path)) as stream:
-            for batch in ParquetFile(stream).iter_batches(BATCH_ROWS, columns=names):
+            # With pre_buffer, the reader keeps all that it has read until the end of the file.
+            file = ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
+            for batch in file.iter_batches(BATCH_ROWS, columns=names):
                 yield pa.table(batch).select(names)
 
     return Source(schema, scan)
