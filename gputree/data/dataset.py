@@ -44,12 +44,23 @@ class Binned:
         all_y: np.ndarray,
         all_weights: np.ndarray | None,
     ) -> None:
-        self.schema, self.all_y, self.n_rows = schema, all_y, len(bins.by_row)
+        self.schema, self.n_rows = schema, len(bins.by_row)
+        self._y, self._y_type = all_y, all_y.dtype
         self.kept = kept_rows(all_weights)
         self.weights = None if all_weights is None else self._keep(all_weights)
         self.gpu = devices.gpu_of(bins.by_row)
         self._home, self._original = backend, bins
         self._bins: dict[str, Bins] = {}
+
+    @property
+    def all_y(self) -> np.ndarray:
+        return self._y.astype(self._y_type, copy=False)
+
+    def own_y(self) -> None:
+        """Keep a copy of the targets: in a byte each if they are small whole numbers."""
+        y = self._y
+        small = y.dtype.kind in "iuf" and y.min() >= -128 and y.max() < 128
+        self._y = narrow if small and ((narrow := y.astype(np.int8)) == y).all() else y.copy()
 
     def _keep(self, array: np.ndarray) -> np.ndarray:
         return array if self.kept is None else array[self.kept]
@@ -88,7 +99,7 @@ class Binned:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        return self._keep(check_y(as_floats(self.all_y, "y"), len(self.all_y)))
+        return self._keep(check_y(as_floats(self.all_y, "y"), len(self._y)))
 
 
 def on_backend(backend: Backend, columns: Bins) -> Bins:
@@ -174,13 +185,14 @@ class Dataset:
             categorical_features=categorical_features,
             n_jobs=n_jobs,
         )
-        self._binned.all_y = self._binned.all_y.copy()  # the caller may change the original
+        self._binned.own_y()  # the caller may change the original
 
     @classmethod
     def _of(cls, content: stored.Content, max_bins: int) -> Self:
         dataset, (schema, bins, y, weights) = cls.__new__(cls), content
         dataset.max_bins, dataset.metadata = max_bins, {}
         dataset._binned = Binned(schema, bins, devices.cpu(), y, weights)
+        dataset._binned.own_y()
         return dataset
 
     def _backend(self, device: str, n_jobs: int | None, size: int) -> Backend:
@@ -189,7 +201,7 @@ class Dataset:
     def _content(self) -> stored.Content:
         data, weights = self._binned, self._binned.weights
         if data.kept is not None:
-            weights = np.zeros(len(data.all_y))
+            weights = np.zeros(self.shape[0])
             weights[data.kept] = data.weights
         return stored.Content(data.schema, data.columns(), data.all_y, weights)
 
@@ -279,7 +291,7 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self._binned.all_y), self._binned.schema.n_features
+        return len(self._binned._y), self._binned.schema.n_features
 
     def __repr__(self) -> str:
         n_rows, n_features = self.shape

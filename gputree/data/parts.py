@@ -189,7 +189,8 @@ def _check_labelled(table: Table, columns: Iterable[int]) -> None:
 
 
 def _strays(schema: Schema, columns: range, known: Known, part: Part) -> list[Strays]:
-    return binning.find_strays(devices.cpu(1), part.chunks(schema, columns), known)
+    found = binning.find_strays(devices.cpu(1), part.chunks(schema, columns), known)
+    return [(features.copy(), values.copy()) for features, values in found]  # of larger buffers
 
 
 def bin_part(part: Part, schema: Schema, bins: Bins, first_row: int, n_jobs: int | None) -> None:

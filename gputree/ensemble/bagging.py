@@ -63,13 +63,18 @@ def grow_bagged(job: Job, bag: Bag, trees: range) -> Iterator[Trees]:
     rows = None if bag.rows is None else sampling_on(backend, bag.rows)
     balancer = _Balancer(job, statistics, shared, n_terms) if bag.balanced else None
 
-    def work(share: Backend, batch: range) -> Trees:
+    def planting(share: Backend, batch: range, units: np.ndarray) -> Planting:
         draws = None if rows is None else share.draw(rows, keys(job.seed, batch, ROWS))
-        pairs, units = shared, np.repeat(plain_units(*statistics[1:]), len(batch))
+        pairs = shared
         if balancer is not None:
             pairs, units["weight_unit"] = balancer.statistics(draws)
-        planting = Planting(bins, rules, pairs, draws, _features(job, bag, batch), targets)
-        return grow(share, planting, job.recipe, keys(job.seed, batch, ROOT), units)
+        return Planting(bins, rules, pairs, draws, _features(job, bag, batch), targets)
+
+    def work(share: Backend, batch: range) -> Trees:
+        units = np.repeat(plain_units(*statistics[1:]), len(batch))
+        roots = keys(job.seed, batch, ROOT)
+        # The planting gets no name here, so that the grower can let its draws go.
+        return grow(share, planting(share, batch, units), job.recipe, roots, units)
 
     size = backend.batch_size(bins, rules, len(trees))
     while trees:
