@@ -116,7 +116,7 @@ def interval_cuts(terms: Terms, column: Column, desk: Desk, centres: np.ndarray,
     for i in range(1, n_real + 1):
         add(sums[n + 1], column.cells[i - 1])
         if is_stop[i]:
-            n, stops[n + 1] = n + 1, i
+            stops[n + 1], n = i, n + 1
             set_difference(sums[n + 1], sums[n], sums[0])
 
     # least[k, j] is the cost of k intervals up to stop j, the last of which starts at starts[k, j].
