@@ -111,7 +111,7 @@ def _write(
     start = trees.starts[t]
     nodes, sets = trees.nodes[start[NODES_AT] :], trees.sets[start[SETS_AT] :]
     fractions = trees.fractions[start[FRACTIONS_AT] :]
-    n_nodes, n_leaves, n_words, n_mixed = 1, 0, 0, 0
+    n_nodes, n_leaves, n_words, n_mixed = 1, 0, 0, np.int64(0)
     stack[0, 0], stack[0, 1], top = grown.roots[t], 0, 1
     while top:
         top -= 1

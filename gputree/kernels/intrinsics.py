@@ -131,6 +131,34 @@ def add_pair(typing: Any, array: Any, at: Any, first: Any, second: Any) -> Typed
 
 
 @intrinsic
+def copy_pair(typing: Any, array: Any, source: Any, target: Any) -> Typed:
+    """Copy two neighbouring elements with one load and one store."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair, alignment = ir.IntType(2 * array.dtype.bitwidth), array.dtype.bitwidth // 8
+        held = builder.load(_address(context, builder, signature, args, pair), align=alignment)
+        address = _address(context, builder, signature, args[::2], pair)
+        builder.store(held, address, align=alignment)
+
+    return types.void(array, types.uint64, types.uint64), emit
+
+
+@intrinsic
+def count_below(typing: Any, array: Any, at: Any, value: Any) -> Typed:
+    """How many of 16 neighbouring floats are less than ``value``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(args[2].type, 16)
+        floats = builder.load(_address(context, builder, signature, args, vector), align=4)
+        first = builder.insert_element(vector(ir.Undefined), args[2], _INT(0))
+        spread = builder.shuffle_vector(first, first, ir.VectorType(_INT, 16)(None))
+        below = builder.bitcast(builder.fcmp_ordered("<", floats, spread), ir.IntType(16))
+        return builder.ctpop(builder.zext(below, _LONG))
+
+    return types.uint64(array, at, array.dtype), emit
+
+
+@intrinsic
 def take_marks(typing: Any, array: Any, at: Any) -> Typed:
     """Clear 64 bytes, and return a word with a bit for each that was 128 or more."""
 

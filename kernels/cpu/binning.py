@@ -1,14 +1,22 @@
-"""From values to bins."""
+"""From values to bins.
+
+A value climbs down a ladder of its column's edges, 16 at a step with one vector comparison: first
+every 16th edge, then the 16 between two of those. Over 255 bins take more steps.
+"""
 
 import numpy as np
 from numba import uint64
 
 from gputree.kernels.cpu.team import threads_for, together
-from gputree.kernels.intrinsics import fetch_add
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.intrinsics import choose, count_below, fetch_add
+from gputree.kernels.jit import kernel, routine
 from gputree.kernels.layouts import Bins
 
 _TILE = 256
+_RUNG = 16
+
+# The edges in the values' dtype, [features, all rungs], and where each rung starts, finest first.
+Ladders = tuple[np.ndarray, np.ndarray]
 
 
 def as_strided(values: np.ndarray) -> tuple[np.ndarray, int, int, int]:
@@ -26,23 +34,29 @@ def as_strided(values: np.ndarray) -> tuple[np.ndarray, int, int, int]:
 
 def bin_values(values: np.ndarray, bins: Bins, first_row: int, n_threads: int) -> None:
     n_threads = threads_for(8 * values.size, n_threads)
+    ladders = _ladders(bins.uppers, values.dtype)
     outputs = bins.by_row, bins.by_column, first_row
-    together(n_threads, _bin, as_strided(values), bins.uppers, bins.n_bins, *outputs)
+    together(n_threads, _bin, as_strided(values), ladders, bins.n_bins, *outputs)
 
 
-@inline
-def _first_step(n_bins: int) -> int:
-    step = 1
-    while 2 * step < n_bins:
-        step *= 2
-    return uint64(step)
+def _ladders(uppers: np.ndarray, dtype: np.dtype) -> Ladders:
+    # A float32 exceeds an edge exactly when it exceeds that edge rounded down.
+    with np.errstate(over="ignore"):
+        edges = uppers.astype(dtype)
+        edges = np.where(edges > uppers, np.nextafter(edges, dtype.type(-np.inf)), edges)
+    rungs = [edges[:, step - 1 :: step] for step in (_RUNG**k for k in range(4))]
+    starts = np.cumsum([0, *(max(rung.shape[1], _RUNG) for rung in rungs)])
+    table = np.full((len(edges), starts[-1]), np.inf, dtype)
+    for start, rung in zip(starts, rungs, strict=False):
+        table[:, start : start + rung.shape[1]] = rung
+    return table, starts
 
 
 @kernel
 def _bin(
     ticket: np.ndarray,
     table: tuple[np.ndarray, int, int, int],
-    uppers: np.ndarray,
+    ladders: Ladders,
     n_bins: np.ndarray,
     by_row: np.ndarray,
     by_column: np.ndarray,
@@ -59,33 +73,28 @@ def _bin(
         for feature in range(len(n_bins)):
             values = flat[start * row_step + feature * column_step :]
             column = by_column[feature, first:last]
-            _bin_column(values, uint64(row_step), uppers[feature], n_bins[feature], column)
+            _bin_column(values, uint64(row_step), ladders, feature, n_bins[feature], column)
             for i in range(len(column) if by_row.shape[1] else 0):
                 rows[i, feature] = column[i]
 
 
 @routine
 def _bin_column(
-    values: np.ndarray, row_step: int, uppers: np.ndarray, n_bins: int, out: np.ndarray
+    values: np.ndarray, row_step: int, ladders: Ladders, feature: int, n_bins: int, out: np.ndarray
 ) -> None:
-    """Four binary searches run in step, so that none waits for its own loads."""
-    one, last, top = uint64(1), len(out) - 1, _first_step(n_bins)
-    for i in range(0, len(out), 4):
-        i0, i1 = uint64(i), uint64(min(i + 1, last))
-        i2, i3 = uint64(min(i + 2, last)), uint64(min(i + 3, last))
-        w, x = np.float64(values[i0 * row_step]), np.float64(values[i1 * row_step])
-        y, z = np.float64(values[i2 * row_step]), np.float64(values[i3 * row_step])
-        a = b = c = d = uint64(0)
-        step = top
-        while step:
-            probe = uppers[step - one :]
-            a += step * uint64(probe[a] < w)
-            b += step * uint64(probe[b] < x)
-            c += step * uint64(probe[c] < y)
-            d += step * uint64(probe[d] < z)
-            step >>= one
-        out[i0], out[i1] = a if w == w else uint64(n_bins), b if x == x else uint64(n_bins)
-        out[i2], out[i3] = c if y == y else uint64(n_bins), d if z == z else uint64(n_bins)
+    ladder, starts, rung = ladders[0][feature], ladders[1], uint64(_RUNG)
+    if n_bins < _RUNG**2:
+        coarse = starts[1]
+        for i in range(uint64(len(out))):
+            x = values[i * row_step]
+            at = count_below(ladder, coarse, x) * rung
+            out[i] = choose(x == x, at + count_below(ladder, at, x), uint64(n_bins))
+        return
+    for i in range(uint64(len(out))):
+        x, at = values[i * row_step], uint64(0)
+        for k in range(3, -1, -1):
+            at = at * rung + count_below(ladder, uint64(starts[k]) + at * rung, x)
+        out[i] = choose(x == x, at, uint64(n_bins))
 
 
 def find_strays(
@@ -94,7 +103,7 @@ def find_strays(
     table, room = as_strided(values), 1 << 16
     while True:
         count, features, strays = np.zeros(1, np.int64), np.empty(room, np.int32), np.empty(room)
-        arguments = table, known, n_known, listed, count, features, strays
+        arguments = table, _ladders(known, values.dtype), known, n_known, listed, count, features, strays
         together(threads_for(values.size, n_threads), _strays, *arguments)
         if count[0] <= room:
             return features[: count[0]], strays[: count[0]]
@@ -105,6 +114,7 @@ def find_strays(
 def _strays(
     ticket: np.ndarray,
     table: tuple[np.ndarray, int, int, int],
+    ladders: Ladders,
     known: np.ndarray,
     n_known: np.ndarray,
     listed: np.ndarray,
@@ -124,7 +134,7 @@ def _strays(
             n_seen, exact = n_known[feature], listed[feature]
             least, greatest = seen[0], seen[max(n_seen - 1, 0)]
             if exact:
-                _bin_column(values, uint64(row_step), seen, n_seen, places[:n])
+                _bin_column(values, uint64(row_step), ladders, feature, n_seen, places[:n])
             for i in range(n):
                 value = values[uint64(i * row_step)]
                 if exact:

@@ -9,11 +9,13 @@ from gputree.kernels.arithmetic import FEATURE_ORDER, permute, random_bits
 from gputree.kernels.jit import Record, inline
 from gputree.kernels.layouts import Rules
 
+AHEAD = np.uint64(16)  # how many entries ahead a loop asks for a row's bins
+
 
 class Entries(NamedTuple):
     """Two buffers, end to end. A node's entries are in the one that its depth's parity names."""
 
-    rows: np.ndarray  # uint32 [2 * size]
+    rows: np.ndarray  # uint32 [2 * size + AHEAD]
     statistics: np.ndarray  # int32 or int64 [2 * size, 2]
     size: int
 

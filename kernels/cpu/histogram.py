@@ -1,26 +1,26 @@
 """The histograms of a level's nodes.
 
 A task is a node and a range of its features, so no two threads write to one cell and nothing
-needs merging. It passes over a tile of entries once for every four features: their cells then stay
+needs merging. It passes over a tile of entries once for every few features: their cells then stay
 in the first-level cache, and the tile's rows in the second.
 """
 
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.entries import Entries, Table, is_sparse, ranked, span
+from gputree.kernels.cpu.entries import AHEAD, Entries, Table, is_sparse, ranked, span
 from gputree.kernels.intrinsics import add_pair, fetch_add, prefetch
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import GRADIENT_BITS, ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
 
 _TILE = 4096
-_AHEAD = uint64(24)
 _SPARSE = 12
 
 # With int32 pairs, the count of rows rides above the weight, and one vector addition updates a
 # cell. This many entries cannot overflow either part.
 _PACKED_RUN = 1 << 18
 _COUNT_SHIFT = GRADIENT_BITS + 19
+_BYTE_CELLS = 260  # not 256, or equal bins of all features would compete for one cache set
 
 
 @kernel
@@ -40,7 +40,7 @@ def build_histograms(
     tasks = _tasks(nodes, n_lot, n_threads)
     packs = rules.criterion >= TWO_CLASS_GINI and entries.statistics.itemsize == 4
     lot = np.empty(n_lot, np.int64)
-    packed = np.empty((min(n_lot, 32) if packs else 0, table.n_cells, 2), np.int64)
+    packed = np.empty((min(n_lot, 32) if packs else 0, max(table.n_cells, _BYTE_CELLS), 2), np.int64)
     while True:
         task = fetch_add(ticket, 0, 1)
         if task >= len(tasks):
@@ -96,13 +96,19 @@ def _fill(
         source = table.by_row, uint64(table.row_length), uint64(1)
     else:
         source = table.by_column, uint64(1), uint64(table.n_rows)
+    in_a_row = rules.n_drawn == len(table.n_bins) and lot[-1] - lot[0] == len(lot) - 1
+    in_a_row &= table.n_cells <= _BYTE_CELLS and table.row_length > 0
+    for j in range(1, len(lot)):
+        in_a_row &= lot[j] > lot[j - 1]
     cells[:] = 0
     for run in range(int64(start), int64(stop), _PACKED_RUN):
         run_stop = min(run + _PACKED_RUN, int64(stop))
         packed[: len(lot)] = 0
         for tile in range(run, run_stop, _TILE):
             bounds = uint64(tile), uint64(min(tile + _TILE, run_stop))
-            if len(packed):
+            if len(packed) and in_a_row:
+                _add_neighbours(table, entries, bounds, lot, packed)
+            elif len(packed):
                 _add_packed(source, entries, bounds, lot, packed)
             else:
                 _add_plain(source, entries, bounds, lot, rules.criterion >= TWO_CLASS_GINI, cells)
@@ -111,6 +117,40 @@ def _fill(
                 cells[j, at, ROWS] += int64(uint64(packed[j, at, 0]) >> uint64(_COUNT_SHIFT))
                 cells[j, at, WEIGHT] += packed[j, at, 0] & ((1 << _COUNT_SHIFT) - 1)
                 cells[j, at, VALUE] += packed[j, at, 1]
+
+
+@routine
+def _add_neighbours(
+    table: Table, entries: Entries, bounds: tuple[int, int], lot: np.ndarray, packed: np.ndarray
+) -> None:
+    """Features that stand side by side in a row, as in boosting: up to eight in a pass."""
+    n_passes = (len(lot) + 7) // 8
+    for k in range(n_passes):
+        first = k * len(lot) // n_passes
+        n = (k + 1) * len(lot) // n_passes - first
+        work = table.by_row[lot[first] :], uint64(table.row_length), entries, bounds, packed[first:]
+        # With a constant count, the loop over features is unrolled and needs no registers.
+        if n == 8:
+            _add_run(work, uint64(8))
+        elif n == 7:
+            _add_run(work, uint64(7))
+        elif n == 6:
+            _add_run(work, uint64(6))
+        elif n == 5:
+            _add_run(work, uint64(5))
+        else:
+            _add_run(work, uint64(n))
+
+
+@inline
+def _add_run(work: tuple[np.ndarray, int, Entries, tuple[int, int], np.ndarray], n: int) -> None:
+    bins, row_length, (rows, statistics, _), (start, stop), packed = work
+    for i in range(start, stop):
+        prefetch(bins, rows[i + AHEAD] * row_length)
+        at = rows[i] * row_length
+        weight, value = statistics[i, 0] + (1 << _COUNT_SHIFT), int64(statistics[i, 1])
+        for j in range(n):
+            add_pair(packed, (j * uint64(_BYTE_CELLS) + bins[at + j]) * uint64(2), weight, value)
 
 
 @inline
@@ -129,10 +169,8 @@ def _add_packed(
         a, b = bins[uint64(lot[j]) * feature_step :], bins[uint64(lot[j1]) * feature_step :]
         c, d = bins[uint64(lot[j2]) * feature_step :], bins[uint64(lot[j3]) * feature_step :]
         to_a, to_b, to_c, to_d = packed[j], packed[j1], packed[j2], packed[j3]
-        fetch_until = bounds[1] - min(_AHEAD, bounds[1]) if row_step > 1 else uint64(0)
         for i in range(bounds[0], bounds[1]):
-            if i < fetch_until:
-                prefetch(a, rows[i + _AHEAD] * row_step)
+            prefetch(a, rows[i + AHEAD] * row_step)
             at = rows[i] * row_step
             weight, value = statistics[i, 0] + (1 << _COUNT_SHIFT), int64(statistics[i, 1])
             add_pair(to_a, a[at] * two, weight, value)

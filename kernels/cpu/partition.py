@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.entries import Entries, Table, span
-from gputree.kernels.intrinsics import choose, fetch_add
+from gputree.kernels.intrinsics import choose, copy_pair, fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import ROWS, Found
 
@@ -24,9 +24,8 @@ def is_member(members: np.ndarray, at: int) -> bool:
 
 @inline
 def move(entries: Entries, source: int, target: int) -> None:
-    weight, value = entries.statistics[source, 0], entries.statistics[source, 1]
     entries.rows[target] = entries.rows[source]
-    entries.statistics[target, 0], entries.statistics[target, 1] = weight, value
+    copy_pair(entries.statistics, source + source, target + target)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.arithmetic import below, permute, random_bits
-from gputree.kernels.cpu.entries import Entries
+from gputree.kernels.cpu.entries import AHEAD, Entries
 from gputree.kernels.cpu.team import threads_for, together
 from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import kernel, routine
@@ -67,7 +67,7 @@ def plant(planting: Planting, n_threads: int) -> tuple[Entries, np.ndarray, np.n
     draws = np.empty((0, 0), np.uint32) if planting.draws is None else planting.draws
     size = n_trees * n_rows  # pages that no entry reaches are never touched
     entries = Entries(
-        np.empty(2 * size, np.uint32), np.empty((2 * size, 2), statistics.dtype), size
+        np.empty(2 * size + int(AHEAD), np.uint32), np.empty((2 * size, 2), statistics.dtype), size
     )
     starts = np.arange(n_trees) * n_rows
     totals = np.zeros((n_trees, rules.width), np.int64)

@@ -81,7 +81,7 @@ def describe(rules: Rules, node: Record, total: np.ndarray, classes: np.ndarray)
 
 
 @inline
-def _allowed(parent: Parent, rows: int, weight: int) -> bool:
+def is_allowed(parent: Parent, rows: int, weight: int) -> bool:
     enough_rows = min(rows, parent.rows - rows) >= parent.min_rows
     return enough_rows & (min(weight, parent.weight - weight) >= parent.min_weight)
 
@@ -100,7 +100,7 @@ def _scan_pairs(
         rows += cells[at, ROWS]
         weight += cells[at, WEIGHT]
         value += cells[at, VALUE]
-        if position >= first and _allowed(parent, rows, weight):
+        if position >= first and is_allowed(parent, rows, weight):
             if parent.criterion == NEWTON:
                 score = newton_score(weight, value, parent.weight, parent.value, parent.l2)
             else:
@@ -158,7 +158,7 @@ def _scan(
         at = search.order[position]
         rows += cells[at, ROWS]
         weight += _add_classes(parent, search, cells, at)
-        if position >= first and _allowed(parent, rows, weight):
+        if position >= first and is_allowed(parent, rows, weight):
             score = _class_score(parent, search, total, weight)
             best_position = choose(score > best, position, best_position)
             best = score if score > best else best
@@ -206,7 +206,7 @@ def _best_subset(
             if mask >> i & 1:
                 rows += cells[order[i], ROWS]
                 weight += _add_classes(parent, search, cells, order[i])
-        if _allowed(parent, rows, weight):
+        if is_allowed(parent, rows, weight):
             score = _class_score(parent, search, total, weight)
             if score > best:
                 best, best_mask = score, mask
@@ -227,11 +227,11 @@ def _scan_categories(
     two_classes = len(total) == 3
     if not two_classes and n_real <= ALL_SUBSETS_UP_TO:
         return _best_subset(parent, search, cells, total, n)
-    best, best_position, best_place = NO_SCORE, 0, VALUE
+    best, best_position, best_place = NO_SCORE, 0, int64(VALUE)
     for i in range(1 if paired or two_classes else parent.n_classes):
-        place = VALUE if two_classes else int64(search.classes[i])
+        place = int64(VALUE) if two_classes else int64(search.classes[i])
         _sort_by_share(parent, search, cells, n, place)
-        score, position = _scan(parent, search, cells, total, (0, n - 1), -1)
+        score, position = _scan(parent, search, cells, total, (int64(0), n - 1), int64(-1))
         if score > best:
             best, best_position, best_place = score, position, place
     if not two_classes:
@@ -240,7 +240,7 @@ def _scan_categories(
 
 
 @inline
-def _random_bin(centres: np.ndarray, low: int, high: int, bits: int) -> int:
+def random_bin(centres: np.ndarray, low: int, high: int, bits: int) -> int:
     """The last of bins ``low..high - 1`` whose centre is at most a uniform point between them."""
     share = unit_interval(bits)
     point = centres[low] * (1.0 - share) + centres[high] * share
@@ -275,7 +275,7 @@ def search_feature(
         score, position = _scan_categories(parent, search, cells, total, n, n_real)
         return score, 2 * position, -1
 
-    first, stop, drawn_bin = 0, n - 1, -1
+    first, stop, drawn_bin = int64(0), n - 1, int64(-1)
     if rules.random_cuts:
         bits = random_bits(key, FIRST_CUT + feature)
         if categorical:
@@ -285,7 +285,7 @@ def search_feature(
             first = below(bits, n - 1)
         elif n_real > 1:
             low, high = int64(order[0]), int64(order[n_real - 1])
-            drawn_bin = _random_bin(table.centres[feature], low, high, bits)
+            drawn_bin = random_bin(table.centres[feature], low, high, bits)
             for position in range(1, n_real):
                 first += order[position] <= drawn_bin
         stop = first + 1
@@ -293,7 +293,7 @@ def search_feature(
     best, best_cut = NO_SCORE, 0
     for side in range(1 if categorical or n_real == n else 2):
         positions = (first, min(stop, n_real - 1) if side else stop)
-        score, position = _scan(parent, search, cells, total, positions, missing if side else -1)
+        score, position = _scan(parent, search, cells, total, positions, missing if side else int64(-1))
         if score > best or (score == best and 2 * position + side < best_cut):
             best, best_cut = score, 2 * position + side
     return best, best_cut, drawn_bin

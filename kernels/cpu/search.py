@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.entries import Entries, Table, is_sparse, span
+from gputree.kernels.cpu.entries import AHEAD, Entries, Table, is_sparse, span
 from gputree.kernels.cpu.scan import Parent, Search, record, search_feature
 from gputree.kernels.cpu.scores import NO_SCORE
-from gputree.kernels.intrinsics import add_pair, float_bits, take_marks, trailing_zeros
+from gputree.kernels.intrinsics import add_pair, float_bits, prefetch, take_marks, trailing_zeros
 from gputree.kernels.jit import Record, inline, kernel
 from gputree.kernels.layouts import ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
 
@@ -34,10 +34,12 @@ class Desk(NamedTuple):
     prefixes: np.ndarray  # uint64 [GROUP * cells]: the left child's counts at each cut
     places: np.ndarray  # uint32, beside it: the cut's place in ``counts``
     scores: np.ndarray  # float64, beside it
+    # For ``search_random``:
+    columns: np.ndarray  # uint16 [GROUP, entries of the largest subtree]: the node's bins
 
 
 @kernel
-def new_desk(n_cells: int, width: int) -> Desk:
+def new_desk(n_cells: int, width: int, n_entries: int) -> Desk:
     padded = (n_cells + 63) // 64 * 64
     return Desk(
         np.empty(GROUP, np.uint64),
@@ -48,6 +50,7 @@ def new_desk(n_cells: int, width: int) -> Desk:
         np.zeros(GROUP * n_cells + 8, np.uint64),
         np.empty(GROUP * n_cells + 8, np.uint32),
         np.empty(GROUP * n_cells + 8),
+        np.empty((GROUP, n_entries), np.uint16),
     )
 
 
@@ -60,7 +63,7 @@ def locate(table: Table, node: Record) -> tuple[np.ndarray, int, int]:
 
 
 @inline
-def _note_constant(constant: np.ndarray, feature: int) -> None:
+def note_constant(constant: np.ndarray, feature: int) -> None:
     constant[feature >> uint64(6)] |= _ONE << (feature & uint64(63))
 
 
@@ -90,6 +93,7 @@ def search_cells(
         offsets[j] = desk.group[j] * feature_step
     paired = rules.criterion >= TWO_CLASS_GINI
     for i in range(start, stop):
+        prefetch(bins, offsets[0] + entries.rows[i + AHEAD] * row_step)
         row = entries.rows[i] * row_step
         weight, value = entries.statistics[i, 0], entries.statistics[i, 1]
         for j in range(n_group):
@@ -103,7 +107,7 @@ def search_cells(
                 cell[uint64(1 + value)] += weight
 
     for j in range(n_group):
-        feature, histogram, n = desk.group[j], cells[j], 0
+        feature, histogram, n = desk.group[j], cells[j], int64(0)
         for word in range(0, table.n_bins[feature] + 1, 64):
             todo = take_marks(marks[j], word)
             while todo:
@@ -111,7 +115,7 @@ def search_cells(
                 todo &= todo - _ONE
                 n += 1
         if n == 1:
-            _note_constant(constant, feature)
+            note_constant(constant, feature)
         else:
             column = int64(feature)
             best = search_feature(
@@ -162,6 +166,7 @@ def search_counts(
     for j in range(n_group):
         offsets[j] = desk.group[j] * feature_step
     for i in range(start, stop):
+        prefetch(bins, offsets[0] + entries.rows[i + AHEAD] * row_step)
         row = entries.rows[i] * row_step
         both = uint64(entries.statistics[i, 0]) | uint64(entries.statistics[i, 1]) << _HALF
         for j in range(n_group):
@@ -183,7 +188,7 @@ def search_counts(
                 desk.prefixes[n], desk.places[n] = left, uint64(j << 16) | at
                 n += _ONE
         if n == first + _ONE:
-            _note_constant(constant, feature)
+            note_constant(constant, feature)
     if complete:
         _record_best(desk, n, total, out)
     return complete

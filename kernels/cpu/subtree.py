@@ -8,6 +8,7 @@ from numba import int64, uint64
 from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.cpu.entries import Entries, Table, ranked, span
 from gputree.kernels.cpu.partition import goes_left, is_member, move
+from gputree.kernels.cpu.random_cuts import can_cut, search_random
 from gputree.kernels.cpu.scan import Search, conclude, describe, new_search
 from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.cpu.search import (
@@ -50,7 +51,11 @@ def grow_subtrees(
 ) -> None:
     """``roots`` holds the nodes, their cells, and where each one's room in ``grown`` starts."""
     nodes, totals, offsets = roots
-    desk, search = new_desk(table.n_cells, rules.width), new_search(table.n_cells, rules.width)
+    largest = 0
+    for node in nodes:
+        largest = max(largest, node.stop - node.start)
+    desk = new_desk(table.n_cells, rules.width, largest * rules.random_cuts)
+    search = new_search(table.n_cells, rules.width)
     stack = _Stack(
         np.empty(_DEPTH, NODE),
         np.empty((_DEPTH, rules.width), np.int64),
@@ -86,8 +91,8 @@ def _grow(
     """Grow the node at the bottom of the stack, and return the reference to it."""
     desk, search, stack = memory
     next_split = next_leaf = root = offset
-    counting = can_count(table, rules, stack.nodes[0], stack.totals[0])
-    top = 0
+    shortcut = can_count(table, rules, stack.nodes[0], stack.totals[0]) or can_cut(table, rules)
+    top = int64(0)
     while top >= 0:
         node, total, link = stack.nodes[top], stack.totals[top], stack.links[top]
         split, members = grown.splits[next_split], grown.sets[next_split]
@@ -98,8 +103,8 @@ def _grow(
             target = uniform_target(entries.rows, targets, start, stop)
         if np.isnan(target) and may_split(rules, node, total):
             at_hand, out = (desk, search, stack.constant[top]), (split, stack.left, members)
-            counting = _search(
-                table, rules, entries, candidates, node, total, counting, at_hand, out
+            shortcut = _search(
+                table, rules, entries, candidates, node, total, shortcut, at_hand, out
             )
 
         if split.feature >= 0 and split.gain >= node.min_gain:
@@ -131,28 +136,30 @@ def _search(
     candidates: np.ndarray,
     node: Record,
     total: np.ndarray,
-    counting: bool,
+    shortcut: bool,
     memory: tuple[Desk, Search, np.ndarray],
     out: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
-    """Search lots of features until one splits. Returns whether ``search_counts`` still serves."""
+    """Search lots of features until one splits. Returns whether a shortcut still serves."""
     desk, search, constant = memory
-    parent, rank = describe(rules, node, total, search.classes), 0
+    parent, rank = describe(rules, node, total, search.classes), int64(0)
     while rank < len(candidates) and out[0].feature < 0:
         lot_stop = min(rank + rules.n_drawn, len(candidates))
         while rank < lot_stop:
-            n_group = 0
+            n_group = int64(0)
             while rank < lot_stop and n_group < GROUP:
                 feature = uint64(candidates[ranked(rules, node.key, rank, len(candidates))])
                 desk.group[n_group] = feature
                 n_group += not is_constant(constant, feature)
                 rank += 1
-            if n_group and counting:
-                counting = search_counts(table, entries, node, total, n_group, memory, out)
-            if n_group and not counting:
+            if n_group and shortcut and rules.random_cuts:
+                shortcut = search_random(table, entries, node, parent, n_group, (desk, constant), out)
+            elif n_group and shortcut:
+                shortcut = search_counts(table, entries, node, total, n_group, memory, out)
+            if n_group and not shortcut:
                 search_cells(table, rules, entries, node, parent, total, n_group, memory, out)
     conclude(parent, total, out[0])
-    return counting
+    return shortcut
 
 
 @inline
