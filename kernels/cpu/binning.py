@@ -103,7 +103,16 @@ def find_strays(
     table, room = as_strided(values), 1 << 16
     while True:
         count, features, strays = np.zeros(1, np.int64), np.empty(room, np.int32), np.empty(room)
-        arguments = table, _ladders(known, values.dtype), known, n_known, listed, count, features, strays
+        arguments = (
+            table,
+            _ladders(known, values.dtype),
+            known,
+            n_known,
+            listed,
+            count,
+            features,
+            strays,
+        )
         together(threads_for(values.size, n_threads), _strays, *arguments)
         if count[0] <= room:
             return features[: count[0]], strays[: count[0]]

@@ -40,7 +40,9 @@ def build_histograms(
     tasks = _tasks(nodes, n_lot, n_threads)
     packs = rules.criterion >= TWO_CLASS_GINI and entries.statistics.itemsize == 4
     lot = np.empty(n_lot, np.int64)
-    packed = np.empty((min(n_lot, 32) if packs else 0, max(table.n_cells, _BYTE_CELLS), 2), np.int64)
+    packed = np.empty(
+        (min(n_lot, 32) if packs else 0, max(table.n_cells, _BYTE_CELLS), 2), np.int64
+    )
     while True:
         task = fetch_add(ticket, 0, 1)
         if task >= len(tasks):
@@ -131,15 +133,15 @@ def _add_neighbours(
         work = table.by_row[lot[first] :], uint64(table.row_length), entries, bounds, packed[first:]
         # With a constant count, the loop over features is unrolled and needs no registers.
         if n == 8:
-            _add_run(work, uint64(8))
+            _add_run(work, 8)
         elif n == 7:
-            _add_run(work, uint64(7))
+            _add_run(work, 7)
         elif n == 6:
-            _add_run(work, uint64(6))
+            _add_run(work, 6)
         elif n == 5:
-            _add_run(work, uint64(5))
+            _add_run(work, 5)
         else:
-            _add_run(work, uint64(n))
+            _add_run(work, n)
 
 
 @inline
@@ -150,7 +152,7 @@ def _add_run(work: tuple[np.ndarray, int, Entries, tuple[int, int], np.ndarray],
         at = rows[i] * row_length
         weight, value = statistics[i, 0] + (1 << _COUNT_SHIFT), int64(statistics[i, 1])
         for j in range(n):
-            add_pair(packed, (j * uint64(_BYTE_CELLS) + bins[at + j]) * uint64(2), weight, value)
+            add_pair(packed, 2 * (j * _BYTE_CELLS + int64(bins[at + uint64(j)])), weight, value)
 
 
 @inline

@@ -7,13 +7,15 @@ because one vector instruction tests 32 rows of a column.
 import numpy as np
 from numba import uint64
 
-from gputree.kernels.cpu.predict import Walkers, new_walkers, walk
+from gputree.kernels.cpu.binning import bin_values
 from gputree.kernels.cpu.team import threads_for, together
+from gputree.kernels.cpu.walk import walk
 from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     LEAF,
+    MAX_BINS,
     MISSING_LEFT,
     NODES_AT,
     SETS_AT,
@@ -36,6 +38,38 @@ def add_scores(bins: Bins, trees: Trees, scores: np.ndarray, n_threads: int) -> 
     _run(bins, trees, scores, _NO_LEAVES, n_threads)
 
 
+def can_sweep(trees: Trees, values: np.ndarray) -> bool:
+    """Whether so many rows meet so many small trees that it pays to bin the rows first."""
+    (n_rows, n_features), n_trees = values.shape, len(trees.starts) - 1
+    if n_rows < 2048 or n_trees < max(8, n_features // 2) or len(trees.sets):
+        return False
+    few = len(trees.nodes) < 2 * MAX_BINS - 2
+    return few and np.diff(trees.starts[:, NODES_AT]).max() <= _SWEPT_NODES
+
+
+def sweep_values(
+    trees: Trees, values: np.ndarray, initial: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """SUM_NUMBERS, over bins whose edges are the trees' own thresholds."""
+    (n_rows, n_features), splits = values.shape, trees.nodes[trees.nodes["test"] & LEAF == 0]
+    pairs = np.empty(len(splits), np.complex128)  # which sort by feature, then by threshold
+    pairs.real, pairs.imag = splits["test"] >> INDEX_SHIFT, splits["number"]
+    pairs = np.unique(pairs[pairs.imag < np.inf])
+    features = pairs.real.astype(np.intp)
+    n_bins = np.bincount(features, minlength=n_features).astype(np.int32) + 1
+    uppers = np.full((n_features, 1 << int(n_bins.max()).bit_length()), np.inf)
+    uppers[features, np.arange(len(features)) - np.searchsorted(features, features)] = pairs.imag
+    dtype, unused = np.uint8 if n_bins.max() <= 255 else np.uint16, np.zeros(n_features, np.bool_)
+    copies = np.empty((n_rows, 0), dtype), np.empty((n_features, n_rows), dtype)
+    bins, sums = (
+        Bins(*copies, n_bins, unused, unused, uppers, uppers),
+        np.tile(initial, (n_rows, 1)),
+    )
+    bin_values(values, bins, 0, n_threads)
+    add_scores(bins, trees, sums, n_threads)
+    return sums
+
+
 def _run(bins: Bins, trees: Trees, scores: np.ndarray, leaves: np.ndarray, n_threads: int) -> None:
     meanings = bins.uppers.copy()
     meanings[np.arange(len(meanings)), bins.n_bins] = np.nan
@@ -53,7 +87,7 @@ def _route(
     leaves: np.ndarray,
 ) -> None:
     n_rows, row_length = bins.by_row.shape
-    walkers, places, starts = new_walkers(_TILE), np.empty(_TILE, np.uint8), trees.starts
+    ends, places, starts = np.empty(_TILE, np.uint32), np.empty(_TILE, np.uint8), trees.starts
     by_row = bins.by_row.reshape(-1)
     while True:
         start = fetch_add(ticket, 0, _TILE)
@@ -64,35 +98,33 @@ def _route(
             nodes = trees.nodes[starts[t, NODES_AT] : starts[t + 1, NODES_AT]]
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
             if len(nodes) <= _SWEPT_NODES and not len(sets):
-                _sweep(bins, nodes, start, places[:n], walkers)
+                _sweep(bins, nodes, start, places[:n], ends)
             else:
                 source = by_row[start * row_length :], row_length, np.int64(1)
                 if row_length == 0:
                     source = bins.by_column.reshape(-1)[start:], np.int64(1), n_rows
-                walk(nodes, sets, source, meanings, walkers, n)
+                walk(nodes, sets, source, meanings, ends[:n])
             if len(leaves):
                 for i in range(n):
-                    leaves[uint64(start + i)] = nodes[walkers.ends[i]].child
+                    leaves[uint64(start + i)] = nodes[ends[i]].child
             else:
                 out, output = scores[start : start + n], uint64(t % scores.shape[1])
                 for i in range(n):
-                    out[i, output] += nodes[walkers.ends[i]].number
+                    out[i, output] += nodes[ends[i]].number
 
 
 @inline
 def _bins_on_left(uppers: np.ndarray, n_bins: int, threshold: float) -> int:
-    low, high = 0, n_bins
-    while low < high:
-        middle = (low + high) >> 1
-        if uppers[middle] <= threshold:
-            low = middle + 1
-        else:
-            high = middle
+    low, n = 0, n_bins + 1
+    while n > 1:
+        half = n >> 1
+        low = choose(uppers[uint64(low + half - 1)] <= threshold, low + half, low)
+        n -= half
     return low
 
 
 @routine
-def _sweep(bins: Bins, nodes: np.ndarray, start: int, places: np.ndarray, walkers: Walkers) -> None:
+def _sweep(bins: Bins, nodes: np.ndarray, start: int, places: np.ndarray, ends: np.ndarray) -> None:
     """Parents come first, so one pass over the splits brings every row to its leaf."""
     places[:] = 0
     narrow = bins.by_column.dtype.type
@@ -109,4 +141,4 @@ def _sweep(bins: Bins, nodes: np.ndarray, start: int, places: np.ndarray, walker
             child = choose((column[i] >= first_right) & (column[i] <= last_right), right, left)
             places[i] = choose(places[i] == here, child, places[i])
     for i in range(len(places)):
-        walkers.ends[i] = places[i]
+        ends[i] = places[i]

@@ -293,7 +293,9 @@ def search_feature(
     best, best_cut = NO_SCORE, 0
     for side in range(1 if categorical or n_real == n else 2):
         positions = (first, min(stop, n_real - 1) if side else stop)
-        score, position = _scan(parent, search, cells, total, positions, missing if side else int64(-1))
+        score, position = _scan(
+            parent, search, cells, total, positions, missing if side else int64(-1)
+        )
         if score > best or (score == best and 2 * position + side < best_cut):
             best, best_cut = score, 2 * position + side
     return best, best_cut, drawn_bin

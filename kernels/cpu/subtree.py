@@ -153,7 +153,9 @@ def _search(
                 n_group += not is_constant(constant, feature)
                 rank += 1
             if n_group and shortcut and rules.random_cuts:
-                shortcut = search_random(table, entries, node, parent, n_group, (desk, constant), out)
+                shortcut = search_random(
+                    table, entries, node, parent, n_group, (desk, constant), out
+                )
             elif n_group and shortcut:
                 shortcut = search_counts(table, entries, node, total, n_group, memory, out)
             if n_group and not shortcut:
