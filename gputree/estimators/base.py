@@ -114,6 +114,7 @@ class Estimator(_Fitted):
 
     def _check_parameters(self) -> None:
         """Refuse what the constraints on single parameters cannot."""
+        devices.check_choice(self.device, self.n_jobs)
         for name in ("monotonic_cst", "interaction_cst"):
             if getattr(self, name, None) is not None:
                 raise ValueError(f"{name} is not supported. Leave it at None.")

@@ -73,6 +73,11 @@ def _named_gpu(device: str) -> int | None:
     return int(match[1]) if match[1] else None
 
 
+def check_choice(device: str, n_jobs: int | None) -> None:
+    _named_gpu(device)
+    thread_count(n_jobs)
+
+
 def for_training(device: str, n_jobs: int | None, size: int, holder: int | None) -> Backend:
     """The back end for a job of ``size`` whose data is on GPU ``holder``, or on the host."""
     host, named = cpu(n_jobs), _named_gpu(device)

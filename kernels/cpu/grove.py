@@ -28,6 +28,7 @@ from gputree.kernels.spans import entry_places
 
 _POOL_BYTES = 256 << 20
 _LONGEST_CALL = 1 << 21  # entries in one subtree; about a second, so that Ctrl-C is felt
+_LONG_LEVEL = 1 << 28  # entries times features; a subtree costs up to 100 times a level
 _LEVELS_FROM = 8192  # under this many entries, a level's calls cost more than they save
 
 
@@ -82,7 +83,8 @@ class CpuGrove:
             self._pool = np.empty((self.n_slots, *self._slot_shape), np.int64)
         n_threads = self._threads(nodes, self._rules.n_drawn)
         shared = self._table, self._rules, self._entries, self._features, self._pool
-        together(n_threads, build_histograms, *shared, nodes, first_rank, n_threads)
+        long = self._entries.size * self._rules.n_drawn > _LONG_LEVEL
+        together(n_threads, build_histograms, *shared, nodes, first_rank, n_threads, long=long)
 
     def read_slots(self, n: int) -> np.ndarray:
         return self._pool[:n]
@@ -117,9 +119,9 @@ class CpuGrove:
         for part in map(slice, cuts, cuts[1:]):
             roots = nodes[part], totals[part], (ends - room)[part]
             n_threads = min(len(roots[0]), self._threads(roots[0], 8 * self._rules.n_drawn))
-            together(
-                n_threads, grow_subtrees, *shared, roots, grown._replace(roots=grown.roots[part])
-            )
+            out = grown._replace(roots=grown.roots[part])
+            long = self._entries.size * self._rules.n_drawn > _LONG_LEVEL // 100
+            together(n_threads, grow_subtrees, *shared, roots, out, long=long)
         return grown
 
     def entries(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -46,19 +46,28 @@ def threads_for(steps: int, n_threads: int) -> int:
     return max(1, min(n_threads, steps // _WORTH_A_THREAD))
 
 
-def together(n_threads: int, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
+def together(
+    n_threads: int, kernel: Callable[..., Any], *arguments: Any, long: bool = False
+) -> list[Any]:
     """Call ``kernel(ticket, *arguments)`` on each thread, this one among them.
 
     ``ticket`` is a shared counter, from which threads take their tasks with ``fetch_add``. The
-    results come back in any order.
+    results come back in any order. In a ``long`` call this thread only waits, since Ctrl-C cannot
+    reach it inside a kernel.
     """
-    arguments = (np.zeros(1, np.int64), *arguments)
-    if n_threads <= 1:
-        return [kernel(*arguments)]
+    ticket = np.zeros(1, np.int64)
+    if n_threads <= 1 and not long:
+        return [kernel(ticket, *arguments)]
     outbox: SimpleQueue = SimpleQueue()
-    for _ in range(n_threads - 1):
-        _hire().put((kernel, arguments, outbox))
-    outcomes = [kernel(*arguments)] + [outbox.get() for _ in range(n_threads - 1)]
+    n_hired = n_threads if long else n_threads - 1
+    try:
+        for _ in range(n_hired):
+            _hire().put((kernel, (ticket, *arguments), outbox))
+        outcomes = [] if long else [kernel(ticket, *arguments)]
+        outcomes += [outbox.get() for _ in range(n_hired)]
+    except KeyboardInterrupt:
+        ticket[0] = 1 << 62  # the others take no further task
+        raise
     for outcome in outcomes:
         if isinstance(outcome, BaseException):
             raise outcome
