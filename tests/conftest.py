@@ -10,6 +10,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="compile every variant of every CUDA kernel, not only a covering few",
     )
+    parser.addoption("--huge", action="store_true", help="also fit a table of over 2^31 cells")
 
 
 @pytest.fixture

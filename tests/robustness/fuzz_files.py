@@ -92,7 +92,8 @@ def _change_array(rng, array):
     elif flat.dtype.kind in "iu":
         near = (int(flat[at]) + step for step in (-256, -2, -1, 1, 2, 256))
         flipped = int(flat[at]) ^ 1 << int(rng.integers(12))
-        flat[at] = np.int64(pick(rng, (pick(rng, _NUMBERS), pick(rng, near), flipped)) % 2**63)
+        value = pick(rng, (pick(rng, _NUMBERS), pick(rng, near), flipped))
+        flat[at] = np.uint64(value % 2**64).astype(flat.dtype)
     else:
         flat.view(np.uint8)[rng.integers(flat.nbytes)] = rng.integers(256)
     return array

@@ -1,0 +1,63 @@
+"""Fresh interpreters: one whose kernels check every index, and one that can write no cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.robustness import specimens
+
+ROOT = Path(__file__).parents[2]
+
+_WITHIN_BOUNDS = """
+import numpy as np, pytest
+from gputree.data.edges import _share_rows
+from tests.robustness import fuzz_files, fuzz_tables
+from tests.robustness.fuzzing import run_case
+
+with pytest.raises(IndexError):  # so the checks are on
+    _share_rows(np.ones(1, np.int64), 9, np.zeros(5, np.bool_))
+for seed in range(1000, 1150):
+    run_case(lambda rng: fuzz_tables.case(rng, on_cuda=False), seed)
+    run_case(fuzz_files.model_case, seed)
+"""
+
+_READ_ONLY = """
+import json, os, sys, gputree
+from tests.robustness import specimens
+
+assert gputree.__file__.startswith(os.getcwd())
+print(json.dumps(specimens.answers(gputree.load(sys.argv[1]))))
+"""
+
+
+def python(code, *arguments, cwd, **variables):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
+    command = [sys.executable, "-c", code, *arguments]
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_no_kernel_leaves_its_arrays():
+    # Numba's cache does not tell checked code from unchecked, so this run has its own.
+    cache = ROOT / "build" / "bounds-checked"
+    python(
+        _WITHIN_BOUNDS, cwd=ROOT, NUMBA_BOUNDSCHECK="1", NUMBA_OPT="0", NUMBA_CACHE_DIR=str(cache)
+    )
+
+
+def test_an_installation_that_cannot_be_written_to_works(tmp_path):
+    """A file in place of each cache folder stops even root, whom permissions do not."""
+    skipped = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "gputree", tmp_path / "gputree", ignore=skipped)
+    shutil.copytree(
+        ROOT / "kernels", tmp_path / "gputree/kernels", ignore=skipped, dirs_exist_ok=True
+    )
+    for package in list(tmp_path.rglob("__init__.py")):
+        package.with_name("__pycache__").touch()
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), os.devnull)
+    model = specimens.FOLDER / "RandomForestRegressor.gputree"
+    printed = python(_READ_ONLY, str(model), cwd=tmp_path, NUMBA_OPT="0", **nowhere)
+    assert printed == model.with_suffix(".json").read_text()
