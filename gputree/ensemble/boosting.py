@@ -22,6 +22,8 @@ from gputree.kernels.layouts import (
 from gputree.model.trees import Collector
 
 _LEAST_HESSIAN = 1e-3  # of a leaf, in rows of mean weight
+# Of hessians, so that the floor above still fits a sum when all of them vanish; and of gradients.
+_MOST_SHIFTS = (70, 1023)
 
 
 class Step(NamedTuple):
@@ -90,7 +92,7 @@ class Booster:
             raise ValueError(
                 f"Gradients overflowed in round {number + 1}. Lower learning_rate, or scale y down."
             )
-        return np.ldexp(1.0, np.minimum(GRADIENT_BITS - np.frexp(peaks)[1], 1023))
+        return np.ldexp(1.0, np.minimum(GRADIENT_BITS - np.frexp(peaks)[1], _MOST_SHIFTS))
 
     def _units(self, scales: np.ndarray) -> np.ndarray:
         step, units = self._step, np.zeros(len(scales), UNITS)
