@@ -92,6 +92,7 @@ def target_statistics(targets: np.ndarray, weights: np.ndarray | None, n_terms: 
         values = whole * _scaled(targets - centre, shift)
     else:
         shift = -min(math.frexp(reach)[1], 1023)
-        values = np.rint(whole * np.ldexp(targets - centre, shift)).astype(np.int64)
+        # Rounded towards 0, so that the mean of very light rows stays within the targets' range.
+        values = (whole * np.ldexp(targets - centre, shift)).astype(np.int64)
     pairs = np.stack([whole.astype(np.int64), values], axis=-1)
     return Statistics(pairs[None], unit, 2.0**-shift, centre)

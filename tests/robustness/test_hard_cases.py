@@ -283,6 +283,12 @@ def test_a_light_signal_is_found(kind, device, light):
     assert_fits(exact(kind, device), column([0, 1, 5, 6]), y, np.where(y, light, 1.0))
 
 
+def test_the_mean_of_vanishingly_light_rows_stays_within_the_targets(device):
+    tree = gputree.DecisionTreeRegressor(max_depth=1, device=device)
+    tree.fit(column([0, 1, 1], 1), [0, 1.2, 1.19], [1, 1e-100, 1e-100])
+    assert 0 < tree.predict([[1]])[0] <= 1.2
+
+
 @each(ESTIMATORS)
 def test_bad_weights_are_refused_by_row(kind, device):
     X, y = noisy(20)
