@@ -15,8 +15,6 @@ from tests.samples import NAMES, numbers_for, quick
 DRAWS_ROWS = ("RandomForest", "Bagging", "AdaBoostRegressor")
 REPEATED_ROWS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
-PRUNING = {"ccp_alpha", "cost_complexity_pruning_path"}  # not offered
-
 
 def namesake(name):
     return getattr(tree if name.startswith("DecisionTree") else ensemble, name)
@@ -41,7 +39,6 @@ def test_parameters_have_scikit_learns_names_defaults_and_places(name):
     defaults = {key: p.default for key, p in theirs.items()} | {
         "categorical_features": "from_dtype"
     }
-    defaults = {key: defaults[key] for key in defaults.keys() - PRUNING}
     assert {key: ours[key].default for key in defaults if key in ours} == defaults
     positional = [[p.name for p in s.values() if p.kind != p.KEYWORD_ONLY] for s in (ours, theirs)]
     assert positional[0] == positional[1]
@@ -54,7 +51,7 @@ def test_a_fitted_model_has_scikit_learns_attributes_and_methods(name):
     theirs = namesake(name)().fit(X, y)
     # What its constructor sets beside the parameters is not documented.
     inner = vars(namesake(name)()).keys() - theirs.get_params().keys()
-    wanted = [key for key in dir(theirs) if key[0] != "_" and key not in inner | PRUNING]
+    wanted = [key for key in dir(theirs) if key[0] != "_" and key not in inner]
     ours.fit(X, y)
     assert [key for key in wanted if hasattr(theirs, key) and not hasattr(ours, key)] == []
 

@@ -11,23 +11,29 @@ from tests.samples import NAMES, numbers, numbers_for, quick
 OTHER_VALUES = {
     "bootstrap_features": True,
     "categorical_features": [0],
+    "categorical_split": "one_vs_rest",
     "ccp_alpha": 0.01,
+    "chi2_alpha": 0.001,
     "class_weight": {0: 5},
     "early_stopping": False,
     "l2_regularization": 5.0,
     "learning_rate": 0.4,
     "max_bins": 5,
+    "max_categories": 3,
     "max_depth": 2,
     "max_features": 0.7,
     "max_iter": 2,
     "max_leaf_nodes": 3,
     "max_samples": 0.5,
+    "max_time": 1e-9,
+    "min_impurity": 0.3,
     "min_impurity_decrease": 0.02,
     "min_samples_leaf": 9,
     "min_samples_split": 30,
     "min_weight_fraction_leaf": 0.1,
     "n_estimators": 2,
     "n_iter_no_change": 1,
+    "numeric_branches": 3,
     "random_state": 1,
     "scoring": None,
     "splitter": "random",
@@ -46,7 +52,7 @@ def starting_point(name):
     if name.startswith("Hist"):
         return {"early_stopping": True, "max_iter": 20, "learning_rate": 0.8, "n_iter_no_change": 4}
     if name.startswith("DecisionTree"):
-        return {"max_features": 2}
+        return {"max_features": 2, "categorical_features": [1]}
     if name.startswith("Bagging"):  # pure leaves vote the same, soft or hard
         return {"max_bins": 3}
     return {"bootstrap": True, "max_depth": 6} if name.startswith(("Extra", "Random")) else {}
@@ -76,6 +82,8 @@ def test_every_parameter_changes_the_outcome(name):
     model = quick(name, **starting_point(name))
     keys = set(model.get_params()) - ELSEWHERE - set(REFUSED)
     keys -= {"loss"} if is_classifier(model) else {"criterion"}  # they have one choice
+    if name.startswith("DecisionTree"):
+        keys.remove("n_iter_no_change")  # it goes with X_val
     if name == "AdaBoostClassifier":  # stumps that see every row and feature draw nothing
         model.set_params(estimator=gputree.DecisionTreeClassifier(max_depth=1, max_features=1))
     usual, settings = outcome(model), model.get_params(deep=False)
