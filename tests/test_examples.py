@@ -50,3 +50,14 @@ def test_regression(run):
         (tree_levels, tree_error), (levels, error) = results[n, "tree"], results[n, "forest"]
         assert tree_levels <= 2 ** (3 * n) < levels
         assert error < tree_error
+
+
+def test_weather(run):
+    shown = run("weather", pictures=1)
+    gains = {name: row["gain"] for name, row in shown["gains"].items()}
+    known = {"outlook": 0.247, "temperature": 0.029, "humidity": 0.152, "wind": 0.048}
+    assert gains == pytest.approx(known, abs=5e-4)
+    assert len(shown["rules"]) == 5
+    assert all(rule.startswith("IF (outlook") for rule in shown["rules"])
+    assert "temperature" not in "".join(shown["rules"])
+    assert shown["tree"].score(shown["X"], shown["y"]) == 1

@@ -24,6 +24,8 @@ BOTH = (X["size"] > 4) & (X["colour"] == "red")
 MODELS = [
     gt.DecisionTreeClassifier(),
     gt.DecisionTreeRegressor(),
+    gt.ID3Classifier(),
+    gt.C45Classifier(),
     gt.RandomForestClassifier(5, max_features=None),
     gt.ExtraTreesRegressor(5),
     gt.BaggingClassifier(gt.DecisionTreeClassifier(), 3),

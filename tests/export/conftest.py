@@ -12,6 +12,11 @@ _CLASSIFIERS = {
     "tree": gt.DecisionTreeClassifier(),
     "shallow tree": gt.DecisionTreeClassifier(max_depth=3),
     "lone leaf": gt.DecisionTreeClassifier(min_samples_split=10_000),
+    "id3": gt.ID3Classifier(),
+    "intervals": gt.DecisionTreeClassifier(numeric_branches=4, categorical_split="one_vs_rest"),
+    "multiway bagging": gt.BaggingClassifier(
+        gt.DecisionTreeClassifier(categorical_split="multiway"), n_estimators=3
+    ),
     "forest": gt.RandomForestClassifier(7),
     "hard votes": gt.RandomForestClassifier(7, max_depth=4, voting="hard"),
     "extra trees": gt.ExtraTreesClassifier(5, min_samples_leaf=3),
@@ -22,6 +27,8 @@ _CLASSIFIERS = {
 _REGRESSORS = {
     "tree": gt.DecisionTreeRegressor(),
     "lone leaf": gt.DecisionTreeRegressor(min_samples_split=10_000),
+    "multiway": gt.DecisionTreeRegressor(categorical_split="multiway", numeric_branches=3),
+    "quantile boosting": gt.HistGradientBoostingRegressor("quantile", quantile=0.8, max_iter=6),
     "forest": gt.RandomForestRegressor(5),
     "extra trees": gt.ExtraTreesRegressor(5),
     "bagging": gt.BaggingRegressor(n_estimators=4),

@@ -36,3 +36,9 @@ def test_graphviz_draws_any_text_as_it_is(text):
     drawing = ElementTree.fromstring(svg.stdout)
     assert [words.text for words in drawing.iterfind(".//{*}text")].count(text) == 3
     assert sum(group.get("class") == "node" for group in drawing.iterfind(".//{*}g")) == 3
+
+
+def test_a_multiway_split_has_an_edge_for_each_category():
+    X, y = [["blue"], ["green"], ["red"]] * 4, [0, 1, 2] * 4
+    edges = [line for line in to_dot(gputree.C45Classifier().fit(X, y)).split("\n") if "->" in line]
+    assert edges == [f'  0 -> {i + 1} [label="{X[i][0]}"]' for i in range(3)]
