@@ -109,6 +109,8 @@ def _overtraining(study: Study, train: Examples, proba: np.ndarray, shown: list[
         "Where the points leave the shading, training rows score differently from unseen ones, "
         "and p is small. Deep forests always do, and are no worse for it."
     )
+    if len(model.classes_) > _MOST_HISTOGRAMS:
+        caption += f" Only the {len(shown)} largest classes are shown."
     if len(y):
         yield (
             "Overtraining",

@@ -31,6 +31,9 @@ def axes(ax: Axes | None, x: str, y: str, height: float = 4.4) -> Axes:
     ax.set(xlabel=x, ylabel=y)
     ax.spines[["top", "right"]].set_visible(False)
     ax.locator_params(axis="x", nbins=6)
+    # A scale such as "1e-5" goes above the tick labels, and out of the legend's way.
+    ax.yaxis.get_offset_text().set_horizontalalignment("right")
+    ax.yaxis.OFFSETTEXTPAD = 8
     return ax
 
 

@@ -98,6 +98,14 @@ def test_a_model_fitted_on_an_array_needs_only_its_target_named(run, fails, tabl
     assert "Decision regions" in run(*command, "--target", "y", "--json").json["pictures"]
 
 
+@pytest.mark.parametrize("kind", [gputree.ID3Classifier, gputree.C45Classifier])
+def test_a_multiway_tree_is_drawn(run, penguins, kind):
+    X = pd.read_csv(penguins)[["island", "sex", "species"]]
+    kind().fit(X[["island", "sex"]], X["species"]).save("m")
+    assert run("report", "m", penguins, "--target", "species", "--out", "r.html").status == 0
+    assert {"island", "Dream", "Torgersen"} <= words_in_pictures(Path("r.html").read_text("utf-8"))
+
+
 def test_mistakes_are_named(fails, forest, penguins):
     assert "Adelie" in fails("report", forest, penguins, "--out", "r.html", "--signal", "Emperor")
     assert "overwrite" in fails("report", forest, penguins, "--out", forest)

@@ -30,6 +30,14 @@ def test_the_best_gain_is_marked(legible):
     assert {"best: 1 at 3", "information gain, in bits"} <= set(legible(ax))
 
 
+def test_the_scale_of_tiny_gains_is_clear_of_the_legend(legible):
+    ax = plot.gain_scan(metrics.gain_scan([0, 0, 1e-4, 2e-4], range(4), criterion="squared_error"))
+    legible(ax)
+    scale = ax.yaxis.get_offset_text()
+    assert scale.get_text()
+    assert scale.get_window_extent().x1 <= ax.get_legend().get_window_extent().x0
+
+
 def test_predictions_say_when_rows_are_left_out(legible):
     ax = plot.predictions(np.arange(5000) * 1e3, np.arange(5000) * 2e3)
     assert "2,000 of 5,000 rows" in legible(ax)
