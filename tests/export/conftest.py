@@ -17,6 +17,7 @@ _CLASSIFIERS = {
     "multiway bagging": gt.BaggingClassifier(
         gt.DecisionTreeClassifier(categorical_split="multiway"), n_estimators=3
     ),
+    "bagged c4.5": gt.BaggingClassifier(gt.C45Classifier(), 2),  # whose members do not mix
     "forest": gt.RandomForestClassifier(7),
     "hard votes": gt.RandomForestClassifier(7, max_depth=4, voting="hard"),
     "extra trees": gt.ExtraTreesClassifier(5, min_samples_leaf=3),

@@ -17,7 +17,6 @@ each_export = pytest.mark.parametrize("export", [to_onnx, to_treelite, to_shap])
     [
         (gputree.AdaBoostRegressor(random_state=0), Y, "weighted median"),
         (gputree.C45Classifier(), Y, "mixes all branches"),
-        (gputree.BaggingClassifier(gputree.C45Classifier(), 2), Y, "mixes all branches"),
         (gputree.DecisionTreeClassifier(), [1] * 4, "one class"),
     ],
 )

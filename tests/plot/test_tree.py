@@ -62,8 +62,8 @@ def test_what_does_not_fit_a_picture_is_refused():
 def test_a_multiway_split_is_one_box_with_a_branch_for_each_answer(legible):
     X, y = [[0], [1], [2], [np.nan]] * 3, ["a", "b", "c", "c"] * 3
     ax = plot.tree(gputree.DecisionTreeClassifier(numeric_branches=3).fit(X, y))
-    assert len(ax.patches) == 4
-    assert {"≤ 0.5", "> 0.5 and ≤ 1.5", "> 1.5 or missing"} <= set(legible(ax))
+    assert len(ax.patches) == 5
+    assert {"≤ 0.5", "> 0.5 and ≤ 1.5", "> 1.5", "missing"} <= set(legible(ax))
 
 
 def test_wide_splits_are_legible(legible):
