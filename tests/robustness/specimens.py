@@ -42,10 +42,9 @@ def unfitted():
         early_stopping=True,
         random_state=np.random.RandomState(0),
     )
-    if "categorical_split" in tree.get_params():
-        models["multiway"] = gputree.DecisionTreeClassifier(
-            max_depth=2, categorical_split="multiway", numeric_branches=3
-        )
+    models["multiway"] = gputree.DecisionTreeClassifier(
+        max_depth=2, categorical_split="multiway", numeric_branches=3
+    )
     return models
 
 
