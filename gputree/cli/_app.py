@@ -13,6 +13,7 @@ from gputree.cli.commands.bin import bin
 from gputree.cli.commands.doctor import doctor
 from gputree.cli.commands.evaluate import evaluate
 from gputree.cli.commands.export import export
+from gputree.cli.commands.gains import gains
 from gputree.cli.commands.predict import predict
 from gputree.cli.commands.report import report
 from gputree.cli.commands.show import show
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, evaluate, show, report, export, bin, doctor):
+for command in (train, predict, evaluate, show, report, export, gains, bin, doctor):
     app.command()(command)
 
 

@@ -15,6 +15,8 @@ class Task(StrEnum):
 
 class Family(StrEnum):
     TREE = "tree"
+    ID3 = "id3"
+    C45 = "c45"
     FOREST = "forest"
     BAGGING = "bagging"
     EXTRA_TREES = "extra-trees"
@@ -22,8 +24,23 @@ class Family(StrEnum):
     BOOSTING = "boosting"
 
 
+class Pruning(StrEnum):
+    REDUCED_ERROR = "reduced_error"
+    COST_COMPLEXITY = "cost_complexity"
+    PESSIMISTIC = "pessimistic"
+    CHI2 = "chi2"
+    MDL = "mdl"
+
+    @property
+    def needs_validation(self) -> bool:
+        return self in (Pruning.REDUCED_ERROR, Pruning.COST_COMPLEXITY)
+
+
+SINGLE_TREES = (Family.TREE, Family.ID3, Family.C45)
 _STEMS = {
     Family.TREE: "DecisionTree",
+    Family.ID3: "ID3",
+    Family.C45: "C45",
     Family.FOREST: "RandomForest",
     Family.BAGGING: "Bagging",
     Family.EXTRA_TREES: "ExtraTrees",
@@ -55,6 +72,10 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
 def make_estimator(family: Family, task: Task, parameters: dict[str, Any]) -> Any:
     """An unfitted estimator. ``estimator__NAME`` reaches the trees of bagging and AdaBoost."""
     role = "Classifier" if task is Task.CLASSIFICATION else "Regressor"
+    if family in (Family.ID3, Family.C45) and task is Task.REGRESSION:
+        raise ValueError(
+            f"--model {family} predicts classes. Use --model tree, or --task classification."
+        )
     estimator = getattr(gputree, _STEMS[family] + role)()
     known = set(estimator.get_params())
     if "estimator" in known:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,15 @@ from gputree.cli._examples import (
     infer_target,
     read_examples,
 )
-from gputree.cli._models import Family, Task, make_estimator
+from gputree.cli._models import Family, Pruning, Task, make_estimator
 from gputree.cli._saved import Training, digest
 from gputree.cli._scores import RegressionScores, Scores, score
 from gputree.cli._streaming import binned, should_stream, stream_examples
 from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, ReadOptions, TableFile, kind_of
 from gputree.data.streams import FileStream
+
+_VALIDATION_SHARE = 0.25  # of the rows that are not held out for the score
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Split:
     description: str
     holdout: float = 0.0
     seed: int = 0
+    validation: Examples | None = None  # for pruning, or for stopping a tree's growth
 
 
 @dataclass(frozen=True)
@@ -154,6 +157,34 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
     return Split(training, examples.where(held), description, share, seed)
 
 
+def with_validation(rows: Split, task: Task, seed: int) -> Split:
+    """Set some training rows aside, so that the score's rows have no say in the tree's size."""
+    held = hold_out(rows.training, _VALIDATION_SHARE, task, seed)
+    if not held.any():
+        raise ValueError("There are too few rows to set some aside for validation.")
+    aside = count(int(held.sum()), "row")
+    note(f"Setting aside {aside} of the training data to choose the size of the tree.")
+    return replace(
+        rows,
+        training=rows.training.where(~held),
+        validation=rows.training.where(held),
+        description=f"{rows.description}, with {aside} for validation",
+    )
+
+
+def _stopping_rows(model: Any, held: Examples | None) -> dict[str, Any]:
+    if held is None or not getattr(model, "n_iter_no_change", None):
+        return {}
+    return {"X_val": held.X, "y_val": held.y, "sample_weight_val": held.weight}
+
+
+def _pruned(model: Any, rows: Split, method: Pruning) -> Any:
+    given = rows.validation if rows.validation and method.needs_validation else rows.training
+    pruned = model.prune(method.value, given.X, given.y, given.weight)
+    note(f"Pruned by {method}, from {model.get_n_leaves():,} leaves to {pruned.get_n_leaves():,}.")
+    return pruned
+
+
 @contextmanager
 def cluster(address: str | None) -> Iterator[Any]:
     """A client of that Dask scheduler, if there is one."""
@@ -173,12 +204,14 @@ def fit(
     parameters: dict[str, Any],
     out: Path,
     client: Any,
+    pruning: Pruning | None = None,
 ) -> Outcome:
     """Fit, save, and only then score, so that an interruption there loses nothing."""
     model = make_estimator(family, problem.target.task, parameters)
     start = time.perf_counter()
     if client is None and isinstance(rows.training.X, pa.Table):
-        model.fit(rows.training.X, rows.training.y, sample_weight=rows.training.weight)
+        stopping = _stopping_rows(model, rows.validation)
+        model.fit(rows.training.X, rows.training.y, rows.training.weight, **stopping)
     else:
         model._validate_params()  # before the long read
         dataset = binned(rows.training, model._setting("max_bins"), model._setting("n_jobs"))
@@ -186,6 +219,8 @@ def fit(
             model.fit(dataset)
         else:
             gputree.distributed.fit(model, dataset, client=client)
+    if pruning is not None:
+        model = _pruned(model, rows, pruning)
     seconds = time.perf_counter() - start
     Training(
         target=problem.target.name,

@@ -20,7 +20,7 @@ from gputree.cli._flags import (
     flag,
     reads_tables,
 )
-from gputree.cli._models import Family, parse_settings
+from gputree.cli._models import SINGLE_TREES, Family, Pruning, parse_settings
 from gputree.cli._terminal import count, say, say_json
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def train(
     settings: Annotated[
         list[str] | None, flag("NAME=VALUE", "A parameter of the model. Repeatable.", "--set")
     ] = None,
+    prune: Annotated[Pruning | None, typer.Option(help="Prune a single tree.")] = None,
     task: TaskFlag = None,
     weight: Weight = None,
     ignore: Ignore = None,
@@ -86,11 +87,21 @@ def train(
         raise ValueError(f"{file} holds only bins, which cannot be scored. Use --valid FILE.")
     parameters = {"device": device, "random_state": seed, "verbose": int(sys.stderr.isatty())}
     parameters |= parse_settings(settings or [])
+    if prune is not None and model not in SINGLE_TREES:
+        raise ValueError("--prune is for a single tree. Add --model tree, id3 or c45.")
+    stops_early = model is Family.TREE and parameters.get("n_iter_no_change")
+    if prune is not None or stops_early:
+        if stream or is_binned:
+            raise ValueError(
+                "--prune and n_iter_no_change need the rows in memory. Train on the table itself, "
+                "without --stream."
+            )
+        stream = False
     if scheduler is None:
         check_device(device)
 
     from gputree.cli._datasets import open_dataset
-    from gputree.cli._training import Roles, cluster, fit, read_problem, split
+    from gputree.cli._training import Roles, cluster, fit, read_problem, split, with_validation
 
     roles = Roles(target, weight, ignore or [], categorical or [], task)
     with cluster(scheduler) as client:
@@ -99,7 +110,9 @@ def train(
         else:
             problem = read_problem(file, roles, reading, stream)
         rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
-        outcome = fit(problem, rows, model, parameters, out, client)
+        if stops_early or (prune is not None and prune.needs_validation):
+            rows = with_validation(rows, problem.target.task, seed)
+        outcome = fit(problem, rows, model, parameters, out, client, prune)
     if as_json:
         say_json(_as_json(outcome, out))
     else:

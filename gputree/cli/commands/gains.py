@@ -1,0 +1,53 @@
+"""``gputree gains``"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import gputree
+from gputree.cli._flags import (
+    Categorical,
+    Device,
+    Ignore,
+    Json,
+    TablePath,
+    TaskFlag,
+    Weight,
+    flag,
+    reads_tables,
+)
+from gputree.cli._terminal import say, say_json
+
+if TYPE_CHECKING:
+    from gputree.data.files import ReadOptions
+
+
+@reads_tables
+def gains(
+    file: TablePath,
+    *,
+    target: Annotated[str, flag("COLUMN", "The column to predict.")],
+    task: TaskFlag = None,
+    weight: Weight = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    device: Device = "auto",
+    as_json: Json = False,
+    reading: "ReadOptions",
+) -> None:
+    """Show what a split on each column would gain at the root of a tree.
+
+    \b
+    Example:
+      gputree gains penguins.csv --target species
+    """
+    from gputree.cli._training import Roles, read_problem
+
+    roles = Roles(target, weight, ignore or [], categorical or [], task)
+    problem = read_problem(file, roles, reading, stream=False)
+    rows = problem.examples
+    found = gputree.split_gains(
+        rows.X, rows.y, rows.weight, task=problem.target.task, device=device
+    )
+    if as_json:
+        say_json(found.to_dict())
+    else:
+        say(str(found))
