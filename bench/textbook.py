@@ -86,7 +86,7 @@ def noisy(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 def prunings(n_rows: int, repeats: int) -> Grid:
     training, held = noisy(n_rows, 0), noisy(n_rows // 4, 1)
     tree = gputree.DecisionTreeClassifier().fit(*training)
-    requests = {
+    requests: dict[str, tuple[Any, ...]] = {
         "reduced_error": ("reduced_error", *held),
         "cost_complexity": ("cost_complexity", *held),
         "pessimistic": ("pessimistic",),

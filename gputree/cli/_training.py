@@ -77,7 +77,9 @@ class Outcome:
     scores: Scores | None
 
 
-def read_problem(path: Path, roles: Roles, reading: ReadOptions, stream: bool) -> Problem:
+def read_problem(
+    path: Path, roles: Roles, reading: ReadOptions, stream: bool, *, in_memory: bool = False
+) -> Problem:
     """Read the file, and tell the user what was inferred."""
     files = FileStream(path, reading)
     file = files.first
@@ -95,7 +97,9 @@ def read_problem(path: Path, roles: Roles, reading: ReadOptions, stream: bool) -
         raise ValueError(f"{path} has no column left to predict {name!r} from.")
 
     as_text = name in categorical
-    if should_stream(files, stream):
+    if in_memory and len(files.files) > 1:
+        raise ValueError(f"{path} is several files, but this needs one table in memory. Name one.")
+    if not in_memory and should_stream(files, stream):
         columns = files.settle(kinds)
         examples, target, reason = stream_examples(
             files, columns, (name, weight), roles.task, as_text

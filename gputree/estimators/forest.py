@@ -34,7 +34,8 @@ class _Forest(Bagged, Growing):
     def _template(self) -> DecisionTree:
         kind = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
         shared = {name: getattr(self, name) for name in Growing._get_param_names()}
-        return kind(**shared | {"max_time": None}, splitter=self._splitter)
+        del shared["max_time"]  # which is the whole forest's
+        return kind(**shared, splitter=self._splitter)
 
     def _recipe(self, data: Binned) -> Recipe:
         return self._template._member_recipe(data, data.schema.n_features, shuffled=True)

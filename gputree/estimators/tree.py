@@ -2,10 +2,11 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from gputree.data.dataset import Binned
+from gputree.data.dataset import Binned, Dataset
 from gputree.ensemble.job import Job
 from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
 from gputree.estimators.base import Estimator
@@ -74,7 +75,11 @@ class _Cart(Growing, DecisionTree):
         if self.n_iter_no_change is None and any(part is not None for part in given):
             raise ValueError("X_val and y_val are for n_iter_no_change. Set it, or leave them out.")
         if self.n_iter_no_change is not None and (X_val is None or y_val is None):
-            raise ValueError("n_iter_no_change needs validation rows. Pass X_val and y_val to fit.")
+            problem = "n_iter_no_change needs validation rows. Pass X_val and y_val to fit."
+            if isinstance(X, Dataset) or any(part is not None for part in given):
+                raise ValueError(problem)
+            warnings.warn(f"{problem} Without them it follows the training score.", stacklevel=2)
+            given = X, y, sample_weight
         return self._fit(X, y, sample_weight, given=given)
 
     @property

@@ -103,7 +103,9 @@ def test_n_iter_no_change_keeps_the_best_depth(tree, patience):
 def test_n_iter_no_change_and_validation_rows_go_together():
     X, y, tree = [[0], [1]], [0, 1], DecisionTreeClassifier(n_iter_no_change=2)
     with pytest.raises(ValueError, match="Pass X_val and y_val"):
-        tree.fit(X, y)
+        tree.fit(X, y, X_val=X)
+    with pytest.warns(UserWarning, match="follows the training score"):
+        assert tree.fit(X, y).get_depth() == 1
     with pytest.raises(ValueError, match="are for n_iter_no_change"):
         DecisionTreeClassifier().fit(X, y, X_val=X, y_val=y)
     with pytest.raises(ValueError, match="get no X_val"):

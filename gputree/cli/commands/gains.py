@@ -42,7 +42,7 @@ def gains(
     from gputree.cli._training import Roles, read_problem
 
     roles = Roles(target, weight, ignore or [], categorical or [], task)
-    problem = read_problem(file, roles, reading, stream=False)
+    problem = read_problem(file, roles, reading, stream=False, in_memory=True)
     rows = problem.examples
     found = gputree.split_gains(
         rows.X, rows.y, rows.weight, task=problem.target.task, device=device

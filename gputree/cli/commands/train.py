@@ -90,13 +90,12 @@ def train(
     if prune is not None and model not in SINGLE_TREES:
         raise ValueError("--prune is for a single tree. Add --model tree, id3 or c45.")
     stops_early = model is Family.TREE and parameters.get("n_iter_no_change")
-    if prune is not None or stops_early:
-        if stream or is_binned:
-            raise ValueError(
-                "--prune and n_iter_no_change need the rows in memory. Train on the table itself, "
-                "without --stream."
-            )
-        stream = False
+    in_memory = bool(prune or stops_early)
+    if in_memory and (stream or is_binned or scheduler):
+        raise ValueError(
+            "--prune and n_iter_no_change need the rows in memory. Train on the table itself, "
+            "without --stream or --scheduler."
+        )
     if scheduler is None:
         check_device(device)
 
@@ -108,7 +107,7 @@ def train(
         if is_binned:
             problem, holdout = open_dataset(file, roles, reading), 0
         else:
-            problem = read_problem(file, roles, reading, stream)
+            problem = read_problem(file, roles, reading, stream, in_memory=in_memory)
         rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
         if stops_early or (prune is not None and prune.needs_validation):
             rows = with_validation(rows, problem.target.task, seed)

@@ -201,7 +201,7 @@ def _charge_through(
         i, entries = stack.pop()
         while len(entries) and not nodes[i].test & LEAF:
             entries, right = _divide(nodes[i], source, meanings, entries)
-            i = np.int64(nodes[i].child)
+            i = nodes[i].child + 0
             stack.append((i + 1, right))
         _tally(entries, sums)
         total += _charge(sums, limit)

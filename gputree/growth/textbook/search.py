@@ -79,18 +79,19 @@ class Searcher:
     def weights(self, cells: np.ndarray) -> np.ndarray:
         return cells[:, WEIGHT] if self._options.impurity >= VARIANCE else cells[:, 1:].sum(1)
 
-    def judge(self, tallies: Tallies, keys: np.ndarray, **terms: int) -> Verdicts:
-        """Search tallied nodes, with any of the terms changed."""
+    def judge(self, tallies: Tallies, keys: np.ndarray, max_branches: int = MAX_ROWS) -> Verdicts:
+        """Search tallied nodes."""
+        terms = self._terms._replace(max_branches=max_branches)
         verdicts = new_verdicts(len(keys), len(self._features))
         choose = choose_splits if self._options.c45 is None else choose_c45_splits
-        choose(self._terms._replace(**terms), self._columns, tallies, keys, self._desk, verdicts)
+        choose(terms, self._columns, tallies, keys, self._desk, verdicts)
         return verdicts
 
     def search(self, nodes: np.ndarray, totals: np.ndarray, max_branches: int = MAX_ROWS) -> Splits:
         """The splits of those of ``nodes`` that have one worth making."""
         found, shares = [], self.weights(totals) / self._root_weight
         for some, tallies, reaches in self._counter.tally(nodes):
-            verdicts = self.judge(tallies, nodes["key"][some], max_branches=max_branches)
+            verdicts = self.judge(tallies, nodes["key"][some], max_branches)
             self._root_reach = self._root_reach or float(reaches[0])
             merits = verdicts.gains[np.arange(len(some)), verdicts.winners] * shares[some]
             worthy = verdicts.winners >= 0
@@ -140,9 +141,15 @@ class Searcher:
             branches = np.append(branches[~listed[owners]], spanned(*every))
             bins = np.append(bins[~listed[owners]], spanned(0 * every[0], n_branches[listed]))
         return Splits(
-            *(nodes, self._features[winners], merits, n_branches, defaults - firsts[:-1]),
-            *(unknown, cells, np.bincount(branches, None, len(cells))),
-            bins[np.argsort(branches, kind="stable")].astype(np.int64),
+            nodes=nodes,
+            features=self._features[winners],
+            merits=merits,
+            n_branches=n_branches,
+            defaults=defaults - firsts[:-1],
+            unknown=unknown,
+            cells=cells,
+            n_members=np.bincount(branches, None, len(cells)),
+            members=bins[np.argsort(branches, kind="stable")].astype(np.int64),
         )
 
 
@@ -150,11 +157,8 @@ def each_split(splits: Splits) -> list[Splits]:
     """The splits, in batches of one."""
     branches = bounds_of(splits.n_branches)
     members = bounds_of(splits.n_members)[branches]
+    bounds = [np.arange(len(branches))] * 6 + [branches, branches, members]
     return [
-        Splits(
-            *(array[i : i + 1] for array in splits[:-3]),
-            *(array[branches[i] : branches[i + 1]] for array in splits[-3:-1]),
-            splits.members[members[i] : members[i + 1]],
-        )
+        Splits._make(array[at[i] : at[i + 1]] for array, at in zip(splits, bounds, strict=True))
         for i in range(len(splits.nodes))
     ]
