@@ -1,6 +1,8 @@
 """Gradient boosting with Newton leaves. Scores and gradients stay on the back end."""
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -59,23 +61,31 @@ class Booster:
     def round(self, number: int) -> Trees:
         """A tree for each output."""
         job, backend, n = self._job, self._job.backend, self._n_outputs
-        scales = self._scales(number)
-        statistics = backend.gradients(self._objective, self.scores, scales, self._draw(number))
+        scales, draws = self._scales(number), self._draw(number)
         units, roots = self._units(scales), keys(job.seed, range(number * n, number * n + n), ROOT)
+        gradients: Callable[[], Array]
+        gradients = partial(backend.gradients, self._objective, self.scores, scales, draws)
+        if n > 1 or self._objective.loss == QUANTILE_LOSS:
+            gradients = cache(gradients)  # otherwise the grower holds them alone, and frees them
+
+        def planting(batch: slice) -> Planting:
+            features = self._features[: batch.stop - batch.start]
+            return Planting(job.bins, job.recipe.rules, gradients()[batch], None, features, None)
+
         collector = Collector()
         while (first := len(collector)) < n:
             batch = slice(first, min(first + self._batch, n))
-            features = self._features[: batch.stop - first]
-            planting = Planting(job.bins, job.recipe.rules, statistics[batch], None, features, None)
             try:
-                collector.add(grow(backend, planting, job.recipe, roots[batch], units[batch]))
+                collector.add(
+                    grow(backend, planting(batch), job.recipe, roots[batch], units[batch])
+                )
             except MemoryError:
                 if self._batch == 1:
                     raise
                 self._batch //= 2
         trees = collector.finish()
         if self._objective.loss == QUANTILE_LOSS:
-            self._set_quantiles(trees, statistics[0, :, 0].copy(), units["weight_unit"][0])
+            self._set_quantiles(trees, gradients()[0, :, 0].copy(), units["weight_unit"][0])
         backend.add_scores(job.bins, trees, self.scores)
         return trees
 

@@ -151,6 +151,7 @@ class Boosted(Estimator):
             weights = ~held * (1.0 if weights is None else weights)
 
         objective, step = self._objective(targets, relative_weights(weights)), self._step(weights)
+        del weights  # the objective has its own
         collector = self._begin(job, objective, earlier)
         booster = Booster(job, objective, self._fitted_baseline, step)
         if earlier is not None:

@@ -31,7 +31,7 @@ def grow(
     """Grow a batch of trees. ``keys`` (uint64) and ``units`` (UNITS) have an element for each."""
     deadline = time.monotonic() + recipe.max_time
     growth = _Growth(backend.plant(planting), planting, recipe)
-    planting = planting._replace(draws=None)  # four bytes a row, which the entries have taken in
+    planting = planting._replace(statistics=None, draws=None)  # the entries have taken them in
     wanted = growth.start(keys, units)
     while len(wanted) or recipe.max_leaves:
         growth.search(wanted)

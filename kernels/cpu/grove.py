@@ -5,12 +5,12 @@ from threading import Event
 
 import numpy as np
 
-from gputree.kernels.cpu.entries import Entries, Table
+from gputree.kernels.cpu.entries import AHEAD, Entries, Table
 from gputree.kernels.cpu.histogram import build_histograms
 from gputree.kernels.cpu.partition import partition_nodes
 from gputree.kernels.cpu.sampling import plant
 from gputree.kernels.cpu.split import split_nodes, uniform_targets
-from gputree.kernels.cpu.subtree import grow_subtrees
+from gputree.kernels.cpu.subtree import RUN, grow_subtrees
 from gputree.kernels.cpu.team import threads_for, together
 from gputree.kernels.layouts import (
     NEWTON,
@@ -109,15 +109,17 @@ class CpuGrove:
         return filled
 
     def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> Grown:
-        room = most_leaves(nodes, self._rules)
-        ends = spare + np.cumsum(room)
-        grown = empty_grown(len(nodes), int(ends[-1]), self._rules.width, self._words)
         shared = self._table, self._rules, self._entries, self._features, self._targets
         # A call takes a bounded share of the entries, so that Ctrl-C is felt between calls.
         shares = np.cumsum(totals[:, ROWS]) // (_LONGEST_CALL * self._n_threads)
         cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1), len(nodes)]
+        claimed = np.full(2, spare + -spare % RUN)
+        size = (
+            claimed[0] + most_leaves(nodes, self._rules).sum() + RUN * len(cuts) * self._n_threads
+        )
+        grown = empty_grown(len(nodes), int(size), self._rules.width, self._words)
         for part in map(slice, cuts, cuts[1:]):
-            roots = nodes[part], totals[part], (ends - room)[part]
+            roots = nodes[part], totals[part], claimed
             n_threads = min(len(roots[0]), self._threads(roots[0], 8 * self._rules.n_drawn))
             out = grown._replace(roots=grown.roots[part])
             long = self._entries.size * self._rules.n_drawn > _LONG_LEVEL // 100
@@ -129,7 +131,8 @@ class CpuGrove:
         return self._entries.rows[places], self._entries.statistics.take(places, 0)
 
     def refill(self, rows: np.ndarray, statistics: np.ndarray) -> None:
-        self._entries = Entries(np.tile(rows, 2), np.tile(statistics, (2, 1)), len(rows))
+        both = np.concatenate([rows, rows, np.zeros(AHEAD, rows.dtype)])
+        self._entries = Entries(both, np.tile(statistics, (2, 1)), len(rows))
 
     def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:
         return uniform_targets(self._entries, self._targets, nodes)

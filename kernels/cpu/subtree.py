@@ -27,6 +27,7 @@ from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import NODE, ROWS, SQUARED_ERROR, Grown, Rules
 from gputree.kernels.stopping import may_split
 
+RUN = 256  # places of ``Grown`` that a thread claims at once, so that few pages are touched
 _DEPTH = 40  # the smaller child goes first, so the stack is no deeper than log2 of the rows
 
 
@@ -36,6 +37,7 @@ class _Stack(NamedTuple):
     links: np.ndarray  # int64 [_DEPTH]: twice the parent's split, plus 1 on the right; or -1
     constant: np.ndarray  # uint64 [_DEPTH, words]: the features that an ancestor found constant
     left: np.ndarray  # int64 [width]
+    free: np.ndarray  # int64 [2]: this thread's next place for a split, and for a leaf
 
 
 @kernel
@@ -49,8 +51,8 @@ def grow_subtrees(
     roots: tuple[np.ndarray, np.ndarray, np.ndarray],
     grown: Grown,
 ) -> None:
-    """``roots`` holds the nodes, their cells, and where each one's room in ``grown`` starts."""
-    nodes, totals, offsets = roots
+    """``roots`` holds the nodes, their cells, and the splits and leaves claimed so far."""
+    nodes, totals, claimed = roots
     largest = 0
     for node in nodes:
         largest = max(largest, node.stop - node.start)
@@ -62,7 +64,9 @@ def grow_subtrees(
         np.empty(_DEPTH, np.int64),
         np.empty((_DEPTH, len(table.n_bins) // 64 + 1), np.uint64),
         np.empty(rules.width, np.int64),
+        np.empty(2, np.int64),
     )
+    stack.free[0], stack.free[1] = fetch_add(claimed, 0, RUN), fetch_add(claimed, 1, RUN)
     while True:
         i = fetch_add(ticket, 0, 1)
         if i >= len(nodes):
@@ -72,9 +76,7 @@ def grow_subtrees(
         for k in range(rules.width):
             stack.totals[0, k] = totals[i, k]
         candidates, memory = features[nodes[i].tree], (desk, search, stack)
-        grown.roots[i] = _grow(
-            table, rules, entries, candidates, targets, memory, offsets[i], grown
-        )
+        grown.roots[i] = _grow(table, rules, entries, candidates, targets, memory, claimed, grown)
 
 
 @routine
@@ -85,12 +87,12 @@ def _grow(
     candidates: np.ndarray,
     targets: np.ndarray,
     memory: tuple[Desk, Search, _Stack],
-    offset: int,
+    claimed: np.ndarray,
     grown: Grown,
 ) -> int:
     """Grow the node at the bottom of the stack, and return the reference to it."""
     desk, search, stack = memory
-    next_split = next_leaf = root = offset
+    next_split, next_leaf, root = stack.free[0], stack.free[1], int64(0)
     shortcut = can_count(table, rules, stack.nodes[0], stack.totals[0]) or can_cut(table, rules)
     top = int64(0)
     while top >= 0:
@@ -111,13 +113,13 @@ def _grow(
             reference = next_split
             stack.left[ROWS] = _partition(table, entries, node, split, members)
             _push_children(stack, top, next_split)
-            next_split, top = next_split + 1, top + 1
+            next_split, top = _next_place(next_split, claimed, 0), top + 1
         else:
             reference = ~next_leaf
             grown.targets[next_leaf] = target
             for k in range(len(total)):
                 grown.leaves[next_leaf, k] = total[k]
-            next_leaf, top = next_leaf + 1, top - 1
+            next_leaf, top = _next_place(next_leaf, claimed, 1), top - 1
 
         if link < 0:
             root = reference
@@ -125,7 +127,13 @@ def _grow(
             grown.splits[link >> 1].right = reference
         else:
             grown.splits[link >> 1].left = reference
+    stack.free[0], stack.free[1] = next_split, next_leaf
     return root
+
+
+@inline
+def _next_place(place: int, claimed: np.ndarray, table: int) -> int:
+    return place + 1 if (place + 1) % RUN else fetch_add(claimed, table, RUN)
 
 
 @inline
