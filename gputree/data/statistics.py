@@ -24,7 +24,9 @@ class Statistics(NamedTuple):
 def _scaled(values: Array, shift: int) -> Array:
     """``values * 2^shift`` for a shift that one float may not hold, rounded to int64."""
     half = shift // 2
-    return np.rint(values * 2.0**half * 2.0 ** (shift - half)).astype(np.int64)
+    scaled = values * 2.0**half
+    scaled *= 2.0 ** (shift - half)
+    return np.rint(scaled, out=scaled).astype(np.int64)
 
 
 def _shift_for(peak: float, n_terms: int) -> int:
@@ -42,7 +44,9 @@ def relative_weights(weights: np.ndarray | None) -> np.ndarray | None:
     """Weights as shares of the greatest; None if all are equal."""
     if weights is None or weights.min() == weights.max():
         return None
-    return np.maximum(weights / weights.max(), (weights > 0) * 5e-324)
+    shares = weights / weights.max()
+    shares[(shares == 0) & (weights > 0)] = 5e-324
+    return shares
 
 
 def order_free_mean(values: Array, weights: Array | None) -> float:

@@ -150,8 +150,8 @@ class Boosted(Estimator):
             held = hold_out(keys(job.seed, range(-1, 0), ROWS)[0], strata, self.validation_fraction)
             weights = ~held * (1.0 if weights is None else weights)
 
-        objective, step = self._objective(targets, relative_weights(weights)), self._step(weights)
-        del weights  # the objective has its own
+        unit, weights = 1.0 if weights is None else float(weights.max()), relative_weights(weights)
+        objective, step = self._objective(targets, weights), self._step(weights, unit)
         collector = self._begin(job, objective, earlier)
         booster = Booster(job, objective, self._fitted_baseline, step)
         if earlier is not None:
@@ -168,11 +168,8 @@ class Boosted(Estimator):
         self.train_score_, self.validation_score_ = exams.results()
         self._keep(job, collector.finish(), self.loss, 0)
 
-    def _step(self, weights: np.ndarray | None) -> Step:
-        unit, mean = 1.0, 1.0
-        if weights is not None:
-            unit = float(weights.max())
-            mean = order_free_mean(weights[weights > 0] / unit, None)
+    def _step(self, weights: np.ndarray | None, unit: float) -> Step:
+        mean = 1.0 if weights is None else order_free_mean(weights[weights > 0], None)
         rate, l2 = float(self.learning_rate), float(self.l2_regularization)
         return Step(rate, l2, unit, mean, float(self.subsample))
 
