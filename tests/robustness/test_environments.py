@@ -11,13 +11,12 @@ from tests.robustness import specimens
 ROOT = Path(__file__).parents[2]
 
 _WITHIN_BOUNDS = """
-import numpy as np, pytest
-from gputree.data.edges import _share_rows
+import numba, numpy as np, pytest
 from tests.robustness import fuzz_files, fuzz_tables
 from tests.robustness.fuzzing import run_case
 
 with pytest.raises(IndexError):  # so the checks are on
-    _share_rows(np.ones(1, np.int64), 9, np.zeros(5, np.bool_))
+    numba.njit(lambda array: array[9])(np.zeros(1))
 for seed in range(1000, 1150):
     run_case(lambda rng: fuzz_tables.case(rng, on_cuda=False), seed)
     run_case(fuzz_files.model_case, seed)
