@@ -14,7 +14,7 @@ from gputree.data.dataset import Dataset
 from gputree.data.parts import Part, Plan, bin_part, empty_columns, plan_bins
 from gputree.data.stored import Content
 from gputree.data.targets import check_weights, check_y
-from gputree.distributed._cluster import results, workers
+from gputree.distributed._cluster import results, settle, workers
 from gputree.kernels import devices
 from gputree.kernels.layouts import Bins
 from gputree.model.schema import Schema
@@ -61,7 +61,8 @@ def _computed(client: Client, collection: Any) -> tuple[list[Future], list[int]]
     if isinstance(collection, da.Array) and collection.ndim == 2:
         collection = collection.rechunk({1: -1})
     partitions = client.compute(list(np.ravel(np.array(collection.to_delayed(), object))))
-    return partitions, list(results(client, client.map(_count_rows, partitions, pure=False)))
+    settle(client, sizes := client.map(_count_rows, partitions, pure=False))
+    return partitions, client.gather(sizes)
 
 
 def _count_rows(partition: Any) -> int:

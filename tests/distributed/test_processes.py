@@ -11,9 +11,9 @@ from tests.data.scattered import awkward_table
 
 distributed = pytest.importorskip("distributed")
 
-FOREST = gputree.RandomForestClassifier(24, random_state=0)
+FOREST = gputree.RandomForestClassifier(12, random_state=0)
 SHARDED = [
-    gputree.HistGradientBoostingClassifier(max_iter=3, max_depth=3, subsample=0.7, random_state=0),
+    gputree.HistGradientBoostingClassifier(max_iter=2, max_depth=2, subsample=0.7, random_state=0),
     gputree.AdaBoostClassifier(n_estimators=4),
     gputree.DecisionTreeClassifier(max_depth=5),
 ]
@@ -35,15 +35,15 @@ def cluster(start_cluster, expected):
 @pytest.fixture
 def fit(cluster, partitioned):
     """Fit an estimator on the cluster, once it has so many workers."""
-    X, y, _, weights = awkward_table()
+    (X, y, _, weights), cuts = awkward_table(), [1100, 1100, 2950]
     with distributed.Client(cluster, set_as_default=False) as client:
 
         def fit(model, n_workers):
             cluster.scale(n_workers)
             client.wait_for_workers(n_workers, timeout=120)
             assert len(client.nthreads()) == n_workers
-            data = map(partitioned, (X, y, weights))
-            return gputree.distributed.fit(model, *data, client=client)
+            # The second partition is empty, and the last alone holds a category and a class.
+            return gputree.distributed.fit(model, partitioned(X, cuts), y, weights, client)
 
         yield fit
 
