@@ -15,6 +15,7 @@ from gputree.kernels.layouts import (
     GRADIENT_BITS,
     LEAF,
     QUANTILE_LOSS,
+    SQUARED_LOSS,
     Array,
     Objective,
     Planting,
@@ -23,6 +24,9 @@ from gputree.kernels.layouts import (
 )
 from gputree.model.trees import Collector
 
+# Where scores are logarithms, a leaf whose rows are confidently wrong has almost no curvature.
+# Its full Newton step would overshoot, and the rounds after it would swing back and forth.
+_LONGEST_STEP = 100.0
 _LEAST_HESSIAN = 1e-3  # of a leaf, in rows of mean weight
 # Of hessians, so that the floor above still fits a sum when all of them vanish; and of gradients.
 _MOST_SHIFTS = (70, 1023)
@@ -86,6 +90,9 @@ class Booster:
         trees = collector.finish()
         if self._objective.loss == QUANTILE_LOSS:
             self._set_quantiles(trees, gradients()[0, :, 0].copy(), units["weight_unit"][0])
+        elif self._objective.loss != SQUARED_LOSS:
+            numbers, most = trees.nodes["number"], _LONGEST_STEP * self._step.learning_rate
+            np.clip(numbers, -most, most, out=numbers, where=trees.nodes["test"] & LEAF != 0)
         backend.add_scores(job.bins, trees, self.scores)
         return trees
 

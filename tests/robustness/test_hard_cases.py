@@ -127,6 +127,11 @@ class TestRareValuesKeepTheirBins:
         model.fit(x[:, None], (x > cut) * 1)
         assert (np.rint(model.predict(x[:, None])) != (x > cut)).sum() <= most_wrong
 
+    def test_boosting_stays_right_round_after_round(self, x, cut, most_wrong):
+        model = gputree.HistGradientBoostingClassifier(early_stopping=False, min_samples_leaf=10)
+        stages = model.fit(x[:, None], x > cut).staged_predict(x[:, None])
+        assert max([(guess != (x > cut)).sum() for guess in stages][20:]) <= most_wrong
+
     def test_on_cuda(self, cuda, x, cut, most_wrong):
         model = gputree.DecisionTreeClassifier(device="cuda").fit(x[:, None], x > cut)
         assert (model.predict(x[:, None]) != (x > cut)).sum() <= most_wrong
