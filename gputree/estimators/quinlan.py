@@ -1,8 +1,9 @@
 """ID3 and C4.5."""
 
+from collections.abc import Sized
 from dataclasses import replace
 from itertools import count
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -123,6 +124,16 @@ class C45Classifier(_Quinlan):
         "subtree_raising": ["boolean"],
     }
 
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on a table, as ``DecisionTreeClassifier.fit`` does.
+
+        Where a rule counts the classes, it counts all that a pandas categorical ``y`` declares.
+        """
+        declared = getattr(getattr(y, "dtype", None), "categories", ())
+        return self._fit(
+            X, y, sample_weight, n_declared=len(declared) if isinstance(declared, Sized) else 0
+        )
+
     @property
     def _criterion_name(self) -> str:
         """In an ensemble, whose predictor sends a missing value down the heaviest branch."""
@@ -132,18 +143,20 @@ class C45Classifier(_Quinlan):
         recipe = self._multiway()._member_recipe(data, n_candidates, shuffled=False)
         return recipe._replace(textbook=self._textbook(data.schema))
 
-    def _textbook(self, schema: Schema) -> Textbook:
+    def _textbook(self, schema: Schema, n_declared: int = 0) -> Textbook:
         arity = np.zeros(schema.n_features, np.int32)
         for j, known in schema.categories.items():
             arity[j] = known.n_codes
         confidence = float(self.confidence) if self.pruning else None
-        options = C45Options(float(self.min_samples_leaf), confidence, self.subtree_raising, arity)
+        options = C45Options(
+            float(self.min_samples_leaf), confidence, self.subtree_raising, arity, n_declared
+        )
         return Textbook(BITS, by_ratio=True, categorical_split=MULTIWAY, c45=options)
 
-    def _train(self, job: Job, earlier: None) -> None:
+    def _train(self, job: Job, earlier: None, n_declared: int = 0) -> None:
         categories = {j: _all_coded(known) for j, known in job.data.schema.categories.items()}
         schema = replace(job.data.schema, categories=categories)
-        recipe = job.recipe._replace(textbook=self._textbook(schema))
+        recipe = job.recipe._replace(textbook=self._textbook(schema, n_declared))
         super()._train(job._replace(recipe=recipe), earlier)
         self._fitted_model = replace(self._model, schema=schema, criterion=C45)
 

@@ -16,6 +16,7 @@ class C45Options(NamedTuple):
     confidence: float | None  # None for no pruning
     raising: bool
     arity: np.ndarray  # int32 [features]: the categories of each, with any that no row has
+    n_declared: int  # classes, with any that no row has; 0 if y does not say
 
 
 class Textbook(NamedTuple):

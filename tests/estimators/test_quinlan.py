@@ -74,3 +74,10 @@ def test_an_identifier_draws_a_warning_and_can_be_left_out():
         assert ID3Classifier().fit(X, y).get_n_leaves() == 14
     assert ID3Classifier(max_categories=3).fit(X, y).get_n_leaves() == 5
     assert ID3Classifier(max_categories=1).fit(X, y).get_n_leaves() == 1
+
+
+def test_c45_counts_declared_classes_in_the_least_size_of_a_cut():
+    x, y = np.arange(100)[:, None], ["a"] * 3 + ["b"] * 97
+    declared = pd.Categorical(y, ["a", "b", "c", "d"])
+    roots = [C45Classifier(pruning=False).fit(x, labels).tree_ for labels in (y, declared)]
+    assert [tree.threshold[0] for tree in roots] == [4, 2]  # 100 / 10 / K rows: 5, and 2.5

@@ -37,7 +37,7 @@ def _rows(terms: Terms, cell: np.ndarray) -> float:
 @routine
 def _numeric_gain(terms: Terms, column: Column, desk: Desk, known: np.ndarray) -> float:
     """The best cut's gain, less the bits that it takes to name that cut."""
-    weight, n_classes = weight_of(terms, desk.total), len(known) - 1
+    weight, n_classes = weight_of(terms, desk.total), terms.c45_classes
     required = max(min(0.1 * _rows(terms, known) / n_classes, _MOST_REQUIRED), terms.c45_rows)
     if known[ROWS] < 2 * required - _SMALL:
         return NO_GAIN

@@ -37,6 +37,7 @@ class Terms(NamedTuple):
     max_branches: int
     row_weight: float  # of one row, where a rule counts rows by weight
     c45_rows: float  # C4.5's M, or 0 under other rules
+    c45_classes: int  # its K
     chi2_limits: np.ndarray  # float64, by degrees of freedom; empty for no test
 
 

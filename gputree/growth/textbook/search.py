@@ -71,6 +71,7 @@ class Searcher:
             max_branches=MAX_ROWS,
             row_weight=float(row_weight),
             c45_rows=0.0 if options.c45 is None else options.c45.min_rows,
+            c45_classes=max(rules.width - 1, options.c45.n_declared if options.c45 else 0),
             chi2_limits=chi2_limits(options.chi2_alpha, np.arange(freedom + 1))
             if options.chi2_alpha
             else np.empty(0),
