@@ -63,12 +63,19 @@ def recount(outline: Outline, rows: Rows, raising: _Limit | None = None) -> Outl
         rows.labels[kept],
     )
     nodes, sums, counts = outline.nodes.copy(), 0 * outline.sums, 0 * outline.rows
-    source = outline.sets, rows.columns, rows.mixes_missing
+    source = outline.sets, rows.columns, rows.mixes_missing and _has_missing(rows)
     prunes, limit = raising is not None, raising or _Limit(0.0, 0.0)
     _send_down(nodes, source, rows.meanings, entries, (sums, counts), prunes, limit)
     with np.errstate(invalid="ignore"):
         values = sums / add_columns(sums)[:, None]
     return outline._replace(nodes=nodes, values=values, sums=sums, rows=counts)
+
+
+def _has_missing(rows: Rows) -> bool:
+    greatest = rows.columns.max(1)  # NaN, or the missing bin, if there is one
+    if rows.meanings is not None:
+        greatest = rows.meanings[np.arange(len(greatest)), greatest]
+    return bool(np.isnan(greatest).any())
 
 
 def finish_c45(
@@ -186,25 +193,33 @@ def _divide(
 
 
 @kernel
-def _charge_through(
+def _added_charge(
     nodes: np.ndarray,
     source: tuple,
     meanings: np.ndarray | None,
     start: tuple[int, np.ndarray],
-    sums: np.ndarray,
+    held: np.ndarray,
     limit: _Limit,
-    enough: float,
 ) -> float:
-    """What a subtree's leaves are charged for some entries; the count stops past ``enough``."""
-    stack, total = [start], 0.0
-    while len(stack) and total <= enough:
+    """What some entries add to the charge of a subtree's leaves, beyond the sums that are ``held``.
+
+    With no rows in ``held``, the leaves start empty.
+    """
+    stack, total, sums = [start], 0.0, np.empty(held.shape[1])
+    while len(stack):
         i, entries = stack.pop()
         while len(entries) and not nodes[i].test & LEAF:
             entries, right = _divide(nodes[i], source, meanings, entries)
             i = nodes[i].child + 0
-            stack.append((i + 1, right))
-        _tally(entries, sums)
-        total += _charge(sums, limit)
+            if len(right):
+                stack.append((i + 1, right))
+        if len(entries):
+            _tally(entries, sums)
+            if len(held):
+                total -= _charge(held[i], limit)
+                for k in range(len(sums)):
+                    sums[k] += held[i, k]
+            total += _charge(sums, limit)
     return total
 
 
@@ -218,9 +233,14 @@ def _send_down(
     prunes: bool,
     limit: _Limit,
 ) -> None:
-    """Tally each node on the way down and, if it ``prunes``, decide its fate on the way up."""
+    """Tally each node on the way down and, if it ``prunes``, decide its fate on the way up.
+
+    Raising a child adds its siblings' rows to what its leaves hold. But where splits share rows,
+    in proportions that would change, all the rows must go through again.
+    """
     sums, counts = out
-    charges, weights, spare = np.empty(len(nodes)), np.zeros(len(nodes)), np.empty(sums.shape[1])
+    charges, weights = np.empty(len(nodes)), np.zeros(len(nodes))
+    offsets, sizes = np.zeros(len(nodes), np.int64), np.empty(len(nodes), np.int64)  # of entries
     heaviest = np.arange(len(nodes))  # under a JOINED node, its heaviest branch
     stack = [(np.int64(0), all_entries, False)]
     while len(stack):
@@ -229,8 +249,10 @@ def _send_down(
         if not returning:
             counts[i] = _tally(entries, sums[i])
             charges[i], weights[i] = _charge(sums[i], limit), sums[i].sum()
+            sizes[i] = len(entries)
             if not node.test & LEAF:
                 left, right = _divide(node, source, meanings, entries)
+                offsets[first], offsets[first + 1] = offsets[i], offsets[i] + len(left)
                 if prunes:
                     stack.append((i, entries, True))
                 stack.append((first + 1, right, False))
@@ -244,11 +266,15 @@ def _send_down(
         if node.test & JOINED:
             heaviest[i], charges[i] = child, kept
             continue
-        start, enough = (child, entries), kept + _SLACK
-        raised = _charge_through(nodes, source, meanings, start, spare, limit, enough)
+        if source[2]:
+            raised = _added_charge(nodes, source, meanings, (child, entries), sums[:0], limit)
+        else:
+            at = offsets[child] - offsets[i]
+            others = child, np.concatenate((entries[:at], entries[at + sizes[child] :]))
+            raised = charges[child] + _added_charge(nodes, source, meanings, others, sums, limit)
         if charges[i] <= min(kept, raised) + _SLACK:
             node.test = LEAF
-        elif raised <= enough:
+        elif raised <= kept + _SLACK:
             nodes[i] = nodes[child]
             stack.append((i, entries, False))
         else:
