@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.data.tables import Rows, Table
+from gputree.data.tables import Rows, Table, comparable
 from gputree.kernels import devices
 from gputree.model.schema import Categories, Schema
 
@@ -106,8 +106,10 @@ def _count(table: Table, j: int, rows: Rows) -> Tally:
     if labels := table.labels(j):
         counts = np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)
         return Tally(labels.values, counts[1:], labels.declared)
-    column = table.block(rows, range(j, j + 1), {})[:, 0]
-    values, counts = map(devices.to_host, np.unique(column[column == column], return_counts=True))
+    with table.current():
+        column = comparable(table.block(rows, range(j, j + 1), {})[:, 0])
+        distinct = np.unique(column[column == column], return_counts=True)
+    values, counts = map(devices.to_host, distinct)
     return Tally([int(v) if v.is_integer() else v for v in values.tolist()], counts, False)
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,10 @@ class Table:
         """The column, if it is text or declared categories."""
         return None
 
+    def current(self) -> AbstractContextManager[object]:
+        """A context in which NumPy's operators may be used on its blocks."""
+        return nullcontext()
+
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         """float32 or float64 [rows, columns], where the table is; perhaps a view of it."""
         raise NotImplementedError
@@ -50,7 +55,12 @@ class Table:
         for first in range(0, max(n_rows, 1), step):
             rows = slice(first, first + step)
             block = self.block(rows if kept is None else kept[rows], columns, categories)
-            yield first, backend.upload(block) if self.gpu is None else backend.adopt(block)
+            if self.gpu is not None:
+                yield first, backend.adopt(block)
+            elif block.strides[0] < block.strides[1]:  # by columns, as data frames are
+                yield first, backend.upload(block.T).T
+            else:
+                yield first, backend.upload(block)
 
     def _encode(self, j: int, numbers: Array, known: Categories, home: Backend | None) -> Array:
         """Codes for a column of numbers, which is on ``home`` or on the host."""
@@ -66,9 +76,19 @@ class Table:
         values, codes = np.append(values[order], np.inf), _float_codes(known.codes)[[*order, -1]]
         if home is not None:
             values, codes = home.upload(values), home.upload(codes)
-        numbers = numbers.astype(np.float64)
+        numbers = comparable(numbers).astype(np.float64)
         places = np.minimum(np.searchsorted(values, numbers), len(order))
         return np.where(values[places] == numbers, codes[places], np.nan)
+
+
+def comparable(numbers: Array) -> Array:
+    """Floats that keep their values in comparisons: CuPy takes a float32 subnormal for zero."""
+    if isinstance(numbers, np.ndarray) or numbers.dtype != np.float32:
+        return numbers
+    bits = numbers.view(np.int32)
+    size = bits & 0x7FFFFFFF
+    subnormal = np.where(bits < 0, -size, size).astype(np.float64) * 2.0**-149
+    return np.where(size < 1 << 23, subnormal, numbers.astype(np.float64))
 
 
 def _float_codes(codes: Sequence[int]) -> np.ndarray:
@@ -94,9 +114,17 @@ class _Matrix(Table):
         self._dtype = exact_float(self._values.dtype)
         self.itemsize = 4 if self._dtype is np.float32 else 8
 
+    def current(self) -> AbstractContextManager[object]:
+        return super().current() if self._home is None else self._home.current()
+
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
-        if self._home is not None and not isinstance(rows, slice):
-            rows = self._home.upload(rows)
+        if self._home is None:
+            return self._block(rows, columns, categories)
+        with self.current():
+            rows = rows if isinstance(rows, slice) else self._home.upload(rows)
+            return self._block(rows, columns, categories)
+
+    def _block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         block = self._values[rows, columns.start : columns.stop]
         coded = [j for j in categories if j in columns]
         if not isinstance(block, np.ndarray) and issparse(block):

@@ -51,6 +51,9 @@ class Regressor(RegressorMixin):
 
 
 def log_of(probabilities: Array) -> Array:
+    if (gpu := devices.gpu_of(probabilities)) is not None:
+        with devices.cuda(gpu).current():
+            return np.log(probabilities)
     with np.errstate(divide="ignore"):
         return np.log(probabilities)
 

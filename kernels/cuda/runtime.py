@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gputree.kernels.backend import CompileError
+from gputree.kernels.devices import gpu_of
 from gputree.kernels.layouts import Array
 
 Shape: TypeAlias = int | tuple[int, ...]
@@ -167,8 +168,11 @@ class Gpu:
 
     def adopt(self, array: object) -> Array:
         """An object with ``__cuda_array_interface__``: in place, or copied from another GPU."""
-        with self.current():
-            return self._cupy.asarray(array)
+        home = gpu_of(array) or 0
+        with self._cupy.cuda.Device(home):
+            there = self._cupy.asarray(array)
+            # CuPy's copy between GPUs does not wait for the source's work, and refuses strides.
+            return there if home == self.index else self.upload(there.get())
 
     def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
         """The launcher ``(grid, block, *arguments, shared=0)`` of a kernel in ``<file>.cu``.
@@ -178,7 +182,7 @@ class Gpu:
         null pointer, a NumPy scalar of the parameter's exact type, or a named tuple of these
         for a struct with the same fields. A grid without blocks launches nothing.
         """
-        return _launcher(self._cupy, self.index, file, name, _macros(defines))
+        return _launcher(self._cupy, self.index, file, name, **defines)
 
 
 def source(file: str, **defines: object) -> str:
@@ -228,12 +232,10 @@ def _module(
 
 
 @cache
-def _launcher(
-    cupy: Any, index: int, file: str, name: str, macros: tuple[tuple[str, str], ...]
-) -> Callable[..., None]:
+def _launcher(cupy: Any, index: int, file: str, name: str, **defines: Any) -> Callable[..., None]:
     with cupy.cuda.Device(index) as device:
         try:
-            module = _module(cupy, file, (name,) if "<" in name else (), macros)
+            module = _module(cupy, file, (name,) if "<" in name else (), _macros(defines))
             function = module.get_function(name)
         except Exception as error:  # NVRTC, its loader and the driver each have their own
             raise CompileError(f"{file}.cu cannot be compiled: {_explain(error)}") from error
@@ -259,13 +261,14 @@ def _dimensions(shape: Shape) -> tuple[int, ...]:
 def _argument(value: object, device_array: type) -> object:
     if isinstance(value, device_array):
         return value
-    # CuPy passes a host array of one element by value; that is its way to pass a struct.
+    # CuPy passes a host array of one element by value; that is its way to pass a struct. It reads
+    # __array_interface__, which for a record would describe every field anew in Python.
     member = _member(value, device_array)
-    return np.array(member) if isinstance(member, np.void) else member
+    return member.view(f"V{member.itemsize}") if isinstance(member, np.ndarray) else member
 
 
 def _member(value: Any, device_array: Any) -> Any:
-    """One argument or field as a NumPy scalar; a struct is a record."""
+    """One argument or field as a NumPy scalar; a struct is a record in an array of no dimensions."""
     if isinstance(value, np.generic):
         return value
     if value is None:
@@ -275,7 +278,7 @@ def _member(value: Any, device_array: Any) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         members = tuple(_member(field, device_array) for field in value)
         layout = _struct(value._fields, tuple(member.dtype for member in members))
-        return np.array(members, layout)[()]
+        return np.array(members, layout)
     # CuPy would pass a Python number as 64 bits whatever the kernel takes.
     raise TypeError(
         "A kernel takes device arrays, None, NumPy scalars and named tuples of these, "

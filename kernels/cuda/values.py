@@ -17,4 +17,5 @@ class Values(NamedTuple):
 
 def strided(values: Array) -> Values:
     row_step, column_step = (np.int64(step // values.dtype.itemsize) for step in values.strides)
-    return Values(values, np.int64(len(values)), row_step, column_step, np.int32(values.shape[1]))
+    n_rows, n_columns = values.shape
+    return Values(values[:1, :1], np.int64(n_rows), row_step, column_step, np.int32(n_columns))

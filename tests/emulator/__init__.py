@@ -15,7 +15,7 @@ import pytest
 from gputree.kernels.cuda import runtime
 from tests.emulator import array
 from tests.emulator.array import DeviceArray
-from tests.emulator.memory import Card, OutOfMemoryError, cards
+from tests.emulator.memory import Card, OutOfMemoryError, cards, selected
 from tests.emulator.module import KernelError, RawModule
 
 __all__ = ["Card", "DeviceArray", "KernelError", "OutOfMemoryError", "emulated_gpu"]
@@ -23,17 +23,17 @@ __all__ = ["Card", "DeviceArray", "KernelError", "OutOfMemoryError", "emulated_g
 
 @contextmanager
 def emulated_gpu(
-    *, memory=256 << 20, shared_limit=64 << 10, multiprocessors=4, checks=True, seed=0
+    *, memory=256 << 20, shared_limit=64 << 10, multiprocessors=4, devices=1, checks=True, seed=0
 ):
     """Make ``device="cuda"`` an emulated card, and yield it, with its counters.
 
     ``memory`` and ``shared_limit`` are in bytes; the latter defaults to that of sm_75, the least
     among the supported cards. ``seed`` orders the blocks and threads. Without ``checks``, memory
-    accesses go unwatched.
+    accesses go unwatched. Several ``devices`` share the memory and the counters.
     """
     if (sys.platform, platform.machine()) != ("linux", "x86_64") or not shutil.which("g++"):
         pytest.skip("the CUDA emulator needs g++ on x86-64 Linux")
-    card = Card(memory, shared_limit, multiprocessors, checks, seed)
+    card = Card(memory, shared_limit, multiprocessors, devices, checks, seed)
     real = sys.modules.get("cupy")
     sys.modules["cupy"] = _cupy(card)
     cards.append(card)
@@ -54,22 +54,24 @@ def _cupy(card):
 
     class Device:
         def __init__(self, device=0):
-            if device != 0:
+            if not 0 <= device < card.devices:
                 raise KernelError("cudaErrorInvalidDevice: invalid device ordinal")
+            self.id = device
             self.attributes = {
                 "MultiProcessorCount": card.multiprocessors,
                 "MaxSharedMemoryPerBlockOptin": card.shared_limit,
             }
 
         def __enter__(self):
+            selected.devices.append(self.id)
             return self
 
         def __exit__(self, *exception):
-            return None
+            selected.devices.pop()
 
     pool = SimpleNamespace(free_bytes=int, get_limit=int, used_bytes=lambda: card.live_bytes)
     api = SimpleNamespace(
-        getDeviceCount=lambda: 1,
+        getDeviceCount=lambda: card.devices,
         getDeviceProperties=lambda index: {"name": b"Emulated GPU"},
         memGetInfo=lambda: (card.memory - card.live_bytes, card.memory),
     )

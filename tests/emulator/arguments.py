@@ -65,6 +65,8 @@ def _as_cupy_passes(value, ctype, where):
         return np.uintp(0)
     if isinstance(value, np.ndarray) and value.size != 1:
         raise TypeError(f"{where}: a host array of shape {value.shape} cannot be passed.")
+    if isinstance(value, np.ndarray) and value.dtype.kind == "V" and value.base is not None:
+        value = value if value.dtype.names else value.base  # a record, viewed as plain bytes
     return np.asarray(value).reshape(())[()]  # a Python number takes 64 bits
 
 
@@ -82,12 +84,16 @@ def _match(ctype, value, where, grants):
 def _match_pointer(ctype, address, where, grants):
     if not address:
         return
-    known = [(dtype, owner()) for at, dtype, owner in pointed_at() if at == address and owner()]
+    known = [target for target in pointed_at() if target.address == address and target.owner()]
     if not known:
         raise TypeError(f"{where}: {address:#x} is not the address of a device array.")
-    if not any(_can_point_at(ctype.parts[0], dtype) for dtype, _ in known):
-        raise TypeError(f"{where}: the kernel takes {ctype}, not an array of {known[-1][0]}.")
-    grants += [(owner.address, owner.size, ctype.kind == "p") for _, owner in known]
+    if not any(_can_point_at(ctype.parts[0], target.dtype) for target in known):
+        raise TypeError(f"{where}: the kernel takes {ctype}, not an array of {known[-1].dtype}.")
+    if not any(target.contiguous for target in known):
+        raise TypeError(f"{where}: the array is not C-contiguous, and a pointer has no strides.")
+    for owner in (target.owner() for target in known):
+        owner.require_current()
+        grants.append((owner.address, owner.size, ctype.kind == "p"))
 
 
 def _same_offsets(ctype, dtype):

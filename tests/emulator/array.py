@@ -5,6 +5,7 @@ import weakref
 from collections import deque
 from functools import partialmethod
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -37,12 +38,21 @@ _UFUNC_METHODS = {
 }
 _MISSING_OPTIONS = {"initial", "mode", "stable", "where"}
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+# Besides ufuncs and casts, what computes with its float32 arguments and does not just move them.
+_FLUSHING = {"argmax", "argmin", "cumsum", "isin", "max", "min", "searchsorted", "sum", "unique"}
 _NO_HOST_ARRAYS = "Unsupported type <class 'numpy.ndarray'>: a host array among device arrays"
 _thread = threading.local()
 
 
+class Target(NamedTuple):
+    address: int
+    dtype: np.dtype
+    contiguous: bool
+    owner: weakref.ref  # to its allocation
+
+
 def pointed_at():
-    """The latest addresses that this thread took from arrays, with their dtypes and allocations.
+    """The latest addresses that this thread took from arrays, each as a ``Target``.
 
     A struct carries bare addresses to a kernel; this is how a launch learns what they stand for.
     """
@@ -54,7 +64,6 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     __slots__ = ("__weakref__", "_view")
     __hash__ = None
-    device = SimpleNamespace(id=0)
 
     def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
         if memptr is None:
@@ -71,6 +80,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     size = property(lambda self: self._view.size)
     itemsize = property(lambda self: self._view.itemsize)
     nbytes = property(lambda self: self._view.nbytes)
+    device = property(lambda self: SimpleNamespace(id=allocation_of(self._view).device))
     T = property(lambda self: _wrap(self._view.T))
 
     @property
@@ -82,7 +92,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def data(self):
         allocation = allocation_of(self._view)
         address = self._view.ctypes.data if allocation.size else 0
-        pointed_at().append((address, self.dtype, weakref.ref(allocation)))
+        contiguous = self._view.flags.c_contiguous
+        pointed_at().append(Target(address, self.dtype, contiguous, weakref.ref(allocation)))
         return SimpleNamespace(ptr=address, mem=allocation)
 
     @property
@@ -90,6 +101,9 @@ class DeviceArray(NDArrayOperatorsMixin):
         interface = self._view.__array_interface__
         address = interface["data"][0] if self.size else 0
         return {**interface, "data": (address, False), "version": 3, "stream": 1}
+
+    def __dlpack_device__(self):
+        return 2, self.device.id  # kDLCUDA
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError(
@@ -138,7 +152,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         key = _index(key)
         if not _is_field(key) and not any(part is ... for part in key):
             key = (*key, ...)  # a 0-d view in place of a scalar
-        return _wrap(self._view[key])
+        result = self._view[key]
+        if allocation_of(result) is None:
+            _require_current(self._view, key)
+        return _wrap(result)
 
     def __setitem__(self, key, value):
         key = _index(key)
@@ -151,6 +168,9 @@ class DeviceArray(NDArrayOperatorsMixin):
             current_card().bytes_uploaded += np.asarray(value).nbytes
         elif np.ndim(value):
             raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        _require_current(self._view, key, value)
+        if getattr(value, "dtype", self.dtype) != self.dtype:
+            value = _flushed(value)
         current_card().array_operations += 1
         with np.errstate(all="ignore"):
             self._view[key] = value
@@ -192,6 +212,8 @@ def asarray(source, dtype=None, order=None, *, copy=None):
     if not isinstance(source, DeviceArray) and hasattr(source, "__cuda_array_interface__"):
         source = _wrap(view_of(source))
     if isinstance(source, DeviceArray):
+        # CuPy would copy it over, but without waiting for its device, and only if contiguous.
+        _require_current(source._view)
         view = np.asarray(source._view, dtype, order, copy=copy)
         return source if view is source._view else _wrap(view)
     host = np.asarray(source, dtype, order)
@@ -221,10 +243,16 @@ def _apply(name, function, arguments, options):
     """Run a NumPy function on device arrays."""
     if (refused := options.keys() & _MISSING_OPTIONS) and name != "copyto":
         raise TypeError(f"CuPy's {name} does not take {sorted(refused)}")
+    views, settings = _unwrap(arguments), {k: _unwrap(v) for k, v in options.items()}
+    casts = name == "astype" and views[0].dtype != (*views[1:], settings.get("dtype"))[0]
+    is_ufunc = isinstance(getattr(function, "__self__", None), np.ufunc)
+    operands = map(_flushed, views) if casts or is_ufunc or name in _FLUSHING else views
     with np.errstate(all="ignore"):
-        result = function(*_unwrap(arguments), **{k: _unwrap(v) for k, v in options.items()})
+        result = function(*operands, **settings)
     if name in _DESCRIBING.split():
         return result
+    if "out" in options or allocation_of(result) is None:  # a view takes no kernel
+        _require_current(*views, *settings.values())
     if name in _WAITING.split() or (name == "where" and len(arguments) == 1):
         current_card().reads += 1  # for the size of the result
     if (out := options.get("out")) is not None:
@@ -244,6 +272,24 @@ def _unwrap(value):
     if isinstance(value, list | tuple):
         return type(value)(map(_unwrap, value))
     return value
+
+
+def _require_current(*values):
+    for value in values:
+        if isinstance(value, list | tuple):
+            _require_current(*value)
+        elif isinstance(value, np.ndarray) and (allocation := allocation_of(value)):
+            allocation.require_current()
+
+
+def _flushed(value):
+    """An operand as CuPy's own kernels see it, compiled as they are with ``-ftz=true``."""
+    if not isinstance(value, np.ndarray) or value.dtype != np.float32:
+        return value
+    subnormal = (np.abs(value) < np.finfo(np.float32).tiny) & (value != 0)
+    return (
+        np.where(subnormal, np.copysign(np.float32(0), value), value) if subnormal.any() else value
+    )
 
 
 def _is_field(key):

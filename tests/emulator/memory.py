@@ -27,6 +27,7 @@ class Card:
     memory: int
     shared_limit: int
     multiprocessors: int
+    devices: int
     checks: bool
     seed: int
 
@@ -45,7 +46,17 @@ cards = []  # those in use; the last is the current one
 
 def current_card():
     """The current card. Arrays that outlive theirs still work, on one that nobody watches."""
-    return cards[-1] if cards else Card(_ARENA_BYTES, 0, 0, checks=False, seed=0)
+    return cards[-1] if cards else Card(_ARENA_BYTES, 0, 0, 1, checks=False, seed=0)
+
+
+class _Selected(threading.local):
+    """As in CUDA, each thread has a current device of its own, which is the first at first."""
+
+    def __init__(self):
+        self.devices = [0]
+
+
+selected = _Selected()
 
 
 class _Arena:
@@ -78,6 +89,7 @@ class Allocation:
 
     def __init__(self, size, written):
         self.card, self.arena, self.size = current_card(), _arena(), size
+        self.device = selected.devices[-1]
         self.charge = -(-size // 512) * 512  # as CuPy's pool rounds
         self.slot = max(2 * _PAGE, 2 << (size - 1).bit_length())
         with self.arena.lock:
@@ -92,6 +104,13 @@ class Allocation:
             self.card.peak_bytes = max(self.card.peak_bytes, self.card.live_bytes)
         self.__array_interface__ = _interface(self.address, (size,))
         engine().emu_allocate(self.address, size, written)
+
+    def require_current(self):
+        if self.device != selected.devices[-1]:
+            raise ValueError(
+                f"The device where the array resides ({self.device}) is different from the "
+                f"current device ({selected.devices[-1]})."
+            )
 
     def __del__(self, at_exit=sys.is_finalizing):
         if self.address is not None and not at_exit():

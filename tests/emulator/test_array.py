@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from tests.emulator import DeviceArray, array
+from gputree.kernels.cuda.runtime import Gpu
+from tests.emulator import DeviceArray, array, emulated_gpu
 
 HOST = np.arange(12.0).reshape(3, 4) - 3
 
@@ -64,6 +65,37 @@ REFUSED = {
 def test_what_cupy_refuses_is_refused(any_gpu, name):
     with pytest.raises((TypeError, ValueError, NotImplementedError)):
         REFUSED[name](any_gpu.upload(HOST))
+
+
+def test_float32_subnormals_are_moved_but_count_as_zero(any_gpu):
+    host = np.array([0, 1e-45, 1], np.float32)
+    a = any_gpu.upload(host)
+    assert a[::-1].astype(np.float32).tolist() == host[::-1].tolist()
+    assert a.astype(np.float64).tolist() == [0, 0, 1]
+    assert (a > 0).tolist() == [False, False, True]
+    assert len(np.unique(a)) == 2
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        np.negative,
+        lambda a: a.astype(int),
+        lambda a: a[[1, 0]],
+        lambda a: np.concatenate([a, a]),
+        lambda a: a.fill(0),
+        array.asarray,
+    ],
+)
+def test_only_views_and_reads_reach_another_device(work):
+    with emulated_gpu(devices=2):
+        second = Gpu(1)
+        a = second.upload(HOST)
+        assert a[1:].T.astype(float, copy=False).tolist() == HOST[1:].T.tolist()
+        with pytest.raises(ValueError, match="different from the current device"):
+            work(a)
+        with second.current():
+            work(a)
 
 
 def test_each_wait_for_the_device_counts_as_a_read(gpu, card):

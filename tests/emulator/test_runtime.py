@@ -98,6 +98,15 @@ def test_an_empty_grid_launches_nothing(gpu, card):
     assert (card.launches_by_name, out.item()) == ({"fill": 1}, 5)
 
 
+def test_a_kernel_takes_only_contiguous_arrays_of_its_own_device():
+    with emulated_gpu(devices=2):
+        fill, rest = Gpu(0).kernel(FEATURES, "fill"), (np.int32(1), np.float32(5))
+        with pytest.raises(TypeError, match="not C-contiguous"):
+            fill(1, 32, Gpu(0).empty(4, np.float32)[::2], *rest)
+        with pytest.raises(ValueError, match="different from the current device"):
+            fill(1, 32, Gpu(1).empty(4, np.float32), *rest)
+
+
 def test_threads_may_launch_at_once(any_gpu):
     def work(value):
         out = any_gpu.empty(32, np.float32)

@@ -59,8 +59,11 @@ def covering(file, arch):
 def check(file, arch, macros):
     compiled = compile_kernels(file, arch, **macros)
     assert "warning" not in compiled.log
-    # A fused multiply-add or a flushed subnormal would give other bits than the CPU's.
-    assert not re.search(r"\bfma\.|\bmad\.\w*\.f\d|\.ftz", compiled.ptx), macros
+    # A fused multiply-add or a flushed subnormal would give other bits than the CPU's. The
+    # assembler, and a newer driver, may fuse any sum and product that name no rounding.
+    assert not re.search(r"\bfma\.|\bmad\.\w*\.f\d|\.ftz|\b(add|sub|mul)\.f\d", compiled.ptx), (
+        macros
+    )
     if arch == 90:
         assert set(re.findall(r"(\d+) bytes spill", compiled.log)) == {"0"}, macros
         if file in ("histogram", "subtree", "planting"):
