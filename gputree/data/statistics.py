@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 
 _NARROW, _SUM_BITS = 2**31, 62
 
 
 class Statistics(NamedTuple):
-    pairs: np.ndarray  # int32 or int64 [1, rows, 2], as ``layouts`` describes
+    pairs: Array  # int32 or int64 [1, rows, 2], as ``layouts`` describes
     weight_unit: float
     value_unit: float = 1.0
     offset: float = 0.0
@@ -59,18 +60,22 @@ def order_free_mean(values: Array, weights: Array | None) -> float:
     return math.ldexp(int(_scaled(terms, shift).sum()) / total, -shift)
 
 
-def whole_weights(
-    weights: np.ndarray | None, n_rows: int, n_terms: int
-) -> tuple[np.ndarray, float]:
+def whole_weights(weights: Array, n_terms: int) -> tuple[Array, float]:
     """The narrowest exact integers for some weights, and their unit."""
-    if weights is None:
-        return np.broadcast_to(np.int32(1), n_rows), 1.0
     peak = float(weights.max())
     if ((weights == peak) | (weights == 0)).all():
         return (weights > 0).astype(np.int32), peak
     if peak * n_terms < _NARROW and (weights == np.rint(weights)).all():
         return weights.astype(np.int32), 1.0
     return wide_weights(weights, n_terms)
+
+
+def _row_weights(
+    backend: Backend, weights: np.ndarray | None, n_rows: int, n_terms: int
+) -> tuple[Array, float]:
+    if weights is None:
+        return np.broadcast_to(backend.upload(np.ones(1, np.int32)), (n_rows,)), 1.0
+    return whole_weights(backend.upload(weights), n_terms)
 
 
 def class_pairs(weights: Array, labels: Array, two_class_gini: bool) -> Array:
@@ -80,16 +85,20 @@ def class_pairs(weights: Array, labels: Array, two_class_gini: bool) -> Array:
 
 
 def class_statistics(
-    labels: np.ndarray, weights: np.ndarray | None, n_terms: int, two_class_gini: bool
+    backend: Backend, labels: np.ndarray, weights: np.ndarray | None, n_terms: int, paired: bool
 ) -> Statistics:
-    whole, unit = whole_weights(weights, len(labels), n_terms)
-    return Statistics(class_pairs(whole, labels, two_class_gini)[None], unit)
+    """Built on the back end, so that a byte a row is sent in place of eight."""
+    whole, unit = _row_weights(backend, weights, len(labels), n_terms)
+    return Statistics(class_pairs(whole, backend.upload(labels), paired)[None], unit)
 
 
-def target_statistics(targets: np.ndarray, weights: np.ndarray | None, n_terms: int) -> Statistics:
-    whole, unit = whole_weights(weights, len(targets), n_terms)
+def target_statistics(
+    backend: Backend, targets: Array, weights: np.ndarray | None, n_terms: int
+) -> Statistics:
+    """``targets`` are on the back end already, since a planting needs them too."""
+    whole, unit = _row_weights(backend, weights, len(targets), n_terms)
     low, high = float(targets.min()), float(targets.max())
-    centre = 0.5 * low + 0.5 * high
+    centre = 0.5 * low + 0.5 * high + 0.0  # which of two zeros is the least depends on the device
     reach = max(high - centre, centre - low)
     if whole.dtype == np.int32:  # then a row of weight 2 is exactly two rows
         shift = _shift_for(reach, int(whole.max()) * n_terms)

@@ -117,11 +117,13 @@ def number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"Unknown label type: continuous. Row {fractional.argmax()} of y is "
             f"{y[fractional.argmax()]}. Use a regressor, or whole numbers or text as labels."
         )
-    if y.dtype.kind in "biuf" and y.min() >= -128 and y.max() < 128:  # no sort is needed
-        shifted = y.astype(np.int8).view(np.uint8) ^ 128
-        present = np.bincount(shifted, None, 256) > 0
-        classes = (np.flatnonzero(present) - 128).astype(y.dtype)
-        return classes, (np.cumsum(present) - 1).astype(np.uint8)[shifted]
+    if y.dtype.kind in "biuf" and (least := y.min()) >= -128 and (greatest := y.max()) < 128:
+        # No sort is needed; nor a count, where no class can lie between the least and the greatest.
+        low, high = int(least), int(greatest)
+        shifted = y.astype(np.int8).view(np.uint8) - np.uint8(low % 256)
+        present = np.bincount(shifted) > 0 if high - low > 1 else np.ones(high - low + 1, np.bool_)
+        places = shifted if present.all() else (np.cumsum(present) - 1).astype(np.uint8)[shifted]
+        return (np.flatnonzero(present) + low).astype(y.dtype), places
     if y.dtype.kind == "O":  # hashing text is much faster than sorting it
         classes = np.array(sorted(map(str, set(y))), object)
         places = {label: place for place, label in enumerate(classes)}

@@ -97,14 +97,14 @@ def samme(
 
 def r2(job: Job, n_rounds: int, learning_rate: float, loss: str) -> Iterator[Round]:
     backend, rules, n_rows = job.backend, job.recipe.rules, job.data.n_rows
-    statistics = target_statistics(job.data.targets, None, n_rows)
-    pairs, targets = backend.upload(statistics.pairs), backend.upload(job.data.targets)
+    targets = backend.upload(job.data.targets)
+    statistics = target_statistics(backend, targets, None, n_rows)
     units, logs = plain_units(*statistics[1:]), _first_logs(job)
     for t in range(n_rounds):
         weights, this = _weights(job, logs), range(t, t + 1)
         sampling = Sampling(n_rows, n_rows, True, np.cumsum(wide_weights(weights, n_rows)[0]))
         draws = backend.draw(sampling, keys(job.seed, this, ROWS))
-        planting = Planting(job.bins, rules, pairs, draws, job.all_features(1), targets)
+        planting = Planting(job.bins, rules, statistics.pairs, draws, job.all_features(1), targets)
         tree = grow(backend, planting, job.recipe, keys(job.seed, this, ROOT), units)
 
         misses = np.abs(0.5 * _leaves_of_rows(job, tree, tree.nodes["number"]) - 0.5 * targets)

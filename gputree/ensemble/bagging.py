@@ -54,18 +54,17 @@ def grow_bagged(job: Job, bag: Bag, trees: range) -> Iterator[Trees]:
     backend, data, rules, bins = job.backend, job.data, job.recipe.rules, job.bins
     n_terms = max(data.n_rows, bag.rows.n_draws if bag.rows else 0)
     if rules.criterion == SQUARED_ERROR:
-        statistics = target_statistics(data.targets, bag.weights, n_terms)
         targets = backend.upload(data.targets)
+        statistics = target_statistics(backend, targets, bag.weights, n_terms)
     else:
-        paired = rules.criterion == TWO_CLASS_GINI
-        statistics, targets = class_statistics(data.labels, bag.weights, n_terms, paired), None
-    shared = backend.upload(statistics.pairs)
+        targets, paired = None, rules.criterion == TWO_CLASS_GINI
+        statistics = class_statistics(backend, data.labels, bag.weights, n_terms, paired)
     rows = None if bag.rows is None else sampling_on(backend, bag.rows)
-    balancer = _Balancer(job, statistics, shared, n_terms) if bag.balanced else None
+    balancer = _Balancer(job, statistics, n_terms) if bag.balanced else None
 
     def planting(share: Backend, batch: range, units: np.ndarray) -> Planting:
         draws = None if rows is None else share.draw(rows, keys(job.seed, batch, ROWS))
-        pairs = shared
+        pairs = statistics.pairs
         if balancer is not None:
             pairs, units["weight_unit"] = balancer.statistics(draws)
         return Planting(bins, rules, pairs, draws, _features(job, bag, batch), targets)
@@ -100,10 +99,10 @@ def _features(job: Job, bag: Bag, batch: range) -> np.ndarray:
 class _Balancer:
     """Statistics for each tree, under which the classes of its draw weigh the same."""
 
-    def __init__(self, job: Job, statistics: Statistics, pairs: Array, n_terms: int) -> None:
+    def __init__(self, job: Job, statistics: Statistics, n_terms: int) -> None:
         self._backend, self._unit, self._n_terms = job.backend, statistics.weight_unit, n_terms
-        self._weights = pairs[0, :, 0].astype(np.float64)
-        self._labels = job.backend.upload(job.data.labels.astype(np.int64))
+        self._weights = statistics.pairs[0, :, 0].astype(np.float64)
+        self._labels = job.backend.upload(job.data.labels).astype(np.int64)
         self._paired = job.recipe.rules.criterion == TWO_CLASS_GINI
 
     def statistics(self, draws: Array) -> tuple[Array, list[float]]:

@@ -43,8 +43,10 @@ class Step(NamedTuple):
 
 
 def uploaded(backend: Backend, objective: Objective) -> Objective:
+    """Classes travel as small integers, and become floats on the back end."""
+    targets = backend.upload(objective.targets).astype(np.float64, copy=False)
     weights = None if objective.weights is None else backend.upload(objective.weights)
-    return objective._replace(targets=backend.upload(objective.targets), weights=weights)
+    return objective._replace(targets=targets, weights=weights)
 
 
 class Booster:

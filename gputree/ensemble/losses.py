@@ -32,8 +32,11 @@ def baseline(objective: Objective, n_outputs: int) -> np.ndarray:
         rank = min(max(1, math.ceil(quantile * int(reached[-1]))), int(reached[-1]))
         return targets[order[[np.searchsorted(reached, rank)]]] + 0.0
     if loss in (BINARY_LOSS, MULTICLASS_LOSS):
-        # bincount adds in row order, so these sums are the same on every machine.
-        totals = np.bincount(targets.astype(np.intp), weights, max(n_outputs, 2))
+        if loss == BINARY_LOSS and weights is None:  # bincount would widen every label first
+            n_second = np.count_nonzero(targets)
+            totals = np.array([len(targets) - n_second, n_second])
+        else:  # it adds in row order, so these sums are the same on every machine
+            totals = np.bincount(targets.astype(np.intp), weights, max(n_outputs, 2))
         logs = arithmetic.logs(np.maximum(totals / math.fsum(totals), _LEAST_SHARE))
         return logs[1:] - logs[0] if loss == BINARY_LOSS else logs - math.fsum(logs) / n_outputs
     mean = np.array([order_free_mean(targets, weights)])

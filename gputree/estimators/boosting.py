@@ -102,7 +102,7 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
 
     def _training_rows(self, data: Binned) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         weights = weights_times(data.weights, class_factors(self.class_weight, data))
-        return data.labels.astype(np.float64), weights, data.labels
+        return data.labels, weights, data.labels
 
     def _winners(self, backend: Backend, scores: Array) -> Array:
         if scores.shape[1] > 1:

@@ -47,7 +47,7 @@ class _Forest(Bagged, Growing):
         factors = class_factors(class_weight, data, weighted=True)
         if rows is None or factors is None:
             return Bag(weights_times(data.weights, factors), rows)
-        odds = whole_weights(factors, data.n_rows, data.n_rows)[0]
+        odds = whole_weights(factors, data.n_rows)[0]
         return Bag(data.weights, rows._replace(cumulative=np.cumsum(odds, dtype=np.int64)))
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:

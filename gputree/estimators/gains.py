@@ -127,12 +127,12 @@ def _is_numeric(y: np.ndarray) -> bool:
 def _measure_features(backend: Backend, data: Binned, numeric: bool) -> Iterator[Row]:
     tree: Any = DecisionTreeRegressor() if numeric else DecisionTreeClassifier(criterion="entropy")
     recipe = tree.set_params(categorical_split="multiway")._member_recipe(data, 1, shuffled=False)
-    if numeric:
-        statistics = target_statistics(data.targets, data.weights, data.n_rows)
-    else:
-        statistics = class_statistics(data.labels, data.weights, data.n_rows, False)
-    bins, pairs = data.bins(backend), backend.upload(statistics.pairs)
     targets = backend.upload(data.targets) if numeric else None
+    if numeric:
+        statistics = target_statistics(backend, targets, data.weights, data.n_rows)
+    else:
+        statistics = class_statistics(backend, data.labels, data.weights, data.n_rows, False)
+    bins, pairs = data.bins(backend), statistics.pairs
     for j in range(data.schema.n_features):
         planting = Planting(bins, recipe.rules, pairs, None, np.array([[j]], np.int32), targets)
         grove = plant(backend, planting)

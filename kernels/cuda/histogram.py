@@ -23,9 +23,7 @@ class _Lot(NamedTuple):
 
 def build_histograms(batch: Batch, pool: Array, nodes: np.ndarray, first_rank: int) -> None:
     lot, shared = _plan(batch, first_rank)
-    work = int((nodes["stop"] - nodes["start"]).sum()) * int(lot.n_groups)
-    tile = work // (batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_EACH)
-    tiles, n_tiles = batch.tiles(nodes, min(max(tile, tuning.HISTOGRAM_LEAST_TILE), _MOST_TILE))
+    tiles, n_tiles = batch.tiles(nodes, _tile_size(batch, nodes, int(lot.n_groups)))
 
     def for_slots(name: str) -> None:
         grid = len(nodes), min(pieces(batch.slot_size, 8 * tuning.BLOCK), MOST_ALONG_Y)
@@ -38,6 +36,14 @@ def build_histograms(batch: Batch, pool: Array, nodes: np.ndarray, first_rank: i
     launch(n_tiles * int(lot.n_groups), tuning.HISTOGRAM_THREADS, *arguments, shared=shared)
     if (nodes["sibling_slot"] >= 0).any():
         for_slots("subtract_slots")
+
+
+def _tile_size(batch: Batch, nodes: np.ndarray, n_groups: int) -> int:
+    """One block too many would cost a whole wave, and each node may round up by a tile."""
+    most = max(1, batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_EACH // n_groups)
+    n_tiles = max(most - (len(nodes) - 1), pieces(most, 2))
+    size = pieces(int((nodes["stop"] - nodes["start"]).sum()), n_tiles)
+    return min(max(size, tuning.HISTOGRAM_LEAST_TILE), _MOST_TILE)
 
 
 def _plan(batch: Batch, first_rank: int) -> tuple[_Lot, int]:

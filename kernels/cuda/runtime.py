@@ -268,7 +268,7 @@ def _argument(value: object, device_array: type) -> object:
 
 
 def _member(value: Any, device_array: Any) -> Any:
-    """One argument or field as a NumPy scalar; a struct is a record in an array of no dimensions."""
+    """One argument or field as a NumPy scalar; a struct is a 0-d array of one record."""
     if isinstance(value, np.generic):
         return value
     if value is None:

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
-from gputree.kernels.cuda import subtree
+from gputree.kernels.cuda import entries, subtree, tuning
+from gputree.kernels.cuda.runtime import Gpu
 from tests.emulator import emulated_gpu
 
 
@@ -80,6 +81,32 @@ def test_further_trees_move_no_rows_across_the_bus(make, count):
             make(max_depth=2, max_bins=15, device="cuda", **{count: n_trees}).fit(X[:, :4], y)
         moved.append(card.bytes_uploaded + card.bytes_read)
     assert moved[1] - moved[0] < len(y) // 2
+
+
+@pytest.mark.parametrize("make", [forest, booster])
+def test_a_label_is_sent_as_one_byte(make):
+    X, y = events(30_000, seed=0)
+    with emulated_gpu(checks=False) as card:
+        data = gputree.Dataset(Gpu().upload(X[:, :4]), y, max_bins=15)
+        card.bytes_uploaded = 0
+        make(max_depth=1).fit(data)
+    assert len(y) <= card.bytes_uploaded < 1.2 * len(y)
+
+
+def test_a_levels_tiles_do_not_spill_into_another_wave(monkeypatch, tune):
+    tune(HISTOGRAM_LEAST_TILE=1)
+    n_blocks, cut = [], entries.Batch.tiles
+
+    def count_tiles(batch, nodes, most_entries):
+        tiles = cut(batch, nodes, most_entries)
+        n_blocks.append(tiles[1])
+        return tiles
+
+    monkeypatch.setattr(entries.Batch, "tiles", count_tiles)
+    X, y = events(1999, seed=0)
+    with emulated_gpu(checks=False) as card:
+        booster(max_depth=4, device="cuda").fit(X[:, :4], y)
+    assert max(n_blocks) == card.multiprocessors * tuning.HISTOGRAM_TILES_EACH
 
 
 def test_batches_in_flight_give_the_same_forest(cuda, tune):
