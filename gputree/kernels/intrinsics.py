@@ -130,6 +130,39 @@ def add_pair(typing: Any, array: Any, at: Any, first: Any, second: Any) -> Typed
     return types.void(array, at, types.int64, types.int64), emit
 
 
+@intrinsic(prefer_literal=True)
+def add_to_run(
+    typing: Any, cells: Any, bins: Any, pairs: Any, where: Any, n: Any, step: Any, bias: Any
+) -> Typed:
+    """Add one pair of ``pairs``, widened, to the int64 pair of each of some neighbouring bins.
+
+    ``where`` is (the first bin's place, the pair's place). The rest are constants: the number of
+    bins, the step between their histograms, and a bias for the pair's first number.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        to_cells, to_bins, to_pairs = (
+            context.make_array(kind)(context, builder, arg).data
+            for kind, arg in zip(signature.args[:3], args, strict=False)
+        )
+        first, at = (builder.extract_value(args[3], k) for k in range(2))
+        wide, given = ir.VectorType(_LONG, 2), ir.VectorType(ir.IntType(pairs.dtype.bitwidth), 2)
+        pair = builder.load(
+            builder.gep(builder.bitcast(to_pairs, given.as_pointer()), [at]), align=4
+        )
+        pair = builder.add(builder.sext(pair, wide), wide([bias.literal_value, 0]))
+        to_cells, to_bins = (
+            builder.bitcast(to_cells, wide.as_pointer()),
+            builder.gep(to_bins, [first]),
+        )
+        for j in range(n.literal_value):
+            held = builder.zext(builder.load(builder.gep(to_bins, [_LONG(j)])), _LONG)
+            cell = builder.gep(builder.gep(to_cells, [_LONG(j * step.literal_value)]), [held])
+            builder.store(builder.add(builder.load(cell, align=8), pair), cell, align=8)
+
+    return types.void(cells, bins, pairs, where, n, step, bias), emit
+
+
 @intrinsic
 def copy_pair(typing: Any, array: Any, source: Any, target: Any) -> Typed:
     """Copy two neighbouring elements with one load and one store."""

@@ -9,7 +9,7 @@ from gputree.kernels.arithmetic import FEATURE_ORDER, permute, random_bits
 from gputree.kernels.jit import Record, inline
 from gputree.kernels.layouts import Rules
 
-AHEAD = np.uint64(16)  # how many entries ahead a loop asks for a row's bins
+AHEAD = np.uint64(48)  # how many entries ahead a loop asks for a row's bins
 
 
 class Entries(NamedTuple):

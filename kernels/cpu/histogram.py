@@ -9,7 +9,7 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.entries import AHEAD, Entries, Table, is_sparse, ranked, span
-from gputree.kernels.intrinsics import add_pair, fetch_add, prefetch
+from gputree.kernels.intrinsics import add_pair, add_to_run, fetch_add, prefetch
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import GRADIENT_BITS, ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
 
@@ -20,6 +20,7 @@ _SPARSE = 12
 # cell. This many entries cannot overflow either part.
 _PACKED_RUN = 1 << 18
 _COUNT_SHIFT = GRADIENT_BITS + 19
+_ONE_ROW = 1 << _COUNT_SHIFT
 _BYTE_CELLS = 260  # not 256, or equal bins of all features would compete for one cache set
 
 
@@ -125,34 +126,32 @@ def _fill(
 def _add_neighbours(
     table: Table, entries: Entries, bounds: tuple[int, int], lot: np.ndarray, packed: np.ndarray
 ) -> None:
-    """Features that stand side by side in a row, as in boosting: up to eight in a pass."""
-    n_passes = (len(lot) + 7) // 8
-    for k in range(n_passes):
-        first = k * len(lot) // n_passes
-        n = (k + 1) * len(lot) // n_passes - first
+    """Features that stand side by side in a row, as in boosting: up to seven in a pass."""
+    n_passes, first = (len(lot) + 6) // 7, 0
+    while first < len(lot):
         work = table.by_row[lot[first] :], uint64(table.row_length), entries, bounds, packed[first:]
-        # With a constant count, the loop over features is unrolled and needs no registers.
-        if n == 8:
-            _add_run(work, 8)
-        elif n == 7:
-            _add_run(work, 7)
+        n = (len(lot) - first + n_passes - 1) // n_passes if n_passes > 0 else 1
+        if n == 7:
+            first += _add_run(work, 7)
         elif n == 6:
-            _add_run(work, 6)
+            first += _add_run(work, 6)
         elif n == 5:
-            _add_run(work, 5)
+            first += _add_run(work, 5)
+        elif n == 4:
+            first += _add_run(work, 4)
         else:
-            _add_run(work, n)
+            first += _add_run(work, 1)
+        n_passes -= 1
 
 
-@inline
-def _add_run(work: tuple[np.ndarray, int, Entries, tuple[int, int], np.ndarray], n: int) -> None:
+@routine
+def _add_run(work: tuple[np.ndarray, int, Entries, tuple[int, int], np.ndarray], n: int) -> int:
+    """Numba compiles it for each constant ``n``, so the loop over features is written out."""
     bins, row_length, (rows, statistics, _), (start, stop), packed = work
     for i in range(start, stop):
         prefetch(bins, rows[i + AHEAD] * row_length)
-        at = rows[i] * row_length
-        weight, value = statistics[i, 0] + (1 << _COUNT_SHIFT), int64(statistics[i, 1])
-        for j in range(n):
-            add_pair(packed, 2 * (j * _BYTE_CELLS + int64(bins[at + uint64(j)])), weight, value)
+        add_to_run(packed, bins, statistics, (rows[i] * row_length, i), n, _BYTE_CELLS, _ONE_ROW)
+    return n
 
 
 @inline
@@ -174,7 +173,7 @@ def _add_packed(
         for i in range(bounds[0], bounds[1]):
             prefetch(a, rows[i + AHEAD] * row_step)
             at = rows[i] * row_step
-            weight, value = statistics[i, 0] + (1 << _COUNT_SHIFT), int64(statistics[i, 1])
+            weight, value = statistics[i, 0] + _ONE_ROW, int64(statistics[i, 1])
             add_pair(to_a, a[at] * two, weight, value)
             if n > 1:
                 add_pair(to_b, b[at] * two, weight, value)

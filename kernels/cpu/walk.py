@@ -1,6 +1,6 @@
 """Following rows from the root of a fitted tree to their leaves.
 
-Sixteen rows take each step together. They do not wait for each other, so their cache misses
+Eight rows take each step together. They do not wait for each other, so their cache misses
 overlap, and a row that has reached its leaf stays there, so no step has a branch.
 """
 
@@ -12,7 +12,7 @@ from gputree.kernels.intrinsics import choose
 from gputree.kernels.jit import Record, inline, routine
 from gputree.kernels.layouts import INDEX_SHIFT, LEAF, MISSING_LEFT, SET
 
-LANES = 16
+LANES = 8
 Source = tuple[np.ndarray, int, int]  # flat memory, with its steps between rows and columns
 
 
@@ -68,22 +68,35 @@ def lay_out(source: Source, n_rows: int, n_features: int, tiles: np.ndarray) -> 
 
 @routine
 def walk_tiles(nodes: np.ndarray, tiles: np.ndarray, ends: np.ndarray) -> None:
-    """``walk`` in a third of the instructions, for numeric splits and no missing values.
+    """``walk`` in under half the instructions, for numeric splits and no missing values.
 
     A tile has a power of two of features, so that a mask keeps a leaf's class inside it.
     """
-    mask = uint64(tiles.shape[1] // LANES - 1)
+    mask = uint32(tiles.shape[1] // LANES - 1)
     for group in range(len(ends) // LANES):
-        values, places = tiles[group], ends[group * LANES :]
-        for lane in range(LANES):
-            places[lane] = 0
-        arrived = 0
+        tree = nodes, tiles[group], mask
+        a = b = c = d = e = f = g = h = uint32(0)  # by name, so that they stay in registers
+        arrived = uint32(0)
         while not arrived:
-            arrived = LEAF
-            for lane in range(LANES):
-                place = places[lane]
-                node = nodes[place]
-                feature = uint64(node.test >> INDEX_SHIFT) & mask
-                right = values[feature * uint64(LANES) + uint64(lane)] > node.number
-                arrived &= node.test
-                places[lane] = choose(node.test & LEAF == 0, uint32(node.child + right), place)
+            a, arrived = _step(tree, uint64(0), a, uint32(LEAF))
+            b, arrived = _step(tree, uint64(1), b, arrived)
+            c, arrived = _step(tree, uint64(2), c, arrived)
+            d, arrived = _step(tree, uint64(3), d, arrived)
+            e, arrived = _step(tree, uint64(4), e, arrived)
+            f, arrived = _step(tree, uint64(5), f, arrived)
+            g, arrived = _step(tree, uint64(6), g, arrived)
+            h, arrived = _step(tree, uint64(7), h, arrived)
+        at = uint64(group * LANES)
+        for lane, place in enumerate((a, b, c, d, e, f, g, h)):
+            ends[at + uint64(lane)] = place
+
+
+@inline
+def _step(
+    tree: tuple[np.ndarray, np.ndarray, int], lane: int, place: int, arrived: int
+) -> tuple[int, int]:
+    nodes, values, mask = tree
+    node = nodes[place]
+    feature = uint64(node.test >> INDEX_SHIFT) & mask
+    child = uint32(node.child + (values[feature * uint64(LANES) + lane] > node.number))
+    return choose(node.test & LEAF == 0, child, place), uint32(arrived & node.test)
