@@ -79,8 +79,11 @@ class CpuGrove:
         return threads_for(n_entries * steps_each, self._n_threads)
 
     def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
-        if not len(self._pool):
-            self._pool = np.empty((self.n_slots, *self._slot_shape), np.int64)
+        # The pool starts small: the allocator then reuses its pages from one round to the next.
+        if (needed := max(nodes["slot"].tolist(), default=0) + 1) > len(self._pool):
+            n_slots = min(max(4 * needed, 64), self.n_slots)
+            kept, self._pool = self._pool, np.empty((n_slots, *self._slot_shape), np.int64)
+            self._pool[: len(kept)] = kept
         n_threads = self._threads(nodes, self._rules.n_drawn)
         shared = self._table, self._rules, self._entries, self._features, self._pool
         long = self._entries.size * self._rules.n_drawn > _LONG_LEVEL
