@@ -28,7 +28,11 @@ def expected():
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster, expected):
-    with start_cluster(1) as cluster:
+    import dask
+
+    # Otherwise the cluster may discard the nanny of a killed worker, and never replace it.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, start_cluster(1) as cluster:
         yield cluster
 
 
