@@ -68,7 +68,7 @@ def stream(key: int, counters: np.ndarray) -> np.ndarray:
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
 LOG2_E = 1.4426950408889634
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 
 
 @inline
@@ -76,8 +76,8 @@ def exp(x: float) -> float:
     """e^x within a few units in the last place, with x held to [-700, 700]."""
     x = -700.0 if x < -700.0 else x
     x = 700.0 if x > 700.0 else x
-    shifted = x * LOG2_E + _ROUNDER
-    k = shifted - _ROUNDER
+    shifted = x * LOG2_E + ROUNDER
+    k = shifted - ROUNDER
     r = (x - k * _LN2_HIGH) - k * _LN2_LOW
     # Taylor's series to r^12, in pairs, which keeps the chain of dependent operations short.
     r2 = r * r

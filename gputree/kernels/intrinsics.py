@@ -96,11 +96,11 @@ def choose(typing: Any, condition: Any, a: Any, b: Any) -> Typed:
 
 @intrinsic
 def fetch_add(typing: Any, array: Any, at: Any, amount: Any) -> Typed:
-    """Add to an int64 atomically, and return what it held."""
+    """Add to an int64 atomically, and return what it held. It orders memory as a lock does."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args, _LONG)
-        return builder.atomic_rmw("add", address, args[2], "monotonic")
+        return builder.atomic_rmw("add", address, args[2], "acq_rel")
 
     return types.int64(array, at, types.int64), emit
 

@@ -13,10 +13,15 @@ AHEAD = np.uint64(48)  # how many entries ahead a loop asks for a row's bins
 
 
 class Entries(NamedTuple):
-    """Two buffers, end to end. A node's entries are in the one that its depth's parity names."""
+    """Two buffers, end to end. A node's entries are in the one that its depth's parity names.
+
+    Statistics travel with their rows, except in boosting. There, only the smaller child reads
+    them, and looking them up costs less than moving all of them at every level.
+    """
 
     rows: np.ndarray  # uint32 [2 * size + AHEAD]
-    statistics: np.ndarray  # int32 or int64 [2 * size, 2]
+    statistics: np.ndarray  # int32 or int64 [2 * size, 2]; or empty, and they are in ``by_row``
+    by_row: np.ndarray  # the same type, [1 or trees, rows, 2]; or empty
     size: int
 
 

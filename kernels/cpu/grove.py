@@ -6,7 +6,7 @@ from threading import Event
 import numpy as np
 
 from gputree.kernels.cpu.entries import AHEAD, Entries, Table
-from gputree.kernels.cpu.histogram import build_histograms
+from gputree.kernels.cpu.histogram import build_histograms, plan_tasks
 from gputree.kernels.cpu.partition import partition_nodes
 from gputree.kernels.cpu.sampling import plant
 from gputree.kernels.cpu.split import split_nodes, uniform_targets
@@ -87,7 +87,9 @@ class CpuGrove:
         n_threads = self._threads(nodes, self._rules.n_drawn)
         shared = self._table, self._rules, self._entries, self._features, self._pool
         long = self._entries.size * self._rules.n_drawn > _LONG_LEVEL
-        together(n_threads, build_histograms, *shared, nodes, first_rank, n_threads, long=long)
+        n_lot = min(self._rules.n_drawn, self._features.shape[1] - first_rank)
+        tasks = plan_tasks(self._rules, self._entries, nodes, n_lot, n_threads)
+        together(n_threads, build_histograms, *shared, nodes, first_rank, tasks, long=long)
 
     def read_slots(self, n: int) -> np.ndarray:
         return self._pool[:n]
@@ -131,11 +133,17 @@ class CpuGrove:
 
     def entries(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places = entry_places(nodes, self._entries.size)
-        return self._entries.rows[places], self._entries.statistics.take(places, 0)
+        rows, by_row = self._entries.rows[places], self._entries.by_row
+        if not len(by_row):
+            return rows, self._entries.statistics.take(places, 0)
+        return rows, by_row[
+            nodes["tree"].repeat(nodes["stop"] - nodes["start"]) % len(by_row), rows
+        ]
 
     def refill(self, rows: np.ndarray, statistics: np.ndarray) -> None:
         both = np.concatenate([rows, rows, np.zeros(AHEAD, rows.dtype)])
-        self._entries = Entries(both, np.tile(statistics, (2, 1)), len(rows))
+        nowhere = np.empty((0, 0, 2), statistics.dtype)
+        self._entries = Entries(both, np.tile(statistics, (2, 1)), nowhere, len(rows))
 
     def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:
         return uniform_targets(self._entries, self._targets, nodes)

@@ -41,7 +41,7 @@ def partition_nodes(
 
     ``filled`` is int64 [nodes, 2], zero at first: the entries that each child has been promised.
     """
-    sides = np.empty(_TILE, np.bool_)
+    sides, held = np.empty(_TILE, np.bool_), np.empty(_TILE, table.by_column.dtype)
     i = first_task = 0
     while True:
         task = fetch_add(ticket, 0, 1)
@@ -56,7 +56,7 @@ def partition_nodes(
         start, stop = span(entries, node)
         start += uint64((task - first_task) * _TILE)
         rows = entries.rows[start : min(stop, start + uint64(_TILE))]
-        n_left = _test(table, found.splits[i], found.sets[i], rows, sides)
+        n_left = _test(table, found.splits[i], found.sets[i], rows, held, sides)
         target = node.start + entries.size * (~node.depth & 1)
         left = target + fetch_add(filled, 2 * i, n_left)
         promised = fetch_add(filled, 2 * i + 1, len(rows) - n_left)
@@ -68,23 +68,38 @@ def partition_nodes(
 
 @routine
 def _test(
-    table: Table, split: Record, members: np.ndarray, rows: np.ndarray, sides: np.ndarray
+    table: Table,
+    split: Record,
+    members: np.ndarray,
+    rows: np.ndarray,
+    held: np.ndarray,
+    sides: np.ndarray,
 ) -> int:
+    """The bins are gathered first, so that the loops that test and count them are vectorised."""
     column = table.by_column[split.feature * table.n_rows :]
-    low, also_left = int64(split.low), table.n_bins[split.feature] * split.missing_left
-    categorical, n_left = table.categorical[split.feature], 0
     for i in range(len(rows)):
-        at = int64(column[rows[i]])
-        left = is_member(members, at) if categorical else goes_left(at, low, also_left)
-        sides[i] = left
-        n_left += left
-    return n_left
+        held[i] = column[rows[i]]
+    if table.categorical[split.feature]:
+        for i in range(len(rows)):
+            sides[i] = is_member(members, int64(held[i]))
+    else:
+        low, also_left = split.low, np.int32(table.n_bins[split.feature] * split.missing_left)
+        for i in range(len(rows)):
+            sides[i] = goes_left(held[i], low, also_left)
+    n_left = np.uint16(0)
+    for i in range(len(rows)):
+        n_left = np.uint16(n_left + sides[i])
+    return int64(n_left)
 
 
 @routine
 def _scatter(entries: Entries, start: int, sides: np.ndarray, left: int, right: int) -> None:
-    for i in range(len(sides)):
+    rows, carried = entries.rows, len(entries.statistics) > 0
+    for i in range(uint64(len(sides))):
         side = sides[i]
-        move(entries, start + uint64(i), choose(side, left, right))
+        if carried:
+            move(entries, start + i, choose(side, left, right))
+        else:
+            rows[choose(side, left, right)] = rows[start + i]
         left += uint64(side)
         right += uint64(not side)

@@ -8,7 +8,15 @@ from gputree.kernels.cpu.entries import AHEAD, Entries
 from gputree.kernels.cpu.team import threads_for, together
 from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import kernel, routine
-from gputree.kernels.layouts import ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Planting, Sampling
+from gputree.kernels.layouts import (
+    NEWTON,
+    ROWS,
+    TWO_CLASS_GINI,
+    VALUE,
+    WEIGHT,
+    Planting,
+    Sampling,
+)
 
 _TILE = 1 << 14
 
@@ -66,8 +74,12 @@ def plant(planting: Planting, n_threads: int) -> tuple[Entries, np.ndarray, np.n
     n_trees, n_rows = len(planting.features), statistics.shape[1]
     draws = np.empty((0, 0), np.uint32) if planting.draws is None else planting.draws
     size = n_trees * n_rows  # pages that no entry reaches are never touched
+    stay = rules.criterion == NEWTON and planting.draws is None
     entries = Entries(
-        np.empty(2 * size + int(AHEAD), np.uint32), np.empty((2 * size, 2), statistics.dtype), size
+        np.empty(2 * size + int(AHEAD), np.uint32),
+        np.empty((0 if stay else 2 * size, 2), statistics.dtype),
+        statistics if stay else np.empty((0, 0, 2), statistics.dtype),
+        size,
     )
     starts = np.arange(n_trees) * n_rows
     totals = np.zeros((n_trees, rules.width), np.int64)
@@ -136,6 +148,7 @@ def _copy_tile(
     if len(rows) == len(counts):  # all are kept, and this loop is vectorised
         for i in range(len(rows)):
             rows[i] = first + i
+        for i in range(len(statistics)):
             statistics[i, 0] = source[i, 0] * counts[i]
             statistics[i, 1] = source[i, 1] * (counts[i] if paired else 1)
         return
@@ -144,7 +157,8 @@ def _copy_tile(
         count = int64(counts[row])
         weight = source[row, 0] * count
         rows[at] = uint64(first) + row
-        statistics[at, 0] = weight
-        statistics[at, 1] = source[row, 1] * (count if paired else 1)
+        if len(statistics):
+            statistics[at, 0] = weight
+            statistics[at, 1] = source[row, 1] * (count if paired else 1)
         at += uint64(weight > 0)
         row += uint64(1)

@@ -102,7 +102,8 @@ def _scan_pairs(
         value += cells[at, VALUE]
         if position >= first and is_allowed(parent, rows, weight):
             if parent.criterion == NEWTON:
-                score = newton_score(weight, value, parent.weight, parent.value, parent.l2)
+                h_right, g_right = float(parent.weight - weight), float(parent.value - value)
+                score = newton_score(float(weight), float(value), h_right, g_right, parent.l2)
             else:
                 score = variance_score(weight, value, parent.weight, parent.value)
             best_position = choose(score > best, position, best_position)

@@ -22,10 +22,9 @@ def variance_score(left_weight: int, left_value: int, weight: int, value: int) -
 
 
 @inline
-def newton_score(left_weight: int, left_value: int, weight: int, value: int, l2: float) -> float:
+def newton_score(h_left: float, g_left: float, h_right: float, g_right: float, l2: float) -> float:
     """G_L^2 / (H_L + l2) + G_R^2 / (H_R + l2), with one division."""
-    h_left, h_right = float(left_weight) + l2, float(weight - left_weight) + l2
-    g_left, g_right = float(left_value), float(value - left_value)
+    h_left, h_right = h_left + l2, h_right + l2
     return (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
 
 
