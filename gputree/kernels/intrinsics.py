@@ -155,12 +155,29 @@ def add_to_run(
             builder.bitcast(to_cells, wide.as_pointer()),
             builder.gep(to_bins, [first]),
         )
-        for j in range(n.literal_value):
-            held = builder.zext(builder.load(builder.gep(to_bins, [_LONG(j)])), _LONG)
-            cell = builder.gep(builder.gep(to_cells, [_LONG(j * step.literal_value)]), [held])
+        # All bins are read before any cell is written, since a write could alias a later read.
+        held = [builder.load(builder.gep(to_bins, [_LONG(j)])) for j in range(n.literal_value)]
+        for j, value in enumerate(held):
+            histogram = builder.gep(to_cells, [_LONG(j * step.literal_value)])
+            cell = builder.gep(histogram, [builder.zext(value, _LONG)])
             builder.store(builder.add(builder.load(cell, align=8), pair), cell, align=8)
 
     return types.void(cells, bins, pairs, where, n, step, bias), emit
+
+
+@intrinsic
+def copy_block(typing: Any, source: Any, at: Any, target: Any, to: Any) -> Typed:
+    """Copy 32 bytes from one array to another."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        block = ir.VectorType(_LONG, 4)
+        held = builder.load(_address(context, builder, signature, args, block), align=1)
+        address = _address(
+            context, builder, signature.replace(args=signature.args[2:]), args[2:], block
+        )
+        builder.store(held, address, align=1)
+
+    return types.void(source, at, target, to), emit
 
 
 @intrinsic

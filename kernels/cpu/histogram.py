@@ -11,11 +11,12 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.entries import AHEAD, Entries, Table, is_sparse, ranked, span
-from gputree.kernels.intrinsics import add_pair, add_to_run, fetch_add, prefetch
+from gputree.kernels.intrinsics import add_pair, add_to_run, copy_block, fetch_add, prefetch
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import GRADIENT_BITS, ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
 
 _TILE = 4096
+_BLOCK = 32  # bytes; rows of bins are padded to a multiple of it
 _SPARSE = 12
 
 # With int32 pairs, the count of rows rides above the weight, and one vector addition updates a
@@ -39,6 +40,7 @@ class _Desk(NamedTuple):
     lot: np.ndarray  # int64 [_MOST_FEATURES]: the columns of its task
     packed: np.ndarray  # int64 [features, cells, 2], zero between tasks; empty if not packing
     pairs: np.ndarray  # [_TILE, 2]: statistics that were looked up by row
+    blocks: np.ndarray  # [_TILE * _BLOCK bytes]: a part of each row of a tile
 
 
 # The rows of some entries, with AHEAD more after them, and their statistics.
@@ -89,6 +91,7 @@ def build_histograms(
         np.empty(_MOST_FEATURES, np.int64),
         np.zeros((n_packed, max(table.n_cells, _BYTE_CELLS), 2), np.int64),
         np.empty((_TILE, 2), entries.statistics.dtype),
+        np.empty(_TILE * _BLOCK // table.by_row.itemsize, table.by_row.dtype),
     )
     n_candidates, number, n_visited = features.shape[1], 0, 0
     while n_visited < len(tasks):  # once all tasks have owners, each is visited once, to help
@@ -153,7 +156,7 @@ def _fill_packed(
     while True:
         tile = _claim(entries, node, task, desk.pairs)
         if in_a_row:
-            _add_neighbours(table, tile, lot, desk.packed)
+            _add_neighbours(table, tile, lot, desk)
         else:
             _add_packed(_source(table, node), tile, lot, desk.packed)
         n_tiles, is_last = n_tiles + 1, len(tile[1]) < _TILE
@@ -212,32 +215,43 @@ def _fill_plain(
 
 
 @routine
-def _add_neighbours(table: Table, tile: _Tile, lot: np.ndarray, packed: np.ndarray) -> None:
-    """Features that stand side by side in a row, as in boosting: up to seven in a pass."""
-    n_passes, first = (len(lot) + 6) // 7, 0
-    while first < len(lot):
-        work = table.by_row[lot[first] :], uint64(table.row_length), tile, packed[first:]
-        n = (len(lot) - first + n_passes - 1) // n_passes if n_passes > 0 else 1
-        if n == 7:
-            first += _add_run(work, 7)
-        elif n == 6:
-            first += _add_run(work, 6)
-        elif n == 5:
-            first += _add_run(work, 5)
-        elif n == 4:
-            first += _add_run(work, 4)
-        else:
-            first += _add_run(work, 1)
-        n_passes -= 1
+def _add_neighbours(table: Table, tile: _Tile, lot: np.ndarray, desk: _Desk) -> None:
+    """Features that stand side by side in a row, as in boosting: up to seven in a pass.
+
+    The rows' bins are copied together first, a block at a time, so that passes read them in order.
+    """
+    rows, pairs = tile
+    in_block, first, last = _BLOCK // table.by_row.itemsize, lot[0], lot[0] + len(lot)
+    while first < last:
+        block = first - first % in_block
+        source, row_length = table.by_row[block:], uint64(table.row_length)
+        for i in range(uint64(len(pairs))):
+            prefetch(source, rows[i + AHEAD] * row_length)
+            copy_block(source, rows[i] * row_length, desk.blocks, i * uint64(in_block))
+        stop = min(block + in_block, last)
+        while first < stop:
+            work = desk.blocks[first - block :], pairs, desk.packed[first - lot[0] :]
+            n_passes = (stop - first + 6) // 7
+            n = (stop - first + n_passes - 1) // n_passes
+            if n == 7:
+                first += _add_run(work, 7)
+            elif n == 6:
+                first += _add_run(work, 6)
+            elif n == 5:
+                first += _add_run(work, 5)
+            elif n == 4:
+                first += _add_run(work, 4)
+            else:
+                first += _add_run(work, 1)
 
 
 @routine
-def _add_run(work: tuple[np.ndarray, int, _Tile, np.ndarray], n: int) -> int:
+def _add_run(work: tuple[np.ndarray, np.ndarray, np.ndarray], n: int) -> int:
     """Numba compiles it for each constant ``n``, so the loop over features is written out."""
-    bins, row_length, (rows, statistics), packed = work
-    for i in range(uint64(len(statistics))):
-        prefetch(bins, rows[i + AHEAD] * row_length)
-        add_to_run(packed, bins, statistics, (rows[i] * row_length, i), n, _BYTE_CELLS, _ONE_ROW)
+    blocks, pairs, packed = work
+    in_block = uint64(_BLOCK // blocks.itemsize)
+    for i in range(uint64(len(pairs))):
+        add_to_run(packed, blocks, pairs, (i * in_block, i), n, _BYTE_CELLS, _ONE_ROW)
     return n
 
 
