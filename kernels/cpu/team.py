@@ -8,38 +8,63 @@ import os
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.kernels.intrinsics import fetch_add
+from gputree.kernels.jit import kernel
+
 # Under this many simple steps, waking another thread (about 50 us) costs more than it saves.
 _WORTH_A_THREAD = 100_000
+# A thread that expects news looks for it this many times, about 200 us, before it sleeps. Boosting
+# makes dozens of short calls in a round, and is a tenth faster for it.
+_PATIENCE = 30_000
 
-_idle: list[SimpleQueue] = []
+
+class _Helper(NamedTuple):
+    inbox: SimpleQueue
+    cue: np.ndarray  # int64 [1]: zero until there is work
+
+
+_idle: list[_Helper] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
+@kernel
+def _linger(raised: np.ndarray, watched: np.ndarray, until: int) -> None:
+    """Raise one counter and watch another. Both happen without the GIL, so nobody waits for it."""
+    fetch_add(raised, 0, 1)
+    for _ in range(_PATIENCE):
+        if fetch_add(watched, 0, 0) >= until:
+            return
+
+
 def _serve(inbox: SimpleQueue) -> None:
     while True:
-        function, arguments, outbox = inbox.get()
+        function, arguments, outbox, n_done = inbox.get()
         try:
             outcome = function(*arguments)
         except BaseException as error:
             outcome = error
         del function, arguments
-        _idle.append(inbox)
+        cue = np.zeros(1, np.int64)
+        _idle.append(_Helper(inbox, cue))
         outbox.put(outcome)
         del outcome
+        _linger(n_done, cue, 1)
 
 
-def _hire() -> SimpleQueue:
+def _hire() -> _Helper:
     try:
         return _idle.pop()
     except IndexError:
+        # Compiled here, or a fork could find the new thread holding the compiler's lock.
+        _linger(*np.zeros((2, 1), np.int64), 0)
         inbox: SimpleQueue = SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="gputree", daemon=True).start()
-        return inbox
+        return _Helper(inbox, np.zeros(1, np.int64))
 
 
 def threads_for(steps: int, n_threads: int) -> int:
@@ -47,24 +72,28 @@ def threads_for(steps: int, n_threads: int) -> int:
 
 
 def together(
-    n_threads: int, kernel: Callable[..., Any], *arguments: Any, long: bool = False
+    n_threads: int, function: Callable[..., Any], *arguments: Any, long: bool = False
 ) -> list[Any]:
-    """Call ``kernel(ticket, *arguments)`` on each thread, this one among them.
+    """Call ``function(ticket, *arguments)`` on each thread, this one among them.
 
     ``ticket`` is a shared counter, from which threads take their tasks with ``fetch_add``. The
     results come back in any order. In a ``long`` call this thread only waits, since Ctrl-C cannot
     reach it inside a kernel.
     """
-    ticket = np.zeros(1, np.int64)
     if n_threads <= 1 and not long:
-        return [kernel(ticket, *arguments)]
+        return [function(np.zeros(1, np.int64), *arguments)]
     outbox: SimpleQueue = SimpleQueue()
-    n_hired = n_threads if long else n_threads - 1
+    helpers = [_hire() for _ in range(n_threads if long else n_threads - 1)]
+    # The first helper watches the ticket itself, so it stirs once this thread has left the GIL.
+    ticket, n_done = helpers[0].cue, np.zeros(1, np.int64)
     try:
-        for _ in range(n_hired):
-            _hire().put((kernel, (ticket, *arguments), outbox))
-        outcomes = [] if long else [kernel(ticket, *arguments)]
-        outcomes += [outbox.get() for _ in range(n_hired)]
+        for inbox, cue in helpers:
+            inbox.put((function, (ticket, *arguments), outbox, n_done))
+            if cue is not ticket:
+                cue[0] = 1
+        outcomes = [] if long else [function(ticket, *arguments)]
+        _linger(n_done, n_done, len(helpers) + 1)  # this thread counts too
+        outcomes += [outbox.get() for _ in helpers]
     except KeyboardInterrupt:
         ticket[0] = 1 << 62  # the others take no further task
         raise
