@@ -1,0 +1,108 @@
+"""Time single kernels: `pytest bench/kernels.py -s`.
+
+Each is caught at its first call in a real fit or prediction, and repeated with those arguments.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from importlib import import_module
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import pytest
+from rich.console import Console
+
+import gputree
+from bench.output import Grid
+from bench.tables import events
+from gputree.kernels import devices
+
+ROWS = {"cpu": 500_000, "cuda": 11_000_000}
+DEPTH = 6
+
+BOOSTER = partial(
+    gputree.HistGradientBoostingClassifier, max_iter=1, max_depth=DEPTH, early_stopping=False
+)
+TREE = partial(gputree.RandomForestClassifier, 1, max_depth=16)
+FOREST = partial(gputree.RandomForestClassifier, 8, max_depth=16)
+
+
+def _entries(nodes: np.ndarray, *_: Any) -> int:
+    return int((nodes["stop"] - nodes["start"]).sum())
+
+
+class Kernel(NamedTuple):
+    estimator: Callable[..., Any]
+    method: str  # as module.Class.method in either back end, less the class's prefix
+    rows: Callable[..., int]  # from the method's arguments
+    bytes_a_row: int  # the least that it must read and write, for 28 features
+    repeatable: bool = True
+
+
+KERNELS = {
+    "bin": Kernel(BOOSTER, "backend.Backend.bin", lambda values, *_: len(values), 28 * (4 + 2)),
+    "bootstrap": Kernel(TREE, "backend.Backend.draw", lambda how, _: how.n_draws, 4 + 4),
+    "gradients": Kernel(
+        BOOSTER, "backend.Backend.gradients", lambda _, scores, *__: len(scores), 8 + 8 + 8
+    ),
+    "histogram-28": Kernel(BOOSTER, "grove.Grove.histogram", _entries, 4 + 8 + 28),
+    "histogram-5": Kernel(TREE, "grove.Grove.histogram", _entries, 4 + 8 + 5),
+    "partition": Kernel(TREE, "grove.Grove.partition", _entries, 1 + 2 * (4 + 8)),
+    "subtrees": Kernel(TREE, "grove.Grove.subtrees", _entries, 4 + 8 + 28, repeatable=False),
+    "add-scores": Kernel(
+        BOOSTER, "backend.Backend.add_scores", lambda _, __, scores: len(scores), DEPTH + 8 + 8
+    ),
+    "predict": Kernel(
+        FOREST, "predict.Predictor.__call__", lambda values, _: len(values), 28 * 4 + 8
+    ),
+}
+
+_table = cache(partial(events, seed=0))
+
+
+def time_kernel(kernel: Kernel, device: str, n_rows: int, benchmark: Any) -> tuple[float, float]:
+    """Return the rows and the bytes a second, by the median time."""
+    backend = devices.cuda(0) if device == "cuda" else devices.cpu()
+    module, kind, name = kernel.method.split(".")
+    owner = getattr(import_module(f"gputree.kernels.{device}.{module}"), device.title() + kind)
+    method, (X, y) = getattr(owner, name), map(backend.upload, _table(n_rows))
+    sizes: list[int] = []
+
+    def finished(*arguments: Any) -> Any:
+        outcome = method(*arguments)
+        backend.read(y[:1])  # waits for all that was launched
+        return outcome
+
+    def caught(self: Any, *arguments: Any) -> Any:
+        if sizes:
+            return method(self, *arguments)
+        sizes.append(kernel.rows(*arguments))
+        backend.read(y[:1])
+        if kernel.repeatable:
+            return benchmark(finished, self, *arguments)
+        return benchmark.pedantic(finished, (self, *arguments))
+
+    estimator = kernel.estimator(device=device, random_state=0)
+    estimator.fit(X, y).predict_proba(X)  # compiles
+    with mock.patch.object(owner, name, caught):
+        estimator.fit(X, y).predict_proba(X)
+    rate = sizes[0] / benchmark.stats["median"]
+    return rate, rate * kernel.bytes_a_row
+
+
+@pytest.fixture(scope="module")
+def rates() -> Iterator[list[list[str]]]:
+    rows: list[list[str]] = []
+    yield rows
+    Grid("\nKernels", ["Kernel", "Device", "Million rows/s", "GB/s"], rows, []).show(Console())
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("device", ROWS)
+def test_kernel(device: str, name: str, benchmark: Any, rates: list[list[str]]) -> None:
+    if device == "cuda" and (problem := devices.cuda_problem()):
+        pytest.skip(problem)
+    rows, size = time_kernel(KERNELS[name], device, ROWS[device], benchmark)
+    benchmark.extra_info.update(rows_a_second=rows, bytes_a_second=size)
+    rates.append([name, device, f"{rows / 1e6:,.0f}", f"{size / 1e9:,.1f}"])
