@@ -21,6 +21,7 @@ from gputree.data.tables import Table, open_table
 from gputree.data.targets import as_floats, check_weights, check_y, number_classes
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import Bins
 from gputree.model.file import StrPath
 from gputree.model.schema import Schema
@@ -162,6 +163,7 @@ class Dataset:
     [2, 4]
     """
 
+    @interruptible()
     def __init__(
         self,
         X: Any,
@@ -206,6 +208,7 @@ class Dataset:
         return stored.Content(data.schema, data.columns(), data.all_y, weights)
 
     @classmethod
+    @interruptible()
     def from_batches(
         cls,
         batches: Callable[[], Iterable[tuple[Any, ...]]] | Iterable[tuple[Any, ...]],
@@ -232,6 +235,7 @@ class Dataset:
         return cls._of(bin_batches(batches, max_bins, categorical_features, n_jobs), max_bins)
 
     @classmethod
+    @interruptible()
     def from_file(
         cls,
         path_or_glob: StrPath,

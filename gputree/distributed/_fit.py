@@ -17,6 +17,7 @@ from gputree.estimators.base import Estimator
 from gputree.estimators.boosted import Boosted
 from gputree.estimators.over_tree import OverTree
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.kernels.interrupts import interruptible
 
 AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
@@ -25,6 +26,7 @@ _MOST_LEAVES = 1 << 12
 _SETTINGS = ("device", "max_bins", "categorical_features", "n_jobs", "random_state", "verbose")
 
 
+@interruptible()
 def fit(
     estimator: AnyEstimator,
     X: Any,

@@ -25,6 +25,7 @@ from gputree.estimators.tasks import Classifier
 from gputree.growth.recipe import Recipe
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import FIND_LEAVES, MAX_BINS, NODES_AT, Array, Query, Trees
 from gputree.model import trees as runs
 from gputree.model.checks import require
@@ -90,7 +91,8 @@ class Estimator(_Fitted):
         self._check_parameters()
         deadline = time.monotonic() + (self.max_time or math.inf)
         attempt = partial(self._draft, X, y, sample_weight, deadline, extras)
-        draft = devices.falling_back(self._setting("device"), attempt)
+        with interruptible():
+            draft = devices.falling_back(self._setting("device"), attempt)
         self._forget()
         self.__dict__.update(draft._state())
         return self

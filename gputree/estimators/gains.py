@@ -19,6 +19,7 @@ from gputree.growth.textbook.search import Searcher
 from gputree.growth.textbook.tallies import Counter, plant
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import MAX_BINS, WEIGHT, Bins, Planting
 
 Row = dict[str, float | None]
@@ -69,6 +70,7 @@ class SplitGains(Mapping[str, Row]):
         return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
 
+@interruptible()
 def split_gains(
     X: Any,
     y: Any,

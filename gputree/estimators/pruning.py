@@ -22,6 +22,7 @@ from gputree.estimators.tasks import Classifier, weights_times
 from gputree.growth.pruning import complexity, evidence, pessimistic, validation
 from gputree.growth.pruning.outline import Outline, assemble, count_as_rows, outline_of
 from gputree.kernels import devices
+from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import FIND_LEAVES, Query, Trees
 from gputree.model.model import NO_VOTES, Model
 
@@ -38,6 +39,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _VALIDATED = ("reduced_error", "cost_complexity")
 
 
+@interruptible()
 def prune(estimator: AnyTree, method: str, given: Given, options: dict[str, Any]) -> AnyTree:
     model = estimator._model
     _check_request(estimator, method, given, options)

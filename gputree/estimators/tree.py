@@ -24,6 +24,7 @@ from gputree.growth.recipe import (
     Recipe,
     Textbook,
 )
+from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import ENTROPY, SQUARED_ERROR
 
 _IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
@@ -125,6 +126,7 @@ class _Cart(Growing, DecisionTree):
     def max_features_(self) -> int:
         return self._n_drawn(self.n_features_in_)
 
+    @interruptible()
     def cost_complexity_pruning_path(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """The ``ccp_alphas`` at which pruning cuts a tree grown on these rows, and the total
         ``impurities`` of the leaves that are left, as in scikit-learn."""

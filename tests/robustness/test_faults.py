@@ -9,6 +9,7 @@ import threading
 import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import cycle, islice
 
 import numpy as np
@@ -33,6 +34,27 @@ def forest(**parameters):
 # Ctrl-C
 
 
+@contextmanager
+def ctrl_c_after(cpu_seconds):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGVTALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)
+            yield
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGINT, earlier)
+
+
+def join_lanes():
+    for thread in threading.enumerate():
+        if thread.name.startswith("gputree") and not thread.daemon:
+            thread.join(60)
+            assert not thread.is_alive()
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @each(
     [
@@ -44,20 +66,19 @@ def forest(**parameters):
 def test_ctrl_c_ends_a_fit_of_hours_and_its_threads(kind, n_jobs):
     model = small(kind, n_jobs=n_jobs, early_stopping=False, learning_rate=0.001).fit(*LARGE)
     expected, rounds = model.fingerprint_, {"n_estimators", "max_iter"} & model.get_params().keys()
-    earlier = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.5)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.set_params(**dict.fromkeys(rounds, 500_000)).fit(*LARGE)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, earlier)
-    for thread in threading.enumerate():
-        if thread.name.startswith("gputree") and not thread.daemon:
-            thread.join(60)
-            assert not thread.is_alive()
+    with ctrl_c_after(0.5):
+        model.set_params(**dict.fromkeys(rounds, 500_000)).fit(*LARGE)
+    join_lanes()
     assert model.fingerprint_ == expected
     assert model.set_params(**dict.fromkeys(rounds, 3)).fit(*LARGE).fingerprint_ == expected
+
+
+def test_ctrl_c_is_safe_while_a_kernel_hands_back_its_results():
+    """On a small table, that is where a fair share of the time goes."""
+    model = small(gputree.HistGradientBoostingRegressor, early_stopping=False).fit(X, Y)
+    for _ in range(60):
+        with ctrl_c_after(0.02):
+            model.set_params(max_iter=500_000).fit(X, Y)
 
 
 def test_ctrl_c_does_not_wait_for_a_long_kernel():
@@ -267,6 +288,7 @@ def fit_many(n, device):
         small(kind, device, n_estimators=2, max_iter=1, max_depth=2).fit(X[:20], Y[:20]).predict(
             X[:9]
         )
+    join_lanes()
     gc.collect()
 
 
