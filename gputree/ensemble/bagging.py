@@ -13,7 +13,7 @@ from gputree.data.statistics import (
     wide_weights,
 )
 from gputree.ensemble.job import FEATURES, ROOT, ROWS, Job, keys
-from gputree.growth.course import grow
+from gputree.growth.course import grower_for
 from gputree.growth.recipe import plain_units
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
@@ -27,6 +27,7 @@ from gputree.kernels.layouts import (
 )
 from gputree.model.model import Model
 from gputree.model.tree import Tree
+from gputree.model.trees import count
 
 
 class Bag(NamedTuple):
@@ -71,7 +72,7 @@ def grow_bagged(job: Job, bag: Bag, trees: range) -> Iterator[Trees]:
 
     def work(share: Backend, batch: range) -> Trees:
         units = np.repeat(plain_units(*statistics[1:]), len(batch))
-        roots = keys(job.seed, batch, ROOT)
+        roots, grow = keys(job.seed, batch, ROOT), grower_for(job.recipe)
         # The planting gets no name here, so that the grower can let its draws go.
         return grow(share, planting(share, batch, units), job.recipe, roots, units)
 
@@ -79,10 +80,11 @@ def grow_bagged(job: Job, bag: Bag, trees: range) -> Iterator[Trees]:
     while trees:
         batches = [trees[first : first + size] for first in range(0, len(trees), size)]
         try:
-            for batch, grown in zip(batches, backend.each(work, batches, bins), strict=True):
-                trees = trees[len(batch) :]
-                job.advance(len(batch), None)
+            for grown in backend.each(work, batches, bins):
+                trees = trees[count(grown) :]
+                job.advance(count(grown), None)
                 yield grown
+                del grown  # before the next batch grows
         except MemoryError:
             if size == 1:
                 raise

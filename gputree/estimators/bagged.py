@@ -81,6 +81,7 @@ class Bagged(Estimator):
         first = len(collector)
         for trees in grow(job, bag, range(first, self.n_estimators)):
             collector.add(trees)
+            del trees  # before the next ones grow
             if job.time_left < 0:
                 break
         self._keep(job, collector.finish(), criterion, self._leaf_classes)

@@ -1,5 +1,7 @@
 """From a planting to finished trees: the grower that a recipe needs, and then its pruning."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gputree.growth import grower
@@ -7,6 +9,11 @@ from gputree.growth.recipe import GINI_INDEX, Recipe
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import ENTROPY, SQUARED_ERROR, Planting, Trees
 from gputree.model import trees as runs
+
+
+def grower_for(recipe: Recipe) -> Callable[..., Trees]:
+    """``grow``, or the grower itself where that is enough: only then is a planting freed early."""
+    return grow if recipe.textbook or recipe.left_out or recipe.ccp_alpha else grower.grow
 
 
 def grow(

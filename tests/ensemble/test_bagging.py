@@ -1,5 +1,7 @@
 """Forests and bagging, against their own members taken one at a time."""
 
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,9 @@ from sklearn import metrics
 from sklearn.base import is_classifier
 
 import gputree
+from gputree.kernels.cpu.backend import CpuBackend
+from gputree.kernels.cpu.grove import CpuGrove
+from gputree.model.trees import Collector
 from tests.samples import NAMES, numbers, numbers_for, quick, real_table, untidy
 
 BAGGED = NAMES[2:8]
@@ -24,6 +29,27 @@ def test_a_bootstrap_makes_n_uniform_and_independent_draws():
     assert np.mean(draws > 1) == pytest.approx(0.264, abs=0.003)
     assert np.abs(np.corrcoef(draws) - np.eye(20)).max() < 0.035
     assert_allclose(draws.reshape(20, 10, -1).mean((0, 2)), 1, atol=0.025)
+
+
+def test_draws_and_collected_trees_are_freed_before_the_next_nodes_grow(monkeypatch):
+    draw, add, subtrees = CpuBackend.draw, Collector.add, CpuGrove.subtrees
+    spent, n_alive = [], []
+
+    def noted(array):
+        spent.append(weakref.ref(array))
+        return array
+
+    def counting(*arguments):
+        n_alive.append(sum(reference() is not None for reference in spent))
+        return subtrees(*arguments)
+
+    forest = quick("RandomForestClassifier", n_estimators=4, n_jobs=1)
+    forest.fit(*numbers_for(forest))  # compiling holds on to its callers' frames
+    monkeypatch.setattr(CpuBackend, "draw", lambda *arguments: noted(draw(*arguments)))
+    monkeypatch.setattr(Collector, "add", lambda to, trees: (noted(trees.nodes), add(to, trees)))
+    monkeypatch.setattr(CpuGrove, "subtrees", counting)
+    forest.fit(*numbers_for(forest))
+    assert n_alive == [0, 0]
 
 
 def test_a_subsample_repeats_no_row_and_favours_none():
