@@ -57,6 +57,7 @@ class Task(NamedTuple):
     classes: int | None  # None for regression
     device: str
     threads: int
+    seed: int = 0
 
     @property
     def kind(self) -> str:
@@ -106,7 +107,7 @@ def _like_sklearn(ensembles: str, trees: str, model: Model, task: Task, **extra:
         estimator.set_params(n_estimators=model.trees, max_depth=model.depth, max_features=features)
     if "n_jobs" in estimator.get_params():
         estimator.set_params(n_jobs=task.threads)
-    return estimator.set_params(random_state=0, **extra)
+    return estimator.set_params(random_state=task.seed, **extra)
 
 
 def _gputree(model: Model, task: Task) -> Any:
@@ -128,7 +129,7 @@ def _xgboost(model: Model, task: Task) -> Any:
         max_depth=model.depth or 0,
         device=task.device,
         n_jobs=task.threads,
-        random_state=0,
+        random_state=task.seed,
     )
     # XGBoost limits a leaf by its hessian, which for a row of an undecided two-class model is 1/4.
     row_hessian = 1.0 if task.classes is None else 0.25
@@ -162,7 +163,7 @@ def _lightgbm(model: Model, task: Task) -> Any:
         max_bin=BINS,
         max_depth=model.depth or -1,
         n_jobs=task.threads,
-        random_state=0,
+        random_state=task.seed,
         verbose=-1,
     )
     leaves = model.leaves or (2**model.depth if model.depth else LIGHTGBM_MOST_LEAVES)
@@ -193,7 +194,7 @@ def _cuml(model: Model, task: Task) -> Any:
         max_depth=model.depth,
         max_features=_features_per_node(model, task),
         n_bins=BINS,
-        random_state=0,
+        random_state=task.seed,
     )
 
 

@@ -19,7 +19,7 @@ class Result:
     over: float | None = None  # the time limit, if it was stopped there before any result
     problem: str | None = None
     whole: bool = False  # it had all its turns, and did not fail
-    score: float | None = None
+    score: float | None = None  # the mean over its turns, each with another seed
     input_bytes: int | None = None
     peak_bytes: int | None = None  # during the timed call, beyond what was held before it
     model_bytes: int | None = None

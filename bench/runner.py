@@ -119,15 +119,20 @@ def _jobs(case: Case, plan: Plan, folder: Path) -> dict[str, Job]:
 
 
 def _take_turn(worker: _Worker | _Local, result: Result, limit: float) -> None:
+    if result.seconds:
+        worker.call("reseed")
     try:
         seconds, peak = worker.call("time", limit)
     except TimeoutError:
         result.over = None if result.seconds else limit
         raise
     result.seconds.append(seconds)
+    facts = worker.call("inspect")
     if len(result.seconds) == 1:
         result.peak_bytes = peak
-        vars(result).update(worker.call("inspect"))
+        vars(result).update(facts)
+    elif result.score is not None:
+        result.score += (facts["score"] - result.score) / len(result.seconds)
 
 
 def run(case: Case, plan: Plan) -> Iterator[Record]:

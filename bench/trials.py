@@ -39,6 +39,7 @@ class Trial:
         self.job, self.case = job, job.case
         self.model: Any = None
         self.gpu: Any = None
+        self.seed = 0
 
     def prepare(self) -> Facts:
         """Load the table and do, untimed, all that `time` and `inspect` will do."""
@@ -58,13 +59,15 @@ class Trial:
             self._fit(small, X[few], y[few])
         if self.case.measure is Measure.SIZE:
             self._size()
-        if self._predicts:
-            self._fit(self.case.model, self.X, self.y)
-        if self.case.measure is Measure.PREDICT_ROW:
-            self.model.set_params(n_jobs=1)  # a pool of threads costs more than one row does
+        self._fit_for_prediction()
         if self._predicts or self.case.measure is Measure.SIZE:
             self.model.predict_proba(self.X_test[:WARM_UP_ROWS])
         return {"version": contestants.version(self.job.contestant), "input_bytes": X.nbytes}
+
+    def reseed(self) -> None:
+        """Go on to the next seed, because one forest's score is too noisy to compare."""
+        self.seed += 1
+        self._fit_for_prediction()
 
     def time(self) -> tuple[float, int | None]:
         """Return the seconds and the peak bytes of the timed call."""
@@ -95,14 +98,20 @@ class Trial:
         return self.case.measure in (Measure.PREDICT, Measure.PREDICT_ROW)
 
     def _make(self, model: contestants.Model, X: Any) -> Any:
-        rows, columns = X.shape
-        task = contestants.Task(rows, columns, self.classes, self.case.device, self.job.threads)
+        (rows, columns), device, threads = X.shape, self.case.device, self.job.threads
+        task = contestants.Task(rows, columns, self.classes, device, threads, self.seed)
         return contestants.make(self.job.contestant, model, task)
 
     def _fit(self, model: contestants.Model, X: Any, y: Any) -> None:
         self.model = self._make(model, X)
         with machine.threads(self.job.threads):
             self.model.fit(X, y)
+
+    def _fit_for_prediction(self) -> None:
+        if self._predicts:
+            self._fit(self.case.model, self.X, self.y)
+        if self.case.measure is Measure.PREDICT_ROW:
+            self.model.set_params(n_jobs=1)  # a pool of threads costs more than one row does
 
     def _time(self) -> tuple[float, int | None]:
         if self._predicts:
@@ -159,6 +168,9 @@ class StartTrial:
     def prepare(self) -> Facts:
         self._run()
         return {"version": contestants.version(self.job.contestant)}
+
+    def reseed(self) -> None:
+        """Every start draws a seed of its own."""
 
     def time(self) -> tuple[float, None]:
         if self.job.case.measure is Measure.START:

@@ -2,12 +2,13 @@ import multiprocessing
 from math import inf
 
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 
 from bench import runner, trials
-from bench.cases import CASES, Case
+from bench.cases import CASES, Case, Measure
 from bench.contestants import INTELEX, OURS, SKLEARN, XGBOOST, Model
 from bench.results import Result
-from bench.tables import Table
+from bench.tables import Table, build
 
 TOY = Table("events", 300)
 
@@ -43,6 +44,17 @@ def test_contestants_alternate_and_a_slow_one_runs_once(slow, turns, tmp_path, m
     case = Case(TOY, Model("RandomForest"), (SKLEARN, XGBOOST))
     results = finish(case, tmp_path, in_process=True, slow=slow)
     assert [result.seconds for result in results.values()] == turns
+
+
+@pytest.mark.parametrize("measure", [Measure.FIT, Measure.PREDICT])
+def test_the_score_is_the_mean_over_a_seed_for_each_round(measure, tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "SHORTEST_TIMING", 0)
+    X, y, X_test, y_test = build(TOY)
+    forests = (RandomForestClassifier(3, random_state=seed) for seed in range(3))
+    scores = [forest.fit(X, y).score(X_test, y_test) for forest in forests]
+    case = Case(TOY, Model("RandomForest", 3), (SKLEARN,), measure=measure)
+    assert len(set(scores)) == 3
+    assert finish(case, tmp_path, in_process=True)[SKLEARN].score == pytest.approx(sum(scores) / 3)
 
 
 def test_a_peer_that_runs_out_of_time_is_stopped_with_its_process(tmp_path):
