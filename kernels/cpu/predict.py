@@ -4,6 +4,7 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.binning import as_strided
+from gputree.kernels.cpu.march import COMPANY, UNPACKED, Packed, line_up, march, pack
 from gputree.kernels.cpu.route import can_sweep, sweep_values
 from gputree.kernels.cpu.team import threads_for, together
 from gputree.kernels.cpu.walk import LANES, lay_out, walk, walk_tiles
@@ -47,7 +48,8 @@ class CpuPredictor:
         block = max(1, min(max(256, _BLOCK_VALUES // n_features), 4096, -(-n_rows // n_threads)))
         tiled = n_rows >= LANES and n_features <= min(32 * n_trees, _BLOCK_VALUES // LANES)
         shape = block, n_features if tiled else 0
-        together(n_threads, _predict, as_strided(values), self._trees, query, shape, sums, leaves)
+        model = self._trees, pack(self._trees, values, n_threads) if tiled else UNPACKED
+        together(n_threads, _predict, as_strided(values), model, query, shape, sums, leaves)
         return out
 
 
@@ -55,18 +57,20 @@ class CpuPredictor:
 def _predict(
     ticket: np.ndarray,
     table: tuple[np.ndarray, int, int, int],
-    trees: Trees,
+    model: tuple[Trees, Packed],
     query: Query,
     shape: tuple[int, int],
     sums: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    """``shape`` has the rows of a block, and the features to copy to tiles: all, or none."""
-    (flat, n_rows, row_step, column_step), (block, n_tiled), starts = table, shape, trees.starts
+    """``shape`` has the rows of a block, and the features to copy: all, or none."""
+    (flat, n_rows, row_step, column_step), (block, n_tiled), (trees, packed) = table, shape, model
+    starts, marches = trees.starts, len(packed.nodes) > 0
     n_groups, tile_size = (block + LANES - 1) // LANES, LANES
     while tile_size < n_tiled * LANES:
         tile_size *= 2
     tiles, ends = np.empty((n_groups, tile_size)), np.empty(n_groups * LANES, np.uint32)
+    rows, late = np.empty((block * marches, n_tiled), flat.dtype), np.empty(COMPANY, np.uint32)
     while True:
         start = fetch_add(ticket, 0, block)
         if start >= n_rows:
@@ -76,14 +80,20 @@ def _predict(
         for i in range(len(out)):
             for k in range(len(query.initial)):
                 out[i, k] = query.initial[k]
-        plain = n_tiled > 0 and lay_out(source, n, n_tiled, tiles)
+        if marches:
+            plain = line_up(source, rows[:n])
+        else:
+            plain = n_tiled > 0 and lay_out(source, n, n_tiled, tiles)
         for t in range(len(starts) - 1):
             nodes = trees.nodes[starts[t, NODES_AT] :]
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
-            if plain and not len(sets):
-                walk_tiles(nodes, tiles, ends[: (n + LANES - 1) // LANES * LANES])
-            else:
+            if not plain or len(sets):
                 walk(nodes, sets, source, None, ends[:n])
+            elif marches:
+                tree = packed.nodes[starts[t, NODES_AT] :], packed.bits
+                march(tree, packed.leads[t], rows[:n], ends, late)
+            else:
+                walk_tiles(nodes, tiles, ends[: (n + LANES - 1) // LANES * LANES])
             if query.mode == FIND_LEAVES:
                 for i in range(n):
                     leaves[start + i, t] = ends[i]
