@@ -11,6 +11,19 @@ def pytest_addoption(parser):
         help="compile every variant of every CUDA kernel, not only a covering few",
     )
     parser.addoption("--huge", action="store_true", help="also fit a table of over 2^31 cells")
+    parser.addoption(
+        "--no-memory-pool",
+        action="store_true",
+        help="give each CuPy array its own allocation, so that a sanitizer sees every overrun",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--no-memory-pool"):
+        import cupy
+
+        cupy.cuda.set_allocator(None)
+        cupy.cuda.set_pinned_memory_allocator(None)
 
 
 @pytest.fixture

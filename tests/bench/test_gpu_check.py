@@ -25,3 +25,21 @@ def test_it_passes_only_if_every_step_ran_and_passed(monkeypatch):
     assert [result.exit_code for result in results.values()] == [0, 1, 1]
     assert "failed with status 3" in results["bad"].output
     assert "no-such-program is not on the PATH" in results["absent"].output
+
+
+def test_a_step_is_stopped_at_its_limit_and_the_next_one_runs(monkeypatch):
+    steps = {"slow": [sys.executable, "-c", "import time; time.sleep(600)"], "next": ["true"]}
+    monkeypatch.setattr(gpu_check, "commands", lambda: steps)
+    with emulated_gpu():
+        result = CliRunner().invoke(gpu_check.app, ["--limit", "1"])
+    assert result.exit_code == 1
+    assert "stopped at its limit of 1 s" in result.output
+    assert "passed" in result.output
+
+
+def test_the_sanitizers_come_last_and_see_every_allocation():
+    steps = gpu_check.commands()
+    assert list(steps) == ["tests", "benchmark", "memcheck", "racecheck"]
+    for tool in ("memcheck", "racecheck"):
+        assert "--no-memory-pool" in steps[tool]
+        assert "--report-api-errors no" in " ".join(steps[tool])

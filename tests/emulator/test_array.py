@@ -19,7 +19,7 @@ EXPRESSIONS = {
     "reductions": lambda a: a.sum(axis=0) + np.max(a) + a.argmin(),
     "casts": lambda a: a.astype(np.int32).view(np.uint32).reshape(2, -1),
     "functions": lambda a: np.where(a > 0, np.concatenate([a[1:], a[:1]]), np.zeros_like(a)),
-    "like": lambda a: np.asarray(HOST, like=a) + np.arange(4, like=a) * np.ones(4, like=a),
+    "like": lambda a: np.asarray(HOST, like=a) + np.arange(4, like=a) * np.ones_like(a),
     "out": lambda a: np.add(a, 1, out=np.empty_like(a)),
 }
 
