@@ -17,8 +17,8 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from gputree.model import file
+from tests.compatibility import specimens
 from tests.emulator import emulated_gpu
-from tests.robustness import specimens
 from tests.robustness.fuzzing import main, pick
 
 _NUMBERS = (0, 1, 2, 3, 4, 8, 31, 32, 255, 256, 65535, 2**24 - 1, 2**31 - 1, 2**31, 2**63 - 1, -1)

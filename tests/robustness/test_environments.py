@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.robustness import specimens
+from tests.compatibility import specimens
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,7 +24,7 @@ for seed in range(1000, 1150):
 
 _READ_ONLY = """
 import json, os, sys, gputree
-from tests.robustness import specimens
+from tests.compatibility import specimens
 
 assert gputree.__file__.startswith(os.getcwd())
 print(json.dumps(specimens.answers(gputree.load(sys.argv[1]))))

@@ -1,11 +1,9 @@
-"""Saved models: old files keep opening, saving is atomic, and a bad file says what is wrong."""
+"""Saved models: saving is atomic, and a bad file says what is wrong."""
 
-import json
 import os
 import pickle
 import resource
 import signal
-import struct
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,7 @@ from numpy.testing import assert_array_equal
 import gputree
 from gputree.kernels.layouts import INDEX_SHIFT, LEAF, SET, TREE_NODE
 from gputree.model import file
-from tests.robustness import specimens
+from tests.compatibility import specimens
 from tests.robustness.fuzz_files import signed, with_header
 from tests.robustness.zoo import in_a_fork, noisy
 
@@ -32,14 +30,6 @@ def path(tmp_path):
 @pytest.fixture(scope="module")
 def forest():
     return gputree.RandomForestClassifier(20, random_state=0).fit(*noisy())
-
-
-@pytest.mark.parametrize("name", specimens.unfitted())
-def test_a_file_of_version_1_gives_the_answers_that_it_gave(name):
-    path = specimens.FOLDER / f"{name}.gputree"
-    assert path.read_bytes()[8:16] == struct.pack("<Q", 1)
-    expected = json.loads(path.with_suffix(".json").read_text())
-    assert specimens.answers(gputree.load(path)) == expected
 
 
 @pytest.mark.parametrize(("name", "model"), specimens.unfitted().items(), ids=specimens.unfitted())

@@ -1,6 +1,6 @@
 """One small model of each kind, and the committed files that hold them in format version 1.
 
-``python -m tests.robustness.specimens`` writes the files that are missing. A file that has been
+``python -m tests.compatibility.specimens`` writes the files that are missing. A file that has been
 released must never change, so delete one only while its format is unreleased.
 """
 
