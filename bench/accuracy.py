@@ -60,9 +60,11 @@ def judge(ours: Sequence[float], theirs: Sequence[float], *, strict: bool) -> Ve
 def split(table: str, data: Path | None) -> tuple[Rows, Rows]:
     """Return the training and test rows, with text columns as categories."""
     frame = read_real(table, data)
-    y, weight = frame.pop(TARGETS[table]), None
+    y = frame.pop(TARGETS[table])
+    weight = None
     if table == "atlas_higgs":  # its other columns leak the label
-        frame, weight = frame.filter(regex="^(DER|PRI)_"), frame["Weight"]
+        weight = frame["Weight"]
+        frame = frame.filter(regex="^(DER|PRI)_")
     X = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     train, test = (
         Rows(X.loc[rows], y.loc[rows], None if weight is None else weight.loc[rows])
@@ -109,9 +111,11 @@ def _as_numbers(train: Rows, test: Rows, *, impute: bool) -> tuple[Rows, Rows]:
         # A missing category has the code -1, which keeps it apart where a median would not.
         return X.assign(**{name: c.cat.codes.where(c.notna() | impute) for name, c in categories})
 
-    X, X_test = coded(train.X), coded(test.X)
+    X = coded(train.X)
+    X_test = coded(test.X)
     if impute:
-        X, X_test = X.fillna(X.median()), X_test.fillna(X.median())
+        X_test = X_test.fillna(X.median())
+        X = X.fillna(X.median())
     return train._replace(X=X), test._replace(X=X_test)
 
 
@@ -154,7 +158,10 @@ def main(
     tables = check_choices("--table", table, TARGETS) or list(TARGETS)
     families = check_choices("--ensemble", ensemble, ENSEMBLES) or ENSEMBLES
     settings = Settings(seeds, threads, data)
-    log, lines, notes, ours = Console(stderr=True, markup=False), [], [], {}
+    log = Console(stderr=True, markup=False)
+    lines = []
+    notes = []
+    ours = {}
     for name in tables:
         try:
             for family in families:

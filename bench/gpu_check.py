@@ -23,7 +23,7 @@ _PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]
 # A sanitizer slows kernels many times over, so each gets small tests that reach what it watches.
 _SANITIZED = {
     "memcheck": "not large and not fits",
-    "racecheck": "test_grove and not large and (missing or gini or newton)",
+    "racecheck": "test_builder and not large and (missing or gini or newton)",
 }
 # CuPy probes the driver with calls that are meant to fail, and those would count as errors.
 _SANITIZER_FLAGS = ["--error-exitcode", "1", "--report-api-errors", "no"]
@@ -75,7 +75,8 @@ def main(
     limit: Annotated[float, typer.Option(help="Seconds that each step may take.")] = STEP_SECONDS,
 ) -> None:
     """Run the GPU tests, the CUDA benchmark and compute-sanitizer. Exit with 1 unless all pass."""
-    console, steps = Console(markup=False, highlight=False), commands()
+    console = Console(markup=False, highlight=False)
+    steps = commands()
     chosen = check_choices("--step", step, steps) or list(steps)
     if problem := cuda_problem():
         console.print(f"There is no GPU to check: {problem}.")

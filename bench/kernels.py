@@ -18,7 +18,7 @@ from bench.output import Grid
 from bench.tables import events
 from gputree.kernels import devices
 
-ROWS = {"cpu": 500_000, "cuda": 11_000_000}
+COUNT = {"cpu": 500_000, "cuda": 11_000_000}
 DEPTH = 6
 
 BOOSTER = partial(
@@ -66,7 +66,8 @@ def time_kernel(kernel: Kernel, device: str, n_rows: int, benchmark: Any) -> tup
     backend = devices.cuda(0) if device == "cuda" else devices.cpu()
     module, kind, name = kernel.method.split(".")
     owner = getattr(import_module(f"gputree.kernels.{device}.{module}"), device.title() + kind)
-    method, (X, y) = getattr(owner, name), map(backend.upload, _table(n_rows))
+    method = getattr(owner, name)
+    X, y = map(backend.upload, _table(n_rows))
     sizes: list[int] = []
 
     def finished(*arguments: Any) -> Any:
@@ -99,10 +100,10 @@ def rates() -> Iterator[list[list[str]]]:
 
 
 @pytest.mark.parametrize("name", KERNELS)
-@pytest.mark.parametrize("device", ROWS)
+@pytest.mark.parametrize("device", COUNT)
 def test_kernel(device: str, name: str, benchmark: Any, rates: list[list[str]]) -> None:
     if device == "cuda" and (problem := devices.cuda_problem()):
         pytest.skip(problem)
-    rows, size = time_kernel(KERNELS[name], device, ROWS[device], benchmark)
+    rows, size = time_kernel(KERNELS[name], device, COUNT[device], benchmark)
     benchmark.extra_info.update(rows_a_second=rows, bytes_a_second=size)
     rates.append([name, device, f"{rows / 1e6:,.0f}", f"{size / 1e9:,.1f}"])

@@ -19,7 +19,8 @@ _LINUX_WITH_GLIBC = platform.system() == "Linux" and platform.libc_ver()[0] == "
 
 def describe() -> str:
     """Name the processor, the memory, the system and the GPU."""
-    processor, memory = platform.processor() or platform.machine(), ""
+    processor = platform.processor() or platform.machine()
+    memory = ""
     if _LINUX_WITH_GLIBC:
         names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         processor = names[0] if names else processor

@@ -44,7 +44,8 @@ def verdicts(sheet: Sheet, names: Iterable[str]) -> list[Line]:
 def case_grid(name: str, record: Record) -> Grid:
     """List each contestant's time, its ratio to gputree's, its test score and its memory."""
     ratios = record.ratios()
-    rows, notes = [], []
+    rows = []
+    notes = []
     for who, result in record.results.items():
         score = "" if result.score is None else f"{result.score:.4f}"
         peak = "" if result.peak_bytes is None else f"{result.peak_bytes / 1e6:,.0f} MB"

@@ -18,8 +18,10 @@ from bench import machine
 from bench.output import check_choices
 from bench.tables import FEWEST_ROWS, events
 
-FILE_ROWS, MOST_BYTES = 20_000_000, 1.5e9
-CLUSTER_ROWS, LEAST_SPEED_UP = 2_000_000, 1.6
+FILE_ROWS = 20_000_000
+MOST_BYTES = 1.5e9
+CLUSTER_ROWS = 2_000_000
+LEAST_SPEED_UP = 1.6
 _PARTS = ["memory", "dask"]
 _TREES = 32
 _ROW_GROUP = 1_000_000

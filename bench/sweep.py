@@ -16,20 +16,22 @@ from bench.tables import events
 from gputree.kernels import devices
 from gputree.kernels.cuda import tuning
 
-FOREST, BOOSTING, LEAFWISE = "forest", "boosting", "31 leaves"
+FOREST = "forest"
+BOOSTING = "boosting"
+LEAFWISE = "31 leaves"
 
 # The values to try, and the fits that feel them.
 SWEEPS: dict[str, tuple[list[float], list[str]]] = {
     "BLOCK": ([128, 256, 512], [FOREST, BOOSTING]),
     "HISTOGRAM_THREADS": ([256, 512, 1024], [FOREST, BOOSTING]),
     "HISTOGRAM_BYTES": ([24 << 10, 48 << 10, 96 << 10], [BOOSTING]),
-    "HISTOGRAM_TILES_EACH": ([2, 4, 8, 16], [FOREST, BOOSTING]),
-    "HISTOGRAM_LEAST_TILE": ([1024, 4096, 16384], [BOOSTING, LEAFWISE]),
-    "ENTRIES_EACH": ([2, 4, 8], [FOREST, BOOSTING]),
-    "SUBTREE_ENTRIES": ([512, 1024, 2048, 4096], [FOREST]),
+    "HISTOGRAM_TILES_PER_SM": ([2, 4, 8, 16], [FOREST, BOOSTING]),
+    "HISTOGRAM_MIN_TILE": ([1024, 4096, 16384], [BOOSTING, LEAFWISE]),
+    "ROWS_PER_THREAD": ([2, 4, 8], [FOREST, BOOSTING]),
+    "SUBTREE_ROWS": ([512, 1024, 2048, 4096], [FOREST]),
     "SUBTREE_WARPS": ([4, 8, 12, 16], [FOREST]),
     "SUBTREE_BYTES": ([56 << 10, 74 << 10, 112 << 10, 226 << 10], [FOREST]),
-    "TWIG_ENTRIES": ([0, 16, 32], [FOREST]),
+    "WARP_SUBTREE_ROWS": ([0, 16, 32], [FOREST]),
     "RESIDENT_WARPS": ([16, 32, 48, 64], [FOREST]),
     "LANES": ([1, 2, 4, 8], [FOREST]),
     "BATCH_ROWS": ([1 << 25, 1 << 26, 1 << 27, 1 << 28], [FOREST]),
@@ -69,7 +71,8 @@ def measure(estimator: Any, X: Any, y: Any, repeats: int) -> Timing:
 def sweep(name: str, time_fit: Callable[[str], Timing]) -> Grid:
     """Try each value of one constant, with all the others as they are."""
     values, fits = SWEEPS[name]
-    present, timings = getattr(tuning, name), {}
+    present = getattr(tuning, name)
+    timings = {}
     for value in sorted({present, *values}):
         with mock.patch.object(tuning, name, value):
             timings[value] = [time_fit(fit) for fit in fits]

@@ -62,7 +62,8 @@ class Faster:
         if not ratios:
             return Verdict("undecided", f"no result for {absent}")
         fastest = min(ratios, key=lambda peer: ratios[peer].median)
-        speedup, score = ratios[fastest], results[fastest].score
+        speedup = ratios[fastest]
+        score = results[fastest].score
         evidence = f"{speedup} {fastest}"
         if score is None or ours.score is None:
             return Verdict("undecided", f"{evidence}; no score to compare")
@@ -108,7 +109,8 @@ class Scales:
         return f"ten times the rows: at most {self.time:g}x the time, {self.memory:g}x the memory"
 
     def judge(self, results: Results) -> Verdict:
-        large, small = results[OURS], results.get(OURS_ON_A_TENTH)
+        large = results[OURS]
+        small = results.get(OURS_ON_A_TENTH)
         if not small or not (time := ratio(large, small)):
             return Verdict("undecided", f"no result for {OURS_ON_A_TENTH}")
         if not (large.peak_bytes and small.peak_bytes):

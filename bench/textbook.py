@@ -66,7 +66,8 @@ def timed(make_tree: Callable[[], Any], repeats: int) -> Fit:
 def race(table: pd.DataFrame, repeats: int, weka: Path) -> Grid:
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
     fit = partial(gputree.C45Classifier(n_jobs=1).fit, table.iloc[:, :-1], table.iloc[:, -1])
-    rows, notes = [["gputree", *timed(fit, repeats).cells()]], ["One thread each."]
+    rows = [["gputree", *timed(fit, repeats).cells()]]
+    notes = ["One thread each."]
     try:
         rows.append(["Weka's J48", *j48(table, repeats, weka=weka).cells()])
     except UnavailableError as error:
@@ -84,7 +85,8 @@ def noisy(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def prunings(n_rows: int, repeats: int) -> Grid:
-    training, held = noisy(n_rows, 0), noisy(n_rows // 4, 1)
+    training = noisy(n_rows, 0)
+    held = noisy(n_rows // 4, 1)
     tree = gputree.DecisionTreeClassifier().fit(*training)
     requests: dict[str, tuple[Any, ...]] = {
         "reduced_error": ("reduced_error", *held),

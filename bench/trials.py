@@ -36,7 +36,8 @@ class Trial:
     """Fits and predictions in this process, on a table that is already in memory."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.case = job, job.case
+        self.job = job
+        self.case = job.case
         self.model: Any = None
         self.gpu: Any = None
         self.seed = 0
@@ -55,7 +56,9 @@ class Trial:
             # Which kernels a GPU compiles depends on the sizes of the nodes.
             self._fit(small, self.X, self.y)
         else:
-            self.X, self.y, self.X_test = X, y, X_test
+            self.X = X
+            self.y = y
+            self.X_test = X_test
             self._fit(small, X[few], y[few])
         if self.case.measure is Measure.SIZE:
             self._size()
@@ -98,7 +101,9 @@ class Trial:
         return self.case.measure in (Measure.PREDICT, Measure.PREDICT_ROW)
 
     def _make(self, model: contestants.Model, X: Any) -> Any:
-        (rows, columns), device, threads = X.shape, self.case.device, self.job.threads
+        rows, columns = X.shape
+        device = self.case.device
+        threads = self.job.threads
         task = contestants.Task(rows, columns, self.classes, device, threads, self.seed)
         return contestants.make(self.job.contestant, model, task)
 
@@ -130,7 +135,8 @@ class Trial:
 
         with machine.threads(self.job.threads):
             before = machine.resident_bytes()
-            began, times = perf_counter(), [once()]
+            began = perf_counter()
+            times = [once()]
             peak = None if before is None else max(0, machine.peak_bytes() - before)
             while perf_counter() - began < SHORTEST_TIMING:
                 times.append(once())

@@ -25,7 +25,8 @@ def draw(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return X, np.where(inside ^ (rng.random(rows) < 0.08), "signal", "background")
 
 
-(X, y), (X_val, y_val) = draw(180), draw(360)
+X, y = draw(180)
+X_val, y_val = draw(360)
 
 by_depth = metrics.depth_curve(DecisionTreeClassifier(min_samples_leaf=2), X, y, X_val, y_val)
 plot.curve(by_depth).figure.savefig("overtraining_depth.png")
@@ -52,7 +53,8 @@ for name in ("bagging", "forest"):
     print(f"{name:8}  {correlations[name]:.3f}")
 
 forest = models["forest"]
-scores, scores_val = forest.predict_proba(X)[:, 1], forest.predict_proba(X_val)[:, 1]
+scores = forest.predict_proba(X)[:, 1]
+scores_val = forest.predict_proba(X_val)[:, 1]
 plot.overtraining(y, scores, y_val, scores_val).figure.savefig("overtraining_scores.png")
 by_trees = metrics.ensemble_curve(forest, X, y, X_val, y_val)
 plot.curve(by_trees).figure.savefig("overtraining_trees.png")

@@ -15,7 +15,8 @@ def truth(X: np.ndarray) -> np.ndarray:
 print("features  model   distinct predictions  RMSE from the true curve")
 results = {}
 for n_features, picture in {1: plot.fitted_steps, 2: plot.decision_regions}.items():
-    X, unseen = rng.random((200 * n_features**2, n_features)), rng.random((5000, n_features))
+    X = rng.random((200 * n_features**2, n_features))
+    unseen = rng.random((5000, n_features))
     y = truth(X) + rng.normal(0, 0.2, len(X))
     models = {
         "tree": DecisionTreeRegressor(max_depth=3 * n_features),
@@ -23,7 +24,8 @@ for n_features, picture in {1: plot.fitted_steps, 2: plot.decision_regions}.item
     }
     for name, model in models.items():
         predicted = model.fit(X, y).predict(unseen)
-        levels, error = len(np.unique(predicted)), root_mean_squared_error(truth(unseen), predicted)
+        levels = len(np.unique(predicted))
+        error = root_mean_squared_error(truth(unseen), predicted)
         results[n_features, name] = levels, error
         print(f"{n_features:8}  {name:6}  {levels:20}  {error:24.3f}")
         picture(model, X, y).figure.savefig(f"regression_{n_features}d_{name}.png")

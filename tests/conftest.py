@@ -2,6 +2,7 @@ import pytest
 
 from gputree.kernels.cuda.runtime import unusable_reason
 from tests.emulator import emulated_gpu
+from tests.skips import StrictSkips
 
 
 def pytest_addoption(parser):
@@ -11,6 +12,7 @@ def pytest_addoption(parser):
         help="compile every variant of every CUDA kernel, not only a covering few",
     )
     parser.addoption("--huge", action="store_true", help="also fit a table of over 2^31 cells")
+    parser.addoption("--strict-skips", action="store_true", help="fail on an unlisted skip")
     parser.addoption(
         "--no-memory-pool",
         action="store_true",
@@ -19,6 +21,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if config.getoption("--strict-skips"):
+        config.pluginmanager.register(StrictSkips())
     if config.getoption("--no-memory-pool"):
         import cupy
 
@@ -49,15 +53,15 @@ def subtrees_from(monkeypatch):
     from gputree.kernels.cpu.backend import CpuBackend
     from gputree.kernels.cuda import tuning
 
-    plant = CpuBackend.plant
+    plant = CpuBackend.tree_builder
 
     def limit(n_rows):
-        def limited(backend, planting):
-            grove = plant(backend, planting)
-            grove.small = min(grove.small, n_rows)
-            return grove
+        def limited(backend, inputs):
+            builder = plant(backend, inputs)
+            builder.subtree_max_rows = min(builder.subtree_max_rows, n_rows)
+            return builder
 
-        monkeypatch.setattr(CpuBackend, "plant", limited)
-        monkeypatch.setattr(tuning, "SUBTREE_ENTRIES", max(n_rows, 1))
+        monkeypatch.setattr(CpuBackend, "tree_builder", limited)
+        monkeypatch.setattr(tuning, "SUBTREE_ROWS", max(n_rows, 1))
 
     return limit

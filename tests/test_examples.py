@@ -47,7 +47,8 @@ def test_overtraining(run):
 def test_regression(run):
     results = run("regression", pictures=4)["results"]
     for n in (1, 2):
-        (tree_levels, tree_error), (levels, error) = results[n, "tree"], results[n, "forest"]
+        tree_levels, tree_error = results[n, "tree"]
+        levels, error = results[n, "forest"]
         assert tree_levels <= 2 ** (3 * n) < levels
         assert error < tree_error
 

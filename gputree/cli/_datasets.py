@@ -12,13 +12,14 @@ from gputree.cli._terminal import count, note
 from gputree.cli._training import Problem, Roles
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, ReadOptions
+from gputree.model.schema import marker_texts
 
 _TARGET_KINDS: dict[str, Kind] = {"O": "category", "U": "category", "b": "boolean"}
 
 
 def save_dataset(problem: Problem, max_bins: int, out: Path) -> Dataset:
     """Bin and save the rows, with all that a model must remember of their file."""
-    dataset = binned(problem.examples, max_bins, n_jobs=None)
+    dataset = binned(problem.examples, max_bins, problem.reading.missing, n_jobs=None)
     dataset.metadata.update(
         target=problem.target.name,
         task=problem.target.task,
@@ -33,8 +34,10 @@ def save_dataset(problem: Problem, max_bins: int, out: Path) -> Dataset:
 def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     """A dataset that was saved in Python has no metadata, and needs --target and --task."""
     dataset = Dataset.open(path)
-    known, data = dataset.metadata, dataset._binned
-    name, task = known.get("target", roles.target), roles.task or known.get("task")
+    known = dataset.metadata
+    data = dataset._binned
+    name = known.get("target", roles.target)
+    task = roles.task or known.get("task")
     renamed = roles.target not in (None, name) or roles.weight not in (None, known.get("weight"))
     if renamed or roles.ignore or roles.categorical:
         raise ValueError(
@@ -51,7 +54,9 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     shown = {
         n: "category" if j in texts else "number" for j, n in enumerate(data.schema.names or ())
     }
-    reading = replace(reading, missing=(*known.get("missing", ()), *reading.missing))
+    reading = replace(
+        reading, missing=(*marker_texts(data.schema.missing_values), *reading.missing)
+    )
     target = Target(name, kind, Task(task or Task.CLASSIFICATION))
     note(f"Opened {count(len(examples), 'binned row')} from {path}, for {target.task} of {name!r}.")
     return Problem(

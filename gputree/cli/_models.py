@@ -49,7 +49,12 @@ _STEMS = {
 }
 _WORDS = {"true": True, "false": False, "none": None}
 # Parameters that a flag sets, because it bears on more than the estimator.
-_FLAGS = {"categorical_features": "--categorical", "random_state": "--seed", "device": "--device"}
+_FLAGS = {
+    "missing_values": "--missing",
+    "categorical_features": "--categorical",
+    "random_state": "--seed",
+    "device": "--device",
+}
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

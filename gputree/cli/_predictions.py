@@ -16,7 +16,10 @@ class Predictions:
     def __init__(self, saved: SavedModel, file: TableFile, keep: list[str], proba: bool) -> None:
         if proba and saved.task is Task.REGRESSION:
             raise ValueError("--proba needs a classifier, but this model predicts numbers.")
-        self._saved, self._file, self._keep, self._proba = saved, file, keep, proba
+        self._saved = saved
+        self._file = file
+        self._keep = keep
+        self._proba = proba
         labels = saved.model.classes_.tolist() if proba else []
         added = ["prediction", *(f"probability_{label}" for label in labels)]
         if taken := [name for name in keep if name in added]:

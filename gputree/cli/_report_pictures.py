@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from sklearn.base import is_classifier
 
 from gputree import metrics, plot
 from gputree.cli._examples import Examples
@@ -16,9 +17,12 @@ from gputree.cli._report_rows import Study
 from gputree.cli._terminal import figure
 from gputree.export import encode
 
-_MOST_CURVES, _MOST_HISTOGRAMS, _MOST_LEAVES = 8, 4, 48  # in one picture
+_MOST_CURVES = 8  # in one picture
+_MOST_HISTOGRAMS = 4
+_MOST_LEAVES = 48
 _MOST_ROWS = 10_000  # for a picture that predicts them again and again
-_MOST_SHUFFLED, _MOST_SCANNED = 100, 5  # columns
+_MOST_SHUFFLED = 100  # columns
+_MOST_SCANNED = 5
 
 _Drawings = Iterator[tuple[str, str, Axes]]  # titles, captions and axes
 
@@ -32,7 +36,7 @@ class Picture(NamedTuple):
 
 def draw(study: Study) -> list[Picture]:
     """Text stays text in the SVG, so that the browser finds a font for any script."""
-    scores = _classes if hasattr(study.saved.model, "classes_") else _numbers
+    scores = _classes if study.saved.labels() else _numbers
     pictures = []
     with pyplot.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -64,8 +68,11 @@ def _numbers(study: Study) -> _Drawings:
 
 
 def _classes(study: Study) -> _Drawings:
-    model, test, signal = study.saved.model, study.test, study.signal
-    classes, proba = model.classes_.tolist(), model.predict_proba(test.X)
+    model = study.saved.model
+    test = study.test
+    signal = study.signal
+    classes = model.classes_.tolist()
+    proba = model.predict_proba(test.X)
     totals = {label: np.average(test.y == label, weights=test.weight) for label in classes}
     present = sorted((c for c in classes if 0 < totals[c] < 1), key=lambda c: -totals[c])
     if not present:
@@ -93,7 +100,8 @@ def _classes(study: Study) -> _Drawings:
 
 
 def _overtraining(study: Study, train: Examples, proba: np.ndarray, shown: list[Any]) -> _Drawings:
-    model, test = study.saved.model, study.test
+    model = study.saved.model
+    test = study.test
 
     def scored(rows: Examples, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
         kept = np.isin(rows.y, shown)
@@ -123,7 +131,8 @@ def _ensemble(study: Study) -> _Drawings:
     model = study.saved.model
     if study.train is None or hasattr(model, "tree_"):
         return
-    train, test = _sample(study.train), _sample(study.test)
+    train = _sample(study.train)
+    test = _sample(study.test)
     if len(test) > 1:
         curve = metrics.ensemble_curve(
             model,
@@ -135,7 +144,7 @@ def _ensemble(study: Study) -> _Drawings:
             sample_weight_val=test.weight,
         )
         caption = "The score as trees are added." + _sampled(study.train, study.test)
-        if hasattr(type(model), "estimators_samples_") and model.n_estimators > 1:
+        if study.saved.fitted.is_bagged and study.saved.n_trees > 1:
             caption += _correlation(model, test)
         yield "Number of trees", caption, plot.curve(curve)
 
@@ -151,7 +160,9 @@ def _correlation(model: Any, rows: Examples) -> str:
 
 
 def _features(study: Study) -> _Drawings:
-    model, schema, names = study.saved.model, study.saved.schema, study.test.X.column_names
+    model = study.saved.model
+    schema = study.saved.schema
+    names = study.test.X.column_names
     if (shares := getattr(model, "feature_importances_", None)) is not None:
         caption = (
             "Each column's share of what the splits gained in training. In deep trees, this "
@@ -170,7 +181,7 @@ def _features(study: Study) -> _Drawings:
 
 
 def _gains(model: Any, rows: Examples, columns: list[int]) -> _Drawings:
-    criterion: Any = "gini" if hasattr(model, "classes_") else "squared_error"
+    criterion: Any = "gini" if is_classifier(model) else "squared_error"
     scans = {}
     for j, values in zip(columns, encode(model, rows.X)[:, columns].T, strict=True):
         counted = values if rows.weight is None else values[rows.weight > 0]
@@ -185,15 +196,19 @@ def _gains(model: Any, rows: Examples, columns: list[int]) -> _Drawings:
 
 def _shuffling_losses(model: Any, rows: Examples) -> tuple[np.ndarray, str]:
     """scikit-learn's ``permutation_importance`` would need pandas for a table with text."""
-    X, order = rows.X, np.random.default_rng(0).permutation(len(rows))
+    X = rows.X
+    order = np.random.default_rng(0).permutation(len(rows))
     shuffled = (X.set_column(j, name, X[j].take(order)) for j, name in enumerate(X.column_names))
     scores = np.array([model.score(table, rows.y, rows.weight) for table in (X, *shuffled)])
-    return scores[0] - scores[1:], "accuracy" if hasattr(model, "classes_") else "R²"
+    return scores[0] - scores[1:], "accuracy" if is_classifier(model) else "R²"
 
 
 def _fit(study: Study) -> _Drawings:
     """Only where the picture holds all of the model's columns."""
-    model, schema, test, train = study.saved.model, study.saved.schema, study.test, study.train
+    model = study.saved.model
+    schema = study.saved.schema
+    test = study.test
+    train = study.train
     if schema.categories or schema.n_features > 2:
         return
     if not np.isfinite(encode(model, test.X)).all(1).any():
@@ -201,10 +216,10 @@ def _fit(study: Study) -> _Drawings:
     caption = "What the model predicts, and the scored rows."
     if schema.n_features == 2:
         yield "Decision regions", caption, plot.decision_regions(model, test.X, test.y)
-        if train and hasattr(model, "classes_") and hasattr(model, "estimator_weights_"):
+        if train and study.saved.labels() and len(study.saved.fitted.tree_weights):
             panels = plot.row_weights(model, train.X, train.y, train.weight)
             yield "Row weights", "Each round stresses the rows that the last got wrong.", panels[0]
-    elif not hasattr(model, "classes_"):
+    elif not study.saved.labels():
         yield "Fitted steps", caption, plot.fitted_steps(model, test.X, test.y)
 
 

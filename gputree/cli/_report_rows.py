@@ -48,9 +48,12 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
     signal = _signal(saved, request.signal)
     target, weight, test = read = _read(saved, request.file, request, reading)
     held = _held_out(saved, request.file, reading, read)
-    train, rows, warning = None, count(len(test), "row"), None
+    train = None
+    rows = count(len(test), "row")
+    warning = None
     if held is not None and held.any():
-        train, test = test.where(~held), test.where(held)
+        train = test.where(~held)
+        test = test.where(held)
         rows = f"the {count(len(test), 'held-out row')}"
     elif held is not None:
         warning = "The model was trained on these very rows, so its scores flatter it."
@@ -68,7 +71,7 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
 
 
 def _signal(saved: SavedModel, given: str | None) -> Any:
-    classes = saved.model.classes_.tolist() if hasattr(saved.model, "classes_") else []
+    classes = saved.labels()
     if given is None:
         return classes[1] if len(classes) == 2 else None
     if not classes:
@@ -89,7 +92,8 @@ def _held_out(
     saved: SavedModel, path: Path, reading: ReadOptions, read: _Read
 ) -> np.ndarray | None:
     """If these are the rows that ``train`` read, a mask of those that it held out."""
-    record, (target, weight, examples) = saved.training, read
+    record = saved.training
+    target, weight, examples = read
     if target != record.target or record.digest is None:
         return None
     if record.digest != digest(path, reading, len(examples)):

@@ -9,14 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from sklearn.base import is_classifier
 
 import gputree
 from gputree.cli._examples import Examples, Target, read_examples
 from gputree.cli._models import Task
 from gputree.cli._terminal import count, note
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
-from gputree.model.schema import Schema
+from gputree.model.model import model_of
+from gputree.model.schema import marker_texts
 
 _LABEL_KINDS: dict[type, Kind] = {str: "category", bool: "boolean"}
 
@@ -54,9 +54,10 @@ class SavedModel:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.schema: Schema = model._model.schema
-        self.n_trees = len(model._model)
-        self.task = Task.CLASSIFICATION if is_classifier(model) else Task.REGRESSION
+        self.fitted = model_of(model)
+        self.schema = self.fitted.schema
+        self.n_trees = len(self.fitted)
+        self.task = Task.REGRESSION if self.fitted.classes is None else Task.CLASSIFICATION
         stored = {f.name for f in fields(Training)} & model.metadata_.keys()
         self.training = Training(**{name: model.metadata_[name] for name in stored})
 
@@ -67,9 +68,9 @@ class SavedModel:
 
     def open(self, path: Path, reading: ReadOptions) -> TableFile:
         """Open a table. Values that were missing in training, or were categories, stay so."""
-        known = [*self._labels(), *chain(*self._categories().values())]
+        known = [*self.labels(), *chain(*self._categories().values())]
         literal = {category_text(value) for value in known if isinstance(value, str)}
-        missing = (*self.training.missing, *reading.missing)
+        missing = (*marker_texts(self.schema.missing_values), *reading.missing)
         options = replace(reading, missing=missing, literal=(*literal, *reading.literal))
         return TableFile(path, options)
 
@@ -110,7 +111,8 @@ class SavedModel:
     def examples(self, file: TableFile, target: str, weight: str | None) -> Examples:
         """Read a file whose target is known, with labels of the same type as the model's."""
         others = [target, *filter(None, [weight])]
-        features, labels = self.features(file, others), self._labels()
+        features = self.features(file, others)
+        labels = self.labels()
         rows = file.read([*features.kinds, *others])
         kind = _LABEL_KINDS.get(type(labels[0]), "number") if labels else "number"
         examples = read_examples(rows, features.read(rows), Target(target, kind, self.task), weight)
@@ -120,8 +122,9 @@ class SavedModel:
             return replace(examples, y=y.astype(str))
         return examples
 
-    def _labels(self) -> list[Any]:
-        return self.model.classes_.tolist() if self.task is Task.CLASSIFICATION else []
+    def labels(self) -> list[Any]:
+        """The classes; none for regression."""
+        return [] if self.fitted.classes is None else self.fitted.classes.tolist()
 
     def _categories(self) -> dict[int, Sequence[str]]:
         """The values of each column of text, by position."""

@@ -95,15 +95,21 @@ def classification_scores(
 ) -> ClassificationScores:
     """Compare predicted labels, and probabilities of `classes`, with the true labels."""
     labels = list(dict.fromkeys([*classes.tolist(), *np.unique(y).tolist()]))
-    truth, guess, n = _codes(y, labels), _codes(predicted, labels), len(labels)
+    truth = _codes(y, labels)
+    guess = _codes(predicted, labels)
+    n = len(labels)
     confusion: NDArray[Any] = np.bincount(truth * n + guess, weight, minlength=n * n).reshape(n, n)
-    right, actual, claimed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    right = confusion.diagonal()
+    actual = confusion.sum(axis=1)
+    claimed = confusion.sum(axis=0)
 
     def of_class(i: int) -> ClassScores:
-        is_member, auc = truth == i, nan
+        is_member = truth == i
+        auc = nan
         if i < len(classes) and actual[i] > 0 and np.count_nonzero(actual) > 1:
             auc = float(metrics.roc_auc_score(is_member, proba[:, i], sample_weight=weight))
-        efficiency, purity = _ratio(right[i], actual[i]), _ratio(right[i], claimed[i])
+        efficiency = _ratio(right[i], actual[i])
+        purity = _ratio(right[i], claimed[i])
         return ClassScores(labels[i], int(is_member.sum()), efficiency, purity, auc)
 
     per_class = [of_class(i) for i in range(n)]

@@ -1,6 +1,6 @@
 """Features that stay in their files, and are read a batch at a time whenever they are needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,7 +34,8 @@ class Streamed:
     def __iter__(self) -> Iterator[pa.Table]:
         start = 0
         for rows in self.stream.batches(self.kinds):
-            mask, start = self.chosen[start : start + len(rows)], start + len(rows)
+            mask = self.chosen[start : start + len(rows)]
+            start = start + len(rows)
             if len(mask) == len(rows) and mask.any():
                 table = rows.table(self.kinds)
                 yield table if mask.all() else table.filter(mask)
@@ -55,7 +56,8 @@ def stream_examples(
     as_text: bool,
 ) -> tuple[Examples, Target, str]:
     """Read only `labels`, the target and the weight. Returns the reason for the task too."""
-    (name, weight), names = labels, list(filter(None, labels))
+    name, weight = labels
+    names = list(filter(None, labels))
     each_file = [file.read(names) for file in stream.files]
     for rows in each_file if len(each_file) > 1 else []:
         rows.column(name, "category" if as_text else None)  # so that an error names its own file
@@ -74,18 +76,23 @@ def stream_examples(
     return examples, target, reason
 
 
-def binned(examples: Examples, max_bins: int, n_jobs: int | None) -> Dataset:
+def binned(
+    examples: Examples, max_bins: int, missing: Sequence[str], n_jobs: int | None
+) -> Dataset:
     """The examples as a dataset, whether they are in memory, in files, or binned already."""
-    X, y, weight = examples.X, examples.y, examples.weight
+    X = examples.X
+    y = examples.y
+    weight = examples.weight
     if isinstance(X, Dataset):
         return X
 
     def batches() -> Iterator[tuple[Any, ...]]:
         start = 0
         for table in X:
-            rows, start = slice(start, start + len(table)), start + len(table)
+            rows = slice(start, start + len(table))
+            start = start + len(table)
             yield table, y[rows], None if weight is None else weight[rows]
 
     if isinstance(X, Streamed):
-        return Dataset.from_batches(batches, max_bins, n_jobs=n_jobs)
-    return Dataset(X, y, weight, max_bins, n_jobs=n_jobs)
+        return Dataset.from_batches(batches, max_bins, missing_values=missing, n_jobs=n_jobs)
+    return Dataset(X, y, weight, max_bins, missing_values=missing, n_jobs=n_jobs)

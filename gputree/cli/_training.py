@@ -85,7 +85,8 @@ def read_problem(
     file = files.first
     name = file.find(roles.target or "")
     weight = None if roles.weight is None else file.find(roles.weight)
-    ignored, categorical = find_columns(file, roles.ignore), find_columns(file, roles.categorical)
+    ignored = find_columns(file, roles.ignore)
+    categorical = find_columns(file, roles.categorical)
     if name == weight or name in ignored:
         raise ValueError(f"{name!r} is the target, so it cannot also be the weight or be ignored.")
     kinds: dict[str, Kind | None] = {
@@ -118,7 +119,8 @@ def read_problem(
 
 
 def _announce(problem: Problem, reason: str) -> None:
-    examples, target = problem.examples, problem.target
+    examples = problem.examples
+    target = problem.target
     weighted = "" if problem.weight is None else f", weighted by {problem.weight!r}"
     note(f"Read {count(len(examples), 'row')} from {problem.path}{weighted}.")
     note(f"Task: {target.task} of {target.name!r} ({reason}).")
@@ -142,7 +144,8 @@ def _note_case_twins(column: str, values: list[str]) -> None:
 
 def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Split:
     """Score on the file `valid` if there is one, or else on a share of the training file."""
-    examples, name = problem.examples, problem.path.name
+    examples = problem.examples
+    name = problem.path.name
     everything = f"all {count(len(examples), 'row')} of {name}"
     if valid is not None:
         if not problem.columns:
@@ -212,13 +215,17 @@ def fit(
 ) -> Outcome:
     """Fit, save, and only then score, so that an interruption there loses nothing."""
     model = make_estimator(family, problem.target.task, parameters)
+    missing = list(problem.reading.missing)
     start = time.perf_counter()
     if client is None and isinstance(rows.training.X, pa.Table):
+        model.set_params(missing_values=missing or None)
         stopping = _stopping_rows(model, rows.validation)
         model.fit(rows.training.X, rows.training.y, rows.training.weight, **stopping)
     else:
         model._validate_params()  # before the long read
-        dataset = binned(rows.training, model._setting("max_bins"), model._setting("n_jobs"))
+        dataset = binned(
+            rows.training, model._setting("max_bins"), missing, model._setting("n_jobs")
+        )
         if client is None:
             model.fit(dataset)
         else:
@@ -230,7 +237,7 @@ def fit(
         target=problem.target.name,
         weight=problem.weight,
         columns=problem.columns,
-        missing=list(problem.reading.missing),
+        missing=missing,
         trained_on=rows.description,
         digest=digest(problem.path, problem.reading, len(problem.examples)),
         holdout=rows.holdout,

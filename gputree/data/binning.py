@@ -16,7 +16,7 @@ from gputree.data.edges import distinct, find_edges
 from gputree.data.tables import Table
 from gputree.kernels import arithmetic, devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import MAX_BINS, MAX_FEATURES, MAX_ROWS, Array, Bins
+from gputree.kernels.layouts import MAX_BINS, MAX_FEATURES, MAX_ROWS, Array, BinnedData
 from gputree.model.schema import Schema
 
 _SAMPLE_ROWS = 1 << 17
@@ -25,8 +25,10 @@ _ROW_ALIGNMENT = 32
 _TRANSPOSED_ROWS = 4096  # at a time, which stay in the cache
 
 Edges = tuple[np.ndarray, np.ndarray, bool]  # one column's uppers and centres, and if lossless
-Known = tuple[np.ndarray, np.ndarray, np.ndarray]  # what a sample saw, for ``Backend.strays``
-Strays = tuple[np.ndarray, np.ndarray]  # features and values
+Known = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # what a sample saw, for ``Backend.unseen_values``
+UnseenValues = tuple[np.ndarray, np.ndarray]  # features and values
 
 
 def kept_rows(weights: np.ndarray | None) -> np.ndarray | None:
@@ -56,11 +58,12 @@ def bin_table(
     kept: np.ndarray | None,
     max_bins: int,
     n_threads: int,
-) -> Bins:
+) -> BinnedData:
     """Bin the ``kept`` rows, or all. ``n_threads`` is for the work on the host."""
     n_rows = table.n_rows if kept is None else len(kept)
     sample = sample_rows(n_rows, max_bins)
-    complete, width = len(sample) == n_rows, max(1, SAMPLE_VALUES // len(sample))
+    complete = len(sample) == n_rows
+    width = max(1, SAMPLE_VALUES // len(sample))
     rows = sample if kept is None else kept[sample]
     edges: list[Edges] = []
     for first in range(0, table.n_columns, width):
@@ -68,7 +71,9 @@ def bin_table(
         chosen = slice(None) if len(rows) == table.n_rows else rows
         block = devices.to_host(table.block(chosen, columns, schema.categories))
         chunks = () if complete else table.chunks(backend, schema.categories, columns, kept)
-        edges += learn_edges(block, partial(find_strays, backend, chunks), max_bins, n_threads)
+        edges += learn_edges(
+            block, partial(find_unseen_values, backend, chunks), max_bins, n_threads
+        )
     bins = with_room(backend, blank_bins(edges, schema), n_rows)
     for first, values in table.chunks(backend, schema.categories, range(table.n_columns), kept):
         backend.bin(values, bins, first)
@@ -83,14 +88,14 @@ def sample_rows(n_rows: int, max_bins: int) -> np.ndarray:
     return bounds[:-1] + offsets.astype(np.int64)
 
 
-def find_strays(
+def find_unseen_values(
     backend: Backend, chunks: Iterable[tuple[int, Array]], known: Known
-) -> list[Strays]:
-    return [backend.strays(values, *known) for _, values in chunks]
+) -> list[UnseenValues]:
+    return [backend.unseen_values(values, *known) for _, values in chunks]
 
 
 def learn_edges(
-    sample: np.ndarray, search: Callable[[Known], list[Strays]], max_bins: int, n_threads: int
+    sample: np.ndarray, search: Callable[[Known], list[UnseenValues]], max_bins: int, n_threads: int
 ) -> list[Edges]:
     """The edges of the sample's columns. ``search`` looks for strays among all the rows."""
     ordered = _transposed(sample)
@@ -103,7 +108,7 @@ def learn_edges(
 
     def conclude(j: int) -> Edges:
         column = ordered[j].astype(np.float64)
-        extra = np.sort(strays[bounds[j] : bounds[j + 1]])
+        extra = np.sort(unseen_values[bounds[j] : bounds[j + 1]])
         values, counts = distinct(np.insert(column, np.searchsorted(column, extra), extra))
         return *find_edges(values, counts, max_bins), 0 < len(values) <= max_bins
 
@@ -113,7 +118,9 @@ def learn_edges(
         known = _padded(seen, np.inf), np.array([len(s) for s in seen], np.int32), np.array(listed)
         found = search(known)
         features = np.concatenate([np.empty(0, np.int32), *(pair[0] for pair in found)])
-        strays = np.concatenate([np.empty(0), *(pair[1] for pair in found)])[np.argsort(features)]
+        unseen_values = np.concatenate([np.empty(0), *(pair[1] for pair in found)])[
+            np.argsort(features)
+        ]
         bounds = np.append(0, np.cumsum(np.bincount(features, None, n_columns)))
         return list(each(conclude, range(n_columns)))
 
@@ -135,22 +142,24 @@ def _padded(rows: Iterable[np.ndarray], filler: float) -> np.ndarray:
     return table
 
 
-def blank_bins(edges: list[Edges], schema: Schema) -> Bins:
+def blank_bins(edges: list[Edges], schema: Schema) -> BinnedData:
     """A table of no rows, on the host. A categorical column's bins are its codes."""
-    edges, categorical = list(edges), np.zeros(len(edges), np.bool_)
+    categorical = np.zeros(len(edges), np.bool_)
+    edges = list(edges)
     for j, categories in schema.categories.items():
         codes = np.arange(max(categories.n_codes, 1), dtype=np.float64)
-        edges[j], categorical[j] = (codes, codes, True), True
-    uppers, centres, lossless = zip(*edges, strict=True)
-    n_bins = np.array([len(row) for row in uppers], np.int32)
-    return Bins(
+        edges[j] = (codes, codes, True)
+        categorical[j] = True
+    bin_upper_bounds, bin_centres, lossless = zip(*edges, strict=True)
+    n_bins = np.array([len(row) for row in bin_upper_bounds], np.int32)
+    return BinnedData(
         np.empty((0, 0), bin_dtype(n_bins)),
         np.empty((len(edges), 0), bin_dtype(n_bins)),
         n_bins,
         categorical,
         np.array(lossless),
-        _padded(uppers, np.inf),
-        _padded(centres, 0.0),
+        _padded(bin_upper_bounds, np.inf),
+        _padded(bin_centres, 0.0),
     )
 
 
@@ -158,12 +167,12 @@ def bin_dtype(n_bins: np.ndarray) -> type:
     return np.uint8 if n_bins.max() <= 255 else np.uint16
 
 
-def _row_length(bins: Bins) -> int:
+def _row_length(bins: BinnedData) -> int:
     n_features = len(bins.n_bins)
     return n_features + -n_features % (_ROW_ALIGNMENT // bins.by_column.dtype.itemsize)
 
 
-def with_room(backend: Backend, bins: Bins, n_rows: int) -> Bins:
+def with_room(backend: Backend, bins: BinnedData, n_rows: int) -> BinnedData:
     """The same edges, with both copies of a table that is yet to be filled."""
     dtype = bin_dtype(bins.n_bins)
     return bins._replace(
@@ -172,13 +181,13 @@ def with_room(backend: Backend, bins: Bins, n_rows: int) -> Bins:
     )
 
 
-def with_columns(bins: Bins, by_column: np.ndarray) -> Bins:
+def with_columns(bins: BinnedData, by_column: np.ndarray) -> BinnedData:
     """The same edges, over a table that is kept by columns alone: its rows have length 0."""
     no_rows = np.empty((by_column.shape[1], 0), by_column.dtype)
     return bins._replace(by_row=no_rows, by_column=by_column)
 
 
-def with_rows(backend: Backend, bins: Bins) -> Bins:
+def with_rows(backend: Backend, bins: BinnedData) -> BinnedData:
     """Make the copy by rows of a table whose columns are on a back end."""
     n_features, n_rows = bins.by_column.shape
     by_row = backend.empty((n_rows, _row_length(bins)), bin_dtype(bins.n_bins))

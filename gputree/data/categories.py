@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.data.tables import Rows, Table, comparable
+from gputree.data.markers import comparable
+from gputree.data.tables import Rows, Table
 from gputree.kernels import devices
 from gputree.model.schema import Categories, Schema
 
 
-class Tally(NamedTuple):
+class CategoryCounts(NamedTuple):
     """A column's categories in order, and the rows of each."""
 
     values: list[Any]
@@ -19,25 +20,29 @@ class Tally(NamedTuple):
 
 
 def learn_schema(table: Table, rows: Rows, categorical_features: Any, max_bins: int) -> Schema:
-    tallies = tally_categories(table, rows, categorical_features)
-    categories = {j: _code(tally, max_bins) for j, tally in tallies.items()}
-    return Schema(table.n_columns, table.names, categories)
+    counts_by_column = count_categories(table, rows, categorical_features)
+    categories = {
+        j: _code(category_counts, max_bins) for j, category_counts in counts_by_column.items()
+    }
+    return Schema(table.n_columns, table.names, categories, table.missing_values)
 
 
-def tally_categories(table: Table, rows: Rows, categorical_features: Any) -> dict[int, Tally]:
+def count_categories(
+    table: Table, rows: Rows, categorical_features: Any
+) -> dict[int, CategoryCounts]:
     columns = sorted(_categorical_columns(table, categorical_features))
     return {j: _count(table, j, rows) for j in columns}
 
 
-class Census:
+class CategoryCounter:
     """Adds up the tallies of a table's parts, in the order of their rows."""
 
     def __init__(self) -> None:
         self._counts: dict[int, Counter[Any]] = {}
         self._sorted: set[int] = set()
 
-    def add(self, tallies: dict[int, Tally]) -> None:
-        for j, (values, counts, declared) in tallies.items():
+    def add(self, counts_by_column: dict[int, CategoryCounts]) -> None:
+        for j, (values, counts, declared) in counts_by_column.items():
             by_value = dict(zip(values, counts.tolist(), strict=True))
             self._counts.setdefault(j, Counter()).update(by_value)
             if values and not declared:
@@ -51,7 +56,7 @@ class Census:
                 raise mixed_column(str(j) if names is None else repr(names[j]))
             values = sorted(counts) if j in self._sorted else list(counts)
             totals = np.array([counts[value] for value in values], np.int64)
-            categories[j] = _code(Tally(values, totals, j not in self._sorted), max_bins)
+            categories[j] = _code(CategoryCounts(values, totals, j not in self._sorted), max_bins)
         return Schema(n_columns, names, categories)
 
 
@@ -102,20 +107,20 @@ def _position(table: Table, item: Any) -> int:
     )
 
 
-def _count(table: Table, j: int, rows: Rows) -> Tally:
+def _count(table: Table, j: int, rows: Rows) -> CategoryCounts:
     if labels := table.labels(j):
         counts = np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)
-        return Tally(labels.values, counts[1:], labels.declared)
+        return CategoryCounts(labels.values, counts[1:], labels.declared)
     with table.current():
         column = comparable(table.block(rows, range(j, j + 1), {})[:, 0])
         distinct = np.unique(column[column == column], return_counts=True)
     values, counts = map(devices.to_host, distinct)
-    return Tally([int(v) if v.is_integer() else v for v in values.tolist()], counts, False)
+    return CategoryCounts([int(v) if v.is_integer() else v for v in values.tolist()], counts, False)
 
 
-def _code(tally: Tally, max_bins: int) -> Categories:
+def _code(category_counts: CategoryCounts, max_bins: int) -> Categories:
     """Categories keep their order. Beyond ``max_bins``, the rarest share the last code."""
-    values, counts, _ = tally
+    values, counts, _ = category_counts
     own = counts > 0
     if own.sum() > max_bins:
         own[np.argsort(-counts, kind="stable")[max_bins - 1 :]] = False

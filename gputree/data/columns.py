@@ -1,12 +1,15 @@
 """One column of a data frame or of an object array, as numbers or as labels."""
 
 import sys
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.model.schema import Markers, numeric_markers
 
-class Labels(NamedTuple):
+
+class CategoricalColumn(NamedTuple):
     """A column of text, or of declared categories."""
 
     values: list[Any]  # distinct; in their declared order, or sorted
@@ -21,7 +24,7 @@ class Labels(NamedTuple):
         return np.array([*self.values, np.nan], np.float64)[self.indices]
 
 
-Column = np.ndarray | Labels
+Column = np.ndarray | CategoricalColumn
 
 
 def exact_float(dtype: np.dtype) -> type:
@@ -29,19 +32,20 @@ def exact_float(dtype: np.dtype) -> type:
     return np.float32 if dtype == np.float32 or dtype.itemsize <= 2 else np.float64
 
 
-def from_series(series: Any, name: str) -> Column:
+def from_series(series: Any, name: str, markers: Markers = ()) -> Column:
     """Convert a narwhals series."""
     import narwhals as nw
 
     if nw.dependencies.is_pandas_series(native := series.to_native()):
         if isinstance(native.dtype, np.dtype) or hasattr(native, "sparse"):
-            return from_array(native.to_numpy(), name)
+            return from_array(native.to_numpy(), name, markers)
     elif series.implementation.is_polars() and series.dtype == nw.Categorical:
         series = series.cast(nw.String)  # its order is an accident of the process
     return _from_arrow(series.to_arrow(), name)
 
 
-def from_array(array: np.ndarray, name: str) -> Column:
+def from_array(array: np.ndarray, name: str, markers: Markers = ()) -> Column:
+    """``markers`` may be of another type than the other values, as "?" among numbers is."""
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "Mm":
@@ -53,7 +57,13 @@ def from_array(array: np.ndarray, name: str) -> Column:
     try:
         return _from_arrow(pa.array(array, from_pandas=True), name)
     except (pa.ArrowException, OverflowError):
-        return _mixed_numbers(array, name)
+        if not markers:
+            return _mixed_numbers(array, name)
+    unwanted = {*markers, *numeric_markers(markers)}
+    is_marker = [isinstance(value, str | Real) and value in unwanted for value in array]
+    masked = array.astype(object)
+    masked[is_marker] = None
+    return from_array(masked, name)
 
 
 def is_missing(value: Any) -> bool:
@@ -97,7 +107,8 @@ def _from_arrow(array: Any, name: str) -> Column:
 
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
-    kind, types = array.type, pa.types
+    kind = array.type
+    types = pa.types
     if types.is_dictionary(kind):
         values = [_plain(value) for value in array.dictionary.to_pylist()]
         order = [value for value in dict.fromkeys(values) if value is not None and value == value]
@@ -126,10 +137,10 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _labels(values: list[Any], indices: Any, order: list[Any]) -> Labels:
+def _labels(values: list[Any], indices: Any, order: list[Any]) -> CategoricalColumn:
     places = {value: place for place, value in enumerate(order)}
     moved = np.array([*(places.get(value, -1) for value in values), -1], np.int32)
-    return Labels(order, moved[indices.cast("int64").fill_null(-1).to_numpy()])
+    return CategoricalColumn(order, moved[indices.cast("int64").fill_null(-1).to_numpy()])
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:

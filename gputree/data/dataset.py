@@ -1,6 +1,7 @@
 """A table binned once, with its targets and weights."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,14 +18,16 @@ from gputree.data.binning import (
 )
 from gputree.data.categories import learn_schema
 from gputree.data.parts import bin_batches
+from gputree.data.shard import WHOLE_TABLE, Shard
 from gputree.data.tables import Table, open_table
 from gputree.data.targets import as_floats, check_weights, check_y, number_classes
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.interrupts import interruptible
-from gputree.kernels.layouts import Bins
+from gputree.kernels.layouts import BinnedData
 from gputree.model.file import StrPath
-from gputree.model.schema import Schema
+from gputree.model.format import markers_in_metadata
+from gputree.model.schema import Schema, as_markers, marker_texts
 
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
@@ -34,24 +37,32 @@ if TYPE_CHECKING:
 _ROW_COPY_BYTES = 256 << 20
 
 
-class Binned:
-    """What a fit reads. Rows of weight 0 are left out of every array here but ``all_y``."""
+class TrainingData:
+    """What a fit reads. Rows of weight 0 are left out of every array here but ``all_y``.
+
+    On a worker of a cluster, the bins are only those of its shard. All else is for all rows.
+    """
+
+    shard: Shard = WHOLE_TABLE
 
     def __init__(
         self,
         schema: Schema,
-        bins: Bins,
+        bins: BinnedData,
         backend: Backend,
         all_y: np.ndarray,
         all_weights: np.ndarray | None,
     ) -> None:
-        self.schema, self.n_rows = schema, len(bins.by_row)
-        self._y, self._y_type = all_y, all_y.dtype
+        self.schema = schema
+        self._y = all_y
+        self._y_type = all_y.dtype
         self.kept = kept_rows(all_weights)
+        self.n_rows = len(all_y if self.kept is None else self.kept)
         self.weights = None if all_weights is None else self._keep(all_weights)
         self.gpu = devices.gpu_of(bins.by_row)
-        self._home, self._original = backend, bins
-        self._bins: dict[str, Bins] = {}
+        self._home = backend
+        self._original = bins
+        self._bins: dict[str, BinnedData] = {}
 
     @property
     def all_y(self) -> np.ndarray:
@@ -66,7 +77,7 @@ class Binned:
     def _keep(self, array: np.ndarray) -> np.ndarray:
         return array if self.kept is None else array[self.kept]
 
-    def bins(self, backend: Backend) -> Bins:
+    def bins(self, backend: Backend) -> BinnedData:
         """The bins on a back end, which keeps them for later fits."""
         if backend.name not in self._bins:
             at_home = backend.name == self._home.name and self._original.by_row.shape[1]
@@ -74,7 +85,7 @@ class Binned:
             self._bins[backend.name] = bins
         return self._bins[backend.name]
 
-    def columns(self) -> Bins:
+    def columns(self) -> BinnedData:
         """The bins on the host, by columns alone: as they are saved and sent."""
         return with_columns(self._original, self._home.read(self._original.by_column))
 
@@ -103,7 +114,10 @@ class Binned:
         return self._keep(check_y(as_floats(self.all_y, "y"), len(self._y)))
 
 
-def on_backend(backend: Backend, columns: Bins) -> Bins:
+Binned = TrainingData  # Pickles of release 0.1 use this name.
+
+
+def on_backend(backend: Backend, columns: BinnedData) -> BinnedData:
     """Make a table that is on the host, by columns alone, ready for training."""
     bins = columns._replace(by_column=backend.upload(columns.by_column))
     too_large = backend.name == "cpu" and columns.by_column.nbytes > _ROW_COPY_BYTES
@@ -120,17 +134,18 @@ def bin_data(
     categorical_features: Any,
     n_jobs: int | None,
     schema: Schema | None = None,
-) -> Binned:
+) -> TrainingData:
     """Check and bin a table. With ``schema``, its categories keep the codes of an earlier fit."""
     check_max_bins(max_bins)
     check_size(table.n_rows, table.n_columns)
-    y, weights = check_y(y, table.n_rows), check_weights(sample_weight, table.n_rows)
+    y = check_y(y, table.n_rows)
+    weights = check_weights(sample_weight, table.n_rows)
     kept = kept_rows(weights)
     with backend.current():
         rows = slice(None) if kept is None else kept
         schema = schema or learn_schema(table, rows, categorical_features, int(max_bins))
         bins = bin_table(backend, table, schema, kept, int(max_bins), devices.thread_count(n_jobs))
-    return Binned(schema, bins, backend, y, weights)
+    return TrainingData(schema, bins, backend, y, weights)
 
 
 class Dataset:
@@ -147,6 +162,8 @@ class Dataset:
     max_bins : int, default=255
         The most bins that a feature gets, from 2 to 65,535. Missing values have one more.
     categorical_features : "from_dtype", None, or a list of names, positions or booleans
+    missing_values : number, str or list, optional
+        Values that mean "missing", such as -999. A model that is trained on the dataset keeps them.
     n_jobs : int, optional
         Threads for binning; all usable cores by default.
 
@@ -172,9 +189,10 @@ class Dataset:
         max_bins: int = 255,
         *,
         categorical_features: Any = "from_dtype",
+        missing_values: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        table = open_table(X)
+        table = open_table(X, markers=as_markers(missing_values))
         backend = devices.cpu(n_jobs) if table.gpu is None else devices.cuda(table.gpu)
         self.max_bins = max_bins
         self.metadata: dict[str, Any] = {}
@@ -191,17 +209,31 @@ class Dataset:
 
     @classmethod
     def _of(cls, content: stored.Content, max_bins: int) -> Self:
-        dataset, (schema, bins, y, weights) = cls.__new__(cls), content
-        dataset.max_bins, dataset.metadata = max_bins, {}
-        dataset._binned = Binned(schema, bins, devices.cpu(), y, weights)
-        dataset._binned.own_y()
+        schema, bins, y, weights = content
+        data = TrainingData(schema, bins, devices.cpu(), y, weights)
+        data.own_y()
+        return cls._wrap(data, max_bins)
+
+    @classmethod
+    def _wrap(cls, data: TrainingData, max_bins: int) -> Self:
+        dataset = cls.__new__(cls)
+        dataset.max_bins = max_bins
+        dataset.metadata = {}
+        dataset._binned = data
         return dataset
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        schema = self._binned.schema
+        if "missing_values" not in vars(schema):  # a pickle of release 0.1
+            self._binned.schema = replace(schema, missing_values=markers_in_metadata(self.metadata))
 
     def _backend(self, device: str, n_jobs: int | None, size: int) -> Backend:
         return devices.for_training(device, n_jobs, size, self._binned.gpu)
 
     def _content(self) -> stored.Content:
-        data, weights = self._binned, self._binned.weights
+        data = self._binned
+        weights = self._binned.weights
         if data.kept is not None:
             weights = np.zeros(self.shape[0])
             weights[data.kept] = data.weights
@@ -215,6 +247,7 @@ class Dataset:
         max_bins: int = 255,
         *,
         categorical_features: Any = "from_dtype",
+        missing_values: Any = None,
         n_jobs: int | None = None,
     ) -> Self:
         """Bin a table that need not fit in memory. The result is that of the whole table.
@@ -224,7 +257,7 @@ class Dataset:
         batches : a function that returns an iterable, or a collection
             Of ``(X, y)`` or ``(X, y, sample_weight)``. It is read up to four times (more if the
             table is very wide), and must give the same rows in the same batches each time.
-        max_bins, categorical_features, n_jobs
+        max_bins, categorical_features, missing_values, n_jobs
             As for ``Dataset``.
 
         Examples
@@ -232,7 +265,9 @@ class Dataset:
         >>> Dataset.from_batches(lambda: (([[i], [-i]], [1, 0]) for i in range(1, 4)))
         <Dataset of 6 rows and 1 features, max_bins=255>
         """
-        return cls._of(bin_batches(batches, max_bins, categorical_features, n_jobs), max_bins)
+        markers = as_markers(missing_values)
+        content = bin_batches(batches, max_bins, categorical_features, markers, n_jobs)
+        return cls._of(content, max_bins)
 
     @classmethod
     @interruptible()
@@ -245,6 +280,7 @@ class Dataset:
         *,
         ignore: Iterable[str] = (),
         categorical_features: Any = "from_dtype",
+        missing_values: Any = None,
         options: "ReadOptions | None" = None,
         n_jobs: int | None = None,
     ) -> Self:
@@ -257,7 +293,8 @@ class Dataset:
         target, weight : str
             Columns. All others are features, but for those that ``ignore`` names.
         options : gputree.data.files.ReadOptions, optional
-        max_bins, categorical_features, n_jobs
+            Its ``missing`` values count as ``missing_values``.
+        max_bins, categorical_features, missing_values, n_jobs
             As for ``Dataset``.
 
         Examples
@@ -265,11 +302,19 @@ class Dataset:
         >>> Dataset.from_file("examples/penguins.csv", target="species", ignore=["year"])
         <Dataset of 344 rows and 6 features, max_bins=255>
         """
+        from gputree.data.files import ReadOptions
         from gputree.data.streams import FileStream, labelled_batches
 
+        options = options or ReadOptions()
+        markers = as_markers([*as_markers(missing_values), *options.missing])
+        options = replace(options, missing=marker_texts(markers))
         batches = labelled_batches(FileStream(path_or_glob, options), target, weight, ignore)
         return cls.from_batches(
-            batches, max_bins, categorical_features=categorical_features, n_jobs=n_jobs
+            batches,
+            max_bins,
+            categorical_features=categorical_features,
+            missing_values=markers,
+            n_jobs=n_jobs,
         )
 
     def save(self, path: StrPath) -> None:

@@ -2,32 +2,26 @@
 
 import numpy as np
 
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.arithmetic import between
+from gputree.kernels.jit import kernel, routine
 
-_LARGEST = float(np.finfo(np.float64).max)
 _GAP_SHARE = 16  # up to one edge in so many goes into a gap of at least 1 / 16 of the spread
-
-
-@inline
-def between(low: float, high: float) -> float:
-    """The midpoint, finite where it can be, and always with ``low <= result < high``."""
-    middle = 0.5 * low + 0.5 * high
-    if np.isinf(low) or np.isinf(high):
-        middle = 0.0 if np.isnan(middle) else min(max(middle, -_LARGEST), _LARGEST)
-    return middle + 0.0 if low <= middle < high else low
 
 
 @kernel
 def distinct(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values of a sorted float64 column, NaN left out, and the count of each."""
-    values, counts, n = np.empty(len(ordered)), np.empty(len(ordered), np.int64), 0
+    values = np.empty(len(ordered))
+    counts = np.empty(len(ordered), np.int64)
+    n = 0
     for value in ordered:
         if np.isnan(value):
             break
         if n and value == values[n - 1]:
             counts[n - 1] += 1
         else:
-            values[n], counts[n] = value + 0.0, 1
+            values[n] = value + 0.0
+            counts[n] = 1
             n += 1
     return values[:n], counts[:n]
 
@@ -53,7 +47,8 @@ def find_edges(
 def _wide_gaps(values: np.ndarray, most: int) -> np.ndarray:
     """Quantiles alone would put a small, far cluster in one bin with the tail of the rest."""
     halves = values * 0.5  # so that no difference overflows
-    gaps, margin = np.diff(halves), len(values) // 100 + 1
+    gaps = np.diff(halves)
+    margin = len(values) // 100 + 1
     wide = np.flatnonzero(gaps > (halves[-1 - margin] - halves[margin]) / _GAP_SHARE)
     return wide[np.argsort(-gaps[wide], kind="stable")[:most]]
 
@@ -63,7 +58,8 @@ def _frequent_from(counts: np.ndarray, n_edges: int) -> int:
     """The count from which a value fills two bins, and so can pay for an edge on each side."""
     bar = 1 << 62
     while True:
-        n_free, rest = n_edges, 0
+        n_free = n_edges
+        rest = 0
         for count in counts:
             n_free -= 2 * (count >= bar)
             rest += count * (count < bar)
@@ -79,34 +75,41 @@ def _share_rows(counts: np.ndarray, n_edges: int, cuts: np.ndarray) -> None:
     n_free = n_edges
     for cut in cuts:
         n_free -= cut
-    bar, rest = _frequent_from(counts, n_free), 0
+    bar = _frequent_from(counts, n_free)
+    rest = 0
     for i in range(len(counts)):
         rest += counts[i] * (counts[i] < bar)
         if i and not cuts[i - 1] and max(counts[i - 1], counts[i]) >= bar:
-            cuts[i - 1], n_free = True, n_free - 1
+            cuts[i - 1] = True
+            n_free = n_free - 1
     filled = 0
     for i in range(len(cuts)):
         filled += counts[i] * (counts[i] < bar)
         if not cuts[i] and n_free > 0 and (2 * filled + counts[i + 1]) * (n_free + 1) > 2 * rest:
-            cuts[i], n_free = True, n_free - 1
+            cuts[i] = True
+            n_free = n_free - 1
         if cuts[i]:
-            rest, filled = rest - filled, 0
+            rest = rest - filled
+            filled = 0
 
 
 @kernel
 def _describe_bins(values: np.ndarray, lasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n, lossless = len(lasts) + 1, len(lasts) + 1 == len(values)
+    n = len(lasts) + 1
+    lossless = len(lasts) + 1 == len(values)
     least = values[min(int(np.isinf(values[0])), len(values) - 1)]
     greatest = values[max(len(values) - 1 - int(np.isinf(values[-1])), 0)]
     if np.isinf(least) or np.isinf(greatest):
-        least = greatest = 0.0
-    uppers, centres = np.empty(n), np.empty(n)
+        least = 0.0
+        greatest = 0.0
+    bin_upper_bounds = np.empty(n)
+    bin_centres = np.empty(n)
     for b in range(n):
         first, last = lasts[b - 1] + 1 if b else 0, lasts[b] if b < n - 1 else len(values) - 1
-        centres[b] = 0.5 * min(max(values[first], least), greatest)
-        centres[b] += 0.5 * min(max(values[last], least), greatest)
+        bin_centres[b] = 0.5 * min(max(values[first], least), greatest)
+        bin_centres[b] += 0.5 * min(max(values[last], least), greatest)
         if lossless:
-            uppers[b] = values[b]
+            bin_upper_bounds[b] = values[b]
         else:
-            uppers[b] = between(values[last], values[last + 1]) if b < n - 1 else np.inf
-    return uppers, centres
+            bin_upper_bounds[b] = between(values[last], values[last + 1]) if b < n - 1 else np.inf
+    return bin_upper_bounds, bin_centres

@@ -11,20 +11,21 @@ The parts may be the batches of a stream, or the partitions of a Dask collection
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from gputree.data import binning
-from gputree.data.binning import Edges, Known, Strays
-from gputree.data.categories import Census, Tally, mixed_column, tally_categories
+from gputree.data.binning import Edges, Known, UnseenValues
+from gputree.data.categories import CategoryCounter, CategoryCounts, count_categories, mixed_column
 from gputree.data.stored import Content
 from gputree.data.tables import Table, open_table
 from gputree.data.targets import as_floats, check_weights, check_y
 from gputree.kernels import devices
-from gputree.kernels.layouts import Bins
-from gputree.model.schema import Schema
+from gputree.kernels.layouts import BinnedData
+from gputree.model.schema import Markers, Schema
 
 Summary = TypeVar("Summary", covariant=True)
 
@@ -32,8 +33,11 @@ Summary = TypeVar("Summary", covariant=True)
 class Part:
     """Consecutive rows of a table."""
 
-    def __init__(self, number: int, X: Any, y: Any, weights: Any = None) -> None:
-        self.number, self.table = number, open_table(devices.to_host(X))
+    def __init__(
+        self, number: int, X: Any, y: Any, weights: Any = None, *, markers: Markers
+    ) -> None:
+        self.number = number
+        self.table = open_table(devices.to_host(X), markers=markers)
         self.y = self._vector(y, "y")
         self.weights = None
         if weights is not None:
@@ -67,33 +71,39 @@ class Plan(NamedTuple):
     """All but the bins of the rows."""
 
     schema: Schema
-    blank: Bins
+    blank: BinnedData
     y: np.ndarray
     weights: np.ndarray | None
     starts: np.ndarray  # each part's first row, among those that have weight; then their number
 
 
-class _Survey(NamedTuple):
+class _PartitionSummary(NamedTuple):
     number: int
     columns: tuple[int, tuple[str, ...] | None]  # how many, and their names
-    tallies: dict[int, Tally]
+    counts_by_column: dict[int, CategoryCounts]
     y: np.ndarray
     weights: np.ndarray | None
     n_kept: int
 
 
-def plan_bins(visit: Visit, max_bins: int, categorical_features: Any, n_threads: int) -> Plan:
+def plan_bins(
+    visit: Visit, max_bins: int, categorical_features: Any, markers: Markers, n_threads: int
+) -> Plan:
     binning.check_max_bins(max_bins)
     max_bins = int(max_bins)
-    schema, y, weights, starts = _merge(visit(partial(_survey, categorical_features)), max_bins)
-    n_rows, n_columns = int(starts[-1]), schema.n_features
+    schema, y, weights, starts = _merge(visit(partial(_summarise, categorical_features)), max_bins)
+    schema = replace(schema, missing_values=markers)
+    n_rows = int(starts[-1])
+    n_columns = schema.n_features
     n_sampled = len(_sample_rows(n_rows, max_bins))
     # Each group of columns costs two passes, so the sample takes the room that the bins will.
     width = max(1, max(binning.SAMPLE_VALUES, n_rows * n_columns // 24) // n_sampled)
 
-    def search(columns: range, known: Known) -> list[Strays]:
-        found = () if n_sampled == n_rows else visit(partial(_strays, schema, columns, known))
-        return [strays for of_part in found for strays in of_part]
+    def search(columns: range, known: Known) -> list[UnseenValues]:
+        found = (
+            () if n_sampled == n_rows else visit(partial(_unseen_values, schema, columns, known))
+        )
+        return [unseen_values for of_part in found for unseen_values in of_part]
 
     edges: list[Edges] = []
     for first in range(0, n_columns, width):
@@ -104,11 +114,14 @@ def plan_bins(visit: Visit, max_bins: int, categorical_features: Any, n_threads:
     return Plan(schema, binning.blank_bins(edges, schema), y, weights, starts)
 
 
-def _survey(categorical_features: Any, part: Part) -> _Survey:
-    table, rows = part.table, slice(None) if part.kept is None else part.kept
-    tallies = tally_categories(table, rows, categorical_features) if table.n_rows else {}
+def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
+    table = part.table
+    rows = slice(None) if part.kept is None else part.kept
+    counts_by_column = count_categories(table, rows, categorical_features) if table.n_rows else {}
     columns = table.n_columns, table.names
-    return _Survey(part.number, columns, tallies, _shared(part.y), part.weights, part.n_kept)
+    return _PartitionSummary(
+        part.number, columns, counts_by_column, _shared(part.y), part.weights, part.n_kept
+    )
 
 
 def _shared(y: np.ndarray) -> np.ndarray:
@@ -121,33 +134,35 @@ def _shared(y: np.ndarray) -> np.ndarray:
 
 
 def _merge(
-    surveys: Iterable[_Survey], max_bins: int
+    summaries: Iterable[_PartitionSummary], max_bins: int
 ) -> tuple[Schema, np.ndarray, np.ndarray | None, np.ndarray]:
-    census, sizes, filled = Census(), [0], list[_Survey]()
-    for survey in surveys:
-        sizes.append(survey.n_kept)
-        if len(survey.y):
-            census.add(survey.tallies)
-            filled.append(survey._replace(tallies={}))
-            _check_alike(filled[0], survey)
+    counter = CategoryCounter()
+    sizes = [0]
+    filled = list[_PartitionSummary]()
+    for summary in summaries:
+        sizes.append(summary.n_kept)
+        if len(summary.y):
+            counter.add(summary.counts_by_column)
+            filled.append(summary._replace(counts_by_column={}))
+            _check_alike(filled[0], summary)
     if not filled:
         raise ValueError("The table has no rows. Give it some.")
     n_columns, names = filled[0].columns
-    y = np.concatenate([survey.y for survey in filled])
+    y = np.concatenate([summary.y for summary in filled])
     binning.check_size(len(y), n_columns)
-    weighted = [survey.weights for survey in filled if survey.weights is not None]
+    weighted = [summary.weights for summary in filled if summary.weights is not None]
     weights = check_weights(np.concatenate(weighted) if weighted else None, len(y))
-    return census.schema(n_columns, names, max_bins), check_y(y, len(y)), weights, np.cumsum(sizes)
+    return counter.schema(n_columns, names, max_bins), check_y(y, len(y)), weights, np.cumsum(sizes)
 
 
-def _check_alike(first: _Survey, other: _Survey) -> None:
-    def traits(survey: _Survey) -> Iterator[str]:
-        n_columns, names = survey.columns
+def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
+    def traits(summary: _PartitionSummary) -> Iterator[str]:
+        n_columns, names = summary.columns
         yield f"{n_columns} columns"
         yield "no column names" if names is None else "column names"
         yield from (f"{name!r} as column {j}" for j, name in enumerate(names or ()))
-        yield "no weights" if survey.weights is None else "weights"
-        yield "text as y" if isinstance(survey.y[0], str) else "no text as y"
+        yield "no weights" if summary.weights is None else "weights"
+        yield "text as y" if isinstance(summary.y[0], str) else "no text as y"
 
     for usual, found in zip(traits(first), traits(other), strict=True):
         if usual != found:
@@ -172,7 +187,8 @@ def _sample(
         return None
     if isinstance(categorical_features, str):
         _check_labelled(part.table, (j for j in schema.categories if j in columns))
-    sample, bounds = _sample_rows(int(starts[-1]), max_bins), starts[part.number :][:2]
+    sample = _sample_rows(int(starts[-1]), max_bins)
+    bounds = starts[part.number :][:2]
     rows = sample[slice(*np.searchsorted(sample, bounds))] - bounds[0]
     rows = rows if part.kept is None else part.kept[rows]
     return part.table.block(rows, columns, schema.categories)
@@ -188,24 +204,28 @@ def _check_labelled(table: Table, columns: Iterable[int]) -> None:
             raise mixed_column(table.label(j))
 
 
-def _strays(schema: Schema, columns: range, known: Known, part: Part) -> list[Strays]:
-    found = binning.find_strays(devices.cpu(1), part.chunks(schema, columns), known)
+def _unseen_values(schema: Schema, columns: range, known: Known, part: Part) -> list[UnseenValues]:
+    found = binning.find_unseen_values(devices.cpu(1), part.chunks(schema, columns), known)
     return [(features.copy(), values.copy()) for features, values in found]  # of larger buffers
 
 
-def bin_part(part: Part, schema: Schema, bins: Bins, first_row: int, n_jobs: int | None) -> None:
+def bin_part(
+    part: Part, schema: Schema, bins: BinnedData, first_row: int, n_jobs: int | None
+) -> None:
     for first, values in part.chunks(schema, range(schema.n_features)):
         devices.cpu(n_jobs).bin(values, bins, first_row + first)
 
 
-def empty_columns(blank: Bins, n_rows: int) -> Bins:
+def empty_columns(blank: BinnedData, n_rows: int) -> BinnedData:
     by_column = np.empty((len(blank.n_bins), n_rows), blank.by_column.dtype)
     return binning.with_columns(blank, by_column)
 
 
-def bin_batches(batches: Any, max_bins: int, categorical_features: Any, n_jobs: Any) -> Content:
-    stream = _Stream(batches)
-    plan = plan_bins(stream, max_bins, categorical_features, devices.thread_count(n_jobs))
+def bin_batches(
+    batches: Any, max_bins: int, categorical_features: Any, markers: Markers, n_jobs: Any
+) -> Content:
+    stream = _Stream(batches, markers)
+    plan = plan_bins(stream, max_bins, categorical_features, markers, devices.thread_count(n_jobs))
     bins = empty_columns(plan.blank, int(plan.starts[-1]))
     for part in stream.parts():
         bin_part(part, plan.schema, bins, int(plan.starts[part.number]), n_jobs)
@@ -215,7 +235,8 @@ def bin_batches(batches: Any, max_bins: int, categorical_features: Any, n_jobs: 
 class _Stream:
     """Batches that are read again for each pass, and must not change."""
 
-    def __init__(self, batches: Any) -> None:
+    def __init__(self, batches: Any, markers: Markers) -> None:
+        self._markers = markers
         if isinstance(batches, Iterator):
             raise TypeError(
                 "batches is an iterator, which can be read only once. Pass the function that "
@@ -232,7 +253,7 @@ class _Stream:
         for number, batch in enumerate(self._open()):
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
                 raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight).")
-            part = Part(number, *batch)
+            part = Part(number, *batch, markers=self._markers)
             # A few targets are enough to tell that a loader shuffles its rows.
             targets = hash(repr(part.y[:: len(part.y) // 64 + 1].tolist()))
             marks.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.layouts import Array
 
-_NARROW, _SUM_BITS = 2**31, 62
+_NARROW = 2**31
+_SUM_BITS = 62
 
 
 class Statistics(NamedTuple):
@@ -30,14 +32,16 @@ def _scaled(values: Array, shift: int) -> Array:
     return np.rint(scaled, out=scaled).astype(np.int64)
 
 
-def _shift_for(peak: float, n_terms: int) -> int:
-    """The greatest shift at which ``n_terms`` numbers of size ``peak`` add up safely."""
-    return min(_SUM_BITS - int(n_terms).bit_length() - math.frexp(peak)[1], 1074)
+def _shift_for(max_abs: float, n_terms: int) -> int:
+    """The greatest shift at which ``n_terms`` numbers of size ``max_abs`` add up safely."""
+    return min(_SUM_BITS - int(n_terms).bit_length() - math.frexp(max_abs)[1], 1074)
 
 
-def wide_weights(weights: Array, n_terms: int) -> tuple[Array, float]:
+def wide_weights(
+    weights: Array, n_terms: int, communicator: Communicator = LOCAL
+) -> tuple[Array, float]:
     """int64 weights and their unit, for sums of ``n_terms``. None that is positive becomes 0."""
-    shift = _shift_for(float(weights.max()), n_terms)
+    shift = _shift_for(float(communicator.max(np.array(float(weights.max())))), n_terms)
     return np.maximum(_scaled(weights, shift), (weights > 0).astype(np.int64)), 2.0**-shift
 
 
@@ -50,22 +54,27 @@ def relative_weights(weights: np.ndarray | None) -> np.ndarray | None:
     return shares
 
 
-def order_free_mean(values: Array, weights: Array | None) -> float:
-    """The mean, under weights of at most 1."""
+def order_free_mean(
+    values: Array, weights: Array | None, communicator: Communicator = LOCAL
+) -> float:
+    """The mean over the values of all workers, under weights of at most 1."""
     terms = values if weights is None else values * weights
-    if not math.isfinite(peak := float(np.abs(terms).max())):
-        return peak
-    shift = _shift_for(peak, len(terms))
-    total = len(terms) if weights is None else order_free_mean(weights, None) * len(terms)
-    return math.ldexp(int(_scaled(terms, shift).sum()) / total, -shift)
+    own_max = float(np.abs(terms).max()) if len(terms) else 0.0
+    if not math.isfinite(max_abs := float(communicator.max(np.array(own_max)))):
+        return max_abs
+    n = int(communicator.sum(np.array(len(terms))))
+    shift = _shift_for(max_abs, n)
+    total = n if weights is None else order_free_mean(weights, None, communicator) * n
+    integer_sum = communicator.sum(np.array(int(_scaled(terms, shift).sum())))
+    return math.ldexp(int(integer_sum) / total, -shift)
 
 
 def whole_weights(weights: Array, n_terms: int) -> tuple[Array, float]:
     """The narrowest exact integers for some weights, and their unit."""
-    peak = float(weights.max())
-    if ((weights == peak) | (weights == 0)).all():
-        return (weights > 0).astype(np.int32), peak
-    if peak * n_terms < _NARROW and (weights == np.rint(weights)).all():
+    max_abs = float(weights.max())
+    if ((weights == max_abs) | (weights == 0)).all():
+        return (weights > 0).astype(np.int32), max_abs
+    if max_abs * n_terms < _NARROW and (weights == np.rint(weights)).all():
         return weights.astype(np.int32), 1.0
     return wide_weights(weights, n_terms)
 
@@ -95,16 +104,16 @@ def class_statistics(
 def target_statistics(
     backend: Backend, targets: Array, weights: np.ndarray | None, n_terms: int
 ) -> Statistics:
-    """``targets`` are on the back end already, since a planting needs them too."""
+    """``targets`` are on the back end already, since the tree builder needs them too."""
     whole, unit = _row_weights(backend, weights, len(targets), n_terms)
     low, high = float(targets.min()), float(targets.max())
     centre = 0.5 * low + 0.5 * high + 0.0  # which of two zeros is the least depends on the device
-    reach = max(high - centre, centre - low)
+    half_range = max(high - centre, centre - low)
     if whole.dtype == np.int32:  # then a row of weight 2 is exactly two rows
-        shift = _shift_for(reach, int(whole.max()) * n_terms)
+        shift = _shift_for(half_range, int(whole.max()) * n_terms)
         values = whole * _scaled(targets - centre, shift)
     else:
-        shift = -min(math.frexp(reach)[1], 1023)
+        shift = -min(math.frexp(half_range)[1], 1023)
         # Rounded towards 0, so that the mean of very light rows stays within the targets' range.
         values = (whole * np.ldexp(targets - centre, shift)).astype(np.int64)
     pairs = np.stack([whole.astype(np.int64), values], axis=-1)

@@ -6,19 +6,18 @@ import numpy as np
 
 from gputree.data.binning import bin_dtype, check_size, with_columns
 from gputree.data.targets import check_weights, check_y
-from gputree.kernels.layouts import MAX_BINS, Bins
+from gputree.kernels.layouts import MAX_BINS, BinnedData
 from gputree.model import file
 from gputree.model.checks import check_schema, is_count, require
+from gputree.model.format import MALFORMED, markers_in_metadata
 from gputree.model.schema import Categories, Schema
-
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 
 class Content(NamedTuple):
     """A binned table on the host, by columns alone. Rows of weight 0 have no bins."""
 
     schema: Schema
-    bins: Bins
+    bins: BinnedData
     y: np.ndarray
     weights: np.ndarray | None
 
@@ -34,25 +33,35 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         "max_bins": max_bins,
         "names": schema.names,
         "categories": [[j, *categories] for j, categories in schema.categories.items()],
+        "missing_values": schema.missing_values,
         "labels": labels,
         "metadata": metadata,
     }
     y = y.astype(y.dtype.newbyteorder("<"), copy=False)
-    arrays = [bins.by_column, bins.n_bins, bins.lossless, bins.uppers, bins.centres, y]
+    arrays = [
+        bins.by_column,
+        bins.n_bins,
+        bins.lossless,
+        bins.bin_upper_bounds,
+        bins.bin_centres,
+        y,
+    ]
     file.write(path, {"dataset": document}, arrays if weights is None else [*arrays, weights])
 
 
 def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
     """The content, which is mapped and not copied, with ``max_bins`` and the metadata."""
-    document, arrays = file.read(path, mapped=True)
+    document, arrays, version = file.read(path, mapped=True)
     if not isinstance(document, dict) or "dataset" not in document:
         raise ValueError(f"{path} is not a dataset. If it is a model, open it with gputree.load.")
     try:
         document = document["dataset"]
         require(is_count(document["max_bins"], 2, MAX_BINS), "an impossible max_bins")
         require(isinstance(document["metadata"], dict), "no metadata")
+        if version == 1:
+            document["missing_values"] = markers_in_metadata(document["metadata"])
         return _content(document, *arrays), document["max_bins"], document["metadata"]
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree dataset: {error}") from error
 
 
@@ -61,15 +70,21 @@ def _content(
     by_column: np.ndarray,
     n_bins: np.ndarray,
     lossless: np.ndarray,
-    uppers: np.ndarray,
-    centres: np.ndarray,
+    bin_upper_bounds: np.ndarray,
+    bin_centres: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray | None = None,
 ) -> Content:
     require(by_column.ndim == 2 and y.ndim == 1, "arrays of the wrong shape")
-    names, (n_features, n_kept) = document["names"], by_column.shape
+    names = document["names"]
+    n_features, n_kept = by_column.shape
     known = {j: Categories(tuple(v), tuple(codes)) for j, v, codes in document["categories"]}
-    schema = Schema(n_features, None if names is None else tuple(names), known)
+    schema = Schema(
+        n_features,
+        None if names is None else tuple(names),
+        known,
+        tuple(document["missing_values"]),
+    )
     check_schema(schema)
     check_size(len(y), n_features)
 
@@ -85,30 +100,32 @@ def _content(
     require(n_kept == n_weighted, "the wrong number of rows")
 
     categorical = np.isin(np.arange(n_features), list(known))
-    bins = Bins(None, None, n_bins, categorical, lossless, uppers, centres)
+    bins = BinnedData(None, None, n_bins, categorical, lossless, bin_upper_bounds, bin_centres)
     bins = with_columns(bins, by_column)
     _check_bins(bins, schema, document["max_bins"])
     return Content(schema, bins, y, weights)
 
 
-def _check_bins(bins: Bins, schema: Schema, max_bins: int) -> None:
+def _check_bins(bins: BinnedData, schema: Schema, max_bins: int) -> None:
     """Kernels check no bounds, so all that they take for granted is checked here."""
-    _, by_column, n_bins, _, lossless, uppers, centres = bins
+    _, by_column, n_bins, _, lossless, bin_upper_bounds, bin_centres = bins
     each = (schema.n_features,)
     require((n_bins.dtype, n_bins.shape) == (np.int32, each), "wrong numbers of bins")
     require(1 <= n_bins.min() <= n_bins.max() <= max_bins, "wrong numbers of bins")
     require((lossless.dtype, lossless.shape) == (np.bool_, each), "wrong flags")
     require(lossless.view(np.uint8).max() <= 1, "wrong flags")
     shape = (*each, 1 << int(n_bins.max()).bit_length())
-    for table in (uppers, centres):
+    for table in (bin_upper_bounds, bin_centres):
         require((table.dtype, table.shape) == (np.float64, shape), "edges of the wrong shape")
     padding = np.arange(shape[1]) >= n_bins[:, None]
-    require((uppers[padding] == np.inf).all(), "edges beyond the last bin")
-    require((uppers[:, 1:] >= uppers[:, :-1]).all(), "edges out of order")
-    rising = (centres[:, 1:] >= centres[:, :-1]) | padding[:, 1:]
-    require(np.isfinite(centres).all() and rising.all(), "centres out of order")
+    require((bin_upper_bounds[padding] == np.inf).all(), "edges beyond the last bin")
+    require((bin_upper_bounds[:, 1:] >= bin_upper_bounds[:, :-1]).all(), "edges out of order")
+    rising = (bin_centres[:, 1:] >= bin_centres[:, :-1]) | padding[:, 1:]
+    require(np.isfinite(bin_centres).all() and rising.all(), "centres out of order")
     for j, categories in schema.categories.items():
         codes = np.arange(max(categories.n_codes, 1))
-        require(np.array_equal(uppers[j, : n_bins[j]], codes), "bins and categories disagree")
+        require(
+            np.array_equal(bin_upper_bounds[j, : n_bins[j]], codes), "bins and categories disagree"
+        )
     require(by_column.dtype == bin_dtype(n_bins), "bins of the wrong type")
     require((by_column.max(axis=1) <= n_bins).all(), "a bin that its feature does not have")

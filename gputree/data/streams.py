@@ -67,7 +67,8 @@ def labelled_batches(
 ) -> Callable[[], Iterator[Batch]]:
     """For ``Dataset.from_batches``. Rows that hold no value at all are left out."""
     find = stream.first.find
-    target, weight = find(target), None if weight is None else find(weight)
+    target = find(target)
+    weight = None if weight is None else find(weight)
     ignored = set(map(find, [ignore] if isinstance(ignore, str) else ignore))
     features = [name for name in stream.first.names if name not in {target, weight, *ignored}]
     if target == weight or not features:

@@ -9,11 +9,12 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from gputree.data.columns import Column, Labels, exact_float, from_array, from_series
+from gputree.data.columns import CategoricalColumn, Column, exact_float, from_array, from_series
+from gputree.data.markers import comparable, mask_column, mask_numbers
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
-from gputree.model.schema import Categories
+from gputree.model.schema import Categories, Markers
 
 Rows = slice | np.ndarray
 
@@ -23,13 +24,14 @@ class Table:
     n_columns: int
     names: tuple[str, ...] | None = None
     gpu: int | None = None  # that holds it
+    missing_values: Markers = ()  # Its blocks have NaN in their place.
     itemsize = 8  # of its blocks, at most
 
     def label(self, j: int) -> str:
         """A column, as messages name it."""
         return str(j) if self.names is None else repr(self.names[j])
 
-    def labels(self, j: int) -> Labels | None:
+    def labels(self, j: int) -> CategoricalColumn | None:
         """The column, if it is text or declared categories."""
         return None
 
@@ -73,22 +75,14 @@ class Table:
             return numbers
         values = np.array(known.values, np.float64)
         order = np.argsort(values)
-        values, codes = np.append(values[order], np.inf), _float_codes(known.codes)[[*order, -1]]
+        values = np.append(values[order], np.inf)
+        codes = _float_codes(known.codes)[[*order, -1]]
         if home is not None:
-            values, codes = home.upload(values), home.upload(codes)
+            values = home.upload(values)
+            codes = home.upload(codes)
         numbers = comparable(numbers).astype(np.float64)
         places = np.minimum(np.searchsorted(values, numbers), len(order))
         return np.where(values[places] == numbers, codes[places], np.nan)
-
-
-def comparable(numbers: Array) -> Array:
-    """Floats that keep their values in comparisons: CuPy takes a float32 subnormal for zero."""
-    if isinstance(numbers, np.ndarray) or numbers.dtype != np.float32:
-        return numbers
-    bits = numbers.view(np.int32)
-    size = bits & 0x7FFFFFFF
-    subnormal = np.where(bits < 0, -size, size).astype(np.float64) * 2.0**-149
-    return np.where(size < 1 << 23, subnormal, numbers.astype(np.float64))
 
 
 def _float_codes(codes: Sequence[int]) -> np.ndarray:
@@ -101,8 +95,10 @@ def _float_codes(codes: Sequence[int]) -> np.ndarray:
 class _Matrix(Table):
     """A numeric array on the host or a GPU, or a sparse matrix."""
 
-    def __init__(self, values: Any, names: tuple[str, ...] | None = None) -> None:
-        self.names, self.gpu = names, devices.gpu_of(values)
+    def __init__(self, values: Any, markers: Markers, names: tuple[str, ...] | None = None) -> None:
+        self.missing_values = markers
+        self.names = names
+        self.gpu = devices.gpu_of(values)
         self._home = None if self.gpu is None else devices.cuda(self.gpu)
         self._values = values if self._home is None else self._home.adopt(values)
         if self._values.ndim != 2 or self._values.dtype.kind not in "biuf":
@@ -129,7 +125,7 @@ class _Matrix(Table):
         coded = [j for j in categories if j in columns]
         if not isinstance(block, np.ndarray) and issparse(block):
             block = block.toarray()
-        block = block.astype(self._dtype, copy=bool(coded))
+        block = mask_numbers(block.astype(self._dtype, copy=bool(coded)), self.missing_values)
         for j in coded:
             at = j - columns.start
             block[:, at] = self._encode(j, block[:, at], categories[j], self._home)
@@ -139,13 +135,22 @@ class _Matrix(Table):
 class _Columns(Table):
     """A data frame, or an array of objects."""
 
-    def __init__(self, columns: list[Column], n_rows: int, names: tuple[str, ...] | None) -> None:
-        self._columns, self.n_rows, self.n_columns = columns, n_rows, len(columns)
+    def __init__(
+        self,
+        columns: list[Column],
+        n_rows: int,
+        markers: Markers,
+        names: tuple[str, ...] | None = None,
+    ) -> None:
+        self._columns = [mask_column(column, markers) for column in columns]
+        self.missing_values = markers
+        self.n_rows = n_rows
+        self.n_columns = len(columns)
         self.names = names
 
-    def labels(self, j: int) -> Labels | None:
+    def labels(self, j: int) -> CategoricalColumn | None:
         column = self._columns[j]
-        return column if isinstance(column, Labels) else None
+        return column if isinstance(column, CategoricalColumn) else None
 
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         parts = [self._part(j, rows, categories.get(j)) for j in columns]
@@ -154,8 +159,8 @@ class _Columns(Table):
 
     def _part(self, j: int, rows: Rows, known: Categories | None) -> np.ndarray:
         column = self._columns[j]
-        if isinstance(column, Labels):
-            column = Labels(column.values, column.indices[rows])
+        if isinstance(column, CategoricalColumn):
+            column = CategoricalColumn(column.values, column.indices[rows])
             if column.are_text and (known is None or (known.values and not known.are_text)):
                 if len(at := np.flatnonzero(column.indices >= 0)):
                     raise ValueError(
@@ -173,12 +178,12 @@ class _Columns(Table):
         return numbers if known is None else self._encode(j, numbers, known, None)
 
 
-def open_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
+def open_table(X: Any, wanted: Sequence[str] | None = None, markers: Markers = ()) -> Table:
     """``X`` as a table. If it has column names, ``wanted`` picks and orders its columns."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
-        return _Matrix(X)
+        return _Matrix(X, markers)
     if devices.gpu_of(X) is not None:
-        return _Matrix(X)
+        return _Matrix(X, markers)
     if not isinstance(X, np.ndarray | list | tuple) and not issparse(X):
         import narwhals as nw
 
@@ -186,11 +191,11 @@ def open_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy table. Collect it first.")
         if isinstance(frame, nw.DataFrame):
-            return _open_frame(frame, wanted)
-    return _open_array(X)
+            return _open_frame(frame, wanted, markers)
+    return _open_array(X, markers)
 
 
-def _open_array(X: Any) -> Table:
+def _open_array(X: Any, markers: Markers) -> Table:
     if isinstance(X, np.ma.MaskedArray):
         dtype = exact_float(X.dtype) if X.dtype.kind in "biuf" else object
         X = np.ma.filled(X.astype(dtype), np.nan)
@@ -201,8 +206,10 @@ def _open_array(X: Any) -> Table:
     relaxed = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
     X = check_array(X, accept_sparse="csr", dtype=None, input_name="X", **relaxed)
     if X.dtype.kind in "biuf":
-        return _Matrix(X)
-    return _Columns([from_array(X[:, j], str(j)) for j in range(X.shape[1])], len(X), None)
+        return _Matrix(X, markers)
+    return _Columns(
+        [from_array(X[:, j], str(j), markers) for j in range(X.shape[1])], len(X), markers
+    )
 
 
 def _from_rows(rows: Sequence[Any]) -> np.ndarray:
@@ -220,15 +227,17 @@ def _from_rows(rows: Sequence[Any]) -> np.ndarray:
     return np.array(rows, object) if array.dtype.kind == "U" else array
 
 
-def _open_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
+def _open_frame(frame: Any, wanted: Sequence[str] | None, markers: Markers) -> Table:
     keys = frame.columns
     named = all(isinstance(key, str) for key in keys)
     if named and wanted is not None and keys != list(wanted):
         if absent := sorted(set(wanted) - set(keys)):
             listed = ", ".join(map(repr, absent[:10])) + (", ..." if len(absent) > 10 else "")
             raise ValueError(f"X lacks columns that the model was trained on: {listed}. Add them.")
-        frame, keys = frame[:, list(wanted)], list(wanted)
-    names, native = tuple(map(str, keys)) if named else None, frame.to_native()
+        frame = frame[:, list(wanted)]
+        keys = list(wanted)
+    names = tuple(map(str, keys)) if named else None
+    native = frame.to_native()
     if (pandas := sys.modules.get("pandas")) and isinstance(native, pandas.DataFrame):
         dtypes = set(native.dtypes)
         if (
@@ -236,6 +245,6 @@ def _open_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
             and isinstance(dtype := dtypes.pop(), np.dtype)
             and dtype.kind in "biuf"
         ):
-            return _Matrix(native.to_numpy(), names)
-    columns = [from_series(series, repr(series.name)) for series in frame.iter_columns()]
-    return _Columns(columns, len(frame), names)
+            return _Matrix(native.to_numpy(), markers, names)
+    columns = [from_series(series, repr(series.name), markers) for series in frame.iter_columns()]
+    return _Columns(columns, len(frame), markers, names)

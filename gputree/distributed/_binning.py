@@ -16,11 +16,11 @@ from gputree.data.stored import Content
 from gputree.data.targets import check_weights, check_y
 from gputree.distributed._cluster import results, settle, workers
 from gputree.kernels import devices
-from gputree.kernels.layouts import Bins
-from gputree.model.schema import Schema
+from gputree.kernels.layouts import BinnedData
+from gputree.model.schema import Markers, Schema
 
 
-class Pieces(NamedTuple):
+class BinnedPartitions(NamedTuple):
     """A binned table in a cluster. Part ``i`` of the plan has its bins in ``columns[i]``."""
 
     plan: Plan
@@ -29,8 +29,14 @@ class Pieces(NamedTuple):
 
 
 def bin_collection(
-    client: Client, X: Any, y: Any, weights: Any, max_bins: int, categorical_features: Any
-) -> Pieces:
+    client: Client,
+    X: Any,
+    y: Any,
+    weights: Any,
+    max_bins: int,
+    categorical_features: Any,
+    markers: Markers,
+) -> BinnedPartitions:
     if not dask.is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
         raise TypeError(
             f"X must be a 2D Dask array, a Dask data frame or a Dataset, not this "
@@ -45,15 +51,15 @@ def bin_collection(
 
     def submit(function: Callable[[Part], Any]) -> list[Future]:
         return [
-            client.submit(_on_part, function, i, block, *labels[i], pure=False)
+            client.submit(_OnPart(function, markers), i, block, *labels[i], pure=False)
             for i, block in enumerate(blocks)
         ]
 
     def visit(summarise: Callable[[Part], Any]) -> Iterable[Any]:
         return results(client, submit(summarise))
 
-    plan = plan_bins(visit, max_bins, categorical_features, devices.thread_count(None))
-    return Pieces(plan, submit(_Binner(plan.schema, plan.blank, plan.starts)), labels)
+    plan = plan_bins(visit, max_bins, categorical_features, markers, devices.thread_count(None))
+    return BinnedPartitions(plan, submit(_Binner(plan.schema, plan.blank, plan.starts)), labels)
 
 
 def _computed(client: Client, collection: Any) -> tuple[list[Future], list[int]]:
@@ -78,7 +84,8 @@ def _aligned(client: Client, vector: Any, sizes: list[int], name: str) -> list[F
         raise ValueError(
             f"X has {sum(sizes):,} rows and {name} has {sum(its_sizes):,}. Give one for each row."
         )
-    bounds, pieces = np.cumsum([0, *its_sizes]), []
+    bounds = np.cumsum([0, *its_sizes])
+    pieces = []
     for start, stop in pairwise(np.cumsum([0, *sizes]).tolist()):
         first = min(int(np.searchsorted(bounds, start, "right")), len(partitions)) - 1
         last = max(int(np.searchsorted(bounds, stop)), first + 1)
@@ -100,13 +107,22 @@ def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([array for array in arrays if len(array)] or arrays[:1])
 
 
-def _on_part(function: Callable[[Part], Any], number: int, X: Any, y: Any, weights: Any) -> Any:
-    return function(Part(number, X, y, weights))
+class _OnPart:
+    """A callable object, so that Dask takes no text among the markers for the key of a task."""
+
+    def __init__(self, function: Callable[[Part], Any], markers: Markers) -> None:
+        self._function = function
+        self._markers = markers
+
+    def __call__(self, number: int, X: Any, y: Any, weights: Any) -> Any:
+        return self._function(Part(number, X, y, weights, markers=self._markers))
 
 
 class _Binner:
-    def __init__(self, schema: Schema, blank: Bins, starts: np.ndarray) -> None:
-        self._schema, self._blank, self._sizes = schema, blank, np.diff(starts)
+    def __init__(self, schema: Schema, blank: BinnedData, starts: np.ndarray) -> None:
+        self._schema = schema
+        self._blank = blank
+        self._sizes = np.diff(starts)
 
     def __call__(self, part: Part) -> np.ndarray:
         if part.n_kept != self._sizes[part.number]:
@@ -119,7 +135,7 @@ class _Binner:
         return bins.by_column
 
 
-def whole_table(client: Client, pieces: Pieces, max_bins: int) -> Future:
+def whole_table(client: Client, pieces: BinnedPartitions, max_bins: int) -> Future:
     """A task that joins the pieces into a ``Dataset``."""
     ys, weights = map(list, zip(*pieces.labels, strict=True))
     joiner = _Joiner(pieces.plan.schema, pieces.plan.blank, max_bins)
@@ -127,8 +143,10 @@ def whole_table(client: Client, pieces: Pieces, max_bins: int) -> Future:
 
 
 class _Joiner:
-    def __init__(self, schema: Schema, blank: Bins, max_bins: int) -> None:
-        self._schema, self._blank, self._max_bins = schema, blank, max_bins
+    def __init__(self, schema: Schema, blank: BinnedData, max_bins: int) -> None:
+        self._schema = schema
+        self._blank = blank
+        self._max_bins = max_bins
 
     def __call__(self, columns: list[np.ndarray], ys: list[Any], weights: list[Any]) -> Dataset:
         bins = with_columns(self._blank, np.concatenate(columns, axis=1))
@@ -138,7 +156,7 @@ class _Joiner:
         return Dataset._of(Content(self._schema, bins, *checked), self._max_bins)
 
 
-def scatter_rows(client: Client, dataset: Dataset) -> Pieces:
+def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:
     """Give each worker an equal run of the rows of a table that is binned already."""
     schema, bins, y, weights = dataset._content()
     addresses = list(workers(client))
@@ -148,4 +166,4 @@ def scatter_rows(client: Client, dataset: Dataset) -> Pieces:
         for address, (start, stop) in zip(addresses, pairwise(starts), strict=True)
     ]
     blank = with_columns(bins, bins.by_column[:, :0].copy())
-    return Pieces(Plan(schema, blank, y, weights, starts), columns, [])
+    return BinnedPartitions(Plan(schema, blank, y, weights, starts), columns, [])

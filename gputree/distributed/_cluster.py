@@ -1,5 +1,6 @@
 """Finding a cluster, and waiting for it without hanging."""
 
+import copy
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -87,6 +88,15 @@ def results(client: Client, futures: Sequence[Future]) -> Iterator[Any]:
 def worker_backend(device: str, n_jobs: int | None) -> Backend:
     """On a worker: its GPU if it has one, however small the job; or else its threads."""
     return devices.for_training(device, n_jobs or worker_threads(), sys.maxsize, None)
+
+
+def on_worker(estimator: Any) -> Any:
+    """A copy of an estimator that trains with this worker's device and threads, and no bar."""
+    estimator = copy.copy(estimator)
+    estimator.device = worker_backend(estimator.device, estimator.n_jobs).name
+    estimator.n_jobs = estimator.n_jobs or worker_threads()
+    estimator.verbose = 0
+    return estimator
 
 
 def worker_threads() -> int:

@@ -15,15 +15,23 @@ from gputree.distributed._whole import fit_whole
 from gputree.estimators.adaboost import AdaBoostClassifier
 from gputree.estimators.base import Estimator
 from gputree.estimators.boosted import Boosted
-from gputree.estimators.over_tree import OverTree
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.kernels.interrupts import interruptible
+from gputree.model.schema import as_markers
 
 AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
 # Each node costs every worker a histogram, so a tree with more leaves is cheaper on one worker.
 _MOST_LEAVES = 1 << 12
-_SETTINGS = ("device", "max_bins", "categorical_features", "n_jobs", "random_state", "verbose")
+_SETTINGS = (
+    "device",
+    "max_bins",
+    "categorical_features",
+    "missing_values",
+    "n_jobs",
+    "random_state",
+    "verbose",
+)
 
 
 @interruptible()
@@ -67,53 +75,60 @@ def fit(
         raise ValueError("A callable scoring needs all of X in one place. Use a scorer's name.")
     with connected(client) as client:
         try:
-            fitted = _fit_draft(client, estimator, X, y, sample_weight)
+            fitted = _fit_working_copy(client, estimator, X, y, sample_weight)
         except CancelledError as error:
             raise WorkerLostError(
                 "The cluster has lost data that it cannot compute again. Training has stopped, and "
                 "the estimator is unchanged. Fit again."
             ) from error
-    estimator._forget()
-    estimator.__dict__.update(fitted._state())
-    return estimator
+    return estimator._take_over(fitted)
 
 
-def _fit_draft(client: Client, estimator: Estimator, X: Any, y: Any, weights: Any) -> Estimator:
-    draft, by_rows = _draft(estimator), _keeps_rows_apart(estimator)
+def _fit_working_copy(
+    client: Client, estimator: Estimator, X: Any, y: Any, weights: Any
+) -> Estimator:
+    working_copy = _working_copy(estimator)
+    by_rows = _keeps_rows_apart(estimator)
     if isinstance(X, Dataset):
         if by_rows:
-            return fit_sharded(client, draft, scatter_rows(client, X), X.max_bins)
+            return fit_sharded(client, working_copy, scatter_rows(client, X), X.max_bins)
         table = client.scatter(X, workers=list(workers(client)), broadcast=True, hash=False)
-        return fit_whole(client, draft, table)
+        return fit_whole(client, working_copy, table)
     categorical_features = estimator._setting("categorical_features")
-    pieces = bin_collection(client, X, y, weights, draft.max_bins, categorical_features)
+    markers = as_markers(working_copy.missing_values)
+    pieces = bin_collection(
+        client, X, y, weights, working_copy.max_bins, categorical_features, markers
+    )
     if by_rows:
-        return fit_sharded(client, draft, pieces, draft.max_bins)
-    table = whole_table(client, pieces, draft.max_bins)
+        return fit_sharded(client, working_copy, pieces, working_copy.max_bins)
+    table = whole_table(client, pieces, working_copy.max_bins)
     del pieces  # so that the workers may drop them
-    return fit_whole(client, draft, table)
+    return fit_whole(client, working_copy, table)
 
 
-def _draft(estimator: Estimator) -> Estimator:
+def _working_copy(estimator: Estimator) -> Estimator:
     """A copy to fit on bins, which holds every setting itself, and whose seed is drawn."""
-    draft, continues = copy.copy(estimator), getattr(estimator, "warm_start", False)
+    working_copy = copy.copy(estimator)
+    continues = getattr(estimator, "warm_start", False)
     for name in _SETTINGS:
-        setattr(draft, name, estimator._setting(name))
-    draft.categorical_features = Estimator.categorical_features
-    draft.random_state = estimator._seed(estimator if continues and draft._is_fitted else None)
-    if isinstance(draft, OverTree) and draft.estimator is not None:
+        setattr(working_copy, name, estimator._setting(name))
+    working_copy.categorical_features = Estimator.categorical_features
+    working_copy.random_state = estimator._seed(
+        estimator if continues and working_copy._is_fitted else None
+    )
+    if getattr(working_copy, "estimator", None) is not None:
         defaults = {name: getattr(Estimator, name) for name in _SETTINGS}
-        draft.estimator = clone(draft.estimator).set_params(**defaults)
+        working_copy.estimator = clone(working_copy.estimator).set_params(**defaults)
     if not continues:
-        draft._forget()
-    return draft
+        working_copy._forget()
+    return working_copy
 
 
 def _keeps_rows_apart(estimator: Estimator) -> bool:
     if isinstance(estimator, Boosted):
         return True
-    tree = estimator._given_tree() if isinstance(estimator, AdaBoostClassifier) else estimator
-    if not isinstance(tree, DecisionTreeClassifier | DecisionTreeRegressor) or tree._reads_rows:
+    tree = estimator._template if isinstance(estimator, AdaBoostClassifier) else estimator
+    if not isinstance(tree, DecisionTreeClassifier | DecisionTreeRegressor) or tree._needs_all_rows:
         return False
     by_depth = 1 << min(int(tree.max_depth or 32), 32)
     return min(by_depth, tree.max_leaf_nodes or by_depth) <= _MOST_LEAVES

@@ -42,7 +42,8 @@ def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
     if not isinstance(X, da.Array):
         meta = _for_frame(X._meta, predictor)
         return X.map_partitions(_for_frame, shared, meta=meta, enforce_metadata=False)
-    rows, none = X.rechunk({1: -1}), predictor.no_rows
+    rows = X.rechunk({1: -1})
+    none = predictor.no_rows
     shape = {"chunks": (rows.chunks[0], none.shape[1:])} if proba else {"drop_axis": 1}
     return rows.map_blocks(_for_array, shared, dtype=none.dtype, meta=none, **shape)
 
@@ -54,7 +55,8 @@ class _Predictor:
         if proba and not isinstance(model, Classifier):
             raise ValueError("proba=True needs a classifier, but this model predicts numbers.")
         model._model  # noqa: B018 - raises if it is not fitted
-        self.model, self.proba = copy.copy(model), proba
+        self.model = copy.copy(model)
+        self.proba = proba
         self.model.n_jobs = model._setting("n_jobs") or 1  # Dask runs a task on each thread
         self.no_rows = model.classes_[:0] if isinstance(model, Classifier) else np.empty(0)
         if proba:

@@ -4,7 +4,6 @@ Every step is an ordinary Dask task, whose result depends only on the seed and t
 trees. So whatever a dead worker held is made again elsewhere, bit for bit.
 """
 
-import copy
 from itertools import chain, cycle
 from threading import Lock
 from typing import Any
@@ -12,12 +11,19 @@ from typing import Any
 from distributed import Client, Future
 
 from gputree.data.dataset import Dataset
-from gputree.distributed._cluster import results, settle, worker_backend, worker_threads, workers
+from gputree.distributed._cluster import (
+    on_worker,
+    results,
+    settle,
+    worker_backend,
+    worker_threads,
+    workers,
+)
 from gputree.ensemble.bagging import grow_bagged
-from gputree.ensemble.job import Job
+from gputree.ensemble.callbacks import progress_bar
+from gputree.ensemble.context import FitContext
 from gputree.estimators.bagged import Bagged
 from gputree.estimators.base import Estimator
-from gputree.estimators.progress import progress
 from gputree.kernels.layouts import Trees
 
 # More shares even out unequal workers, and lose less to a death; each costs a pass over y.
@@ -25,18 +31,19 @@ _SHARES_EACH = 4
 _preparing = Lock()
 
 
-def fit_whole(client: Client, draft: Estimator, table: Future) -> Estimator:
+def fit_whole(client: Client, working_copy: Estimator, table: Future) -> Estimator:
     """Forests are shared out by trees. Any other model is one task, as is one with a clock."""
     shares = []
-    if isinstance(draft, Bagged) and not draft.max_time:
-        shares = _grow_shares(client, draft, table)
-    [fitted] = results(client, [client.submit(_fit, draft, table, *shares, pure=False)])
+    if isinstance(working_copy, Bagged) and not working_copy.max_time:
+        shares = _grow_shares(client, working_copy, table)
+    [fitted] = results(client, [client.submit(_fit, working_copy, table, *shares, pure=False)])
     return fitted
 
 
-def _grow_shares(client: Client, draft: Bagged, table: Future) -> list[Future]:
-    n_grown = len(draft._model) if draft.warm_start and draft._is_fitted else 0
-    trees, threads = range(n_grown, draft.n_estimators), workers(client)
+def _grow_shares(client: Client, working_copy: Bagged, table: Future) -> list[Future]:
+    n_grown = len(working_copy._model) if working_copy.warm_start and working_copy._is_fitted else 0
+    trees = range(n_grown, working_copy.n_estimators)
+    threads = workers(client)
     lanes = [
         address for i in range(max(threads.values())) for address in threads if i < threads[address]
     ]
@@ -45,37 +52,39 @@ def _grow_shares(client: Client, draft: Bagged, table: Future) -> list[Future]:
         trees[i * len(trees) // n_shares : (i + 1) * len(trees) // n_shares]
         for i in range(n_shares)
     ]
-    unfitted, n_threads = copy.copy(draft), max(1, len(lanes) // max(n_shares, 1))
-    unfitted._forget()
+    unfitted = working_copy._unfitted_copy()
+    n_threads = max(1, len(lanes) // max(n_shares, 1))
     # Named workers, or Dask would rather keep the work beside the table than copy the table.
     loosely = {"allow_other_workers": True, "pure": False}
     futures = [
         client.submit(_grow, unfitted, table, share, n_threads, workers=[address], **loosely)
         for share, address in zip(shares, cycle(lanes))
     ]
-    with progress(draft.verbose, len(trees)) as advance:
+    with progress_bar(working_copy.verbose, working_copy.n_estimators) as show:
         for share, future in zip(shares, futures, strict=True):
             settle(client, [future])
-            advance(len(share), None)
+            show(share.stop, {})
     return futures
 
 
-def _grow(draft: Bagged, table: Dataset, trees: range, n_threads: int) -> list[Trees]:
-    backend = worker_backend(draft.device, draft.n_jobs or min(n_threads, worker_threads()))
+def _grow(working_copy: Bagged, table: Dataset, trees: range, n_threads: int) -> list[Trees]:
+    backend = worker_backend(
+        working_copy.device, working_copy.n_jobs or min(n_threads, worker_threads())
+    )
     data = table._binned
     with backend.current():
         with _preparing:  # or each of the worker's threads would make its own copy by rows
             data.bins(backend)
-        job = Job(backend, data, draft._recipe(data), draft.random_state, lambda *_: None)
-        return list(grow_bagged(job, draft._bag(data), trees))
+        context = FitContext(
+            backend, data, working_copy._tree_params(data), working_copy.random_state
+        )
+        return list(grow_bagged(context, working_copy._bagging_params(data), trees))
 
 
-def _fit(draft: Estimator, table: Dataset, *shares: list[Trees]) -> Estimator:
+def _fit(working_copy: Estimator, table: Dataset, *shares: list[Trees]) -> Estimator:
     """The ordinary fit, given any trees that are grown already."""
-    draft = copy.copy(draft)
-    draft.device, draft.verbose = worker_backend(draft.device, draft.n_jobs).name, 0
-    draft.n_jobs = draft.n_jobs or worker_threads()
+    working_copy = on_worker(working_copy)
     if not shares:
-        return draft.fit(table)
+        return working_copy.fit(table)
     extras: dict[str, Any] = {"grow": lambda *_: chain(*shares)}
-    return draft._fit(table, None, None, **extras)
+    return working_copy._fit(table, None, None, **extras)

@@ -1,1 +1,1 @@
-"""Many trees from the one grower: bagged, adaptively boosted and gradient boosted."""
+"""The fit loops: bagging, AdaBoost and gradient boosting, with their losses and callbacks."""

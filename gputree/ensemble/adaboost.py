@@ -1,86 +1,111 @@
-"""AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers.
+"""The fit loops of AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers.
 
-Row weights live on the back end as logarithms and are quantised anew each round, so that none
-overflows, and none is lost for good. Votes are on scikit-learn's scale.
+Row weights stay on the back end as logarithms, and are quantised again in each round. So none
+overflows, and none rounds to zero for good. The trees' weights are on scikit-learn's scale.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gputree.data.statistics import class_pairs, order_free_mean, target_statistics, wide_weights
-from gputree.ensemble.job import ROOT, ROWS, Job, keys
-from gputree.growth.course import grow
-from gputree.growth.recipe import plain_units
+from gputree.ensemble.context import FitContext
+from gputree.growth.grow import grow
 from gputree.kernels import arithmetic
+from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
-    LEAF,
-    TWO_CLASS_GINI,
+    IS_LEAF,
     Array,
-    Planting,
     Sampling,
+    TreeInputs,
     Trees,
+    make_scale,
 )
+from gputree.model.trees import TreeBuffer
 
-_ROUNDING = 1e-12  # an error this close to chance is chance
+_ROUNDING = 1e-12  # An error this close to chance counts as chance.
 
 
 class Round(NamedTuple):
     tree: Trees
-    vote: float
+    weight: float
     error: float
+
+
+def fit_adaboost(
+    context: FitContext, rounds: Iterable[Round], n_rounds: int
+) -> tuple[Trees, np.ndarray, np.ndarray]:
+    """The trees, with their weights and errors. Rounds that never ran have 0 and 1."""
+    buffer = TreeBuffer()
+    weights = np.zeros(n_rounds)
+    errors = np.ones(n_rounds)
+    for t, (tree, weight, error) in enumerate(rounds):
+        buffer.add(tree)
+        weights[t] = weight
+        errors[t] = error
+        if context.should_stop(t + 1):
+            break
+    return buffer.finish(), weights, errors
 
 
 def _log(x: float) -> float:
     return float(arithmetic.logs(np.array([x]))[0])
 
 
-def _first_logs(job: Job) -> Array:
-    weights = job.data.weights
-    logs = (
-        np.zeros(job.data.n_rows) if weights is None else arithmetic.logs(weights / weights.max())
-    )
-    return job.backend.upload(logs)
+def _initial_log_weights(context: FitContext) -> Array:
+    if (weights := context.data.weights) is None:
+        return context.upload_rows(np.zeros(context.data.n_rows))
+    return context.upload_rows(arithmetic.logs(weights / weights.max()))
 
 
-def _weights(job: Job, logs: Array) -> Array:
-    return job.backend.exp(logs - float(logs.max()))
+def _row_weights(context: FitContext, log_weights: Array) -> Array:
+    greatest = context.communicator.max(np.array(float(log_weights.max())))
+    return context.backend.exp(log_weights - float(greatest))
 
 
-def _leaves_of_rows(job: Job, tree: Trees, by_node: np.ndarray) -> Array:
+def _grow_tree(context: FitContext, number: int, inputs: TreeInputs, scale: np.ndarray) -> Trees:
+    key = tree_keys(context.seed, range(number, number + 1), RngStream.ROOT)
+    return grow(context.backend, lambda: inputs, context.params, key, scale, context.communicator)
+
+
+def _leaves_of_rows(context: FitContext, tree: Trees, by_node: np.ndarray) -> Array:
     """For each row, what ``by_node`` holds for its leaf."""
-    is_leaf = tree.nodes["test"] & LEAF != 0
+    is_leaf = tree.nodes["test"] & IS_LEAF != 0
     by_leaf = np.empty(len(tree.leaf_rows), by_node.dtype)
     by_leaf[tree.nodes["child"][is_leaf]] = by_node[is_leaf]
-    return job.backend.upload(by_leaf)[job.backend.route(job.bins, tree)]
+    return context.backend.upload(by_leaf)[context.backend.route(context.bins, tree)]
 
 
 def samme(
-    job: Job, n_rounds: int, learning_rate: float, class_weights: np.ndarray | None
+    context: FitContext, n_rounds: int, learning_rate: float, class_weights: np.ndarray | None
 ) -> Iterator[Round]:
-    """``class_weights``, by row, are the tree's own: they steer its growth, and not the error."""
-    backend, rules, n_rows = job.backend, job.recipe.rules, job.data.n_rows
-    n_classes, paired = len(job.data.classes), rules.criterion == TWO_CLASS_GINI
-    labels, logs = backend.upload(job.data.labels), _first_logs(job)
-    factors = None if class_weights is None else backend.upload(class_weights)
+    """``class_weights``, by row, are the tree's own: they affect its growth, but not the error."""
+    communicator = context.communicator
+    params = context.params.split_params
+    n_rows = context.data.n_rows
+    n_classes = len(context.data.classes)
+    labels = context.upload_rows(context.data.labels)
+    log_weights = _initial_log_weights(context)
+    factors = None if class_weights is None else context.upload_rows(class_weights)
     for t in range(n_rounds):
-        weights = _weights(job, logs)
-        whole, unit = wide_weights(weights, n_rows)
-        total = int(whole.sum())
-        steering, own_unit = (
-            (whole, unit) if factors is None else wide_weights(weights * factors, n_rows)
-        )
-        pairs = class_pairs(steering, labels, paired)[None]
-        planting = Planting(job.bins, rules, pairs, None, job.all_features(1), None)
-        units = plain_units(own_unit / unit / total)
-        tree = grow(backend, planting, job.recipe, keys(job.seed, range(t, t + 1), ROOT), units)
+        weights = _row_weights(context, log_weights)
+        integers, unit = wide_weights(weights, n_rows, communicator)
+        total = int(communicator.sum(np.array(int(integers.sum()))))
+        if factors is None:
+            tree_integers = integers
+            tree_unit = unit
+        else:
+            tree_integers, tree_unit = wide_weights(weights * factors, n_rows, communicator)
+        row_stats = class_pairs(tree_integers, labels, not params.stats.by_class)[None]
+        inputs = TreeInputs(context.bins, params, row_stats, None, context.all_features(1), None)
+        tree = _grow_tree(context, t, inputs, make_scale(tree_unit / unit / total))
 
-        classes = (tree.nodes["test"] >> INDEX_SHIFT).astype(job.data.labels.dtype)
-        wrong = _leaves_of_rows(job, tree, classes) != labels
-        missed = int((whole * wrong).sum())  # every row weighs at least 1, so 0 means no mistake
-        if missed == 0:
+        classes = (tree.nodes["test"] >> INDEX_SHIFT).astype(context.data.labels.dtype)
+        wrong = _leaves_of_rows(context, tree, classes) != labels
+        missed = int(communicator.sum(np.array(int((integers * wrong).sum()))))
+        if missed == 0:  # Every row weighs at least 1, so there was no mistake.
             yield Round(tree, 1.0, 0.0)
             return
         if missed / total >= 1 - 1 / n_classes - _ROUNDING:
@@ -90,45 +115,40 @@ def samme(
                     "Use a deeper estimator, such as DecisionTreeClassifier(max_depth=2)."
                 )
             return
-        vote = learning_rate * _log((total - missed) * (n_classes - 1) / missed)
-        yield Round(tree, vote, missed / total)
-        logs += wrong * vote
+        tree_weight = learning_rate * _log((total - missed) * (n_classes - 1) / missed)
+        yield Round(tree, tree_weight, missed / total)
+        log_weights += wrong * tree_weight
 
 
-def r2(job: Job, n_rounds: int, learning_rate: float, loss: str) -> Iterator[Round]:
-    backend, rules, n_rows = job.backend, job.recipe.rules, job.data.n_rows
-    targets = backend.upload(job.data.targets)
+def r2(context: FitContext, n_rounds: int, learning_rate: float, loss: str) -> Iterator[Round]:
+    backend = context.backend
+    params = context.params.split_params
+    n_rows = context.data.n_rows
+    targets = backend.upload(context.data.targets)
     statistics = target_statistics(backend, targets, None, n_rows)
-    units, logs = plain_units(*statistics[1:]), _first_logs(job)
+    log_weights = _initial_log_weights(context)
+    features = context.all_features(1)
     for t in range(n_rounds):
-        weights, this = _weights(job, logs), range(t, t + 1)
+        weights = _row_weights(context, log_weights)
         sampling = Sampling(n_rows, n_rows, True, np.cumsum(wide_weights(weights, n_rows)[0]))
-        draws = backend.draw(sampling, keys(job.seed, this, ROWS))
-        planting = Planting(job.bins, rules, statistics.pairs, draws, job.all_features(1), targets)
-        tree = grow(backend, planting, job.recipe, keys(job.seed, this, ROOT), units)
+        counts = backend.draw(sampling, tree_keys(context.seed, range(t, t + 1), RngStream.ROWS))
+        inputs = TreeInputs(context.bins, params, statistics.pairs, counts, features, targets)
+        tree = _grow_tree(context, t, inputs, make_scale(*statistics[1:]))
 
-        misses = np.abs(0.5 * _leaves_of_rows(job, tree, tree.nodes["number"]) - 0.5 * targets)
-        if (worst := float(misses.max())) == 0:
+        errors = np.abs(0.5 * _leaves_of_rows(context, tree, tree.nodes["number"]) - 0.5 * targets)
+        if (worst := float(errors.max())) == 0:
             yield Round(tree, 1.0, 0.0)
             return
-        losses = misses / worst
+        losses = errors / worst
         if loss == "square":
             losses = losses * losses
         elif loss == "exponential":
             losses = 1.0 - backend.exp(-losses)
         error = order_free_mean(losses, weights)
         if error >= 0.5:
-            if t == 0:  # a poor tree is still a better answer than none
+            if t == 0:  # A poor tree is still a better answer than none.
                 yield Round(tree, 1.0, error)
             return
-        vote = learning_rate * (_log(1 - error) - _log(error))
-        yield Round(tree, vote, error)
-        logs -= (1.0 - losses) * vote
-
-
-def weighted_median(predictions: Array, votes: Array) -> Array:
-    """Of each row of [rows, trees]. ``votes`` are int64, so that their sums are exact."""
-    order = np.argsort(predictions, axis=1)
-    reached = np.cumsum(votes[order], axis=1)
-    middle = (2 * reached >= reached[:, -1:]).argmax(axis=1)[:, None]
-    return np.take_along_axis(predictions, np.take_along_axis(order, middle, 1), 1)[:, 0]
+        tree_weight = learning_rate * (_log(1 - error) - _log(error))
+        yield Round(tree, tree_weight, error)
+        log_weights -= (1.0 - losses) * tree_weight

@@ -1,4 +1,4 @@
-"""Independent trees, each on its own draw of rows and features: forests, and the single tree."""
+"""The fit loop of independent trees, each on its own sample: forests, bagging and a single tree."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,106 +12,136 @@ from gputree.data.statistics import (
     target_statistics,
     wide_weights,
 )
-from gputree.ensemble.job import FEATURES, ROOT, ROWS, Job, keys
-from gputree.growth.course import grower_for
-from gputree.growth.recipe import plain_units
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.sampling import SamplingRecord, drawn_indices, sampling_on
+from gputree.growth.grow import grow
 from gputree.kernels import devices
+from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import (
-    SQUARED_ERROR,
-    TWO_CLASS_GINI,
-    Array,
-    Planting,
-    Sampling,
-    Trees,
-)
-from gputree.model.model import Model
+from gputree.kernels.layouts import SQUARED_ERROR, Array, Sampling, TreeInputs, Trees, make_scale
+from gputree.model.model import Aggregation, Model
 from gputree.model.tree import Tree
-from gputree.model.trees import count
+from gputree.model.trees import TreeBuffer, count
 
 
-class Bag(NamedTuple):
+class BaggingParams(NamedTuple):
     """What each tree sees. All arrays are on the host."""
 
     weights: np.ndarray | None
     rows: Sampling | None = None
     features: Sampling | None = None
-    balanced: bool = False  # weigh the classes equally within each tree's draw
+    balanced: bool = False  # whether the classes weigh the same within each tree's sample
+
+    def record(self, context: FitContext, trees: range) -> SamplingRecord:
+        n_rows = context.data.n_rows
+        n_features = context.data.schema.n_features
+        rows = self.rows or Sampling(n_rows, n_rows, False)
+        features = self.features or Sampling(n_features, n_features, False)
+        kept = context.data.kept
+        return SamplingRecord(trees.start, trees.stop, context.seed, rows, features, kept)
 
 
-def drawn_indices(sampling: Sampling, key: np.ndarray) -> np.ndarray:
-    """What one key, in an array of its own, draws: ascending, with repeats."""
-    return np.repeat(np.arange(sampling.n_rows), devices.cpu(1).draw(sampling, key)[0])
+def fit_bagged(
+    context: FitContext, batches: Iterable[Trees], earlier: Trees | None = None
+) -> Trees:
+    """Join batches of trees to any earlier ones, until a callback ends the fit."""
+    buffer = TreeBuffer(earlier)
+    for trees in batches:
+        buffer.add(trees)
+        del trees  # Free this batch before the next one grows.
+        if context.should_stop(len(buffer)):
+            break
+    return buffer.finish()
 
 
-def sampling_on(backend: Backend, sampling: Sampling) -> Sampling:
-    if sampling.cumulative is None:
-        return sampling
-    return sampling._replace(cumulative=backend.upload(sampling.cumulative))
-
-
-def grow_bagged(job: Job, bag: Bag, trees: range) -> Iterator[Trees]:
+def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> Iterator[Trees]:
     """Grow the trees of those numbers, and yield them in order, a batch at a time."""
-    backend, data, rules, bins = job.backend, job.data, job.recipe.rules, job.bins
-    n_terms = max(data.n_rows, bag.rows.n_draws if bag.rows else 0)
-    if rules.criterion == SQUARED_ERROR:
-        targets = backend.upload(data.targets)
-        statistics = target_statistics(backend, targets, bag.weights, n_terms)
-    else:
-        targets, paired = None, rules.criterion == TWO_CLASS_GINI
-        statistics = class_statistics(backend, data.labels, bag.weights, n_terms, paired)
-    rows = None if bag.rows is None else sampling_on(backend, bag.rows)
-    balancer = _Balancer(job, statistics, n_terms) if bag.balanced else None
+    backend = context.backend
+    params = context.params.split_params
+    bins = context.bins
+    n_terms = max(context.data.n_rows, bagging.rows.n_draws if bagging.rows else 0)
+    statistics, targets = _row_statistics(context, bagging.weights, n_terms)
+    rows = None if bagging.rows is None else sampling_on(backend, bagging.rows)
+    balancer = _Balancer(context, statistics, n_terms) if bagging.balanced else None
 
-    def planting(share: Backend, batch: range, units: np.ndarray) -> Planting:
-        draws = None if rows is None else share.draw(rows, keys(job.seed, batch, ROWS))
-        pairs = statistics.pairs
-        if balancer is not None:
-            pairs, units["weight_unit"] = balancer.statistics(draws)
-        return Planting(bins, rules, pairs, draws, _features(job, bag, batch), targets)
+    def grow_batch(share: Backend, batch: range) -> Trees:
+        scales = np.repeat(make_scale(*statistics[1:]), len(batch))
 
-    def work(share: Backend, batch: range) -> Trees:
-        units = np.repeat(plain_units(*statistics[1:]), len(batch))
-        roots, grow = keys(job.seed, batch, ROOT), grower_for(job.recipe)
-        # The planting gets no name here, so that the grower can let its draws go.
-        return grow(share, planting(share, batch, units), job.recipe, roots, units)
+        def inputs() -> TreeInputs:
+            row_stats = statistics.pairs
+            counts = None
+            if rows is not None:
+                counts = share.draw(rows, tree_keys(context.seed, batch, RngStream.ROWS))
+            if balancer is not None:
+                row_stats, scales["weight_unit"] = balancer.row_stats(counts)
+            features = _features(context, bagging, batch)
+            return TreeInputs(bins, params, row_stats, counts, features, targets)
 
-    size = backend.batch_size(bins, rules, len(trees))
+        keys = tree_keys(context.seed, batch, RngStream.ROOT)
+        return grow(share, inputs, context.params, keys, scales, context.communicator)
+
+    size = backend.batch_size(bins, params, len(trees))
     while trees:
         batches = [trees[first : first + size] for first in range(0, len(trees), size)]
         try:
-            for grown in backend.each(work, batches, bins):
+            for grown in backend.each(grow_batch, batches, bins):
                 trees = trees[count(grown) :]
-                job.advance(count(grown), None)
                 yield grown
-                del grown  # before the next batch grows
+                del grown  # Free this batch before the next one grows.
         except MemoryError:
             if size == 1:
                 raise
             size //= 2
 
 
-def _features(job: Job, bag: Bag, batch: range) -> np.ndarray:
-    if bag.features is None:
-        return job.all_features(len(batch))
-    each_key = keys(job.seed, batch, FEATURES)[:, None]
-    return np.array([drawn_indices(bag.features, key) for key in each_key], np.int32)
+def _row_statistics(
+    context: FitContext, weights: np.ndarray | None, n_terms: int
+) -> tuple[Statistics, Array | None]:
+    """The integer statistics of the rows, and for regression their targets, on the back end."""
+    data = context.data
+    params = context.params.split_params
+    # The scales depend on all rows, so a worker computes them on the host before it takes its own.
+    is_distributed = context.communicator.is_distributed
+    backend = devices.cpu(1) if is_distributed else context.backend
+    targets = None
+    if params.criterion == SQUARED_ERROR:
+        targets = backend.upload(data.targets)
+        statistics = target_statistics(backend, targets, weights, n_terms)
+    else:
+        paired = not params.stats.by_class
+        statistics = class_statistics(backend, data.labels, weights, n_terms, paired)
+    if is_distributed:
+        statistics = statistics._replace(pairs=context.upload_rows(statistics.pairs[0])[None])
+        targets = None if targets is None else context.upload_rows(targets)
+    return statistics, targets
+
+
+def _features(context: FitContext, bagging: BaggingParams, batch: range) -> np.ndarray:
+    if bagging.features is None:
+        return context.all_features(len(batch))
+    keys = tree_keys(context.seed, batch, RngStream.FEATURES)[:, None]
+    return np.array([drawn_indices(bagging.features, key) for key in keys], np.int32)
 
 
 class _Balancer:
-    """Statistics for each tree, under which the classes of its draw weigh the same."""
+    """Statistics for each tree, under which the classes of its sample weigh the same."""
 
-    def __init__(self, job: Job, statistics: Statistics, n_terms: int) -> None:
-        self._backend, self._unit, self._n_terms = job.backend, statistics.weight_unit, n_terms
-        self._weights = statistics.pairs[0, :, 0].astype(np.float64)
-        self._labels = job.backend.upload(job.data.labels).astype(np.int64)
-        self._paired = job.recipe.rules.criterion == TWO_CLASS_GINI
+    def __init__(self, context: FitContext, row_stats: Statistics, n_terms: int) -> None:
+        self._backend = context.backend
+        self._unit = row_stats.weight_unit
+        self._n_terms = n_terms
+        self._weights = row_stats.pairs[0, :, 0].astype(np.float64)
+        self._labels = context.backend.upload(context.data.labels).astype(np.int64)
+        self._paired = not context.params.split_params.stats.by_class
 
-    def statistics(self, draws: Array) -> tuple[Array, list[float]]:
-        pairs, units = [], []
-        for t in range(len(draws)):
+    def row_stats(self, sample_counts: Array) -> tuple[Array, list[float]]:
+        pairs = []
+        units = []
+        for t in range(len(sample_counts)):
             # Sums of whole numbers this small are exact in float64.
-            counts = self._backend.read(np.bincount(self._labels, draws[t].astype(np.float64)))
+            counts = self._backend.read(
+                np.bincount(self._labels, sample_counts[t].astype(np.float64))
+            )
             factors = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1) * (counts > 0)
             weights = self._weights * self._backend.upload(factors)[self._labels]
             whole, unit = wide_weights(weights, self._n_terms)
@@ -128,18 +158,20 @@ def leaf_table(tree: Model, votes: bool) -> np.ndarray:
     return np.equal.outer(table.argmax(1), range(table.shape[1])) * 1.0 if votes else table
 
 
-def out_of_bag(job: Job, draws: Iterable[Array], model: Model, votes: bool) -> np.ndarray:
+def out_of_bag(context: FitContext, sample_counts: Iterable[Array], model: Model) -> np.ndarray:
     """Each row's mean over the trees that did not draw it; NaN where all did."""
-    backend = job.backend
-    sums = backend.empty((job.data.n_rows, max(model.n_classes, 1)), np.float64)
-    counts = backend.empty((job.data.n_rows, 1), np.float64)
-    sums[...] = counts[...] = 0.0
-    huge = not model.n_classes and np.abs(job.data.targets).max() > 1e290
+    backend = context.backend
+    sums = backend.empty((context.data.n_rows, max(model.n_classes, 1)), np.float64)
+    counts = backend.empty((context.data.n_rows, 1), np.float64)
+    sums[...] = 0.0
+    counts[...] = 0.0
+    huge = not model.n_classes and np.abs(context.data.targets).max() > 1e290
     scale = 2.0 ** -len(model).bit_length() if huge else 1.0  # so that no sum overflows
-    for t, drawn in enumerate(draws):
-        tree, unseen = model.take(t, t + 1), (drawn == 0).T
-        table = backend.upload(leaf_table(tree, votes) * scale)
-        sums += table[backend.route(job.bins, tree.trees)] * unseen
+    for t, drawn in enumerate(sample_counts):
+        tree = model.take(t, t + 1)
+        unseen = (drawn == 0).T
+        table = backend.upload(leaf_table(tree, model.aggregation == Aggregation.VOTE) * scale)
+        sums += table[backend.route(context.bins, tree.trees)] * unseen
         counts += unseen
     with np.errstate(invalid="ignore"):
         return backend.read(sums) / backend.read(counts) / scale

@@ -1,1 +1,1 @@
-"""The scikit-learn classes: a thin skin over ``ensemble`` and ``growth``."""
+"""The scikit-learn classes: parameters, their checks and fitted attributes."""

@@ -1,26 +1,25 @@
 """Fitting an ensemble of independent trees: what forests and bagging share."""
 
 import warnings
-from dataclasses import field
 from functools import partial
 from itertools import chain
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.data.dataset import Binned
-from gputree.ensemble.bagging import Bag, grow_bagged, out_of_bag
-from gputree.ensemble.job import Job
+from gputree.data.dataset import TrainingData
+from gputree.ensemble.bagging import BaggingParams, fit_bagged, grow_bagged, out_of_bag
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.sampling import SamplingRecord, check_records
 from gputree.estimators.base import Estimator
 from gputree.estimators.declaring import integers, parameters, reals
-from gputree.estimators.draws import Draws, check_draws
 from gputree.estimators.tasks import Classifier
 from gputree.estimators.tree import DecisionTree, Members
 from gputree.kernels.layouts import Array, Sampling
 from gputree.model.checks import require
-from gputree.model.trees import Collector
+from gputree.model.tree import feature_importances
 
 
 @parameters
@@ -29,7 +28,9 @@ class Bagged(Estimator):
     max_samples: float | None = None
     oob_score: Any = False
     warm_start: bool = False
-    n_estimators: int = field(default=100, kw_only=False)
+
+    if TYPE_CHECKING:  # Each subclass declares it, to give it its position among the arguments.
+        n_estimators: int = 100
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
@@ -45,7 +46,7 @@ class Bagged(Estimator):
         """An unfitted tree with the members' parameters."""
         raise NotImplementedError
 
-    def _bag(self, data: Binned) -> Bag:
+    def _bagging_params(self, data: TrainingData) -> BaggingParams:
         raise NotImplementedError
 
     @property
@@ -66,39 +67,36 @@ class Bagged(Estimator):
             return None
         return Sampling(n_rows, n_draws, bool(self.bootstrap))
 
-    def _train(self, job: Job, earlier: Any, grow: Any = grow_bagged) -> None:
+    def _train(self, context: FitContext, earlier: Any, grow: Any = grow_bagged) -> None:
         """A cluster passes a ``grow`` that hands over its workers' trees."""
-        bag, criterion = self._bag(job.data), self._template._criterion_name
-        collector = Collector(None if earlier is None else earlier._model.trees)
-        if len(collector) > self.n_estimators:
+        bagging = self._bagging_params(context.data)
+        criterion = self._template._criterion_name
+        first = 0 if earlier is None else len(earlier._model)
+        if first > self.n_estimators:
             raise ValueError(
-                f"n_estimators={self.n_estimators} must be at least the {len(collector)} trees "
+                f"n_estimators={self.n_estimators} must be at least the {first} trees "
                 "already grown when warm_start=True."
             )
-        if len(collector) == self.n_estimators:
+        if first == self.n_estimators:
             warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=6)
-        job.advance(len(collector), None)
-        first = len(collector)
-        for trees in grow(job, bag, range(first, self.n_estimators)):
-            collector.add(trees)
-            del trees  # before the next ones grow
-            if job.time_left < 0:
-                break
-        self._keep(job, collector.finish(), criterion, self._leaf_classes)
-        self._fitted_draws = [] if earlier is None else earlier._draws
-        if new := range(first, len(self._model)):
-            self._fitted_draws.append(Draws.of(job, bag, new))
+        batches = grow(context, bagging, range(first, self.n_estimators))
+        trees = fit_bagged(context, batches, None if earlier is None else earlier._model.trees)
+        self._keep(context, trees, criterion)
+        self._fitted_sampling = [] if earlier is None else earlier._sampling_records
+        if added := range(first, len(self._model)):
+            self._fitted_sampling.append(bagging.record(context, added))
         if self.oob_score:
-            self._score_out_of_bag(job)
+            self._score_out_of_bag(context)
 
     @property
-    def _draws(self) -> list[Draws]:
+    def _sampling_records(self) -> list[SamplingRecord]:
         check_is_fitted(self)
-        return list(map(Draws.from_plain, self._fitted_draws))
+        return list(map(SamplingRecord.from_plain, self._fitted_sampling))
 
-    def _score_out_of_bag(self, job: Job) -> None:
-        data, draws = job.data, chain(*(fit.multiplicities(job) for fit in self._draws))
-        means = out_of_bag(job, draws, self._model, getattr(self, "_votes_hard", False))
+    def _score_out_of_bag(self, context: FitContext) -> None:
+        data = context.data
+        sample_counts = chain(*(fit.sample_counts(context) for fit in self._sampling_records))
+        means = out_of_bag(context, sample_counts, self._model)
         scored = ~np.isnan(means[:, 0])
         if not scored.all():
             warnings.warn(
@@ -110,10 +108,12 @@ class Bagged(Estimator):
         by_row[slice(None) if data.kept is None else data.kept] = means
         if isinstance(self, Classifier):
             self.oob_decision_function_ = by_row[:, : len(data.classes)]
-            truth, guess = data.classes[data.labels[scored]], data.classes[means[scored].argmax(1)]
+            truth = data.classes[data.labels[scored]]
+            guess = data.classes[means[scored].argmax(1)]
         else:
             self.oob_prediction_ = by_row[:, 0]
-            truth, guess = data.targets[scored], means[scored, 0]
+            truth = data.targets[scored]
+            guess = means[scored, 0]
         metric = (
             self.oob_score if callable(self.oob_score) else partial(self._measure, weights=None)
         )
@@ -121,8 +121,13 @@ class Bagged(Estimator):
 
     def _check_state(self) -> None:
         super()._check_state()
-        check_draws(self._draws, len(self._model), self.n_features_in_)
+        check_records(self._sampling_records, len(self._model), self.n_features_in_)
         require(isinstance(getattr(self, "oob_score_", 0.0), float), "an impossible oob_score_")
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the decrease of impurity, averaged over the trees."""
+        return feature_importances(self._model)
 
     @property
     def estimator_(self) -> DecisionTree:
@@ -135,8 +140,8 @@ class Bagged(Estimator):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree drew: ascending, with repeats."""
-        return [rows for fit in self._draws for rows in fit.row_indices()]
+        return [rows for fit in self._sampling_records for rows in fit.row_indices()]
 
     def apply(self, X: Any) -> Array:
         """The index of each row's leaf in each tree: (n_rows, n_estimators)."""
-        return self._leaves(X)
+        return self._predict_input(X).leaves()

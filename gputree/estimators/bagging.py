@@ -6,20 +6,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gputree.data.dataset import Binned
-from gputree.ensemble.bagging import Bag
-from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
+from gputree.data.dataset import TrainingData
+from gputree.ensemble.bagging import BaggingParams
 from gputree.estimators.bagged import Bagged
+from gputree.estimators.base_tree import base_tree, check_base_tree
+from gputree.estimators.class_weights import weights_times
 from gputree.estimators.declaring import integers, one_of, parameters, shares
-from gputree.estimators.over_tree import OverTree
-from gputree.estimators.tasks import weights_times
+from gputree.estimators.tasks import Classifier, Regressor
 from gputree.estimators.tree import DecisionTree
-from gputree.growth.recipe import Recipe
+from gputree.growth.params import TreeParams
 from gputree.kernels.layouts import Sampling
 
 
 @parameters
-class _Bagging(Bagged, OverTree):
+class _Bagging(Bagged):
+    estimator: Any = field(default=None, kw_only=False)
     n_estimators: int = field(default=10, kw_only=False)
     max_features: float = 1.0
     bootstrap_features: bool = False
@@ -31,9 +32,13 @@ class _Bagging(Bagged, OverTree):
         "bootstrap_features": ["boolean"],
     }
 
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_base_tree(self)
+
     @property
     def _template(self) -> DecisionTree:
-        return self._given_tree()
+        return base_tree(self)
 
     def _feature_sampling(self, n: int) -> Sampling:
         wanted = self.max_features
@@ -42,23 +47,23 @@ class _Bagging(Bagged, OverTree):
             raise ValueError(f"max_features={wanted}, but X has {n} features. Use 1 to {n}.")
         return Sampling(n, n_draws, bool(self.bootstrap_features))
 
-    def _recipe(self, data: Binned) -> Recipe:
+    def _tree_params(self, data: TrainingData) -> TreeParams:
         n_candidates = self._feature_sampling(data.schema.n_features).n_draws
-        return self._template._member_recipe(data, n_candidates, shuffled=True)
+        return self._template._member_params(data, n_candidates, shuffle_features=True)
 
-    def _bag(self, data: Binned) -> Bag:
+    def _bagging_params(self, data: TrainingData) -> BaggingParams:
         weights = weights_times(data.weights, self._template._class_factors(data))
         features = self._feature_sampling(data.schema.n_features)
-        return Bag(weights, self._row_sampling(data.n_rows), features)
+        return BaggingParams(weights, self._row_sampling(data.n_rows), features)
 
     @property
     def estimators_features_(self) -> list[np.ndarray]:
         """The features that each tree could use. The trees themselves take all the columns."""
-        return [features for fit in self._draws for features in fit.feature_indices()]
+        return [features for fit in self._sampling_records for features in fit.feature_indices()]
 
 
 @parameters
-class BaggingClassifier(AveragingClassifier, _Bagging):
+class BaggingClassifier(Classifier, _Bagging):
     """The mean of trees that each see their own draw of rows and of features.
 
     Parameters
@@ -74,7 +79,7 @@ class BaggingClassifier(AveragingClassifier, _Bagging):
         Whether rows, and features, are drawn with replacement.
     voting, oob_score, warm_start
         As for ``RandomForestClassifier``.
-    device, max_bins, categorical_features, n_jobs, random_state, verbose
+    device, max_bins, categorical_features, missing_values, n_jobs, random_state, verbose
         As for ``DecisionTreeClassifier``. Left at its default, each is taken from ``estimator``.
 
     Examples
@@ -94,7 +99,7 @@ class BaggingClassifier(AveragingClassifier, _Bagging):
 
 
 @parameters
-class BaggingRegressor(AveragingRegressor, _Bagging):
+class BaggingRegressor(Regressor, _Bagging):
     """Bagging for numbers, with the parameters of ``BaggingClassifier`` but for ``voting``.
 
     Examples

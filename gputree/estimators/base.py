@@ -1,73 +1,105 @@
-"""What every estimator shares: its device and binning parameters, and the course of a fit."""
+"""``Estimator``: the parameters that all estimators have, and the course of a fit."""
 
 import copy
 import math
 import time
-import warnings
+from dataclasses import field, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.data.dataset import Binned, Dataset, bin_data
-from gputree.data.tables import Table, open_table
-from gputree.ensemble.job import Job
-from gputree.estimators.declaring import integers, parameters, reals
-from gputree.estimators.incoming import Incoming
-from gputree.estimators.progress import progress
+from gputree.data.dataset import Dataset, TrainingData, bin_data
+from gputree.data.tables import open_table
+from gputree.ensemble.callbacks import Callback, Deadline, progress_bar
+from gputree.ensemble.context import FitContext
+from gputree.estimators import saving
+from gputree.estimators.declaring import integers, is_fitted_name, parameters, reals
 from gputree.estimators.summary import Summary, summarise
-from gputree.estimators.tasks import Classifier
-from gputree.growth.recipe import Recipe
+from gputree.growth.params import TreeParams
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.interrupts import interruptible
-from gputree.kernels.layouts import FIND_LEAVES, MAX_BINS, NODES_AT, Array, Query, Trees
-from gputree.model import trees as runs
-from gputree.model.checks import require
+from gputree.kernels.layouts import MAX_BINS, Trees
+from gputree.model.checks import check_outputs, require
 from gputree.model.file import StrPath
-from gputree.model.model import NO_VOTES, Model
-from gputree.model.tree import shown_indices
-
-
-class _Fitted(BaseEstimator):
-    """The attributes that ``fit`` sets. They stand apart, so as not to become parameters."""
-
-    device_: str
-    metadata_: dict[str, Any]
-    classes_: np.ndarray
-    _fitted_model: Model
-    _fitted_seed: int
+from gputree.model.format import upgrade_state
+from gputree.model.model import EMPTY, Aggregation, Link, Model
+from gputree.model.schema import as_markers
+from gputree.prediction.inputs import PredictInput, open_input
 
 
 @parameters
-class Estimator(_Fitted):
-    """A subclass says how its trees grow in ``_recipe``, and grows them in ``_train``.
+class Estimator(BaseEstimator):
+    """A subclass describes its trees in ``_tree_params``, and calls a fit loop in ``_train``.
 
-    What a fit leaves behind is named ``*_`` or ``_fitted_*``, and is saved.
+    The attributes that a fit sets are named ``*_`` or ``_fitted_*``.
     """
 
     device: str = "auto"
     max_bins: int = 255
     categorical_features: Any = "from_dtype"
+    missing_values: Any = None
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
     max_time: float | None = None
 
+    if TYPE_CHECKING:  # At run time, these annotations would become parameters.
+        device_: str = field(init=False)
+        metadata_: dict[str, Any] = field(init=False)
+        classes_: np.ndarray = field(init=False)
+        _fitted_model: Model = field(init=False)
+        _fitted_seed: int = field(init=False)
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "device": [str],
         "max_bins": [integers(2, MAX_BINS)],
         "categorical_features": ["array-like", str, set, None],
+        "missing_values": "no_validation",
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
         "max_time": [reals(0.0, None, "neither"), None],
     }
+
+    # What a subclass defines
+
+    @property
+    def _n_rounds(self) -> int:
+        return 1
+
+    def _tree_params(self, data: TrainingData) -> TreeParams:
+        raise NotImplementedError
+
+    def _train(self, context: FitContext, earlier: Any) -> None:
+        """Set the fitted attributes. ``earlier`` is the estimator of a warm start, or None."""
+        raise NotImplementedError
+
+    def _output_fields(self) -> dict[str, Any]:
+        """The fields of ``Model`` that say how its trees are combined."""
+        is_hard = getattr(self, "voting", None) == "hard"
+        aggregation = Aggregation.VOTE if is_hard else Aggregation.MEAN
+        return {"aggregation": aggregation, "link": Link.IDENTITY, "tree_weights": EMPTY}
+
+    def _check_parameters(self) -> None:
+        """Refuse what the constraints on single parameters cannot."""
+        devices.check_choice(self.device, self.n_jobs)
+        as_markers(self.missing_values)
+        for name in ("monotonic_cst", "interaction_cst"):
+            if getattr(self, name, None) is not None:
+                raise ValueError(f"{name} is not supported. Leave it at None.")
+
+    def _check_state(self) -> None:
+        """Raise a ValueError unless the fitted attributes beside the model are sound."""
+        require(isinstance(self.device_, str), "no device")
+        require(isinstance(self.metadata_, dict), "no metadata")
+        require(type(self._fitted_seed) is int and 0 <= self._fitted_seed < 2**64, "no seed")
 
     # Fitting
 
@@ -85,69 +117,73 @@ class Estimator(_Fitted):
         """
         return self._fit(X, y, sample_weight)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, **extras: Any) -> Self:
-        """Train a copy, and take its result over only once that has succeeded."""
+    def _fit(
+        self, X: Any, y: Any, weights: Any, callbacks: tuple[Callback, ...] = (), **extras: Any
+    ) -> Self:
+        """Train a copy, and take over its result only once that has succeeded."""
         self._validate_params()
         self._check_parameters()
         deadline = time.monotonic() + (self.max_time or math.inf)
-        attempt = partial(self._draft, X, y, sample_weight, deadline, extras)
+        attempt = partial(self._fit_copy, (X, y, weights), deadline, callbacks, extras)
         with interruptible():
-            draft = devices.falling_back(self._setting("device"), attempt)
-        self._forget()
-        self.__dict__.update(draft._state())
-        return self
+            return self._take_over(devices.falling_back(self._setting("device"), attempt))
 
-    def _draft(
-        self, X: Any, y: Any, weights: Any, deadline: float, extras: dict[str, Any], device: str
+    def _fit_copy(
+        self,
+        given: tuple[Any, Any, Any],
+        deadline: float,
+        callbacks: tuple[Callback, ...],
+        extras: dict[str, Any],
+        device: str,
     ) -> Self:
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
-        draft = copy.copy(self)
-        draft._forget()
-        backend, data = self._bin(X, y, weights, earlier, device)
-        draft.device_, draft.metadata_, draft._fitted_seed = backend.name, {}, self._seed(earlier)
-        if isinstance(self, Classifier):
-            draft.classes_ = data.classes.copy()
+        backend, data = self._bin(*given, earlier, device)
+        working_copy = self._unfitted_copy()
+        working_copy.device_ = backend.name
+        working_copy.metadata_ = {}
+        working_copy._fitted_seed = seed = self._seed(earlier)
+        if isinstance(self, ClassifierMixin):
+            working_copy.classes_ = data.classes.copy()
         if earlier is not None:
             self._check_continues(data)
-        with backend.current(), progress(self._setting("verbose"), self._n_rounds) as advance:
-            job = Job(backend, data, self._recipe(data), draft._fitted_seed, advance, deadline)
-            draft._train(job, earlier, **extras)
-        return draft
-
-    def _check_parameters(self) -> None:
-        """Refuse what the constraints on single parameters cannot."""
-        devices.check_choice(self.device, self.n_jobs)
-        for name in ("monotonic_cst", "interaction_cst"):
-            if getattr(self, name, None) is not None:
-                raise ValueError(f"{name} is not supported. Leave it at None.")
+        if deadline < math.inf:
+            callbacks += (Deadline(deadline, data.shard.communicator),)
+        with backend.current(), progress_bar(self._setting("verbose"), self._n_rounds) as bar:
+            params = self._tree_params(data)
+            context = FitContext(backend, data, params, seed, (*callbacks, bar), deadline)
+            working_copy._train(context, earlier, **extras)
+        return working_copy
 
     def _setting(self, name: str) -> Any:
-        """One of the parameters that all estimators have, as it applies to this fit."""
-        return getattr(self, name)
+        """One of the parameters that all estimators have.
+
+        An ensemble bins the table once for all its trees, so one value must serve: the ensemble's
+        own if that is set, or else that of its ``estimator``.
+        """
+        tree = getattr(self, "estimator", None)
+        return getattr(self if tree is None or self._is_set(name) else tree, name)
+
+    def _is_set(self, name: str) -> bool:
+        value = getattr(self, name)
+        return not (value is None or np.isscalar(value)) or value != getattr(type(self), name)
 
     def _is_default(self, name: str) -> bool:
-        value, default = self._setting(name), getattr(type(self), name)
-        return (value is None or np.isscalar(value)) and value == default
-
-    @property
-    def _n_rounds(self) -> int:
-        return 1
-
-    def _recipe(self, data: Binned) -> Recipe:
-        raise NotImplementedError
-
-    def _train(self, job: Job, earlier: Any) -> None:
-        raise NotImplementedError
+        value = self._setting(name)
+        return (value is None or np.isscalar(value)) and value == getattr(type(self), name)
 
     def _bin(
         self, X: Any, y: Any, weights: Any, earlier: Self | None, device: str
-    ) -> tuple[Backend, Binned]:
+    ) -> tuple[Backend, TrainingData]:
         n_jobs = self._setting("n_jobs")
         if isinstance(X, Dataset):
             self._check_dataset(X, y, weights)
             size = X.shape[0] * X.shape[1] * self._n_rounds
             return X._backend(device, n_jobs, size), X._binned
-        table = open_table(X) if earlier is None else self._open(X)
+        schema = None if earlier is None else earlier._model.schema
+        if schema is None:
+            table = open_table(X, markers=as_markers(self._setting("missing_values")))
+        else:
+            table = open_input(schema, X, type(self).__name__)
         size = table.n_rows * table.n_columns * self._n_rounds
         backend = devices.for_training(device, n_jobs, size, table.gpu)
         return backend, bin_data(
@@ -158,7 +194,7 @@ class Estimator(_Fitted):
             max_bins=self._setting("max_bins"),
             categorical_features=self._setting("categorical_features"),
             n_jobs=n_jobs,
-            schema=None if earlier is None else earlier._model.schema,
+            schema=schema,
         )
 
     def _check_dataset(self, dataset: Dataset, y: Any, weights: Any) -> None:
@@ -171,15 +207,22 @@ class Estimator(_Fitted):
             )
         if not self._is_default("categorical_features"):
             raise ValueError("A Dataset is already binned. Set categorical_features on it instead.")
-
-    def _check_continues(self, data: Binned) -> None:
-        same_classes = not isinstance(self, Classifier) or np.array_equal(
-            self.classes_, data.classes
-        )
-        if data.schema != self._model.schema or not same_classes:
+        markers = dataset._binned.schema.missing_values
+        if as_markers(self._setting("missing_values")) not in ((), markers):
             raise ValueError(
-                "warm_start needs the columns, categories and classes of the earlier fit. "
-                "Pass the same, or set warm_start=False."
+                f"missing_values={self._setting('missing_values')!r}, but the Dataset was binned "
+                f"with missing_values={list(markers) or None}. Set it on the Dataset."
+            )
+
+    def _check_continues(self, data: TrainingData) -> None:
+        model = self._model
+        same_classes = model.classes is None or np.array_equal(model.classes, data.classes)
+        markers = as_markers(self._setting("missing_values"))
+        same_markers = markers in ((), model.schema.missing_values)
+        if data.schema != model.schema or not same_classes or not same_markers:
+            raise ValueError(
+                "warm_start needs the columns, categories, missing_values and classes of the "
+                "earlier fit. Pass the same, or set warm_start=False."
             )
 
     def _seed(self, earlier: Self | None) -> int:
@@ -190,8 +233,12 @@ class Estimator(_Fitted):
             return earlier._fitted_seed
         return int(check_random_state(state).randint(2**32, dtype=np.int64))
 
-    def _keep(self, job: Job, trees: Trees, criterion: str, n_classes: int) -> None:
-        self._fitted_model = Model(job.data.schema, trees, n_classes, criterion)
+    def _keep(self, context: FitContext, trees: Trees, criterion: str, **fields: Any) -> None:
+        """Store the fitted trees as a complete model."""
+        has_classes = isinstance(self, ClassifierMixin) and "baseline" not in fields
+        n_classes = max(2, len(self.classes_)) if has_classes else 0  # A lone class counts as two.
+        self._fitted_model = Model(context.data.schema, trees, n_classes, criterion, **fields)
+        self._fitted_model = self._model
 
     def _state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if is_fitted_name(name)}
@@ -200,24 +247,15 @@ class Estimator(_Fitted):
         for name in self._state():
             delattr(self, name)
 
-    def _check_state(self) -> None:
-        """Raise a ValueError unless attributes that came from a file agree with each other."""
-        require(isinstance(self.device_, str), "no device")
-        require(isinstance(self.metadata_, dict), "no metadata")
-        require(type(self._fitted_seed) is int and 0 <= self._fitted_seed < 2**64, "no seed")
-        if isinstance(self, Classifier):
-            require(isinstance(self.classes_, np.ndarray) and self.classes_.ndim == 1, "no classes")
-            require(0 < len(set(self.classes_.tolist())) == len(self.classes_), "repeated classes")
-        require(self._classes_match, "leaves and classes disagree")
+    def _unfitted_copy(self) -> Self:
+        unfitted = copy.copy(self)
+        unfitted._forget()
+        return unfitted
 
-    @property
-    def _classes_match(self) -> bool:
-        return self._model.n_classes == self._leaf_classes
-
-    @property
-    def _leaf_classes(self) -> int:
-        """``Model.n_classes``. A lone class is held as the first of two."""
-        return max(2, len(self.classes_)) if isinstance(self, Classifier) else 0
+    def _take_over(self, fitted: "Estimator") -> Self:
+        self._forget()
+        self.__dict__.update(fitted._state())
+        return self
 
     # The fitted model
 
@@ -230,14 +268,25 @@ class Estimator(_Fitted):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "missing_values" not in state:  # a pickle of release 0.1
+            upgrade_state(state)
+        super().__setstate__(state)
 
     @property
     def _model(self) -> Model:
+        """The model. As in scikit-learn, it follows changes to attributes such as ``classes_``."""
         if not self._is_fitted:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._fitted_model
+        model = self._fitted_model
+        fields = self._output_fields()
+        fields["classes"] = self.classes_ if isinstance(self, ClassifierMixin) else None
+        is_current = all(getattr(model, name) is value for name, value in fields.items())
+        return model if is_current else replace(model, **fields)
 
     @property
     def n_features_in_(self) -> int:
@@ -263,11 +312,7 @@ class Estimator(_Fitted):
     @property
     def fingerprint_(self) -> str:
         """The hex SHA-256 of the fitted trees: equal on every device, for the same fit."""
-        return runs.fingerprint(self._model.trees, *self._hashed())
-
-    def _hashed(self) -> tuple[np.ndarray, ...]:
-        """What else decides the predictions."""
-        return ()
+        return self._model.fingerprint
 
     def describe(self) -> Summary:
         """Sum the fitted model up, for a terminal or a notebook."""
@@ -275,44 +320,14 @@ class Estimator(_Fitted):
 
     def save(self, path: StrPath) -> None:
         """Write the fitted model to one file, which ``gputree.load`` opens on any machine."""
-        from gputree.estimators.saving import save
+        saving.save(self, path)
 
-        save(self, path)
-
-    # Predicting
-
-    def _open(self, X: Any) -> Table:
-        schema, name = self._model.schema, type(self).__name__
-        if isinstance(X, Dataset):
-            raise TypeError("A Dataset holds only bins, for fit. Pass the table itself.")
-        table = open_table(X, schema.names)
-        if table.n_columns != schema.n_features:
-            raise ValueError(
-                f"X has {table.n_columns} features, but {name} is expecting {schema.n_features} "
-                "features as input. Pass the columns that it was trained on."
-            )
-        if table.names is None and schema.names is not None:
-            message = f"X does not have valid feature names, but {name} was fitted with them."
-            warnings.warn(f"{message} Columns are matched by position.", stacklevel=5)
-        return table
-
-    def _receive(self, X: Any) -> Incoming:
-        table = self._open(X)
-        require(self._classes_match, "classes_ no longer has a label for each class of the fit.")
-        size = table.n_rows * table.n_columns * len(self._model)
-        device, n_jobs = self._setting("device"), self._setting("n_jobs")
-        return Incoming(self._model, table, devices.for_prediction(device, n_jobs, size, table.gpu))
-
-    def _leaves(self, X: Any) -> Array:
-        shown, starts = shown_indices(self._model), self._model.trees.starts[:-1, NODES_AT]
-
-        def renumber(backend: Backend, leaves: Array) -> Array:
-            if shown is None:
-                return leaves.astype(np.int64)
-            return backend.upload(shown)[leaves + backend.upload(starts)]
-
-        return self._receive(X).predict(Query(FIND_LEAVES, NO_VOTES, NO_VOTES), renumber)
-
-
-def is_fitted_name(name: str) -> bool:
-    return name.startswith("_fitted_") or (name.endswith("_") and not name.startswith("_"))
+    def _predict_input(self, X: Any) -> PredictInput:
+        model = self._model
+        table = open_input(model.schema, X, type(self).__name__)
+        check_outputs(model)
+        size = table.n_rows * table.n_columns * len(model)
+        backend = devices.for_prediction(
+            self._setting("device"), self._setting("n_jobs"), size, table.gpu
+        )
+        return PredictInput(model, table, backend)

@@ -1,30 +1,27 @@
 """Fitting gradient-boosted trees: what the classifier and the regressor share."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gputree.data.dataset import Binned, Dataset
-from gputree.data.statistics import order_free_mean, relative_weights
+from gputree.data.dataset import Dataset, TrainingData
 from gputree.data.tables import open_table
-from gputree.ensemble import losses
-from gputree.ensemble.boosting import Booster, Step
-from gputree.ensemble.early_stopping import hold_out
-from gputree.ensemble.job import ROWS, Job, keys
+from gputree.ensemble.boosting import BoostingFit, BoostingOptions, WarmStart
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.hold_out import hold_out
+from gputree.ensemble.losses import Loss
 from gputree.estimators.base import Estimator
+from gputree.estimators.cart import UNLIMITED_DEPTH, binding_leaf_limit
 from gputree.estimators.declaring import integers, one_of, parameters, reals, shares
-from gputree.estimators.examiner import Examiner
-from gputree.estimators.growing import UNLIMITED_DEPTH, binding_leaf_limit
-from gputree.estimators.incoming import Conclusion, Stage
-from gputree.growth.recipe import Recipe
-from gputree.kernels import devices
-from gputree.kernels.layouts import NEWTON, SUM_NUMBERS, Array, Objective, Query, Rules
+from gputree.estimators.eval_sets import EvalSets, KnownScores
+from gputree.growth.params import TreeParams
+from gputree.kernels.arithmetic import RngStream, tree_keys
+from gputree.kernels.layouts import NEWTON, WEIGHT_AND_VALUE, SplitParams, TreeLimits
 from gputree.model.checks import require
-from gputree.model.model import NO_VOTES
-from gputree.model.trees import Collector
+from gputree.model.model import EMPTY, Aggregation, Link
+from gputree.prediction.inputs import PredictInput
 
 _AUTO_STOPPING_ABOVE = 10_000  # rows
 
@@ -71,20 +68,22 @@ class Boosted(Estimator):
 
     # What the task decides
 
-    def _objective(self, targets: np.ndarray, weights: np.ndarray | None) -> Objective:
+    def _loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _link(self) -> Link:
+        """That of the loss which the model was trained with."""
         raise NotImplementedError
 
     def _encode(self, y: np.ndarray, name: str) -> np.ndarray:
-        """Checked targets, as ``Objective`` holds them."""
+        """Validation targets, checked, as a ``Loss`` takes them."""
         raise NotImplementedError
 
-    def _training_rows(self, data: Binned) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    def _training_rows(
+        self, data: TrainingData
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         """Targets, weights, and the strata from which rows are held out."""
         raise NotImplementedError
-
-    @property
-    def _n_outputs(self) -> int:
-        return 1
 
     # Fitting
 
@@ -119,122 +118,90 @@ class Boosted(Estimator):
     def _n_rounds(self) -> int:
         return int(self.max_iter)
 
-    @property
-    def _leaf_classes(self) -> int:
-        return 0
-
-    def _recipe(self, data: Binned) -> Recipe:
-        n_drawn = math.ceil(self.max_features * data.schema.n_features)
-        rules = Rules(
+    def _tree_params(self, data: TrainingData) -> TreeParams:
+        max_features = math.ceil(self.max_features * data.schema.n_features)
+        split_params = SplitParams(
             criterion=NEWTON,
-            width=3,
+            stats=WEIGHT_AND_VALUE,
             max_depth=int(self.max_depth or UNLIMITED_DEPTH),
-            min_rows_split=2,
-            min_rows_leaf=int(self.min_samples_leaf),
-            n_drawn=n_drawn,
-            shuffled=n_drawn < data.schema.n_features,
+            min_samples_split=2,
+            min_samples_leaf=int(self.min_samples_leaf),
+            max_features=max_features,
+            shuffle_features=max_features < data.schema.n_features,
             random_cuts=False,
-            heavier_by_rows=True,
+            missing_follows_count=True,
         )
-        return Recipe(rules, binding_leaf_limit(self.max_leaf_nodes, rules, data.n_rows))
+        max_leaves = binding_leaf_limit(self.max_leaf_nodes, split_params, data.n_rows)
+        return TreeParams(split_params, TreeLimits(max_leaves))
 
-    def _train(self, job: Job, earlier: Any, raw: Any = None, given: Any = (None,) * 3) -> None:
-        n_outputs = self._n_outputs
-        targets, all_weights, strata = self._training_rows(job.data)
-        automatic = job.data.n_rows > _AUTO_STOPPING_ABOVE or given[0] is not None
-        self.do_early_stopping_ = bool(
-            automatic if self.early_stopping == "auto" else self.early_stopping
-        )
-        held, weights = None, all_weights
-        if self.do_early_stopping_ and given[0] is None and self.validation_fraction is not None:
-            held = hold_out(keys(job.seed, range(-1, 0), ROWS)[0], strata, self.validation_fraction)
+    def _train(
+        self, context: FitContext, earlier: Any, raw: Any = None, given: Any = (None,) * 3
+    ) -> None:
+        """``raw`` is the user's X, and ``given`` holds X_val, y_val and sample_weight_val."""
+        targets, all_weights, strata = self._training_rows(context.data)
+        automatic = context.data.n_rows > _AUTO_STOPPING_ABOVE or given[0] is not None
+        stops_early = bool(automatic if self.early_stopping == "auto" else self.early_stopping)
+        held = None
+        weights = all_weights
+        if stops_early and given[0] is None and self.validation_fraction is not None:
+            key = tree_keys(context.seed, range(-1, 0), RngStream.ROWS)[0]
+            held = hold_out(key, strata, self.validation_fraction)
             weights = ~held * (1.0 if weights is None else weights)
 
-        unit, weights = 1.0 if weights is None else float(weights.max()), relative_weights(weights)
-        objective, step = self._objective(targets, weights), self._step(weights, unit)
-        collector = self._begin(job, objective, earlier)
-        booster = Booster(job, objective, self._fitted_baseline, step)
-        if earlier is not None:
-            self._resume(job, booster, earlier, raw)
-        exams = Examiner(self, job, booster, collector, raw)
-        if self.do_early_stopping_:
-            exams.prepare(targets, all_weights, held, given, earlier)
-        for number in range(len(collector) // n_outputs, self.max_iter):
-            if len(collector) and (exams.has_stalled() or job.time_left < 0):
-                break
-            trees = booster.round(number)
-            collector.add(trees)
-            job.advance(1, exams.sit(trees))
-        self.train_score_, self.validation_score_ = exams.results()
-        self._keep(job, collector.finish(), self.loss, 0)
+        options = BoostingOptions(
+            n_rounds=int(self.max_iter),
+            learning_rate=float(self.learning_rate),
+            l2=float(self.l2_regularization),
+            subsample=float(self.subsample),
+            patience=int(self.n_iter_no_change),
+            tol=float(self.tol),
+        )
+        warm_start = None if earlier is None else self._warm_start(earlier, raw)
+        fit = BoostingFit(context, self._loss(), targets, weights, options, warm_start)
+        eval_sets = {}
+        if stops_early:
+            maker = EvalSets(self, context, fit.baseline, raw)
+            eval_sets = maker.build(targets, all_weights, held, given)
+        self._keep(context, fit.run(eval_sets), self.loss, baseline=fit.baseline)
+        self.do_early_stopping_ = stops_early
+        self.train_score_ = np.array(fit.history.get("train", []))
+        self.validation_score_ = np.array(fit.history.get("validation", []))
 
-    def _step(self, weights: np.ndarray | None, unit: float) -> Step:
-        mean = 1.0 if weights is None else order_free_mean(weights[weights > 0], None)
-        rate, l2 = float(self.learning_rate), float(self.l2_regularization)
-        return Step(rate, l2, unit, mean, float(self.subsample))
-
-    def _begin(self, job: Job, objective: Objective, earlier: Any) -> Collector:
-        if earlier is None:
-            self._fitted_baseline = losses.baseline(objective, self._n_outputs)
-            return Collector()
-        if earlier.n_iter_ > self.max_iter or earlier._model.criterion != self.loss:
+    def _warm_start(self, earlier: Any, raw: Any) -> WarmStart:
+        model = earlier._model
+        if earlier.n_iter_ > self.max_iter or model.criterion != self.loss:
             raise ValueError(
                 f"warm_start needs the earlier loss, and max_iter={self.max_iter} to be at least "
                 f"the {earlier.n_iter_} rounds already grown."
             )
-        self._fitted_baseline = earlier._fitted_baseline
-        job.advance(earlier.n_iter_, None)
-        return Collector(earlier._model.trees)
-
-    def _resume(self, job: Job, booster: Booster, earlier: Any, raw: Any) -> None:
-        """Another table has other bins, inside which the earlier thresholds may fall."""
-        if isinstance(raw, Dataset):
-            booster.resume(earlier._model.trees)
-            return
-        model, table = earlier._model, open_table(raw, earlier._model.schema.names)
-        predictor = model.predictor(job.backend)
-        query = Query(SUM_NUMBERS, self._fitted_baseline, NO_VOTES)
-        columns, kept = range(table.n_columns), job.data.kept
-        for first, values in table.chunks(job.backend, model.schema.categories, columns, kept):
-            booster.scores[first : first + len(values)] = predictor(values, query)
+        history = {
+            "train": earlier.train_score_.tolist(),
+            "validation": earlier.validation_score_.tolist(),
+        }
+        table = None
+        if raw is not None and not isinstance(raw, Dataset):
+            table = open_table(raw, model.schema.names, model.schema.missing_values)
+        return WarmStart(model, history, table)
 
     # The fitted model
 
+    def _output_fields(self) -> dict[str, Any]:
+        return {"aggregation": Aggregation.SUM, "link": self._link(), "tree_weights": EMPTY}
+
     @property
     def n_trees_per_iteration_(self) -> int:
-        return len(self._fitted_baseline)
+        return self._model.trees_per_round
 
     @property
     def n_iter_(self) -> int:
         return len(self._model) // self.n_trees_per_iteration_
 
-    def _hashed(self) -> tuple[np.ndarray, ...]:
-        return (self._fitted_baseline,)
-
-    @property
-    def _classes_match(self) -> bool:
-        return super()._classes_match and len(self._fitted_baseline) == self._n_outputs
-
     def _check_state(self) -> None:
         super()._check_state()
-        baseline, n = self._fitted_baseline, self._n_outputs
-        require(baseline.dtype == np.float64 and baseline.shape == (n,), "a wrong baseline")
-        require(np.isfinite(baseline).all(), "a wrong baseline")
-        require(len(self._model) % n == 0, "an unfinished round")
         require(self.train_score_.ndim == self.validation_score_.ndim == 1, "wrong scores")
 
-    def _ask(self, X: Any, conclude: Conclusion) -> Array:
-        known = vars(self).get("_known_scores")
-        if known is not None and known[0] is X:  # a scorer is asking, during the fit
-            return conclude(devices.cpu(1), known[1].copy())
-        incoming = self._receive(X)
-        return incoming.predict(Query(SUM_NUMBERS, self._fitted_baseline, NO_VOTES), conclude)
-
-    def _ask_in_stages(self, X: Any, conclude: Conclusion) -> Iterator[Array]:
-        incoming, n = self._receive(X), self.n_trees_per_iteration_
-        later = Query(SUM_NUMBERS, np.zeros(n), NO_VOTES)
-        first = later._replace(initial=self._fitted_baseline)
-        return incoming.staged(
-            Stage(self._model.take(t, t + n), later if t else first, conclude)
-            for t in range(0, len(self._model), n)
-        )
+    def _predict_input(self, X: Any) -> PredictInput:
+        known: KnownScores | None = vars(self).get("_known_scores")
+        if known is not None and known.X is X:  # A scorer is asking, during the fit.
+            return known  # type: ignore[return-value]
+        return super()._predict_input(X)

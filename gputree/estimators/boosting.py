@@ -1,40 +1,30 @@
 """Gradient boosting for classes and for numbers."""
 
-from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
 
-from gputree.data.dataset import Binned
+from gputree.data.dataset import TrainingData
 from gputree.data.targets import as_floats
-from gputree.ensemble.losses import probabilities
+from gputree.ensemble import losses
 from gputree.estimators.boosted import Boosted
+from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters, reals
-from gputree.estimators.tasks import Classifier, Regressor, class_factors, weights_times
-from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import (
-    BINARY_LOSS,
-    GAMMA_LOSS,
-    MULTICLASS_LOSS,
-    POISSON_LOSS,
-    QUANTILE_LOSS,
-    SQUARED_LOSS,
-    Array,
-    Objective,
-)
+from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor
+from gputree.model.model import Link
 
-_LOSSES = {
-    "squared_error": SQUARED_LOSS,
-    "absolute_error": QUANTILE_LOSS,
-    "quantile": QUANTILE_LOSS,
-    "poisson": POISSON_LOSS,
-    "gamma": GAMMA_LOSS,
+_REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
+    "squared_error": losses.SquaredError,
+    "absolute_error": losses.PinballLoss,
+    "quantile": losses.PinballLoss,
+    "poisson": losses.PoissonLoss,
+    "gamma": losses.GammaLoss,
 }
 
 
 @parameters
-class HistGradientBoostingClassifier(Classifier, Boosted):
+class HistGradientBoostingClassifier(BoostedClassifier, Boosted):
     """Gradient-boosted trees with Newton leaves, for the log loss.
 
     Parameters
@@ -62,7 +52,7 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
     tol : float, default=1e-7
     warm_start : bool, default=False
         Add rounds to an earlier fit. The result is the same as that of one longer fit.
-    device, max_bins, categorical_features, n_jobs, random_state, verbose
+    device, max_bins, categorical_features, missing_values, n_jobs, random_state, verbose
         As for ``DecisionTreeClassifier``.
 
     Examples
@@ -82,13 +72,12 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
         "class_weight": [dict, one_of("balanced"), None],
     }
 
-    @property
-    def _n_outputs(self) -> int:
-        return len(self.classes_) if len(self.classes_) > 2 else 1
+    def _loss(self) -> losses.Loss:
+        n_classes = len(self.classes_)
+        return losses.MultinomialLogLoss(n_classes) if n_classes > 2 else losses.BinaryLogLoss()
 
-    def _objective(self, targets: np.ndarray, weights: np.ndarray | None) -> Objective:
-        loss = MULTICLASS_LOSS if len(self.classes_) > 2 else BINARY_LOSS
-        return Objective(loss, 0.0, targets, weights)
+    def _link(self) -> Link:
+        return Link.SOFTMAX if self._fitted_model.trees_per_round > 1 else Link.LOGISTIC
 
     def _encode(self, y: np.ndarray, name: str) -> np.ndarray:
         places = {label: float(place) for place, label in enumerate(self.classes_.tolist())}
@@ -100,48 +89,15 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
             )
         return targets
 
-    def _training_rows(self, data: Binned) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    def _training_rows(
+        self, data: TrainingData
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         weights = weights_times(data.weights, class_factors(self.class_weight, data))
         return data.labels, weights, data.labels
 
-    def _winners(self, backend: Backend, scores: Array) -> Array:
-        if scores.shape[1] > 1:
-            return scores.argmax(1)
-        return (scores[:, 0] > 0).astype(np.int64) * (len(self.classes_) - 1)
-
-    def _margins(self, backend: Backend, scores: Array) -> Array:
-        return scores if scores.shape[1] > 1 else scores[:, 0]
-
-    def _probabilities(self, backend: Backend, scores: Array) -> Array:
-        return probabilities(backend, scores) if len(self.classes_) > 1 else scores * 0.0 + 1.0
-
-    def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        return self._name_classes(self._ask(X, self._winners))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability: (n_rows, n_classes)."""
-        return self._ask(X, self._probabilities)
-
-    def decision_function(self, X: Any) -> Array:
-        """The summed trees: (n_rows, n_classes), or (n_rows,) log odds of the second of two."""
-        return self._ask(X, self._margins)
-
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """``predict`` after each round."""
-        return map(self._name_classes, self._ask_in_stages(X, self._winners))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """``predict_proba`` after each round."""
-        return self._ask_in_stages(X, self._probabilities)
-
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """``decision_function`` after each round."""
-        return self._ask_in_stages(X, self._margins)
-
 
 @parameters
-class HistGradientBoostingRegressor(Regressor, Boosted):
+class HistGradientBoostingRegressor(BoostedRegressor, Boosted):
     """Gradient-boosted trees for numbers.
 
     It takes the parameters of ``HistGradientBoostingClassifier`` but for ``class_weight``, and:
@@ -166,7 +122,7 @@ class HistGradientBoostingRegressor(Regressor, Boosted):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Boosted._parameter_constraints,
-        "loss": [one_of(*_LOSSES)],
+        "loss": [one_of(*_REGRESSION_LOSSES)],
         "quantile": [reals(0.0, 1.0, "neither"), None],
     }
 
@@ -178,35 +134,22 @@ class HistGradientBoostingRegressor(Regressor, Boosted):
                 "loss='quantile' and a quantile between 0 and 1, or neither."
             )
 
-    def _objective(self, targets: np.ndarray, weights: np.ndarray | None) -> Objective:
-        return Objective(_LOSSES[self.loss], float(self.quantile or 0.5), targets, weights)
+    def _loss(self) -> losses.Loss:
+        kind = _REGRESSION_LOSSES[self.loss]
+        if kind is losses.PinballLoss:
+            return losses.PinballLoss(float(self.quantile or 0.5))
+        return kind()
+
+    def _link(self) -> Link:
+        return _REGRESSION_LOSSES[self._fitted_model.criterion].link
 
     def _encode(self, y: np.ndarray, name: str) -> np.ndarray:
-        return self._checked(as_floats(y, name), name, None)
-
-    def _checked(self, targets: np.ndarray, name: str, rows: np.ndarray | None) -> np.ndarray:
-        if self.loss in ("poisson", "gamma"):
-            bad = targets <= 0 if self.loss == "gamma" or not targets.any() else targets < 0
-            if bad.any():
-                need = "above 0" if self.loss == "gamma" else "of at least 0, not all 0"
-                raise ValueError(
-                    f"loss={self.loss!r} needs targets {need}, but {name} is {targets[bad][0]} in "
-                    f"row {bad.argmax() if rows is None else rows[bad][0]}. Use another loss."
-                )
+        targets = as_floats(y, name)
+        self._loss().check_targets(targets, name, None)
         return targets
 
-    def _training_rows(self, data: Binned) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        targets = self._checked(data.targets, "y", data.kept)
-        return targets, data.weights, np.zeros(data.n_rows, np.uint8)
-
-    def _means(self, backend: Backend, scores: Array) -> Array:
-        logarithmic = self._model.criterion in ("poisson", "gamma")
-        return (backend.exp(scores) if logarithmic else scores)[:, 0]
-
-    def predict(self, X: Any) -> Array:
-        """The predicted number for each row."""
-        return self._ask(X, self._means)
-
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """``predict`` after each round."""
-        return self._ask_in_stages(X, self._means)
+    def _training_rows(
+        self, data: TrainingData
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+        self._loss().check_targets(data.targets, "y", data.kept)
+        return data.targets, data.weights, np.zeros(data.n_rows, np.uint8)

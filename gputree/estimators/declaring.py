@@ -31,3 +31,8 @@ def shares(closed: str) -> Interval:
 
 def one_of(*options: str) -> StrOptions:
     return StrOptions(set(options))
+
+
+def is_fitted_name(name: str) -> bool:
+    """Whether an attribute of that name is a result of ``fit``, and not a parameter."""
+    return name.startswith("_fitted_") or (name.endswith("_") and not name.startswith("_"))

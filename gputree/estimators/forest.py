@@ -1,29 +1,40 @@
 """Random forests and extra trees."""
 
+from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from gputree.data.dataset import Binned
+from gputree.data.dataset import TrainingData
 from gputree.data.statistics import whole_weights
-from gputree.ensemble.bagging import Bag
-from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
+from gputree.ensemble.bagging import BaggingParams
 from gputree.estimators.bagged import Bagged
+from gputree.estimators.base import Estimator
+from gputree.estimators.base_tree import tree_class
+from gputree.estimators.cart import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRITERIA
+from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters
-from gputree.estimators.growing import CLASS_CRITERIA, NUMBER_CRITERIA, Growing
-from gputree.estimators.tasks import Classifier, class_factors, weights_times
-from gputree.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.growth.recipe import Recipe
+from gputree.estimators.tasks import Classifier, Regressor
+from gputree.estimators.tree import DecisionTree
+from gputree.growth.params import TreeParams
 
 
 @parameters
-class _Forest(Bagged, Growing):
+class _Forest(Bagged):
+    n_estimators: int = field(default=100, kw_only=False)
+    criterion: str = "gini"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+
     _splitter: ClassVar[str] = "best"
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Bagged._parameter_constraints,
-        **Growing._parameter_constraints,
-    }
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -32,23 +43,26 @@ class _Forest(Bagged, Growing):
 
     @property
     def _template(self) -> DecisionTree:
-        kind = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
-        shared = {name: getattr(self, name) for name in Growing._get_param_names()}
-        del shared["max_time"]  # which is the whole forest's
-        return kind(**shared, splitter=self._splitter)
+        names = "criterion", *CART_CONSTRAINTS, *Estimator._get_param_names()
+        shared = {name: getattr(self, name) for name in names}
+        del shared["max_time"]  # It limits the whole forest, and not each tree.
+        return tree_class(self)(**shared, splitter=self._splitter)
 
-    def _recipe(self, data: Binned) -> Recipe:
-        return self._template._member_recipe(data, data.schema.n_features, shuffled=True)
+    def _tree_params(self, data: TrainingData) -> TreeParams:
+        return self._template._member_params(data, data.schema.n_features, shuffle_features=True)
 
-    def _bag(self, data: Binned) -> Bag:
-        rows, class_weight = self._row_sampling(data.n_rows), getattr(self, "class_weight", None)
+    def _bagging_params(self, data: TrainingData) -> BaggingParams:
+        rows = self._row_sampling(data.n_rows)
+        class_weight = getattr(self, "class_weight", None)
         if rows is not None and class_weight == "balanced_subsample":
-            return Bag(data.weights, rows, balanced=True)
+            return BaggingParams(data.weights, rows, balanced=True)
         factors = class_factors(class_weight, data, weighted=True)
         if rows is None or factors is None:
-            return Bag(weights_times(data.weights, factors), rows)
+            return BaggingParams(weights_times(data.weights, factors), rows)
         odds = whole_weights(factors, data.n_rows)[0]
-        return Bag(data.weights, rows._replace(cumulative=np.cumsum(odds, dtype=np.int64)))
+        return BaggingParams(
+            data.weights, rows._replace(cumulative=np.cumsum(odds, dtype=np.int64))
+        )
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' ``decision_path`` side by side, and the column at which each starts."""
@@ -56,33 +70,22 @@ class _Forest(Bagged, Growing):
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
 
-@parameters
-class _ForestClassifier(AveragingClassifier, _Forest):
-    max_features: float | str | None = "sqrt"
-    class_weight: Any = None
-    voting: str = "soft"
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Forest._parameter_constraints,
-        "criterion": CLASS_CRITERIA,
-        "class_weight": [dict, one_of("balanced", "balanced_subsample"), None],
-        "voting": [one_of("soft", "hard")],
-    }
-
-
-@parameters
-class _ForestRegressor(AveragingRegressor, _Forest):
-    criterion: str = "squared_error"
-    max_features: float | str | None = 1.0
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Forest._parameter_constraints,
-        "criterion": NUMBER_CRITERIA,
-    }
+_CLASSIFIER_CONSTRAINTS = {
+    **Bagged._parameter_constraints,
+    **CART_CONSTRAINTS,
+    "criterion": CLASS_CRITERIA,
+    "class_weight": [dict, one_of("balanced", "balanced_subsample"), None],
+    "voting": [one_of("soft", "hard")],
+}
+_REGRESSOR_CONSTRAINTS = {
+    **Bagged._parameter_constraints,
+    **CART_CONSTRAINTS,
+    "criterion": NUMBER_CRITERIA,
+}
 
 
 @parameters
-class RandomForestClassifier(_ForestClassifier):
+class RandomForestClassifier(Classifier, _Forest):
     """The mean of trees that each see a bootstrap of the rows, and some features at each node.
 
     It takes the parameters of ``DecisionTreeClassifier``, but for ``splitter``, and these.
@@ -112,9 +115,15 @@ class RandomForestClassifier(_ForestClassifier):
     array(['a', 'b'], dtype='<U1')
     """
 
+    max_features: float | str | None = "sqrt"
+    class_weight: Any = None
+    voting: str = "soft"
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = _CLASSIFIER_CONSTRAINTS
+
 
 @parameters
-class RandomForestRegressor(_ForestRegressor):
+class RandomForestRegressor(Regressor, _Forest):
     """A random forest for numbers.
 
     Its parameters are those of ``RandomForestClassifier``, without ``class_weight`` and
@@ -128,9 +137,14 @@ class RandomForestRegressor(_ForestRegressor):
     array([1., 3.])
     """
 
+    criterion: str = "squared_error"
+    max_features: float | str | None = 1.0
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = _REGRESSOR_CONSTRAINTS
+
 
 @parameters
-class ExtraTreesClassifier(_ForestClassifier):
+class ExtraTreesClassifier(Classifier, _Forest):
     """A forest whose trees try one random cut for each drawn feature, within the node's range.
 
     Its parameters are those of ``RandomForestClassifier``, with ``bootstrap=False``.
@@ -142,13 +156,17 @@ class ExtraTreesClassifier(_ForestClassifier):
     array([1])
     """
 
+    max_features: float | str | None = "sqrt"
+    class_weight: Any = None
+    voting: str = "soft"
     bootstrap: bool = False
 
     _splitter: ClassVar[str] = "random"
+    _parameter_constraints: ClassVar[dict[str, Any]] = _CLASSIFIER_CONSTRAINTS
 
 
 @parameters
-class ExtraTreesRegressor(_ForestRegressor):
+class ExtraTreesRegressor(Regressor, _Forest):
     """Extra trees for numbers, with ``RandomForestRegressor``'s parameters and no bootstrap.
 
     Examples
@@ -158,6 +176,9 @@ class ExtraTreesRegressor(_ForestRegressor):
     array([4.])
     """
 
+    criterion: str = "squared_error"
+    max_features: float | str | None = 1.0
     bootstrap: bool = False
 
     _splitter: ClassVar[str] = "random"
+    _parameter_constraints: ClassVar[dict[str, Any]] = _REGRESSOR_CONSTRAINTS

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.dataset import Binned, bin_data
-from gputree.data.edges import between
+from gputree.data.dataset import TrainingData, bin_data
 from gputree.data.statistics import class_statistics, target_statistics
 from gputree.data.tables import open_table
 from gputree.estimators.single import warn_of_identifiers
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.export.text import printable
-from gputree.growth.textbook.cells import DISTANCE, SQUARE, WHOLE
-from gputree.growth.textbook.grower import root_of
-from gputree.growth.textbook.search import Searcher
-from gputree.growth.textbook.tallies import Counter, plant
+from gputree.growth.multiway.histograms import HistogramReader
+from gputree.growth.multiway.impurity import DISTANCE, SQUARE, WHOLE
+from gputree.growth.multiway.search import MultiwaySearch
 from gputree.kernels import devices
+from gputree.kernels.arithmetic import between
 from gputree.kernels.backend import Backend
 from gputree.kernels.interrupts import interruptible
-from gputree.kernels.layouts import MAX_BINS, WEIGHT, Bins, Planting
+from gputree.kernels.layouts import MAX_BINS, WEIGHT, BinnedData, TreeInputs, make_scale
+from gputree.model.schema import as_markers
 
 Row = dict[str, float | None]
 
@@ -58,13 +58,13 @@ class SplitGains(Mapping[str, Row]):
         lines = self._cells()
         first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
         return "\n".join(
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-            for name, *cells in lines
+            "  ".join([name.ljust(first), *map(str.rjust, stats, widths)]).rstrip()
+            for name, *stats in lines
         )
 
     def _repr_html_(self) -> str:
         rows = (
-            "".join(f"<t{kind}>{escape(cell)}</t{kind}>" for cell in line)
+            "".join(f"<t{kind}>{escape(bin_stats)}</t{kind}>" for bin_stats in line)
             for kind, line in zip("h" + "d" * len(self), self._cells(), strict=True)
         )
         return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
@@ -78,6 +78,7 @@ def split_gains(
     *,
     task: str | None = None,
     categorical_features: Any = "from_dtype",
+    missing_values: Any = None,
     device: str = "auto",
 ) -> SplitGains:
     """Measure one split on each feature: a branch for each category, or the cut of best gain.
@@ -86,7 +87,7 @@ def split_gains(
 
     Parameters
     ----------
-    X, y, sample_weight, categorical_features, device
+    X, y, sample_weight, categorical_features, missing_values, device
         As for ``DecisionTreeClassifier`` and its ``fit``.
     task : {"classification", "regression"}, optional
         By default floats are a numeric target, and so are integers that seldom repeat or that
@@ -109,7 +110,7 @@ def split_gains(
     """
     if task not in (None, "classification", "regression"):
         raise ValueError(f"task={task!r} is unknown. Use 'classification' or 'regression'.")
-    table = open_table(X)
+    table = open_table(X, markers=as_markers(missing_values))
     backend = devices.for_training(device, None, table.n_rows * table.n_columns, table.gpu)
     how = {"max_bins": MAX_BINS, "categorical_features": categorical_features, "n_jobs": None}
     data = bin_data(table, y, sample_weight, backend, **how)
@@ -126,31 +127,43 @@ def _is_numeric(y: np.ndarray) -> bool:
     return len(np.unique(y)) > max(2, min(len(y) // 2, _MOST_NUMBERED_CLASSES))
 
 
-def _measure_features(backend: Backend, data: Binned, numeric: bool) -> Iterator[Row]:
+def _measure_features(backend: Backend, data: TrainingData, numeric: bool) -> Iterator[Row]:
     tree: Any = DecisionTreeRegressor() if numeric else DecisionTreeClassifier(criterion="entropy")
-    recipe = tree.set_params(categorical_split="multiway")._member_recipe(data, 1, shuffled=False)
+    params = tree.set_params(categorical_split="multiway")._member_params(
+        data, 1, shuffle_features=False
+    )
     targets = backend.upload(data.targets) if numeric else None
     if numeric:
         statistics = target_statistics(backend, targets, data.weights, data.n_rows)
     else:
         statistics = class_statistics(backend, data.labels, data.weights, data.n_rows, False)
-    bins, pairs = data.bins(backend), statistics.pairs
+    bins = data.bins(backend)
+    pairs = statistics.pairs
     for j in range(data.schema.n_features):
-        planting = Planting(bins, recipe.rules, pairs, None, np.array([[j]], np.int32), targets)
-        grove = plant(backend, planting)
-        root = root_of(grove, np.zeros(1, np.uint64)).nodes
-        [(_, tallies, [reach])] = Counter(backend, planting, grove).tally(root)
-        found = Searcher(backend, planting, grove, recipe, 1.0).judge(tallies, root["key"].copy())
-        parts = np.zeros((tallies.branches.max() + 1, tallies.cells.shape[1]), np.int64)
-        np.add.at(parts, tallies.branches, tallies.cells)
-        gain, bits = max(float(found.gains[0, 0]), 0.0), float(found.bits[0, 0])
+        inputs = TreeInputs(
+            bins, params.split_params, pairs, None, np.array([[j]], np.int32), targets
+        )
+        builder = backend.tree_builder(inputs)
+        builder.start(np.zeros(1, np.uint64), make_scale(1.0), params.limits)
+        root = builder.table.nodes[:1]
+        [(_, histograms, [half_range])] = HistogramReader(backend, inputs, builder).read(root)
+        found = MultiwaySearch(backend, inputs, builder, params, 1.0).evaluate(
+            histograms, root["key"].copy()
+        )
+        parts = np.zeros((histograms.branches.max() + 1, histograms.stats.shape[1]), np.int64)
+        np.add.at(parts, histograms.branches, histograms.stats)
+        gain = max(float(found.gains[0, 0]), 0.0)
+        bits = float(found.bits[0, 0])
         if numeric:
             weight = float(parts[:, WEIGHT].sum()) * statistics.weight_unit
-            row = {"sse_reduction": gain * reach * reach * weight, "sdr": _sdr(parts) * reach}
+            row = {
+                "sse_reduction": gain * half_range * half_range * weight,
+                "sdr": _sdr(parts) * half_range,
+            }
         else:
             row = {"gain": gain, "split_information": bits, "gain_ratio": bits and gain / bits}
             row["gini_decrease"] = _gini_decrease(parts[:, 1:])
-        cut = _threshold(bins, j, tallies.bins, tallies.branches)
+        cut = _threshold(bins, j, histograms.bins, histograms.branches)
         yield {**{name: float(value) for name, value in row.items()}, "threshold": cut}
 
 
@@ -161,18 +174,24 @@ def _gini_decrease(counts: np.ndarray) -> float:
 
 
 def _sdr(parts: np.ndarray) -> float:
-    cells = np.vstack([parts.sum(0), parts])
-    shares = cells[:, WEIGHT] / cells[0, WEIGHT]
-    spreads = shares * (cells[:, SQUARE] / WHOLE) - (cells[:, DISTANCE] / WHOLE) ** 2
+    stats = np.vstack([parts.sum(0), parts])
+    shares = stats[:, WEIGHT] / stats[0, WEIGHT]
+    spreads = shares * (stats[:, SQUARE] / WHOLE) - (stats[:, DISTANCE] / WHOLE) ** 2
     deviations = np.sqrt(np.maximum(spreads, 0.0))
     return max(deviations[0] - deviations[1:].sum(), 0.0)
 
 
-def _threshold(bins: Bins, j: int, occupied: np.ndarray, branches: np.ndarray) -> float | None:
+def _threshold(
+    bins: BinnedData, j: int, occupied: np.ndarray, branches: np.ndarray
+) -> float | None:
     if bins.categorical[j] or not branches.any():
         return None
     low, high = occupied[branches.argmax() - 1], occupied[branches.argmax()]
     if high == bins.n_bins[j]:
         return np.inf  # the values against the missing
-    uppers = bins.uppers[j]
-    return float(between.py_func(uppers[low], uppers[high]) if bins.lossless[j] else uppers[low])
+    bin_upper_bounds = bins.bin_upper_bounds[j]
+    return float(
+        between.py_func(bin_upper_bounds[low], bin_upper_bounds[high])
+        if bins.lossless[j]
+        else bin_upper_bounds[low]
+    )

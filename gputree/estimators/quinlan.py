@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gputree.data.dataset import Binned
-from gputree.ensemble.job import Job
-from gputree.estimators.averaging import AveragingClassifier
+from gputree.data.dataset import TrainingData
+from gputree.ensemble.context import FitContext
 from gputree.estimators.declaring import integers, parameters, reals
 from gputree.estimators.single import DecisionTree
+from gputree.estimators.tasks import Classifier
 from gputree.estimators.tree import DecisionTreeClassifier
-from gputree.growth.recipe import BITS, MULTIWAY, C45Options, Recipe, Textbook
+from gputree.growth.params import BITS, MULTIWAY, C45Options, MultiwayOptions, TreeParams
 from gputree.kernels.layouts import MAX_BINS
 from gputree.model.model import C45
 from gputree.model.schema import Categories, Schema
@@ -22,7 +22,7 @@ _CART = DecisionTreeClassifier._parameter_constraints
 
 
 @parameters
-class _Quinlan(AveragingClassifier, DecisionTree):
+class _Quinlan(Classifier, DecisionTree):
     max_bins: int = MAX_BINS
     max_depth: int | None = None
 
@@ -32,7 +32,7 @@ class _Quinlan(AveragingClassifier, DecisionTree):
     }
 
     def _multiway(self, **limits: Any) -> DecisionTreeClassifier:
-        """The tree whose recipe this one's starts from."""
+        """The multi-way CART tree whose parameters this one starts from."""
         shared = {name: getattr(self, name) for name in _Quinlan._get_param_names()}
         tree = DecisionTreeClassifier(criterion="entropy", categorical_split="multiway")
         return tree.set_params(**shared, **limits)
@@ -51,7 +51,7 @@ class ID3Classifier(_Quinlan):
         Allows only splits that are associated with the class at this level of significance.
     max_bins : int, default=65535
     max_depth, max_leaf_nodes, min_samples_leaf, max_categories, max_time
-    device, categorical_features, n_jobs, random_state, verbose
+    device, categorical_features, missing_values, n_jobs, random_state, verbose
         As for ``DecisionTreeClassifier``.
 
     Examples
@@ -75,12 +75,16 @@ class ID3Classifier(_Quinlan):
     def _criterion_name(self) -> str:
         return "entropy"
 
-    def _member_recipe(self, data: Binned, n_candidates: int, *, shuffled: bool) -> Recipe:
+    def _member_params(
+        self, data: TrainingData, n_candidates: int, *, shuffle_features: bool
+    ) -> TreeParams:
         tree = self._multiway(
             max_leaf_nodes=self.max_leaf_nodes, min_samples_leaf=self.min_samples_leaf
         )
-        options = tree._textbook._replace(needs_gain=True, chi2_alpha=self.chi2_alpha)
-        return tree._member_recipe(data, n_candidates, shuffled=shuffled)._replace(textbook=options)
+        options = tree._multiway_options._replace(needs_gain=True, chi2_alpha=self.chi2_alpha)
+        return tree._member_params(data, n_candidates, shuffle_features=shuffle_features)._replace(
+            multiway=options
+        )
 
 
 @parameters
@@ -99,7 +103,8 @@ class C45Classifier(_Quinlan):
         The rows, counted by weight, that at least two branches of a split must hold.
     pruning, subtree_raising : bool, default=True
     max_bins : int, default=65535
-    max_depth, max_categories, max_time, device, categorical_features, n_jobs, random_state, verbose
+    max_depth, max_categories, max_time
+    device, categorical_features, missing_values, n_jobs, random_state, verbose
         As for ``DecisionTreeClassifier``.
 
     Examples
@@ -139,11 +144,13 @@ class C45Classifier(_Quinlan):
         """In an ensemble, whose predictor sends a missing value down the heaviest branch."""
         return "gain_ratio"
 
-    def _member_recipe(self, data: Binned, n_candidates: int, *, shuffled: bool) -> Recipe:
-        recipe = self._multiway()._member_recipe(data, n_candidates, shuffled=False)
-        return recipe._replace(textbook=self._textbook(data.schema))
+    def _member_params(
+        self, data: TrainingData, n_candidates: int, *, shuffle_features: bool
+    ) -> TreeParams:
+        params = self._multiway()._member_params(data, n_candidates, shuffle_features=False)
+        return params._replace(multiway=self._multiway_options(data.schema))
 
-    def _textbook(self, schema: Schema, n_declared: int = 0) -> Textbook:
+    def _multiway_options(self, schema: Schema, n_declared: int = 0) -> MultiwayOptions:
         arity = np.zeros(schema.n_features, np.int32)
         for j, known in schema.categories.items():
             arity[j] = known.n_codes
@@ -151,14 +158,14 @@ class C45Classifier(_Quinlan):
         options = C45Options(
             float(self.min_samples_leaf), confidence, self.subtree_raising, arity, n_declared
         )
-        return Textbook(BITS, by_ratio=True, categorical_split=MULTIWAY, c45=options)
+        return MultiwayOptions(BITS, by_ratio=True, categorical_split=MULTIWAY, c45=options)
 
-    def _train(self, job: Job, earlier: None, n_declared: int = 0) -> None:
-        categories = {j: _all_coded(known) for j, known in job.data.schema.categories.items()}
-        schema = replace(job.data.schema, categories=categories)
-        recipe = job.recipe._replace(textbook=self._textbook(schema, n_declared))
-        super()._train(job._replace(recipe=recipe), earlier)
-        self._fitted_model = replace(self._model, schema=schema, criterion=C45)
+    def _train(self, context: FitContext, earlier: None, n_declared: int = 0) -> None:
+        categories = {j: _all_coded(known) for j, known in context.data.schema.categories.items()}
+        schema = replace(context.data.schema, categories=categories)
+        params = context.params._replace(multiway=self._multiway_options(schema, n_declared))
+        super()._train(context._replace(params=params), earlier)
+        self._fitted_model = replace(self._model, cache={}, schema=schema, criterion=C45)
 
 
 def _all_coded(known: Categories) -> Categories:

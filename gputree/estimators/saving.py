@@ -1,84 +1,47 @@
-"""An estimator as a JSON document and arrays, and back. ``docs/file-format.md`` has the rules."""
+"""Saving an estimator, and loading it. ``model/format.py`` has the file's keys."""
 
 import warnings
-from collections.abc import Collection
 from typing import Any
 
-import numpy as np
+from sklearn.base import BaseEstimator
 
 import gputree
-from gputree.estimators.base import Estimator, is_fitted_name
-from gputree.kernels.layouts import Trees
-from gputree.model import file
-from gputree.model.checks import check_model, require
+from gputree.estimators.declaring import is_fitted_name
+from gputree.model import file, format
+from gputree.model.checks import check_model, check_outputs, require
+from gputree.model.format import EstimatorSpec, SavedEstimator
 from gputree.model.model import Model
-from gputree.model.schema import Categories, Schema
-
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 
-def save(estimator: Estimator, path: file.StrPath) -> None:
-    state = {**estimator._state(), "_fitted_model": estimator._model}
-    _check(estimator)  # or an attribute changed since the fit would show only at loading
-    arrays: list[np.ndarray] = []
-    document = _describe(estimator, arrays)
-    document["fitted"] = {name: _encode(value, name, arrays) for name, value in state.items()}
-    file.write(path, document, arrays)
+def save(estimator: Any, path: file.StrPath) -> None:
+    model = estimator._model
+    check_outputs(model)
+    _check(estimator)  # An attribute that was changed after the fit must not fail only at loading.
+    in_model = ("_fitted_model", "classes_")
+    attributes = {name: value for name, value in estimator._state().items() if name not in in_model}
+    format.write(path, SavedEstimator(_describe(estimator), model, attributes))
 
 
-def _check(estimator: Estimator) -> None:
+def _check(estimator: Any) -> None:
     estimator._validate_params()
     estimator._check_parameters()
+    check_model(estimator._model)
     estimator._check_state()
 
 
-def _public_class(name: str) -> type[Estimator] | None:
+def _public_class(name: str) -> Any:
     is_estimator = name in gputree.__all__ and name.endswith(("Classifier", "Regressor"))
     return getattr(gputree, name) if is_estimator else None
 
 
-def _describe(estimator: Estimator, arrays: list[np.ndarray]) -> dict[str, Any]:
+def _describe(estimator: Any) -> EstimatorSpec:
     """A user's subclass is code, so the file holds the public estimator from which it derives."""
     kind: Any = next(k for k in type(estimator).__mro__ if _public_class(k.__name__) is k)
-    given = {k: _encode(getattr(estimator, k), k, arrays) for k in kind._get_param_names()}
-    subclass = {} if kind is type(estimator) else {"subclass": type(estimator).__name__}
-    return {"class": kind.__name__, **subclass, "parameters": given}
-
-
-def _encode(value: Any, name: str, arrays: list[np.ndarray]) -> Any:
-    """Scalars and lists are JSON's own. Anything else is an object whose one key is its kind."""
-
-    def each(items: Any) -> list[Any]:
-        return [_encode(item, name, arrays) for item in items]
-
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind in "OT" and value.ndim == 1:
-            return {"objects": each(value.tolist())}
-        arrays.append(value.astype(value.dtype.newbyteorder("<"), copy=False))
-        return {"array": len(arrays) - 1}
-    if isinstance(value, Model):
-        schema = value.schema
-        parts = schema.n_features, schema.names, schema.categories, value.n_classes, value.criterion
-        return {"model": each([*parts, *value.trees])}
-    if isinstance(value, Estimator):
-        return {"estimator": _describe(value, arrays)}
-    if isinstance(value, np.random.RandomState):
-        return {"random_state": each(value.get_state())}
-    if isinstance(value, dict):
-        return {"dict": [each(pair) for pair in value.items()]}
-    if isinstance(value, tuple):
-        return {"tuple": each(value)}
-    is_flat = getattr(value, "ndim", 1) == 1 and not isinstance(value, bytes)
-    if isinstance(value, Collection) and is_flat:
-        return each(value)
-    raise TypeError(
-        f"{name} holds a {type(value).__name__}, and a model file holds only data. Set {name} to "
-        "a plain value before saving, or pickle the estimator."
-    )
+    parameters = {name: getattr(estimator, name) for name in kind._get_param_names()}
+    if isinstance(parameters.get("estimator"), BaseEstimator):
+        parameters["estimator"] = _describe(parameters["estimator"])
+    subclass = None if kind is type(estimator) else type(estimator).__name__
+    return EstimatorSpec(kind.__name__, parameters, subclass)
 
 
 def load(path: file.StrPath) -> Any:
@@ -92,65 +55,45 @@ def load(path: file.StrPath) -> Any:
     >>> gputree.load(path).predict([[0.9]])
     array(['yes'], dtype='<U3')
     """
-    document, listed = file.read(path)
-    arrays = dict(enumerate(listed))
+    content = file.read(path)
     try:
-        require("class" in document, "it holds no estimator")
-        estimator = _build(document, arrays)
-        for name, value in document["fitted"].items():
-            require(is_fitted_name(name) and not hasattr(type(estimator), name), f"stray {name!r}")
-            setattr(estimator, name, _decode(value, arrays))
-        require(isinstance(estimator._model, Model), "no trees")
-        _check(estimator)
-    except _MALFORMED as error:
+        saved = format.parse(*content)
+        estimator = _restore(saved)
+    except format.MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree model: {error!s:.300}") from error
-    if "subclass" in document:
+    if saved.spec.subclass is not None:
         warnings.warn(
-            f"{path} was saved by the subclass {document['subclass']!r:.80}, and opens as a "
-            f"{document['class']}, without the subclass's own methods and parameters.",
+            f"{path} was saved by the subclass {saved.spec.subclass!r:.80}, and opens as a "
+            f"{saved.spec.name}, without the subclass's own methods and parameters.",
             stacklevel=2,
         )
     return estimator
 
 
-def _build(document: Any, arrays: dict[int, np.ndarray]) -> Estimator:
-    if (kind := _public_class(document["class"])) is None:
-        raise ValueError(f"{document['class']!r:.80} is not one of gputree's estimators")
-    given = {name: _decode(value, arrays) for name, value in document["parameters"].items()}
-    return kind(**given)
+def _restore(saved: SavedEstimator) -> Any:
+    estimator = _build(saved.spec)
+    for name in saved.attributes:
+        require(is_fitted_name(name) and not hasattr(type(estimator), name), f"stray {name!r}")
+    require(isinstance(saved.model, Model), "no trees")
+    state = {**saved.attributes, "_fitted_model": saved.model}
+    if saved.version == 1:
+        format.upgrade_state(state)
+    elif saved.model.classes is not None:
+        state["classes_"] = saved.model.classes
+    vars(estimator).update(state)
+    _check(estimator)
+    model = estimator._model
+    agrees = (model.aggregation, model.link) == (saved.model.aggregation, saved.model.link)
+    agrees &= model.fingerprint == saved.model.fingerprint if len(model.tree_weights) else True
+    require(saved.version == 1 or agrees, "the model and its estimator disagree")
+    estimator._fitted_model = model
+    return estimator
 
 
-def _decode(value: Any, arrays: dict[int, np.ndarray]) -> Any:
-    if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
-    if not isinstance(value, dict):
-        return value
-    [(kind, content)] = value.items()
-    if kind == "estimator":
-        return _build(content, arrays)
-    content = _decode(content, arrays)
-    if kind == "array":  # each is used once, so the work of checking is bounded by the file's size
-        require(content in arrays, "an array is missing, or is used twice")
-        return arrays.pop(content)
-    require(isinstance(content, list), f"a {kind!r} that is not a list")
-    if kind == "objects":
-        return np.fromiter(content, object, len(content))
-    if kind == "model":
-        return _model(*content)
-    if kind == "random_state":
-        name, words, position, *rest = content
-        require(0 <= position <= len(words) == 624, "an impossible random_state")
-        state = np.random.RandomState()
-        state.set_state((name, words, position, *rest))
-        return state
-    return {"dict": dict, "tuple": tuple}[kind](content)
-
-
-def _model(
-    n: int, names: Any, categories: Any, n_classes: int, criterion: str, *trees: Any
-) -> Model:
-    known = {j: Categories(*map(tuple, pair)) for j, pair in categories.items()}
-    schema = Schema(n, None if names is None else tuple(names), known)
-    model = Model(schema, Trees(*trees), n_classes, criterion)
-    check_model(model)
-    return model
+def _build(spec: EstimatorSpec) -> Any:
+    if (kind := _public_class(spec.name)) is None:
+        raise ValueError(f"{spec.name!r:.80} is not one of gputree's estimators")
+    parameters = dict(spec.parameters)
+    if isinstance(parameters.get("estimator"), EstimatorSpec):
+        parameters["estimator"] = _build(parameters["estimator"])
+    return kind(**parameters)

@@ -1,34 +1,45 @@
 """What every estimator of one tree shares."""
 
+import copy
+import time
 import warnings
 from typing import Any, ClassVar, Self
 
-from gputree.data.dataset import Binned
-from gputree.ensemble.bagging import Bag, grow_bagged
-from gputree.ensemble.job import Job
+import numpy as np
+
+from gputree.data.dataset import TrainingData
+from gputree.ensemble.bagging import BaggingParams, grow_bagged
+from gputree.ensemble.context import FitContext
+from gputree.estimators import pruning
 from gputree.estimators.base import Estimator
+from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import integers, parameters
-from gputree.estimators.tasks import class_factors, weights_times
-from gputree.growth.recipe import Recipe
+from gputree.growth.params import TreeParams
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
 from gputree.model.checks import require
-from gputree.model.tree import Tree, view_of
+from gputree.model.tree import Tree, feature_importances, view_of
 
-_IDENTIFIER_SHARE, _IDENTIFIER_ROWS = 0.9, 10
+_IDENTIFIER_SHARE = 0.9
+_IDENTIFIER_ROWS = 10
 _REMEDIES = "leave it out with max_categories, or discount it with criterion='gain_ratio' (C4.5)"
 
 
-def category_counts(data: Binned) -> dict[int, int]:
+def category_counts(data: TrainingData) -> dict[int, int]:
     """How many categories training meets in each categorical column."""
     return {
         j: len(known.codes) - known.codes.count(-1) for j, known in data.schema.categories.items()
     }
 
 
-def warn_of_identifiers(data: Binned, remedy: str, left_out: tuple[int, ...] = ()) -> None:
+def warn_of_identifiers(
+    data: TrainingData, remedy: str, excluded_features: tuple[int, ...] = ()
+) -> None:
     for j, n in category_counts(data).items():
-        if n >= max(_IDENTIFIER_SHARE * data.n_rows, _IDENTIFIER_ROWS) and j not in left_out:
+        if (
+            n >= max(_IDENTIFIER_SHARE * data.n_rows, _IDENTIFIER_ROWS)
+            and j not in excluded_features
+        ):
             warnings.warn(
                 f"Column {data.schema.name(j)!r} has {n:,} categories in {data.n_rows:,} rows, and "
                 "looks like an identifier: a split on it fits these rows and predicts no others. "
@@ -50,26 +61,35 @@ class DecisionTree(Estimator):
     def _criterion_name(self) -> str:
         raise NotImplementedError
 
-    def _member_recipe(self, data: Binned, n_candidates: int, *, shuffled: bool) -> Recipe:
+    def _member_params(
+        self, data: TrainingData, n_candidates: int, *, shuffle_features: bool
+    ) -> TreeParams:
+        """The parameters of this tree, alone or in an ensemble, on ``n_candidates`` features.
+
+        With ``shuffle_features``, ties between features are broken at random even if all are drawn.
+        """
         raise NotImplementedError
 
-    def _recipe(self, data: Binned) -> Recipe:
-        recipe = self._member_recipe(data, data.schema.n_features, shuffled=False)
-        warn_of_identifiers(data, _REMEDIES, recipe.left_out)
-        return recipe
+    def _tree_params(self, data: TrainingData) -> TreeParams:
+        params = self._member_params(data, data.schema.n_features, shuffle_features=False)
+        warn_of_identifiers(data, _REMEDIES, params.excluded_features)
+        return params
 
-    def _left_out(self, data: Binned) -> tuple[int, ...]:
+    def _excluded_features(self, data: TrainingData) -> tuple[int, ...]:
         most = self.max_categories
         return tuple(j for j, n in category_counts(data).items() if most and n > most)
 
-    def _class_factors(self, data: Binned) -> Any:
+    def _class_factors(self, data: TrainingData) -> Any:
         return class_factors(getattr(self, "class_weight", None), data)
 
-    def _train(self, job: Job, earlier: None) -> None:
-        bag = Bag(weights_times(job.data.weights, self._class_factors(job.data)))
-        job = job._replace(recipe=job.recipe._replace(max_time=job.time_left))
-        [tree] = grow_bagged(job, bag, range(1))
-        self._keep(job, tree, self._criterion_name, self._leaf_classes)
+    def _train(self, context: FitContext, earlier: None) -> None:
+        bagging = BaggingParams(
+            weights_times(context.data.weights, self._class_factors(context.data))
+        )
+        params = context.params._replace(max_time=context.deadline - time.monotonic())
+        [tree] = grow_bagged(context._replace(params=params), bagging, range(1))
+        context.should_stop(1)
+        self._keep(context, tree, self._criterion_name)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -78,6 +98,11 @@ class DecisionTree(Estimator):
     @property
     def tree_(self) -> Tree:
         return view_of(self._model)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the decrease of impurity."""
+        return feature_importances(self._model)
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
@@ -88,7 +113,7 @@ class DecisionTree(Estimator):
 
     def apply(self, X: Any) -> Array:
         """The index in ``tree_`` of each row's leaf."""
-        return self._leaves(X)[:, 0]
+        return self._predict_input(X).leaves()[:, 0]
 
     def decision_path(self, X: Any) -> Any:
         """A sparse (n_rows, n_nodes) matrix that marks the nodes which each row passes."""
@@ -116,7 +141,7 @@ class DecisionTree(Estimator):
             default they use the counts in the tree.
         alpha : float, optional
             For "chi2", the level of significance: 0.05 by default. For "cost_complexity", the
-            price of a leaf, in place of validation rows.
+            cost of a leaf, in place of validation rows.
         confidence : float, optional
             For "pessimistic": 0.25 by default, and less prunes more.
         subtree_raising : bool, optional
@@ -130,8 +155,10 @@ class DecisionTree(Estimator):
         >>> tree.get_n_leaves(), pruned.get_n_leaves()
         (4, 2)
         """
-        from gputree.estimators.pruning import prune
-
         options = {"alpha": alpha, "confidence": confidence, "subtree_raising": subtree_raising}
         given = {name: value for name, value in options.items() if value is not None}
-        return prune(self, method, (X, y, sample_weight), given)
+        pruned = copy.copy(self)
+        trees = pruning.prune(self, method, (X, y, sample_weight), given)
+        pruned._fitted_model = self._model.with_trees(trees)
+        pruned.metadata_ = copy.deepcopy(self.metadata_)
+        return pruned

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputree.export.text import printable
 from gputree.model.model import Model
+from gputree.model.schema import marker_texts
 from gputree.model.tree import Tree
 
 _LISTED = 8
@@ -26,8 +27,12 @@ class Summary:
         return "\n".join([self.title, *lines])
 
     def _repr_html_(self) -> str:
-        cell = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
-        rows = "".join(cell.format(escape(name), escape(fact)) for name, fact in self.facts.items())
+        bin_stats = (
+            '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+        )
+        rows = "".join(
+            bin_stats.format(escape(name), escape(fact)) for name, fact in self.facts.items()
+        )
         return f"<table><caption>{escape(self.title)}</caption>{rows}</table>"
 
 
@@ -37,13 +42,16 @@ def _some(items: list[Any]) -> str:
 
 
 def summarise(estimator: Any, model: Model) -> Summary:
-    schema, n = model.schema, len(model)
+    schema = model.schema
+    n = len(model)
     facts = {}
-    if hasattr(estimator, "classes_"):
-        facts["Classes"] = _some(estimator.classes_.tolist())
+    if model.classes is not None:
+        facts["Classes"] = _some(model.classes.tolist())
     facts["Features"] = f"{schema.n_features:,}"
     if schema.categories:
         facts["Categorical"] = _some([schema.name(j) for j in schema.categories])
+    if schema.missing_values:
+        facts["Missing values"] = _some(list(marker_texts(schema.missing_values)))
     depths = [Tree(model.take(t, t + 1)).max_depth for t in range(n)]
     facts["Trees"] = f"{n:,}"
     n_leaves = len(model.trees.leaf_rows)
@@ -58,5 +66,5 @@ def summarise(estimator: Any, model: Model) -> Summary:
         facts["Validation score"] = f"{estimator.validation_score_[-1]:.4f}"
     facts["Size"] = f"{sum(array.nbytes for array in model.trees):,} bytes"
     facts["Trained on"] = printable(estimator.device_)
-    facts["Fingerprint"] = estimator.fingerprint_
+    facts["Fingerprint"] = model.fingerprint
     return Summary(type(estimator).__name__, facts)

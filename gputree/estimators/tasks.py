@@ -1,29 +1,54 @@
-"""What classifiers share, and what regressors do."""
+"""The prediction methods of classifiers and of regressors. They read only the ``Model``."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from gputree.data.dataset import Binned
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
+from gputree.prediction import outputs
+from gputree.prediction.inputs import PredictInput
 
 
 class Classifier(ClassifierMixin):
     classes_: np.ndarray
+    _predict_input: Callable[..., PredictInput]
 
     @property
     def n_classes_(self) -> int:
         return len(self.classes_)
 
-    def _name_classes(self, places: Array) -> Array:
-        """Labels for places in ``classes_``; on their GPU, unless the labels are text."""
-        if (gpu := devices.gpu_of(places)) is None or self.classes_.dtype.kind not in "biuf":
-            return self.classes_[devices.to_host(places)]
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row; the first, in a tie."""
+        return self._labels(self._predict_input(X).predict(outputs.class_indices))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability: (n_rows, n_classes).
+
+        Trees and forests give the mean class fractions of their leaves or, under
+        ``voting="hard"``, each class's share of the votes. AdaBoost gives the softmax of its vote,
+        which ranks rows but is not calibrated.
+        """
+        return self._predict_input(X).predict(outputs.probabilities)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of ``predict_proba``."""
+        probabilities = self.predict_proba(X)
+        if (gpu := devices.gpu_of(probabilities)) is not None:
+            with devices.cuda(gpu).current():
+                return np.log(probabilities)
+        with np.errstate(divide="ignore"):
+            return np.log(probabilities)
+
+    def _labels(self, indices: Array) -> Array:
+        """Labels for indices in ``classes_``; on their GPU, unless the labels are text."""
+        if (gpu := devices.gpu_of(indices)) is None or self.classes_.dtype.kind not in "biuf":
+            return self.classes_[devices.to_host(indices)]
         backend = devices.cuda(gpu)
         with backend.current():
-            return backend.upload(self.classes_)[places]
+            return backend.upload(self.classes_)[indices]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose class is predicted."""
@@ -38,6 +63,12 @@ class Classifier(ClassifierMixin):
 
 
 class Regressor(RegressorMixin):
+    _predict_input: Callable[..., PredictInput]
+
+    def predict(self, X: Any) -> Array:
+        """The predicted number for each row."""
+        return self._predict_input(X).predict(outputs.values)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted R^2 of the predictions."""
         return self._measure(y, self.predict(X), sample_weight)
@@ -50,38 +81,32 @@ class Regressor(RegressorMixin):
         return r2_score(y, predicted, sample_weight=weights)
 
 
-def log_of(probabilities: Array) -> Array:
-    if (gpu := devices.gpu_of(probabilities)) is not None:
-        with devices.cuda(gpu).current():
-            return np.log(probabilities)
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
+class BoostedClassifier(Classifier):
+    """A classifier that is trained in rounds, and has a decision function."""
+
+    def decision_function(self, X: Any) -> Array:
+        """The raw scores: (n_rows, n_classes), or (n_rows,) for the second of two classes.
+
+        They are the sums of the trees in gradient boosting, and the normalised vote in AdaBoost.
+        """
+        return self._predict_input(X).predict(outputs.raw_scores)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """``predict`` after each round."""
+        return map(self._labels, self._predict_input(X).staged(outputs.class_indices))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """``predict_proba`` after each round."""
+        return self._predict_input(X).staged(outputs.probabilities)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """``decision_function`` after each round."""
+        return self._predict_input(X).staged(outputs.raw_scores)
 
 
-def class_factors(class_weight: Any, data: Binned, weighted: bool = False) -> np.ndarray | None:
-    """Each row's class weight. "balanced" counts rows or, if ``weighted``, their weights."""
-    if class_weight is None:
-        return None
-    classes = data.classes.tolist()
-    if isinstance(class_weight, str):
-        totals = np.bincount(data.labels, data.weights if weighted else None, len(classes))
-        return (np.cumsum(totals)[-1] / np.count_nonzero(totals)) / totals[data.labels]
-    unknown = [label for label in class_weight if label not in classes]
-    if unknown and any(label not in class_weight for label in classes):
-        raise ValueError(f"class_weight names {unknown[0]!r}, but y's classes are {classes[:20]}.")
-    factors = np.array([class_weight.get(label, 1.0) for label in classes], np.float64)
-    if not (np.isfinite(factors) & (factors >= 0)).all() or not factors[data.labels].any():
-        raise ValueError(
-            f"class_weight={class_weight} must be finite, not negative, and not zero for all rows."
-        )
-    return factors[data.labels]
+class BoostedRegressor(Regressor):
+    """A regressor that is trained in rounds."""
 
-
-def weights_times(weights: np.ndarray | None, factors: np.ndarray | None) -> np.ndarray | None:
-    if weights is None or factors is None:
-        return factors if weights is None else weights
-    with np.errstate(over="ignore"):
-        product = weights * factors
-    if not 0 < product.max() < np.finfo(np.float64).max / len(product):
-        raise ValueError("sample_weight times class_weight is out of range. Scale them towards 1.")
-    return product
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """``predict`` after each round."""
+        return self._predict_input(X).staged(outputs.values)

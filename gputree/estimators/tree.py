@@ -1,19 +1,27 @@
 """The single decision tree."""
 
-import copy
 import math
 import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from gputree.data.dataset import Binned, Dataset
-from gputree.ensemble.job import Job
-from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
+from gputree.data.dataset import Dataset, TrainingData
+from gputree.ensemble.context import FitContext
+from gputree.estimators import pruning
 from gputree.estimators.base import Estimator
+from gputree.estimators.cart import (
+    CART_CONSTRAINTS,
+    CLASS_CRITERIA,
+    NUMBER_CRITERIA,
+    UNLIMITED_DEPTH,
+    binding_leaf_limit,
+    resolve_max_features,
+    resolve_rows,
+)
 from gputree.estimators.declaring import integers, one_of, parameters, reals
-from gputree.estimators.growing import CLASS_CRITERIA, NUMBER_CRITERIA, Growing
 from gputree.estimators.single import DecisionTree
-from gputree.growth.recipe import (
+from gputree.estimators.tasks import Classifier, Regressor
+from gputree.growth.params import (
     BITS,
     DEVIATION,
     GINI_INDEX,
@@ -21,18 +29,36 @@ from gputree.growth.recipe import (
     ONE_VS_REST,
     SUBSET,
     VARIANCE,
-    Recipe,
-    Textbook,
+    MultiwayOptions,
+    TreeParams,
 )
 from gputree.kernels.interrupts import interruptible
-from gputree.kernels.layouts import ENTROPY, SQUARED_ERROR
+from gputree.kernels.layouts import (
+    ENTROPY,
+    GINI,
+    SQUARED_ERROR,
+    TWO_CLASS_GINI,
+    SplitParams,
+    TreeLimits,
+    stats_layout,
+)
 
 _IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
 _CATEGORICAL_SPLITS = {"subset": SUBSET, "one_vs_rest": ONE_VS_REST, "multiway": MULTIWAY}
 
 
 @parameters
-class _Cart(Growing, DecisionTree):
+class _Cart(DecisionTree):
+    criterion: str = "gini"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
     splitter: str = "best"
     categorical_split: str = "subset"
     numeric_branches: int = 2
@@ -41,7 +67,7 @@ class _Cart(Growing, DecisionTree):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **DecisionTree._parameter_constraints,
-        **Growing._parameter_constraints,
+        **CART_CONSTRAINTS,
         "splitter": [one_of("best", "random")],
         "categorical_split": [one_of(*_CATEGORICAL_SPLITS)],
         "numeric_branches": [integers(2, 256)],
@@ -84,59 +110,91 @@ class _Cart(Growing, DecisionTree):
         return self._fit(X, y, sample_weight, given=given)
 
     @property
-    def _textbook(self) -> Textbook:
-        return Textbook(
+    def _multiway_options(self) -> MultiwayOptions:
+        return MultiwayOptions(
             impurity=_IMPURITIES.get(self._criterion_name, BITS),
             by_ratio=self.criterion == "gain_ratio",
             categorical_split=_CATEGORICAL_SPLITS[self.categorical_split],
             n_intervals=int(self.numeric_branches),
-            min_impurity=float(self.min_impurity),
             chi2_alpha=getattr(self, "chi2_alpha", None),
         )
 
     @property
-    def _is_plain(self) -> bool:
-        """Whether the back ends' own searches serve."""
-        return self.criterion != "sdr" and self._textbook == Textbook(self._textbook.impurity)
+    def _criterion_name(self) -> str:
+        synonyms = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+        return synonyms.get(self.criterion, self.criterion)
 
     @property
-    def _reads_rows(self) -> bool:
-        """Whether growth needs all the rows in one place."""
-        return not self._is_plain or self.max_categories is not None
+    def _is_multiway(self) -> bool:
+        """Whether it has an option that the back ends' own kernels lack."""
+        options = self._multiway_options
+        return self.criterion == "sdr" or options != MultiwayOptions(options.impurity)
 
-    def _member_recipe(self, data: Binned, n_candidates: int, *, shuffled: bool) -> Recipe:
-        random_cuts = self.splitter == "random"
-        recipe = self._tree_recipe(data, n_candidates, random_cuts=random_cuts, shuffled=shuffled)
-        recipe = recipe._replace(max_time=self.max_time or math.inf, left_out=self._left_out(data))
-        if self._is_plain:
-            return recipe
-        if recipe.rules.criterion != SQUARED_ERROR:
-            recipe = recipe._replace(rules=recipe.rules._replace(criterion=ENTROPY))
-        return recipe._replace(textbook=self._textbook, max_leaves=int(self.max_leaf_nodes or 0))
+    @property
+    def _needs_all_rows(self) -> bool:
+        """Whether growth needs all the rows in one process."""
+        return self._is_multiway or self.max_categories is not None or self.min_impurity > 0
 
-    def _train(self, job: Job, earlier: None, given: Any = None) -> None:
+    def _kernel_criterion(self, n_classes: int) -> int:
+        if not n_classes:
+            return SQUARED_ERROR
+        if self.criterion != "gini" or self._is_multiway:
+            return ENTROPY
+        return GINI if n_classes > 2 else TWO_CLASS_GINI
+
+    def _member_params(
+        self, data: TrainingData, n_candidates: int, *, shuffle_features: bool
+    ) -> TreeParams:
+        n_classes = max(2, len(data.classes)) if isinstance(self, Classifier) else 0
+        criterion = self._kernel_criterion(n_classes)
+        max_features = resolve_max_features(self.max_features, n_candidates)
+        split_params = SplitParams(
+            criterion=criterion,
+            stats=stats_layout(criterion, n_classes),
+            max_depth=int(self.max_depth or UNLIMITED_DEPTH),
+            min_samples_split=max(2, resolve_rows(self.min_samples_split, data)),
+            min_samples_leaf=resolve_rows(self.min_samples_leaf, data),
+            max_features=max_features,
+            shuffle_features=shuffle_features or max_features < n_candidates,
+            random_cuts=self.splitter == "random",
+            missing_follows_count=False,
+        )
+        max_leaves = int(self.max_leaf_nodes or 0)
+        if not self._is_multiway:
+            max_leaves = binding_leaf_limit(max_leaves, split_params, data.n_rows)
+        limits = TreeLimits(
+            max_leaves, float(self.min_weight_fraction_leaf), float(self.min_impurity_decrease)
+        )
+        return TreeParams(
+            split_params,
+            limits,
+            min_impurity=float(self.min_impurity),
+            max_time=self.max_time or math.inf,
+            ccp_alpha=float(self.ccp_alpha),
+            excluded_features=self._excluded_features(data),
+            multiway=self._multiway_options if self._is_multiway else None,
+        )
+
+    def _train(self, context: FitContext, earlier: None, given: Any = None) -> None:
         if self.n_iter_no_change is None:
-            super()._train(job, earlier)
-            return
-        from gputree.estimators.pruning import grow_until_stalled
-
-        grow_until_stalled(self, job, super()._train, given, int(self.n_iter_no_change))
+            super()._train(context, earlier)
+        else:
+            patience = int(self.n_iter_no_change)
+            pruning.grow_until_stalled(self, context, super()._train, given, patience)
 
     @property
     def max_features_(self) -> int:
-        return self._n_drawn(self.n_features_in_)
+        return resolve_max_features(self.max_features, self.n_features_in_)
 
     @interruptible()
     def cost_complexity_pruning_path(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """The ``ccp_alphas`` at which pruning cuts a tree grown on these rows, and the total
         ``impurities`` of the leaves that are left, as in scikit-learn."""
-        from gputree.estimators.pruning import complexity_path
-
-        return complexity_path(self, X, y, sample_weight)
+        return pruning.complexity_path(self, X, y, sample_weight)
 
 
 @parameters
-class DecisionTreeClassifier(AveragingClassifier, _Cart):
+class DecisionTreeClassifier(Classifier, _Cart):
     """A classification tree (CART), grown from histograms.
 
     It takes scikit-learn's parameters, and those that all gputree estimators have.
@@ -168,7 +226,7 @@ class DecisionTreeClassifier(AveragingClassifier, _Cart):
         Stops once so many levels have not improved the score on ``fit``'s ``X_val`` and
         ``y_val``, and keeps the best depth.
     ccp_alpha : float, default=0.0
-        The price of a leaf in cost-complexity pruning. See also ``prune``.
+        The cost of a leaf in cost-complexity pruning. See also ``prune``.
     max_time : float, optional
         Seconds after which growth ends. The model then depends on the machine.
     class_weight : dict or "balanced", optional
@@ -178,6 +236,9 @@ class DecisionTreeClassifier(AveragingClassifier, _Cart):
         From 2 to 65,535. The tree is exact where no feature has more distinct values.
     categorical_features : "from_dtype", None or list, default="from_dtype"
         A list of names, positions or booleans adds to the text columns.
+    missing_values : number, str or list, optional
+        Values that mean "missing" in any column, besides NaN and null, such as -999. The model
+        keeps them, and applies them in every prediction.
     n_jobs : int, optional
         Threads; all usable cores by default.
     random_state : int or RandomState, optional
@@ -204,7 +265,7 @@ class DecisionTreeClassifier(AveragingClassifier, _Cart):
 
 
 @parameters
-class DecisionTreeRegressor(AveragingRegressor, _Cart):
+class DecisionTreeRegressor(Regressor, _Cart):
     """A regression tree (CART), grown from histograms.
 
     Its parameters are those of ``DecisionTreeClassifier``, without ``class_weight`` and
@@ -231,7 +292,8 @@ class Members(Sequence[Any]):
 
     def __init__(self, ensemble: Estimator, template: DecisionTree) -> None:
         names = ("device_", "classes_", "_fitted_seed")
-        self._model, self.template = ensemble._model, template
+        self._model = ensemble._model
+        self.template = template
         self._shared = {name: vars(ensemble)[name] for name in names if name in vars(ensemble)}
 
     def __len__(self) -> int:
@@ -241,8 +303,7 @@ class Members(Sequence[Any]):
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[t] for t in chosen]
-        member = copy.copy(self.template)
-        member._forget()
+        member = self.template._unfitted_copy()
         model = self._model.take(chosen, chosen + 1)
         member.__dict__.update(self._shared, metadata_={}, _fitted_model=model)
         return member

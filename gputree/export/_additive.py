@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
-from gputree.kernels.layouts import INDEX_SHIFT, LEAF, MISSING_LEFT, MIXED, SET
-from gputree.model.model import Model, model_of
-
-Link = Literal["identity", "logistic", "softmax", "exp"]
+from gputree.kernels.layouts import (
+    HAS_FRACTIONS,
+    INDEX_SHIFT,
+    IS_CATEGORICAL,
+    IS_LEAF,
+    MISSING_LEFT,
+)
+from gputree.model.checks import check_outputs
+from gputree.model.model import Aggregation, Link, Model, model_of
 
 
 class BinaryTree:
@@ -21,9 +25,10 @@ class BinaryTree:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model, nodes = model, model.trees.nodes
-        self.is_leaf = nodes["test"] & LEAF != 0
-        self.is_set = ~self.is_leaf & (nodes["test"] & SET != 0)
+        self._model = model
+        nodes = model.trees.nodes
+        self.is_leaf = nodes["test"] & IS_LEAF != 0
+        self.is_set = ~self.is_leaf & (nodes["test"] & IS_CATEGORICAL != 0)
         self.missing_left = ~self.is_leaf & (nodes["test"] & MISSING_LEFT != 0)
         self.feature = np.where(self.is_leaf, -1, (nodes["test"] >> INDEX_SHIFT).astype(np.int32))
         self.threshold = np.where(self.is_leaf | self.is_set, 0.0, nodes["number"])
@@ -34,7 +39,8 @@ class BinaryTree:
     @cached_property
     def _levels(self) -> list[np.ndarray]:
         """The splits of each depth."""
-        levels, nodes = [], np.zeros(1, np.intp)
+        levels = []
+        nodes = np.zeros(1, np.intp)
         while len(splits := nodes[~self.is_leaf[nodes]]):
             levels.append(splits)
             nodes = np.append(self.left[splits], self.right[splits])
@@ -75,7 +81,8 @@ class BinaryTree:
             return numbers[:, None]
         if self._model.n_classes == 2:
             return np.column_stack([1.0 - numbers, numbers])
-        values, mixed = self.leaf_votes(), self._leaves["test"] & MIXED != 0
+        values = self.leaf_votes()
+        mixed = self._leaves["test"] & HAS_FRACTIONS != 0
         if mixed.any():
             values[mixed] = self._model.trees.fractions[numbers[mixed].astype(np.intp)]
         return values
@@ -111,12 +118,18 @@ class Additive:
     """A prediction is ``link((initial + the leaves' values) / divisor)``."""
 
     model: Model
-    classes: np.ndarray | None
-    link: Link
     initial: np.ndarray  # [outputs]
     divisor: int = 1
     votes: np.ndarray | None = None  # of each tree, if leaves vote for their heaviest class
     stacked: bool = False  # whether the trees serve one output each, in turn
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.model.classes
+
+    @property
+    def link(self) -> Link:
+        return self.model.link
 
     def terms(self) -> Iterator[Term]:
         for t in range(len(self.model)):
@@ -138,34 +151,26 @@ class Additive:
 def additive_form(estimator: Any, target: str) -> Additive:
     """Raises a ValueError, naming the format ``target``, if no such form is exact."""
     model = model_of(estimator)
-    classes = estimator.classes_ if is_classifier(estimator) else None
+    check_outputs(model)
     refusal = f"This {type(estimator).__name__} has no exact equivalent in {target}"
-    if classes is not None and len(classes) == 1:
+    if model.classes is not None and len(model.classes) == 1:
         raise ValueError(f"{refusal}: it knows one class only. Train on two or more.")
     if model.mixes_missing:
         raise ValueError(
             f"{refusal}, which sends a row down one branch: C4.5 mixes all branches where a value "
             "is missing. Use another kind of tree, or deploy the file that save() writes."
         )
-    if hasattr(estimator, "n_trees_per_iteration_"):
-        return _boosted(model, classes, estimator._fitted_baseline)
-    if hasattr(estimator, "estimator_weights_"):
-        if classes is None:
-            raise ValueError(
-                f"{refusal}, which adds trees up: AdaBoost.R2 takes their weighted median. "
-                "Use a forest or gradient boosting, or deploy the file that save() writes."
-            )
-        votes, n = estimator._tree_votes(), len(classes)
-        link: Link = "logistic" if n == 2 else "softmax"
-        return Additive(model, classes, link, np.zeros(n - (n == 2)), n - 1, votes / votes.sum())
-    votes = np.ones(len(model)) if getattr(estimator, "voting", None) == "hard" else None
-    return Additive(model, classes, "identity", np.zeros(model.n_classes or 1), len(model), votes)
-
-
-def _boosted(model: Model, classes: np.ndarray | None, baseline: np.ndarray) -> Additive:
-    link: Link
-    if classes is None:
-        link = "exp" if model.criterion in ("poisson", "gamma") else "identity"
-    else:
-        link = "logistic" if len(baseline) == 1 else "softmax"
-    return Additive(model, classes, link, baseline, stacked=True)
+    if model.aggregation == Aggregation.MEDIAN:
+        raise ValueError(
+            f"{refusal}, which adds trees up: AdaBoost.R2 takes their weighted median. "
+            "Use a forest or gradient boosting, or deploy the file that save() writes."
+        )
+    if model.aggregation == Aggregation.SUM:
+        return Additive(model, model.baseline, stacked=True)
+    if model.is_bagged:
+        votes = model.weights_or_ones if model.aggregation == Aggregation.VOTE else None
+        return Additive(model, np.zeros(model.n_classes or 1), len(model), votes)
+    n = model.n_classes
+    return Additive(
+        model, np.zeros(n - (n == 2)), n - 1, model.tree_weights / model.tree_weights.sum()
+    )

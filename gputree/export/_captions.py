@@ -10,12 +10,13 @@ import numpy as np
 
 from gputree.export.text import printable
 from gputree.model.model import model_of
-from gputree.model.tree import Branch, Tree
+from gputree.model.tree import Branch, Tree, view_of
 
 # Okabe and Ito's, which colour-blind readers tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#777777")
 _GOLDEN = 0.618  # of a turn, so that neighbouring classes get distant hues
-_NAME_WIDTH, _BRANCH_WIDTH = 32, 30  # characters
+_NAME_WIDTH = 32  # characters
+_BRANCH_WIDTH = 30
 
 
 @dataclass
@@ -42,7 +43,8 @@ def shortened(value: Any, width: int = _NAME_WIDTH) -> str:
 
 
 def boxes(estimator: Any, max_depth: int | None, feature_names: Sequence[str] | None) -> list[Box]:
-    schema = model_of(estimator).schema
+    model = model_of(estimator)
+    schema = model.schema
     if not hasattr(type(estimator), "tree_"):
         raise TypeError(
             f"One tree is needed, not a {type(estimator).__name__}. For a forest, pass one of "
@@ -52,7 +54,8 @@ def boxes(estimator: Any, max_depth: int | None, feature_names: Sequence[str] | 
         feature_names = [schema.name(j) for j in range(schema.n_features)]
     if len(feature_names) != schema.n_features:
         raise ValueError(f"feature_names has {len(feature_names)} names. Give {schema.n_features}.")
-    tree, classes = estimator.tree_, getattr(estimator, "classes_", None)
+    tree = view_of(model)
+    classes = model.classes
     span = tree.value.min(), tree.value.max()
     drawn: list[Box] = []
     stack: list[tuple[int, list[str], Box | None]] = [(0, [], None)]
@@ -78,7 +81,8 @@ def _rows(tree: Tree, node: int) -> str:
 
 
 def _leaf(tree: Tree, node: int, classes: Any, span: tuple[float, float]) -> tuple[list[str], str]:
-    values, rows = tree.value[node, 0], _rows(tree, node)
+    values = tree.value[node, 0]
+    rows = _rows(tree, node)
     rows += "" if tree.is_leaf[node] else ", split further"
     if classes is None:
         height = (values[0] - span[0]) / ((span[1] - span[0]) or 1.0)
@@ -98,9 +102,11 @@ def _tint(colour: str, strength: float) -> str:
 
 def _split(tree: Tree, node: int, branches: list[Branch], name: str) -> tuple[str, list[list[str]]]:
     if np.isfinite(tree.threshold[node]):
-        cut, answers = f"{name} ≤ {_number(tree.threshold[node])}", ["yes", "no"]
+        cut = f"{name} ≤ {_number(tree.threshold[node])}"
+        answers = ["yes", "no"]
     else:
-        cut, answers = name, [_values(branch) for branch in branches]
+        cut = name
+        answers = [_values(branch) for branch in branches]
     for i, branch in enumerate(branches):
         if branch.missing and not tree.mixes_missing:
             answers[i] += " or missing" if answers[i] else "missing"

@@ -1,10 +1,14 @@
 """The input of an exported model: float64 columns, with categories as codes."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
-from gputree.model.model import model_of
+from gputree.kernels import devices
+from gputree.model.model import Model, model_of
+from gputree.model.schema import numeric_markers
+from gputree.prediction.inputs import open_input
 
 
 def encode(estimator: Any, X: Any) -> np.ndarray:
@@ -13,8 +17,8 @@ def encode(estimator: Any, X: Any) -> np.ndarray:
     Returns
     -------
     ndarray of float64, of shape (n_rows, n_features)
-        Columns in the order of training, and categories as codes. NaN stands for a missing value
-        and for a category that training never saw.
+        Columns in the order of training, and categories as codes. NaN stands for a missing value,
+        for any of ``missing_values``, and for a category that training never saw.
 
     Examples
     --------
@@ -24,16 +28,15 @@ def encode(estimator: Any, X: Any) -> np.ndarray:
     array([[ 5.,  1.],
            [ 6., nan]])
     """
-    from gputree.kernels import devices
-
-    schema, table = model_of(estimator).schema, estimator._open(X)
+    schema = model_of(estimator).schema
+    table = open_input(schema, X, type(estimator).__name__)
     block = table.block(slice(None), range(schema.n_features), schema.categories)
     return np.array(devices.to_host(block), np.float64, order="C")
 
 
-def metadata(estimator: Any) -> dict[str, Any]:
+def metadata(model: Model) -> dict[str, Any]:
     """What a program without gputree needs, to do as ``encode`` does and to name the outputs."""
-    schema = model_of(estimator).schema
+    schema = model.schema
     categories = {
         schema.name(j): [[value, code] for value, code in zip(*known, strict=True) if code >= 0]
         for j, known in schema.categories.items()
@@ -41,6 +44,19 @@ def metadata(estimator: Any) -> dict[str, Any]:
     return {
         "features": [schema.name(j) for j in range(schema.n_features)],
         "categories": categories,
-        "classes": estimator.classes_.tolist() if hasattr(estimator, "classes_") else None,
-        "fingerprint": estimator.fingerprint_,
+        **({"missing_values": list(schema.missing_values)} if schema.missing_values else {}),
+        "classes": None if model.classes is None else model.classes.tolist(),
+        "fingerprint": model.fingerprint,
     }
+
+
+def warn_of_markers(model: Model, target: str) -> None:
+    """For a format in which only NaN can be missing."""
+    schema = model.schema
+    markers = numeric_markers(schema.missing_values)
+    if markers and len(schema.categories) < schema.n_features:
+        warnings.warn(
+            f"{target} cannot express missing_values={markers}: it takes them for ordinary "
+            "numbers. Replace them with NaN in its input, as gputree.export.encode does.",
+            stacklevel=3,
+        )

@@ -9,13 +9,17 @@ import numpy as np
 from gputree._extras import import_extra
 from gputree.export._additive import Additive, BinaryTree, additive_form
 from gputree.export._inputs import metadata
+from gputree.model.schema import Schema, numeric_markers
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
-_LEQ, _GT, _MEMBER = 0, 3, 6
-_MOST_BYTES, _BYTES_A_SPLIT = 2**31, 38  # protobuf's limit, and a split's share with its leaf
+_LEQ = 0
+_GT = 3
+_MEMBER = 6
+_MOST_BYTES = 2**31  # protobuf's limit, and a split's share with its leaf
+_BYTES_A_SPLIT = 38
 
 
 def to_onnx(estimator: Any) -> "ModelProto":
@@ -23,7 +27,8 @@ def to_onnx(estimator: Any) -> "ModelProto":
 
     Its input ``X`` is float64, as ``encode`` gives it. A classifier has the outputs ``label`` and
     ``probabilities``; a regressor has ``prediction``. ``metadata_props`` hold ``features``,
-    ``categories``, ``classes`` and ``fingerprint``, each as JSON.
+    ``categories``, ``classes`` and ``fingerprint``, each as JSON. The graph itself treats the
+    numbers in ``missing_values`` as missing.
 
     Examples
     --------
@@ -37,7 +42,12 @@ def to_onnx(estimator: Any) -> "ModelProto":
     # Two class fractions add up to 1, so the second will do.
     complement = form.classes is not None and form.link == "identity" and len(form.classes) == 2
     attributes = _ensemble(form, first_output=int(complement))
-    scores = graph.apply("TreeEnsemble", "X", domain="ai.onnx.ml", **attributes)
+    scores = graph.apply(
+        "TreeEnsemble",
+        _without_markers(graph, form.model.schema),
+        domain="ai.onnx.ml",
+        **attributes,
+    )
     if form.initial.any():
         scores = graph.apply("Add", scores, form.initial)
     if form.divisor != 1:
@@ -56,7 +66,19 @@ def to_onnx(estimator: Any) -> "ModelProto":
         graph.output("label", graph.apply("Gather", labels, winners), labels.dtype)
         shares = scores if form.link == "identity" else graph.apply("Softmax", scores, axis=1)
         graph.output("probabilities", shares, np.float64, len(labels))
-    return graph.finish(type(estimator).__name__, form.model.schema.n_features, metadata(estimator))
+    return graph.finish(
+        type(estimator).__name__, form.model.schema.n_features, metadata(form.model)
+    )
+
+
+def _without_markers(graph: "_Graph", schema: Schema) -> str:
+    """The input with NaN for each marker. The code of a category is never a marker."""
+    values = "X"
+    is_categorical = np.isin(np.arange(schema.n_features), list(schema.categories))
+    for marker in numeric_markers(schema.missing_values):
+        is_marker = graph.apply("Equal", "X", np.where(is_categorical, np.nan, marker))
+        values = graph.apply("Where", is_marker, np.array(np.nan), values)
+    return values
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:
@@ -104,7 +126,8 @@ class _Graph:
         self._outputs.append(self._declare(name, dtype, *widths))
 
     def finish(self, name: str, n_features: int, facts: dict[str, Any]) -> "ModelProto":
-        helper, inputs = self._onnx.helper, [self._declare("X", np.float64, n_features)]
+        helper = self._onnx.helper
+        inputs = [self._declare("X", np.float64, n_features)]
         exported = helper.make_model_gen_version(
             helper.make_graph(self._nodes, name, inputs, self._outputs, self._constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
@@ -131,7 +154,9 @@ class _Part(NamedTuple):
 
 
 def _ensemble(form: Additive, first_output: int) -> dict[str, Any]:
-    parts, n_splits, n_leaves = [], 0, 0
+    parts = []
+    n_splits = 0
+    n_leaves = 0
     for tree, values, output in _one_output_each(form, first_output):
         parts.append(_part(tree, values, output, n_splits, n_leaves))
         n_splits += len(parts[-1].nodes_modes)

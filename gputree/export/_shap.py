@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputree.export._additive import Additive, Term, additive_form
+from gputree.export._inputs import warn_of_markers
 
 
 def to_shap(estimator: Any) -> dict[str, Any]:
@@ -27,6 +28,7 @@ def to_shap(estimator: Any) -> dict[str, Any]:
             "dictionary has no test for a set of categories. Train on numeric columns, or use "
             "sklearn.inspection.permutation_importance."
         )
+    warn_of_markers(form.model, "SHAP's dictionary")
     exported = {
         "trees": [_tree(form, term) for term in form.terms()],
         "base_offset": form.initial.copy(),

@@ -12,7 +12,7 @@ import numpy as np
 
 from gputree._extras import import_extra
 from gputree.export._additive import Additive, Term, additive_form
-from gputree.export._inputs import metadata
+from gputree.export._inputs import metadata, warn_of_markers
 
 if TYPE_CHECKING:
     import treelite
@@ -29,7 +29,7 @@ def to_treelite(estimator: Any) -> "treelite.Model":
 
     Its input is float64, as ``encode`` gives it. It returns the number, or each class's
     probability; for two boosted classes, only the second's. Its ``attributes`` hold ``features``,
-    ``categories``, ``classes`` and ``fingerprint``.
+    ``categories``, ``classes`` and ``fingerprint``. It cannot express ``missing_values``, and warns.
 
     Examples
     --------
@@ -38,8 +38,9 @@ def to_treelite(estimator: Any) -> "treelite.Model":
     3
     """
     form = additive_form(estimator, "Treelite")
+    warn_of_markers(form.model, "Treelite")
     library = import_extra("treelite", "treelite")
-    pieces = list(_header(form, json.dumps(metadata(estimator), default=str)))
+    pieces = list(_header(form, json.dumps(metadata(form.model), default=str)))
     for term in form.terms():
         pieces += _tree(term, form.divisor)
     return library.Model.deserialize_bytes(b"".join(pieces))
@@ -55,7 +56,8 @@ def _text(text: str) -> bytes:
 
 
 def _header(form: Additive, attributes: str) -> Iterator[bytes]:
-    n_trees, n_outputs = len(form.model), len(form.initial)
+    n_trees = len(form.model)
+    n_outputs = len(form.initial)
     task = _REGRESSION if form.classes is None else _BINARY if n_outputs == 1 else _MULTICLASS
     vectors = n_outputs > 1 and not form.stacked
     identity = "identity_multiclass" if task == _MULTICLASS else "identity"
@@ -74,8 +76,10 @@ def _header(form: Additive, attributes: str) -> Iterator[bytes]:
 
 
 def _tree(term: Term, divisor: int) -> Iterator[bytes]:
-    tree, values = term.tree, term.values / divisor
-    n, vectors = len(tree.is_leaf), values.shape[1] > 1
+    tree = term.tree
+    values = term.values / divisor
+    n = len(tree.is_leaf)
+    vectors = values.shape[1] > 1
     kinds = np.select([tree.is_leaf, tree.is_set], [_LEAF, _CATEGORICAL], _NUMERIC)
     codes, counts = tree.members(np.flatnonzero(tree.is_set))
     n_codes = np.zeros(n, np.intp)

@@ -31,7 +31,8 @@ def to_rules(
     IF (size > 5.0 or missing) THEN no  (weight 1; no 1)
     """
     tree, features, classes = named(decision_tree, feature_names, class_names, "to_rules")
-    rules, stack = [], [(0, dict[int, Branch]())]
+    rules = []
+    stack = [(0, dict[int, Branch]())]
     while stack:
         node, path = stack.pop()
         feature = tree.feature[node]
@@ -51,7 +52,8 @@ def _both(earlier: Branch, later: Branch) -> Branch:
     high = min((b.high for b in (earlier, later) if b.high is not None), default=None)
     if low is not None and high is not None and low >= high:
         low = np.inf
-    allowed, categories = set(earlier.categories or ()), later.categories
+    allowed = set(earlier.categories or ())
+    categories = later.categories
     if categories is not None:
         categories = [value for value in categories if value in allowed]
     return Branch(later.child, low, high, categories, earlier.missing and later.missing)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gputree.model.tree import Branch, Tree
+from gputree.model.model import model_of
+from gputree.model.tree import Branch, Tree, view_of
 
 _CLASSES_SHOWN = 6
 
@@ -51,7 +52,8 @@ def export_text(
     |--- size > 3.0: yes  (weight 1; yes 1)
     """
     tree, features, classes = named(decision_tree, feature_names, class_names, "export_text")
-    lines, stack = [], [(0, "all rows")]
+    lines = []
+    stack = [(0, "all rows")]
     while stack:
         node, test = stack.pop()
         depth = tree.depth[node]
@@ -79,10 +81,12 @@ def named(
             f"{caller} takes one gputree tree, not a {type(estimator).__name__}. "
             "For a forest, pass one of its estimators_."
         )
-    schema, classes = estimator._model.schema, list(getattr(estimator, "classes_", ()))
+    model = model_of(estimator)
+    schema = model.schema
+    classes = [] if model.classes is None else list(model.classes)
     known = [schema.name(j) for j in range(schema.n_features)]
     features = _names(feature_names, known, "feature_names")
-    return estimator.tree_, features, _names(class_names, classes, "class_names")
+    return view_of(model), features, _names(class_names, classes, "class_names")
 
 
 def verdict(tree: Tree, node: int, classes: list[str], decimals: int) -> str:

@@ -3,6 +3,8 @@
 ``kernels/cuda/arithmetic.cuh`` repeats each function, operation for operation.
 """
 
+from enum import IntEnum
+
 import numpy as np
 from numba import int64, uint64
 
@@ -13,6 +15,23 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 # What a node's key is hashed with. Feature f's random cut takes FIRST_CUT + f.
 LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, FIRST_CUT = range(4)
+
+
+class RngStream(IntEnum):
+    """The independent keys that each tree has. The held-out rows take ROWS of tree -1."""
+
+    ROWS = 0
+    FEATURES = 1
+    ROOT = 2
+
+
+KEYS_PER_TREE = 4  # Key ``s`` of tree ``t`` is ``random_bits(seed, KEYS_PER_TREE * t + s)``.
+
+
+def tree_keys(seed: int, trees: range, rng_stream: RngStream) -> np.ndarray:
+    """A uint64 key for each tree, which depends only on the seed and the number of the tree."""
+    counters = KEYS_PER_TREE * np.arange(trees.start, trees.stop) + int(rng_stream)
+    return stream(np.uint64(seed), counters)
 
 
 @inline
@@ -43,7 +62,8 @@ def permute(bits: int, index: int, n: int) -> int:
     the result is under ``n``. A last rotation makes each position exactly uniform.
     """
     size = uint64(64) - leading_zeros(uint64(n - 1) | uint64(7))
-    mask, half = (uint64(1) << size) - uint64(1), (size + uint64(1)) >> uint64(1)
+    mask = (uint64(1) << size) - uint64(1)
+    half = (size + uint64(1)) >> uint64(1)
     odd = bits * _GOLDEN
     x = uint64(index)
     while True:
@@ -66,7 +86,8 @@ def stream(key: int, counters: np.ndarray) -> np.ndarray:
     return bits
 
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
+_LN2_HIGH = 0.6931471803691238  # the first has 32 bits
+_LN2_LOW = 1.9082149292705877e-10
 LOG2_E = 1.4426950408889634
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 
@@ -106,6 +127,18 @@ def log(x: float) -> float:
     middle = (1 / 11 + z * (1 / 13)) + z2 * (1 / 15 + z * (1 / 17))
     series = z * (low + z4 * (middle + z4 * (1 / 19 + z * (1 / 21))))
     return exponent * _LN2_HIGH + (2.0 * (s + s * series) + exponent * _LN2_LOW)
+
+
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+@inline
+def between(low: float, high: float) -> float:
+    """The midpoint, finite where it can be, and always with ``low <= result < high``."""
+    middle = 0.5 * low + 0.5 * high
+    if np.isinf(low) or np.isinf(high):
+        middle = 0.0 if np.isnan(middle) else min(max(middle, -_LARGEST), _LARGEST)
+    return middle + 0.0 if low <= middle < high else low
 
 
 @kernel

@@ -11,16 +11,15 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.layouts import (
     Array,
-    Bins,
-    Found,
-    Grown,
-    Objective,
-    Planting,
-    Query,
-    Rules,
+    BinnedData,
+    LossInputs,
+    PredictMode,
     Sampling,
+    SplitParams,
+    TreeInputs,
     Trees,
 )
 
@@ -32,65 +31,10 @@ class CompileError(RuntimeError):
     """A back end could not build one of its kernels on this machine."""
 
 
-class Grove(Protocol):
-    """A batch of growing trees: their entries, and a pool of histograms.
-
-    An entry is a row number with its statistics. A node owns a range of entries, in any order.
-    ``nodes`` is always NODE [n] and ``totals`` their cells, int64 [n, width].
-    """
-
-    root_starts: np.ndarray  # int64 [trees]: each root's first entry
-    root_totals: np.ndarray  # int64 [trees, width]
-    n_slots: int  # histograms in the pool; at least 1
-    small: int  # nodes of up to so many entries go to ``subtrees``; 0 under NEWTON
-
-    def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
-        """Fill each node's slot with the histograms of one lot of features, from ``first_rank``.
-
-        Where a node has a ``sibling_slot``, also subtract from that. The grower asks for it only
-        when a lot holds every candidate feature.
-        """
-
-    def read_slots(self, n: int) -> np.ndarray:
-        """The first ``n`` slots, perhaps as a view: int64 [n, n_drawn, cells, width]."""
-
-    def load_histograms(self, histograms: np.ndarray) -> None:
-        """Replace the pool with sums made elsewhere: int64 [slots, n_drawn, cells, width]."""
-
-    def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> Found:
-        """Find the best split in each node's slot, whatever ``min_gain`` says.
-
-        Under SQUARED_ERROR, a node whose targets are all equal has none.
-        """
-
-    def partition(self, nodes: np.ndarray, found: Found) -> Array:
-        """Copy each node's entries to the same range of the other buffer, the left ones first.
-
-        Returns how many went each way: int64 [n, 2]. A caller that does not know sets the rows
-        of ``found.left`` to -1.
-        """
-
-    def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> Grown:
-        """Grow each node to its leaves. The first ``spare`` places of each table stay unused."""
-
-    def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:
-        """The target that all of a node's rows share, or NaN: float64 [n]."""
-
-
-class OpenGrove(Grove, Protocol):
-    """A grove whose entries are all in one place, as each back end's are."""
-
-    def entries(self, nodes: np.ndarray) -> tuple[Array, Array]:
-        """Copies of the nodes' entries, end to end: uint32 rows [n], and statistics [n, 2]."""
-
-    def refill(self, rows: Array, statistics: Array) -> None:
-        """Replace all entries with these, of any number, from the start of the first buffer."""
-
-
 class Predictor(Protocol):
     """Trees made ready for one back end."""
 
-    def __call__(self, values: Array, query: Query) -> Array:
+    def __call__(self, values: Array, predict_mode: PredictMode) -> Array:
         """Predict for ``values``, as in ``Backend.bin``.
 
         Returns float64 [rows, outputs], or int32 [rows, trees] under FIND_LEAVES.
@@ -100,10 +44,6 @@ class Predictor(Protocol):
 class Backend(Protocol):
     name: str  # "cpu" or "cuda:N"
     chunk_bytes: int  # how much of a raw table to hand over at once
-
-    # Best-first growth expands at once all the nodes that may belong to the tree and have at
-    # least this share of the best gain among them. It trades wasted work for fewer levels.
-    speculation: float
 
     # Memory
 
@@ -121,37 +61,37 @@ class Backend(Protocol):
 
     # Binning
 
-    def strays(
+    def unseen_values(
         self, values: Array, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The features (int32) and values (float64), in any order, that a sample did not foresee.
+        """The features (int32) and values (float64), in any order, that a sample of rows lacks.
 
         ``known`` is float64 [features, 2^k], each row ascending and padded with +inf. Where
-        ``listed[f]``, a stray is a value that is not among the first ``n_known[f]``; elsewhere,
-        one below the first of them or above the last. NaN is never a stray.
+        ``listed[f]``, a value is unseen if it is not among the first ``n_known[f]``. Elsewhere it
+        is unseen if it is below the first of them or above the last. NaN is never reported.
         """
 
-    def bin(self, values: Array, bins: Bins, first_row: int) -> None:
+    def bin(self, values: Array, bins: BinnedData, first_row: int) -> None:
         """Fill both copies of the table, from ``first_row``; the padding of rows becomes zero.
 
         ``values`` is float32 or float64 [rows, features] with any strides, categories as codes.
-        A value's bin is the number of ``uppers`` below it.
+        A value's bin is the number of ``bin_upper_bounds`` below it.
         """
 
     # Growth
 
-    def batch_size(self, bins: Bins, rules: Rules, n_trees: int) -> int:
-        """How many of a fit's trees to plant at once."""
+    def batch_size(self, bins: BinnedData, params: SplitParams, n_trees: int) -> int:
+        """How many of a fit's trees to grow at once."""
 
     def each(
-        self, work: Callable[["Backend", Item], Result], batches: Iterable[Item], bins: Bins
+        self, work: Callable[["Backend", Item], Result], batches: Iterable[Item], bins: BinnedData
     ) -> Iterator[Result]:
-        """Call ``work`` on every batch, with a share of this back end; results come in order."""
+        """Call ``work`` on every batch, with some of this back end's threads, and in order."""
 
     def draw(self, sampling: Sampling, keys: np.ndarray) -> Array:
         """How often each row is drawn with each key: uint32 [keys, rows]."""
 
-    def plant(self, planting: Planting) -> Grove: ...
+    def tree_builder(self, inputs: TreeInputs) -> TreeBuilder: ...
 
     # Between the rounds of boosting
 
@@ -161,28 +101,32 @@ class Backend(Protocol):
     def log(self, values: Array) -> Array:
         """``arithmetic.log`` of a contiguous float64 array."""
 
-    def gradient_peaks(self, objective: Objective, scores: Array) -> np.ndarray:
+    def max_abs_gradients(self, loss_inputs: LossInputs, scores: Array) -> np.ndarray:
         """The greatest weighted hessian and size of gradient: float64 [outputs, 2].
 
         ``scores`` is float64 [rows, outputs].
         """
 
     def gradients(
-        self, objective: Objective, scores: Array, scales: np.ndarray, draws: Array | None
+        self,
+        loss_inputs: LossInputs,
+        scores: Array,
+        scales: np.ndarray,
+        sample_counts: Array | None,
     ) -> Array:
         """NEWTON statistics, int32 [outputs, rows, 2], scaled by ``scales`` [outputs, 2].
 
-        Rows of no weight, and rows that ``draws`` [rows] leaves out, get zeros. Any other
+        Rows of no weight, and rows that ``sample_counts`` [rows] leaves out, get zeros. Any other
         hessian is at least 1.
         """
 
-    def route(self, bins: Bins, tree: Trees) -> Array:
+    def route(self, bins: BinnedData, tree: Trees) -> Array:
         """The index of each row's leaf among the leaves of one tree: int32 [rows].
 
-        A bin stands for its value in ``uppers``.
+        A bin stands for its value in ``bin_upper_bounds``.
         """
 
-    def add_scores(self, bins: Bins, trees: Trees, scores: Array) -> None:
+    def add_scores(self, bins: BinnedData, trees: Trees, scores: Array) -> None:
         """Route the rows, and add tree t's leaf numbers to ``scores[:, t % outputs]`` in order."""
 
     def leaf_quantiles(

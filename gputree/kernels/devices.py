@@ -80,7 +80,8 @@ def check_choice(device: str, n_jobs: int | None) -> None:
 
 def for_training(device: str, n_jobs: int | None, size: int, holder: int | None) -> Backend:
     """The back end for a job of ``size`` whose data is on GPU ``holder``, or on the host."""
-    host, named = cpu(n_jobs), _named_gpu(device)
+    host = cpu(n_jobs)
+    named = _named_gpu(device)
     if device.startswith("cuda"):
         return cuda((holder or 0) if named is None else named)
     if device == "cpu" or (holder is None and size < _WORTH_A_GPU):

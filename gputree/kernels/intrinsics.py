@@ -146,21 +146,20 @@ def add_to_run(
             for kind, arg in zip(signature.args[:3], args, strict=False)
         )
         first, at = (builder.extract_value(args[3], k) for k in range(2))
-        wide, given = ir.VectorType(_LONG, 2), ir.VectorType(ir.IntType(pairs.dtype.bitwidth), 2)
+        wide = ir.VectorType(_LONG, 2)
+        given = ir.VectorType(ir.IntType(pairs.dtype.bitwidth), 2)
         pair = builder.load(
             builder.gep(builder.bitcast(to_pairs, given.as_pointer()), [at]), align=4
         )
         pair = builder.add(builder.sext(pair, wide), wide([bias.literal_value, 0]))
-        to_cells, to_bins = (
-            builder.bitcast(to_cells, wide.as_pointer()),
-            builder.gep(to_bins, [first]),
-        )
+        to_cells = builder.bitcast(to_cells, wide.as_pointer())
+        to_bins = builder.gep(to_bins, [first])
         # All bins are read before any cell is written, since a write could alias a later read.
         held = [builder.load(builder.gep(to_bins, [_LONG(j)])) for j in range(n.literal_value)]
         for j, value in enumerate(held):
             histogram = builder.gep(to_cells, [_LONG(j * step.literal_value)])
-            cell = builder.gep(histogram, [builder.zext(value, _LONG)])
-            builder.store(builder.add(builder.load(cell, align=8), pair), cell, align=8)
+            bin_stats = builder.gep(histogram, [builder.zext(value, _LONG)])
+            builder.store(builder.add(builder.load(bin_stats, align=8), pair), bin_stats, align=8)
 
     return types.void(cells, bins, pairs, where, n, step, bias), emit
 
@@ -185,7 +184,8 @@ def copy_pair(typing: Any, array: Any, source: Any, target: Any) -> Typed:
     """Copy two neighbouring elements with one load and one store."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pair, alignment = ir.IntType(2 * array.dtype.bitwidth), array.dtype.bitwidth // 8
+        pair = ir.IntType(2 * array.dtype.bitwidth)
+        alignment = array.dtype.bitwidth // 8
         held = builder.load(_address(context, builder, signature, args, pair), align=alignment)
         address = _address(context, builder, signature, args[::2], pair)
         builder.store(held, address, align=alignment)

@@ -12,13 +12,16 @@ import numpy as np
 Array: TypeAlias = Any
 
 # What the layouts below can hold.
-MAX_ROWS, MAX_FEATURES, MAX_CLASSES, MAX_BINS = 2**31 - 1, 2**24 - 1, 2**16 - 1, 2**16 - 1
+MAX_ROWS = 2**31 - 1
+MAX_FEATURES = 2**24 - 1
+MAX_CLASSES = 2**16 - 1
+MAX_BINS = 2**16 - 1
 
 
 # Binned tables
 
 
-class Bins(NamedTuple):
+class BinnedData(NamedTuple):
     """A binned table. Feature ``f`` has bins ``0..n_bins[f] - 1``; bin ``n_bins[f]`` is missing."""
 
     by_row: Array  # uint8 or uint16 [rows, features padded to 32 bytes]
@@ -26,42 +29,93 @@ class Bins(NamedTuple):
     n_bins: np.ndarray  # int32 [features]
     categorical: np.ndarray  # bool [features]
     lossless: np.ndarray  # bool [features]: every distinct value has a bin of its own
-    uppers: np.ndarray  # float64 [features, 2^k > n_bins]: each bin's greatest value, then +inf
-    centres: np.ndarray  # float64, as uppers: a finite value of each bin, for random cuts
+    # Both are float64 [features, 2^k > n_bins].
+    bin_upper_bounds: np.ndarray  # the greatest value of each bin, padded with +inf
+    bin_centres: np.ndarray  # a finite value inside each bin, for random cuts
 
 
-# Statistics
+Bins = BinnedData  # Pickles of release 0.1 use this name.
+
+
+# Row statistics and bin statistics
 #
-# A row brings two integers, (weight, value), as int32 or int64. Sums of them are int64 "cells":
+# Each row has two integers, (weight, value), as int32 or int64. A histogram bin, a node and a leaf
+# each hold the int64 sums over their rows:
 #
-#   criterion           weight    value               cell
-#   GINI, ENTROPY       w         the class           rows, w of class 0, w of class 1, ...
-#   TWO_CLASS_GINI      w         w if class 1        rows, sum of weight, sum of value
+#   criterion           weight    value               sums
+#   GINI, ENTROPY       w         the class           count, w of class 0, w of class 1, ...
+#   TWO_CLASS_GINI      w         w if class 1        count, sum of weight, sum of value
 #   SQUARED_ERROR       w         w (y - centre)      the same
 #   NEWTON              hessian   -gradient           the same
 #
-# Rows of weight 0 take no part. With int32, a tree's whole weight is under 2^31, except under
-# NEWTON, where each row's numbers are at most 2^GRADIENT_BITS in size. With int64, sums stay
+# Rows of weight 0 take no part. With int32, the total weight of a tree is under 2^31, except under
+# NEWTON, where both numbers of a row are at most 2^GRADIENT_BITS in size. With int64, sums stay
 # under 2^62.
 
 GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, NEWTON = range(5)
-ROWS, WEIGHT, VALUE = range(3)
+COUNT, WEIGHT, VALUE = range(3)
 GRADIENT_BITS = 26
-ALL_SUBSETS_UP_TO = 8  # categories present; with more, each class's order is scanned instead
 
 
-class Rules(NamedTuple):
-    """How the trees of one fit grow."""
+class StatsLayout(NamedTuple):
+    """The sums that a bin holds."""
+
+    width: int  # how many there are, the count included
+    by_class: bool  # whether they are a weight for each class, or one weight and one value
+
+
+WEIGHT_AND_VALUE = StatsLayout(3, by_class=False)
+
+
+def stats_layout(criterion: int, n_classes: int = 0) -> StatsLayout:
+    if criterion in (GINI, ENTROPY):
+        return StatsLayout(1 + n_classes, by_class=True)
+    return WEIGHT_AND_VALUE
+
+
+# How the integer statistics of one tree relate to the user's numbers. A leaf with sums W and S has
+#
+#   weight = W * weight_unit        value = offset + S / (max(W, min_weight) + l2) * value_unit
+QUANTIZATION_SCALE = np.dtype(
+    [
+        ("weight_unit", np.float64),
+        ("value_unit", np.float64),
+        ("offset", np.float64),
+        ("l2", np.float64),
+        ("min_weight", np.int64),
+    ],
+    align=True,
+)
+
+
+def make_scale(weight_unit: float, value_unit: float = 1.0, offset: float = 0.0) -> np.ndarray:
+    """The QUANTIZATION_SCALE [1] of a tree without regularisation."""
+    return np.array([(weight_unit, value_unit, offset, 0.0, 1)], QUANTIZATION_SCALE)
+
+
+# What a tree is grown from
+
+
+class SplitParams(NamedTuple):
+    """The parameters that the kernels need to split a node."""
 
     criterion: int
-    width: int  # of a cell
+    stats: StatsLayout
     max_depth: int
-    min_rows_split: int
-    min_rows_leaf: int
-    n_drawn: int  # features searched at a node; further lots of as many follow until one splits
-    shuffled: bool  # whether a node ranks the features at random, or in column order
+    min_samples_split: int
+    min_samples_leaf: int
+    max_features: int  # in a feature batch; if none of them can split, the next batch is searched
+    shuffle_features: bool  # whether a node ranks the features at random, or in column order
     random_cuts: bool
-    heavier_by_rows: bool  # unseen missing values follow the rows, since weights are hessians
+    missing_follows_count: bool  # see ``split_rules.missing_goes_left``
+
+
+class TreeLimits(NamedTuple):
+    """The limits that depend on the whole tree, and not on one node alone."""
+
+    max_leaves: int = 0  # The tree then grows best first. 0 is no limit.
+    min_weight_fraction: float = 0.0  # of the root's weight, in each leaf
+    min_decrease: float = 0.0  # of impurity, weighted by the node's share of the root's weight
 
 
 class Sampling(NamedTuple):
@@ -73,13 +127,13 @@ class Sampling(NamedTuple):
     cumulative: Array | None = None  # int64 [rows]: running sum of the odds, for weighted draws
 
 
-class Planting(NamedTuple):
+class TreeInputs(NamedTuple):
     """A batch of trees that are about to grow."""
 
-    bins: Bins
-    rules: Rules
-    statistics: Array  # int32 or int64 [1 or trees, rows, 2]
-    draws: Array | None  # uint32 [trees, rows]: multiplies a row's statistics, but not its class
+    bins: BinnedData
+    split_params: SplitParams
+    row_stats: Array  # int32 or int64 [1 or trees, rows, 2]
+    sample_counts: Array | None  # uint32 [trees, rows]: how often each tree drew each row
     features: np.ndarray  # int32 [trees, candidates]: the columns that each tree may use, ascending
     targets: Array | None  # float64 [rows], under SQUARED_ERROR, to tell when a node is pure
 
@@ -88,7 +142,7 @@ class Planting(NamedTuple):
 
 NODE = np.dtype(
     [
-        ("start", np.int64),  # its entries are start..stop - 1, in buffer depth % 2
+        ("start", np.int64),  # its rows are at start..stop - 1 of row buffer depth % 2
         ("stop", np.int64),
         ("key", np.uint64),  # a hash of the seed, the tree and the path from the root
         ("min_weight", np.int64),  # of a child, and at least 1
@@ -106,46 +160,46 @@ SPLIT = np.dtype(
     [
         ("gain", np.float64),  # weight times decrease of impurity, in the statistics' units
         ("feature", np.int32),  # -1: no split
-        ("left", np.int32),  # in Grown: a child split's index, or ~index of a leaf
+        ("left", np.int32),  # in RawTrees: a child split's index, or ~index of a leaf
         ("right", np.int32),
-        ("low", np.int32),  # numeric: bins up to this one go left
-        ("high", np.int32),  # numeric: the first bin on the right; may be the missing bin
+        ("threshold_bin", np.int32),  # numeric: bins up to this one go left
+        ("next_bin", np.int32),  # numeric: the first bin on the right; may be the missing bin
         ("missing_left", np.int32),
     ],
     align=True,
 )
 
 
-class Found(NamedTuple):
+class SplitInfo(NamedTuple):
     """The best split of each of some nodes."""
 
     splits: np.ndarray  # SPLIT [nodes]
-    left: np.ndarray  # int64 [nodes, width]: the left child's cell
+    left: np.ndarray  # int64 [nodes, width]: the sums of the left child
     sets: np.ndarray  # uint32 [nodes, set_words]: categorical splits' left bins, missing included
 
 
-class Grown(NamedTuple):
+class RawTrees(NamedTuple):
     """Finished subtrees, linked by reference, in any order and with any gaps."""
 
     roots: np.ndarray  # int32 [subtrees]: a split's index, or ~index of a leaf
     splits: np.ndarray  # SPLIT [n]
     sets: np.ndarray  # uint32 [n, set_words], beside splits
     leaves: np.ndarray  # int64 [n, width]
-    targets: np.ndarray  # float64 [n], beside leaves: under SQUARED_ERROR, as uniform_targets
+    targets: np.ndarray  # float64 [n]: under SQUARED_ERROR, the target that a leaf's rows share
 
 
-def cell_count(bins: Bins) -> int:
-    """The cells of one feature's histogram."""
+def max_histogram_length(bins: BinnedData) -> int:
+    """The bins in the longest histogram of any feature, the missing bin included."""
     return int(bins.n_bins.max()) + 1
 
 
-def set_words(bins: Bins) -> int:
+def set_words(bins: BinnedData) -> int:
     """The 32-bit words of a set of bins; 0 for a table with no categorical feature."""
     return int(bins.n_bins[bins.categorical].max(initial=-1)) // 32 + 1
 
 
-def empty_grown(n_roots: int, size: int, width: int, words: int) -> Grown:
-    return Grown(
+def empty_raw_trees(n_roots: int, size: int, width: int, words: int) -> RawTrees:
+    return RawTrees(
         np.empty(n_roots, np.int32),
         np.empty(size, SPLIT),
         np.empty((size, words), np.uint32),
@@ -154,30 +208,34 @@ def empty_grown(n_roots: int, size: int, width: int, words: int) -> Grown:
     )
 
 
-def most_leaves(nodes: np.ndarray, rules: Rules) -> np.ndarray:
+def max_subtree_leaves(nodes: np.ndarray, params: SplitParams) -> np.ndarray:
     """A bound on the leaves of each node's subtree."""
-    by_depth = 1 << np.minimum(rules.max_depth - nodes["depth"].astype(np.int64), 40)
-    return np.clip((nodes["stop"] - nodes["start"]) // rules.min_rows_leaf, 1, by_depth)
+    by_depth = 1 << np.minimum(params.max_depth - nodes["depth"].astype(np.int64), 40)
+    return np.clip((nodes["stop"] - nodes["start"]) // params.min_samples_leaf, 1, by_depth)
 
 
 # Fitted trees
 #
 # ``test`` is ``index << 8 | flags``. The index is a split's feature, or a leaf's heaviest class.
 #
-#   flags          number                                  child
-#   none           threshold: x <= number goes left        first child; the second follows it
-#   SET            where the left categories are in sets   the same
-#   LEAF           the value, or the share of class 1      its index among the tree's leaves
-#   LEAF | MIXED   its row in fractions                    the same
+#   flags                     number                             child
+#   none                      threshold: x <= number goes left   left child; the right one is next
+#   IS_CATEGORICAL            first word of its set in ``sets``  the same
+#   IS_LEAF                   value, or the share of class 1     its index among the tree's leaves
+#   IS_LEAF | HAS_FRACTIONS   its row in ``fractions``           the same
 #
-# MIXED marks the impure leaves of trees with over two classes. Indices count from the tree's own
-# start in each array.
+# HAS_FRACTIONS marks the impure leaves of trees with over two classes. Indices count from the
+# tree's own start in each array.
 #
-# A split of more than two branches is a balanced subtree of binary splits on one feature. All but
-# the top one are JOINED: part of their parent's split. Prediction need not know. A branch that no
-# training row took, as C4.5 keeps them, ends in a leaf of no rows that weighs NO_WEIGHT.
+# A split of more than two branches is stored as a balanced subtree of binary splits on one feature.
+# All but the top one have the flag IS_JOINED, which prediction ignores. C4.5 keeps branches that no
+# training row took. Such a branch ends in a leaf with no rows and the weight NO_WEIGHT.
 
-MISSING_LEFT, SET, LEAF, MIXED, JOINED = 1, 2, 4, 8, 16
+MISSING_LEFT = 1
+IS_CATEGORICAL = 2
+IS_LEAF = 4
+HAS_FRACTIONS = 8
+IS_JOINED = 16
 NO_WEIGHT = 5e-324
 INDEX_SHIFT = 8
 TREE_NODE = np.dtype([("number", np.float64), ("child", np.int32), ("test", np.uint32)], align=True)
@@ -202,7 +260,7 @@ SUM_VOTES = 2  # out[the leaf's class] += votes[t]
 FIND_LEAVES = 3  # out[t] = the leaf's index among the tree's nodes
 
 
-class Query(NamedTuple):
+class PredictMode(NamedTuple):
     """What to predict."""
 
     mode: int
@@ -215,7 +273,20 @@ class Query(NamedTuple):
 SQUARED_LOSS, QUANTILE_LOSS, POISSON_LOSS, GAMMA_LOSS, BINARY_LOSS, MULTICLASS_LOSS = range(6)
 
 
-class Objective(NamedTuple):
+class BoostParams(NamedTuple):
+    """The parameters of a boosting round, besides those of its trees."""
+
+    learning_rate: float
+    l2: float  # in the user's units of weight
+    weight_unit: float  # the user's weight of a row whose weight in ``LossInputs`` is 1
+    mean_weight: float  # in ``LossInputs``, of the rows that have any
+    subsample: float
+    max_leaf_value: float  # in size, after the learning rate; may be infinite
+
+
+class LossInputs(NamedTuple):
+    """A built-in loss and the labels of some rows, as the gradient kernels take them."""
+
     loss: int
     quantile: float
     targets: Array  # float64 [rows]; a class is its index

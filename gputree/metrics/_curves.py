@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from gputree.kernels.devices import to_host
 from gputree.metrics._members import member_outputs
+from gputree.model.model import model_of
 
 Metric = Callable[..., float]
 
@@ -70,7 +71,9 @@ def depth_curve(
             "estimator, such as estimator=DecisionTreeClassifier()."
         )
     measure, name = _metric(estimator, metric)
-    values, train, validation = np.fromiter(depths, np.int64), [], []
+    values = np.fromiter(depths, np.int64)
+    train = []
+    validation = []
     weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
     for depth in values.tolist():
         model = clone(estimator).set_params(**dict.fromkeys(names, depth)).fit(X, y, **weighted)
@@ -105,14 +108,15 @@ def ensemble_curve(
     measure, name = _metric(ensemble, metric)
     train = [measure(y, guess, sample_weight) for guess in _stages(ensemble, X)]
     validation = [measure(y_val, guess, sample_weight_val) for guess in _stages(ensemble, X_val)]
-    setting = "rounds" if getattr(ensemble, "n_trees_per_iteration_", 1) > 1 else "trees"
+    setting = "rounds" if model_of(ensemble).trees_per_round > 1 else "trees"
     return Curve(np.arange(1, len(train) + 1), np.array(train), np.array(validation), setting, name)
 
 
 def _metric(estimator: Any, given: Metric | None) -> tuple[Metric, str]:
     metric, name = (accuracy_score, "accuracy") if is_classifier(estimator) else (r2_score, "R²")
     if given is not None:
-        metric, name = given, getattr(given, "__name__", "score").replace("_", " ")
+        metric = given
+        name = getattr(given, "__name__", "score").replace("_", " ")
 
     def measure(y: Any, predicted: Any, weights: Any) -> float:
         return float(metric(to_host(y), to_host(predicted), sample_weight=to_host(weights)))
@@ -121,10 +125,11 @@ def _metric(estimator: Any, given: Metric | None) -> tuple[Metric, str]:
 
 
 def _stages(ensemble: Any, X: Any) -> Iterator[Any]:
-    if hasattr(ensemble, "staged_predict"):
+    model = model_of(ensemble)
+    if not model.is_bagged:
         yield from ensemble.staged_predict(X)
         return
     total: Any = 0.0
     for n, output in enumerate(member_outputs(ensemble, X), 1):
         total = total + output
-        yield ensemble.classes_[total.argmax(1)] if is_classifier(ensemble) else total[:, 0] / n
+        yield total[:, 0] / n if model.classes is None else model.classes[total.argmax(1)]

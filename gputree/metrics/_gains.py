@@ -54,7 +54,9 @@ def gain_scan(
     else:
         sums += [np.bincount(group, shares * (labels == label)) for label in np.unique(labels)]
     known, missing = np.split(np.column_stack(sums), [n_known])
-    left, right, missing = known.cumsum(0)[:-1], known[::-1].cumsum(0)[-2::-1], missing.sum(0)
+    left = known.cumsum(0)[:-1]
+    right = known[::-1].cumsum(0)[-2::-1]
+    missing = missing.sum(0)
 
     best = np.maximum(
         _purity(left + missing, criterion) + _purity(right, criterion),
@@ -66,5 +68,6 @@ def gain_scan(
 
 def _purity(sums: _Floats, criterion: Criterion) -> _Floats:
     """Minus weight times impurity, but for a term that no split changes."""
-    weight, means = sums[:, 0], sums[:, 1:] / sums[:, :1]
+    weight = sums[:, 0]
+    means = sums[:, 1:] / sums[:, :1]
     return weight * (-entr(means) / np.log(2) if criterion == "entropy" else means**2).sum(1)

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import is_classifier
 
 from gputree.data.targets import check_weights, check_y
 from gputree.kernels.devices import to_host
-from gputree.model.model import model_of
+from gputree.model.model import Aggregation, model_of
 
 
 class TreeCorrelation(NamedTuple):
@@ -31,7 +30,8 @@ class TreeCorrelation(NamedTuple):
 
     def variance(self, n_trees: float | None = None) -> float:
         """What averaging leaves: with the forest's trees, or with ``n_trees``, which may be inf."""
-        n, rho = self.n_trees if n_trees is None else n_trees, self.correlation
+        n = self.n_trees if n_trees is None else n_trees
+        rho = self.correlation
         if not n >= 1:
             raise ValueError(f"n_trees must be at least 1, not {n}.")
         return self.tree_variance * (rho + (1 - rho) / n) if self.tree_variance else 0.0
@@ -54,13 +54,16 @@ def tree_correlation(
     >>> tree_correlation(RandomForestRegressor(5, bootstrap=False).fit(X, y), X)
     TreeCorrelation(correlation=1.0, tree_variance=1.25, n_trees=5)
     """
-    n_trees, n_rows = len(model_of(forest)), np.shape(X)[0]
+    model = model_of(forest)
+    n_trees = len(model)
+    n_rows = np.shape(X)[0]
     if n_trees < 2:
         raise ValueError("A correlation needs two trees or more. Pass a forest.")
-    weights, truth = check_weights(sample_weight, n_rows, "sample_weight"), np.zeros((1, 1))
+    weights = check_weights(sample_weight, n_rows, "sample_weight")
+    truth = np.zeros((1, 1))
     if y is not None:
         column = check_y(y, n_rows, "y")[:, None]
-        truth = column == forest.classes_ if is_classifier(forest) else column.astype(np.float64)
+        truth = column.astype(np.float64) if model.classes is None else column == model.classes
 
     def variance(values: NDArray[np.float64]) -> float:
         values = values[:, 1:] if values.shape[1] == 2 else values
@@ -72,22 +75,23 @@ def tree_correlation(
     variances = 0.0
     for output in member_outputs(forest, X):
         errors = output - truth
-        total, variances = total + errors, variances + variance(errors)
+        total = total + errors
+        variances = variances + variance(errors)
     rho = (variance(total) - variances) / ((n_trees - 1) * variances) if variances else np.nan
     return TreeCorrelation(rho, variances / n_trees, n_trees)
 
 
 def member_outputs(forest: Any, X: Any) -> Iterator[NDArray[np.float64]]:
     """What each tree brings to the mean: [rows, classes or 1]."""
-    model_of(forest)
-    if not hasattr(type(forest), "estimators_samples_"):
+    model = model_of(forest)
+    if not model.is_bagged or not hasattr(forest, "estimators_"):
         raise TypeError(
             f"A {type(forest).__name__} is not a mean of trees. Pass a forest or a bagging model."
         )
     for tree in forest.estimators_:
-        if not is_classifier(forest):
+        if model.classes is None:
             yield to_host(tree.predict(X))[:, None]
-        elif getattr(forest, "voting", None) == "hard":
-            yield (to_host(tree.predict(X))[:, None] == forest.classes_).astype(np.float64)
+        elif model.aggregation == Aggregation.VOTE:
+            yield (to_host(tree.predict(X))[:, None] == model.classes).astype(np.float64)
         else:
             yield to_host(tree.predict_proba(X))

@@ -77,7 +77,8 @@ def overtraining_check(
 
     result = {}
     for i, label in enumerate(classes):
-        train, test = train_y == label, test_y == label
+        train = train_y == label
+        test = test_y == label
         column = (i,) if train_scores.ndim == 2 else ()
         if train.any() and test.any():
             result[label] = _compare(
@@ -93,7 +94,8 @@ def overtraining_check(
 
 def _compare(a: _Floats, a_weights: _Floats, b: _Floats, b_weights: _Floats) -> ScoreComparison:
     # SciPy's two-sample test takes no weights.
-    a_shares, b_shares = a_weights / a_weights.sum(), b_weights / b_weights.sum()
+    a_shares = a_weights / a_weights.sum()
+    b_shares = b_weights / b_weights.sum()
     _, group = np.unique(np.r_[a, b], return_inverse=True)
     gaps = np.bincount(group, np.r_[a_shares, -b_shares]).cumsum()
     distance = min(float(np.abs(gaps).max()), 1.0)

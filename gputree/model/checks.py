@@ -6,24 +6,20 @@ import numpy as np
 
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
-    FIND_LEAVES,
+    HAS_FRACTIONS,
     INDEX_SHIFT,
-    JOINED,
-    LEAF,
+    IS_CATEGORICAL,
+    IS_JOINED,
+    IS_LEAF,
     MAX_BINS,
     MAX_CLASSES,
     MAX_FEATURES,
     MISSING_LEFT,
-    MIXED,
-    SET,
-    SUM_FRACTIONS,
-    SUM_VOTES,
-    Query,
     Trees,
 )
-from gputree.model import trees as runs
-from gputree.model.model import Model
-from gputree.model.schema import Schema
+from gputree.model import trees as tree_arrays
+from gputree.model.model import Aggregation, Link, Model
+from gputree.model.schema import Schema, as_markers
 
 
 def require(condition: object, problem: str) -> None:
@@ -40,6 +36,7 @@ def check_schema(schema: Schema) -> None:
     if schema.names is not None:
         distinct = {name for name in schema.names if isinstance(name, str)}
         require(len(distinct) == len(schema.names) == schema.n_features, "wrong feature names")
+    require(schema.missing_values == as_markers(schema.missing_values), "wrong missing_values")
     for feature, (values, codes) in schema.categories.items():
         require(is_count(feature, 0, schema.n_features - 1), "categories of no feature")
         kinds = {type(value) for value in values}
@@ -53,16 +50,34 @@ def _is_comparable(value: str | float) -> bool:
     return isinstance(value, str) or not math.isnan(value)  # an integer past float64 overflows
 
 
-def check_query(model: Model, query: Query) -> None:
-    """A query is built from public attributes, which may have been changed since the fit."""
-    mode, initial, votes = query
-    if mode == SUM_VOTES:
-        sound = len(initial) == model.n_classes > 0 and len(votes) == len(model)
-    elif mode == SUM_FRACTIONS:
-        sound = len(initial) == model.n_classes > 2
-    else:
-        sound = mode == FIND_LEAVES or len(initial) > 0
-    require(sound, "The estimator's attributes no longer match its trees. Fit it again.")
+def check_outputs(model: Model) -> None:
+    """Check what an estimator's public attributes decide, since a user may have changed them."""
+    n_labels = 0 if model.classes is None else len(model.classes)
+    if model.aggregation == Aggregation.SUM:
+        matches = model.n_classes == 0 and len(model.baseline) == (n_labels if n_labels > 2 else 1)
+    else:  # A lone class is held as the first of two.
+        matches = model.n_classes == (0 if model.classes is None else max(2, n_labels))
+    require(matches, "classes_ no longer has a label for each class of the fit.")
+    is_adaboost = model.aggregation == Aggregation.MEDIAN or (
+        model.aggregation == Aggregation.VOTE and model.link != Link.IDENTITY
+    )
+    shape = (len(model) if is_adaboost else 0,)
+    require(model.tree_weights.shape == shape, "estimator_weights_ must hold a vote for each tree")
+
+
+def _check_aggregation(model: Model) -> None:
+    classes = model.classes
+    if classes is not None:
+        require(isinstance(classes, np.ndarray) and classes.ndim == 1, "no classes")
+        require(0 < len(set(classes.tolist())) == len(classes), "repeated classes")
+    for name in ("baseline", "tree_weights"):
+        array = getattr(model, name)
+        is_sound = array.dtype == np.float64 and array.ndim == 1 and np.isfinite(array).all()
+        require(is_sound, f"a wrong {name}")
+    require(model.aggregation == Aggregation.SUM or not len(model.baseline), "a wrong baseline")
+    require(((model.tree_weights > 0) & (model.tree_weights < 1e200)).all(), "impossible votes")
+    require(len(model) % model.trees_per_round == 0, "an unfinished round")
+    check_outputs(model)
 
 
 def check_model(model: Model) -> None:
@@ -71,7 +86,7 @@ def check_model(model: Model) -> None:
     require(is_count(model.n_classes, 0, MAX_CLASSES), "an impossible number of classes")
     require(isinstance(model.criterion, str), "no criterion")
     trees = model.trees
-    for name, array, usual in zip(Trees._fields, trees, runs.NO_TREES, strict=True):
+    for name, array, usual in zip(Trees._fields, trees, tree_arrays.NO_TREES, strict=True):
         fits = isinstance(array, np.ndarray) and (array.dtype, array.ndim) == (
             usual.dtype,
             usual.ndim,
@@ -80,7 +95,7 @@ def check_model(model: Model) -> None:
     require(len(trees.starts) > 1 and trees.starts.shape[1] == 4, "no trees")
     require(not trees.starts[0].any(), "the first tree does not start at 0")
     require((trees.starts[1:] >= trees.starts[:-1]).all(), "trees out of order")
-    for name, at in runs.INDEXED_BY.items():
+    for name, at in tree_arrays.INDEXED_BY.items():
         require(len(getattr(trees, name)) == trees.starts[-1, at], f"the wrong number of {name}")
     width = model.n_classes if model.n_classes > 2 else 0
     require(trees.fractions.shape[1] == width, "class fractions of the wrong width")
@@ -91,8 +106,9 @@ def check_model(model: Model) -> None:
     for feature, categories in model.schema.categories.items():
         words[feature] = words_for(categories.n_codes)
     for t in range(len(model)):
-        node = _first_fault(runs.take(trees, t, t + 1), words, model.n_classes)
+        node = _first_fault(tree_arrays.take(trees, t, t + 1), words, model.n_classes)
         require(node < 0, f"node {node} of tree {t} is impossible")
+    _check_aggregation(model)
 
 
 def words_for(n_codes: int) -> int:
@@ -102,36 +118,42 @@ def words_for(n_codes: int) -> int:
 
 @kernel
 def _first_fault(tree: Trees, words: np.ndarray, n_classes: int) -> int:
-    nodes, n_leaves = tree.nodes, len(tree.leaf_rows)
+    nodes = tree.nodes
+    n_leaves = len(tree.leaf_rows)
     if len(nodes) != 2 * n_leaves - 1:
         return 0
-    reached, leaf_used = np.zeros(len(nodes), np.bool_), np.zeros(n_leaves, np.bool_)
+    reached = np.zeros(len(nodes), np.bool_)
+    leaf_used = np.zeros(n_leaves, np.bool_)
     reached[0] = True
     for i in range(len(nodes)):
-        number, child, index = nodes[i].number, nodes[i].child, nodes[i].test >> INDEX_SHIFT
-        flags, whole = nodes[i].test & ((1 << INDEX_SHIFT) - 1), number >= 0 and number % 1 == 0
+        number = nodes[i].number
+        child = nodes[i].child
+        index = nodes[i].test >> INDEX_SHIFT
+        flags = nodes[i].test & ((1 << INDEX_SHIFT) - 1)
+        whole = number >= 0 and number % 1 == 0
         if not reached[i] or np.isnan(number):
             return i
-        if flags & LEAF:
+        if flags & IS_LEAF:
             if not (0 <= child < n_leaves and index < max(n_classes, 1)) or leaf_used[child]:
                 return i
             leaf_used[child] = True
-            if flags == LEAF | MIXED:
+            if flags == IS_LEAF | HAS_FRACTIONS:
                 sound = n_classes > 2 and whole and number < len(tree.fractions)
             else:
-                sound = flags == LEAF and (n_classes == 0 or 0 <= number <= 1)
+                sound = flags == IS_LEAF and (n_classes == 0 or 0 <= number <= 1)
         else:
             if not (i < child < len(nodes) - 1 and index < len(words)):
                 return i
             sound = not (reached[child] or reached[child + 1])
-            reached[child] = reached[child + 1] = True
-            if flags & JOINED:  # its parent has vouched for it
-                flags ^= JOINED
+            reached[child] = True
+            reached[child + 1] = True
+            if flags & IS_JOINED:  # Its parent has checked that their features agree.
+                flags ^= IS_JOINED
                 sound &= i > 0
             for below in (nodes[child].test, nodes[child + 1].test):
-                sound &= not below & JOINED or below >> INDEX_SHIFT == index
+                sound &= not below & IS_JOINED or below >> INDEX_SHIFT == index
             if words[index]:
-                sound &= flags & ~MISSING_LEFT == SET
+                sound &= flags & ~MISSING_LEFT == IS_CATEGORICAL
                 sound &= whole and number + words[index] <= len(tree.sets)
             else:
                 sound &= flags & ~MISSING_LEFT == 0

@@ -20,10 +20,11 @@ import numpy as np
 
 from gputree.kernels.layouts import TREE_NODE
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"\x89gputree"
 _OPENING = struct.Struct("<8sQQQ")  # magic, version, bytes of the file, bytes of the JSON
-_ALIGNMENT, _DIGEST = 64, 32
+_ALIGNMENT = 64
+_DIGEST = 32
 _EMPTY_EXTENT = 1 << 16
 _PLAIN_DTYPE = re.compile(r"\|[biu]1|<[iuf][248]|[<|][US][1-9]\d{0,5}|<[Mm]8\[[a-zA-Z]{1,2}\]")
 
@@ -80,10 +81,12 @@ def is_container(path: StrPath) -> bool:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-def read(path: StrPath, mapped: bool = False) -> tuple[Any, list[np.ndarray]]:
-    """The document and the arrays. A ValueError says whether the file is foreign, newer or hurt."""
+def read(path: StrPath, mapped: bool = False) -> tuple[Any, list[np.ndarray], int]:
+    """The document, the arrays and the format version. A bad file raises a ValueError."""
     with open(path, "rb") as file:
-        n_text = _check_opening(path, file.read(_OPENING.size), os.fstat(file.fileno()).st_size)
+        version, n_text = _check_opening(
+            path, file.read(_OPENING.size), os.fstat(file.fileno()).st_size
+        )
         file.seek(0)
         # Copy on write, since read-only arrays would have every kernel compiled again.
         content = np.asarray(np.memmap(file, mode="c")) if mapped else np.fromfile(file, np.uint8)
@@ -91,12 +94,12 @@ def read(path: StrPath, mapped: bool = False) -> tuple[Any, list[np.ndarray]]:
         raise ValueError(f"{path} was altered after it was saved: its checksum does not match.")
     try:
         header = json.loads(content[_OPENING.size :][:n_text].tobytes())
-        return header["document"], _arrays(header["arrays"], content[:-_DIGEST], n_text)
+        return header["document"], _arrays(header["arrays"], content[:-_DIGEST], n_text), version
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ValueError(f"{path} is malformed: {error}") from error
 
 
-def _check_opening(path: StrPath, opening: bytes, actual_size: int) -> int:
+def _check_opening(path: StrPath, opening: bytes, actual_size: int) -> tuple[int, int]:
     if not opening or not opening.startswith(_MAGIC[: len(opening)]):
         raise ValueError(f"{path} is not a gputree file. Use one that save() wrote.")
     if len(opening) < _OPENING.size:
@@ -111,12 +114,13 @@ def _check_opening(path: StrPath, opening: bytes, actual_size: int) -> int:
         raise ValueError(f"{path} is truncated: it has {actual_size:,} of its {size:,} bytes.")
     if version < 1 or actual_size > size or _OPENING.size + n_text + _DIGEST > size:
         raise ValueError(f"{path} was altered after it was saved: its header does not fit it.")
-    return n_text
+    return version, n_text
 
 
 def _arrays(listing: Any, content: np.ndarray, n_text: int) -> list[np.ndarray]:
     """Views of the content, so that no stated size can cause an allocation."""
-    arrays, at = [], _OPENING.size + n_text
+    arrays = []
+    at = _OPENING.size + n_text
     for name, shape in listing:
         if name != "node" and not _PLAIN_DTYPE.fullmatch(name):
             raise ValueError(f"unknown dtype {name!r:.80}")

@@ -1,61 +1,122 @@
-"""Trees, with what is needed to read them."""
+"""``Model``: fitted trees, and everything else that is needed to predict with them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
 from gputree.kernels.backend import Backend, Predictor
-from gputree.kernels.layouts import LEAF, SUM_FRACTIONS, SUM_NUMBERS, Query, Trees
-from gputree.model import trees as runs
-from gputree.model.mixing import Mixer
+from gputree.kernels.layouts import (
+    IS_LEAF,
+    SUM_FRACTIONS,
+    SUM_NUMBERS,
+    SUM_VOTES,
+    PredictMode,
+    Trees,
+)
+from gputree.model import trees as tree_arrays
+from gputree.model.fractional import FractionalPredictor
 from gputree.model.schema import Schema
 
-NO_VOTES = np.empty(0)
+EMPTY = np.empty(0)
 C45 = "c4.5"  # the criterion of a tree in which a missing value goes down every branch
+
+
+class Aggregation(StrEnum):
+    """How the trees' leaves are combined into the raw scores of a row."""
+
+    MEAN = "mean"  # of the values or class fractions: one tree, forests and bagging
+    VOTE = "vote"  # each tree votes for its leaf's heaviest class: hard voting and AdaBoost
+    SUM = "sum"  # tree t adds its value to output t % outputs of the baseline: gradient boosting
+    MEDIAN = "median"  # the weighted median of the values: AdaBoost.R2
+
+
+class Link(StrEnum):
+    """The function that turns raw scores into values or probabilities."""
+
+    IDENTITY = "identity"
+    LOGISTIC = "logistic"
+    SOFTMAX = "softmax"
+    EXP = "exp"
 
 
 @dataclass(eq=False)
 class Model:
+    """A complete model as host arrays. Prediction, exports, metrics and plots read only this."""
+
     schema: Schema
     trees: Trees
     n_classes: int  # that a leaf tells apart; 0 where it holds a number, as in all boosted trees
-    criterion: str
-    derived: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # never saved
+    criterion: str  # or the name of the loss
+    classes: np.ndarray | None = None  # the labels; None for regression
+    aggregation: Aggregation = Aggregation.MEAN
+    link: Link = Link.IDENTITY
+    baseline: np.ndarray = field(default_factory=lambda: EMPTY)  # float64 [outputs] under SUM
+    tree_weights: np.ndarray = field(default_factory=lambda: EMPTY)  # float64 [trees] in AdaBoost
+    # What has been worked out from the trees and the schema. It is never saved.
+    cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
-        return runs.count(self.trees)
+        return tree_arrays.count(self.trees)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.schema, self.trees, self.n_classes, self.criterion)
+        return Model, tuple(getattr(self, f.name) for f in fields(self) if f.name != "cache")
 
     @property
     def mixes_missing(self) -> bool:
         """Whether a missing value mixes a split's children by their weights, as in C4.5."""
         return self.criterion == C45
 
+    @property
+    def trees_per_round(self) -> int:
+        return len(self.baseline) or 1
+
+    @property
+    def weights_or_ones(self) -> np.ndarray:
+        return self.tree_weights if len(self.tree_weights) else np.ones(len(self))
+
+    @property
+    def is_bagged(self) -> bool:
+        """Whether the trees are independent and count the same, as in a forest."""
+        return self.aggregation != Aggregation.SUM and not len(self.tree_weights)
+
+    @property
+    def fingerprint(self) -> str:
+        return tree_arrays.fingerprint(self.trees, self.baseline, self.tree_weights)
+
+    def with_trees(self, trees: Trees, **changes: Any) -> "Model":
+        return replace(self, trees=trees, cache={}, **changes)
+
     def take(self, first: int, stop: int) -> "Model":
-        trees = runs.take(self.trees, first, stop)
-        return Model(self.schema, trees, self.n_classes, self.criterion)
+        """The model of trees ``first..stop - 1``. It shares their memory."""
+        trees = tree_arrays.take(self.trees, first, stop)
+        return self.with_trees(trees, tree_weights=self.tree_weights[first:stop])
 
     def scaled(self, factor: float) -> "Model":
-        """A copy whose leaves hold ``factor`` times their numbers."""
+        """A copy whose leaves hold ``factor`` times their values."""
         nodes = self.trees.nodes.copy()
-        nodes["number"][nodes["test"] & LEAF != 0] *= factor
-        return Model(self.schema, self.trees._replace(nodes=nodes), self.n_classes, self.criterion)
+        nodes["number"][nodes["test"] & IS_LEAF != 0] *= factor
+        return self.with_trees(self.trees._replace(nodes=nodes))
 
     def predictor(self, backend: Backend) -> Predictor:
         """A GPU keeps its copy of the trees for as long as the model lives."""
-        plain = self.derived.get(backend.name) or backend.predictor(self.trees)
+        plain = self.cache.get(backend.name) or backend.predictor(self.trees)
         if backend.name != "cpu":
-            self.derived[backend.name] = plain
-        return Mixer(backend, plain, self.trees) if self.mixes_missing else plain
+            self.cache[backend.name] = plain
+        return FractionalPredictor(backend, plain, self.trees) if self.mixes_missing else plain
 
-    def sum_of_leaves(self) -> Query:
-        """Adds up the leaves' values or class fractions; with two classes, the second one's."""
+    def predict_mode(self) -> PredictMode:
+        """What the prediction kernels add up for this model's aggregation."""
+        if self.aggregation == Aggregation.SUM:
+            return PredictMode(SUM_NUMBERS, self.baseline, EMPTY)
+        if self.aggregation == Aggregation.VOTE:
+            return PredictMode(SUM_VOTES, np.zeros(self.n_classes), self.weights_or_ones)
+        if self.aggregation == Aggregation.MEDIAN:  # Each tree gets an output of its own.
+            return PredictMode(SUM_NUMBERS, np.zeros(len(self)), EMPTY)
         if self.n_classes > 2:
-            return Query(SUM_FRACTIONS, np.zeros(self.n_classes), NO_VOTES)
-        return Query(SUM_NUMBERS, np.zeros(1), NO_VOTES)
+            return PredictMode(SUM_FRACTIONS, np.zeros(self.n_classes), EMPTY)
+        return PredictMode(SUM_NUMBERS, np.zeros(1), EMPTY)  # With two classes, the second's share.
 
 
 def model_of(estimator: Any) -> Model:

@@ -1,8 +1,14 @@
 """What a model knows of its columns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
+
+Markers = tuple[str | float, ...]  # values that mean "missing", besides NaN and null
 
 
 class Categories(NamedTuple):
@@ -29,6 +35,40 @@ class Schema:
     n_features: int
     names: tuple[str, ...] | None
     categories: Mapping[int, Categories]  # by feature
+    missing_values: Markers = ()
 
     def name(self, feature: int) -> str:
         return f"feature_{feature}" if self.names is None else self.names[feature]
+
+
+def as_markers(missing_values: Any) -> Markers:
+    """The user's ``missing_values``, checked, without NaN and repeats, in a fixed order."""
+    if missing_values is None:
+        return ()
+    is_list = isinstance(missing_values, list | tuple | set | frozenset | np.ndarray)
+    markers: set[str | float] = set()
+    for value in list(missing_values) if is_list else [missing_values]:
+        if isinstance(value, str):
+            markers.add(str(value))
+        elif isinstance(value, Real) and not isinstance(value, bool):
+            markers.add(float(value))
+        elif value is not None:
+            raise ValueError(
+                f"missing_values holds {value!r:.60}. Use a number or a text, such as -999 or "
+                "'unknown', or a list of them."
+            )
+    return tuple(sorted((marker for marker in markers if marker == marker), key=repr))
+
+
+def numeric_markers(markers: Markers) -> list[float]:
+    """The numbers that count as missing. The text "-999" also stands for the number -999."""
+    numbers = set()
+    for marker in markers:
+        with suppress(ValueError):
+            numbers.add(float(marker))
+    return sorted(number for number in numbers if number == number)
+
+
+def marker_texts(markers: Markers) -> tuple[str, ...]:
+    """The markers as a file spells them."""
+    return tuple(m if isinstance(m, str) else repr(m).removesuffix(".0") for m in markers)

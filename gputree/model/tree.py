@@ -8,13 +8,13 @@ from scipy import sparse
 
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
+    HAS_FRACTIONS,
     INDEX_SHIFT,
-    JOINED,
-    LEAF,
+    IS_CATEGORICAL,
+    IS_JOINED,
+    IS_LEAF,
     MISSING_LEFT,
-    MIXED,
     NO_WEIGHT,
-    SET,
     Trees,
 )
 from gputree.model.model import Model
@@ -52,8 +52,9 @@ class Tree:
     """
 
     def __init__(self, model: Model, *, as_stored: bool = False) -> None:
-        self._model, self._stored = model, model.trees.nodes
-        self.is_multiway = not as_stored and bool((self._stored["test"] & JOINED).any())
+        self._model = model
+        self._stored = model.trees.nodes
+        self.is_multiway = not as_stored and bool((self._stored["test"] & IS_JOINED).any())
         self._places: Any = slice(None)  # of each node, among the stored ones
         self._nodes = self._stored
         if self.is_multiway:
@@ -81,7 +82,7 @@ class Tree:
 
     @cached_property
     def is_leaf(self) -> np.ndarray:
-        return self._nodes["test"] & LEAF != 0
+        return self._nodes["test"] & IS_LEAF != 0
 
     @cached_property
     def n_children(self) -> np.ndarray:
@@ -112,10 +113,12 @@ class Tree:
     def paths_to(self, leaves: np.ndarray) -> sparse.csr_matrix:
         """A row for each of ``leaves``, marking the nodes from the root to it."""
         bounds = np.append(0, np.cumsum(self.depth[leaves] + 1))
-        nodes, at = np.empty(bounds[-1], np.intp), bounds[1:] - 1
+        nodes = np.empty(bounds[-1], np.intp)
+        at = bounds[1:] - 1
         while len(leaves):
             nodes[at] = leaves
-            leaves, at = self.parent[leaves[leaves > 0]], at[leaves > 0] - 1
+            at = at[leaves > 0] - 1
+            leaves = self.parent[leaves[leaves > 0]]
         marks = np.ones(len(nodes), np.intp), nodes, bounds
         return sparse.csr_matrix(marks, (len(bounds) - 1, self.node_count))
 
@@ -129,7 +132,7 @@ class Tree:
     @cached_property
     def is_categorical(self) -> np.ndarray:
         """Whether a node splits on categories."""
-        return self._nodes["test"] & SET != 0
+        return self._nodes["test"] & IS_CATEGORICAL != 0
 
     @cached_property
     def threshold(self) -> np.ndarray:
@@ -149,17 +152,19 @@ class Tree:
             return []
         known = self._model.schema.categories.get(int(self.feature[node]))
         codes = np.array(known.codes if known else (), np.int64)
-        first, found = int(self.children_left[node]), list[Branch]()
+        first = int(self.children_left[node])
+        found = list[Branch]()
         place = int(self._places[node]) if self.is_multiway else node
         stack: list[tuple[Any, ...]] = [(place, None, None, np.flatnonzero(codes >= 0), True)]
         while stack:
             at, low, high, held, missing = stack.pop()
             number, child, test = self._stored[at].item()
-            if at != place and not (self.is_multiway and test & JOINED):
+            if at != place and not (self.is_multiway and test & IS_JOINED):
                 values = [known.values[i] for i in held] if known else None
                 found.append(Branch(first + len(found), low, high, values, missing))
                 continue
-            cut, left = None if known else number, np.zeros(0, np.bool_)
+            cut = None if known else number
+            left = np.zeros(0, np.bool_)
             if known:
                 words = self._model.trees.sets[int(number) + (codes[held] >> 5)]
                 left = words >> (codes[held] & 31) & 1 == 1
@@ -220,7 +225,8 @@ class Tree:
         return self._gains(self.value[:, 0])
 
     def _gains(self, values: np.ndarray) -> np.ndarray:
-        parents, weights = self.parent[1:], self._sums[2][self._places]
+        parents = self.parent[1:]
+        weights = self._sums[2][self._places]
         if self._model.criterion == "gini" or not self._model.n_classes:
             decreases = ((values[1:] - values[parents]) ** 2).sum(1)
         else:
@@ -231,7 +237,9 @@ class Tree:
 
     def compute_feature_importances(self) -> np.ndarray:
         """Each feature's share of the tree's decrease of impurity; zeros if there is none."""
-        values, weights, splits = self.value[:, 0], self.weighted_n_node_samples, ~self.is_leaf
+        values = self.value[:, 0]
+        weights = self.weighted_n_node_samples
+        splits = ~self.is_leaf
         if not self._model.n_classes:  # keeps the squares of huge or tiny targets in range
             values = values / (np.abs(values).max() or 1.0)
         decreases = self._gains(values) * (weights / weights[0])
@@ -241,36 +249,54 @@ class Tree:
 
 def view_of(model: Model) -> Tree:
     """The model's one tree, which keeps the arrays that it has worked out."""
-    if "tree" not in model.derived:
-        model.derived["tree"] = Tree(model.take(0, 1))
-    return model.derived["tree"]
+    if "tree" not in model.cache:
+        model.cache["tree"] = Tree(model.take(0, 1))
+    return model.cache["tree"]
+
+
+def feature_importances(model: Model) -> np.ndarray:
+    """Each feature's share of the decrease of impurity, averaged over the trees."""
+    totals = np.zeros(model.schema.n_features)
+    for t, weight in enumerate(model.weights_or_ones):
+        totals += weight * Tree(model.take(t, t + 1)).compute_feature_importances()
+    return totals / (totals.sum() or 1.0)
 
 
 def shown_indices(model: Model) -> np.ndarray | None:
     """Every tree's ``from_binary``, end to end; None if all splits are binary."""
-    if "shown" not in model.derived:
+    if "shown" not in model.cache:
         views = (Tree(model.take(t, t + 1)) for t in range(len(model)))
-        multiway = (model.trees.nodes["test"] & JOINED).any()
+        multiway = (model.trees.nodes["test"] & IS_JOINED).any()
         joined = np.concatenate([view.from_binary for view in views]) if multiway else None
-        model.derived["shown"] = joined
-    return model.derived["shown"]
+        model.cache["shown"] = joined
+    return model.cache["shown"]
 
 
 @kernel
 def _fold(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The nodes that are not JOINED, breadth first: their places, first children and widths."""
-    places, firsts = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
-    widths, stack = np.zeros(len(nodes), np.int64), np.empty(len(nodes), np.int64)
-    i, n = 0, 1
+    """The nodes that are not IS_JOINED, breadth first: their places, first children and widths."""
+    places = np.zeros(len(nodes), np.int64)
+    firsts = np.zeros(len(nodes), np.int64)
+    widths = np.zeros(len(nodes), np.int64)
+    stack = np.empty(len(nodes), np.int64)
+    i = 0
+    n = 1
     while i < n:
-        stack[0], top, firsts[i] = places[i], 0 if nodes[places[i]].test & LEAF else 1, n
+        stack[0] = places[i]
+        top = 0 if nodes[places[i]].test & IS_LEAF else 1
+        firsts[i] = n
         while top:
-            at, top = stack[top - 1], top - 1
-            if at == places[i] or nodes[at].test & JOINED:
-                stack[top], stack[top + 1], top = nodes[at].child + 1, nodes[at].child, top + 2
+            at = stack[top - 1]
+            top = top - 1
+            if at == places[i] or nodes[at].test & IS_JOINED:
+                stack[top] = nodes[at].child + 1
+                stack[top + 1] = nodes[at].child
+                top = top + 2
             else:
-                places[n], n = at, n + 1
-        widths[i], i = n - firsts[i], i + 1
+                places[n] = at
+                n = n + 1
+        widths[i] = n - firsts[i]
+        i = i + 1
     return places[:n], firsts[:n], widths[:n]
 
 
@@ -278,27 +304,35 @@ def _fold(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _sum_upwards(
     tree: Trees, n_classes: int, folded: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    nodes, n = tree.nodes, len(tree.nodes)
-    depths, rows, weights = np.zeros(n, np.int64), np.empty(n, np.int64), np.empty(n)
+    nodes = tree.nodes
+    n = len(tree.nodes)
+    depths = np.zeros(n, np.int64)
+    rows = np.empty(n, np.int64)
+    weights = np.empty(n)
     values = np.zeros((n, max(n_classes, 1)))
     for i in range(n):
-        if not nodes[i].test & LEAF:
-            step = 0 if folded and nodes[i].test & JOINED else 1
+        if not nodes[i].test & IS_LEAF:
+            step = 0 if folded and nodes[i].test & IS_JOINED else 1
             depths[nodes[i].child] = depths[nodes[i].child + 1] = depths[i] + step
     for i in range(n - 1, -1, -1):
-        number, child, test = nodes[i].number, nodes[i].child, nodes[i].test
-        if not test & LEAF:
-            rows[i], weights[i] = rows[child] + rows[child + 1], weights[child] + weights[child + 1]
+        number = nodes[i].number
+        child = nodes[i].child
+        test = nodes[i].test
+        if not test & IS_LEAF:
+            rows[i] = rows[child] + rows[child + 1]
+            weights[i] = weights[child] + weights[child + 1]
             left, right = weights[child] / weights[i], weights[child + 1] / weights[i]
             for k in range(values.shape[1]):
                 values[i, k] = left * values[child, k] + right * values[child + 1, k]
             continue
-        rows[i], weights[i] = tree.leaf_rows[child], tree.leaf_weights[child]
+        rows[i] = tree.leaf_rows[child]
+        weights[i] = tree.leaf_weights[child]
         if n_classes == 0:
             values[i, 0] = number
         elif n_classes == 2:
-            values[i, 0], values[i, 1] = 1.0 - number, number
-        elif test & MIXED:
+            values[i, 0] = 1.0 - number
+            values[i, 1] = number
+        elif test & HAS_FRACTIONS:
             for k in range(n_classes):
                 values[i, k] = tree.fractions[int(number), k]
         else:

@@ -36,7 +36,7 @@ def take(trees: Trees, first: int, stop: int) -> Trees:
     return Trees(trees.starts[first : stop + 1] - low, **arrays)
 
 
-class Collector:
+class TreeBuffer:
     """Joins trees as they come. Its arrays grow in place, so a forest is never held twice."""
 
     def __init__(self, first: Trees | None = None) -> None:
@@ -62,7 +62,8 @@ class Collector:
 
     def finish(self) -> Trees:
         """Hand the arrays over, and start empty again."""
-        arrays, self._arrays = self._arrays, []
+        arrays = self._arrays
+        self._arrays = []
         return Trees(*arrays)
 
 

@@ -15,8 +15,8 @@ from sklearn.base import is_classifier
 from gputree.data.targets import check_weights, check_y
 from gputree.export import encode
 from gputree.export._captions import class_colour
-from gputree.kernels.layouts import INDEX_SHIFT, LEAF
-from gputree.model.model import model_of
+from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF
+from gputree.model.model import Aggregation, model_of
 from gputree.plot._canvas import INK, axes, legend, named, thinned
 
 Feature = int | str
@@ -34,7 +34,8 @@ class _Slice:
         if len(set(self.places)) < len(features):
             raise ValueError(f"features={features!r} names one column twice. Choose two.")
         self.names = [named(self._schema.name(j)) for j in self.places]
-        self.points, self.y = self._table[:, self.places], check_y(y, len(self._table), "y")
+        self.points = self._table[:, self.places]
+        self.y = check_y(y, len(self._table), "y")
         drawable = np.flatnonzero(np.isfinite(self.points).all(1))
         if not len(drawable):
             raise ValueError(f"No row of X has finite values of {features!r}. Choose others.")
@@ -61,7 +62,8 @@ class _Slice:
         """Rows for ``predict``, in which the chosen features take the values of ``columns``."""
         import pyarrow as pa
 
-        given, n = dict(zip(self.places, columns, strict=True)), len(columns[0])
+        given = dict(zip(self.places, columns, strict=True))
+        n = len(columns[0])
         arrays = [
             pa.array(given[j]) if j in given else pa.repeat(self._typical(j), n)
             for j in range(self._schema.n_features)
@@ -109,7 +111,8 @@ def _draw_classes(
     plane.paint(ax, winners, cmap=ListedColormap(colours), vmin=0, vmax=len(labels), alpha=0.22)
     entries = []
     for k, label in enumerate(labels):
-        rows, marker = plane.shown[plane.y[plane.shown] == label], _MARKERS[k % len(_MARKERS)]
+        rows = plane.shown[plane.y[plane.shown] == label]
+        marker = _MARKERS[k % len(_MARKERS)]
         plane.scatter(ax, rows, s=areas[rows], c=colours[k], marker=marker)
         entries.append((Line2D([], [], color=colours[k], marker=marker, ls=""), named(label)))
     return entries
@@ -135,11 +138,13 @@ def decision_regions(
     'feature_1'
     """
     plane = _plane(estimator, X, y, features)
-    ax, area = plane.axes(ax), 18 if len(plane.shown) < 500 else 8
+    ax = plane.axes(ax)
+    area = 18 if len(plane.shown) < 500 else 8
     if is_classifier(estimator):
         legend(ax, _draw_classes(ax, plane, estimator, np.full(len(plane.y), area)))
         return ax
-    surface, truth = estimator.predict(plane.grid()), plane.y[plane.shown].astype(np.float64)
+    surface = estimator.predict(plane.grid())
+    truth = plane.y[plane.shown].astype(np.float64)
     scale = Normalize(min(surface.min(), truth.min()), max(surface.max(), truth.max()))
     image = plane.paint(ax, surface, norm=scale)
     plane.scatter(ax, plane.shown, s=area, c=truth, norm=scale)
@@ -164,11 +169,13 @@ def fitted_steps(
     line = _Slice(estimator, X, y, [feature])
     if is_classifier(estimator):
         raise TypeError("fitted_steps takes a regressor. For classes, use decision_regions.")
-    nodes, (low, high) = model_of(estimator).trees.nodes, line.limits[0]
-    splits = nodes[nodes["test"] & LEAF == 0]
+    nodes = model_of(estimator).trees.nodes
+    low, high = line.limits[0]
+    splits = nodes[nodes["test"] & IS_LEAF == 0]
     cuts = splits["number"][splits["test"] >> INDEX_SHIFT == line.places[0]]
     edges = np.r_[low, np.unique(cuts[(low < cuts) & (cuts < high)]), high]
-    ax, rows = axes(ax, line.names[0], "target"), line.shown
+    ax = axes(ax, line.names[0], "target")
+    rows = line.shown
     points = ax.scatter(line.points[rows, 0], line.y[rows], 12, class_colour(0), alpha=0.5, lw=0)
     heights = estimator.predict(line.table(edges[1:]))  # a step includes its right edge
     steps = ax.stairs(heights, edges, baseline=None, color=class_colour(5), linewidth=1.8)
@@ -198,8 +205,9 @@ def row_weights(
     >>> panels[0].get_title()
     'round 1: error 0.25, vote 1.1'
     """
-    plane, n = _plane(adaboost, X, y, features), len(model_of(adaboost))
-    if not (is_classifier(adaboost) and hasattr(adaboost, "estimator_weights_")):
+    plane = _plane(adaboost, X, y, features)
+    n = len(model_of(adaboost))
+    if model_of(adaboost).is_bagged or model_of(adaboost).aggregation != Aggregation.VOTE:
         raise TypeError(
             f"row_weights takes an AdaBoostClassifier, not a {type(adaboost).__name__}."
         )
@@ -212,15 +220,14 @@ def row_weights(
     weights = {number: shares for number, shares in history if number in chosen}
     scale = min(14 * len(plane.y), 300 / max(shares.max() for shares in weights.values()))
 
-    columns, rows = min(len(chosen), 3), -(-len(chosen) // 3)
+    columns = min(len(chosen), 3)
+    rows = -(-len(chosen) // 3)
     figure = pyplot.figure(figsize=(3.6 * columns, 3.2 * rows + 0.6), layout="constrained")
     panels = [plane.axes(figure.add_subplot(rows, columns, i + 1)) for i in range(len(chosen))]
     for ax, (number, shares) in zip(panels, weights.items(), strict=True):
         entries = _draw_classes(ax, plane, adaboost.estimators_[number - 1], scale * shares)
-        error, vote = (
-            adaboost.estimator_errors_[number - 1],
-            adaboost.estimator_weights_[number - 1],
-        )
+        error = adaboost.estimator_errors_[number - 1]
+        vote = adaboost.estimator_weights_[number - 1]
         ax.set_title(f"round {number}: error {error:.2g}, vote {vote:.2g}", fontsize=10, color=INK)
     style: dict[str, Any] = {"loc": "outside upper center", "ncols": 2 * columns, "frameon": False}
     handles, labels = zip(*entries, strict=True)

@@ -30,7 +30,8 @@ def curve(scores: Curve, *, ax: Axes | None = None) -> Axes:
     >>> curve(metrics.depth_curve(DecisionTreeClassifier(), X, y, X, y)).get_xlabel()
     'depth'
     """
-    ax, entries = axes(ax, named(scores.setting), named(scores.metric)), []
+    ax = axes(ax, named(scores.setting), named(scores.metric))
+    entries = []
     marker = "o" if len(scores.values) <= 30 else None
     lines = {"training": scores.train, "validation": scores.validation}
     for k, (name, values) in enumerate(lines.items()):
@@ -93,7 +94,8 @@ def importances(
 
 
 def _own_importances(estimator: Any) -> list[tuple[str, float]]:
-    schema, shares = model_of(estimator).schema, getattr(estimator, "feature_importances_", None)
+    schema = model_of(estimator).schema
+    shares = getattr(estimator, "feature_importances_", None)
     if shares is None:
         raise ValueError(
             f"A {type(estimator).__name__} has no feature_importances_. Pass a dictionary from "

@@ -33,7 +33,8 @@ def efficiency_rejection(scans: CutScan | Mapping[Any, CutScan], *, ax: Axes | N
     by_name = {scans.signal: scans} if isinstance(scans, CutScan) else scans
     for k, (name, scan) in enumerate(by_name.items()):
         step = -1 if scan.passing == "above" else 1
-        kept, removed = np.r_[0, scan.efficiency[::step], 1], np.r_[1, scan.rejection[::step], 0]
+        kept = np.r_[0, scan.efficiency[::step], 1]
+        removed = np.r_[1, scan.rejection[::step], 0]
         at = thinned(len(kept), 1, len(kept) - 2)
         [line] = ax.plot(kept[at], removed[at], color=class_colour(k))
         entries.append((line, f"{named(name)}, AUC {np.trapezoid(removed, kept):.3f}"))
@@ -61,7 +62,8 @@ def cut_scan(
     twin = ax.twinx()
     twin.spines["top"].set_visible(False)
     at = thinned(len(scan.threshold), int(np.searchsorted(scan.threshold, best.threshold)))
-    at, entries = at[np.isfinite(scan.threshold[at])], []
+    at = at[np.isfinite(scan.threshold[at])]
+    entries = []
     style: dict[str, Any] = {"marker": "o" if len(at) <= 20 else None, "markersize": 4}
     for k, figure in enumerate(("efficiency", "rejection", "purity", "significance")):
         side = twin if figure == "significance" else ax
@@ -103,11 +105,13 @@ def overtraining(
     test = weighted_rows(y_test, score_test, weight_test)
     scores = np.r_[train[1], test[1]]
     edges = np.histogram_bin_edges(scores[np.isfinite(scores)], _BINS)
-    ax, entries = axes(ax, named(name, 60), "share of the class's weight"), []
+    ax = axes(ax, named(name, 60), "share of the class's weight")
+    entries = []
     for k, label in enumerate(np.unique(np.asarray(y_train)).tolist()):
         if label not in check:
             continue
-        colour, (shares, errors) = class_colour(k), _shares(*test, label, k, edges)
+        colour = class_colour(k)
+        shares, errors = _shares(*test, label, k, edges)
         area = ax.stairs(_shares(*train, label, k, edges)[0], edges, fill=True, fc=colour + "55")
         centres = np.where(shares > 0, (edges[:-1] + edges[1:]) / 2, np.nan)
         points = ax.errorbar(centres, shares, errors, fmt="o", markersize=3.5, color=colour)

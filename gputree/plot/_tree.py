@@ -14,7 +14,11 @@ from gputree.export._captions import Box, boxes
 from gputree.plot._canvas import INK, literal
 
 # In points, which are also the axes' units.
-_LINE, _PAD, _BOX_HEIGHT, _GAP, _STEM = 11.0, 6.0, 28.0, 6.0, 10.0
+_LINE = 11.0
+_PAD = 6.0
+_BOX_HEIGHT = 28.0
+_GAP = 6.0
+_STEM = 10.0
 _MOST_LEAVES = 256
 
 
@@ -48,8 +52,10 @@ def tree(
     ax.set_axis_off()
 
     for box, y in zip(drawn, heights, strict=True):
-        x, width = lefts[box.depth], widths[box.depth]
-        corner, outline = (x, y - _BOX_HEIGHT / 2), "round,pad=0,rounding_size=4"
+        x = lefts[box.depth]
+        width = widths[box.depth]
+        corner = (x, y - _BOX_HEIGHT / 2)
+        outline = "round,pad=0,rounding_size=4"
         ax.add_patch(FancyBboxPatch(corner, width, _BOX_HEIGHT, outline, fc=box.fill, ec="#888888"))
         for line, font, baseline in zip(box.lines, fonts, (y - 2, y + 9), strict=True):
             ax.text(x + width / 2, baseline, literal(line), font=font, ha="center", color=INK)
@@ -83,12 +89,15 @@ def _columns(
 
 def _heights(drawn: list[Box]) -> tuple[np.ndarray, float]:
     """Each box's middle, from the top, and the height of all. Every leaf has a row to itself."""
-    heights, bottom, above = np.zeros(len(drawn)), _GAP, _BOX_HEIGHT / 2
+    heights = np.zeros(len(drawn))
+    bottom = _GAP
+    above = _BOX_HEIGHT / 2
     for i, box in enumerate(drawn):
         above = max(above, _LINE * len(box.branch) + 2)  # room for the words on the way here
         if not box.children:
             heights[i] = bottom + above
-            bottom, above = heights[i] + _BOX_HEIGHT / 2 + _GAP, _BOX_HEIGHT / 2
+            bottom = heights[i] + _BOX_HEIGHT / 2 + _GAP
+            above = _BOX_HEIGHT / 2
     for i, box in reversed(list(enumerate(drawn))):
         if box.children:
             heights[i] = (heights[box.children[0]] + heights[box.children[-1]]) / 2

@@ -10,10 +10,18 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels import arithmetic, devices
-from gputree.kernels.cpu import binning, route, sampling, statistics
-from gputree.kernels.cpu.grove import CpuGrove
+from gputree.kernels.cpu import binning, gradients, route, sampling
+from gputree.kernels.cpu.builder import CpuTreeBuilder
 from gputree.kernels.cpu.predict import CpuPredictor
-from gputree.kernels.layouts import NEWTON, Bins, Objective, Planting, Rules, Sampling, Trees
+from gputree.kernels.layouts import (
+    NEWTON,
+    BinnedData,
+    LossInputs,
+    Sampling,
+    SplitParams,
+    TreeInputs,
+    Trees,
+)
 
 _BYTES_IN_FLIGHT = 26  # for each row, in each growing tree
 _FREE_BYTES = 128 << 20  # growing trees may take this much, however small the table
@@ -25,7 +33,6 @@ class CpuBackend:
 
     name = "cpu"
     chunk_bytes = 64 << 20
-    speculation = 0.5
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
@@ -46,22 +53,22 @@ class CpuBackend:
     def adopt(self, array: object) -> np.ndarray:
         return devices.to_host(array)
 
-    def strays(
+    def unseen_values(
         self, values: np.ndarray, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return binning.find_strays(values, known, n_known, listed, self.n_threads)
+        return binning.find_unseen_values(values, known, n_known, listed, self.n_threads)
 
-    def bin(self, values: np.ndarray, bins: Bins, first_row: int) -> None:
+    def bin(self, values: np.ndarray, bins: BinnedData, first_row: int) -> None:
         binning.bin_values(values, bins, first_row, self.n_threads)
 
-    def batch_size(self, bins: Bins, rules: Rules, n_trees: int) -> int:
+    def batch_size(self, bins: BinnedData, params: SplitParams, n_trees: int) -> int:
         n_rows = len(bins.by_row)
-        if rules.criterion == NEWTON:
+        if params.criterion == NEWTON:
             return max(1, min(n_trees, 4 * _FREE_BYTES // (_BYTES_IN_FLIGHT * n_rows)))
         return max(1, min(_BATCH_ROWS // n_rows, n_trees // (2 * self.n_threads)))
 
     def each(
-        self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: Bins
+        self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: BinnedData
     ) -> Iterator[Any]:
         """Give each thread batches of its own while memory allows; spare threads share them."""
         batches = list(batches)
@@ -88,8 +95,8 @@ class CpuBackend:
     def draw(self, how: Sampling, keys: np.ndarray) -> np.ndarray:
         return sampling.draw(how, keys)
 
-    def plant(self, planting: Planting) -> CpuGrove:
-        return CpuGrove(planting, self.n_threads, self._abandoned)
+    def tree_builder(self, inputs: TreeInputs) -> CpuTreeBuilder:
+        return CpuTreeBuilder(inputs, self.n_threads, self._abandoned)
 
     def exp(self, values: np.ndarray) -> np.ndarray:
         return arithmetic.exps(values.reshape(-1)).reshape(values.shape)
@@ -97,24 +104,28 @@ class CpuBackend:
     def log(self, values: np.ndarray) -> np.ndarray:
         return arithmetic.logs(values.reshape(-1)).reshape(values.shape)
 
-    def gradient_peaks(self, objective: Objective, scores: np.ndarray) -> np.ndarray:
-        return statistics.gradient_peaks(objective, scores, self.n_threads)
+    def max_abs_gradients(self, loss_inputs: LossInputs, scores: np.ndarray) -> np.ndarray:
+        return gradients.max_abs_gradients(loss_inputs, scores, self.n_threads)
 
     def gradients(
-        self, objective: Objective, scores: np.ndarray, scales: np.ndarray, draws: np.ndarray | None
+        self,
+        loss_inputs: LossInputs,
+        scores: np.ndarray,
+        scales: np.ndarray,
+        sample_counts: np.ndarray | None,
     ) -> np.ndarray:
-        return statistics.gradients(objective, scores, scales, draws, self.n_threads)
+        return gradients.gradients(loss_inputs, scores, scales, sample_counts, self.n_threads)
 
-    def route(self, bins: Bins, tree: Trees) -> np.ndarray:
+    def route(self, bins: BinnedData, tree: Trees) -> np.ndarray:
         return route.route(bins, tree, self.n_threads)
 
-    def add_scores(self, bins: Bins, trees: Trees, scores: np.ndarray) -> None:
+    def add_scores(self, bins: BinnedData, trees: Trees, scores: np.ndarray) -> None:
         route.add_scores(bins, trees, scores, self.n_threads)
 
     def leaf_quantiles(
         self, leaves: np.ndarray, values: np.ndarray, weights: np.ndarray, ranks: np.ndarray
     ) -> np.ndarray:
-        return statistics.leaf_quantiles(leaves, values, weights, ranks)
+        return gradients.leaf_quantiles(leaves, values, weights, ranks)
 
     def predictor(self, trees: Trees) -> CpuPredictor:
         return CpuPredictor(trees, self.n_threads)

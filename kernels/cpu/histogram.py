@@ -10,158 +10,180 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.entries import AHEAD, Entries, Table, is_sparse, ranked, span
+from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, reads_by_row, span
 from gputree.kernels.intrinsics import add_pair, add_to_run, copy_block, fetch_add, prefetch
 from gputree.kernels.jit import Record, inline, kernel, routine
-from gputree.kernels.layouts import GRADIENT_BITS, ROWS, TWO_CLASS_GINI, VALUE, WEIGHT, Rules
+from gputree.kernels.layouts import COUNT, GRADIENT_BITS, VALUE, WEIGHT, SplitParams
+from gputree.kernels.split_rules import (
+    feature_at_rank,
+)
 
 _TILE = 4096
 _BLOCK = 32  # bytes; rows of bins are padded to a multiple of it
-_SPARSE = 12
+_BY_ROW_RATIO = 12
 
 # With int32 pairs, the count of rows rides above the weight, and one vector addition updates a
 # cell. This many entries cannot overflow either part.
 _PACKED_RUN = 1 << 18
 _COUNT_SHIFT = GRADIENT_BITS + 19
 _ONE_ROW = 1 << _COUNT_SHIFT
-_BYTE_CELLS = 260  # not 256, or equal bins of all features would compete for one cache set
+_BYTE_HISTOGRAM_LENGTH = (
+    260  # not 256, or equal bins of all features would compete for one cache set
+)
 
 _MOST_FEATURES = 32  # in a task
-_SHARERS = 4  # threads planned for one task, since they merge one at a time
+_THREADS_PER_TASK = 4  # threads planned for one task, since they merge one at a time
 _WORTH_JOINING = 3 * _TILE  # unclaimed entries; a merge costs about as much as a thousand
 
 # A task's node and features, then its counters: entries claimed, and merges begun and ended.
 _NODE, _FIRST, _LAST, _CLAIMED, _BEGUN, _ENDED = range(6)
 
 
-class _Desk(NamedTuple):
+class _HistogramScratch(NamedTuple):
     """One thread's working memory."""
 
-    lot: np.ndarray  # int64 [_MOST_FEATURES]: the columns of its task
+    feature_batch: np.ndarray  # int64 [_MOST_FEATURES]: the columns of its task
     packed: np.ndarray  # int64 [features, cells, 2], zero between tasks; empty if not packing
     pairs: np.ndarray  # [_TILE, 2]: statistics that were looked up by row
     blocks: np.ndarray  # [_TILE * _BLOCK bytes]: a part of each row of a tile
 
 
-# The rows of some entries, with AHEAD more after them, and their statistics.
+# The rows of some entries, with PREFETCH_DISTANCE more after them, and their statistics.
 _Tile = tuple[np.ndarray, np.ndarray]
 
 
 @inline
-def _packs(rules: Rules, entries: Entries) -> bool:
-    return rules.criterion >= TWO_CLASS_GINI and entries.statistics.itemsize == 4
+def _packs(params: SplitParams, row_buffers: RowBuffers) -> bool:
+    return not params.stats.by_class and row_buffers.row_stats.itemsize == 4
 
 
 @kernel
 def plan_tasks(
-    rules: Rules, entries: Entries, nodes: np.ndarray, n_lot: int, n_threads: int
+    params: SplitParams,
+    row_buffers: RowBuffers,
+    nodes: np.ndarray,
+    n_batch_features: int,
+    n_threads: int,
 ) -> np.ndarray:
     """Large nodes come first, and are cut by features. A task fills a cache line."""
-    total, fewest = 0, (n_lot + _MOST_FEATURES - 1) // _MOST_FEATURES
+    total = 0
+    fewest = (n_batch_features + _MOST_FEATURES - 1) // _MOST_FEATURES
     for node in nodes:
         total += node.stop - node.start
-    n_teams = (n_threads + _SHARERS - 1) // _SHARERS if _packs(rules, entries) else n_threads
-    most = max(min(n_teams, n_lot), fewest)
-    tasks, n = np.zeros((len(nodes) * most, 8), np.int64), 0
+    n_thread_groups = (
+        (n_threads + _THREADS_PER_TASK - 1) // _THREADS_PER_TASK
+        if _packs(params, row_buffers)
+        else n_threads
+    )
+    most = max(min(n_thread_groups, n_batch_features), fewest)
+    tasks = np.zeros((len(nodes) * most, 8), np.int64)
+    n = 0
     for large in (True, False):
         for i in range(len(nodes)):
             if ((nodes[i].stop - nodes[i].start) * 8 * n_threads > total) == large:
                 parts = most if large else fewest
                 for part in range(parts):
-                    tasks[n, _NODE], tasks[n, _FIRST] = i, part * n_lot // parts
-                    tasks[n, _LAST] = (part + 1) * n_lot // parts
+                    tasks[n, _NODE] = i
+                    tasks[n, _FIRST] = part * n_batch_features // parts
+                    tasks[n, _LAST] = (part + 1) * n_batch_features // parts
                     n += 1
     return tasks[:n]
 
 
 @kernel
 def build_histograms(
-    ticket: np.ndarray,
-    table: Table,
-    rules: Rules,
-    entries: Entries,
+    task_counter: np.ndarray,
+    table: BinnedView,
+    params: SplitParams,
+    row_buffers: RowBuffers,
     features: np.ndarray,
     pool: np.ndarray,
     nodes: np.ndarray,
     first_rank: int,
     tasks: np.ndarray,
 ) -> None:
-    n_packed = min(rules.n_drawn, _MOST_FEATURES) if _packs(rules, entries) else 0
-    desk = _Desk(
+    n_packed = min(params.max_features, _MOST_FEATURES) if _packs(params, row_buffers) else 0
+    scratch = _HistogramScratch(
         np.empty(_MOST_FEATURES, np.int64),
-        np.zeros((n_packed, max(table.n_cells, _BYTE_CELLS), 2), np.int64),
-        np.empty((_TILE, 2), entries.statistics.dtype),
+        np.zeros((n_packed, max(table.histogram_length, _BYTE_HISTOGRAM_LENGTH), 2), np.int64),
+        np.empty((_TILE, 2), row_buffers.row_stats.dtype),
         np.empty(_TILE * _BLOCK // table.by_row.itemsize, table.by_row.dtype),
     )
-    n_candidates, number, n_visited = features.shape[1], 0, 0
+    n_candidates = features.shape[1]
+    number = 0
+    n_visited = 0
     while n_visited < len(tasks):  # once all tasks have owners, each is visited once, to help
-        number = number + 1 if n_visited else fetch_add(ticket, 0, 1)
+        number = number + 1 if n_visited else fetch_add(task_counter, 0, 1)
         task = tasks[number % len(tasks)]
         node = nodes[task[_NODE]]
         if number >= len(tasks):
             n_visited += 1
             if not n_packed or node.stop - node.start - task[_CLAIMED] < _WORTH_JOINING:
                 continue
-        lot = desk.lot[: task[_LAST] - task[_FIRST]]
-        for j in range(len(lot)):
+        feature_batch = scratch.feature_batch[: task[_LAST] - task[_FIRST]]
+        for j in range(len(feature_batch)):
             index = task[_FIRST] + j
-            if rules.n_drawn < n_candidates:
-                index = ranked(rules, node.key, first_rank + index, n_candidates)
-            lot[j] = features[node.tree, index]
+            if params.max_features < n_candidates:
+                index = feature_at_rank(
+                    params.shuffle_features, node.key, first_rank + index, n_candidates
+                )
+            feature_batch[j] = features[node.tree, index]
         if n_packed:
-            _fill_packed(table, rules, entries, node, task, desk, pool)
+            _fill_packed(table, params, row_buffers, node, task, scratch, pool)
         else:
-            _fill_plain(table, rules, entries, node, task, desk, pool)
+            _fill_plain(table, params, row_buffers, node, task, scratch, pool)
 
 
 @inline
-def _source(table: Table, node: Record) -> tuple[np.ndarray, int, int]:
+def _source(table: BinnedView, node: Record) -> tuple[np.ndarray, int, int]:
     """The copy of the bins to read, with its steps between rows and between features."""
-    if is_sparse(table, node.stop - node.start, _SPARSE):
+    if reads_by_row(table, node.stop - node.start, _BY_ROW_RATIO):
         return table.by_row, uint64(table.row_length), uint64(1)
     return table.by_column, uint64(1), uint64(table.n_rows)
 
 
 @routine
-def _claim(entries: Entries, node: Record, task: np.ndarray, pairs: np.ndarray) -> _Tile:
+def _claim(row_buffers: RowBuffers, node: Record, task: np.ndarray, pairs: np.ndarray) -> _Tile:
     """The task's next tile, which is empty if there is none."""
-    start, stop = span(entries, node)
+    start, stop = span(row_buffers, node)
     start = min(start + uint64(fetch_add(task, _CLAIMED, _TILE)), stop)
     stop = min(start + uint64(_TILE), stop)
-    rows = entries.rows[start:]
-    if not len(entries.by_row):
-        return rows, entries.statistics[start:stop]
-    by_row = entries.by_row[node.tree % len(entries.by_row)]
+    rows = row_buffers.row_indices[start:]
+    if not len(row_buffers.by_row):
+        return rows, row_buffers.row_stats[start:stop]
+    by_row = row_buffers.by_row[node.tree % len(row_buffers.by_row)]
     for i in range(stop - start):
-        pairs[i, 0], pairs[i, 1] = by_row[rows[i], 0], by_row[rows[i], 1]
+        pairs[i, 0] = by_row[rows[i], 0]
+        pairs[i, 1] = by_row[rows[i], 1]
     return rows, pairs[: stop - start]
 
 
 @routine
 def _fill_packed(
-    table: Table,
-    rules: Rules,
-    entries: Entries,
+    table: BinnedView,
+    params: SplitParams,
+    row_buffers: RowBuffers,
     node: Record,
     task: np.ndarray,
-    desk: _Desk,
+    scratch: _HistogramScratch,
     pool: np.ndarray,
 ) -> None:
-    lot = desk.lot[: task[_LAST] - task[_FIRST]]
-    in_a_row = rules.n_drawn == len(table.n_bins)
-    in_a_row &= table.n_cells <= _BYTE_CELLS and table.row_length > 0
-    for j in range(len(lot)):
-        in_a_row &= lot[j] == lot[0] + j
+    feature_batch = scratch.feature_batch[: task[_LAST] - task[_FIRST]]
+    in_a_row = params.max_features == len(table.n_bins)
+    in_a_row &= table.histogram_length <= _BYTE_HISTOGRAM_LENGTH and table.row_length > 0
+    for j in range(len(feature_batch)):
+        in_a_row &= feature_batch[j] == feature_batch[0] + j
     n_tiles = 0
     while True:
-        tile = _claim(entries, node, task, desk.pairs)
+        tile = _claim(row_buffers, node, task, scratch.pairs)
         if in_a_row:
-            _add_neighbours(table, tile, lot, desk)
+            _add_neighbours(table, tile, feature_batch, scratch)
         else:
-            _add_packed(_source(table, node), tile, lot, desk.packed)
-        n_tiles, is_last = n_tiles + 1, len(tile[1]) < _TILE
+            _add_packed(_source(table, node), tile, feature_batch, scratch.packed)
+        n_tiles = n_tiles + 1
+        is_last = len(tile[1]) < _TILE
         if is_last or n_tiles % (_PACKED_RUN // _TILE) == 0:
-            _merge(desk.packed, node, task, pool)
+            _merge(scratch.packed, node, task, pool)
         if is_last:
             return
 
@@ -173,41 +195,50 @@ def _merge(packed: np.ndarray, node: Record, task: np.ndarray, pool: np.ndarray)
     while fetch_add(task, _ENDED, 0) != turn:
         pass
     for j in range(task[_FIRST], task[_LAST]):
-        sums, cells = packed[j - task[_FIRST]], pool[node.slot, j]
+        sums = packed[j - task[_FIRST]]
+        histogram = pool[node.slot, j]
         sibling = pool[max(node.sibling_slot, 0), j]
-        for at in range(uint64(len(cells))):
+        for at in range(uint64(len(histogram))):
             rows = int64(uint64(sums[at, 0]) >> uint64(_COUNT_SHIFT))
-            weight, value = sums[at, 0] & (_ONE_ROW - 1), sums[at, 1]
-            sums[at, 0] = sums[at, 1] = 0
+            weight = sums[at, 0] & (_ONE_ROW - 1)
+            value = sums[at, 1]
+            sums[at, 0] = 0
+            sums[at, 1] = 0
             if node.sibling_slot >= 0:
-                sibling[at, ROWS] -= rows
+                sibling[at, COUNT] -= rows
                 sibling[at, WEIGHT] -= weight
                 sibling[at, VALUE] -= value
             if turn:
-                rows, weight = rows + cells[at, ROWS], weight + cells[at, WEIGHT]
-                value += cells[at, VALUE]
-            cells[at, ROWS], cells[at, WEIGHT], cells[at, VALUE] = rows, weight, value
+                rows = rows + histogram[at, COUNT]
+                weight = weight + histogram[at, WEIGHT]
+                value += histogram[at, VALUE]
+            histogram[at, COUNT] = rows
+            histogram[at, WEIGHT] = weight
+            histogram[at, VALUE] = value
     fetch_add(task, _ENDED, 1)
 
 
 @routine
 def _fill_plain(
-    table: Table,
-    rules: Rules,
-    entries: Entries,
+    table: BinnedView,
+    params: SplitParams,
+    row_buffers: RowBuffers,
     node: Record,
     task: np.ndarray,
-    desk: _Desk,
+    scratch: _HistogramScratch,
     pool: np.ndarray,
 ) -> None:
     """Straight into the pool, so the task has one thread."""
-    cells = pool[node.slot, task[_FIRST] : task[_LAST]]
-    flat, paired = cells.reshape(-1), rules.criterion >= TWO_CLASS_GINI
+    histogram = pool[node.slot, task[_FIRST] : task[_LAST]]
+    flat = histogram.reshape(-1)
+    paired = not params.stats.by_class
     for i in range(len(flat)):
         flat[i] = 0
     while task[_CLAIMED] < node.stop - node.start:
-        tile = _claim(entries, node, task, desk.pairs)
-        _add_plain(_source(table, node), tile, desk.lot[: len(cells)], paired, cells)
+        tile = _claim(row_buffers, node, task, scratch.pairs)
+        _add_plain(
+            _source(table, node), tile, scratch.feature_batch[: len(histogram)], paired, histogram
+        )
     if node.sibling_slot >= 0:
         sibling = pool[node.sibling_slot, task[_FIRST] : task[_LAST]].reshape(-1)
         for i in range(len(flat)):
@@ -215,22 +246,31 @@ def _fill_plain(
 
 
 @routine
-def _add_neighbours(table: Table, tile: _Tile, lot: np.ndarray, desk: _Desk) -> None:
+def _add_neighbours(
+    table: BinnedView, tile: _Tile, feature_batch: np.ndarray, scratch: _HistogramScratch
+) -> None:
     """Features that stand side by side in a row, as in boosting: up to seven in a pass.
 
     The rows' bins are copied together first, a block at a time, so that passes read them in order.
     """
     rows, pairs = tile
-    in_block, first, last = _BLOCK // table.by_row.itemsize, lot[0], lot[0] + len(lot)
+    in_block = _BLOCK // table.by_row.itemsize
+    first = feature_batch[0]
+    last = feature_batch[0] + len(feature_batch)
     while first < last:
         block = first - first % in_block
-        source, row_length = table.by_row[block:], uint64(table.row_length)
+        source = table.by_row[block:]
+        row_length = uint64(table.row_length)
         for i in range(uint64(len(pairs))):
-            prefetch(source, rows[i + AHEAD] * row_length)
-            copy_block(source, rows[i] * row_length, desk.blocks, i * uint64(in_block))
+            prefetch(source, rows[i + PREFETCH_DISTANCE] * row_length)
+            copy_block(source, rows[i] * row_length, scratch.blocks, i * uint64(in_block))
         stop = min(block + in_block, last)
         while first < stop:
-            work = desk.blocks[first - block :], pairs, desk.packed[first - lot[0] :]
+            work = (
+                scratch.blocks[first - block :],
+                pairs,
+                scratch.packed[first - feature_batch[0] :],
+            )
             n_passes = (stop - first + 6) // 7
             n = (stop - first + n_passes - 1) // n_passes
             if n == 7:
@@ -251,7 +291,7 @@ def _add_run(work: tuple[np.ndarray, np.ndarray, np.ndarray], n: int) -> int:
     blocks, pairs, packed = work
     in_block = uint64(_BLOCK // blocks.itemsize)
     for i in range(uint64(len(pairs))):
-        add_to_run(packed, blocks, pairs, (i * in_block, i), n, _BYTE_CELLS, _ONE_ROW)
+        add_to_run(packed, blocks, pairs, (i * in_block, i), n, _BYTE_HISTOGRAM_LENGTH, _ONE_ROW)
     return n
 
 
@@ -259,21 +299,31 @@ def _add_run(work: tuple[np.ndarray, np.ndarray, np.ndarray], n: int) -> int:
 def _add_packed(
     source: tuple[np.ndarray, int, int],
     tile: _Tile,
-    lot: np.ndarray,
+    feature_batch: np.ndarray,
     packed: np.ndarray,
 ) -> None:
     bins, row_step, feature_step = source
-    (rows, statistics), two = tile, uint64(2)
-    for j in range(0, len(lot), 4):
-        n, last = len(lot) - j, len(lot) - 1
-        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        a, b = bins[uint64(lot[j]) * feature_step :], bins[uint64(lot[j1]) * feature_step :]
-        c, d = bins[uint64(lot[j2]) * feature_step :], bins[uint64(lot[j3]) * feature_step :]
-        to_a, to_b, to_c, to_d = packed[j], packed[j1], packed[j2], packed[j3]
-        for i in range(uint64(len(statistics))):
-            prefetch(a, rows[i + AHEAD] * row_step)
+    rows, row_stats = tile
+    two = uint64(2)
+    for j in range(0, len(feature_batch), 4):
+        n = len(feature_batch) - j
+        last = len(feature_batch) - 1
+        j1 = min(j + 1, last)
+        j2 = min(j + 2, last)
+        j3 = min(j + 3, last)
+        a = bins[uint64(feature_batch[j]) * feature_step :]
+        b = bins[uint64(feature_batch[j1]) * feature_step :]
+        c = bins[uint64(feature_batch[j2]) * feature_step :]
+        d = bins[uint64(feature_batch[j3]) * feature_step :]
+        to_a = packed[j]
+        to_b = packed[j1]
+        to_c = packed[j2]
+        to_d = packed[j3]
+        for i in range(uint64(len(row_stats))):
+            prefetch(a, rows[i + PREFETCH_DISTANCE] * row_step)
             at = rows[i] * row_step
-            weight, value = statistics[i, 0] + _ONE_ROW, int64(statistics[i, 1])
+            weight = row_stats[i, 0] + _ONE_ROW
+            value = int64(row_stats[i, 1])
             add_pair(to_a, a[at] * two, weight, value)
             if n > 1:
                 add_pair(to_b, b[at] * two, weight, value)
@@ -287,18 +337,20 @@ def _add_packed(
 def _add_plain(
     source: tuple[np.ndarray, int, int],
     tile: _Tile,
-    lot: np.ndarray,
+    feature_batch: np.ndarray,
     paired: bool,
-    cells: np.ndarray,
+    histogram: np.ndarray,
 ) -> None:
     bins, row_step, feature_step = source
-    (rows, statistics), width = tile, uint64(cells.shape[2])
-    for j in range(len(lot)):
-        column, histogram = bins[uint64(lot[j]) * feature_step :], cells[j]
-        for i in range(uint64(len(statistics))):
+    rows, row_stats = tile
+    width = uint64(histogram.shape[2])
+    for j in range(len(feature_batch)):
+        column = bins[uint64(feature_batch[j]) * feature_step :]
+        sums = histogram[j]
+        for i in range(uint64(len(row_stats))):
             at = uint64(column[rows[i] * row_step])
-            histogram[at, ROWS] += 1
+            sums[at, COUNT] += 1
             if paired:
-                add_pair(histogram, at * width + uint64(1), statistics[i, 0], statistics[i, 1])
+                add_pair(sums, at * width + uint64(1), row_stats[i, 0], row_stats[i, 1])
             else:
-                histogram[at, uint64(1 + statistics[i, 1])] += statistics[i, 0]
+                sums[at, uint64(1 + row_stats[i, 1])] += row_stats[i, 0]

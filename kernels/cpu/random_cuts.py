@@ -4,19 +4,24 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.arithmetic import FIRST_CUT, random_bits
-from gputree.kernels.cpu.entries import AHEAD, Entries, Table, span
-from gputree.kernels.cpu.scan import Parent, is_allowed, random_bin
+from gputree.kernels.cpu.scan import random_bin
 from gputree.kernels.cpu.scores import variance_score
-from gputree.kernels.cpu.search import Desk, locate, note_constant
+from gputree.kernels.cpu.subtree_search import SubtreeScratch, locate, note_constant
+from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import prefetch
 from gputree.kernels.jit import Record, inline, routine
-from gputree.kernels.layouts import TWO_CLASS_GINI, VALUE, WEIGHT, Rules
+from gputree.kernels.layouts import VALUE, WEIGHT, SplitParams
+from gputree.kernels.split_rules import (
+    NodeStats,
+    is_allowed,
+    missing_goes_left,
+)
 
 
 @inline
-def can_cut(table: Table, rules: Rules) -> bool:
+def can_cut(table: BinnedView, params: SplitParams) -> bool:
     """Whether ``search_random`` serves a subtree, missing values apart."""
-    serves = rules.random_cuts and rules.criterion >= TWO_CLASS_GINI
+    serves = params.random_cuts and not params.stats.by_class
     for categorical in table.categorical:
         serves &= not categorical
     return serves
@@ -24,53 +29,64 @@ def can_cut(table: Table, rules: Rules) -> bool:
 
 @routine
 def search_random(
-    table: Table,
-    entries: Entries,
+    table: BinnedView,
+    row_buffers: RowBuffers,
     node: Record,
-    parent: Parent,
+    node_stats: NodeStats,
     n_group: int,
-    memory: tuple[Desk, np.ndarray],
+    memory: tuple[SubtreeScratch, np.ndarray],
     out: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
-    """``search_cells`` for random cuts. Like ``search_counts``, it gives up at a missing value."""
-    (desk, constant), (split, left, _) = memory, out
+    """``search_histograms`` for random cuts. Like ``search_counts``, it gives up at a missing value."""
+    scratch, constant = memory
+    split, left, _ = out
     bins, row_step, feature_step = locate(table, node)
-    start, stop = span(entries, node)
-    rows, statistics, n = entries.rows[start:], entries.statistics[start:stop], stop - start
-    cuts = desk.places
+    start, stop = span(row_buffers, node)
+    rows = row_buffers.row_indices[start:]
+    row_stats = row_buffers.row_stats[start:stop]
+    n = stop - start
+    cuts = scratch.places
     for j in range(n_group):
-        feature, column = desk.group[j], desk.columns[j]
+        feature = scratch.group[j]
+        column = scratch.columns[j]
         source = bins[feature * feature_step :]
         low, high = uint64(1 << 16), uint64(0)
         for i in range(n):
-            prefetch(source, rows[i + AHEAD] * row_step)
+            prefetch(source, rows[i + PREFETCH_DISTANCE] * row_step)
             at = uint64(source[rows[i] * row_step])
-            column[i], low, high = at, min(low, at), max(high, at)
+            column[i] = at
+            low = min(low, at)
+            high = max(high, at)
         if int64(high) == table.n_bins[feature] and low < high:
             return False
-        cuts[2 * j], cuts[2 * j + 1] = low, high
+        cuts[2 * j] = low
+        cuts[2 * j + 1] = high
 
     for j in range(n_group):
-        feature, column = int64(desk.group[j]), desk.columns[j]
+        feature = int64(scratch.group[j])
+        column = scratch.columns[j]
         first, last = int64(cuts[2 * j]), int64(cuts[2 * j + 1])
         if first == last:
-            note_constant(constant, desk.group[j])
+            note_constant(constant, scratch.group[j])
             continue
         bits = random_bits(node.key, FIRST_CUT + feature)
-        cut = random_bin(table.centres[feature], first, last, bits)
-        n_left = weight = value = int64(0)
+        cut = random_bin(table.bin_centres[feature], first, last, bits)
+        n_left = int64(0)
+        weight = int64(0)
+        value = int64(0)
         for i in range(n):
             mask = (int64(column[i]) - cut - 1) >> 63
             n_left -= mask
-            weight += statistics[i, 0] & mask
-            value += statistics[i, 1] & mask
-        if is_allowed(parent, n_left, weight):
-            score = variance_score(weight, value, parent.weight, parent.value)
+            weight += row_stats[i, 0] & mask
+            value += row_stats[i, 1] & mask
+        if is_allowed(node_stats, n_left, weight):
+            score = variance_score(weight, value, node_stats.weight, node_stats.value)
             if score > split.gain:
-                split.gain, split.feature, split.low, split.high = score, feature, cut, cut + 1
-                left[WEIGHT], left[VALUE], split.missing_left = (
-                    weight,
-                    value,
-                    2 * weight > parent.weight,
-                )
+                split.gain = score
+                split.feature = feature
+                split.threshold_bin = cut
+                split.next_bin = cut + 1
+                left[WEIGHT] = weight
+                left[VALUE] = value
+                split.missing_left = missing_goes_left(node_stats, n_left, weight)
     return True

@@ -8,39 +8,41 @@ import numpy as np
 from numba import uint64
 
 from gputree.kernels.cpu.binning import bin_values
-from gputree.kernels.cpu.team import threads_for, together
+from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.walk import walk
 from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
-    LEAF,
+    IS_LEAF,
     MAX_BINS,
     MISSING_LEFT,
     NODES_AT,
     SETS_AT,
-    Bins,
+    BinnedData,
     Trees,
 )
 
 _TILE = 4096
 _SWEPT_NODES = 255  # so that a byte holds a row's place
-_NO_SCORES, _NO_LEAVES = np.empty((0, 0)), np.empty(0, np.int32)
+_NO_SCORES = np.empty((0, 0))
+_NO_LEAVES = np.empty(0, np.int32)
 
 
-def route(bins: Bins, tree: Trees, n_threads: int) -> np.ndarray:
+def route(bins: BinnedData, tree: Trees, n_threads: int) -> np.ndarray:
     leaves = np.empty(len(bins.by_row), np.int32)
     _run(bins, tree, _NO_SCORES, leaves, n_threads)
     return leaves
 
 
-def add_scores(bins: Bins, trees: Trees, scores: np.ndarray, n_threads: int) -> None:
+def add_scores(bins: BinnedData, trees: Trees, scores: np.ndarray, n_threads: int) -> None:
     _run(bins, trees, scores, _NO_LEAVES, n_threads)
 
 
 def can_sweep(trees: Trees, values: np.ndarray) -> bool:
     """Whether so many rows meet so many small trees that it pays to bin the rows first."""
-    (n_rows, n_features), n_trees = values.shape, len(trees.starts) - 1
+    n_rows, n_features = values.shape
+    n_trees = len(trees.starts) - 1
     if n_rows < 2048 or n_trees < max(8, n_features // 2) or len(trees.sets):
         return False
     few = len(trees.nodes) < 2 * MAX_BINS - 2
@@ -51,46 +53,53 @@ def sweep_values(
     trees: Trees, values: np.ndarray, initial: np.ndarray, n_threads: int
 ) -> np.ndarray:
     """SUM_NUMBERS, over bins whose edges are the trees' own thresholds."""
-    (n_rows, n_features), splits = values.shape, trees.nodes[trees.nodes["test"] & LEAF == 0]
+    n_rows, n_features = values.shape
+    splits = trees.nodes[trees.nodes["test"] & IS_LEAF == 0]
     pairs = np.empty(len(splits), np.complex128)  # which sort by feature, then by threshold
-    pairs.real, pairs.imag = splits["test"] >> INDEX_SHIFT, splits["number"]
+    pairs.real = splits["test"] >> INDEX_SHIFT
+    pairs.imag = splits["number"]
     pairs = np.unique(pairs[pairs.imag < np.inf])
     features = pairs.real.astype(np.intp)
     n_bins = np.bincount(features, minlength=n_features).astype(np.int32) + 1
-    uppers = np.full((n_features, 1 << int(n_bins.max()).bit_length()), np.inf)
-    uppers[features, np.arange(len(features)) - np.searchsorted(features, features)] = pairs.imag
-    dtype, unused = np.uint8 if n_bins.max() <= 255 else np.uint16, np.zeros(n_features, np.bool_)
-    copies = np.empty((n_rows, 0), dtype), np.empty((n_features, n_rows), dtype)
-    bins, sums = (
-        Bins(*copies, n_bins, unused, unused, uppers, uppers),
-        np.tile(initial, (n_rows, 1)),
+    bin_upper_bounds = np.full((n_features, 1 << int(n_bins.max()).bit_length()), np.inf)
+    bin_upper_bounds[features, np.arange(len(features)) - np.searchsorted(features, features)] = (
+        pairs.imag
     )
+    dtype = np.uint8 if n_bins.max() <= 255 else np.uint16
+    unused = np.zeros(n_features, np.bool_)
+    copies = np.empty((n_rows, 0), dtype), np.empty((n_features, n_rows), dtype)
+    bins = BinnedData(*copies, n_bins, unused, unused, bin_upper_bounds, bin_upper_bounds)
+    sums = np.tile(initial, (n_rows, 1))
     bin_values(values, bins, 0, n_threads)
     add_scores(bins, trees, sums, n_threads)
     return sums
 
 
-def _run(bins: Bins, trees: Trees, scores: np.ndarray, leaves: np.ndarray, n_threads: int) -> None:
-    meanings = bins.uppers.copy()
-    meanings[np.arange(len(meanings)), bins.n_bins] = np.nan
+def _run(
+    bins: BinnedData, trees: Trees, scores: np.ndarray, leaves: np.ndarray, n_threads: int
+) -> None:
+    bin_values = bins.bin_upper_bounds.copy()
+    bin_values[np.arange(len(bin_values)), bins.n_bins] = np.nan
     n_threads = threads_for(2 * len(bins.by_row) * (len(trees.starts) - 1), n_threads)
-    together(n_threads, _route, bins, meanings, trees, scores, leaves)
+    parallel_run(n_threads, _route, bins, bin_values, trees, scores, leaves)
 
 
 @kernel
 def _route(
-    ticket: np.ndarray,
-    bins: Bins,
-    meanings: np.ndarray,
+    task_counter: np.ndarray,
+    bins: BinnedData,
+    bin_values: np.ndarray,
     trees: Trees,
     scores: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
     n_rows, row_length = bins.by_row.shape
-    ends, places, starts = np.empty(_TILE, np.uint32), np.empty(_TILE, np.uint8), trees.starts
+    ends = np.empty(_TILE, np.uint32)
+    places = np.empty(_TILE, np.uint8)
+    starts = trees.starts
     by_row = bins.by_row.reshape(-1)
     while True:
-        start = fetch_add(ticket, 0, _TILE)
+        start = fetch_add(task_counter, 0, _TILE)
         if start >= n_rows:
             break
         n = min(_TILE, n_rows - start)
@@ -103,40 +112,47 @@ def _route(
                 source = by_row[start * row_length :], row_length, np.int64(1)
                 if row_length == 0:
                     source = bins.by_column.reshape(-1)[start:], np.int64(1), n_rows
-                walk(nodes, sets, source, meanings, ends[:n])
+                walk(nodes, sets, source, bin_values, ends[:n])
             if len(leaves):
                 for i in range(n):
                     leaves[uint64(start + i)] = nodes[ends[i]].child
             else:
-                out, output = scores[start : start + n], uint64(t % scores.shape[1])
+                out = scores[start : start + n]
+                output = uint64(t % scores.shape[1])
                 for i in range(n):
                     out[i, output] += nodes[ends[i]].number
 
 
 @inline
-def _bins_on_left(uppers: np.ndarray, n_bins: int, threshold: float) -> int:
-    low, n = 0, n_bins + 1
+def _bins_on_left(bin_upper_bounds: np.ndarray, n_bins: int, threshold: float) -> int:
+    low = 0
+    n = n_bins + 1
     while n > 1:
         half = n >> 1
-        low = choose(uppers[uint64(low + half - 1)] <= threshold, low + half, low)
+        low = choose(bin_upper_bounds[uint64(low + half - 1)] <= threshold, low + half, low)
         n -= half
     return low
 
 
 @routine
-def _sweep(bins: Bins, nodes: np.ndarray, start: int, places: np.ndarray, ends: np.ndarray) -> None:
+def _sweep(
+    bins: BinnedData, nodes: np.ndarray, start: int, places: np.ndarray, ends: np.ndarray
+) -> None:
     """Parents come first, so one pass over the splits brings every row to its leaf."""
     places[:] = 0
     narrow = bins.by_column.dtype.type
     for place in range(len(nodes)):
         node = nodes[place]
-        if node.test & LEAF:
+        if node.test & IS_LEAF:
             continue
         feature = node.test >> INDEX_SHIFT
-        column, missing = bins.by_column[feature, start:], bins.n_bins[feature]
-        first_right = narrow(_bins_on_left(bins.uppers[feature], missing, node.number))
+        column = bins.by_column[feature, start:]
+        missing = bins.n_bins[feature]
+        first_right = narrow(_bins_on_left(bins.bin_upper_bounds[feature], missing, node.number))
         last_right = narrow(missing - (node.test & MISSING_LEFT))
-        here, left, right = np.uint8(place), np.uint8(node.child), np.uint8(node.child + 1)
+        here = np.uint8(place)
+        left = np.uint8(node.child)
+        right = np.uint8(node.child + 1)
         for i in range(len(places)):
             child = choose((column[i] >= first_right) & (column[i] <= last_right), right, left)
             places[i] = choose(places[i] == here, child, places[i])

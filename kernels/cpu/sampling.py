@@ -4,37 +4,37 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.arithmetic import below, permute, random_bits
-from gputree.kernels.cpu.entries import AHEAD, Entries
-from gputree.kernels.cpu.team import threads_for, together
+from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
+from gputree.kernels.cpu.views import PREFETCH_DISTANCE, RowBuffers
 from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import kernel, routine
 from gputree.kernels.layouts import (
+    COUNT,
     NEWTON,
-    ROWS,
-    TWO_CLASS_GINI,
     VALUE,
     WEIGHT,
-    Planting,
     Sampling,
+    TreeInputs,
 )
 
 _TILE = 1 << 14
 
 
 def draw(sampling: Sampling, keys: np.ndarray) -> np.ndarray:
-    draws = np.zeros((len(keys), sampling.n_rows), np.uint32)
+    sample_counts = np.zeros((len(keys), sampling.n_rows), np.uint32)
     if sampling.cumulative is not None:
-        _draw_weighted(keys, sampling.n_draws, sampling.cumulative, draws)
+        _draw_weighted(keys, sampling.n_draws, sampling.cumulative, sample_counts)
     else:
-        _draw_uniform(keys, sampling.n_draws, sampling.replace, draws)
-    return draws
+        _draw_uniform(keys, sampling.n_draws, sampling.replace, sample_counts)
+    return sample_counts
 
 
 @kernel
-def _draw_uniform(keys: np.ndarray, n_draws: int, replace: bool, draws: np.ndarray) -> None:
-    n_rows = draws.shape[1]
+def _draw_uniform(keys: np.ndarray, n_draws: int, replace: bool, sample_counts: np.ndarray) -> None:
+    n_rows = sample_counts.shape[1]
     for tree in range(len(keys)):
-        key, counts = keys[tree], draws[tree]
+        key = keys[tree]
+        counts = sample_counts[tree]
         if replace:
             for i in range(n_draws):
                 counts[uint64(below(random_bits(key, i), n_rows))] += 1
@@ -45,10 +45,11 @@ def _draw_uniform(keys: np.ndarray, n_draws: int, replace: bool, draws: np.ndarr
 
 @kernel
 def _draw_weighted(
-    keys: np.ndarray, n_draws: int, cumulative: np.ndarray, draws: np.ndarray
+    keys: np.ndarray, n_draws: int, cumulative: np.ndarray, sample_counts: np.ndarray
 ) -> None:
     """Each draw takes the first row whose running sum exceeds a uniform integer."""
-    n_rows, total = len(cumulative), cumulative[-1]
+    n_rows = len(cumulative)
+    total = cumulative[-1]
     # The top bits of that integer index a guide to where its search starts.
     shift = 0
     while total >> shift > n_rows:
@@ -65,74 +66,97 @@ def _draw_weighted(
             row = guide[point >> shift]
             while cumulative[row] <= point:
                 row += 1
-            draws[tree, row] += 1
+            sample_counts[tree, row] += 1
 
 
-def plant(planting: Planting, n_threads: int) -> tuple[Entries, np.ndarray, np.ndarray]:
+def init_roots(inputs: TreeInputs, n_threads: int) -> tuple[RowBuffers, np.ndarray, np.ndarray]:
     """The entries of a batch of trees, with the start and the cell of each root."""
-    statistics, rules = planting.statistics, planting.rules
-    n_trees, n_rows = len(planting.features), statistics.shape[1]
-    draws = np.empty((0, 0), np.uint32) if planting.draws is None else planting.draws
+    row_stats = inputs.row_stats
+    params = inputs.split_params
+    n_trees = len(inputs.features)
+    n_rows = row_stats.shape[1]
+    sample_counts = (
+        np.empty((0, 0), np.uint32) if inputs.sample_counts is None else inputs.sample_counts
+    )
     size = n_trees * n_rows  # pages that no entry reaches are never touched
-    stay = rules.criterion == NEWTON and planting.draws is None
-    entries = Entries(
-        np.empty(2 * size + int(AHEAD), np.uint32),
-        np.empty((0 if stay else 2 * size, 2), statistics.dtype),
-        statistics if stay else np.empty((0, 0, 2), statistics.dtype),
+    stay = params.criterion == NEWTON and inputs.sample_counts is None
+    row_buffers = RowBuffers(
+        np.empty(2 * size + int(PREFETCH_DISTANCE), np.uint32),
+        np.empty((0 if stay else 2 * size, 2), row_stats.dtype),
+        row_stats if stay else np.empty((0, 0, 2), row_stats.dtype),
         size,
     )
     starts = np.arange(n_trees) * n_rows
-    totals = np.zeros((n_trees, rules.width), np.int64)
-    paired = rules.criterion >= TWO_CLASS_GINI
-    together(threads_for(size, n_threads), _plant, statistics, draws, paired, entries, totals)
-    return entries, starts, totals
+    totals = np.zeros((n_trees, params.stats.width), np.int64)
+    paired = not params.stats.by_class
+    parallel_run(
+        threads_for(size, n_threads),
+        _init_roots,
+        row_stats,
+        sample_counts,
+        paired,
+        row_buffers,
+        totals,
+    )
+    return row_buffers, starts, totals
 
 
 @kernel
-def _plant(
-    ticket: np.ndarray,
-    statistics: np.ndarray,
-    draws: np.ndarray,
+def _init_roots(
+    task_counter: np.ndarray,
+    row_stats: np.ndarray,
+    sample_counts: np.ndarray,
     paired: bool,
-    entries: Entries,
+    row_buffers: RowBuffers,
     totals: np.ndarray,
 ) -> None:
-    n_rows, width = statistics.shape[1], totals.shape[1]
+    n_rows = row_stats.shape[1]
+    width = totals.shape[1]
     n_tiles = (n_rows + _TILE - 1) // _TILE
-    cell, once = np.empty(width, np.int64), np.ones(_TILE, np.uint32)
+    bin_stats = np.empty(width, np.int64)
+    once = np.ones(_TILE, np.uint32)
     while True:
-        task = fetch_add(ticket, 0, 1)
+        task = fetch_add(task_counter, 0, 1)
         if task >= len(totals) * n_tiles:
             break
-        tree, first = task // n_tiles, task % n_tiles * _TILE
+        tree = task // n_tiles
+        first = task % n_tiles * _TILE
         last = min(first + _TILE, n_rows)
-        source = statistics[tree % len(statistics), first:last]
-        counts = draws[tree, first:last] if len(draws) else once[: last - first]
-        _sum_tile(source, counts, paired, cell)
-        at = tree * n_rows + fetch_add(totals, tree * width, cell[ROWS])
+        source = row_stats[tree % len(row_stats), first:last]
+        counts = sample_counts[tree, first:last] if len(sample_counts) else once[: last - first]
+        _sum_tile(source, counts, paired, bin_stats)
+        at = tree * n_rows + fetch_add(totals, tree * width, bin_stats[COUNT])
         for k in range(1, width):
-            fetch_add(totals, tree * width + k, cell[k])
-        stop = at + cell[ROWS]
+            fetch_add(totals, tree * width + k, bin_stats[k])
+        stop = at + bin_stats[COUNT]
         _copy_tile(
-            source, counts, paired, first, entries.rows[at:stop], entries.statistics[at:stop]
+            source,
+            counts,
+            paired,
+            first,
+            row_buffers.row_indices[at:stop],
+            row_buffers.row_stats[at:stop],
         )
 
 
 @routine
-def _sum_tile(source: np.ndarray, counts: np.ndarray, paired: bool, cell: np.ndarray) -> None:
-    rows = weight = value = 0
+def _sum_tile(source: np.ndarray, counts: np.ndarray, paired: bool, bin_stats: np.ndarray) -> None:
+    rows = 0
+    weight = 0
+    value = 0
     for i in range(len(counts)):
         drawn = source[i, 0] * int64(counts[i])
         rows += drawn > 0
         weight += drawn
         value += source[i, 1] * int64(counts[i])
-    cell[:] = 0
-    cell[ROWS] = rows
+    bin_stats[:] = 0
+    bin_stats[COUNT] = rows
     if paired:
-        cell[WEIGHT], cell[VALUE] = weight, value
+        bin_stats[WEIGHT] = weight
+        bin_stats[VALUE] = value
     else:
         for i in range(len(counts)):
-            cell[uint64(1 + source[i, 1])] += source[i, 0] * int64(counts[i])
+            bin_stats[uint64(1 + source[i, 1])] += source[i, 0] * int64(counts[i])
 
 
 @routine
@@ -142,23 +166,24 @@ def _copy_tile(
     paired: bool,
     first: int,
     rows: np.ndarray,
-    statistics: np.ndarray,
+    row_stats: np.ndarray,
 ) -> None:
     """Every row is written, and kept only if it has weight, so there is no branch."""
     if len(rows) == len(counts):  # all are kept, and this loop is vectorised
         for i in range(len(rows)):
             rows[i] = first + i
-        for i in range(len(statistics)):
-            statistics[i, 0] = source[i, 0] * counts[i]
-            statistics[i, 1] = source[i, 1] * (counts[i] if paired else 1)
+        for i in range(len(row_stats)):
+            row_stats[i, 0] = source[i, 0] * counts[i]
+            row_stats[i, 1] = source[i, 1] * (counts[i] if paired else 1)
         return
-    at = row = uint64(0)
+    at = uint64(0)
+    row = uint64(0)
     while at < uint64(len(rows)):
         count = int64(counts[row])
         weight = source[row, 0] * count
         rows[at] = uint64(first) + row
-        if len(statistics):
-            statistics[at, 0] = weight
-            statistics[at, 1] = source[row, 1] * (count if paired else 1)
+        if len(row_stats):
+            row_stats[at, 0] = weight
+            row_stats[at, 1] = source[row, 1] * (count if paired else 1)
         at += uint64(weight > 0)
         row += uint64(1)

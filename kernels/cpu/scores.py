@@ -24,7 +24,8 @@ def variance_score(left_weight: int, left_value: int, weight: int, value: int) -
 @inline
 def newton_score(h_left: float, g_left: float, h_right: float, g_right: float, l2: float) -> float:
     """G_L^2 / (H_L + l2) + G_R^2 / (H_R + l2), with one division."""
-    h_left, h_right = h_left + l2, h_right + l2
+    h_left = h_left + l2
+    h_right = h_right + l2
     return (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
 
 
@@ -41,21 +42,21 @@ def x_log_x(count: int) -> float:
 
 
 @inline
-def weight_of(criterion: int, cell: np.ndarray) -> int:
-    if criterion >= TWO_CLASS_GINI:
-        return cell[WEIGHT]
+def weight_of(by_class: bool, bin_stats: np.ndarray) -> int:
+    if not by_class:
+        return bin_stats[WEIGHT]
     weight = 0
-    for k in range(1, len(cell)):
-        weight += cell[k]
+    for k in range(1, len(bin_stats)):
+        weight += bin_stats[k]
     return weight
 
 
 @inline
-def information(cell: np.ndarray, weight: int) -> float:
+def information(bin_stats: np.ndarray, weight: int) -> float:
     """Weight times entropy, in nats."""
     terms = 0.0
-    for k in range(1, len(cell)):
-        terms += x_log_x(cell[k])
+    for k in range(1, len(bin_stats)):
+        terms += x_log_x(bin_stats[k])
     return x_log_x(weight) - terms
 
 
@@ -65,9 +66,9 @@ def gain_of(criterion: int, score: float, total: np.ndarray, weight: int, l2: fl
     if criterion == ENTROPY:
         return score * LOG2_E
     if criterion == NEWTON:
-        parent = float(total[VALUE]) * float(total[VALUE]) / (float(weight) + l2)
-        gain = score - parent
-        return gain if gain > parent * 2.0**-48 else NO_SCORE  # any less is rounding
+        node_stats = float(total[VALUE]) * float(total[VALUE]) / (float(weight) + l2)
+        gain = score - node_stats
+        return gain if gain > node_stats * 2.0**-48 else NO_SCORE  # any less is rounding
     if criterion == TWO_CLASS_GINI:
         return 2.0 * score / float(weight)
     return score / float(weight)

@@ -6,28 +6,33 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
-from gputree.kernels.cpu.entries import Entries, Table, ranked, span
-from gputree.kernels.cpu.partition import goes_left, is_member, move
+from gputree.kernels.cpu.partition import move
 from gputree.kernels.cpu.random_cuts import can_cut, search_random
-from gputree.kernels.cpu.scan import Search, conclude, describe, new_search
+from gputree.kernels.cpu.scan import ScanScratch, describe_node, new_scan_scratch, score_to_gain
 from gputree.kernels.cpu.scores import NO_SCORE
-from gputree.kernels.cpu.search import (
+from gputree.kernels.cpu.split import uniform_target
+from gputree.kernels.cpu.subtree_search import (
     GROUP,
-    Desk,
+    SubtreeScratch,
     can_count,
     is_constant,
     locate,
-    new_desk,
-    search_cells,
+    new_subtree_scratch,
     search_counts,
+    search_histograms,
 )
-from gputree.kernels.cpu.split import uniform_target
+from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine
-from gputree.kernels.layouts import NODE, ROWS, SQUARED_ERROR, Grown, Rules
-from gputree.kernels.stopping import may_split
+from gputree.kernels.layouts import COUNT, NODE, SQUARED_ERROR, RawTrees, SplitParams
+from gputree.kernels.split_rules import (
+    bin_goes_left,
+    feature_at_rank,
+    is_member,
+    may_split,
+)
 
-RUN = 256  # places of ``Grown`` that a thread claims at once, so that few pages are touched
+RUN = 256  # places of ``RawTrees`` that a thread claims at once, so that few pages are touched
 _DEPTH = 40  # the smaller child goes first, so the stack is no deeper than log2 of the rows
 
 
@@ -42,92 +47,109 @@ class _Stack(NamedTuple):
 
 @kernel
 def grow_subtrees(
-    ticket: np.ndarray,
-    table: Table,
-    rules: Rules,
-    entries: Entries,
+    task_counter: np.ndarray,
+    table: BinnedView,
+    params: SplitParams,
+    row_buffers: RowBuffers,
     features: np.ndarray,
     targets: np.ndarray,
     roots: tuple[np.ndarray, np.ndarray, np.ndarray],
-    grown: Grown,
+    raw_trees: RawTrees,
 ) -> None:
     """``roots`` holds the nodes, their cells, and the splits and leaves claimed so far."""
     nodes, totals, claimed = roots
     largest = 0
     for node in nodes:
         largest = max(largest, node.stop - node.start)
-    desk = new_desk(table.n_cells, rules.width, largest * rules.random_cuts)
-    search = new_search(table.n_cells, rules.width)
+    scratch = new_subtree_scratch(
+        table.histogram_length, params.stats.width, largest * params.random_cuts
+    )
+    scan_scratch = new_scan_scratch(table.histogram_length, params.stats.width)
     stack = _Stack(
         np.empty(_DEPTH, NODE),
-        np.empty((_DEPTH, rules.width), np.int64),
+        np.empty((_DEPTH, params.stats.width), np.int64),
         np.empty(_DEPTH, np.int64),
         np.empty((_DEPTH, len(table.n_bins) // 64 + 1), np.uint64),
-        np.empty(rules.width, np.int64),
+        np.empty(params.stats.width, np.int64),
         np.empty(2, np.int64),
     )
-    stack.free[0], stack.free[1] = fetch_add(claimed, 0, RUN), fetch_add(claimed, 1, RUN)
+    stack.free[0] = fetch_add(claimed, 0, RUN)
+    stack.free[1] = fetch_add(claimed, 1, RUN)
     while True:
-        i = fetch_add(ticket, 0, 1)
+        i = fetch_add(task_counter, 0, 1)
         if i >= len(nodes):
             break
-        stack.nodes[0], stack.links[0] = nodes[i], -1
+        stack.nodes[0] = nodes[i]
+        stack.links[0] = -1
         stack.constant[0, :] = 0
-        for k in range(rules.width):
+        for k in range(params.stats.width):
             stack.totals[0, k] = totals[i, k]
-        candidates, memory = features[nodes[i].tree], (desk, search, stack)
-        grown.roots[i] = _grow(table, rules, entries, candidates, targets, memory, claimed, grown)
+        candidates = features[nodes[i].tree]
+        memory = (scratch, scan_scratch, stack)
+        raw_trees.roots[i] = _grow(
+            table, params, row_buffers, candidates, targets, memory, claimed, raw_trees
+        )
 
 
 @routine
 def _grow(
-    table: Table,
-    rules: Rules,
-    entries: Entries,
+    table: BinnedView,
+    params: SplitParams,
+    row_buffers: RowBuffers,
     candidates: np.ndarray,
     targets: np.ndarray,
-    memory: tuple[Desk, Search, _Stack],
+    memory: tuple[SubtreeScratch, ScanScratch, _Stack],
     claimed: np.ndarray,
-    grown: Grown,
+    raw_trees: RawTrees,
 ) -> int:
     """Grow the node at the bottom of the stack, and return the reference to it."""
-    desk, search, stack = memory
-    next_split, next_leaf, root = stack.free[0], stack.free[1], int64(0)
-    shortcut = can_count(table, rules, stack.nodes[0], stack.totals[0]) or can_cut(table, rules)
+    scratch, scan_scratch, stack = memory
+    next_split = stack.free[0]
+    next_leaf = stack.free[1]
+    root = int64(0)
+    shortcut = can_count(table, params, stack.nodes[0], stack.totals[0]) or can_cut(table, params)
     top = int64(0)
     while top >= 0:
-        node, total, link = stack.nodes[top], stack.totals[top], stack.links[top]
-        split, members = grown.splits[next_split], grown.sets[next_split]
-        split.gain, split.feature = NO_SCORE, -1
+        node = stack.nodes[top]
+        total = stack.totals[top]
+        link = stack.links[top]
+        split = raw_trees.splits[next_split]
+        members = raw_trees.sets[next_split]
+        split.gain = NO_SCORE
+        split.feature = -1
         target = np.nan
-        if rules.criterion == SQUARED_ERROR:
-            start, stop = span(entries, node)
-            target = uniform_target(entries.rows, targets, start, stop)
-        if np.isnan(target) and may_split(rules, node, total):
-            at_hand, out = (desk, search, stack.constant[top]), (split, stack.left, members)
+        if params.criterion == SQUARED_ERROR:
+            start, stop = span(row_buffers, node)
+            target = uniform_target(row_buffers.row_indices, targets, start, stop)
+        if np.isnan(target) and may_split(params, node.depth, node.min_weight, total):
+            at_hand = (scratch, scan_scratch, stack.constant[top])
+            out = (split, stack.left, members)
             shortcut = _search(
-                table, rules, entries, candidates, node, total, shortcut, at_hand, out
+                table, params, row_buffers, candidates, node, total, shortcut, at_hand, out
             )
 
         if split.feature >= 0 and split.gain >= node.min_gain:
             reference = next_split
-            stack.left[ROWS] = _partition(table, entries, node, split, members)
+            stack.left[COUNT] = _partition(table, row_buffers, node, split, members)
             _push_children(stack, top, next_split)
-            next_split, top = _next_place(next_split, claimed, 0), top + 1
+            next_split = _next_place(next_split, claimed, 0)
+            top = top + 1
         else:
             reference = ~next_leaf
-            grown.targets[next_leaf] = target
+            raw_trees.targets[next_leaf] = target
             for k in range(len(total)):
-                grown.leaves[next_leaf, k] = total[k]
-            next_leaf, top = _next_place(next_leaf, claimed, 1), top - 1
+                raw_trees.leaves[next_leaf, k] = total[k]
+            next_leaf = _next_place(next_leaf, claimed, 1)
+            top = top - 1
 
         if link < 0:
             root = reference
         elif link & 1:
-            grown.splits[link >> 1].right = reference
+            raw_trees.splits[link >> 1].right = reference
         else:
-            grown.splits[link >> 1].left = reference
-    stack.free[0], stack.free[1] = next_split, next_leaf
+            raw_trees.splits[link >> 1].left = reference
+    stack.free[0] = next_split
+    stack.free[1] = next_leaf
     return root
 
 
@@ -138,56 +160,64 @@ def _next_place(place: int, claimed: np.ndarray, table: int) -> int:
 
 @inline
 def _search(
-    table: Table,
-    rules: Rules,
-    entries: Entries,
+    table: BinnedView,
+    params: SplitParams,
+    row_buffers: RowBuffers,
     candidates: np.ndarray,
     node: Record,
     total: np.ndarray,
     shortcut: bool,
-    memory: tuple[Desk, Search, np.ndarray],
+    memory: tuple[SubtreeScratch, ScanScratch, np.ndarray],
     out: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
     """Search lots of features until one splits. Returns whether a shortcut still serves."""
-    desk, search, constant = memory
-    parent, rank = describe(rules, node, total, search.classes), int64(0)
+    scratch, scan_scratch, constant = memory
+    node_stats = describe_node(params, node, total, scan_scratch.classes)
+    rank = int64(0)
     while rank < len(candidates) and out[0].feature < 0:
-        lot_stop = min(rank + rules.n_drawn, len(candidates))
-        while rank < lot_stop:
+        batch_stop = min(rank + params.max_features, len(candidates))
+        while rank < batch_stop:
             n_group = int64(0)
-            while rank < lot_stop and n_group < GROUP:
-                feature = uint64(candidates[ranked(rules, node.key, rank, len(candidates))])
-                desk.group[n_group] = feature
+            while rank < batch_stop and n_group < GROUP:
+                feature = uint64(
+                    candidates[
+                        feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
+                    ]
+                )
+                scratch.group[n_group] = feature
                 n_group += not is_constant(constant, feature)
                 rank += 1
-            if n_group and shortcut and rules.random_cuts:
+            if n_group and shortcut and params.random_cuts:
                 shortcut = search_random(
-                    table, entries, node, parent, n_group, (desk, constant), out
+                    table, row_buffers, node, node_stats, n_group, (scratch, constant), out
                 )
             elif n_group and shortcut:
-                shortcut = search_counts(table, entries, node, total, n_group, memory, out)
+                shortcut = search_counts(table, row_buffers, node, node_stats, n_group, memory, out)
             if n_group and not shortcut:
-                search_cells(table, rules, entries, node, parent, total, n_group, memory, out)
-    conclude(parent, total, out[0])
+                search_histograms(
+                    table, params, row_buffers, node, node_stats, total, n_group, memory, out
+                )
+    score_to_gain(node_stats, total, out[0])
     return shortcut
 
 
 @inline
 def _partition(
-    table: Table, entries: Entries, node: Record, split: Record, members: np.ndarray
+    table: BinnedView, row_buffers: RowBuffers, node: Record, split: Record, members: np.ndarray
 ) -> int:
     """Fill the other buffer from both ends, and return the entries on the left."""
     bins, row_step, feature_step = locate(table, node)
     column = bins[uint64(split.feature) * feature_step :]
-    low, also_left = int64(split.low), table.n_bins[split.feature] * split.missing_left
+    low = int64(split.threshold_bin)
+    also_left = table.n_bins[split.feature] * split.missing_left
     categorical = table.categorical[split.feature]
-    start, stop = span(entries, node)
-    first = node.start + entries.size * (~node.depth & 1)
+    start, stop = span(row_buffers, node)
+    first = node.start + row_buffers.size * (~node.depth & 1)
     left, right = uint64(first), uint64(first + node.stop - node.start - 1)
     for i in range(start, stop):
-        at = int64(column[entries.rows[i] * row_step])
-        side = is_member(members, at) if categorical else goes_left(at, low, also_left)
-        move(entries, i, choose(side, left, right))
+        at = int64(column[row_buffers.row_indices[i] * row_step])
+        side = is_member(members, at) if categorical else bin_goes_left(at, low, also_left)
+        move(row_buffers, i, choose(side, left, right))
         left += uint64(side)
         right -= uint64(not side)
     return int64(left) - first
@@ -196,17 +226,23 @@ def _partition(
 @inline
 def _push_children(stack: _Stack, top: int, split: int) -> None:
     """Replace the top node with its larger child, and put the smaller one above it."""
-    node, n_left = stack.nodes[top], stack.left[ROWS]
-    middle, key = node.start + n_left, node.key
+    node = stack.nodes[top]
+    n_left = stack.left[COUNT]
+    middle = node.start + n_left
+    key = node.key
     left_is_smaller = int64(2 * n_left < node.stop - node.start)
     left, right = uint64(top + left_is_smaller), uint64(top + 1 - left_is_smaller)
     node.depth += 1
     stack.nodes[top + 1] = node
-    stack.nodes[left].stop, stack.nodes[left].key = middle, random_bits(key, LEFT_CHILD)
-    stack.nodes[right].start, stack.nodes[right].key = middle, random_bits(key, RIGHT_CHILD)
-    stack.links[left], stack.links[right] = 2 * split, 2 * split + 1
+    stack.nodes[left].stop = middle
+    stack.nodes[left].key = random_bits(key, LEFT_CHILD)
+    stack.nodes[right].start = middle
+    stack.nodes[right].key = random_bits(key, RIGHT_CHILD)
+    stack.links[left] = 2 * split
+    stack.links[right] = 2 * split + 1
     for k in range(len(stack.left)):
         total = stack.totals[top, k]
-        stack.totals[left, k], stack.totals[right, k] = stack.left[k], total - stack.left[k]
+        stack.totals[left, k] = stack.left[k]
+        stack.totals[right, k] = total - stack.left[k]
     for word in range(stack.constant.shape[1]):
         stack.constant[top + 1, word] = stack.constant[top, word]

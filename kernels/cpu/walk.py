@@ -5,22 +5,17 @@ overlap, and a row that has reached its leaf stays there, so no step has a branc
 """
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import uint32, uint64
 
-from gputree.kernels.cpu.partition import is_member
 from gputree.kernels.intrinsics import choose
-from gputree.kernels.jit import Record, inline, routine
-from gputree.kernels.layouts import INDEX_SHIFT, LEAF, MISSING_LEFT, SET
+from gputree.kernels.jit import inline, routine
+from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF
+from gputree.kernels.split_rules import (
+    value_goes_right,
+)
 
-LANES = 8
+INTERLEAVED_ROWS = 8
 Source = tuple[np.ndarray, int, int]  # flat memory, with its steps between rows and columns
-
-
-@inline
-def goes_right(node: Record, x: float, sets: np.ndarray) -> bool:
-    if len(sets) and node.test & SET and x == x:
-        return not is_member(sets[int64(node.number) :], int64(x))
-    return (x > node.number) | ((x != x) & (node.test & MISSING_LEFT == 0))
 
 
 @routine
@@ -28,40 +23,47 @@ def walk(
     nodes: np.ndarray,
     sets: np.ndarray,
     source: Source,
-    meanings: np.ndarray | None,
+    bin_values: np.ndarray | None,
     ends: np.ndarray,
 ) -> None:
     """Write the place of each row's leaf among the nodes to ``ends``, which is uint32.
 
-    With ``meanings``, the source holds bins, and that table their values.
+    With ``bin_values``, the source holds bins, and that table their values.
     """
-    values, row_step, column_step = source[0], uint64(source[1]), uint64(source[2])
+    values = source[0]
+    row_step = uint64(source[1])
+    column_step = uint64(source[2])
     ends[:] = 0
-    for first in range(0, len(ends), LANES):
+    for first in range(0, len(ends), INTERLEAVED_ROWS):
         arrived = 0
         while not arrived:
-            arrived = LEAF
-            for row in range(uint64(first), uint64(min(first + LANES, len(ends)))):
+            arrived = IS_LEAF
+            for row in range(uint64(first), uint64(min(first + INTERLEAVED_ROWS, len(ends)))):
                 place = uint64(ends[row])
                 node = nodes[place]
-                walking = node.test & LEAF == 0
+                walking = node.test & IS_LEAF == 0
                 feature = choose(walking, uint64(node.test >> INDEX_SHIFT), uint64(0))
-                held = values[row * row_step + feature * column_step]
-                x = np.float64(held) if meanings is None else meanings[feature, held]
-                ends[row] = choose(walking, uint64(node.child + goes_right(node, x, sets)), place)
+                gathered = values[row * row_step + feature * column_step]
+                x = np.float64(gathered) if bin_values is None else bin_values[feature, gathered]
+                ends[row] = choose(
+                    walking, uint64(node.child + value_goes_right(node, x, sets)), place
+                )
                 arrived &= node.test
 
 
 @routine
 def lay_out(source: Source, n_rows: int, n_features: int, tiles: np.ndarray) -> bool:
-    """Copy rows to ``tiles``, [groups, features * LANES], and say if none has a missing value."""
-    values, row_step, column_step = source[0], uint64(source[1]), uint64(source[2])
+    """Copy rows to ``tiles``, [groups, features * INTERLEAVED_ROWS], and say if none has a missing value."""
+    values = source[0]
+    row_step = uint64(source[1])
+    column_step = uint64(source[2])
     complete = True
-    for row in range((n_rows + LANES - 1) // LANES * LANES):
-        at, tile = uint64(min(row, n_rows - 1)) * row_step, tiles[row // LANES]
+    for row in range((n_rows + INTERLEAVED_ROWS - 1) // INTERLEAVED_ROWS * INTERLEAVED_ROWS):
+        at = uint64(min(row, n_rows - 1)) * row_step
+        tile = tiles[row // INTERLEAVED_ROWS]
         for feature in range(uint64(n_features)):
             x = values[at + feature * column_step]
-            tile[feature * uint64(LANES) + uint64(row % LANES)] = x
+            tile[feature * uint64(INTERLEAVED_ROWS) + uint64(row % INTERLEAVED_ROWS)] = x
             complete &= x == x
     return complete
 
@@ -72,13 +74,13 @@ def walk_tiles(nodes: np.ndarray, tiles: np.ndarray, ends: np.ndarray) -> None:
 
     A tile has a power of two of features, so that a mask keeps a leaf's class inside it.
     """
-    mask = uint32(tiles.shape[1] // LANES - 1)
-    for group in range(len(ends) // LANES):
+    mask = uint32(tiles.shape[1] // INTERLEAVED_ROWS - 1)
+    for group in range(len(ends) // INTERLEAVED_ROWS):
         tree = nodes, tiles[group], mask
         a = b = c = d = e = f = g = h = uint32(0)  # by name, so that they stay in registers
         arrived = uint32(0)
         while not arrived:
-            a, arrived = _step(tree, uint64(0), a, uint32(LEAF))
+            a, arrived = _step(tree, uint64(0), a, uint32(IS_LEAF))
             b, arrived = _step(tree, uint64(1), b, arrived)
             c, arrived = _step(tree, uint64(2), c, arrived)
             d, arrived = _step(tree, uint64(3), d, arrived)
@@ -86,7 +88,7 @@ def walk_tiles(nodes: np.ndarray, tiles: np.ndarray, ends: np.ndarray) -> None:
             f, arrived = _step(tree, uint64(5), f, arrived)
             g, arrived = _step(tree, uint64(6), g, arrived)
             h, arrived = _step(tree, uint64(7), h, arrived)
-        at = uint64(group * LANES)
+        at = uint64(group * INTERLEAVED_ROWS)
         for lane, place in enumerate((a, b, c, d, e, f, g, h)):
             ends[at + uint64(lane)] = place
 
@@ -98,5 +100,5 @@ def _step(
     nodes, values, mask = tree
     node = nodes[place]
     feature = uint64(node.test >> INDEX_SHIFT) & mask
-    child = uint32(node.child + (values[feature * uint64(LANES) + lane] > node.number))
-    return choose(node.test & LEAF == 0, child, place), uint32(arrived & node.test)
+    child = uint32(node.child + (values[feature * uint64(INTERLEAVED_ROWS) + lane] > node.number))
+    return choose(node.test & IS_LEAF == 0, child, place), uint32(arrived & node.test)

@@ -7,12 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.cuda import binning, route, sampling, statistics, tuning
+from gputree.kernels.cuda import binning, gradients, route, sampling, tuning
+from gputree.kernels.cuda.builder import CudaTreeBuilder
 from gputree.kernels.cuda.grids import pieces
-from gputree.kernels.cuda.grove import CudaGrove
 from gputree.kernels.cuda.predict import CudaPredictor
 from gputree.kernels.cuda.runtime import Gpu
-from gputree.kernels.layouts import NEWTON, Array, Bins, Objective, Planting, Rules, Sampling, Trees
+from gputree.kernels.layouts import (
+    NEWTON,
+    Array,
+    BinnedData,
+    LossInputs,
+    Sampling,
+    SplitParams,
+    TreeInputs,
+    Trees,
+)
 
 _BYTES_IN_FLIGHT = 44  # for each row of a growing tree: its draw, and two entries of int64
 
@@ -23,7 +32,6 @@ class CudaBackend:
     def __init__(self, index: int) -> None:
         self._gpu = Gpu(index)
         self.name = f"cuda:{index}"
-        self.speculation = tuning.SPECULATION
         self.chunk_bytes = min(int(self._gpu.free_bytes() * tuning.CHUNK_SHARE), tuning.CHUNK_BYTES)
 
     def current(self) -> AbstractContextManager[object]:
@@ -41,28 +49,29 @@ class CudaBackend:
     def adopt(self, array: object) -> Array:
         return self._gpu.adopt(array)
 
-    def strays(
+    def unseen_values(
         self, values: Array, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return binning.find_strays(self._gpu, values, known, n_known, listed)
+        return binning.find_unseen_values(self._gpu, values, known, n_known, listed)
 
-    def bin(self, values: Array, bins: Bins, first_row: int) -> None:
+    def bin(self, values: Array, bins: BinnedData, first_row: int) -> None:
         binning.bin_values(self._gpu, values, bins, first_row)
 
-    def batch_size(self, bins: Bins, rules: Rules, n_trees: int) -> int:
-        n_rows, affordable = len(bins.by_row), self._affordable_trees(bins)
-        if rules.criterion == NEWTON:  # a round waits for all its trees, so there is one lane
+    def batch_size(self, bins: BinnedData, params: SplitParams, n_trees: int) -> int:
+        n_rows = len(bins.by_row)
+        affordable = self._affordable_trees(bins)
+        if params.criterion == NEWTON:  # a round waits for all its trees, so there is one lane
             return min(affordable, n_trees)
-        n_lanes = min(tuning.LANES, affordable)
-        wanted = max(pieces(n_trees, n_lanes), tuning.BATCH_LEAST_ROWS // n_rows)
+        n_lanes = min(tuning.CONCURRENT_BATCHES, affordable)
+        wanted = max(pieces(n_trees, n_lanes), tuning.BATCH_MIN_ROWS // n_rows)
         return max(1, min(wanted, n_trees, affordable // n_lanes, tuning.BATCH_ROWS // n_rows))
 
-    def _affordable_trees(self, bins: Bins) -> int:
+    def _affordable_trees(self, bins: BinnedData) -> int:
         budget = int(self._gpu.free_bytes() * tuning.BATCH_SHARE)
         return max(1, budget // (_BYTES_IN_FLIGHT * len(bins.by_row)))
 
     def each(
-        self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: Bins
+        self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: BinnedData
     ) -> Iterator[Any]:
         """Threads take the batches, so the GPU works on one while the host finishes another."""
 
@@ -71,7 +80,7 @@ class CudaBackend:
                 return work(self, batch)
 
         batches = list(batches)
-        n_lanes = min(tuning.LANES, len(batches), self._affordable_trees(bins))
+        n_lanes = min(tuning.CONCURRENT_BATCHES, len(batches), self._affordable_trees(bins))
         if n_lanes <= 1:
             yield from map(run, batches)
             return
@@ -83,13 +92,14 @@ class CudaBackend:
     def draw(self, how: Sampling, keys: np.ndarray) -> Array:
         return sampling.draw(self._gpu, how, keys)
 
-    def plant(self, planting: Planting) -> CudaGrove:
+    def tree_builder(self, inputs: TreeInputs) -> CudaTreeBuilder:
         try:
-            return CudaGrove(self._gpu, planting)
+            return CudaTreeBuilder(self._gpu, inputs)
         except self._gpu.OutOfMemoryError:
             pass  # leaving the handler frees what the attempt held
-        n_trees, n_rows = len(planting.features), len(planting.bins.by_row)
-        needed = n_trees * n_rows * 2 * (4 + 2 * planting.statistics.dtype.itemsize)
+        n_trees = len(inputs.features)
+        n_rows = len(inputs.bins.by_row)
+        needed = n_trees * n_rows * 2 * (4 + 2 * inputs.row_stats.dtype.itemsize)
         raise MemoryError(
             f"Growing {n_trees} tree(s) on {n_rows:,} rows needs over {needed:,} bytes on "
             f"{self.name}, where {self._gpu.free_bytes():,} are free. Free some of its memory, "
@@ -97,29 +107,33 @@ class CudaBackend:
         )
 
     def exp(self, values: Array) -> Array:
-        return statistics.elementwise(self._gpu, "exps", values)
+        return gradients.elementwise(self._gpu, "exps", values)
 
     def log(self, values: Array) -> Array:
-        return statistics.elementwise(self._gpu, "logs", values)
+        return gradients.elementwise(self._gpu, "logs", values)
 
-    def gradient_peaks(self, objective: Objective, scores: Array) -> np.ndarray:
-        return statistics.gradient_peaks(self._gpu, objective, scores)
+    def max_abs_gradients(self, loss_inputs: LossInputs, scores: Array) -> np.ndarray:
+        return gradients.max_abs_gradients(self._gpu, loss_inputs, scores)
 
     def gradients(
-        self, objective: Objective, scores: Array, scales: np.ndarray, draws: Array | None
+        self,
+        loss_inputs: LossInputs,
+        scores: Array,
+        scales: np.ndarray,
+        sample_counts: Array | None,
     ) -> Array:
-        return statistics.gradients(self._gpu, objective, scores, scales, draws)
+        return gradients.gradients(self._gpu, loss_inputs, scores, scales, sample_counts)
 
-    def route(self, bins: Bins, tree: Trees) -> Array:
+    def route(self, bins: BinnedData, tree: Trees) -> Array:
         return route.route(self._gpu, bins, tree)
 
-    def add_scores(self, bins: Bins, trees: Trees, scores: Array) -> None:
+    def add_scores(self, bins: BinnedData, trees: Trees, scores: Array) -> None:
         route.add_scores(self._gpu, bins, trees, scores)
 
     def leaf_quantiles(
         self, leaves: Array, values: Array, weights: Array, ranks: np.ndarray
     ) -> np.ndarray:
-        return statistics.leaf_quantiles(self._gpu, leaves, values, weights, ranks)
+        return gradients.leaf_quantiles(self._gpu, leaves, values, weights, ranks)
 
     def predictor(self, trees: Trees) -> CudaPredictor:
         return CudaPredictor(self._gpu, trees)

@@ -31,7 +31,7 @@ struct Binned {
     int row_length;
 };
 
-KERNEL bin_values(Values values, Edges uppers, Binned out) {
+KERNEL bin_values(Values values, Edges bin_upper_bounds, Binned out) {
     const i64 row = grid_thread();
     if (row >= values.n_rows) return;
     u32* words = reinterpret_cast<u32*>(out.by_row + (out.first_row + row) * out.row_length);
@@ -43,7 +43,7 @@ KERNEL bin_values(Values values, Edges uppers, Binned out) {
                 const int feature = first + i;
                 if (feature >= values.n_columns) break;
                 const double x = values(row, feature);
-                const int bin = x == x ? uppers.count_below(feature, x) : uppers.counts[feature];
+                const int bin = x == x ? bin_upper_bounds.count_below(feature, x) : bin_upper_bounds.counts[feature];
                 out.by_column[feature * out.n_rows + out.first_row + row] = Bin(bin);
                 word |= u32(bin) << (8 * sizeof(Bin) * i);
             }
@@ -51,14 +51,14 @@ KERNEL bin_values(Values values, Edges uppers, Binned out) {
         }
 }
 
-struct Strays {
+struct UnseenValues {
     u64* found;  // how many, even beyond the room
     int* features;
     double* values;
     i64 room;
 };
 
-KERNEL find_strays(Values values, Edges known, const bool* listed, Strays out) {
+KERNEL find_unseen_values(Values values, Edges known, const bool* listed, UnseenValues out) {
     const i64 row = grid_thread();
     if (row >= values.n_rows) return;
     for (int strip = blockIdx.y * STRIP; strip < values.n_columns; strip += gridDim.y * STRIP)
@@ -66,12 +66,12 @@ KERNEL find_strays(Values values, Edges known, const bool* listed, Strays out) {
             const double x = values(row, feature);
             const double* seen = known.of(feature);
             const int n_seen = known.counts[feature];
-            bool stray = x < seen[0] || x > seen[greater(n_seen - 1, 0)];
+            bool is_unseen = x < seen[0] || x > seen[greater(n_seen - 1, 0)];
             if (listed[feature] && x == x) {
                 const int place = known.count_below(feature, x);
-                stray = place >= n_seen || seen[place] != x;
+                is_unseen = place >= n_seen || seen[place] != x;
             }
-            if (!stray) continue;
+            if (!is_unseen) continue;
             const i64 at = i64(atomicAdd(out.found, 1ull));
             if (at < out.room) {
                 out.features[at] = feature;

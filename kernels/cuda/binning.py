@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.grids import MOST_ALONG_Y, pieces, row_blocks
+from gputree.kernels.cuda.grids import MAX_GRID_Y, pieces, row_blocks
 from gputree.kernels.cuda.runtime import Gpu
 from gputree.kernels.cuda.values import strided
-from gputree.kernels.layouts import Array, Bins
+from gputree.kernels.layouts import Array, BinnedData
 
 _STRIP_BYTES = 32
 _FIRST_ROOM = 1 << 16
@@ -28,7 +28,7 @@ class _Binned(NamedTuple):
     row_length: np.int32
 
 
-class _Strays(NamedTuple):
+class _UnseenValues(NamedTuple):
     found: Array
     features: Array
     values: Array
@@ -43,29 +43,28 @@ def _edges(gpu: Gpu, values: np.ndarray, counts: np.ndarray) -> _Edges:
 
 def _grid(values: Array, bin_bytes: int) -> tuple[int, int]:
     n_strips = pieces(values.shape[1] * bin_bytes, _STRIP_BYTES)
-    return row_blocks(len(values)), min(n_strips, MOST_ALONG_Y)
+    return row_blocks(len(values)), min(n_strips, MAX_GRID_Y)
 
 
-def bin_values(gpu: Gpu, values: Array, bins: Bins, first_row: int) -> None:
-    (n_rows, row_length), dtype = bins.by_row.shape, bins.by_row.dtype
+def bin_values(gpu: Gpu, values: Array, bins: BinnedData, first_row: int) -> None:
+    n_rows, row_length = bins.by_row.shape
+    dtype = bins.by_row.dtype
     sizes = np.int64(n_rows), np.int64(first_row), np.int32(row_length)
-    out, uppers = (
-        _Binned(bins.by_row, bins.by_column, *sizes),
-        _edges(gpu, bins.uppers, bins.n_bins),
-    )
+    out = _Binned(bins.by_row, bins.by_column, *sizes)
+    bin_upper_bounds = _edges(gpu, bins.bin_upper_bounds, bins.n_bins)
     launch = gpu.kernel("binning", "bin_values", REAL=values.dtype, BIN=dtype)
-    launch(_grid(values, dtype.itemsize), tuning.BLOCK, strided(values), uppers, out)
+    launch(_grid(values, dtype.itemsize), tuning.BLOCK, strided(values), bin_upper_bounds, out)
 
 
-def find_strays(
+def find_unseen_values(
     gpu: Gpu, values: Array, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    launch = gpu.kernel("binning", "find_strays", REAL=values.dtype, BIN=np.uint8)
+    launch = gpu.kernel("binning", "find_unseen_values", REAL=values.dtype, BIN=np.uint8)
     arguments = strided(values), _edges(gpu, known, n_known), gpu.upload(listed)
     room = min(_FIRST_ROOM, values.size)
     while True:
         arrays = gpu.zeros(1, np.uint64), gpu.empty(room, np.int32), gpu.empty(room, np.float64)
-        out = _Strays(*arrays, np.int64(room))
+        out = _UnseenValues(*arrays, np.int64(room))
         launch(_grid(values, 1), tuning.BLOCK, *arguments, out)
         n = int(gpu.read(out.found)[0])
         if n <= room:

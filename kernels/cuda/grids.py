@@ -3,7 +3,7 @@
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.runtime import Gpu
 
-MOST_ALONG_Y = 65_535
+MAX_GRID_Y = 65_535
 
 
 def pieces(n: int, size: int) -> int:

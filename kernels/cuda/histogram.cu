@@ -1,17 +1,17 @@
-// The histograms of a level's nodes. The pool is int64 [slots, n_drawn, cells, width].
+// The histograms of a level's nodes. The pool is int64 [slots, max_features, cells, width].
 //
 // A block takes one tile of a node's entries and one group of its features. A thread keeps to one
 // feature, and neighbouring threads take the features of one row, so that they share a sector of
 // the table. With ON_CHIP the block sums in shared memory, as [bin][word][feature]: at a pitch of
 // 32 each lane has a bank to itself. Without, every addition goes straight to the pool.
-#include "entries.cuh"
+#include "views.cuh"
 
 // Entries that a thread has on their way from memory at once.
-constexpr int IN_FLIGHT = sizeof(Statistic) == 4 ? 8 : 4;
+constexpr int IN_FLIGHT = sizeof(RowStat) == 4 ? 8 : 4;
 
 constexpr i64 WORD_RANGE = 1ll << 32;
 
-struct Lot {
+struct FeatureBatch {
     int first_rank;
     int group_size, n_groups;
     int pitch;  // threads, and words of shared memory, that a row's features take
@@ -26,16 +26,16 @@ struct Lot {
 //   int64                            rows, then two for each sum       2 or 3, and carries
 //
 // What overflows a word of the first two kinds is rare, and is added to the pool at once.
-struct Tally {
+struct SharedBin {
     u32* words;
     int pitch;
-    i64* cell;
+    i64* bin_stats;
 
     DEVICE u32* word(int i) const { return words + i * pitch; }
 
     DEVICE void add_class_weight(int k, i64 weight) const {
-        add_global(cell + (PAIRED ? WEIGHT : 1 + k), weight);
-        if (PAIRED && k) add_global(cell + VALUE, weight);
+        add_global(bin_stats + (PAIRED ? WEIGHT : 1 + k), weight);
+        if (PAIRED && k) add_global(bin_stats + VALUE, weight);
     }
 
     // Add to a signed word. The result's top bit is set if that wrapped around.
@@ -46,25 +46,25 @@ struct Tally {
 
     DEVICE void add(Pair pair) const {
         if (!ON_CHIP) {
-            add_global(cell + ROWS, 1);
-            add_global(cell + (PAIRED ? WEIGHT : 1 + pair.value), pair.weight);
-            if (PAIRED) add_global(cell + VALUE, pair.value);
+            add_global(bin_stats + COUNT, 1);
+            add_global(bin_stats + (PAIRED ? WEIGHT : 1 + pair.value), pair.weight);
+            if (PAIRED) add_global(bin_stats + VALUE, pair.value);
         } else if (NARROW) {
             const int k = PAIRED ? pair.value > 0 : int(pair.value);
             const u64 both = u64(pair.weight) << 16 | 1;
             const u64 exact = atomicAdd(word(k), u32(both)) + both;
             if (exact >> 32) add_class_weight(k, i64(exact >> 32 << 16));
-        } else if (sizeof(Statistic) == 4) {
-            atomicAdd(word(ROWS), 1u);
+        } else if (sizeof(RowStat) == 4) {
+            atomicAdd(word(COUNT), 1u);
             const u32 weight_wrap = add_signed(WEIGHT, u32(pair.weight));
             const u32 value_wrap = add_signed(VALUE, u32(pair.value));
             if (int(weight_wrap | value_wrap) >= 0) return;
-            if (weight_wrap >> 31) add_global(cell + WEIGHT, WORD_RANGE);
+            if (weight_wrap >> 31) add_global(bin_stats + WEIGHT, WORD_RANGE);
             if (value_wrap >> 31)
-                add_global(cell + VALUE, pair.value < 0 ? -WORD_RANGE : WORD_RANGE);
+                add_global(bin_stats + VALUE, pair.value < 0 ? -WORD_RANGE : WORD_RANGE);
         } else {
             const int k = PAIRED ? int(WEIGHT) : 1 + int(pair.value);
-            atomicAdd(word(ROWS), 1u);
+            atomicAdd(word(COUNT), 1u);
             add_words(word(2 * k - 1), word(2 * k), pair.weight);
             if (PAIRED) add_words(word(2 * VALUE - 1), word(2 * VALUE), pair.value);
         }
@@ -72,95 +72,95 @@ struct Tally {
 
     // What the words hold of place `k` of the cell.
     DEVICE i64 sum(int k, int width) const {
-        if (NARROW && k == ROWS) {
+        if (NARROW && k == COUNT) {
             int rows = 0;
             for (int i = 0; i < width - 1; ++i) rows += *word(i) & 0xFFFF;
             return rows;
         }
         if (NARROW) return (*word(k - 1) >> 16) + (PAIRED && k == WEIGHT ? *word(1) >> 16 : 0);
-        if (sizeof(Statistic) == 4 || k == ROWS) return int(*word(k));
+        if (sizeof(RowStat) == 4 || k == COUNT) return int(*word(k));
         return i64(u64(*word(2 * k)) << 32 | *word(2 * k - 1));
     }
 };
 
 // One thread's way from entries to the histogram of its feature.
-struct Filler {
+struct HistogramAccumulator {
     const Bin* column;
     u32 row_step;
-    Tally first;  // of bin 0
+    SharedBin first;  // of bin 0
     int bin_words, width;
 
     // All the loads are under way before the first addition waits for one.
-    template <int N> DEVICE void add(const u32* rows, const Pair* statistics) const {
+    template <int N> DEVICE void add(const u32* rows, const Pair* row_stats) const {
         int bins[N];
         Pair pairs[N];
 #pragma unroll
         for (int u = 0; u < N; ++u) {
             bins[u] = column[u64(rows[u]) * row_step];
-            pairs[u] = statistics[u];
+            pairs[u] = row_stats[u];
         }
 #pragma unroll
         for (int u = 0; u < N; ++u) {
-            i64* cell = first.cell + i64(bins[u]) * width;
-            Tally{first.words + bins[u] * bin_words, first.pitch, cell}.add(pairs[u]);
+            i64* bin_stats = first.bin_stats + i64(bins[u]) * width;
+            SharedBin{first.words + bins[u] * bin_words, first.pitch, bin_stats}.add(pairs[u]);
         }
     }
 };
 
 // Whether a node's rows are so close together that its columns take fewer sectors than its rows.
-DEVICE bool reads_columns(const Table& table, const Lot& lot, const Node& node) {
-    const i64 row_sectors = lesser(lot.group_size, int(table.row_length * sizeof(Bin) / 32));
-    const i64 column_sectors = lot.group_size * table.n_rows * i64(sizeof(Bin)) / 32;
-    return lot.group_size < table.n_candidates &&
+DEVICE bool reads_columns(const BinnedView& table, const FeatureBatch& feature_batch, const Node& node) {
+    const i64 row_sectors = lesser(feature_batch.group_size, int(table.row_length * sizeof(Bin) / 32));
+    const i64 column_sectors = feature_batch.group_size * table.n_rows * i64(sizeof(Bin)) / 32;
+    return feature_batch.group_size < table.n_candidates &&
            column_sectors < row_sectors * (node.stop - node.start);
 }
 
 KERNEL __launch_bounds__(1024, 1)
-build_histograms(Table table, Rules rules, Entries entries, Tiles tiles, Lot lot, i64* pool) {
+build_histograms(BinnedView table, SplitParams params, RowBuffers row_buffers, Tiles tiles, FeatureBatch feature_batch, i64* pool) {
     extern __shared__ u32 shared_words[];
-    const Tile tile = find_tile(tiles, entries, blockIdx.x / lot.n_groups);
+    const Tile tile = find_tile(tiles, row_buffers, blockIdx.x / feature_batch.n_groups);
     const Node& node = tiles.nodes[tile.node];
-    const int first = blockIdx.x % lot.n_groups * lot.group_size;
-    const int n_features = lesser(lot.group_size, lot_size(table, rules, lot.first_rank) - first);
-    const int bin_words = lot.words * lot.pitch, width = rules.width();
-    i64* cells = pool + (i64(node.slot) * rules.n_drawn + first) * table.n_cells * width;
+    const int first = blockIdx.x % feature_batch.n_groups * feature_batch.group_size;
+    const int n_features = lesser(feature_batch.group_size, feature_batch_size(table, params, feature_batch.first_rank) - first);
+    const int bin_words = feature_batch.words * feature_batch.pitch, width = params.width();
+    i64* histogram = pool + (i64(node.slot) * params.max_features + first) * table.histogram_length * width;
     if (ON_CHIP) {
-        for (int i = threadIdx.x; i < table.n_cells * bin_words; i += blockDim.x)
+        for (int i = threadIdx.x; i < table.histogram_length * bin_words; i += blockDim.x)
             shared_words[i] = 0;
         __syncthreads();
     }
 
-    const int j = threadIdx.x % lot.pitch, seat = threadIdx.x / lot.pitch;
-    const int n_seats = blockDim.x / lot.pitch;
-    if (j < n_features && seat < n_seats) {
+    const int j = threadIdx.x % feature_batch.pitch, row_slot = threadIdx.x / feature_batch.pitch;
+    const int n_row_slots = blockDim.x / feature_batch.pitch;
+    if (j < n_features && row_slot < n_row_slots) {
         // A lot of all the features is in column order, so that histograms can be subtracted.
-        const int rank = lot.first_rank + first + j;
-        const bool whole = rules.n_drawn == table.n_candidates;
+        const int rank = feature_batch.first_rank + first + j;
+        const bool whole = params.max_features == table.n_candidates;
         const i64 feature =
-            table.candidate(node.tree, whole ? rank : ranked(table, rules, node.key, rank));
-        const bool dense = reads_columns(table, lot, node);
-        const Filler filler = {
+            table.candidate(node.tree, whole ? rank : ranked(table, params, node.key, rank));
+        const bool dense = reads_columns(table, feature_batch, node);
+        const HistogramAccumulator accumulator = {
             dense ? table.by_column + feature * table.n_rows : table.by_row + feature,
             dense ? 1u : table.row_length,
-            {shared_words + j, lot.pitch, cells + i64(j) * table.n_cells * width},
+            {shared_words + j, feature_batch.pitch, histogram + i64(j) * table.histogram_length * width},
             bin_words, width};
-        const u32* rows = entries.rows + tile.first;
-        const Pair* statistics = entries.statistics + tile.first;
+        const u32* rows = row_buffers.row_indices + tile.first;
+        const Pair* row_stats = row_buffers.row_stats + tile.first;
         const int in_runs = tile.size - tile.size % IN_FLIGHT;
-        for (int i = IN_FLIGHT * seat; i < in_runs; i += IN_FLIGHT * n_seats)
-            filler.add<IN_FLIGHT>(rows + i, statistics + i);
-        for (int i = in_runs + seat; i < tile.size; i += n_seats)
-            filler.add<1>(rows + i, statistics + i);
+        for (int i = IN_FLIGHT * row_slot; i < in_runs; i += IN_FLIGHT * n_row_slots)
+            accumulator.add<IN_FLIGHT>(rows + i, row_stats + i);
+        for (int i = in_runs + row_slot; i < tile.size; i += n_row_slots)
+            accumulator.add<1>(rows + i, row_stats + i);
     }
 
     if (ON_CHIP) {
         __syncthreads();
         // Four lanes fill a sector of the pool, and eight features spread a warp over the banks.
-        const int n_sums = table.n_cells * width;
+        const int n_sums = table.histogram_length * width;
         for (int feature = lane() >> 2; feature < n_features; feature += 8)
             for (int i = 4 * warp() + (lane() & 3); i < n_sums; i += blockDim.x >> 3) {
-                const Tally tally = {shared_words + i / width * bin_words + feature, lot.pitch};
-                add_global(cells + feature * n_sums + i, tally.sum(i % width, width));
+                const SharedBin shared_bin = {shared_words + i / width * bin_words + feature, feature_batch.pitch};
+                add_global(histogram + feature * n_sums + i, shared_bin.sum(i % width, width));
             }
     }
 }

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.entries import Batch
-from gputree.kernels.cuda.grids import MOST_ALONG_Y, pieces
+from gputree.kernels.cuda.grids import MAX_GRID_Y, pieces
+from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import Array
 
 _MOST_TILE = 65_535  # rows are counted in 16 bits
 _BANKS = 32
 
 
-class _Lot(NamedTuple):
+class _FeatureBatch(NamedTuple):
     first_rank: np.int32
     group_size: np.int32
     n_groups: np.int32
@@ -22,42 +22,50 @@ class _Lot(NamedTuple):
 
 
 def build_histograms(batch: Batch, pool: Array, nodes: np.ndarray, first_rank: int) -> None:
-    lot, shared = _plan(batch, first_rank)
-    tiles, n_tiles = batch.tiles(nodes, _tile_size(batch, nodes, int(lot.n_groups)))
+    feature_batch, shared = _plan(batch, first_rank)
+    tiles, n_tiles = batch.tiles(nodes, _tile_size(batch, nodes, int(feature_batch.n_groups)))
 
     def for_slots(name: str) -> None:
-        grid = len(nodes), min(pieces(batch.slot_size, 8 * tuning.BLOCK), MOST_ALONG_Y)
+        grid = len(nodes), min(pieces(batch.slot_size, 8 * tuning.BLOCK), MAX_GRID_Y)
         launch = batch.kernel("histogram", name, ON_CHIP=shared > 0)
         launch(grid, tuning.BLOCK, tiles.nodes, np.int64(batch.slot_size), pool)
 
     for_slots("clear_slots")
-    arguments = batch.table, batch.kernel_rules, batch.entries, tiles, lot, pool
+    arguments = batch.table, batch.device_params, batch.row_buffers, tiles, feature_batch, pool
     launch = batch.kernel("histogram", "build_histograms", ON_CHIP=shared > 0)
-    launch(n_tiles * int(lot.n_groups), tuning.HISTOGRAM_THREADS, *arguments, shared=shared)
+    launch(
+        n_tiles * int(feature_batch.n_groups), tuning.HISTOGRAM_THREADS, *arguments, shared=shared
+    )
     if (nodes["sibling_slot"] >= 0).any():
         for_slots("subtract_slots")
 
 
 def _tile_size(batch: Batch, nodes: np.ndarray, n_groups: int) -> int:
     """One block too many would cost a whole wave, and each node may round up by a tile."""
-    most = max(1, batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_EACH // n_groups)
+    most = max(1, batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_PER_SM // n_groups)
     n_tiles = max(most - (len(nodes) - 1), pieces(most, 2))
     size = pieces(int((nodes["stop"] - nodes["start"]).sum()), n_tiles)
-    return min(max(size, tuning.HISTOGRAM_LEAST_TILE), _MOST_TILE)
+    return min(max(size, tuning.HISTOGRAM_MIN_TILE), _MOST_TILE)
 
 
-def _plan(batch: Batch, first_rank: int) -> tuple[_Lot, int]:
+def _plan(batch: Batch, first_rank: int) -> tuple[_FeatureBatch, int]:
     """Equal groups of features, and a block's shared memory: 0 if one feature would not fit."""
-    width, limit = batch.rules.width, batch.gpu.shared_limit
-    words = width - 1 if batch.narrow else width if batch.statistic == np.int32 else 2 * width - 1
-    feature_bytes = 4 * words * batch.n_cells
+    width = batch.split_params.stats.width
+    limit = batch.gpu.shared_limit
+    words = (
+        width - 1 if batch.narrow else width if batch.row_stat_dtype == np.int32 else 2 * width - 1
+    )
+    feature_bytes = 4 * words * batch.histogram_length
     if feature_bytes > limit:
-        feature_bytes, fitting = 0, _BANKS
+        feature_bytes = 0
+        fitting = _BANKS
     else:
         fitting = max(1, min(min(tuning.HISTOGRAM_BYTES, limit) // feature_bytes, _BANKS))
-    n_groups = pieces(batch.lot_size(first_rank), fitting)
-    group_size = pieces(batch.lot_size(first_rank), n_groups)
+    n_groups = pieces(batch.feature_batch_size(first_rank), fitting)
+    group_size = pieces(batch.feature_batch_size(first_rank), n_groups)
     # Idle lanes are the price of a bank for each feature; pay it for up to a quarter of them.
     pitch = _BANKS if fitting == _BANKS and 4 * group_size >= 3 * _BANKS else group_size
-    lot = _Lot._make(map(np.int32, (first_rank, group_size, n_groups, pitch, words)))
-    return lot, pitch * feature_bytes
+    feature_batch = _FeatureBatch._make(
+        map(np.int32, (first_rank, group_size, n_groups, pitch, words))
+    )
+    return feature_batch, pitch * feature_bytes

@@ -11,7 +11,7 @@ using i64 = long long;
 #define KERNEL extern "C" __global__ void
 
 enum { GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, NEWTON };
-enum { ROWS, WEIGHT, VALUE };
+enum { COUNT, WEIGHT, VALUE };
 constexpr int ALL_SUBSETS_UP_TO = 8;
 
 struct Node {
@@ -24,10 +24,10 @@ struct Node {
 
 struct Split {
     double gain;
-    int feature, left, right, low, high, missing_left;
+    int feature, left, right, threshold_bin, next_bin, missing_left;
 };
 
-enum { MISSING_LEFT = 1, SET = 2, LEAF = 4, MIXED = 8, INDEX_SHIFT = 8 };
+enum { MISSING_LEFT = 1, IS_CATEGORICAL = 2, IS_LEAF = 4, HAS_FRACTIONS = 8, INDEX_SHIFT = 8 };
 enum { NODES_AT, LEAVES_AT, SETS_AT, FRACTIONS_AT };
 enum { SUM_NUMBERS, SUM_FRACTIONS, SUM_VOTES, FIND_LEAVES };
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.grids import MOST_ALONG_Y, row_blocks
+from gputree.kernels.cuda.grids import MAX_GRID_Y, row_blocks
 from gputree.kernels.cuda.runtime import Gpu
 from gputree.kernels.cuda.values import strided
-from gputree.kernels.layouts import FIND_LEAVES, Array, Query, Trees
+from gputree.kernels.layouts import FIND_LEAVES, Array, PredictMode, Trees
 
 
 class DeviceTrees(NamedTuple):
@@ -19,7 +19,7 @@ class DeviceTrees(NamedTuple):
     n_trees: np.int32
 
 
-class _Query(NamedTuple):
+class _PredictMode(NamedTuple):
     initial: Array
     votes: Array | None
     mode: np.int32
@@ -40,19 +40,24 @@ class CudaPredictor:
     """See ``gputree.kernels.backend.Predictor``."""
 
     def __init__(self, gpu: Gpu, trees: Trees) -> None:
-        self._gpu, self._trees = gpu, upload_trees(gpu, trees)
+        self._gpu = gpu
+        self._trees = upload_trees(gpu, trees)
 
-    def __call__(self, values: Array, query: Query) -> Array:
-        gpu, n_blocks, n_trees = self._gpu, row_blocks(len(values)), int(self._trees.n_trees)
-        if query.mode == FIND_LEAVES:
+    def __call__(self, values: Array, predict_mode: PredictMode) -> Array:
+        gpu = self._gpu
+        n_blocks = row_blocks(len(values))
+        n_trees = int(self._trees.n_trees)
+        if predict_mode.mode == FIND_LEAVES:
             out = gpu.empty((len(values), n_trees), np.int32)
             launch = gpu.kernel("predict", "find_leaves", REAL=values.dtype)
-            grid = n_blocks, min(n_trees, MOST_ALONG_Y)
+            grid = n_blocks, min(n_trees, MAX_GRID_Y)
             launch(grid, tuning.BLOCK, strided(values), self._trees, out)
             return out
-        out = gpu.empty((len(values), len(query.initial)), np.float64)
-        arrays = gpu.upload(query.initial), _upload_any(gpu, query.votes)
-        what = _Query(*arrays, np.int32(query.mode), np.int32(len(query.initial)))
+        out = gpu.empty((len(values), len(predict_mode.initial)), np.float64)
+        arrays = gpu.upload(predict_mode.initial), _upload_any(gpu, predict_mode.votes)
+        what = _PredictMode(
+            *arrays, np.int32(predict_mode.mode), np.int32(len(predict_mode.initial))
+        )
         launch = gpu.kernel("predict", "sum_leaves", REAL=values.dtype)
         launch(n_blocks, tuning.BLOCK, strided(values), self._trees, what, out)
         return out

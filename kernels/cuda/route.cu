@@ -5,15 +5,15 @@
 
 struct Binned {
     const BIN* by_row;       // [n_rows, row_length]
-    const double* meanings;  // [features, n_meanings]: each bin's value, NaN for the missing one
+    const double* bin_values;  // [features, n_bin_values]: each bin's value, NaN for the missing one
     i64 n_rows;
-    int row_length, n_meanings;
+    int row_length, n_bin_values;
 
     DEVICE TreeNode leaf(const Trees& trees, int tree, i64 row) const {
         const BIN* bins = by_row + row * row_length;
         int place;
         return trees.descend(
-            tree, [&](int feature) { return meanings[i64(feature) * n_meanings + bins[feature]]; },
+            tree, [&](int feature) { return bin_values[i64(feature) * n_bin_values + bins[feature]]; },
             place);
     }
 };

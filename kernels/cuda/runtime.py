@@ -38,7 +38,9 @@ _C_TYPES = {
 }
 
 # Values of cudaError_t.
-_INITIALIZATION_ERROR, _INSUFFICIENT_DRIVER, _NO_DEVICE = 3, 35, 100
+_INITIALIZATION_ERROR = 3
+_INSUFFICIENT_DRIVER = 35
+_NO_DEVICE = 100
 _FORKED = (
     "this process was forked from one that had used CUDA, which does not survive a fork; "
     "start it with the 'spawn' or 'forkserver' method of multiprocessing"

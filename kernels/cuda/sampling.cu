@@ -1,5 +1,5 @@
 // Drawing rows. In each kernel a thread makes a draw or decides a row, and blockIdx.y is the tree.
-// `draws` is [trees, n_rows], and zero at first.
+// `sample_counts` is [trees, n_rows], and zero at first.
 #include "arithmetic.cuh"
 #include "threads.cuh"
 
@@ -18,17 +18,17 @@ DEVICE i64 weighted_row(const Sampling& sampling, u64 bits) {
     return row;
 }
 
-KERNEL draw_with_replacement(Sampling sampling, u32* draws) {
+KERNEL draw_with_replacement(Sampling sampling, u32* sample_counts) {
     if (grid_thread() >= sampling.n_draws) return;
     const u64 bits = random_bits(sampling.keys[blockIdx.y], grid_thread());
     const i64 row =
         sampling.cumulative ? weighted_row(sampling, bits) : below(bits, sampling.n_rows);
-    atomicAdd(draws + blockIdx.y * sampling.n_rows + row, 1u);
+    atomicAdd(sample_counts + blockIdx.y * sampling.n_rows + row, 1u);
 }
 
-KERNEL draw_without_replacement(Sampling sampling, u32* draws) {
+KERNEL draw_without_replacement(Sampling sampling, u32* sample_counts) {
     const i64 row = grid_thread();
     if (row >= sampling.n_rows) return;
     const u32 place = permute(sampling.keys[blockIdx.y], u32(row), u32(sampling.n_rows));
-    draws[blockIdx.y * sampling.n_rows + row] = place < sampling.n_draws;
+    sample_counts[blockIdx.y * sampling.n_rows + row] = place < sampling.n_draws;
 }

@@ -1,14 +1,14 @@
-"""Launching ``sampling.cu`` and ``planting.cu``."""
+"""Launching ``sampling.cu`` and ``init_roots.cu``."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.entries import Batch
-from gputree.kernels.cuda.grids import MOST_ALONG_Y, pieces, row_blocks
+from gputree.kernels.cuda.grids import MAX_GRID_Y, pieces, row_blocks
 from gputree.kernels.cuda.runtime import Gpu
-from gputree.kernels.layouts import Array, Planting, Sampling
+from gputree.kernels.cuda.views import Batch
+from gputree.kernels.layouts import Array, Sampling, TreeInputs
 
 
 class _Sampling(NamedTuple):
@@ -18,9 +18,9 @@ class _Sampling(NamedTuple):
     n_draws: np.int64
 
 
-class _Planting(NamedTuple):
-    statistics: Array
-    draws: Array | None
+class _RootInputs(NamedTuple):
+    row_stats: Array
+    sample_counts: Array | None
     totals: Array
     n_rows: np.int64
     tree_step: np.int64
@@ -30,32 +30,35 @@ class _Planting(NamedTuple):
 
 def draw(gpu: Gpu, sampling: Sampling, keys: np.ndarray) -> Array:
     n_rows, n_draws, replace, cumulative = sampling
-    draws = gpu.zeros((len(keys), n_rows), np.uint32)
+    sample_counts = gpu.zeros((len(keys), n_rows), np.uint32)
     if replace or cumulative is not None:
-        launch, n_threads = gpu.kernel("sampling", "draw_with_replacement"), n_draws
+        launch = gpu.kernel("sampling", "draw_with_replacement")
+        n_threads = n_draws
     else:
-        launch, n_threads = gpu.kernel("sampling", "draw_without_replacement"), n_rows
-    for first in range(0, len(keys), MOST_ALONG_Y):
-        some = keys[first : first + MOST_ALONG_Y]
+        launch = gpu.kernel("sampling", "draw_without_replacement")
+        n_threads = n_rows
+    for first in range(0, len(keys), MAX_GRID_Y):
+        some = keys[first : first + MAX_GRID_Y]
         how = _Sampling(gpu.upload(some), cumulative, np.int64(n_rows), np.int64(n_draws))
-        launch((row_blocks(n_threads), len(some)), tuning.BLOCK, how, draws[first:])
-    return draws
+        launch((row_blocks(n_threads), len(some)), tuning.BLOCK, how, sample_counts[first:])
+    return sample_counts
 
 
-def plant(batch: Batch, planting: Planting) -> np.ndarray:
+def init_roots(batch: Batch, inputs: TreeInputs) -> np.ndarray:
     """Fill the first buffer, a range of ``n_rows`` for each tree, and return the roots' cells."""
-    n_trees, (n_sources, n_rows, _) = len(planting.features), planting.statistics.shape
-    n_tiles = pieces(n_rows, tuning.BLOCK * tuning.ENTRIES_EACH)
-    totals = batch.gpu.zeros((n_trees, batch.rules.width), np.int64)
-    argument = _Planting(
-        planting.statistics,
-        planting.draws,
+    n_trees = len(inputs.features)
+    n_sources, n_rows, _ = inputs.row_stats.shape
+    n_tiles = pieces(n_rows, tuning.BLOCK * tuning.ROWS_PER_THREAD)
+    totals = batch.gpu.zeros((n_trees, batch.split_params.stats.width), np.int64)
+    argument = _RootInputs(
+        inputs.row_stats,
+        inputs.sample_counts,
         totals,
         np.int64(n_rows),
         np.int64(n_rows if n_sources > 1 else 0),
         np.int32(n_tiles),
-        np.int32(batch.rules.width),
+        np.int32(batch.split_params.stats.width),
     )
-    launch = batch.kernel("planting", "plant_roots", ENTRIES_EACH=tuning.ENTRIES_EACH)
-    launch(n_trees * n_tiles, tuning.BLOCK, argument, batch.entries)
+    launch = batch.kernel("init_roots", "init_roots", ROWS_PER_THREAD=tuning.ROWS_PER_THREAD)
+    launch(n_trees * n_tiles, tuning.BLOCK, argument, batch.row_buffers)
     return batch.gpu.read(totals)

@@ -7,48 +7,48 @@
 #include "scores.cuh"
 
 // One warp's working memory.
-struct Desk {
+struct ScanScratch {
     double* keys;  // [cells]: what categories are sorted by
     Sum* total;    // [width]: the node's cell; not for PAIRED
     Sum* running;  // [width]: each present class's weight in the positions scanned so far
     int* classes;  // [width]: the places in a cell of the classes present
     u32* members;  // [set_words]: the left bins of the best categorical split
     u16* order;    // [cells]: the occupied bins
-    Sum* cells;    // [cells, width]: a histogram; only in subtrees
+    Sum* histogram;    // [cells, width]: a histogram; only in subtrees
 };
 
 // The bytes of a desk, and where each part starts. `memory` is null if desks are on chip.
-struct Desks {
+struct ScratchLayout {
     u8* memory;
     i64 bytes;
-    int keys, total, running, classes, members, order, cells;
+    int keys, total, running, classes, members, order, histogram;
 
-    DEVICE Desk at(u8* base, i64 index) const {
-        u8* desk = base + index * bytes;
-        return {(double*)(desk + keys),  (Sum*)(desk + total),   (Sum*)(desk + running),
-                (int*)(desk + classes),  (u32*)(desk + members), (u16*)(desk + order),
-                (Sum*)(desk + cells)};
+    DEVICE ScanScratch at(u8* base, i64 index) const {
+        u8* scratch = base + index * bytes;
+        return {(double*)(scratch + keys),  (Sum*)(scratch + total),   (Sum*)(scratch + running),
+                (int*)(scratch + classes),  (u32*)(scratch + members), (u16*)(scratch + order),
+                (Sum*)(scratch + histogram)};
     }
 };
 
-// Complete `parent` from the class weights in desk.total.
-DEVICE void list_classes(const Rules& rules, const Desk& desk, Parent& parent) {
+// Complete `node_stats` from the class weights in desk.total.
+DEVICE void list_classes(const SplitParams& params, const ScanScratch& scratch, NodeStats& node_stats) {
     __syncwarp();
     Sum weight = 0;
-    parent.n_classes = 0;
-    for (int k = 1 + lane(); k - lane() < rules.width(); k += 32) {
-        const Sum own = k < rules.width() ? desk.total[k] : 0;
+    node_stats.n_classes = 0;
+    for (int k = 1 + lane(); k - lane() < params.width(); k += 32) {
+        const Sum own = k < params.width() ? scratch.total[k] : 0;
         const u32 present = warp_ballot(own > 0);
-        if (own > 0) desk.classes[parent.n_classes + __popc(present & lanes_before())] = k;
-        parent.n_classes += __popc(present);
+        if (own > 0) scratch.classes[node_stats.n_classes + __popc(present & lanes_before())] = k;
+        node_stats.n_classes += __popc(present);
         weight += own;
     }
-    parent.weight = warp_sum(weight);
+    node_stats.weight = warp_sum(weight);
     __syncwarp();
     if (CRITERION == ENTROPY) {
         double terms = 0.0;
-        for (int i = 0; i < parent.n_classes; ++i) terms += x_log_x(desk.total[desk.classes[i]]);
-        parent.information = x_log_x(parent.weight) - terms;
+        for (int i = 0; i < node_stats.n_classes; ++i) terms += x_log_x(scratch.total[scratch.classes[i]]);
+        node_stats.information = x_log_x(node_stats.weight) - terms;
     }
 }
 
@@ -73,11 +73,11 @@ DEVICE Cut warp_best(Cut cut) {
 }
 
 template <class Cell> struct Scan {
-    const Table& table;
-    const Rules& rules;
-    const Parent& parent;
-    const Desk& desk;
-    const Cell* cells;  // [bins + 1, width]
+    const BinnedView& table;
+    const SplitParams& params;
+    const NodeStats& node_stats;
+    const ScanScratch& scratch;
+    const Cell* histogram;  // [bins + 1, width]
     int feature;
     int n = 0;           // occupied bins
     int drawn_bin = -1;  // of a random numeric cut
@@ -87,24 +87,24 @@ template <class Cell> struct Scan {
         const int missing = table.n_bins[feature];
         list_bins(missing);
         if (n < 2) return {};
-        const int n_real = n - (desk.order[n - 1] == missing);
+        const int n_real = n - (scratch.order[n - 1] == missing);
         const bool categorical = table.categorical[feature];
-        const bool by_share = categorical && !rules.random_cuts, many = rules.width() != 3;
+        const bool by_share = categorical && !params.random_cuts, many = params.width() != 3;
         if (by_share && many && n_real <= ALL_SUBSETS_UP_TO) return best_subset();
 
         int first = 0, stop = n - 1;
-        if (rules.random_cuts) {
+        if (params.random_cuts) {
             first = random_position(random_bits(key, FIRST_CUT + feature), categorical, n_real);
             stop = first + 1;
         }
         // A turn tries one class's order of the categories, or one side for the missing values.
         int n_turns = categorical || n_real == n ? 1 : 2, best_turn = 0;
-        if (by_share && many) n_turns = parent.n_classes;
+        if (by_share && many) n_turns = node_stats.n_classes;
         Cut best;
         for (int turn = 0; turn < n_turns; ++turn) {
-            if (by_share) sort_by_share(many ? desk.classes[turn] : int(VALUE));
+            if (by_share) sort_by_share(many ? scratch.classes[turn] : int(VALUE));
             const bool side = !categorical && turn;
-            const Cut cut = best_prefix(first, stop, side ? cell(missing) : nullptr);
+            const Cut cut = best_prefix(first, stop, side ? bin_stats(missing) : nullptr);
             if (!by_share) {
                 best.improve(cut);
             } else if (cut.score > best.score) {
@@ -112,49 +112,49 @@ template <class Cell> struct Scan {
                 best_turn = turn;
             }
         }
-        if (by_share && best_turn != n_turns - 1) sort_by_share(desk.classes[best_turn]);
+        if (by_share && best_turn != n_turns - 1) sort_by_share(scratch.classes[best_turn]);
         return best;
     }
 
     // What `search` found, with the score in place of the gain. A set goes to `members`.
     DEVICE Split record(const Cut& cut, u32* members) const {
         const int missing = table.n_bins[feature], n_left = cut.position() + 1;
-        const bool missing_left = cell(missing)[ROWS] ? cut.takes_missing() : cut.heavier();
+        const bool missing_left = bin_stats(missing)[COUNT] ? cut.takes_missing() : cut.heavier();
         Split split = {cut.score, feature, 0, 0, 0, 0, missing_left};
         if (!table.categorical[feature]) {
-            split.low = drawn_bin >= 0 ? drawn_bin : desk.order[n_left - 1];
-            split.high = drawn_bin >= 0 ? drawn_bin + 1 : desk.order[n_left];
+            split.threshold_bin = drawn_bin >= 0 ? drawn_bin : scratch.order[n_left - 1];
+            split.next_bin = drawn_bin >= 0 ? drawn_bin + 1 : scratch.order[n_left];
             return split;
         }
         bool listed = false;
-        for (int i = lane(); i < n_left; i += 32) listed |= desk.order[i] == missing;
+        for (int i = lane(); i < n_left; i += 32) listed |= scratch.order[i] == missing;
         split.missing_left |= warp_any(listed);
         for (int word = 0; word < table.set_words; ++word) {  // absent ones go with the missing
             const int bin = 32 * word + lane();
-            const u32 absent = warp_ballot(bin <= missing && cell(bin)[ROWS] == 0);
+            const u32 absent = warp_ballot(bin <= missing && bin_stats(bin)[COUNT] == 0);
             if (lane() == 0) members[word] = split.missing_left ? absent : 0;
         }
         __syncwarp();
         for (int i = lane(); i < n_left; i += 32)
-            atomicOr(members + (desk.order[i] >> 5), 1u << (desk.order[i] & 31));
+            atomicOr(members + (scratch.order[i] >> 5), 1u << (scratch.order[i] & 31));
         return split;
     }
 
-    DEVICE const Cell* cell(int bin) const { return cells + i64(bin) * rules.width(); }
+    DEVICE const Cell* bin_stats(int bin) const { return histogram + i64(bin) * params.width(); }
 
     DEVICE Sum weight_of(const Cell* of) const {
         if (PAIRED) return Sum(of[WEIGHT]);
         Sum weight = 0;
-        for (int i = 0; i < parent.n_classes; ++i) weight += Sum(of[desk.classes[i]]);
+        for (int i = 0; i < node_stats.n_classes; ++i) weight += Sum(of[scratch.classes[i]]);
         return weight;
     }
 
     DEVICE void list_bins(int missing) {
         __syncwarp();
         for (int bin = lane(); bin - lane() <= missing; bin += 32) {
-            const bool occupied = bin <= missing && cell(bin)[ROWS] > 0;
+            const bool occupied = bin <= missing && bin_stats(bin)[COUNT] > 0;
             const u32 all = warp_ballot(occupied);
-            if (occupied) desk.order[n + __popc(all & lanes_before())] = u16(bin);
+            if (occupied) scratch.order[n + __popc(all & lanes_before())] = u16(bin);
             n += __popc(all);
         }
         __syncwarp();
@@ -162,38 +162,38 @@ template <class Cell> struct Scan {
 
     // The best of positions first..stop - 1, with the cell `extra`, if any, on the left.
     DEVICE Cut best_prefix(int first, int stop, const Cell* extra) const {
-        int rows = extra ? int(extra[ROWS]) : 0;
+        int rows = extra ? int(extra[COUNT]) : 0;
         Sum weight = extra ? weight_of(extra) : 0, value = PAIRED && extra ? Sum(extra[VALUE]) : 0;
         Cut best;
         for (int position = lane(); position - lane() < stop; position += 32) {
             const bool inside = position < stop;
-            const Cell* own = cell(inside ? desk.order[position] : 0);
-            rows = warp_read(rows, 31) + warp_prefix(inside ? int(own[ROWS]) : 0);
+            const Cell* own = bin_stats(inside ? scratch.order[position] : 0);
+            rows = warp_read(rows, 31) + warp_prefix(inside ? int(own[COUNT]) : 0);
             weight = warp_read(weight, 31) + warp_prefix(inside ? weight_of(own) : 0);
             const bool allowed =
-                inside && position >= first && is_allowed(rules, parent, rows, weight);
-            ClassScore classes(parent, weight);
+                inside && position >= first && is_allowed(params, node_stats, rows, weight);
+            ClassScore classes(node_stats, weight);
             if (PAIRED) value = warp_read(value, 31) + warp_prefix(inside ? Sum(own[VALUE]) : 0);
-            for (int i = 0; !PAIRED && i < parent.n_classes; ++i) {
-                const int k = desk.classes[i];
+            for (int i = 0; !PAIRED && i < node_stats.n_classes; ++i) {
+                const int k = scratch.classes[i];
                 Sum left = inside ? Sum(own[k]) : 0;
-                if (lane() == 0) left += position ? desk.running[i] : extra ? Sum(extra[k]) : 0;
+                if (lane() == 0) left += position ? scratch.running[i] : extra ? Sum(extra[k]) : 0;
                 left = warp_prefix(left);
                 const Sum carried = warp_read(left, 31);
-                if (lane() == 0) desk.running[i] = carried;
-                if (allowed) classes.add(left, desk.total[k]);
+                if (lane() == 0) scratch.running[i] = carried;
+                if (allowed) classes.add(left, scratch.total[k]);
             }
             if (allowed)
-                best.improve({PAIRED ? pair_score(parent, weight, value) : classes.result(parent),
+                best.improve({PAIRED ? pair_score(node_stats, weight, value) : classes.result(node_stats),
                               4 * position + (extra ? 2 : 0) +
-                                  left_is_heavier(rules, parent, rows, weight)});
+                                  left_is_heavier(params, node_stats, rows, weight)});
         }
         return warp_best(best);
     }
 
     DEVICE Sum subset_sum(u32 subset, int k) const {
         Sum sum = 0;
-        for (; subset; subset &= subset - 1) sum += Sum(cell(desk.order[first_lane(subset)])[k]);
+        for (; subset; subset &= subset - 1) sum += Sum(bin_stats(scratch.order[first_lane(subset)])[k]);
         return sum;
     }
 
@@ -201,24 +201,24 @@ template <class Cell> struct Scan {
     DEVICE Cut best_subset() const {
         Cut best;
         for (int subset = 1 + lane(); subset < 1 << (n - 1); subset += 32) {
-            const int rows = int(subset_sum(subset, ROWS));
+            const int rows = int(subset_sum(subset, COUNT));
             Sum weight = 0;
-            for (int i = 0; i < parent.n_classes; ++i)
-                weight += subset_sum(subset, desk.classes[i]);
-            if (!is_allowed(rules, parent, rows, weight)) continue;
-            ClassScore classes(parent, weight);
-            for (int i = 0; i < parent.n_classes; ++i)
-                classes.add(subset_sum(subset, desk.classes[i]), desk.total[desk.classes[i]]);
-            best.improve({classes.result(parent),
-                          4 * subset + left_is_heavier(rules, parent, rows, weight)});
+            for (int i = 0; i < node_stats.n_classes; ++i)
+                weight += subset_sum(subset, scratch.classes[i]);
+            if (!is_allowed(params, node_stats, rows, weight)) continue;
+            ClassScore classes(node_stats, weight);
+            for (int i = 0; i < node_stats.n_classes; ++i)
+                classes.add(subset_sum(subset, scratch.classes[i]), scratch.total[scratch.classes[i]]);
+            best.improve({classes.result(node_stats),
+                          4 * subset + left_is_heavier(params, node_stats, rows, weight)});
         }
         best = warp_best(best);
         if (best.score < 0) return best;
         const u32 left = best.position();
         const int n_left = __popc(left), before = __popc(left & lanes_before());
-        const u16 bin = lane() < n ? desk.order[lane()] : 0;
+        const u16 bin = lane() < n ? scratch.order[lane()] : 0;
         __syncwarp();
-        if (lane() < n) desk.order[left >> lane() & 1 ? before : n_left + lane() - before] = bin;
+        if (lane() < n) scratch.order[left >> lane() & 1 ? before : n_left + lane() - before] = bin;
         __syncwarp();
         return {best.score, 4 * (n_left - 1) + best.heavier()};
     }
@@ -226,22 +226,22 @@ template <class Cell> struct Scan {
     DEVICE int random_position(u64 bits, bool categorical, int n_real) {
         if (categorical) {
             for (int i = lane(); i < n; i += 32)
-                desk.keys[desk.order[i]] = unit_interval(random_bits(bits, desk.order[i]));
+                scratch.keys[scratch.order[i]] = unit_interval(random_bits(bits, scratch.order[i]));
             sort_by_keys();
             return int(below(bits, n - 1));
         }
         if (n_real < 2) return 0;
-        drawn_bin = random_bin(table, feature, desk.order[0], desk.order[n_real - 1], bits);
+        drawn_bin = random_bin(table, feature, scratch.order[0], scratch.order[n_real - 1], bits);
         int n_left = 0;
-        for (int i = lane(); i < n_real; i += 32) n_left += desk.order[i] <= drawn_bin;
+        for (int i = lane(); i < n_real; i += 32) n_left += scratch.order[i] <= drawn_bin;
         return warp_sum(n_left) - 1;
     }
 
     // Order categories by place `k` of their cells, per unit of weight.
     DEVICE void sort_by_share(int k) const {
         for (int i = lane(); i < n; i += 32) {
-            const Cell* own = cell(desk.order[i]);
-            desk.keys[desk.order[i]] = double(own[k]) / (double(weight_of(own)) + parent.l2);
+            const Cell* own = bin_stats(scratch.order[i]);
+            scratch.keys[scratch.order[i]] = double(own[k]) / (double(weight_of(own)) + node_stats.l2);
         }
         sort_by_keys();
     }
@@ -254,10 +254,10 @@ template <class Cell> struct Scan {
                 for (int i = lane(); i < n; i += 32) {
                     const int j = i ^ (step == run ? 2 * run - 1 : step);
                     if (j < i || j >= n) continue;
-                    const u16 a = desk.order[i], b = desk.order[j];
-                    if (desk.keys[b] < desk.keys[a] || (desk.keys[b] == desk.keys[a] && b < a)) {
-                        desk.order[i] = b;
-                        desk.order[j] = a;
+                    const u16 a = scratch.order[i], b = scratch.order[j];
+                    if (scratch.keys[b] < scratch.keys[a] || (scratch.keys[b] == scratch.keys[a] && b < a)) {
+                        scratch.order[i] = b;
+                        scratch.order[j] = a;
                     }
                 }
                 __syncwarp();

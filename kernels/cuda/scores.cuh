@@ -1,11 +1,11 @@
 // kernels/cpu/scores.py, operation for operation, and the limits on a split.
 #pragma once
-#include "entries.cuh"
+#include "views.cuh"
 
 constexpr double NO_SCORE = -1.0;
 
 // What a search needs to know of the node.
-struct Parent {
+struct NodeStats {
     int rows;
     Sum weight, value;
     int n_classes;       // present
@@ -26,15 +26,15 @@ DEVICE double cross_difference(i64 a, i64 b, i64 c, i64 d) {
 }
 
 // The score of a cut whose left child has this weight and value.
-DEVICE double pair_score(const Parent& parent, Sum weight, Sum value) {
+DEVICE double pair_score(const NodeStats& node_stats, Sum weight, Sum value) {
     if (CRITERION == NEWTON) {
-        const double h_left = double(weight) + parent.l2;
-        const double h_right = double(parent.weight - weight) + parent.l2;
-        const double g_left = double(value), g_right = double(parent.value - value);
+        const double h_left = double(weight) + node_stats.l2;
+        const double h_right = double(node_stats.weight - weight) + node_stats.l2;
+        const double g_left = double(value), g_right = double(node_stats.value - value);
         return (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right);
     }
-    const double excess = cross_difference(value, parent.weight, parent.value, weight);
-    return excess * excess / (double(weight) * double(parent.weight - weight));
+    const double excess = cross_difference(value, node_stats.weight, node_stats.value, weight);
+    return excess * excess / (double(weight) * double(node_stats.weight - weight));
 }
 
 DEVICE double x_log_x(Sum count) {
@@ -46,8 +46,8 @@ struct ClassScore {
     Sum left_weight, right_weight;
     double on_left = 0.0, on_right = 0.0;
 
-    DEVICE ClassScore(const Parent& parent, Sum weight)
-        : left_weight(weight), right_weight(parent.weight - weight) {}
+    DEVICE ClassScore(const NodeStats& node_stats, Sum weight)
+        : left_weight(weight), right_weight(node_stats.weight - weight) {}
 
     DEVICE void add(Sum left, Sum total) {
         if (CRITERION == ENTROPY) {
@@ -60,49 +60,49 @@ struct ClassScore {
         }
     }
 
-    DEVICE double result(const Parent& parent) const {
+    DEVICE double result(const NodeStats& node_stats) const {
         if (CRITERION != ENTROPY) return on_left / (double(left_weight) * double(right_weight));
         const double remaining =
             (x_log_x(left_weight) - on_left) + (x_log_x(right_weight) - on_right);
-        return greater(parent.information - remaining, 0.0);
+        return greater(node_stats.information - remaining, 0.0);
     }
 };
 
 // Negative where a split is not to be made.
-DEVICE double gain_of(const Parent& parent, double score) {
+DEVICE double gain_of(const NodeStats& node_stats, double score) {
     if (score < 0) return NO_SCORE;
     if (CRITERION == ENTROPY) return score * LOG2_E;
     if (CRITERION == NEWTON) {
-        const double value = double(parent.value);
-        const double before = value * value / (double(parent.weight) + parent.l2);
+        const double value = double(node_stats.value);
+        const double before = value * value / (double(node_stats.weight) + node_stats.l2);
         return score - before > before * 0x1p-48 ? score - before : NO_SCORE;
     }
-    return (CRITERION == TWO_CLASS_GINI ? 2.0 * score : score) / double(parent.weight);
+    return (CRITERION == TWO_CLASS_GINI ? 2.0 * score : score) / double(node_stats.weight);
 }
 
-DEVICE bool is_allowed(const Rules& rules, const Parent& parent, int rows, Sum weight) {
-    return lesser(rows, parent.rows - rows) >= rules.min_rows_leaf &&
-           lesser(weight, parent.weight - weight) >= parent.min_weight;
+DEVICE bool is_allowed(const SplitParams& params, const NodeStats& node_stats, int rows, Sum weight) {
+    return lesser(rows, node_stats.rows - rows) >= params.min_samples_leaf &&
+           lesser(weight, node_stats.weight - weight) >= node_stats.min_weight;
 }
 
 // Where missing values go if the node has none.
-DEVICE bool left_is_heavier(const Rules& rules, const Parent& parent, int rows, Sum weight) {
-    return rules.heavier_by_rows ? rows > parent.rows - rows : weight > parent.weight - weight;
+DEVICE bool left_is_heavier(const SplitParams& params, const NodeStats& node_stats, int rows, Sum weight) {
+    return params.missing_follows_count ? rows > node_stats.rows - rows : weight > node_stats.weight - weight;
 }
 
-// gputree/kernels/stopping.py. The launcher has raised min_rows_split to twice min_rows_leaf.
-DEVICE bool may_split(const Rules& rules, const Parent& parent, int depth) {
-    if (depth >= rules.max_depth || parent.rows < rules.min_rows_split) return false;
-    if (CRITERION == TWO_CLASS_GINI) return parent.value > 0 && parent.value < parent.weight;
-    return PAIRED ? parent.weight / 2 >= parent.min_weight : parent.n_classes > 1;
+// gputree/kernels/split_rules.py. The launcher has raised min_samples_split to twice min_samples_leaf.
+DEVICE bool may_split(const SplitParams& params, const NodeStats& node_stats, int depth) {
+    if (depth >= params.max_depth || node_stats.rows < params.min_samples_split) return false;
+    if (CRITERION == TWO_CLASS_GINI) return node_stats.value > 0 && node_stats.value < node_stats.weight;
+    return PAIRED ? node_stats.weight / 2 >= node_stats.min_weight : node_stats.n_classes > 1;
 }
 
 // The last of bins low..high - 1 whose centre is at most a uniform point between them.
-DEVICE int random_bin(const Table& table, int feature, int low, int high, u64 bits) {
-    const double* centres = table.centres + i64(feature) * table.n_centres;
+DEVICE int random_bin(const BinnedView& table, int feature, int low, int high, u64 bits) {
+    const double* bin_centres = table.bin_centres + i64(feature) * table.n_centres;
     const double share = unit_interval(bits);
-    const double point = centres[low] * (1.0 - share) + centres[high] * share;
+    const double point = bin_centres[low] * (1.0 - share) + bin_centres[high] * share;
     for (int n = high - low; n > 1; n -= n >> 1)
-        if (centres[low + (n >> 1)] <= point) low += n >> 1;
+        if (bin_centres[low + (n >> 1)] <= point) low += n >> 1;
     return low;
 }

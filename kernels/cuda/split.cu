@@ -7,81 +7,81 @@
 struct Level {
     const Node* nodes;      // [n_nodes]
     const i64* totals;      // [n_nodes, width]
-    const i64* pool;        // [slots, n_drawn, cells, width]
+    const i64* pool;        // [slots, max_features, cells, width]
     const double* uniform;  // [n_nodes]: from uniform_targets; only under SQUARED_ERROR
     double* scores;         // [n_nodes, the lot's size]
     int n_nodes, first_rank;
 };
 
-DEVICE Parent describe(const Rules& rules, const Level& level, int i, const Desk& desk) {
-    const i64* total = level.totals + i64(i) * rules.width();
-    Parent parent = {int(total[ROWS]), 0, 0, 0, 0.0, level.nodes[i].min_weight, level.nodes[i].l2};
+DEVICE NodeStats describe_node(const SplitParams& params, const Level& level, int i, const ScanScratch& scratch) {
+    const i64* total = level.totals + i64(i) * params.width();
+    NodeStats node_stats = {int(total[COUNT]), 0, 0, 0, 0.0, level.nodes[i].min_weight, level.nodes[i].l2};
     if (PAIRED) {
-        parent.weight = Sum(total[WEIGHT]);
-        parent.value = Sum(total[VALUE]);
+        node_stats.weight = Sum(total[WEIGHT]);
+        node_stats.value = Sum(total[VALUE]);
     } else {
         __syncwarp();
-        for (int k = lane(); k < rules.width(); k += 32) desk.total[k] = Sum(total[k]);
-        list_classes(rules, desk, parent);
+        for (int k = lane(); k < params.width(); k += 32) scratch.total[k] = Sum(total[k]);
+        list_classes(params, scratch, node_stats);
     }
-    return parent;
+    return node_stats;
 }
 
 // The feature at place `j` of a node's lot, and its histogram.
 struct Candidate {
     int feature;
-    const i64* cells;
+    const i64* histogram;
 
-    DEVICE Candidate(const Table& table, const Rules& rules, const Level& level, int i, int j) {
+    DEVICE Candidate(const BinnedView& table, const SplitParams& params, const Level& level, int i, int j) {
         const Node& node = level.nodes[i];
-        const int index = ranked(table, rules, node.key, level.first_rank + j);
-        const int place = rules.n_drawn == table.n_candidates ? index : j;
+        const int index = ranked(table, params, node.key, level.first_rank + j);
+        const int place = params.max_features == table.n_candidates ? index : j;
         feature = table.candidate(node.tree, index);
-        const i64 histogram = i64(node.slot) * rules.n_drawn + place;
-        cells = level.pool + histogram * table.n_cells * rules.width();
+        const i64 at = i64(node.slot) * params.max_features + place;
+        histogram = level.pool + at * table.histogram_length * params.width();
     }
 };
 
-KERNEL score_features(Table table, Rules rules, Level level, Desks desks) {
-    const Desk desk = desks.at(desks.memory, grid_warp());
-    const int n_lot = lot_size(table, rules, level.first_rank);
-    for (i64 task = grid_warp(); task < i64(level.n_nodes) * n_lot; task += grid_warps()) {
-        const int i = int(task / n_lot);
-        const Parent parent = describe(rules, level, i, desk);
-        const Candidate candidate(table, rules, level, i, int(task % n_lot));
-        Scan<i64> scan = {table, rules, parent, desk, candidate.cells, candidate.feature};
+KERNEL score_features(BinnedView table, SplitParams params, Level level, ScratchLayout scratch_layout) {
+    const ScanScratch scratch = scratch_layout.at(scratch_layout.memory, grid_warp());
+    const int n_batch_features = feature_batch_size(table, params, level.first_rank);
+    for (i64 task = grid_warp(); task < i64(level.n_nodes) * n_batch_features; task += grid_warps()) {
+        const int i = int(task / n_batch_features);
+        const NodeStats node_stats = describe_node(params, level, i, scratch);
+        const Candidate candidate(table, params, level, i, int(task % n_batch_features));
+        Scan<i64> scan = {table, params, node_stats, scratch, candidate.histogram, candidate.feature};
         const Cut cut = scan.search(level.nodes[i].key);
         if (lane() == 0) level.scores[task] = cut.score;
     }
 }
 
-// A row of `found`, zero at first, is a Split, the left child's cell and the set of left bins.
-KERNEL choose_splits(Table table, Rules rules, Level level, Desks desks, i64* found, int row_size) {
-    const Desk desk = desks.at(desks.memory, grid_warp());
-    const int n_lot = lot_size(table, rules, level.first_rank);
+// A row of `split_info`, zero at first, is a Split, the left child's cell and the set of left bins.
+KERNEL choose_splits(BinnedView table, SplitParams params, Level level, ScratchLayout scratch_layout, i64* split_info, int row_size) {
+    const ScanScratch scratch = scratch_layout.at(scratch_layout.memory, grid_warp());
+    const int n_batch_features = feature_batch_size(table, params, level.first_rank);
     for (i64 i = grid_warp(); i < level.n_nodes; i += grid_warps()) {
-        Split* out = reinterpret_cast<Split*>(found + i * row_size);
+        Split* out = reinterpret_cast<Split*>(split_info + i * row_size);
         i64* left = reinterpret_cast<i64*>(out + 1);
         Cut winner;  // its code is a place in the lot
-        for (int j = lane(); j < n_lot; j += 32) winner.improve({level.scores[i * n_lot + j], j});
+        for (int j = lane(); j < n_batch_features; j += 32) winner.improve({level.scores[i * n_batch_features + j], j});
         winner = warp_best(winner);
-        const Parent parent = describe(rules, level, int(i), desk);
-        const double gain = gain_of(parent, winner.score);
+        const NodeStats node_stats = describe_node(params, level, int(i), scratch);
+        const double gain = gain_of(node_stats, winner.score);
         if (gain < 0 || (CRITERION == SQUARED_ERROR && level.uniform[i] == level.uniform[i])) {
             if (lane() == 0) *out = {NO_SCORE, -1, 0, 0, 0, 0, 0};
             continue;
         }
 
-        const Candidate candidate(table, rules, level, int(i), winner.code);
-        Scan<i64> scan = {table, rules, parent, desk, candidate.cells, candidate.feature};
+        const Candidate candidate(table, params, level, int(i), winner.code);
+        Scan<i64> scan = {table, params, node_stats, scratch, candidate.histogram, candidate.feature};
         const Cut cut = scan.search(level.nodes[i].key);
-        Split split = scan.record(cut, reinterpret_cast<u32*>(left + rules.width()));
+        Split split = scan.record(cut, reinterpret_cast<u32*>(left + params.width()));
         split.gain = gain;
         if (lane() == 0) *out = split;
-        const i64* missing = scan.cell(table.n_bins[split.feature]);
-        for (int k = 0; k < rules.width(); ++k) {
+        const i64* missing = scan.bin_stats(table.n_bins[split.feature]);
+        for (int k = 0; k < params.width(); ++k) {
             i64 sum = 0;
-            for (int p = lane(); p <= cut.position(); p += 32) sum += scan.cell(desk.order[p])[k];
+            for (int p = lane(); p <= cut.position(); p += 32) sum += scan.bin_stats(scratch.order[p])[k];
             sum = warp_sum(sum);
             if (lane() == 0) left[k] = sum + (cut.takes_missing() ? missing[k] : 0);
         }
@@ -89,9 +89,9 @@ KERNEL choose_splits(Table table, Rules rules, Level level, Desks desks, i64* fo
 }
 
 // The target that all of a node's rows share, or NaN. A block takes a node, and seldom reads far.
-KERNEL uniform_targets(Table table, Entries entries, const Node* nodes, double* uniform) {
+KERNEL uniform_targets(BinnedView table, RowBuffers row_buffers, const Node* nodes, double* uniform) {
     const Node& node = nodes[blockIdx.x];
-    const u32* rows = entries.rows + entries.buffer(node.depth);
+    const u32* rows = row_buffers.row_indices + row_buffers.buffer(node.depth);
     const double first = table.targets[rows[node.start]];
     bool differs = false;
     for (i64 i = node.start + threadIdx.x; !differs && i - threadIdx.x < node.stop; i += blockDim.x)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.desks import in_global_memory, plan_desks
-from gputree.kernels.cuda.entries import Batch
 from gputree.kernels.cuda.grids import pieces, resident_blocks
-from gputree.kernels.layouts import SPLIT, SQUARED_ERROR, Array, Found
+from gputree.kernels.cuda.scratch import in_global_memory, plan_scratch
+from gputree.kernels.cuda.views import Batch
+from gputree.kernels.layouts import SPLIT, SQUARED_ERROR, Array, SplitInfo
 
 _WARPS = 4  # in a block; they share nothing
 
@@ -25,37 +25,48 @@ class _Level(NamedTuple):
 
 def split_nodes(
     batch: Batch, pool: Array, nodes: np.ndarray, totals: np.ndarray, first_rank: int
-) -> Found:
-    gpu, n = batch.gpu, len(nodes)
-    n_tasks, on_device = n * batch.lot_size(first_rank), gpu.upload(nodes)
-    uniform = uniform_targets(batch, on_device) if batch.rules.criterion == SQUARED_ERROR else None
+) -> SplitInfo:
+    gpu = batch.gpu
+    n = len(nodes)
+    n_tasks = n * batch.feature_batch_size(first_rank)
+    on_device = gpu.upload(nodes)
+    uniform = (
+        uniform_targets(batch, on_device) if batch.split_params.criterion == SQUARED_ERROR else None
+    )
     arrays = on_device, gpu.upload(totals), pool, uniform, gpu.empty(n_tasks, np.float64)
-    desks = plan_desks(batch, with_histogram=False)
-    n_blocks = resident_blocks(gpu, _WARPS, pieces(n_tasks, _WARPS), _WARPS * int(desks.bytes))
+    scratch_layout = plan_scratch(batch, with_histogram=False)
+    n_blocks = resident_blocks(
+        gpu, _WARPS, pieces(n_tasks, _WARPS), _WARPS * int(scratch_layout.bytes)
+    )
     arguments = (
         batch.table,
-        batch.kernel_rules,
+        batch.device_params,
         _Level(*arrays, np.int32(n), np.int32(first_rank)),
-        in_global_memory(batch, desks, n_blocks * _WARPS),
+        in_global_memory(batch, scratch_layout, n_blocks * _WARPS),
     )
     batch.kernel("split", "score_features")(n_blocks, 32 * _WARPS, *arguments)
 
     # All that is found comes back in one read.
-    width, words = batch.rules.width, batch.set_words
+    width = batch.split_params.stats.width
+    words = batch.set_words
     row = np.dtype(
         [("splits", SPLIT), ("left", "i8", (width,)), ("sets", "u4", (words,))], align=True
     )
-    found = gpu.zeros((n, row.itemsize // 8), np.int64)
+    split_info = gpu.zeros((n, row.itemsize // 8), np.int64)
     choose = batch.kernel("split", "choose_splits")
     choose(
-        min(n_blocks, pieces(n, _WARPS)), 32 * _WARPS, *arguments, found, np.int32(found.shape[1])
+        min(n_blocks, pieces(n, _WARPS)),
+        32 * _WARPS,
+        *arguments,
+        split_info,
+        np.int32(split_info.shape[1]),
     )
-    rows = gpu.read(found).reshape(-1).view(row)
-    return Found._make(rows[field].copy() for field in Found._fields)
+    rows = gpu.read(split_info).reshape(-1).view(row)
+    return SplitInfo._make(rows[field].copy() for field in SplitInfo._fields)
 
 
 def uniform_targets(batch: Batch, nodes: Array) -> Array:
     uniform = batch.gpu.empty(len(nodes), np.float64)
     launch = batch.kernel("split", "uniform_targets")
-    launch(len(nodes), tuning.BLOCK, batch.table, batch.entries, nodes, uniform)
+    launch(len(nodes), tuning.BLOCK, batch.table, batch.row_buffers, nodes, uniform)
     return uniform

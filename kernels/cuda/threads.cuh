@@ -57,17 +57,17 @@ DEVICE void add_shared(i64* sum, i64 x) {
 }
 
 // Each warp of the block asks for `count` places, and gets the first. The places of a block are
-// consecutive and in the order of its warps, and cost one atomic on `taken`. `board` is shared.
-DEVICE i64 block_claim(i64* taken, int count, i64* board) {
-    if (lane() == 0) board[warp()] = count;
+// consecutive and in the order of its warps, and cost one atomic on `taken`. `block_counts` is shared.
+DEVICE i64 block_claim(i64* taken, int count, i64* block_counts) {
+    if (lane() == 0) block_counts[warp()] = count;
     __syncthreads();
     if (warp() == 0) {
         const bool present = lane() < int(blockDim.x >> 5);
-        const int own = present ? int(board[lane()]) : 0, running = warp_prefix(own);
+        const int own = present ? int(block_counts[lane()]) : 0, running = warp_prefix(own);
         const u64 first = lane() == 31 ? atomicAdd(reinterpret_cast<u64*>(taken), u64(running)) : 0;
         const i64 place = i64(warp_read(first, 31)) + running - own;
-        if (present) board[lane()] = place;
+        if (present) block_counts[lane()] = place;
     }
     __syncthreads();
-    return board[warp()];
+    return block_counts[warp()];
 }

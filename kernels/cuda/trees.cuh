@@ -16,12 +16,12 @@ struct Trees {
         const TreeNode* own = nodes + start(tree, NODES_AT);
         for (place = 0;;) {
             const TreeNode node = own[place];
-            if (node.test & LEAF) return node;
+            if (node.test & IS_LEAF) return node;
             const double x = value_of(int(node.test >> INDEX_SHIFT));
             bool left = x <= node.number;
             if (x != x) {
                 left = node.test & MISSING_LEFT;
-            } else if (node.test & SET) {
+            } else if (node.test & IS_CATEGORICAL) {
                 const u32* members = sets + start(tree, SETS_AT) + i64(node.number);
                 left = members[int(x) >> 5] >> (int(x) & 31) & 1;
             }

@@ -1,35 +1,35 @@
 """Every size and threshold of the CUDA back end. None of them can change a result.
 
-They were reasoned from an H100's limits, not measured; ``python -m bench.sweep`` measures them on
+They were reasoned from an H100's limits, not measured; ``python -m launch_layout.sweep`` measures them on
 the card at hand. Launchers read them at each call, so an assignment takes effect at once.
 """
 
 # Threads in a block of the kernels that give a thread to each row.
 BLOCK = 256
 
-# Tiled histograms. Tiles are sized to give each multiprocessor about HISTOGRAM_TILES_EACH, but not
+# Tiled histograms. Tiles are sized to give each multiprocessor about HISTOGRAM_TILES_PER_SM, but not
 # so small that adding a tile's cells to the pool costs more than filling them.
 HISTOGRAM_THREADS = 512
 HISTOGRAM_BYTES = 96 << 10  # of shared memory; 32 features of 256 bins and three words
-HISTOGRAM_TILES_EACH = 4
-HISTOGRAM_LEAST_TILE = 4096
+HISTOGRAM_TILES_PER_SM = 4
+HISTOGRAM_MIN_TILE = 4096
 
 # Entries that a thread holds in registers while partitioning or planting.
-ENTRIES_EACH = 8
+ROWS_PER_THREAD = 8
 
 # On-chip subtrees.
-SUBTREE_ENTRIES = 2048  # the largest root; at most 65,536
-SUBTREE_LEAST_ENTRIES = 512  # rather than hold fewer, leave the bins in global memory
+SUBTREE_ROWS = 2048  # the largest root; at most 65,536
+SUBTREE_MIN_ROWS = 512  # rather than hold fewer, leave the bins in global memory
 SUBTREE_WARPS = 8
 SUBTREE_BYTES = 112 << 10  # of shared memory, so that two blocks fit an H100's multiprocessor
-TWIG_ENTRIES = 32  # the largest node that a warp finishes without histograms; at most 32
+WARP_SUBTREE_ROWS = 32  # the largest node that a warp finishes without histograms; at most 32
 
 # Kernels that loop over their work are launched with this many warps for each multiprocessor.
 RESIDENT_WARPS = 48
 
 # Batches of trees, in rows times trees. Several are in flight, each on a thread of the host.
-LANES = 4
-BATCH_LEAST_ROWS = 1 << 23  # with fewer, launches cost more than a second lane saves
+CONCURRENT_BATCHES = 4
+BATCH_MIN_ROWS = 1 << 23  # with fewer, launches cost more than a second lane saves
 BATCH_ROWS = 1 << 27  # more would not make the launches any fuller
 
 # Memory, as shares of what is free at the time.

@@ -28,7 +28,8 @@ def command(tmp_path):
 
 
 def test_noise_widens_the_tolerance_unless_it_is_strict():
-    ours, theirs = [0.78, 0.80], [0.79, 0.81]
+    ours = [0.78, 0.80]
+    theirs = [0.79, 0.81]
     assert accuracy.judge(ours, theirs, strict=False) == pytest.approx((-0.01, 0.03 * 2**0.5))
     assert not accuracy.judge(ours, theirs, strict=True).passed
     assert accuracy.judge([0.796] * 2, [0.8] * 2, strict=False).passed

@@ -12,7 +12,8 @@ def test_a_stopped_peer_gives_a_lower_bound():
 
 
 def test_merging_keeps_earlier_results_of_the_same_work_only():
-    earlier, later = Result("a", seconds=[2]), Result("b", seconds=[1])
+    earlier = Result("a", seconds=[2])
+    later = Result("b", seconds=[1])
     sheet = Sheet("machine", 1, 2, {"case": Record("work", {"x": earlier, "y": earlier})})
     sheet.merge("case", Record("work", {"x": later, "y": Result("b")}))
     assert sheet.results("case") == {"x": later, "y": earlier}

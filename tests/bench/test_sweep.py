@@ -13,8 +13,8 @@ def test_each_value_is_timed_and_the_constant_restored():
             sweep.app, [*arguments, "--repeats", "1"], catch_exceptions=False
         )
     assert result.output.count(" s (") == 7
-    assert f"{tuning.TWIG_ENTRIES} (now)" in result.output
-    assert tuning.TWIG_ENTRIES == 32
+    assert f"{tuning.WARP_SUBTREE_ROWS} (now)" in result.output
+    assert tuning.WARP_SUBTREE_ROWS == 32
 
 
 def test_every_swept_constant_exists():

@@ -3,7 +3,7 @@ import pytest
 from bench import textbook
 from bench.tables import UnavailableError
 from gputree import C45Classifier
-from tests.growth.textbook.tables import mixed
+from tests.growth.multiway.tables import mixed
 
 
 def test_every_pruning_is_timed():

@@ -37,9 +37,11 @@ def test_a_traceback_can_be_asked_for(run, fails, monkeypatch):
 
 
 def test_the_users_text_stays_text_in_the_terminal(run, tree):
-    name, labels = "[bold]<script>:smile:", ["\x1b[31mred", "[/x]"]
+    name = "[bold]<script>:smile:"
+    labels = ["\x1b[31mred", "[/x]"]
     trained = tree(f"{name},y\n1,{labels[0]}\n2,{labels[1]}\n")
-    shown, scored = run("show", "m").out, run("evaluate", "m", "table.csv").out
+    shown = run("show", "m").out
+    scored = run("evaluate", "m", "table.csv").out
     assert "\x1b" not in trained.err + shown + scored
     assert name in shown
     assert "\\x1b[31mred" in scored

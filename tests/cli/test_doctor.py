@@ -43,5 +43,5 @@ def test_a_second_device_is_compared_with_the_cpu(run, monkeypatch, change, stat
 @pytest.mark.gpu
 def test_a_real_gpu_gives_the_cpus_models(run):
     if problem := devices.cuda_problem():
-        pytest.skip(problem)
+        pytest.skip(f"no GPU: {problem}")
     assert "Every device gave the same models" in run("doctor").out

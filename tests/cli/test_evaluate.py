@@ -43,9 +43,11 @@ def test_weighted_numbers_worked_by_hand(tree, evaluate):
 
 def test_many_classes_agree_with_scikit_learn(run, forest, penguins):
     scores = run("evaluate", forest, penguins, "--weight", "year", "--json").json
-    model, rows = gputree.load(forest), TableFile(penguins).read()
+    model = gputree.load(forest)
+    rows = TableFile(penguins).read()
     proba = model.predict_proba(rows.table(model.metadata_["columns"]))
-    y, w = rows.column("species").to_numpy(), rows.column("year").to_numpy()
+    y = rows.column("species").to_numpy()
+    w = rows.column("year").to_numpy()
     assert scores["log_loss"] == pytest.approx(metrics.log_loss(y, proba, sample_weight=w))
     auc = metrics.roc_auc_score(y, proba, sample_weight=w, multi_class="ovr")
     assert scores["auc"] == pytest.approx(auc)

@@ -27,7 +27,8 @@ def test_treelite_loads_the_checkpoint(run, forest, penguins):
     said = run("export", forest, "--out", "m.bin", "--format", "treelite").out
     assert "as codes" in said
     assert "island, sex, year" in said
-    model, X = gputree.load(forest), pd.read_csv(penguins, dtype={"year": str})
+    model = gputree.load(forest)
+    X = pd.read_csv(penguins, dtype={"year": str})
     got = treelite.gtil.predict(treelite.Model.deserialize("m.bin"), encode(model, X))
     np.testing.assert_allclose(got[:, 0], model.predict_proba(X), atol=1e-12)
 

@@ -25,7 +25,8 @@ def test_batches_give_what_python_predicts(run, forest, penguins, out, monkeypat
     result = run("predict", forest, penguins, "--proba", "--keep", "island", "--out", out)
     assert result.out == f"Wrote 344 predictions to {out}.\n"
 
-    model, written = gputree.load(forest), read_table(out)
+    model = gputree.load(forest)
+    written = read_table(out)
     X = TableFile(penguins).read().table(model.metadata_["columns"])
     assert written["island"].to_pylist() == X["island"].to_pylist()
     assert written["prediction"].to_pylist() == model.predict(X).tolist()

@@ -1,7 +1,7 @@
 import pytest
 
 import gputree
-from tests.growth.textbook.tables import mixed, weather
+from tests.growth.multiway.tables import mixed, weather
 
 
 @pytest.fixture

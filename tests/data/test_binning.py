@@ -38,7 +38,8 @@ def test_many_values_are_shared_equally_and_in_order(max_bins):
 @pytest.mark.parametrize("seed", range(30))
 def test_lumpy_columns_stay_in_order_and_within_max_bins(seed):
     rng = np.random.default_rng(seed)
-    max_bins, values = int(rng.integers(2, 40)), np.sort(rng.standard_cauchy(60))
+    max_bins = int(rng.integers(2, 40))
+    values = np.sort(rng.standard_cauchy(60))
     x = np.repeat(values, np.ceil(rng.pareto(0.7, 60)).clip(1, 2000).astype(int))
     bins = binned(x, max_bins).astype(int)
     assert set(np.diff(bins)) == {0, 1}
@@ -48,8 +49,10 @@ def test_lumpy_columns_stay_in_order_and_within_max_bins(seed):
 
 def test_a_rare_flag_and_a_far_tail_that_a_sample_would_miss_keep_their_bins():
     n_rows = 1_000_000
-    flag, tail = np.zeros(n_rows), np.random.default_rng(0).random(n_rows)
-    flag[[5, 77_777, 999_999]], tail[123_456] = [1, 2, 3], 1e6
+    flag = np.zeros(n_rows)
+    tail = np.random.default_rng(0).random(n_rows)
+    flag[[5, 77_777, 999_999]] = [1, 2, 3]
+    tail[123_456] = 1e6
     assert_array_equal(binned(flag), flag)
     bins = binned(tail)
     assert np.count_nonzero(bins == bins[123_456]) == 1

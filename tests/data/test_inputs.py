@@ -75,7 +75,8 @@ def test_text_is_categories_and_null_is_missing(frame):
 @pytest.mark.parametrize("order", "CF")
 def test_float32_is_never_copied(order):
     X = np.random.default_rng(0).random((300_000, 50), np.float32).copy(order)
-    y, model = X[:, 0] > 0.5, quick("DecisionTreeClassifier", max_depth=1)
+    y = X[:, 0] > 0.5
+    model = quick("DecisionTreeClassifier", max_depth=1)
     model.fit(X[:200_000], y[:200_000]).predict(X[:9])  # compiling allocates too
     tracemalloc.start()
     model.fit(X, y).predict(X)
@@ -125,14 +126,17 @@ def test_a_dataset_gives_the_model_of_its_table(name):
     weights = np.random.default_rng(0).integers(0, 3, len(y))
     expected = quick(name, max_bins=20).fit(X, y, weights).fingerprint_
     data = Dataset(X, y, weights, max_bins=20)
-    X[:], y[:], weights[:] = 0, 0, 1  # it keeps nothing of the caller's
+    X[:] = 0  # it keeps nothing of the caller's
+    y[:] = 0
+    weights[:] = 1
     for given in (data, data, pickle.loads(pickle.dumps(data))):
         assert quick(name).fit(given).fingerprint_ == expected
 
 
 def test_a_dataset_refuses_what_would_be_ignored():
     X, y = numbers()
-    data, name = Dataset(X, y), "DecisionTreeRegressor"
+    data = Dataset(X, y)
+    name = "DecisionTreeRegressor"
     with pytest.raises(ValueError, match="its own y"):
         quick(name).fit(data, y)
     for key, value in (("max_bins", 9), ("categorical_features", [0])):

@@ -39,7 +39,8 @@ def test_any_size_of_batch_gives_the_model_of_the_whole_table(small_sample, size
     X, y, _, weights = awkward_table()
     vectors = (y, weights) if weighted else (y,)
     streamed = Dataset.from_batches(in_batches(size, X, *vectors), max_bins=16)
-    expected, found = forest(X, *vectors, max_bins=16), forest(streamed)
+    expected = forest(X, *vectors, max_bins=16)
+    found = forest(streamed)
     assert found.fingerprint_ == expected.fingerprint_
     assert found._model.schema == expected._model.schema
     assert found.classes_.tolist() == ["early", "high", "low"]
@@ -63,7 +64,8 @@ def test_a_table_larger_than_the_sample():
 
 def test_rare_categories_are_pooled_by_their_counts_in_all_batches():
     codes = np.repeat(np.arange(12.0)[::-1], [5, 40, 3, 30, 30, 2, 9, 50, 1, 9, 20, 7])[:, None]
-    y, options = codes[:, 0] % 3, {"max_bins": 5, "categorical_features": [0]}
+    y = codes[:, 0] % 3
+    options = {"max_bins": 5, "categorical_features": [0]}
     streamed = forest(Dataset.from_batches(in_batches(16, codes, y), **options))
     assert streamed._model.schema == forest(codes, y, **options)._model.schema
 
@@ -103,13 +105,15 @@ def test_a_streamed_table_trains_on_cuda(cuda):
 
 
 def test_no_batch_is_held_for_long():
-    alive, most = weakref.WeakValueDictionary(), 0
+    alive = weakref.WeakValueDictionary()
+    most = 0
 
     def batches():
         nonlocal most
         for i in range(20):
             X = np.random.default_rng(i).random((50, 2))
-            alive[object()], most = X, max(most, len(alive))
+            most = max(most, len(alive))
+            alive[object()] = X
             yield X, X[:, 0] > 0.5
 
     assert Dataset.from_batches(batches).shape == (1000, 2)
@@ -124,9 +128,9 @@ def test_sparse_input_is_binned_with_no_dense_copy(monkeypatch):
     monkeypatch.setattr("gputree.kernels.cpu.backend.CpuBackend.chunk_bytes", 1 << 19)
     tracemalloc.start()
     data = Dataset(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
+    max_abs = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4 * 4000 * 600
+    assert max_abs < 4 * 4000 * 600
     assert forest(data).fingerprint_ == expected
     assert forest(Dataset.from_batches(in_batches(1500, X, y))).fingerprint_ == expected
 

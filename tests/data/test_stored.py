@@ -44,7 +44,8 @@ def test_extreme_values_and_empty_columns_are_saved(tmp_path):
 
 def test_the_bins_are_mapped_and_outlive_a_save_over_their_file(path):
     opened = Dataset.open(path)
-    owner, expected = opened._binned.columns().by_column, fitted(Dataset.open(path)).fingerprint_
+    owner = opened._binned.columns().by_column
+    expected = fitted(Dataset.open(path)).fingerprint_
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
     assert isinstance(owner, np.memmap)
@@ -87,7 +88,7 @@ def test_a_model_is_not_a_dataset(path):
     ],
 )
 def test_an_impossible_file_with_a_good_checksum_reaches_no_kernel(path, index, change, message):
-    document, arrays = file.read(path)
+    document, arrays, _ = file.read(path)
     arrays[index] = change(arrays[index])
     file.write(path, document, arrays)
     with pytest.raises(ValueError, match=f"not a valid gputree dataset.*({message})"):

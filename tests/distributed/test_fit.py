@@ -18,7 +18,7 @@ pytest.importorskip("distributed")
 import dask.array as da
 import dask.dataframe as dd
 
-from gputree.distributed import _crew, _grove, fit, predict
+from gputree.distributed import _sharded, fit, predict
 
 FEW = {"max_iter": 3, "max_leaf_nodes": 6}
 STOPPING = {**FEW, "early_stopping": True}
@@ -73,7 +73,7 @@ def test_a_table_with_as_many_leaves_or_classes_as_rows(client, partitioned):
         assert fit(model, partitioned(X, [1, 2]), y, client=client).fingerprint_ == expected
 
 
-def test_edges_come_from_samples_and_strays_of_all_partitions(client):
+def test_edges_come_from_samples_and_unseen_values_of_all_partitions(client):
     X = np.random.default_rng(0).standard_cauchy((140_000, 2))
     y = (X[:, 0] > 500) | (X[:, 1] < 0)
     blocks = da.from_array(X, chunks=(60_000, 1))
@@ -82,9 +82,8 @@ def test_edges_come_from_samples_and_strays_of_all_partitions(client):
     assert fit(model, blocks, y, client=client).fingerprint_ == expected
 
 
-def test_a_level_larger_than_the_pool_or_one_reply(client, partitioned, monkeypatch):
-    monkeypatch.setattr(_grove, "_POOL_BYTES", 200_000)
-    monkeypatch.setattr(_grove, "_REPLY_BYTES", 300_000)
+def test_a_level_larger_than_the_pool(client, partitioned, monkeypatch):
+    monkeypatch.setattr("gputree.kernels.cpu.builder._POOL_BYTES", 200_000)
     X, y, _, _ = awkward_table()
     model = fit(DecisionTreeClassifier(max_depth=5), partitioned(X), y, client=client)
     assert model.fingerprint_ == clone(model).fit(X, y).fingerprint_
@@ -99,7 +98,8 @@ def test_a_level_larger_than_the_pool_or_one_reply(client, partitioned, monkeypa
 )
 def test_a_warm_start_on_a_dataset_with_no_seed(client, model, size):
     X, y, _, weights = awkward_table(900)
-    data, model = gputree.Dataset(X, y, weights), clone(model)
+    data = gputree.Dataset(X, y, weights)
+    model = clone(model)
     fit(model.set_params(warm_start=True), data, client=client)
     fit(model.set_params(**{size: 4}), data, client=client)
     assert model.random_state is None
@@ -118,7 +118,8 @@ def test_columns_of_one_parquet_frame(client, tmp_path):
     X, y, _, weights = awkward_table()
     for i, rows in enumerate(np.array_split(np.arange(len(X)), 6)):
         X.assign(y=y, w=weights).iloc[rows].to_parquet(tmp_path / f"{i}.parquet")
-    frame, model = dd.read_parquet(tmp_path), RandomForestClassifier(2, random_state=0)
+    frame = dd.read_parquet(tmp_path)
+    model = RandomForestClassifier(2, random_state=0)
     fit(model, frame[list(X)], frame["y"], frame["w"], client)
     assert model.fingerprint_ == clone(model).fit(X, y, weights).fingerprint_
 
@@ -137,18 +138,20 @@ def test_workers_with_a_gpu_use_it(cuda, client, partitioned, name):
 
 def test_the_bytes_of_a_tree_are_those_of_its_histograms(client, monkeypatch):
     """The formula of docs/scale.md."""
-    sizes, wait = [], _crew.Crew._wait
+    sizes = []
+    deliver = _sharded.ShardTrainer.deliver
 
-    def measured(*arguments):
-        sizes.append(len(reply := wait(*arguments)))
-        return reply
+    async def measured(trainer, sender, array):
+        sizes.append(array.nbytes)
+        await deliver(trainer, sender, array)
 
-    monkeypatch.setattr(_crew.Crew, "_wait", measured)
+    monkeypatch.setattr(_sharded.ShardTrainer, "deliver", measured)
     X = np.random.default_rng(0).random((6000, 28))
     model = DecisionTreeClassifier(max_depth=3)
     fit(model, da.from_array(X, (2000, 28)), X[:, :9].sum(axis=1) > 4.5, client=client)
-    n_workers, n_histograms = 3, 1 + 1 + 2
-    assert sum(sizes) == pytest.approx(n_workers * n_histograms * 172_032, rel=0.01)
+    n_workers = 3
+    n_histograms = 1 + 1 + 2
+    assert sum(sizes) == pytest.approx(2 * (n_workers - 1) * n_histograms * 172_032, rel=0.01)
 
 
 def test_with_no_client_a_cluster_starts_and_stops(partitioned):
@@ -192,7 +195,8 @@ def test_predictions_are_lazy_and_keep_the_index(client, partitioned):
 
     values = X[["smooth", "gappy"]].to_numpy()
     blocks = partitioned(values).rechunk({1: 1})
-    model, tree = model.fit(values, y), DecisionTreeRegressor().fit(values, numbers)
+    model = model.fit(values, y)
+    tree = DecisionTreeRegressor().fit(values, numbers)
     lazy = [predict(model, blocks, proba=True), predict(tree, blocks)]
     assert [array.shape for array in lazy] == [(600, 3), (600,)]
     np.testing.assert_equal(
@@ -209,6 +213,7 @@ def test_the_command_line_trains_on_a_scheduler(client, tmp_path, model):
     command = "train", tmp_path / "table.parquet", "--target", "y", "--out", tmp_path / "m"
     command += "--model", model, "--set", "n_estimators=4", "--json"
     scheduler = client.cluster.scheduler
-    n_tasks, remote = scheduler.n_tasks, run_command(*command, "--scheduler", scheduler.address)
+    n_tasks = scheduler.n_tasks
+    remote = run_command(*command, "--scheduler", scheduler.address)
     assert remote.json["fingerprint"] == run_command(*command).json["fingerprint"]
     assert scheduler.n_tasks > n_tasks

@@ -39,7 +39,8 @@ def cluster(start_cluster, expected):
 @pytest.fixture
 def fit(cluster, partitioned):
     """Fit an estimator on the cluster, once it has so many workers."""
-    (X, y, _, weights), cuts = awkward_table(), [1100, 1100, 2950]
+    X, y, _, weights = awkward_table()
+    cuts = [1100, 1100, 2950]
     with distributed.Client(cluster, set_as_default=False) as client:
 
         def fit(model, n_workers):
@@ -79,31 +80,30 @@ def test_a_forest_outlives_a_worker_that_has_grown_trees(cluster, fit, expected,
     def progress(*_):
         yield advance
 
-    monkeypatch.setattr("gputree.distributed._whole.progress", progress)
+    monkeypatch.setattr("gputree.distributed._whole.progress_bar", progress)
     assert fit(clone(FOREST), 3).fingerprint_ == expected[FOREST]
     assert killed[0] not in cluster.scheduler.workers
 
 
 @pytest.mark.parametrize("model", SHARDED, ids=["boosting", "adaboost", "tree"])
 def test_sharded_training_stops_when_a_worker_dies(cluster, fit, monkeypatch, model):
-    from gputree.distributed._grove import SummedGrove
+    from gputree.distributed import _sharded
 
-    histogram, levels, killed = SummedGrove.histogram, [], {}
+    check_alive = _sharded._check_alive
+    killed = {}
 
-    def third_is_fatal(grove, *arguments):
-        levels.append(None)
-        if len(levels) == 3:
-            address = grove._crew._actors[0]._address
-            killed[address] = time.monotonic()
-            kill(cluster, address)
-        histogram(grove, *arguments)
+    def kill_once(futures, actors, *arguments):
+        """The workers have been told to start by the time of the first check."""
+        if not killed:
+            killed[actors[1]._address] = time.monotonic()
+            kill(cluster, actors[1]._address)
+        check_alive(futures, actors, *arguments)
 
-    monkeypatch.setattr(SummedGrove, "histogram", third_is_fatal)
+    monkeypatch.setattr(_sharded, "_check_alive", kill_once)
     model = clone(model)
     with pytest.raises(RuntimeError, match="was lost, with its share of the rows") as failure:
         fit(model, 3)
     [(address, moment)] = killed.items()
     assert address in str(failure.value)
     assert time.monotonic() - moment < 25  # Dask would try to connect for 30 seconds
-    assert len(levels) == 3
     assert not model._is_fitted

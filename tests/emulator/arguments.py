@@ -45,7 +45,8 @@ def pack(name, types, arguments):
     """The arguments' bytes, and ``(start, size, writable)`` of each allocation they lead into."""
     if len(arguments) != len(types):
         raise TypeError(f"{name} takes {len(types)} arguments, not {len(arguments)}.")
-    packed, grants = bytearray(), []
+    packed = bytearray()
+    grants = []
     try:
         for number, (ctype, value) in enumerate(zip(types, arguments, strict=True)):
             value = _as_cupy_passes(value, ctype, f"{name}, argument {number}")
@@ -97,7 +98,8 @@ def _match_pointer(ctype, address, where, grants):
 
 
 def _same_offsets(ctype, dtype):
-    offsets, end = [], 0
+    offsets = []
+    end = 0
     for field in ctype.parts:
         offsets.append(end + -end % field.alignment)
         end = offsets[-1] + field.size

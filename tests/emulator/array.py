@@ -243,7 +243,8 @@ def _apply(name, function, arguments, options):
     """Run a NumPy function on device arrays."""
     if (refused := options.keys() & _MISSING_OPTIONS) and name != "copyto":
         raise TypeError(f"CuPy's {name} does not take {sorted(refused)}")
-    views, settings = _unwrap(arguments), {k: _unwrap(v) for k, v in options.items()}
+    views = _unwrap(arguments)
+    settings = {k: _unwrap(v) for k, v in options.items()}
     casts = name == "astype" and views[0].dtype != (*views[1:], settings.get("dtype"))[0]
     is_ufunc = isinstance(getattr(function, "__self__", None), np.ufunc)
     operands = map(_flushed, views) if casts or is_ufunc or name in _FLUSHING else views

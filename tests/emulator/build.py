@@ -109,7 +109,8 @@ def _place_shared(match):
     holder = f"EmuShared{match.start()}"
     if storage == "volatile":
         declaration = f"volatile {declaration}"
-    bare, nested = declaration, 1
+    bare = declaration
+    nested = 1
     while nested:
         bare, nested = re.subn(r"\[[^\[\]]*\]|\([^()]*\)", " ", bare)
     nested = 1

@@ -21,5 +21,5 @@ def any_gpu(request):
     if request.param == "emulated":
         return request.getfixturevalue("gpu")
     if reason := unusable_reason():
-        pytest.skip(reason)
+        pytest.skip(f"no GPU: {reason}")
     return Gpu()

@@ -12,7 +12,9 @@ import numpy as np
 from tests.emulator.build import engine
 
 # Mirrored in native/checker.cpp.
-_ARENA_BYTES, _GLOBAL_START, _PAGE = 1 << 33, 4 << 20, 4096
+_ARENA_BYTES = 1 << 33
+_GLOBAL_START = 4 << 20
+_PAGE = 4096
 _WRITTEN = 2
 
 
@@ -88,7 +90,9 @@ class Allocation:
     address = None
 
     def __init__(self, size, written):
-        self.card, self.arena, self.size = current_card(), _arena(), size
+        self.card = current_card()
+        self.arena = _arena()
+        self.size = size
         self.device = selected.devices[-1]
         self.charge = -(-size // 512) * 512  # as CuPy's pool rounds
         self.slot = max(2 * _PAGE, 2 << (size - 1).bit_length())
@@ -127,7 +131,8 @@ def _interface(address, shape, strides=None, typestr="|u1"):
 
 class _Foreign:
     def __init__(self, interface, base=None):
-        self.__array_interface__, self.base = interface, base
+        self.__array_interface__ = interface
+        self.base = base
 
 
 def allocate(shape, dtype, order="C", written=False):

@@ -9,7 +9,9 @@ from tests.emulator import build
 from tests.emulator.arguments import pack, parameters
 from tests.emulator.memory import current_card
 
-_MAX_GRID, _MAX_BLOCK, _MAX_THREADS = (2**31 - 1, 65535, 65535), (1024, 1024, 64), 1024
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+_MAX_BLOCK = (1024, 1024, 64)
+_MAX_THREADS = 1024
 _SHARED_WITHOUT_ASKING = 48 << 10
 _MAX_ARGUMENT_BYTES = 4096
 _one_at_a_time = threading.Lock()
@@ -61,14 +63,17 @@ class RawKernel:
     shared_size_bytes = 0  # static variables are counted against the limit as they are reached
 
     def __init__(self, library, name, checked):
-        self._library, self.name, self._checked = library, name, checked
+        self._library = library
+        self.name = name
+        self._checked = checked
         self._address, self._parameters, self.max_threads_per_block = _entry(library, name)
         self._arguments = (ctypes.c_char * _MAX_ARGUMENT_BYTES).in_dll(library, "emu_arguments")
         self.max_dynamic_shared_size_bytes = _SHARED_WITHOUT_ASKING
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         card = current_card()
-        grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
+        grid = (*grid, 1, 1)[:3]
+        block = (*block, 1, 1)[:3]
         self._check_limits(grid, block, shared_mem, card)
         packed, grants = pack(self.name, self._parameters, args)
         launch = _Launch(

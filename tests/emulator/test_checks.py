@@ -44,7 +44,8 @@ BUGS = {
 
 def launch(name, bug):
     gpu = Gpu()
-    values, out = gpu.upload(np.arange(128, dtype=np.int32)), gpu.empty(128, np.int32)
+    values = gpu.upload(np.arange(128, dtype=np.int32))
+    out = gpu.empty(128, np.int32)
     gpu.kernel(PLANTED, name)(2, 64, values, out, np.int32(bug), shared=256)
 
 
@@ -72,7 +73,8 @@ def test_without_checks_a_race_goes_unseen():
 
 def test_blocks_may_hand_over_results_only_behind_a_fence(gpu):
     def total(bug):
-        parts, finished = gpu.empty(5, np.int32), gpu.zeros(1, np.uint32)
+        parts = gpu.empty(5, np.int32)
+        finished = gpu.zeros(1, np.uint32)
         out = gpu.zeros(1, np.int32)
         gpu.kernel(PLANTED, "last_block_sums")(5, 32, parts, finished, out, np.int32(bug))
         return out.item()
@@ -83,7 +85,8 @@ def test_blocks_may_hand_over_results_only_behind_a_fence(gpu):
 
 
 def test_assignment_initialises_just_the_elements_assigned(gpu):
-    values, out = gpu.empty(128, np.int32), gpu.empty(128, np.int32)
+    values = gpu.empty(128, np.int32)
+    out = gpu.empty(128, np.int32)
     copy = gpu.kernel(PLANTED, "read_past_the_end")
     values[::2] = 1
     values[np.arange(1, 127, 2)] = 2

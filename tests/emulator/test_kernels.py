@@ -32,7 +32,8 @@ def table_on(gpu):
 
 
 def test_warp_operations(any_gpu):
-    x, lanes = np.random.default_rng(0).integers(-4, 5, 32), np.arange(32)
+    x = np.random.default_rng(0).integers(-4, 5, 32)
+    lanes = np.arange(32)
     out = any_gpu.empty((10, 32), np.int64)
     any_gpu.kernel(FEATURES, "warp_operations")(1, 32, any_gpu.upload(x.astype(np.int32)), out)
     expected = [
@@ -75,11 +76,9 @@ def test_intrinsics(any_gpu):
 
 def test_atomics(any_gpu):
     x = np.random.default_rng(0).integers(-99, 100, 300, np.int32)
-    out, wide, real = (
-        any_gpu.zeros(5, np.int32),
-        any_gpu.zeros(1, np.int64),
-        any_gpu.zeros(1, float),
-    )
+    out = any_gpu.zeros(5, np.int32)
+    wide = any_gpu.zeros(1, np.int64)
+    real = any_gpu.zeros(1, float)
     any_gpu.kernel(FEATURES, "atomics")(3, 100, any_gpu.upload(x), out, wide, real)
     assert out.tolist() == [-x.sum(), x.min(), x.max(), np.bitwise_xor.reduce(x), x.sum()]
     assert (wide.item(), real.item()) == (int(x.sum()) << 32, x.sum() / 2)
@@ -94,7 +93,8 @@ def test_a_template_over_many_blocks(any_gpu):
 
 
 def test_structs_records_and_large_shared_memory(any_gpu):
-    rescale, table = any_gpu.kernel(FEATURES, "rescale"), table_on(any_gpu)
+    rescale = any_gpu.kernel(FEATURES, "rescale")
+    table = table_on(any_gpu)
     out = any_gpu.empty(2, RECORD)
     rescale(1, 32, table, out, shared=32)
     assert any_gpu.read(out).tolist() == [(-3, 7), (4, 8)]
@@ -111,7 +111,9 @@ def test_the_seed_decides_the_order_of_blocks_and_threads():
             gpu.kernel(FEATURES, "arrivals")((2, 3, 2), (8, 5), gpu.zeros(1, np.int32), out)
             return gpu.read(out)
 
-    first, again, other = arrivals(1), arrivals(1), arrivals(2)
+    first = arrivals(1)
+    again = arrivals(1)
+    other = arrivals(2)
     assert sorted(first.ravel()) == list(range(480))
     assert (first == again).all()
     assert (first // 40 != other // 40).any()
@@ -137,8 +139,10 @@ def test_launch_limits(gpu, grid, block, shared, message):
 
 
 def test_arguments_must_match_the_parameters(gpu, card):
-    fill, out = gpu.kernel(FEATURES, "fill"), gpu.empty(4, np.float32)
-    n, value = np.int32(4), np.float32(1)
+    fill = gpu.kernel(FEATURES, "fill")
+    out = gpu.empty(4, np.float32)
+    n = np.int32(4)
+    value = np.float32(1)
     for arguments, message in [
         ((out, n), "takes 3 arguments, not 2"),
         ((out, 4, value), "not builtins.int"),
@@ -155,7 +159,9 @@ def test_arguments_must_match_the_parameters(gpu, card):
 
 
 def test_fields_must_match_the_struct(gpu):
-    rescale, table, out = gpu.kernel(FEATURES, "rescale"), table_on(gpu), gpu.empty(2, RECORD)
+    rescale = gpu.kernel(FEATURES, "rescale")
+    table = table_on(gpu)
+    out = gpu.empty(2, RECORD)
     other_record = np.dtype([("tag", np.int32), ("value", np.float64)], align=True)
     for change, message in [
         ({"n": np.int64(2)}, "field n: the kernel takes int32, not int64"),

@@ -91,7 +91,8 @@ def test_memory_is_counted_runs_out_and_is_freed():
 
 
 def test_an_empty_grid_launches_nothing(gpu, card):
-    fill, out = gpu.kernel(FEATURES, "fill"), gpu.zeros(1, np.float32)
+    fill = gpu.kernel(FEATURES, "fill")
+    out = gpu.zeros(1, np.float32)
     fill((3, 0), 32, out, np.int32(1), np.float32(5))
     assert (card.launches, out.item()) == (0, 0)
     fill(1, 32, out, np.int32(1), np.float32(5))
@@ -100,7 +101,8 @@ def test_an_empty_grid_launches_nothing(gpu, card):
 
 def test_a_kernel_takes_only_contiguous_arrays_of_its_own_device():
     with emulated_gpu(devices=2):
-        fill, rest = Gpu(0).kernel(FEATURES, "fill"), (np.int32(1), np.float32(5))
+        fill = Gpu(0).kernel(FEATURES, "fill")
+        rest = (np.int32(1), np.float32(5))
         with pytest.raises(TypeError, match="not C-contiguous"):
             fill(1, 32, Gpu(0).empty(4, np.float32)[::2], *rest)
         with pytest.raises(ValueError, match="different from the current device"):
@@ -119,7 +121,8 @@ def test_threads_may_launch_at_once(any_gpu):
 
 def test_headers_and_macros_are_part_of_the_compiled_text(tmp_path):
     (tmp_path / "k.cu").write_text('#include "a.cuh"\n#include "a.cuh"\nT x = ON;\nwrong;\n')
-    header, file = tmp_path / "a.cuh", str(tmp_path / "k")
+    header = tmp_path / "a.cuh"
+    file = str(tmp_path / "k")
     header.write_text("#pragma once\nstruct Before {};\n")
     text = runtime.source(file, T=np.uint16, ON=True)
     assert text.startswith("#define ON 1\n#define T unsigned short\n")

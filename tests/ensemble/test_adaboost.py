@@ -21,9 +21,11 @@ def best_stump(X, y, w):
 @pytest.mark.parametrize(("rate", "weighted"), [(1.0, False), (1.0, True), (0.3, True)])
 def test_a_hundred_rounds_follow_the_textbook(rate, weighted):
     X, y = numbers(250, 2, n_values=64)
-    y, first = 2 * y - 1, np.random.default_rng(0).uniform(0.1, 3, 250) if weighted else None
+    y = 2 * y - 1
+    first = np.random.default_rng(0).uniform(0.1, 3, 250) if weighted else None
     model = AdaBoostClassifier(n_estimators=100, learning_rate=rate).fit(X, y, first)
-    w, score = np.ones(250) if first is None else first, np.zeros(250)
+    w = np.ones(250) if first is None else first
+    score = np.zeros(250)
     stages = list(model.staged_predict(X))
     assert len(stages) == 100
     for t, predicted in enumerate(stages):
@@ -31,7 +33,8 @@ def test_a_hundred_rounds_follow_the_textbook(rate, weighted):
         h = best_stump(X, y, w)
         error = w[h != y].sum()
         vote = rate * 0.5 * np.log((1 - error) / error)
-        w, score = w * np.exp(-vote * y * h), score + vote * h
+        w = w * np.exp(-vote * y * h)
+        score = score + vote * h
         assert model.estimator_errors_[t] == pytest.approx(error, rel=1e-9)
         assert model.estimator_weights_[t] == pytest.approx(2 * vote, rel=1e-9)
         assert_array_equal(predicted, np.sign(score))
@@ -40,7 +43,8 @@ def test_a_hundred_rounds_follow_the_textbook(rate, weighted):
 @pytest.mark.parametrize(("n_classes", "depth"), [(2, 1), (4, 1), (3, 2)])
 def test_samme_is_scikit_learns(n_classes, depth):
     X, y = numbers(800, n_classes, n_values=64)
-    weights, unseen = np.random.default_rng(0).uniform(0.1, 3, 800), numbers(seed=1)[0]
+    weights = np.random.default_rng(0).uniform(0.1, 3, 800)
+    unseen = numbers(seed=1)[0]
     ours, theirs = (
         ensembles.AdaBoostClassifier(
             trees.DecisionTreeClassifier(max_depth=depth, min_samples_leaf=20),

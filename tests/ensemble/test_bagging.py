@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 
 import gputree
 from gputree.kernels.cpu.backend import CpuBackend
-from gputree.kernels.cpu.grove import CpuGrove
-from gputree.model.trees import Collector
+from gputree.kernels.cpu.builder import CpuTreeBuilder
+from gputree.model.trees import TreeBuffer
 from tests.samples import NAMES, numbers, numbers_for, quick, real_table, untidy
 
 BAGGED = NAMES[2:8]
@@ -23,17 +23,20 @@ def draws_of(model, n_rows):
 
 def test_a_bootstrap_makes_n_uniform_and_independent_draws():
     forest = quick("RandomForestRegressor", n_estimators=20, max_depth=1).fit(*numbers(20_000))
-    draws = draws_of(forest, 20_000)
-    assert (draws.sum(1) == 20_000).all()
-    assert np.mean(draws > 0) == pytest.approx(0.632, abs=0.003)
-    assert np.mean(draws > 1) == pytest.approx(0.264, abs=0.003)
-    assert np.abs(np.corrcoef(draws) - np.eye(20)).max() < 0.035
-    assert_allclose(draws.reshape(20, 10, -1).mean((0, 2)), 1, atol=0.025)
+    sample_counts = draws_of(forest, 20_000)
+    assert (sample_counts.sum(1) == 20_000).all()
+    assert np.mean(sample_counts > 0) == pytest.approx(0.632, abs=0.003)
+    assert np.mean(sample_counts > 1) == pytest.approx(0.264, abs=0.003)
+    assert np.abs(np.corrcoef(sample_counts) - np.eye(20)).max() < 0.035
+    assert_allclose(sample_counts.reshape(20, 10, -1).mean((0, 2)), 1, atol=0.025)
 
 
 def test_draws_and_collected_trees_are_freed_before_the_next_nodes_grow(monkeypatch):
-    draw, add, subtrees = CpuBackend.draw, Collector.add, CpuGrove.subtrees
-    spent, n_alive = [], []
+    draw = CpuBackend.draw
+    add = TreeBuffer.add
+    subtrees = CpuTreeBuilder.subtrees
+    spent = []
+    n_alive = []
 
     def noted(array):
         spent.append(weakref.ref(array))
@@ -46,30 +49,32 @@ def test_draws_and_collected_trees_are_freed_before_the_next_nodes_grow(monkeypa
     forest = quick("RandomForestClassifier", n_estimators=4, n_jobs=1)
     forest.fit(*numbers_for(forest))  # compiling holds on to its callers' frames
     monkeypatch.setattr(CpuBackend, "draw", lambda *arguments: noted(draw(*arguments)))
-    monkeypatch.setattr(Collector, "add", lambda to, trees: (noted(trees.nodes), add(to, trees)))
-    monkeypatch.setattr(CpuGrove, "subtrees", counting)
+    monkeypatch.setattr(TreeBuffer, "add", lambda to, trees: (noted(trees.nodes), add(to, trees)))
+    monkeypatch.setattr(CpuTreeBuilder, "subtrees", counting)
     forest.fit(*numbers_for(forest))
     assert n_alive == [0, 0]
 
 
 def test_a_subsample_repeats_no_row_and_favours_none():
     model = quick("BaggingRegressor", n_estimators=1000, bootstrap=False, max_samples=0.3)
-    draws = draws_of(model.fit(*numbers(50)), 50)
-    assert draws.max() == 1
-    assert (draws.sum(1) == 15).all()
-    assert_allclose(draws.mean(0), 0.3, atol=0.06)
+    sample_counts = draws_of(model.fit(*numbers(50)), 50)
+    assert sample_counts.max() == 1
+    assert (sample_counts.sum(1) == 15).all()
+    assert_allclose(sample_counts.mean(0), 0.3, atol=0.06)
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced_subsample", {0: 4}])
 def test_a_member_weighs_each_row_by_its_multiplicity_times_its_weight(class_weight):
     X, y = numbers(300, 3)
-    y, weights = y // 2, np.random.default_rng(0).integers(0, 4, 300)
+    y = y // 2
+    weights = np.random.default_rng(0).integers(0, 4, 300)
     forest = quick("RandomForestClassifier", class_weight=class_weight).fit(X, y, weights)
-    for member, draws in zip(forest.estimators_, draws_of(forest, 300), strict=True):
-        w = draws * weights * 1.0
+    for member, sample_counts in zip(forest.estimators_, draws_of(forest, 300), strict=True):
+        w = sample_counts * weights * 1.0
         if class_weight == "balanced_subsample":
-            w *= draws.sum() / 2 / np.bincount(y, draws)[y]
-        tree, leaves = member.tree_, member.apply(X)
+            w *= sample_counts.sum() / 2 / np.bincount(y, sample_counts)[y]
+        tree = member.tree_
+        leaves = member.apply(X)
         at = tree.is_leaf
         assert_allclose(tree.weighted_n_node_samples[at], np.bincount(leaves, w)[at])
         assert_array_equal(tree.n_node_samples[at], np.bincount(leaves, w > 0)[at])
@@ -86,10 +91,12 @@ def test_a_bagged_tree_is_the_single_tree_of_its_rows_and_features():
     limited = gputree.DecisionTreeRegressor(min_samples_leaf=15)
     model = quick("BaggingRegressor", estimator=limited, n_estimators=6, max_features=3).fit(X, y)
     members = zip(model.estimators_, draws_of(model, 400), model.estimators_features_, strict=True)
-    for member, draws, features in members:
+    for member, sample_counts, features in members:
         assert len(set(features)) == 3
-        alone = limited.fit(X[:, features], y, draws)
-        assert_allclose(member.predict(X)[draws > 0], alone.predict(X[:, features])[draws > 0])
+        alone = limited.fit(X[:, features], y, sample_counts)
+        assert_allclose(
+            member.predict(X)[sample_counts > 0], alone.predict(X[:, features])[sample_counts > 0]
+        )
     assert len({tuple(features) for features in model.estimators_features_}) > 1
 
 
@@ -159,11 +166,13 @@ def test_a_warm_start_is_one_longer_fit(name):
 def test_what_earlier_trees_drew_is_remembered_when_a_warm_start_draws_otherwise(change):
     X, y = numbers(100)
     model = quick("BaggingRegressor", n_estimators=25, max_features=3, warm_start=True).fit(X, y)
-    rows, features = model.estimators_samples_, model.estimators_features_
+    rows = model.estimators_samples_
+    features = model.estimators_features_
     model.set_params(n_estimators=50, oob_score=True, **change).fit(X, y)
     assert_array_equal(model.estimators_samples_[:25], rows)
     assert_array_equal(model.estimators_features_[:25], features)
-    each, unseen = np.array([tree.predict(X) for tree in model.estimators_]), draws_of(model, 100)
+    each = np.array([tree.predict(X) for tree in model.estimators_])
+    unseen = draws_of(model, 100)
     assert_allclose(model.oob_prediction_, np.average(each, 0, unseen == 0))
 
 

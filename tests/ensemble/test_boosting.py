@@ -116,7 +116,8 @@ def brier(model, X, y, sample_weight=None):
     ids=["loss", "named", "score", "callable"],
 )
 def test_a_fit_stops_when_the_given_rows_stop_improving(scoring, measure):
-    (X, y), (X_val, y_val) = numbers(500, 2), numbers(200, 2, seed=1)
+    X, y = numbers(500, 2)
+    X_val, y_val = numbers(200, 2, seed=1)
     w = np.random.default_rng(0).uniform(1, 3, 200)
     model = Classifier(learning_rate=0.4, scoring=scoring, n_iter_no_change=3, tol=1e-3)
     model.fit(X, y, X_val=X_val, y_val=y_val, sample_weight_val=w)
@@ -164,10 +165,8 @@ def test_a_warm_start_is_one_longer_fit(n_classes, stopping):
     warm = kind(max_iter=3, random_state=0, warm_start=True, **settings).fit(X, y)
     warm.set_params(max_iter=7).fit(X, y)
     assert warm.fingerprint_ == whole.fingerprint_
-    binned, data = (
-        kind(max_iter=3, random_state=0, warm_start=True, **settings),
-        gputree.Dataset(X, y),
-    )
+    binned = kind(max_iter=3, random_state=0, warm_start=True, **settings)
+    data = gputree.Dataset(X, y)
     assert binned.fit(data).set_params(max_iter=7).fit(data).fingerprint_ == whole.fingerprint_
     assert_array_equal(warm.validation_score_, whole.validation_score_)
     with pytest.raises(ValueError, match="7 rounds already grown"):
@@ -175,7 +174,8 @@ def test_a_warm_start_is_one_longer_fit(n_classes, stopping):
 
 
 def test_a_stalled_fit_stays_so_on_the_same_rows_and_goes_on_with_others():
-    (X, y), (X_val, y_val) = numbers(), numbers(seed=1)
+    X, y = numbers()
+    X_val, y_val = numbers(seed=1)
     model = Regressor(learning_rate=0.5, n_iter_no_change=2, warm_start=True)
     scores = model.fit(X, y, X_val=X_val, y_val=y_val).validation_score_
     assert model.n_iter_ < 50
@@ -185,7 +185,8 @@ def test_a_stalled_fit_stays_so_on_the_same_rows_and_goes_on_with_others():
 
 
 def test_a_warm_start_on_other_rows_begins_from_what_the_model_predicts_for_them():
-    (X, y), (X_new, y_new) = numbers(3000), numbers(3000, seed=1)
+    X, y = numbers(3000)
+    X_new, y_new = numbers(3000, seed=1)
     model = Regressor(max_iter=20, warm_start=True, max_bins=8).fit(X, y)
     before = model.predict(X_new)
     model.set_params(max_iter=21, learning_rate=1.0, max_leaf_nodes=4).fit(X_new, y_new)

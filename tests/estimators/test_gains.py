@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from gputree import split_gains
-from tests.growth.textbook.tables import mixed, weather
+from tests.growth.multiway.tables import mixed, weather
 
 
 def test_the_weather_table():

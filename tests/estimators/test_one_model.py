@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
 
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.kernels.cpu import team
+from gputree.kernels.cpu import thread_pool
 from tests.samples import NAMES, quick, untidy
 
 LIMITS = {
@@ -59,7 +59,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*drawn by every tree")
 
 def outcome(name, options, n_rows, **where):
     options = dict(options)
-    n_classes, weighting = options.pop("classes", 3), options.pop("weights", None)
+    n_classes = options.pop("classes", 3)
+    weighting = options.pop("weights", None)
     model = quick(name, categorical_features=[1, 3], **options, **where)
     X, y = untidy(n_rows, n_classes if is_classifier(model) else 0)
     rng = np.random.default_rng(0)
@@ -79,9 +80,10 @@ def assert_same(results, expected):
 @each_case
 def test_threads_that_share_the_work_change_nothing(name, options, monkeypatch):
     expected = outcome(name, options, 20_000, n_jobs=1)
-    hired, hire = [], team._hire
-    monkeypatch.setattr(team, "_WORTH_A_THREAD", 1)
-    monkeypatch.setattr(team, "_hire", lambda: hired.append(1) or hire())
+    hired = []
+    hire = thread_pool._acquire_worker
+    monkeypatch.setattr(thread_pool, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(thread_pool, "_hire", lambda: hired.append(1) or hire())
     for n_jobs in (2, 5):
         hired.clear()
         assert_same(outcome(name, options, 20_000, n_jobs=n_jobs), expected)
@@ -100,7 +102,8 @@ def test_cuda_and_the_way_that_a_node_is_grown_change_nothing(name, options, cud
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "HistGradientBoostingRegressor"])
 def test_a_fit_begun_on_the_cpu_goes_on_on_cuda(name, cuda):
     X, y = untidy(200)
-    rounds, weights = "max_iter" if "Hist" in name else "n_estimators", np.arange(200) % 3
+    rounds = "max_iter" if "Hist" in name else "n_estimators"
+    weights = np.arange(200) % 3
     model = quick(name, device="cpu", warm_start=True, **{rounds: 1}).fit(X, y, weights)
     model.set_params(device="cuda", **{rounds: 3}).fit(X, y, weights)
     assert model.fingerprint_ == quick(name, device="cpu").fit(X, y, weights).fingerprint_

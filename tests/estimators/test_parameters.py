@@ -43,7 +43,7 @@ OTHER_VALUES = {
     "voting": "hard",
 }
 # These leave the model as it is, or go with another; each has a test of its own.
-ELSEWHERE = {"device", "n_jobs", "verbose", "warm_start", "oob_score", "quantile"}
+ELSEWHERE = {"device", "n_jobs", "verbose", "warm_start", "oob_score", "quantile", "missing_values"}
 REFUSED = {"monotonic_cst": [1, 0, 0, 0, 0], "interaction_cst": "pairwise"}
 
 
@@ -59,7 +59,8 @@ def starting_point(name):
 
 
 def other_value(model, key):
-    classifier, name = is_classifier(model), type(model).__name__
+    classifier = is_classifier(model)
+    name = type(model).__name__
     tree = gputree.DecisionTreeClassifier if classifier else gputree.DecisionTreeRegressor
     particular = {
         "bootstrap": False,
@@ -86,7 +87,8 @@ def test_every_parameter_changes_the_outcome(name):
         keys.remove("n_iter_no_change")  # it goes with X_val
     if name == "AdaBoostClassifier":  # stumps that see every row and feature draw nothing
         model.set_params(estimator=gputree.DecisionTreeClassifier(max_depth=1, max_features=1))
-    usual, settings = outcome(model), model.get_params(deep=False)
+    usual = outcome(model)
+    settings = model.get_params(deep=False)
     changed = {key: type(model)(**{**settings, key: other_value(model, key)}) for key in keys}
     assert [key for key in sorted(keys) if outcome(changed[key]) == usual] == []
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from gputree import C45Classifier, ID3Classifier, export_text
-from tests.growth.textbook.tables import mixed, weather, weka
+from tests.growth.multiway.tables import mixed, weather, weka
 
 MODES = {"default": {}, "no_raising": {"subtree_raising": False}, "unpruned": {"pruning": False}}
 TABLES = "contact-lenses diabetes hypothyroid iris labor weather.nominal weather.numeric"
@@ -33,7 +33,8 @@ def test_id3_gives_missing_a_branch_which_unseen_categories_take():
 @pytest.mark.parametrize("name", TABLES.split())
 def test_c45_gives_wekas_trees(name, mode):
     X, y, reference = weka(name)
-    tree, expected = C45Classifier(**MODES[mode]).fit(X, y), reference["modes"][mode]
+    tree = C45Classifier(**MODES[mode]).fit(X, y)
+    expected = reference["modes"][mode]
     assert (tree.get_n_leaves(), tree.tree_.node_count) == (expected["leaves"], expected["nodes"])
     found = tree.predict_proba(X[:500])[:, np.searchsorted(tree.classes_, reference["classes"])]
     np.testing.assert_allclose(found, expected["probabilities"], atol=1e-6)
@@ -58,7 +59,8 @@ def test_c45_cuts_at_a_value_of_the_whole_training_set():
 
 
 def test_c45_counts_weights_as_rows():
-    (X, y), w = mixed(300, missing=0), np.arange(300) % 3 + 1
+    X, y = mixed(300, missing=0)
+    w = np.arange(300) % 3 + 1
     X = X[["colour", "town"]]
     repeated = C45Classifier().fit(X.loc[X.index.repeat(w)], y.repeat(w))
     np.testing.assert_allclose(
@@ -77,7 +79,8 @@ def test_an_identifier_draws_a_warning_and_can_be_left_out():
 
 
 def test_c45_counts_declared_classes_in_the_least_size_of_a_cut():
-    x, y = np.arange(100)[:, None], ["a"] * 3 + ["b"] * 97
+    x = np.arange(100)[:, None]
+    y = ["a"] * 3 + ["b"] * 97
     declared = pd.Categorical(y, ["a", "b", "c", "d"])
     roots = [C45Classifier(pruning=False).fit(x, labels).tree_ for labels in (y, declared)]
     assert [tree.threshold[0] for tree in roots] == [4, 2]  # 100 / 10 / K rows: 5, and 2.5

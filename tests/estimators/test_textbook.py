@@ -7,7 +7,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import gputree
 from gputree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
-from tests.growth.textbook.tables import mixed
+from tests.growth.multiway.tables import mixed
 
 MULTIWAY = {"categorical_split": "multiway", "numeric_branches": 3}
 TREES = [
@@ -89,19 +89,24 @@ def test_max_categories_is_as_dropping_the_column():
     "tree", [DecisionTreeClassifier(), DecisionTreeRegressor(numeric_branches=3)]
 )
 def test_n_iter_no_change_keeps_the_best_depth(tree, patience):
-    (X, y), (X_val, y_val) = data_for(tree, 800), data_for(tree, seed=1)
-    best = depth = 1
+    X, y = data_for(tree, 800)
+    X_val, y_val = data_for(tree, seed=1)
+    best = 1
+    depth = 1
     scores = {}
     while depth <= best + patience:
         scores[depth] = clone(tree).set_params(max_depth=depth).fit(X, y).score(X_val, y_val)
-        best, depth = max(scores, key=scores.get), depth + 1
+        best = max(scores, key=scores.get)
+        depth = depth + 1
     stopped = clone(tree).set_params(n_iter_no_change=patience).fit(X, y, X_val=X_val, y_val=y_val)
     assert stopped.get_depth() == best
     assert stopped.score(X_val, y_val) == pytest.approx(scores[best])
 
 
 def test_n_iter_no_change_and_validation_rows_go_together():
-    X, y, tree = [[0], [1]], [0, 1], DecisionTreeClassifier(n_iter_no_change=2)
+    X = [[0], [1]]
+    y = [0, 1]
+    tree = DecisionTreeClassifier(n_iter_no_change=2)
     with pytest.raises(ValueError, match="Pass X_val and y_val"):
         tree.fit(X, y, X_val=X)
     with pytest.warns(UserWarning, match="follows the training score"):

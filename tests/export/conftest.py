@@ -69,10 +69,12 @@ def _table(rng, n, n_towns):
 def _fit(name, numeric):
     model, n_classes = _CASES[name]
     rng = np.random.default_rng(0)
-    X, unseen = _table(rng, 500, 70), _table(rng, 1000, 80)
+    X = _table(rng, 500, 70)
+    unseen = _table(rng, 1000, 80)
     signal = X["size"].fillna(2) + X["day"].fillna(0) % 2 + (X["reach"] > 2e-9) + rng.random(500)
     if numeric:
-        X, unseen = X.iloc[:, :3], unseen.iloc[:, :3]
+        X = X.iloc[:, :3]
+        unseen = unseen.iloc[:, :3]
     else:
         signal += 2 * X["colour"].isin(["red", "grey"]) + X["town"].str.endswith("1").eq(True)
     y = pd.qcut(signal, n_classes, list("abcd"[:n_classes])) if n_classes else np.exp(signal / 3)

@@ -7,7 +7,8 @@ from sklearn.pipeline import make_pipeline
 import gputree
 from gputree.export import to_onnx, to_shap, to_treelite
 
-X, Y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+X = [[0], [1], [2], [3]]
+Y = [0, 0, 1, 1]
 each_export = pytest.mark.parametrize("export", [to_onnx, to_treelite, to_shap])
 
 

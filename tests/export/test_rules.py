@@ -2,7 +2,7 @@ import pytest
 
 from gputree import C45Classifier, DecisionTreeRegressor, RandomForestClassifier
 from gputree.export import to_rules
-from tests.growth.textbook.tables import weather
+from tests.growth.multiway.tables import weather
 
 
 def test_each_leaf_is_a_rule():

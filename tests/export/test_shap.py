@@ -9,7 +9,9 @@ shap = pytest.importorskip("shap")
 
 
 def test_values_add_up_to_the_prediction(numeric_case):
-    model, X, expected = numeric_case.model, numeric_case.X[:100], numeric_case.expected[:100]
+    model = numeric_case.model
+    X = numeric_case.X[:100]
+    expected = numeric_case.expected[:100]
     if hasattr(model, "decision_function"):
         expected = model.decision_function(X)
     elif getattr(model, "loss", None) in ("poisson", "gamma"):

@@ -79,7 +79,9 @@ def _set_tests(values):
 
 class Cart:
     def __init__(self, rows, categorical, parameters):
-        self.categorical, self.limits, self.total = categorical, parameters, weight(rows)
+        self.categorical = categorical
+        self.limits = parameters
+        self.total = weight(rows)
         self.impurity = globals()[parameters["criterion"]]
 
     def gain(self, left, right):

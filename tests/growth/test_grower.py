@@ -17,7 +17,8 @@ CRITERIA = [("gini", 2), ("gini", 4), ("entropy", 2), ("entropy", 3), ("squared_
 
 def random_case(seed, criterion, n_classes):
     rng = np.random.default_rng([seed, n_classes, len(criterion)])
-    n_rows, categorical = rng.integers(5, 32), [[], [], [0], [2]][seed % 4]
+    n_rows = rng.integers(5, 32)
+    categorical = [[], [], [0], [2]][seed % 4]
     X = rng.integers(0, rng.integers(2, 9, 3), (n_rows, 3)) * rng.choice([1.0, 0.25, -3.0], 3)
     X[rng.random(X.shape) < rng.choice([0, 0.2], 3)] = np.nan
     y = rng.integers(0, n_classes or 6, n_rows)
@@ -51,7 +52,8 @@ def divide(tree, node, rows):
 
 def check_split(tree, node, cart, best, left, right, exact):
     """With ``exact`` sums, equal gains are equal floats, so the order of ties is checked too."""
-    feature, total = tree.feature[node], weight(left + right)
+    feature = tree.feature[node]
+    total = weight(left + right)
     assert cart.allows(left)
     assert cart.allows(right)
     assert abs(cart.gain(left, right) - best.gain) <= (0 if exact else 1e-12) * total
@@ -77,7 +79,8 @@ def test_every_node_is_what_exhaustive_search_gives(criterion, n_classes, small,
         tree = kind(categorical_features=categorical, **parameters).fit(X, y, weights).tree_
         table = zip(X.tolist(), y.tolist(), weights.tolist(), strict=True)
         everything = [Row(tuple(x), Fraction(t), Fraction(w)) for x, t, w in table if w]
-        cart, stack = Cart(everything, categorical, parameters), [(0, 0, everything)]
+        cart = Cart(everything, categorical, parameters)
+        stack = [(0, 0, everything)]
         exact = criterion != "entropy" and seed % 3 < 2
         while stack:
             node, depth, rows = stack.pop()
@@ -95,7 +98,8 @@ def test_every_node_is_what_exhaustive_search_gives(criterion, n_classes, small,
 
 
 def preorder(tree):
-    order, stack = [], [0]
+    order = []
+    stack = [0]
     while stack:
         order.append(node := stack.pop())
         if tree.children_left[node] >= 0:
@@ -126,9 +130,11 @@ def test_trees_are_scikit_learns_where_no_gains_tie(criterion, n_classes, limits
         getattr(library, name)(criterion=criterion, random_state=0, **limits).fit(X, y, weights)
         for library in (gputree, theirs)
     )
-    mine, its = preorder(ours.tree_), preorder(expected.tree_)
+    mine = preorder(ours.tree_)
+    its = preorder(expected.tree_)
     for array in ("feature", "threshold", "n_node_samples", "weighted_n_node_samples", "value"):
-        got, wanted = getattr(ours.tree_, array)[mine], getattr(expected.tree_, array)[its]
+        got = getattr(ours.tree_, array)[mine]
+        wanted = getattr(expected.tree_, array)[its]
         assert_allclose(got, wanted, 1e-9, 1e-12, err_msg=array)
     assert_allclose(ours.feature_importances_, expected.feature_importances_, atol=1e-9)
     assert ours.get_depth() == expected.get_depth()
@@ -147,7 +153,8 @@ def test_a_leaf_limit_keeps_what_a_heap_takes_from_the_whole_tree(speculation, m
     monkeypatch.setattr("gputree.kernels.cpu.backend.CpuBackend.speculation", speculation)
     X, y = numbers(400, n_values=32)
     whole = gputree.DecisionTreeRegressor().fit(X, y).tree_
-    gains, leaves = whole.gain * whole.weighted_n_node_samples, [0]
+    gains = whole.gain * whole.weighted_n_node_samples
+    leaves = [0]
     for n_leaves in range(2, 60):
         leaves.remove(best := max(leaves, key=gains.__getitem__))
         leaves += whole.children_left[best], whole.children_right[best]
@@ -161,7 +168,8 @@ def test_over_eight_categories_take_the_best_prefix_of_any_classs_order():
         counts = rng.integers(1, 40, (13, 4))
         x, y = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), 4)
         stump = gputree.DecisionTreeClassifier(max_depth=1, categorical_features=[0])
-        total, orders = counts.sum(0), np.argsort(counts / counts.sum(1)[:, None], 0).T
+        total = counts.sum(0)
+        orders = np.argsort(counts / counts.sum(1)[:, None], 0).T
         lefts = np.concatenate([np.cumsum(counts[order], 0)[:-1] for order in orders])
         purity = sum((side**2).sum(1) / side.sum(1) for side in (lefts, total - lefts))
         gain = (purity.max() - total @ total / len(y)) / len(y)

@@ -7,10 +7,12 @@ import gputree as gt
 from gputree.metrics import depth_curve, ensemble_curve
 
 rng = np.random.default_rng(0)
-X, W = rng.normal(size=(300, 3)), rng.random(300)
+X = rng.normal(size=(300, 3))
+W = rng.random(300)
 NUMBER = X[:, 0] * X[:, 1] + rng.normal(size=300)
 LABEL = np.array(["low", "mid", "top"])[np.digitize(NUMBER, [-0.5, 0.5])]
-TRAIN, VALID = slice(200), slice(200, None)
+TRAIN = slice(200)
+VALID = slice(200, None)
 
 
 def curve_of(function, model, y, **options):

@@ -20,7 +20,8 @@ def test_each_threshold_gives_the_figures_of_applying_it(seed, passing):
     scan = cut_scan(y, score, w, passing=passing)
     cuts = scan.threshold[:, None]
     passes = score > cuts if passing == "above" else score <= cuts
-    s, b = passes @ (w * y), passes @ (w * ~y)
+    s = passes @ (w * y)
+    b = passes @ (w * ~y)
 
     np.testing.assert_allclose(scan.efficiency, s / w[y].sum())
     np.testing.assert_allclose(scan.rejection, 1 - b / w[~y].sum(), atol=1e-12)

@@ -9,7 +9,8 @@ from gputree.metrics import gain_scan
 @pytest.mark.parametrize("seed", range(3))
 def test_the_peak_is_the_stump_that_training_finds(criterion, seed):
     rng = np.random.default_rng(seed)
-    x, weights = rng.normal(size=200), rng.integers(0, 4, 200)
+    x = rng.normal(size=200)
+    weights = rng.integers(0, 4, 200)
     y = np.digitize(x + rng.normal(size=200), [-0.7, 0.7])
     x[rng.random(200) < 0.1] = np.nan
     kind = gt.DecisionTreeRegressor if criterion == "squared_error" else gt.DecisionTreeClassifier

@@ -10,7 +10,8 @@ Y, UNSEEN_Y = (table[:, :3].sum(1) + rng.normal(size=400) / 4 for table in (X, U
 
 
 def test_it_is_the_mean_over_all_pairs_of_trees():
-    forest, weights = gt.RandomForestRegressor(8, random_state=0).fit(X, Y), rng.random(400)
+    forest = gt.RandomForestRegressor(8, random_state=0).fit(X, Y)
+    weights = rng.random(400)
     errors = [tree.predict(UNSEEN) - UNSEEN_Y for tree in forest.estimators_]
     covariances = np.cov(errors, aweights=weights, ddof=0)
     found = tree_correlation(forest, UNSEEN, UNSEEN_Y, weights)

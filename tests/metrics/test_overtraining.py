@@ -12,7 +12,8 @@ def scores(seed, separation, n=1000):
 
 
 def test_unweighted_rows_give_scipys_test():
-    (y_a, a), (y_b, b) = scores(0, 1.1), scores(1, 1, n=700)
+    y_a, a = scores(0, 1.1)
+    y_b, b = scores(1, 1, n=700)
     for label, result in overtraining_check(y_a, a, y_b, b).items():
         expected = ks_2samp(a[y_a == label], b[y_b == label], method="asymp")
         assert result.distance == pytest.approx(expected.statistic)
@@ -26,7 +27,8 @@ def test_only_the_flattered_class_is_flagged():
 
 
 def test_weights_act_as_repeats_but_their_scale_does_not_matter():
-    (y, a), test = scores(0, 1), scores(1, 1)
+    y, a = scores(0, 1)
+    test = scores(1, 1)
     w = np.random.default_rng(2).integers(0, 4, len(y))
     weighted = overtraining_check(y, a, *test, weight_train=w)[1]
     repeated = overtraining_check(y.repeat(w), a.repeat(w), *test)[1]

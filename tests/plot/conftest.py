@@ -17,7 +17,9 @@ def legible(monkeypatch):
     from matplotlib.text import Text
 
     def legible(ax):
-        figure, drawn, draw = ax.figure, {}, Text.draw
+        figure = ax.figure
+        drawn = {}
+        draw = Text.draw
         figure.canvas.draw()
 
         def record(text, renderer):

@@ -33,7 +33,8 @@ def test_a_regressor_is_a_surface(legible):
 
 
 def test_steps_stand_exactly_at_the_thresholds(legible):
-    x, y = [[0], [1], [1.001], [1.002], [9]], [1, 1, 7, 2, 2]
+    x = [[0], [1], [1.001], [1.002], [9]]
+    y = [1, 1, 7, 2, 2]
     ax = plot.fitted_steps(gputree.DecisionTreeRegressor().fit(x, y), x, y)
     legible(ax)
     heights, edges, _ = ax.patches[0].get_data()

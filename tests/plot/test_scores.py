@@ -6,14 +6,16 @@ from gputree import metrics
 
 plot = pytest.importorskip("gputree.plot")
 rng = np.random.default_rng(0)
-Y, W = rng.random(5000) < 0.3, rng.random(5000)
+Y = rng.random(5000) < 0.3
+W = rng.random(5000)
 SCORE = rng.normal(size=5000) + Y
 
 
 @pytest.mark.parametrize(("sign", "passing"), [(1, "above"), (-1, "below")])
 def test_efficiency_against_rejection_encloses_the_auc(legible, sign, passing):
     scan = metrics.cut_scan(Y, sign * SCORE, W, passing=passing)
-    ax, auc = plot.efficiency_rejection({"_$x$": scan}), roc_auc_score(Y, SCORE, sample_weight=W)
+    ax = plot.efficiency_rejection({"_$x$": scan})
+    auc = roc_auc_score(Y, SCORE, sample_weight=W)
     assert rf"_\$x\$, AUC {auc:.3f}" in legible(ax)
     assert np.trapezoid(*ax.lines[0].get_data()[::-1]) == pytest.approx(auc, abs=1e-3)
 

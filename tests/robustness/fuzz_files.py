@@ -46,7 +46,8 @@ def with_header(content, change):
 
 
 def _change_bytes(rng, content):
-    at, n = int(rng.integers(len(content))), pick(rng, (1, 1, 2, 8, 64))
+    at = int(rng.integers(len(content)))
+    n = pick(rng, (1, 1, 2, 8, 64))
     flipped = bytes([content[at] ^ 1 << int(rng.integers(8))])
     return pick(
         rng,
@@ -70,7 +71,8 @@ def _places(value):
 
 def _change_json(rng, header):
     places = list(_places(header))
-    (holder, key), (donor, other) = pick(rng, places), pick(rng, places)
+    holder, key = pick(rng, places)
+    donor, other = pick(rng, places)
     way = rng.integers(5)
     if way == 0:
         del holder[key]
@@ -101,7 +103,8 @@ def _change_array(rng, array):
 
 def _mutate(rng, path):
     """Change a file, and return whether its checksum still fits it."""
-    content, way = path.read_bytes(), rng.integers(8)
+    content = path.read_bytes()
+    way = rng.integers(8)
     if way == 0:
         path.write_bytes(_change_bytes(rng, content))
     elif way == 1:
@@ -109,7 +112,7 @@ def _mutate(rng, path):
     elif way < 5:
         path.write_bytes(with_header(content, lambda header: _change_json(rng, header)))
     else:
-        document, arrays = file.read(path)
+        document, arrays, _ = file.read(path)
         for at in rng.integers(len(arrays), size=pick(rng, (1, 1, 2))):
             arrays[at] = _change_array(rng, arrays[at]) if arrays[at].ndim < 3 else arrays[at]
         file.write(path, document, arrays)
@@ -159,9 +162,18 @@ def _try(rng, content, load, use):
         return use(loaded, path)
 
 
+@cache
+def _saved_again(source):
+    with tempfile.TemporaryDirectory() as folder:
+        gputree.load(source).save(path := Path(folder, "model"))
+        return path.read_bytes()
+
+
 def model_case(rng):
+    """A file of version 1, or the same model in today's format."""
     source = pick(rng, sorted(specimens.FOLDER.glob("*.gputree")))
-    return _try(rng, source.read_bytes(), gputree.load, _use_model)
+    content = source.read_bytes() if rng.random() < 0.5 else _saved_again(source)
+    return _try(rng, content, gputree.load, _use_model)
 
 
 @cache

@@ -92,7 +92,8 @@ def _value(rng, constraint):
 
 
 def _estimator(rng, kind):
-    model, odds = kind(), pick(rng, (0.1, 0.2, 0.35))
+    model = kind()
+    odds = pick(rng, (0.1, 0.2, 0.35))
     chosen = {"random_state": int(rng.integers(2**32))}
     for name in sorted(model.get_params().keys() - _NOT_DRAWN):
         constraints = kind._parameter_constraints.get(name)
@@ -159,8 +160,10 @@ def _check_alone(model, X, y, results):
 
 
 def case(rng, on_cuda=True):
-    model, (X, signal) = _estimator(rng, pick(rng, ESTIMATORS)), _table(rng)
-    y, weights = _targets(rng, signal, is_classifier(model)), _weights(rng, len(signal))
+    model = _estimator(rng, pick(rng, ESTIMATORS))
+    X, signal = _table(rng)
+    y = _targets(rng, signal, is_classifier(model))
+    weights = _weights(rng, len(signal))
     arguments = X, y, weights, pick(rng, (None, None, None, *_PRUNING))
     card = {"seed": int(rng.integers(99)), "shared_limit": pick(rng, (64 << 10, 227 << 10))}
     try:

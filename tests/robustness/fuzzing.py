@@ -30,7 +30,8 @@ def main(cases, description, usual_count):
     parser.add_argument("--kind", choices=cases, default=next(iter(cases)))
     arguments = parser.parse_args()
     faulthandler.enable()
-    outcomes, start = Counter(), time.perf_counter()
+    outcomes = Counter()
+    start = time.perf_counter()
     for seed in range(arguments.seed, arguments.seed + arguments.count):
         faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
         try:

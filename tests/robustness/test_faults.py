@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from gputree.kernels import devices
-from gputree.kernels.cpu.team import together
+from gputree.kernels.cpu.thread_pool import parallel_run
 from gputree.kernels.cuda.backend import CudaBackend
 from tests.emulator import DeviceArray, emulated_gpu
 from tests.robustness.zoo import ESTIMATORS, each, in_a_fork, noisy, small
@@ -65,7 +65,8 @@ def join_lanes():
 )
 def test_ctrl_c_ends_a_fit_of_hours_and_its_threads(kind, n_jobs):
     model = small(kind, n_jobs=n_jobs, early_stopping=False, learning_rate=0.001).fit(*LARGE)
-    expected, rounds = model.fingerprint_, {"n_estimators", "max_iter"} & model.get_params().keys()
+    expected = model.fingerprint_
+    rounds = {"n_estimators", "max_iter"} & model.get_params().keys()
     with ctrl_c_after(0.5):
         model.set_params(**dict.fromkeys(rounds, 500_000)).fit(*LARGE)
     join_lanes()
@@ -82,11 +83,13 @@ def test_ctrl_c_is_safe_while_a_kernel_hands_back_its_results():
 
 
 def test_ctrl_c_does_not_wait_for_a_long_kernel():
-    caller, released, tickets = threading.get_ident(), threading.Event(), []
+    caller = threading.get_ident()
+    released = threading.Event()
+    tickets = []
 
-    def long_kernel(ticket):
+    def long_kernel(task_counter):
         assert threading.get_ident() != caller
-        tickets.append(ticket)
+        tickets.append(task_counter)
         while not released.wait(0.05):
             signal.pthread_kill(caller, signal.SIGUSR1)
 
@@ -96,7 +99,7 @@ def test_ctrl_c_does_not_wait_for_a_long_kernel():
 
     signal.signal(signal.SIGUSR1, interrupt_once)
     with pytest.raises(KeyboardInterrupt):
-        together(1, long_kernel, long=True)
+        parallel_run(1, long_kernel, long=True)
     released.set()
     assert tickets[0][0] > 2**40
 
@@ -106,13 +109,14 @@ def test_ctrl_c_does_not_wait_for_a_long_kernel():
 
 @each([gputree.RandomForestClassifier, gputree.HistGradientBoostingClassifier])
 def test_a_full_gpu_shrinks_the_batch(kind, monkeypatch):
-    sizes, plant = [], CudaBackend.plant
+    sizes = []
+    plant = CudaBackend.plant
 
-    def plant_one_at_most(backend, planting):
-        sizes.append(len(planting.features))
-        if len(planting.features) > 1:
+    def plant_one_at_most(backend, inputs):
+        sizes.append(len(inputs.features))
+        if len(inputs.features) > 1:
             backend.empty((1 << 40,), np.uint8)
-        return plant(backend, planting)
+        return plant(backend, inputs)
 
     monkeypatch.setattr(CudaBackend, "plant", plant_one_at_most)
     data = noisy(60, 4)
@@ -123,7 +127,8 @@ def test_a_full_gpu_shrinks_the_batch(kind, monkeypatch):
 
 
 def test_a_gpu_of_any_size_gives_the_model_or_says_what_it_needed():
-    data, outcomes = noisy(500), set()
+    data = noisy(500)
+    outcomes = set()
     expected = forest(max_depth=2).fit(*data).fingerprint_
     for memory in (1 << n for n in range(10, 25)):
         with emulated_gpu(memory=memory, checks=False) as card:
@@ -181,7 +186,7 @@ def one_kernel_fails(cupy, monkeypatch):
     compile_ = cupy.RawModule
 
     def all_but_planting(*, code, **options):
-        if "plant_roots" in code:
+        if "init_roots" in code:
             raise RuntimeError("ptxas fatal")
         return compile_(code=code, **options)
 
@@ -203,7 +208,8 @@ def test_auto_takes_a_gpu_that_works(cupy):
     "harm", [no_driver, no_cupy, broken_cupy, no_nvrtc, no_headers, one_kernel_fails]
 )
 def test_auto_falls_back_with_one_warning_that_says_why(harm, cupy, monkeypatch):
-    reason, expected = harm(cupy, monkeypatch), forest().fit(X, Y)
+    reason = harm(cupy, monkeypatch)
+    expected = forest().fit(X, Y)
     with warnings.catch_warnings(record=True, action="always") as caught:
         model = forest(device="auto").fit(X, Y)
     assert [reason in str(warning.message) for warning in caught] == [True]

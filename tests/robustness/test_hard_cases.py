@@ -21,7 +21,8 @@ from tests.robustness.zoo import (
     without,
 )
 
-LARGEST, TINIEST = np.finfo(np.float64).max, 5e-324
+LARGEST = np.finfo(np.float64).max
+TINIEST = 5e-324
 # Extra trees cut at random, and C4.5 at a value that it saw.
 MIDWAY = without(ESTIMATORS, "ExtraTrees", "C45")
 
@@ -88,7 +89,8 @@ def test_infinities_and_missing_are_values_of_their_own(kind, device):
 
 @each(ESTIMATORS)
 def test_empty_constant_and_duplicate_columns_change_nothing(kind, device):
-    x, y = column([1, 2, 3]), np.arange(3).repeat(20)
+    x = column([1, 2, 3])
+    y = np.arange(3).repeat(20)
     model = exact(kind, device).fit(np.hstack([x * np.nan, x * 0, x, x]), y)
     assert_allclose(model.predict(np.hstack([x, -x, x, x])), y, atol=1e-6)
 
@@ -166,7 +168,8 @@ def test_xor_is_learnt(kind, device):
 
 @each(REGRESSORS)
 def test_a_small_step_on_a_large_target_is_found(kind, device):
-    model, y = exact(kind, device), 1e9 + np.repeat([0, 0, 1, 1], 20)
+    model = exact(kind, device)
+    y = 1e9 + np.repeat([0, 0, 1, 1], 20)
     assert_fits(model, column(range(4)), y)
     if kind in MIDWAY:
         assert_allclose(model.predict([[1.5], [1.5 + 1e-9]]) - 1e9, [0, 1], atol=1e-6)
@@ -181,7 +184,8 @@ def test_small_steps_far_from_the_mean_are_found(kind, device):
 @each(REGRESSORS)
 @pytest.mark.parametrize("scale", [TINIEST, 1e-300, 1e-30, 1e30, 1e300, LARGEST / 4])
 def test_tiny_and_huge_targets_fit_as_others_do(kind, device, scale):
-    X, steps = column(range(4)), np.repeat([-2.0, 1.0, 2.0, 4.0], 20)
+    X = column(range(4))
+    steps = np.repeat([-2.0, 1.0, 2.0, 4.0], 20)
     if hasattr(kind, "max_iter"):  # gradient boosting has the narrower range of docs/limits.md
         scale = np.clip(scale, 1e-300, 1e300)
     model = exact(kind, device).fit(X, steps * scale)
@@ -276,7 +280,8 @@ def test_equal_weights_of_any_size_change_nothing(kind, device):
 
 @each(MIDWAY)
 def test_rows_of_no_weight_are_as_if_dropped(kind, device):
-    y, weights = np.repeat([0, 50, 50, 1], 20), np.repeat([1, 0, 0, 1], 20)
+    y = np.repeat([0, 50, 50, 1], 20)
+    weights = np.repeat([1, 0, 0, 1], 20)
     model = exact(kind, device).fit(column([10, 11, 12, 20]), y, weights)
     assert_allclose(model.predict([[11], [14], [16]]), [0, 0, 1], atol=1e-6)
 

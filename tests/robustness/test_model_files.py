@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.kernels.layouts import INDEX_SHIFT, LEAF, SET, TREE_NODE
+from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, TREE_NODE
 from gputree.model import file
 from tests.compatibility import specimens
 from tests.robustness.fuzz_files import signed, with_header
@@ -35,7 +35,8 @@ def forest():
 @pytest.mark.parametrize(("name", "model"), specimens.unfitted().items(), ids=specimens.unfitted())
 def test_a_model_comes_back_whole(name, model, path):
     specimens.fit(name, model).save(path)
-    first, loaded = path.read_bytes(), gputree.load(path)
+    first = path.read_bytes()
+    loaded = gputree.load(path)
     assert type(loaded) is type(model)
     assert specimens.answers(loaded) == specimens.answers(model)
     loaded.save(path)
@@ -128,7 +129,7 @@ def test_a_subclass_is_saved_as_the_estimator_that_it_extends(path):
         (lambda content: b"", "not a gputree file"),
         (lambda content: b"a,b\n1,2\n", "not a gputree file"),
         (lambda content: pickle.dumps([content]), "not a gputree file"),
-        (lambda content: signed(content[:8] + b"\2" + content[9:]), "version 2, which is newer"),
+        (lambda content: signed(content[:8] + b"\3" + content[9:]), "version 3, which is newer"),
     ],
 )
 def test_a_bad_file_says_which_way_it_is_bad(change, verdict, path):
@@ -160,19 +161,20 @@ def test_a_signed_header_is_not_trusted(change, problem, path):
 @pytest.mark.parametrize(
     ("flag", "field", "value"),
     [
-        (SET, "child", 0),
-        (SET, "child", 10**6),
-        (SET, "number", 1e6),
-        (SET, "number", -1),
-        (SET, "test", 3 << INDEX_SHIFT | SET),
-        (SET, "test", SET),
-        (LEAF, "child", -1),
-        (LEAF, "number", np.nan),
-        (LEAF, "test", 3 << INDEX_SHIFT | LEAF),
+        (IS_CATEGORICAL, "child", 0),
+        (IS_CATEGORICAL, "child", 10**6),
+        (IS_CATEGORICAL, "number", 1e6),
+        (IS_CATEGORICAL, "number", -1),
+        (IS_CATEGORICAL, "test", 3 << INDEX_SHIFT | IS_CATEGORICAL),
+        (IS_CATEGORICAL, "test", IS_CATEGORICAL),
+        (IS_LEAF, "child", -1),
+        (IS_LEAF, "number", np.nan),
+        (IS_LEAF, "test", 3 << INDEX_SHIFT | IS_LEAF),
     ],
 )
 def test_a_signed_node_is_not_trusted(flag, field, value, path):
-    document, arrays = file.read(path)
+    gputree.load(path).save(path)
+    document, arrays, _ = file.read(path)
     [nodes] = [array for array in arrays if array.dtype == TREE_NODE]
     node = np.flatnonzero(nodes["test"] & flag)[0]
     nodes[field][node] = value

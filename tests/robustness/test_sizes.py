@@ -11,7 +11,8 @@ pytestmark = pytest.mark.parametrize(
 
 
 def test_more_rows_than_float32_counts(device):
-    n, ones = 2**24 + 1001, 2**24 + 1
+    n = 2**24 + 1001
+    ones = 2**24 + 1
     X, y = np.zeros((n, 1), np.uint8), np.arange(n) < ones
     for kind in (gputree.DecisionTreeClassifier, gputree.DecisionTreeRegressor):
         tree = kind(device=device).fit(X, y).tree_
@@ -21,7 +22,8 @@ def test_more_rows_than_float32_counts(device):
 
 @pytest.mark.skipif("not config.getoption('--huge')", reason="needs --huge, and 5 GB of memory")
 def test_more_cells_than_32_bits_index(device):
-    n_rows, n_columns = 2**21 + 2**12, 1024
+    n_rows = 2**21 + 2**12
+    n_columns = 1024
     X, y = np.zeros((n_rows, n_columns), np.uint8), np.arange(n_rows) >= 2**21
     X[:, -1] = y
     stump = gputree.DecisionTreeClassifier(max_depth=1, device=device).fit(X, y)

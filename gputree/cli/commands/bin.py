@@ -48,7 +48,8 @@ def bin(
     check_output(out, *find_files(file))
     roles = Roles(target, weight, ignore or [], categorical or [], task)
     dataset = save_dataset(read_problem(file, roles, reading, stream=False), max_bins, out)
-    (n_rows, n_columns), size = dataset.shape, out.stat().st_size
+    n_rows, n_columns = dataset.shape
+    size = out.stat().st_size
     if as_json:
         sizes = {"rows": n_rows, "max_bins": max_bins, "bytes": size}
         say_json({"dataset": str(out), **dataset.metadata, **sizes})

@@ -45,11 +45,12 @@ def export(
     check_output(out, model)
 
     from gputree.export._inputs import metadata
+    from gputree.model.model import model_of
 
     fitted = gputree.load(model)
     chosen = fitted if tree is None else _member(fitted, tree)
     out.write_bytes(_contents(chosen, format, depth))
-    facts = metadata(chosen)
+    facts = metadata(model_of(chosen))
     if as_json:
         say_json({"file": str(out), "format": format, **facts})
         return
@@ -81,11 +82,15 @@ def _contents(fitted: Any, format: Format, depth: int | None) -> bytes:
 
 
 def _say_interface(facts: dict[str, Any], format: Format, kinds: dict[str, str]) -> None:
-    features, is_onnx = facts["features"], format is Format.ONNX
+    features = facts["features"]
+    is_onnx = format is Format.ONNX
     say(
         f"Input{' X' * is_onnx}: float64, NaN where missing, with {count(len(features), 'column')}:"
     )
     say(f"  {listed(features, most=60)}")
+    if markers := facts.get("missing_values"):
+        how = "The graph treats these as missing" if is_onnx else "Replace these with NaN first"
+        say(f"{how}: {listed(markers)}")
     if facts["categories"]:
         say("Categories go in as codes, which the file's metadata and --json list:")
         say(f"  {listed(list(facts['categories']))}")

@@ -28,7 +28,8 @@ def show(
     from gputree.cli._saved import SavedModel
 
     saved = SavedModel(gputree.load(model))
-    fitted, columns = saved.model, _columns(saved)
+    fitted = saved.model
+    columns = _columns(saved)
     text = _tree_text(fitted, tree, depth)
 
     if as_json:
@@ -56,13 +57,14 @@ def _tree_text(model: Any, number: int | None, depth: int) -> str | None:
 
 
 def _facts(saved: "SavedModel") -> dict[str, Any]:
-    model, training = saved.model, saved.training
+    model = saved.model
+    training = saved.training
     return {
         "estimator": type(model).__name__,
         "task": saved.task,
         "target": training.target,
         "weight": training.weight,
-        "classes": model.classes_.tolist() if hasattr(model, "classes_") else None,
+        "classes": saved.labels() or None,
         "trained_on": training.trained_on,
         "parameters": model.get_params(),
         "fingerprint": model.fingerprint_,
@@ -74,7 +76,8 @@ def _columns(saved: "SavedModel") -> list[dict[str, Any]]:
     importances = getattr(saved.model, "feature_importances_", None)
     columns = []
     for i in range(schema.n_features):
-        name, kind = schema.name(i), "category" if i in schema.categories else "number"
+        name = schema.name(i)
+        kind = "category" if i in schema.categories else "number"
         column: dict[str, Any] = {"name": name, "kind": saved.training.columns.get(name, kind)}
         if importances is not None:
             column["importance"] = float(importances[i])

@@ -105,7 +105,8 @@ def train(
     roles = Roles(target, weight, ignore or [], categorical or [], task)
     with cluster(scheduler) as client:
         if is_binned:
-            problem, holdout = open_dataset(file, roles, reading), 0
+            problem = open_dataset(file, roles, reading)
+            holdout = 0
         else:
             problem = read_problem(file, roles, reading, stream, in_memory=in_memory)
         rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
@@ -135,7 +136,8 @@ def _as_json(outcome: "Outcome", out: Path) -> dict[str, Any]:
 def _say(outcome: "Outcome", out: Path) -> None:
     from gputree.cli._score_tables import say_summary
 
-    model, scores = outcome.model, outcome.scores
+    model = outcome.model
+    scores = outcome.scores
     say(f"Trained {type(model).__name__} on {model.device_} in {outcome.seconds:.2f} s.")
     if scores is None:
         say("No rows were held out, so there is no score.")

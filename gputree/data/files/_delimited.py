@@ -44,7 +44,8 @@ def open_delimited(path: Path, options: ReadOptions, notes: list[str]) -> Source
 
 class _Text:
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self._path, self._options = path, options
+        self._path = path
+        self._options = options
         skipped = options.skip_rows or 0
         with closing(read_lines(path, options.encoding)) as lines:
             head = ["\n" for _ in islice(lines, skipped)] + list(islice(lines, _SAMPLE_LINES))
@@ -63,7 +64,8 @@ class _Text:
 
     def batches(self) -> Iterator[pa.Table]:
         """Every column's trimmed cells, checked for what would otherwise be misread in silence."""
-        quotes_checked, last_filled = False, None
+        quotes_checked = False
+        last_filled = None
         for cells in self._cut_by_arrow() if self._suits_arrow else self._cut_by_python():
             if not quotes_checked and any(map(_has_line_break, cells.columns)):
                 self._check_lines(strict=True)  # An open quote swallows the rows below it.
@@ -110,7 +112,8 @@ class _Text:
 
     def _rows(self, *, strict: bool = False) -> Iterator[Record]:
         """The rows under the header, which must all be as wide as it is."""
-        skipped, width = self.header.last_line, len(self._names)
+        skipped = self.header.last_line
+        width = len(self._names)
         with closing(read_lines(self._path, self._options.encoding)) as lines:
             body = chain(repeat("\n", skipped), islice(lines, skipped, None))
             for record in records(body, self._separator, strict=strict):

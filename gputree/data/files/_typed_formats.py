@@ -67,7 +67,8 @@ def open_arff(path: Path, options: ReadOptions, notes: list[str]) -> Source:
     except arff.ArffException as error:
         raise ValueError(f"this is not valid ARFF: {_arff_complaint(error)}") from None
 
-    columns, fields = [], []
+    columns = []
+    fields = []
     for i, (name, declared) in enumerate(content["attributes"]):
         values = [row[i] for row in content["data"]]
         if isinstance(declared, list):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.growth.pruning.outline import Outline, add_columns, parents_of, total_below
+from gputree.growth.pruning.pruning_tree import PruningTree, add_columns, parents_of, total_below
 from gputree.kernels.arithmetic import LOG2_E, logs
 from gputree.kernels.jit import kernel
-from gputree.kernels.layouts import JOINED, LEAF
+from gputree.kernels.layouts import IS_JOINED, IS_LEAF
 
 _SAME = 1e-9
 
@@ -21,43 +21,45 @@ class Path(NamedTuple):
     impurities: np.ndarray  # of its leaves; for numbers, beyond that of the whole tree's
     losses: np.ndarray  # on validation rows
 
-    def marks(self, outline: Outline, step: int) -> np.ndarray:
-        return np.bincount(self.cuts[1 : step + 1], None, len(outline.nodes)) > 0
+    def marks(self, pruning_tree: PruningTree, step: int) -> np.ndarray:
+        return np.bincount(self.cuts[1 : step + 1], None, len(pruning_tree.nodes)) > 0
 
 
-def path_of(outline: Outline, by_gini: bool, losses: np.ndarray | None = None) -> Path:
+def path_of(pruning_tree: PruningTree, by_gini: bool, losses: np.ndarray | None = None) -> Path:
     """``losses`` has each node's as a leaf."""
-    risks, scale = _risks(outline, by_gini)
+    risks, scale = _risks(pruning_tree, by_gini)
     costs = np.stack([risks, 0 * risks if losses is None else losses], axis=1)
-    cuts, steps = _weakest_links(outline.nodes, parents_of(outline.nodes), costs)
+    cuts, steps = _weakest_links(pruning_tree.nodes, parents_of(pruning_tree.nodes), costs)
     with np.errstate(over="ignore"):
         alphas, impurities = np.maximum.accumulate(steps[:, :2] * scale * scale).T
     return Path(cuts, alphas, impurities, steps[:, 2])
 
 
-def at_price(outline: Outline, by_gini: bool, alpha: float) -> np.ndarray:
+def prune_at_alpha(pruning_tree: PruningTree, by_gini: bool, alpha: float) -> np.ndarray:
     """The splits that are not worth ``alpha`` for each leaf that they add."""
-    path = path_of(outline, by_gini)
-    return path.marks(outline, int(np.searchsorted(path.alphas, alpha, "right")) - 1)
+    path = path_of(pruning_tree, by_gini)
+    return path.marks(pruning_tree, int(np.searchsorted(path.alphas, alpha, "right")) - 1)
 
 
-def best_on_validation(outline: Outline, by_gini: bool, losses: np.ndarray) -> np.ndarray:
+def best_on_validation(pruning_tree: PruningTree, by_gini: bool, losses: np.ndarray) -> np.ndarray:
     """The cuts of the tree of least loss; of the smallest, in a tie."""
-    path = path_of(outline, by_gini, losses)
+    path = path_of(pruning_tree, by_gini, losses)
     is_tree = np.append(path.alphas[1:] > path.alphas[:-1] * (1 + _SAME), True)
     is_tree[0] = True
     good = is_tree & (path.losses <= path.losses[is_tree].min() + 1e-12 * losses[0])
-    return path.marks(outline, int(np.flatnonzero(good)[-1]))
+    return path.marks(pruning_tree, int(np.flatnonzero(good)[-1]))
 
 
-def _risks(outline: Outline, by_gini: bool) -> tuple[np.ndarray, float]:
+def _risks(pruning_tree: PruningTree, by_gini: bool) -> tuple[np.ndarray, float]:
     """Each node's impurity times its share of the weight, in units of a scale's square."""
-    sums, weights = outline.sums, outline.weights
-    if not outline.has_classes:
-        scale = 2.0 ** min(np.frexp(np.abs(outline.values).max())[1], 1023)
-        means, parents = outline.values[:, 0] / scale, parents_of(outline.nodes)[1:]
+    sums = pruning_tree.sums
+    weights = pruning_tree.weights
+    if not pruning_tree.has_classes:
+        scale = 2.0 ** min(np.frexp(np.abs(pruning_tree.values).max())[1], 1023)
+        means = pruning_tree.values[:, 0] / scale
+        parents = parents_of(pruning_tree.nodes)[1:]
         spread = weights[1:] / weights[0] * (means[1:] - means[parents]) ** 2
-        return total_below(outline, np.bincount(parents, spread, len(means))), scale
+        return total_below(pruning_tree, np.bincount(parents, spread, len(means))), scale
     if by_gini:
         scale = 2.0 ** -np.frexp(weights[0])[1]
         squares = np.maximum((weights * scale) ** 2, 5e-324)
@@ -77,20 +79,25 @@ def _weakest_links(
     A cut only raises the alphas above it, so the heap may hold old ones until they surface.
     """
     n = len(nodes)
-    below, n_leaves = np.zeros((n, 2)), np.zeros(n, np.int64)
+    below = np.zeros((n, 2))
+    n_leaves = np.zeros(n, np.int64)
     for leaf in range(n):
-        i = leaf if nodes[leaf].test & LEAF else -1
+        i = leaf if nodes[leaf].test & IS_LEAF else -1
         while i >= 0:
             below[i, 0], below[i, 1] = below[i, 0] + costs[leaf, 0], below[i, 1] + costs[leaf, 1]
-            n_leaves[i], i = n_leaves[i] + 1, parents[i]
+            n_leaves[i] = n_leaves[i] + 1
+            i = parents[i]
     heap = [
         ((costs[i, 0] - below[i, 0]) / (n_leaves[i] - 1), i)
         for i in range(n)
-        if not nodes[i].test & (LEAF | JOINED)
+        if not nodes[i].test & (IS_LEAF | IS_JOINED)
     ]
     heapq.heapify(heap)
-    cuts, steps, n_steps = np.full(len(heap) + 1, -1), np.zeros((len(heap) + 1, 3)), 1
-    steps[0, 1], steps[0, 2] = below[0, 0], below[0, 1]
+    cuts = np.full(len(heap) + 1, -1)
+    steps = np.zeros((len(heap) + 1, 3))
+    n_steps = 1
+    steps[0, 1] = below[0, 0]
+    steps[0, 2] = below[0, 1]
     while len(heap):
         noted, weakest = heapq.heappop(heap)
         i = weakest
@@ -98,7 +105,8 @@ def _weakest_links(
             i = parents[i]
         if i >= 0:  # it went with a split above it
             continue
-        risk, loss = costs[weakest, 0] - below[weakest, 0], costs[weakest, 1] - below[weakest, 1]
+        risk = costs[weakest, 0] - below[weakest, 0]
+        loss = costs[weakest, 1] - below[weakest, 1]
         n_removed = n_leaves[weakest] - 1
         if risk / n_removed > noted:
             heapq.heappush(heap, (risk / n_removed, weakest))
@@ -106,7 +114,11 @@ def _weakest_links(
         i = weakest
         while i >= 0:
             below[i, 0], below[i, 1] = below[i, 0] + risk, below[i, 1] + loss
-            n_leaves[i], i = n_leaves[i] - n_removed, parents[i]
-        cuts[n_steps], steps[n_steps, 0] = weakest, risk / n_removed
-        steps[n_steps, 1], steps[n_steps, 2], n_steps = below[0, 0], below[0, 1], n_steps + 1
+            n_leaves[i] = n_leaves[i] - n_removed
+            i = parents[i]
+        cuts[n_steps] = weakest
+        steps[n_steps, 0] = risk / n_removed
+        steps[n_steps, 1] = below[0, 0]
+        steps[n_steps, 2] = below[0, 1]
+        n_steps = n_steps + 1
     return cuts[:n_steps], steps[:n_steps]

@@ -4,21 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.growth.pruning.outline import (
-    Outline,
+from gputree.growth.params import C45Options
+from gputree.growth.pruning.pruning_tree import (
+    PruningTree,
     add_columns,
     assemble,
     cheaper_as_leaves,
-    outline_of,
+    to_pruning_tree,
     total_below,
 )
-from gputree.growth.recipe import C45Options
 from gputree.growth.significance import normal_limit
 from gputree.kernels.arithmetic import exp, log
 from gputree.kernels.backend import Backend
 from gputree.kernels.jit import Record, inline, kernel, routine
-from gputree.kernels.layouts import INDEX_SHIFT, JOINED, LEAF, MISSING_LEFT, Planting, Trees
-from gputree.model.mixing import goes_left
+from gputree.kernels.layouts import INDEX_SHIFT, IS_JOINED, IS_LEAF, MISSING_LEFT, TreeInputs, Trees
+from gputree.kernels.split_rules import (
+    value_goes_right,
+)
 
 _SMALL = 1e-6  # weights that differ by less are equal
 _SLACK = 0.1 + _SMALL  # errors that a simpler tree may add
@@ -31,8 +33,8 @@ _ENTRY = np.dtype([("weight", "f8"), ("row", "i4"), ("label", "u2"), ("counted",
 class Rows(NamedTuple):
     """Training rows, on the host."""
 
-    columns: np.ndarray  # [features, rows]: values, or with ``meanings`` their bins
-    meanings: np.ndarray | None  # float64 [features, bins]
+    columns: np.ndarray  # [features, rows]: values, or with ``bin_values`` their bins
+    bin_values: np.ndarray | None  # float64 [features, bins]
     labels: np.ndarray
     weights: np.ndarray  # counted in rows
     mixes_missing: bool
@@ -43,64 +45,69 @@ class _Limit(NamedTuple):
     z: float
 
 
-def pessimistic(outline: Outline, confidence: float) -> Trees:
+def pessimistic(pruning_tree: PruningTree, confidence: float) -> Trees:
     """Subtree replacement, which needs only the counts that the tree holds."""
-    charges = _charges(outline.sums, _limit(confidence, normal_limit(confidence)))
-    return assemble(outline, cheaper_as_leaves(outline.nodes, charges, 0 * charges, _SLACK))
+    charges = _charges(pruning_tree.sums, _limit(confidence, normal_limit(confidence)))
+    return assemble(
+        pruning_tree, cheaper_as_leaves(pruning_tree.nodes, charges, 0 * charges, _SLACK)
+    )
 
 
-def with_raising(outline: Outline, confidence: float, rows: Rows) -> Trees:
-    return assemble(recount(outline, rows, _limit(confidence, normal_limit(confidence))))
+def with_raising(pruning_tree: PruningTree, confidence: float, rows: Rows) -> Trees:
+    return assemble(recount(pruning_tree, rows, _limit(confidence, normal_limit(confidence))))
 
 
-def recount(outline: Outline, rows: Rows, raising: _Limit | None = None) -> Outline:
+def recount(pruning_tree: PruningTree, rows: Rows, raising: _Limit | None = None) -> PruningTree:
     """The outline with what ``rows`` bring to each node; with ``raising``, pruned as well."""
     kept = np.flatnonzero(rows.weights)
     entries = np.ones(len(kept), _ENTRY)
-    entries["weight"], entries["row"], entries["label"] = (
-        rows.weights[kept],
-        kept,
-        rows.labels[kept],
-    )
-    nodes, sums, counts = outline.nodes.copy(), 0 * outline.sums, 0 * outline.rows
-    source = outline.sets, rows.columns, rows.mixes_missing and _has_missing(rows)
-    prunes, limit = raising is not None, raising or _Limit(0.0, 0.0)
-    _send_down(nodes, source, rows.meanings, entries, (sums, counts), prunes, limit)
+    entries["weight"] = rows.weights[kept]
+    entries["row"] = kept
+    entries["label"] = rows.labels[kept]
+    nodes = pruning_tree.nodes.copy()
+    sums = 0 * pruning_tree.sums
+    counts = 0 * pruning_tree.rows
+    source = pruning_tree.sets, rows.columns, rows.mixes_missing and _has_missing(rows)
+    prunes = raising is not None
+    limit = raising or _Limit(0.0, 0.0)
+    _send_down(nodes, source, rows.bin_values, entries, (sums, counts), prunes, limit)
     with np.errstate(invalid="ignore"):
         values = sums / add_columns(sums)[:, None]
-    return outline._replace(nodes=nodes, values=values, sums=sums, rows=counts)
+    return pruning_tree._replace(nodes=nodes, values=values, sums=sums, rows=counts)
 
 
 def _has_missing(rows: Rows) -> bool:
     greatest = rows.columns.max(1)  # NaN, or the missing bin, if there is one
-    if rows.meanings is not None:
-        greatest = rows.meanings[np.arange(len(greatest)), greatest]
+    if rows.bin_values is not None:
+        greatest = rows.bin_values[np.arange(len(greatest)), greatest]
     return bool(np.isnan(greatest).any())
 
 
 def finish_c45(
-    tree: Trees, backend: Backend, planting: Planting, row_weight: float, options: C45Options
+    tree: Trees, backend: Backend, inputs: TreeInputs, row_weight: float, options: C45Options
 ) -> Trees:
     """Collapse a grown tree where its splits save no errors, and prune it."""
-    bins, n_classes = planting.bins, planting.rules.width - 1
+    bins = inputs.bins
+    n_classes = inputs.split_params.stats.width - 1
 
-    def outlined(tree: Trees) -> Outline:
-        return outline_of(tree, n_classes, options.arity, in_rows=True)
+    def outlined(tree: Trees) -> PruningTree:
+        return to_pruning_tree(tree, n_classes, options.arity, in_rows=True)
 
-    outline = outlined(tree)
-    errors = outline.errors
-    useless = total_below(outline, errors * outline.is_leaf) >= errors - _SAME_ERRORS
-    outline = outlined(assemble(outline, useless))
+    pruning_tree = outlined(tree)
+    errors = pruning_tree.errors
+    useless = total_below(pruning_tree, errors * pruning_tree.is_leaf) >= errors - _SAME_ERRORS
+    pruning_tree = outlined(assemble(pruning_tree, useless))
 
-    meanings, pairs = bins.uppers.copy(), backend.read(planting.statistics)[0]
-    meanings[np.arange(len(meanings)), bins.n_bins] = np.nan
+    bin_values = bins.bin_upper_bounds.copy()
+    pairs = backend.read(inputs.row_stats)[0]
+    bin_values[np.arange(len(bin_values)), bins.n_bins] = np.nan
     columns = backend.read(bins.by_column).astype(np.uint16, copy=False)
-    rows = Rows(columns, meanings, pairs[:, 1], pairs[:, 0] / row_weight, True)
+    rows = Rows(columns, bin_values, pairs[:, 1], pairs[:, 0] / row_weight, True)
     if options.confidence is None:
-        return assemble(recount(outline, rows))
+        return assemble(recount(pruning_tree, rows))
     if options.raising:
-        return with_raising(outline, options.confidence, rows)
-    return pessimistic(recount(outline, rows), options.confidence)
+        return with_raising(pruning_tree, options.confidence, rows)
+    return pessimistic(recount(pruning_tree, rows), options.confidence)
 
 
 @kernel
@@ -121,9 +128,11 @@ def _added_errors(n: float, errors: float, z: float) -> float:
 @routine
 def _charge(sums: np.ndarray, limit: _Limit) -> float:
     """The errors that a leaf with these class weights is expected to make."""
-    n = heaviest = 0.0
+    n = 0.0
+    heaviest = 0.0
     for weight in sums:
-        n, heaviest = n + weight, max(heaviest, weight)
+        n = n + weight
+        heaviest = max(heaviest, weight)
     errors = n - heaviest
     if n < _SMALL:
         return 0.0
@@ -143,7 +152,8 @@ def _charges(sums: np.ndarray, limit: _Limit) -> np.ndarray:
 
 @inline
 def _tally(entries: np.ndarray, sums: np.ndarray) -> int:
-    sums[:], n_rows = 0.0, 0
+    sums[:] = 0.0
+    n_rows = 0
     for i in range(len(entries)):
         sums[entries[i].label] += entries[i].weight
         n_rows += entries[i].counted
@@ -158,19 +168,21 @@ def _swap(a: Record, b: Record) -> None:
 
 @kernel
 def _divide(
-    node: Record, source: tuple, meanings: np.ndarray | None, entries: np.ndarray
+    node: Record, source: tuple, bin_values: np.ndarray | None, entries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The entries of a split's two children: parts of ``entries``, unless they share some."""
     sets, columns, mixes_missing = source
     feature = node.test >> INDEX_SHIFT
-    n_left = n_known = 0  # the order becomes left, right, missing
-    left_weight = right_weight = 0.0
+    n_left = 0  # the order becomes left, right, missing
+    n_known = 0
+    left_weight = 0.0
+    right_weight = 0.0
     for i in range(len(entries)):
         held = columns[feature, entries[i].row]
-        x = np.float64(held) if meanings is None else meanings[feature, held]
+        x = np.float64(held) if bin_values is None else bin_values[feature, held]
         if x == x or not mixes_missing:
             _swap(entries[i], entries[n_known])
-            if goes_left(node, x, sets):
+            if not value_goes_right(node, x, sets):
                 left_weight += entries[n_known].weight
                 _swap(entries[n_known], entries[n_left])
                 n_left += 1
@@ -184,7 +196,8 @@ def _divide(
         return entries[:n_left], entries[n_left:]
     left, right = np.concatenate((entries[:n_left], entries[n_known:])), entries[n_left:].copy()
     for i in range(len(entries) - n_known):
-        on_left, on_right = left[n_left + i], right[n_known - n_left + i]
+        on_left = left[n_left + i]
+        on_right = right[n_known - n_left + i]
         on_left.weight *= left_weight / (left_weight + right_weight)
         on_right.weight *= right_weight / (left_weight + right_weight)
         on_left.counted &= counted_left
@@ -196,7 +209,7 @@ def _divide(
 def _added_charge(
     nodes: np.ndarray,
     source: tuple,
-    meanings: np.ndarray | None,
+    bin_values: np.ndarray | None,
     start: tuple[int, np.ndarray],
     held: np.ndarray,
     limit: _Limit,
@@ -205,11 +218,13 @@ def _added_charge(
 
     With no rows in ``held``, the leaves start empty.
     """
-    stack, total, sums = [start], 0.0, np.empty(held.shape[1])
+    stack = [start]
+    total = 0.0
+    sums = np.empty(held.shape[1])
     while len(stack):
         i, entries = stack.pop()
-        while len(entries) and not nodes[i].test & LEAF:
-            entries, right = _divide(nodes[i], source, meanings, entries)
+        while len(entries) and not nodes[i].test & IS_LEAF:
+            entries, right = _divide(nodes[i], source, bin_values, entries)
             i = nodes[i].child + 0
             if len(right):
                 stack.append((i + 1, right))
@@ -227,7 +242,7 @@ def _added_charge(
 def _send_down(
     nodes: np.ndarray,
     source: tuple,
-    meanings: np.ndarray | None,
+    bin_values: np.ndarray | None,
     all_entries: np.ndarray,
     out: tuple[np.ndarray, np.ndarray],
     prunes: bool,
@@ -239,41 +254,45 @@ def _send_down(
     in proportions that would change, all the rows must go through again.
     """
     sums, counts = out
-    charges, weights = np.empty(len(nodes)), np.zeros(len(nodes))
-    offsets, sizes = np.zeros(len(nodes), np.int64), np.empty(len(nodes), np.int64)  # of entries
-    heaviest = np.arange(len(nodes))  # under a JOINED node, its heaviest branch
+    charges = np.empty(len(nodes))
+    weights = np.zeros(len(nodes))
+    offsets = np.zeros(len(nodes), np.int64)  # of entries
+    sizes = np.empty(len(nodes), np.int64)
+    heaviest = np.arange(len(nodes))  # under a IS_JOINED node, its heaviest branch
     stack = [(np.int64(0), all_entries, False)]
     while len(stack):
         i, entries, returning = stack.pop()
-        node, first = nodes[i], np.int64(nodes[i].child)
+        node = nodes[i]
+        first = np.int64(nodes[i].child)
         if not returning:
             counts[i] = _tally(entries, sums[i])
-            charges[i], weights[i] = _charge(sums[i], limit), sums[i].sum()
+            charges[i] = _charge(sums[i], limit)
+            weights[i] = sums[i].sum()
             sizes[i] = len(entries)
-            if not node.test & LEAF:
-                left, right = _divide(node, source, meanings, entries)
+            if not node.test & IS_LEAF:
+                left, right = _divide(node, source, bin_values, entries)
                 offsets[first], offsets[first + 1] = offsets[i], offsets[i] + len(left)
                 if prunes:
                     stack.append((i, entries, True))
                 stack.append((first + 1, right, False))
                 stack.append((first, left, False))
             continue
-        a, b = heaviest[first], heaviest[first + 1]
-        child, kept = (
-            b if weights[b] > weights[a] - _SMALL else a,
-            charges[first] + charges[first + 1],
-        )
-        if node.test & JOINED:
-            heaviest[i], charges[i] = child, kept
+        a = heaviest[first]
+        b = heaviest[first + 1]
+        child = b if weights[b] > weights[a] - _SMALL else a
+        kept = charges[first] + charges[first + 1]
+        if node.test & IS_JOINED:
+            heaviest[i] = child
+            charges[i] = kept
             continue
         if source[2]:
-            raised = _added_charge(nodes, source, meanings, (child, entries), sums[:0], limit)
+            raised = _added_charge(nodes, source, bin_values, (child, entries), sums[:0], limit)
         else:
             at = offsets[child] - offsets[i]
             others = child, np.concatenate((entries[:at], entries[at + sizes[child] :]))
-            raised = charges[child] + _added_charge(nodes, source, meanings, others, sums, limit)
+            raised = charges[child] + _added_charge(nodes, source, bin_values, others, sums, limit)
         if charges[i] <= min(kept, raised) + _SLACK:
-            node.test = LEAF
+            node.test = IS_LEAF
         elif raised <= kept + _SLACK:
             nodes[i] = nodes[child]
             stack.append((i, entries, False))

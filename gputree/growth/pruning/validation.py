@@ -2,31 +2,33 @@
 
 import numpy as np
 
-from gputree.growth.pruning.outline import Outline, parents_of, total_below
+from gputree.growth.pruning.pruning_tree import PruningTree, parents_of, total_below
 from gputree.kernels.jit import kernel
-from gputree.kernels.layouts import JOINED, LEAF
+from gputree.kernels.layouts import IS_JOINED, IS_LEAF
 
 _ROUNDING = 1e-12  # of the root's loss
 
 
 def losses_as_leaves(
-    outline: Outline, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    pruning_tree: PruningTree, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """The weighted errors, or squared errors, that each node would make on the rows that pass it.
 
     ``leaves`` has each row's node. A class is its index, and -1 if the tree does not know it.
     """
-    guesses = outline.values.argmax(1).astype(np.float64)
-    if not outline.has_classes:
-        scale = max(np.abs(outline.values).max(), np.abs(targets).max()) or 1.0
-        guesses, targets = outline.values[:, 0] / scale, targets / scale
+    guesses = pruning_tree.values.argmax(1).astype(np.float64)
+    if not pruning_tree.has_classes:
+        scale = max(np.abs(pruning_tree.values).max(), np.abs(targets).max()) or 1.0
+        guesses = pruning_tree.values[:, 0] / scale
+        targets = targets / scale
     rows = leaves.astype(np.int64), targets.astype(np.float64), weights / weights.max()
-    return _climb(parents_of(outline.nodes), guesses, rows, outline.has_classes)
+    return _climb(parents_of(pruning_tree.nodes), guesses, rows, pruning_tree.has_classes)
 
 
 @kernel
 def _climb(parents: np.ndarray, guesses: np.ndarray, rows: tuple, has_classes: bool) -> np.ndarray:
-    (leaves, targets, weights), losses = rows, np.zeros(len(parents))
+    leaves, targets, weights = rows
+    losses = np.zeros(len(parents))
     for row in range(len(leaves)):
         i = leaves[row]
         while i >= 0:
@@ -36,36 +38,38 @@ def _climb(parents: np.ndarray, guesses: np.ndarray, rows: tuple, has_classes: b
     return losses
 
 
-def reduced_error(outline: Outline, losses: np.ndarray) -> np.ndarray:
+def reduced_error(pruning_tree: PruningTree, losses: np.ndarray) -> np.ndarray:
     """The splits that go if the one whose removal helps most is removed, until all would hurt.
 
     Removing a subtree takes its benefit from all the splits above it, which then have none left.
     So a split goes exactly if its removal does no harm, and helps as much as any below it would.
     """
-    benefits = total_below(outline, losses * outline.is_leaf) - losses
-    return _most_helpful(outline.nodes, benefits, _ROUNDING * losses[0])
+    benefits = total_below(pruning_tree, losses * pruning_tree.is_leaf) - losses
+    return _most_helpful(pruning_tree.nodes, benefits, _ROUNDING * losses[0])
 
 
 @kernel
 def _most_helpful(nodes: np.ndarray, benefits: np.ndarray, rounding: float) -> np.ndarray:
-    best, cut = np.zeros(len(nodes)), np.zeros(len(nodes), np.bool_)
+    best = np.zeros(len(nodes))
+    cut = np.zeros(len(nodes), np.bool_)
     for i in range(len(nodes) - 1, -1, -1):
-        if not nodes[i].test & LEAF:
+        if not nodes[i].test & IS_LEAF:
             best[i] = max(best[nodes[i].child], best[nodes[i].child + 1])
-            if benefits[i] >= best[i] - rounding and not nodes[i].test & JOINED:
-                best[i], cut[i] = max(benefits[i], best[i]), True
+            if benefits[i] >= best[i] - rounding and not nodes[i].test & IS_JOINED:
+                best[i] = max(benefits[i], best[i])
+                cut[i] = True
     return cut
 
 
 def best_depth(
-    outline: Outline, losses: np.ndarray, depths: np.ndarray, patience: int
+    pruning_tree: PruningTree, losses: np.ndarray, depths: np.ndarray, patience: int
 ) -> tuple[int, bool]:
     """The depth of least loss until ``patience`` levels bring no less, and whether they did not.
 
-    ``depths`` is -1 at JOINED nodes.
+    ``depths`` is -1 at IS_JOINED nodes.
     """
     real = depths >= 0
-    ended = np.bincount(depths[real], (losses * outline.is_leaf)[real])
+    ended = np.bincount(depths[real], (losses * pruning_tree.is_leaf)[real])
     by_depth = np.bincount(depths[real], losses[real]) + np.cumsum(ended) - ended
     best = 0
     for depth, loss in enumerate(by_depth):

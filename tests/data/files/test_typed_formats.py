@@ -129,7 +129,8 @@ class TestArff:
 class TestRoot:
     @pytest.fixture(params=["mktree", "mkrntuple"])
     def path(self, request, tmp_path):
-        uproot, awkward = pytest.importorskip("uproot"), pytest.importorskip("awkward")
+        uproot = pytest.importorskip("uproot")
+        awkward = pytest.importorskip("awkward")
         branches = {"pt": np.float32([1.5, 2, 3]), "a-b": np.arange(3)}
         with uproot.recreate(tmp_path / "t.root") as file:
             make = getattr(file, request.param)

@@ -6,7 +6,7 @@ from sklearn import tree as theirs
 
 import gputree
 from gputree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
-from tests.growth.textbook.tables import mixed
+from tests.growth.multiway.tables import mixed
 
 METHODS = ["reduced_error", "cost_complexity", "pessimistic", "chi2", "mdl"]
 
@@ -28,7 +28,8 @@ def flipped(n_rows, seed, share):
 @pytest.mark.parametrize("split", ["subset", "multiway"])
 @pytest.mark.parametrize("method", METHODS)
 def test_pruning_undoes_flipped_labels(method, split, tmp_path):
-    training, test = flipped(4000, 0, 0.08), flipped(4000, 2, 0)
+    training = flipped(4000, 0, 0.08)
+    test = flipped(4000, 2, 0)
     full = DecisionTreeClassifier(categorical_split=split).fit(*training)
     before = full.fingerprint_
     pruned = full.prune(method, *(flipped(1500, 1, 0.08) if method in METHODS[:2] else ()))
@@ -43,7 +44,8 @@ def test_pruning_undoes_flipped_labels(method, split, tmp_path):
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 def test_the_path_is_scikit_learns(criterion):
     rng = np.random.default_rng(0)
-    X, w = rng.integers(0, 200, (600, 4)) * 1.0, rng.integers(500, 1500, 600)
+    X = rng.integers(0, 200, (600, 4)) * 1.0
+    w = rng.integers(500, 1500, 600)
     y = X[:, 0] + X[:, 1] + rng.normal(0, 60, 600)
     name = "DecisionTreeRegressor" if criterion == "squared_error" else "DecisionTreeClassifier"
     y = y if criterion == "squared_error" else np.digitize(y, [150, 250])
@@ -62,9 +64,11 @@ def test_the_path_is_scikit_learns(criterion):
 
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_validation_picks_the_best_tree_of_the_path(n_classes):
-    (X, y), held = mixed(300, n_classes), mixed(300, n_classes, seed=1)
+    X, y = mixed(300, n_classes)
+    held = mixed(300, n_classes, seed=1)
     kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
-    full, w = kind(categorical_split="multiway", min_samples_leaf=3), np.arange(300) % 3
+    full = kind(categorical_split="multiway", min_samples_leaf=3)
+    w = np.arange(300) % 3
     alphas = full.fit(X, y).cost_complexity_pruning_path(X, y).ccp_alphas
     trees = [full.prune("cost_complexity", alpha=alpha * (1 + 1e-9)) for alpha in alphas]
     best = max(reversed(trees), key=lambda tree: round(tree.score(*held, w), 12))
@@ -136,7 +140,8 @@ def test_pruning_an_unpruned_c45_tree_gives_the_pruned_one():
 
 def test_chi2_keeps_a_split_that_is_significant_or_leads_to_one():
     counts = (8, 2), (5, 5), (3, 7)
-    tree, p = ID3Classifier().fit(*table(*counts)), chi2_contingency(counts, False).pvalue
+    tree = ID3Classifier().fit(*table(*counts))
+    p = chi2_contingency(counts, False).pvalue
     assert [tree.prune("chi2", alpha=p * k).get_n_leaves() for k in (0.99, 1.01)] == [1, 3]
     X = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], 10, 0)
     assert DecisionTreeClassifier().fit(X, X[:, 0] ^ X[:, 1]).prune("chi2").get_n_leaves() == 4
@@ -154,7 +159,8 @@ def test_mdl_keeps_a_split_that_shortens_the_message(rows, n_leaves):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_equal_weights_of_any_size_change_nothing(method):
-    (X, y), held = mixed(300), mixed(200, seed=1) if method in METHODS[:2] else ()
+    X, y = mixed(300)
+    held = mixed(200, seed=1) if method in METHODS[:2] else ()
     trees = [ID3Classifier().fit(X, y, np.full(300, w)) for w in (1, 1e-200, 1e200)]
     assert len({tree.prune(method, *held).fingerprint_ for tree in trees}) == 1
 

@@ -27,4 +27,4 @@ def tune(monkeypatch):
 @pytest.fixture
 def small_blocks(tune):
     """Make a few hundred rows span several blocks, tiles and rounds."""
-    tune(BLOCK=64, HISTOGRAM_THREADS=64, HISTOGRAM_LEAST_TILE=150, RESIDENT_WARPS=4)
+    tune(BLOCK=64, HISTOGRAM_THREADS=64, HISTOGRAM_MIN_TILE=150, RESIDENT_WARPS=4)

@@ -15,10 +15,12 @@ LAYOUTS = {
 def make_values(rng, bins, n_rows, dtype):
     """Edges, the numbers next to them, and everything odd that a float can be."""
     tiny = np.finfo(dtype).smallest_subnormal
-    bins.uppers[0, :4] = -tiny, 0.0, tiny, 3 * tiny
+    bins.bin_upper_bounds[0, :4] = -tiny, 0.0, tiny, 3 * tiny
     features = np.arange(len(bins.n_bins))
-    bins.uppers[features, bins.n_bins - 1] = np.inf
-    values = bins.uppers[features, rng.integers(bins.n_bins, size=(n_rows, len(features)))]
+    bins.bin_upper_bounds[features, bins.n_bins - 1] = np.inf
+    values = bins.bin_upper_bounds[
+        features, rng.integers(bins.n_bins, size=(n_rows, len(features)))
+    ]
     values = np.nextafter(
         values.astype(dtype), rng.choice([-np.inf, np.inf], values.shape).astype(dtype)
     )
@@ -31,11 +33,13 @@ def check_bins(backend, n_rows, n_bins, dtype, layout):
     host = make_bins(rng, n_rows, n_bins)
     values = make_values(rng, host, n_rows, dtype)
     host.by_row[:] = 77
-    bins, cut = upload_bins(backend, host), n_rows // 3
+    bins = upload_bins(backend, host)
+    cut = n_rows // 3
     backend.bin(LAYOUTS[layout](backend, values[:cut]), bins, 0)
     backend.bin(LAYOUTS[layout](backend, values[cut:]), bins, cut)
     below = [
-        uppers.searchsorted(column) for uppers, column in zip(host.uppers, values.T, strict=True)
+        bin_upper_bounds.searchsorted(column)
+        for bin_upper_bounds, column in zip(host.bin_upper_bounds, values.T, strict=True)
     ]
     expected = np.where(np.isnan(values.T), host.n_bins[:, None], below)
     assert_array_equal(backend.read(bins.by_column), expected)
@@ -62,10 +66,13 @@ def test_strays_match(cpu, gpu, n_rows, dtype):
     rng = np.random.default_rng(0)
     bins = make_bins(rng, 1, (9, 255, 1, 2, 128) * 7)
     values = make_values(rng, bins, n_rows, dtype)
-    n_known, listed = bins.n_bins - 1, np.arange(len(bins.n_bins)) % 2 == 0
+    n_known = bins.n_bins - 1
+    listed = np.arange(len(bins.n_bins)) % 2 == 0
     found = []
     for backend in (cpu, gpu):
-        features, strays = backend.strays(backend.upload(values), bins.uppers, n_known, listed)
-        found.append(sorted(zip(features.tolist(), strays.tolist(), strict=True)))
+        features, unseen_values = backend.unseen_values(
+            backend.upload(values), bins.bin_upper_bounds, n_known, listed
+        )
+        found.append(sorted(zip(features.tolist(), unseen_values.tolist(), strict=True)))
     assert found[0]
     assert found[1] == found[0]

@@ -12,25 +12,26 @@ from gputree.kernels.layouts import GINI, NEWTON
 from tests.nvrtc import ARCHITECTURES, compile_kernels
 
 BOTH = False, True
-BINS, REALS = (np.uint8, np.uint16), (np.float32, np.float64)
-GROWTH = {"BIN": BINS, "STATISTIC": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
+BINS = (np.uint8, np.uint16)
+REALS = (np.float32, np.float64)
+GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
 MACROS = {
     "binning": {"BIN": BINS, "REAL": REALS},
     "histogram": {**GROWTH, "ON_CHIP": BOTH},
-    "partition": {**GROWTH, "ENTRIES_EACH": [tuning.ENTRIES_EACH]},
-    "planting": {**GROWTH, "ENTRIES_EACH": [tuning.ENTRIES_EACH]},
+    "partition": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "init_roots": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
     "predict": {"REAL": REALS},
     "route": {"BIN": BINS},
     "sampling": {},
     "split": GROWTH,
-    "statistics": {},
+    "gradients": {},
     "subtree": {
         **GROWTH,
         "ROWS_ON_CHIP": BOTH,
-        "DESKS_ON_CHIP": BOTH,
+        "SCRATCH_ON_CHIP": BOTH,
         "WARPS": [tuning.SUBTREE_WARPS],
     },
-    "twigs": GROWTH,
+    "warp_subtree": GROWTH,
 }
 
 
@@ -39,7 +40,7 @@ def variants(file):
     for values in product(*MACROS[file].values()):
         macros = dict(zip(MACROS[file], values, strict=True))
         boosts = macros.get("CRITERION") == NEWTON
-        if not (boosts and (macros["STATISTIC"] == np.int64 or file in ("subtree", "twigs"))):
+        if not (boosts and (macros["ROW_STAT"] == np.int64 or file in ("subtree", "warp_subtree"))):
             yield macros
 
 
@@ -66,7 +67,7 @@ def check(file, arch, macros):
     )
     if arch == 90:
         assert set(re.findall(r"(\d+) bytes spill", compiled.log)) == {"0"}, macros
-        if file in ("histogram", "subtree", "planting"):
+        if file in ("histogram", "subtree", "init_roots"):
             assert not re.search(r"ATOM\w*\.(\w+\.)*CAS", compiled.sass()), macros
 
 

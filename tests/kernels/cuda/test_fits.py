@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
-from gputree.kernels.cuda import entries, subtree, tuning
+from gputree.kernels.cuda import subtree, tuning, views
 from gputree.kernels.cuda.runtime import Gpu
 from tests.emulator import emulated_gpu
 
@@ -27,17 +27,18 @@ def fit_on_both(estimator, X, y):
 
 
 def test_a_default_forest_uses_all_three_sizes_of_node(monkeypatch):
-    n_twigs, read = [], subtree._read
+    n_warp_subtrees = []
+    read = subtree._read
 
-    def count_twigs(batch, grown):
-        n_twigs.append(batch.gpu.read(grown.counts)[subtree._N_TWIGS])
-        return read(batch, grown)
+    def count_warp_subtrees(batch, raw_trees):
+        n_warp_subtrees.append(batch.gpu.read(raw_trees.counts)[subtree._N_WARP_SUBTREES])
+        return read(batch, raw_trees)
 
-    monkeypatch.setattr(subtree, "_read", count_twigs)
+    monkeypatch.setattr(subtree, "_read", count_warp_subtrees)
     with emulated_gpu() as card:
         fit_on_both(forest(n_estimators=1), *events(3500, seed=0))
-    assert {"build_histograms", "grow_subtrees", "grow_twigs"} <= set(card.launches_by_name)
-    assert sum(n_twigs) > 0
+    assert {"build_histograms", "grow_subtrees", "grow_warp_subtrees"} <= set(card.launches_by_name)
+    assert sum(n_warp_subtrees) > 0
 
 
 def test_boosting_subtracts_below_the_root():
@@ -49,7 +50,7 @@ def test_boosting_subtracts_below_the_root():
 
 @pytest.mark.parametrize("make", [forest, booster])
 def test_a_level_costs_the_same_launches_and_one_read_whatever_its_nodes(make, tune):
-    tune(SUBTREE_ENTRIES=1)
+    tune(SUBTREE_ROWS=1)
     X, y = events(1500, seed=0)
     cards = []
     for depth in (2, 4):
@@ -94,33 +95,34 @@ def test_a_label_is_sent_as_one_byte(make):
 
 
 def test_a_levels_tiles_do_not_spill_into_another_wave(monkeypatch, tune):
-    tune(HISTOGRAM_LEAST_TILE=1)
-    n_blocks, cut = [], entries.Batch.tiles
+    tune(HISTOGRAM_MIN_TILE=1)
+    n_blocks = []
+    cut = views.Batch.tiles
 
-    def count_tiles(batch, nodes, most_entries):
-        tiles = cut(batch, nodes, most_entries)
+    def count_tiles(batch, nodes, max_tile_rows):
+        tiles = cut(batch, nodes, max_tile_rows)
         n_blocks.append(tiles[1])
         return tiles
 
-    monkeypatch.setattr(entries.Batch, "tiles", count_tiles)
+    monkeypatch.setattr(views.Batch, "tiles", count_tiles)
     X, y = events(1999, seed=0)
     with emulated_gpu(checks=False) as card:
         booster(max_depth=4, device="cuda").fit(X[:, :4], y)
-    assert max(n_blocks) == card.multiprocessors * tuning.HISTOGRAM_TILES_EACH
+    assert max(n_blocks) == card.multiprocessors * tuning.HISTOGRAM_TILES_PER_SM
 
 
 def test_batches_in_flight_give_the_same_forest(cuda, tune):
-    tune(BATCH_LEAST_ROWS=1, SUBTREE_ENTRIES=100)
+    tune(BATCH_MIN_ROWS=1, SUBTREE_ROWS=100)
     fit_on_both(forest(n_estimators=7, max_depth=4), *events(400, seed=0))
 
 
 @pytest.mark.parametrize("share", [0.5, 100.0], ids=["as planned", "after running out"])
 def test_fewer_trees_grow_at_once_when_memory_is_short(tune, share):
-    tune(BATCH_SHARE=share, LANES=1)
+    tune(BATCH_SHARE=share, CONCURRENT_BATCHES=1)
     X, y = events(5000, seed=0)
     with emulated_gpu(memory=3 << 19, checks=False) as card:
         fit_on_both(forest(n_estimators=12, max_depth=2), X[:, :4], y)
-    assert 1 < card.launches_by_name["plant_roots"] < 12
+    assert 1 < card.launches_by_name["init_roots"] < 12
 
 
 def test_a_tree_that_cannot_fit_says_how_much_it_needs():

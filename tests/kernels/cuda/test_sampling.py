@@ -16,8 +16,8 @@ def compare_draws(cpu, gpu, kind, n_rows):
     odds = rng.integers(1 << 30, size=n_rows) * (np.arange(n_rows) % 3 == 0)
     cumulative = odds.cumsum() if kind == "weighted" else None
     how = Sampling(n_rows, n_rows * 2 // 3 + 1, kind != "subsample", cumulative)
-    draws = gpu.draw(how._replace(cumulative=upload_any(gpu, cumulative)), keys)
-    assert_array_equal(gpu.read(draws), cpu.draw(how, keys))
+    sample_counts = gpu.draw(how._replace(cumulative=upload_any(gpu, cumulative)), keys)
+    assert_array_equal(gpu.read(sample_counts), cpu.draw(how, keys))
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 8, 9, 256, 1001])
@@ -27,7 +27,7 @@ def test_draws_match(cpu, gpu, kind, n_rows):
 
 
 def test_more_trees_than_a_grid_holds_take_more_launches(cpu, gpu, monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_ALONG_Y", 2)
+    monkeypatch.setattr(sampling, "MAX_GRID_Y", 2)
     compare_draws(cpu, gpu, "bootstrap", 50)
 
 

@@ -1,0 +1,113 @@
+"""One round of gradient boosting: gradients, a tree for each output, and the new raw scores."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.losses import Loss
+from gputree.growth.grow import grow
+from gputree.kernels.arithmetic import RngStream, tree_keys
+from gputree.kernels.gradient_scales import GradientOverflowError, round_scales
+from gputree.kernels.layouts import (
+    IS_LEAF,
+    Array,
+    BoostParams,
+    LossInputs,
+    Sampling,
+    TreeInputs,
+    Trees,
+)
+from gputree.model.trees import TreeBuffer
+
+
+class StepwiseBooster:
+    """Takes each step of a round from Python. Raw scores and gradients stay on the back end."""
+
+    def __init__(
+        self,
+        context: FitContext,
+        loss: Loss,
+        labels: LossInputs,
+        params: BoostParams,
+        raw_scores: Array,
+    ) -> None:
+        self._context = context
+        self._loss = loss
+        self._labels = labels
+        self._params = params
+        self._raw_scores = raw_scores
+        size = context.backend.batch_size(context.bins, context.params.split_params, loss.n_outputs)
+        self._batch_size = int(context.communicator.min(np.array(size)))
+
+    def round(self, number: int) -> Trees:
+        """Grow the trees of a round, and add them to the raw scores."""
+        context = self._context
+        backend = context.backend
+        own_max = backend.max_abs_gradients(self._labels, self._raw_scores)
+        max_abs = context.communicator.max(own_max)
+        if not np.isfinite(max_abs).all():
+            raise GradientOverflowError(number)
+        multipliers, scales = round_scales(self._params, max_abs)
+
+        # The gradients are made on demand, so that a lone tree's builder can free them early.
+        gradients: Callable[[], Array] = partial(
+            backend.gradients, self._labels, self._raw_scores, multipliers, self._subsample(number)
+        )
+        if self._loss.n_outputs > 1 or self._loss.refits_leaves:
+            gradients = cache(gradients)
+        trees = self._grow_trees(number, gradients, scales)
+
+        values = trees.nodes["number"]
+        is_leaf = trees.nodes["test"] & IS_LEAF != 0
+        if self._loss.refits_leaves:
+            residuals = self._labels.targets - self._raw_scores[:, 0]
+            weights = gradients()[0, :, 0].copy()
+            unit = scales["weight_unit"][0]
+            steps = self._loss.refit_leaves(context, trees, residuals, weights, unit)
+            if steps is not None:
+                values[is_leaf] = self._params.learning_rate * steps
+        limit = self._params.max_leaf_value
+        np.clip(values, -limit, limit, out=values, where=is_leaf)
+        backend.add_scores(context.bins, trees, self._raw_scores)
+        return trees
+
+    def _subsample(self, number: int) -> Array | None:
+        if self._params.subsample == 1:
+            return None
+        context = self._context
+        n_rows = context.data.n_rows
+        sampling = Sampling(n_rows, max(1, int(self._params.subsample * n_rows)), replace=False)
+        key = tree_keys(context.seed, range(number, number + 1), RngStream.ROWS)
+        return context.data.shard.draw(context.backend, sampling, key)[0]
+
+    def _grow_trees(self, number: int, gradients: Callable[[], Array], scales: np.ndarray) -> Trees:
+        context = self._context
+        n = self._loss.n_outputs
+        keys = tree_keys(context.seed, range(number * n, number * n + n), RngStream.ROOT)
+
+        def inputs(batch: slice) -> TreeInputs:
+            features = context.all_features(batch.stop - batch.start)
+            split_params = context.params.split_params
+            return TreeInputs(context.bins, split_params, gradients()[batch], None, features, None)
+
+        buffer = TreeBuffer()
+        while (first := len(buffer)) < n:
+            batch = slice(first, min(first + self._batch_size, n))
+            try:
+                trees = grow(
+                    context.backend,
+                    partial(inputs, batch),
+                    context.params,
+                    keys[batch],
+                    scales[batch],
+                    context.communicator,
+                )
+            except MemoryError:
+                if self._batch_size == 1 or context.communicator.is_distributed:
+                    raise
+                self._batch_size //= 2
+            else:
+                buffer.add(trees)
+        return buffer.finish()

@@ -1,0 +1,75 @@
+"""Callbacks, which a fit loop calls as its rounds finish. A true result ends the fit."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from gputree.kernels.communicator import Communicator
+
+# The scores so far, under the names "train" and "validation". Higher is better.
+History = Mapping[str, Sequence[float]]
+Callback = Callable[[int, History], bool | None]  # It gets the number of finished rounds.
+
+
+class Deadline:
+    """Ends the fit at a time of ``time.monotonic``, in the same round on every worker."""
+
+    def __init__(self, deadline: float, communicator: Communicator) -> None:
+        self._deadline = deadline
+        self._communicator = communicator
+
+    def __call__(self, n_rounds: int, history: History) -> bool:
+        return n_rounds > 0 and self._communicator.any(time.monotonic() > self._deadline)
+
+
+class EarlyStopping:
+    """Ends the fit when none of the last ``patience`` scores beats the one before them by ``tol``.
+
+    It reads the last series of the history, from position ``first``.
+    """
+
+    def __init__(self, patience: int, tol: float, first: int = 0) -> None:
+        self._patience = patience
+        self._tol = tol
+        self._first = first
+
+    def __call__(self, n_rounds: int, history: History) -> bool:
+        return self.rounds_left(history) == 0
+
+    def rounds_left(self, history: History) -> int:
+        """How many more rounds the fit is sure to need, up to ``patience``."""
+        *_, scores = history.values()
+        best_since = -float("inf")
+        n_left = self._patience
+        for age in range(min(self._patience + 1, len(scores) - self._first)):
+            if best_since <= scores[-1 - age] + self._tol:
+                n_left = self._patience - age
+            best_since = max(best_since, scores[-1 - age])
+        return n_left
+
+
+@contextmanager
+def progress_bar(verbose: int, total: int) -> Iterator[Callback]:
+    """The bar that ``verbose`` shows on standard error."""
+    if not verbose:
+        yield lambda n_rounds, history: False
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        "Training",
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        "{task.description}",
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total)
+
+        def update(n_rounds: int, history: History) -> None:
+            scores = history.get("validation")
+            note = f"validation score {scores[-1]:.5g}" if scores else None
+            bar.update(task, completed=n_rounds, description=note)
+
+        yield update

@@ -1,0 +1,114 @@
+"""From the inputs of a batch of trees to fitted trees: choose a splitter, grow, and prune."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from gputree.growth import min_impurity
+from gputree.growth.multiway.tree import grow_multiway
+from gputree.growth.params import GINI_INDEX, TreeParams
+from gputree.growth.pruning.complexity import prune_at_alpha
+from gputree.growth.pruning.pruning_tree import assemble, to_pruning_tree
+from gputree.growth.splitter import BinarySplitter, Splitter, grow_levels
+from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import LOCAL, Communicator
+from gputree.kernels.finish import finish
+from gputree.kernels.layouts import ENTROPY, SQUARED_ERROR, BinnedData, TreeInputs, Trees
+from gputree.model.trees import TreeBuffer, count, take
+
+_TIMED_SUBTREE_ROWS = 64  # A deadline cannot stop a subtree kernel, so keep its work short.
+
+
+def grow(
+    backend: Backend,
+    make_inputs: Callable[[], TreeInputs],
+    params: TreeParams,
+    keys: np.ndarray,
+    scales: np.ndarray,
+    communicator: Communicator = LOCAL,
+) -> Trees:
+    """Grow a batch of trees. ``keys`` (uint64) and ``scales`` have an element for each.
+
+    The inputs come from a function, so that the caller keeps no reference to them. They are then
+    freed as soon as the builder has copied them to its row buffers.
+    """
+    if not (params.multiway or params.excluded_features or params.min_impurity):
+        trees, bins = _grow_binary(backend, make_inputs, params, keys, scales, communicator)
+    else:
+        inputs = make_inputs()
+        bins = inputs.bins
+        buffer = TreeBuffer()
+        for t in range(len(keys)):
+            one = slice(t, t + 1)
+            buffer.add(_grow_one(backend, _select(inputs, one), params, keys[one], scales[one]))
+        trees = buffer.finish()
+    return _pruned(trees, bins, params) if params.ccp_alpha else trees
+
+
+def _grow_binary(
+    backend: Backend,
+    make_inputs: Callable[[], TreeInputs],
+    params: TreeParams,
+    keys: np.ndarray,
+    scales: np.ndarray,
+    communicator: Communicator = LOCAL,
+) -> tuple[Trees, BinnedData]:
+    deadline = time.monotonic() + params.max_time
+    inputs = make_inputs()
+    builder = backend.tree_builder(inputs)
+    if not params.min_impurity:
+        inputs = inputs._replace(row_stats=None, sample_counts=None)
+    if deadline < math.inf:
+        builder.subtree_max_rows = min(builder.subtree_max_rows, _TIMED_SUBTREE_ROWS)
+    splitter: Splitter = BinarySplitter()
+    if params.min_impurity and params.limits.max_leaves:
+        splitter = min_impurity.MinImpuritySplitter(backend, inputs, params.min_impurity)
+
+    builder.start(keys, scales, params.limits, communicator)
+    grow_levels(builder, splitter, deadline, communicator)
+    raw_trees = builder.finish()
+    del builder  # Free the row buffers before the fitted trees are allocated.
+
+    if params.min_impurity and not params.limits.max_leaves:
+        raw_trees = min_impurity.prune(backend, inputs, raw_trees, scales, params.min_impurity)
+    if params.min_impurity:
+        min_impurity.keep_released_bitsets(raw_trees, inputs)
+    return finish(raw_trees, inputs.bins, params.split_params, scales), inputs.bins
+
+
+def _select(inputs: TreeInputs, trees: slice) -> TreeInputs:
+    return inputs._replace(
+        row_stats=inputs.row_stats[trees] if len(inputs.row_stats) > 1 else inputs.row_stats,
+        sample_counts=None if inputs.sample_counts is None else inputs.sample_counts[trees],
+        features=inputs.features[trees],
+    )
+
+
+def _grow_one(
+    backend: Backend, inputs: TreeInputs, params: TreeParams, key: np.ndarray, scale: np.ndarray
+) -> Trees:
+    """One tree alone, since excluded features leave each tree its own number of candidates."""
+    usable = ~np.isin(inputs.features[0], params.excluded_features)
+    if usable.any():
+        max_features = min(params.split_params.max_features, int(usable.sum()))
+        params = params.with_split_params(max_features=max_features)
+        inputs = inputs._replace(features=np.ascontiguousarray(inputs.features[:, usable]))
+    else:
+        params = params.with_split_params(max_depth=0)
+    inputs = inputs._replace(split_params=params.split_params)
+    if params.multiway:
+        return grow_multiway(backend, inputs, params, key, scale)
+    return _grow_binary(backend, lambda: inputs, params, key, scale)[0]
+
+
+def _pruned(trees: Trees, bins: BinnedData, params: TreeParams) -> Trees:
+    criterion = params.split_params.criterion
+    n_classes = 0 if criterion == SQUARED_ERROR else params.split_params.stats.width - 1
+    by_gini = params.multiway.impurity == GINI_INDEX if params.multiway else criterion != ENTROPY
+    buffer = TreeBuffer()
+    for t in range(count(trees)):
+        tree = to_pruning_tree(take(trees, t, t + 1), n_classes, bins.n_bins)
+        buffer.add(assemble(tree, prune_at_alpha(tree, by_gini, params.ccp_alpha)))
+    return buffer.finish()

@@ -1,0 +1,159 @@
+"""``min_impurity`` for binary trees, whose kernels know gains but not impurities.
+
+Whether a node is below the limit does not depend on any other node. So a tree grows in the usual
+way, subtree kernels included, and is cut back afterwards. Best-first growth would spend its leaves
+on nodes that are cut, but it has no subtrees, and so can test each node before the search.
+"""
+
+import numpy as np
+
+from gputree.growth.multiway.histograms import measure_targets
+from gputree.growth.multiway.impurity import WHOLE
+from gputree.growth.splitter import BinarySplitter
+from gputree.kernels.arithmetic import LOG2_E, logs
+from gputree.kernels.backend import Backend
+from gputree.kernels.builder import TreeBuilder
+from gputree.kernels.finish import finish
+from gputree.kernels.jit import kernel
+from gputree.kernels.layouts import (
+    ENTROPY,
+    IS_LEAF,
+    VALUE,
+    WEIGHT,
+    RawTrees,
+    SplitParams,
+    TreeInputs,
+)
+from gputree.kernels.spans import offsets_of
+from gputree.kernels.split_rules import NEARLY
+
+
+class MinImpuritySplitter(BinarySplitter):
+    """Leaves the open nodes that are below the limit unsearched."""
+
+    def __init__(self, backend: Backend, inputs: TreeInputs, limit: float) -> None:
+        self._targets = None if inputs.targets is None else backend.read(inputs.targets)
+        self._limit = limit
+
+    def find_splits(self, builder: TreeBuilder) -> None:
+        if len(ids := builder.open_nodes):
+            if self._targets is None:
+                impurities = _class_impurities(builder.params, builder.table.totals[ids])
+            else:
+                impurities = _variances(builder, builder.table.nodes[ids], self._targets)
+            builder.close(impurities < self._limit * NEARLY)
+        super().find_splits(builder)
+
+
+def _class_impurities(params: SplitParams, totals: np.ndarray) -> np.ndarray:
+    by_class = totals[:, 1:]
+    if not params.stats.by_class:
+        by_class = np.column_stack([totals[:, WEIGHT] - totals[:, VALUE], totals[:, VALUE]])
+    weights = by_class.sum(axis=1, keepdims=True)
+    shares = by_class / weights
+    if params.criterion == ENTROPY:
+        terms = -shares * logs(shares.ravel()).reshape(shares.shape) * LOG2_E
+    else:
+        terms = shares * ((weights - by_class) / weights)
+    return np.cumsum(terms, axis=1)[:, -1]  # Unlike ``sum``, it adds in a fixed order.
+
+
+def _variances(builder: TreeBuilder, nodes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The sums are integers, because the order of a node's rows depends on the back end."""
+    bounds = offsets_of(nodes["stop"] - nodes["start"])
+    rows, row_stats = map(builder.read, builder.node_rows(nodes))
+    moments, half_ranges = measure_targets(targets, bounds, rows, row_stats)
+    squares, means = np.add.reduceat(moments, bounds[:-1]).T / WHOLE
+    with np.errstate(over="ignore"):
+        return (squares - means * means) * half_ranges * half_ranges
+
+
+def prune(
+    backend: Backend, inputs: TreeInputs, tree: RawTrees, scale: np.ndarray, limit: float
+) -> RawTrees:
+    """One tree, with a leaf in place of every split whose node is below the limit."""
+    references, parents = _depth_first(tree)
+    is_leaf = references < 0
+    totals = np.zeros((len(references), tree.leaves.shape[1]), np.int64)
+    totals[is_leaf] = tree.leaves[~references[is_leaf]]
+    _add_to_ancestors(parents, totals)
+    if inputs.targets is None:
+        impurities = _class_impurities(inputs.split_params, totals)
+    else:
+        # The squared error of a node is that of its leaves, plus the gains of the splits between.
+        unit = float(scale["value_unit"][0])
+        errors = np.empty((len(references), 1))
+        errors[is_leaf, 0] = _leaf_errors(backend, inputs, tree, scale)
+        errors[~is_leaf, 0] = tree.splits["gain"][references[~is_leaf]]
+        _add_to_ancestors(parents, errors)
+        with np.errstate(over="ignore"):
+            impurities = errors[:, 0] / totals[:, WEIGHT] * unit * unit
+
+    # Renumber the nodes depth first, so that any of them can be a leaf.
+    order = np.arange(len(references))
+    renumbered = np.where(is_leaf | (impurities < limit * NEARLY), ~order, order).astype(np.int32)
+    old = np.where(is_leaf, 0, references)
+    splits = tree.splits[old]
+    is_left = parents[1:] == order[:-1]
+    splits["left"][parents[1:][is_left]] = renumbered[1:][is_left]
+    splits["right"][parents[1:][~is_left]] = renumbered[1:][~is_left]
+    targets = np.full(len(references), np.nan)
+    targets[is_leaf] = tree.targets[~references[is_leaf]]
+    return RawTrees(renumbered[:1], splits, tree.sets[old], totals, targets)
+
+
+def _leaf_errors(
+    backend: Backend, inputs: TreeInputs, tree: RawTrees, scale: np.ndarray
+) -> np.ndarray:
+    """The weighted squared error of each leaf, from left to right, in the units of the gains."""
+    fitted = finish(tree, inputs.bins, inputs.split_params, scale)
+    leaves = fitted.nodes[fitted.nodes["test"] & IS_LEAF != 0]
+    means = leaves["number"][np.argsort(leaves["child"])]
+    row_leaves = backend.read(backend.route(inputs.bins, fitted))
+    weights = backend.read(inputs.row_stats)[0, :, 0]
+    if inputs.sample_counts is not None:
+        weights = weights * backend.read(inputs.sample_counts)[0]
+    unit = scale["value_unit"][0]
+    residuals = (0.5 * backend.read(inputs.targets) - 0.5 * means[row_leaves]) / unit * 2
+    return np.bincount(row_leaves, weights * residuals * residuals, len(means))
+
+
+def keep_released_bitsets(tree: RawTrees, inputs: TreeInputs) -> None:
+    """Set the unused bits of each set that takes missing values, as release 0.1 did.
+
+    No prediction reads those bits, but the fingerprint does. Trees with random ranks or cuts have
+    other splits than in that release, and equal plain CART instead.
+    """
+    params = inputs.split_params
+    if tree.sets.shape[1] and not (params.shuffle_features or params.random_cuts):
+        references = _depth_first(tree)[0]
+        used = references[references >= 0]
+        used = used[tree.splits["missing_left"][used] != 0]
+        last = inputs.bins.n_bins[tree.splits["feature"][used]].astype(np.int64)
+        is_set = inputs.bins.categorical[tree.splits["feature"][used]]
+        above = (0xFFFFFFFE << (last & 31)).astype(np.uint32)
+        tree.sets[used[is_set], last[is_set] >> 5] |= above[is_set]
+
+
+@kernel
+def _depth_first(tree: RawTrees) -> tuple[np.ndarray, np.ndarray]:
+    """The references to the nodes, depth first and left first, and the position of each parent."""
+    visited = np.empty((2, 2 * len(tree.splits) + 1), np.int64)
+    stack = [(np.int64(tree.roots[0]), -1)]
+    n = 0
+    while len(stack):
+        reference, parent = stack.pop()
+        visited[0, n] = reference
+        visited[1, n] = parent
+        if reference >= 0:
+            stack.append((np.int64(tree.splits[reference].right), n))
+            stack.append((np.int64(tree.splits[reference].left), n))
+        n += 1
+    return visited[0, :n], visited[1, :n]
+
+
+@kernel
+def _add_to_ancestors(parents: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(parents) - 1, 0, -1):
+        for k in range(sums.shape[1]):
+            sums[parents[i], k] += sums[i, k]

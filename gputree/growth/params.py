@@ -1,0 +1,46 @@
+"""The parameters of one tree's growth, as the estimators hand them down."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.layouts import SplitParams, TreeLimits
+
+# Impurities: Gini's index, entropy in bits, variance and standard deviation.
+GINI_INDEX, BITS, VARIANCE, DEVIATION = range(4)
+# Splits on a categorical feature.
+SUBSET, ONE_VS_REST, MULTIWAY = range(3)
+
+
+class C45Options(NamedTuple):
+    min_rows: float  # C4.5's M, counted by weight
+    confidence: float | None  # None for no pruning
+    raising: bool
+    arity: np.ndarray  # int32 [features]: the number of categories, with any that no row has
+    n_declared: int  # the number of classes, with any that no row has; 0 if y does not say
+
+
+class MultiwayOptions(NamedTuple):
+    """Options that need ``MultiwaySplitter``. A classifier's sums are then those of ENTROPY."""
+
+    impurity: int
+    by_ratio: bool = False
+    categorical_split: int = SUBSET
+    n_intervals: int = 2
+    needs_gain: bool = False
+    chi2_alpha: float | None = None
+    c45: C45Options | None = None
+
+
+class TreeParams(NamedTuple):
+    split_params: SplitParams
+    limits: TreeLimits = TreeLimits()
+    min_impurity: float = 0.0  # A node with less impurity is a leaf.
+    max_time: float = math.inf  # seconds for a tree
+    ccp_alpha: float = 0.0
+    excluded_features: tuple[int, ...] = ()
+    multiway: MultiwayOptions | None = None
+
+    def with_split_params(self, **changes: object) -> "TreeParams":
+        return self._replace(split_params=self.split_params._replace(**changes))  # type: ignore[arg-type]

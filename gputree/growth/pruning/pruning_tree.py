@@ -1,0 +1,210 @@
+"""A tree in the form in which it is pruned: every node knows what it would hold as a leaf.
+
+Pruners work on the stored, binary nodes, over which the costs of a multi-way split add up as any
+others do. A IS_JOINED node is only part of a split, and never becomes a leaf.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.jit import kernel
+from gputree.kernels.layouts import (
+    HAS_FRACTIONS,
+    INDEX_SHIFT,
+    IS_CATEGORICAL,
+    IS_JOINED,
+    IS_LEAF,
+    NO_WEIGHT,
+    Trees,
+)
+from gputree.kernels.spans import concatenate_ranges, offsets_of
+
+_ROUNDING = 1e-12
+
+
+class PruningTree(NamedTuple):
+    nodes: np.ndarray  # TREE_NODE; a parent comes before its children
+    sets: np.ndarray
+    words: np.ndarray  # [features]: of a set
+    values: np.ndarray  # float64 [nodes, classes or 1]: class fractions, or the mean
+    sums: np.ndarray  # float64, beside it: class weights, or the weight; counted in rows
+    rows: np.ndarray  # int64 [nodes]
+    row_weight: float  # the sample weight that counts as one row
+
+    @property
+    def weights(self) -> np.ndarray:
+        return add_columns(self.sums)
+
+    @property
+    def errors(self) -> np.ndarray:
+        """The weight outside each node's heaviest class."""
+        return self.weights - self.sums.max(1)
+
+    @property
+    def is_leaf(self) -> np.ndarray:
+        return self.nodes["test"] & IS_LEAF != 0
+
+    @property
+    def has_classes(self) -> bool:
+        return self.values.shape[1] > 1
+
+
+def add_columns(table: np.ndarray) -> np.ndarray:
+    """Row sums, taken in one order on every machine."""
+    return sum(table.T, np.zeros(len(table)))
+
+
+def count_as_rows(weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights counted in rows, and the weight of one: 1, unless they are equal or average less."""
+    mean = float(np.cumsum(weights)[-1] / max(rows.sum(), 1))
+    if np.allclose(weights / mean, rows, _ROUNDING * 1e3, _ROUNDING):
+        return rows.astype(np.float64), mean
+    return weights / min(mean, 1.0), min(mean, 1.0)
+
+
+def to_pruning_tree(
+    tree: Trees, n_classes: int, n_codes: np.ndarray, *, in_rows: bool = False
+) -> PruningTree:
+    """``n_codes`` has each categorical feature's. ``in_rows`` takes the weights as they are."""
+    nodes = tree.nodes
+    leaves = np.flatnonzero(tree.nodes["test"] & IS_LEAF)
+    numbers, at, tests = (nodes[field][leaves] for field in ("number", "child", "test"))
+    held = np.zeros((len(leaves), max(n_classes, 1)))
+    if n_classes > 2:
+        mixed = tests & HAS_FRACTIONS != 0
+        held[np.arange(len(leaves)), tests >> INDEX_SHIFT] = 1.0
+        held[mixed] = tree.fractions[numbers[mixed].astype(np.int64)]
+    else:
+        held[:, 0] = 1.0 - numbers
+        held[:, -1] = numbers
+    weights = np.where(tree.leaf_weights > NO_WEIGHT, tree.leaf_weights, 0.0)
+    unit = 1.0
+    if not in_rows:
+        weights, unit = count_as_rows(weights, tree.leaf_rows)
+    weights = weights[at, None]
+
+    def upwards(at_leaves: np.ndarray) -> np.ndarray:
+        table = np.zeros((len(nodes), at_leaves.shape[1]))
+        table[leaves] = at_leaves
+        return add_upwards(nodes, table)
+
+    # Fractions times a weight may miss whole counts by a bit, which would decide a tied vote.
+    sums = np.where(weights > 0, held * weights, 0.0) if n_classes else weights
+    sums = upwards(np.where(np.abs(sums - sums.round()) <= _ROUNDING * sums, sums.round(), sums))
+    with np.errstate(invalid="ignore"):
+        if n_classes:
+            values = sums / add_columns(sums)[:, None]
+        else:
+            values = upwards(held * (weights / sums[0])) / (sums / sums[0])
+    values[leaves] = held
+    rows = upwards(tree.leaf_rows[at, None])[:, 0].astype(np.int64)
+    return PruningTree(nodes.copy(), tree.sets, n_codes // 32 + 1, values, sums, rows, unit)
+
+
+def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
+    """The tree that is left when the splits in ``cut`` become leaves, in the canonical order.
+
+    A leaf of no weight takes the values of the nearest split above it that has some.
+    """
+    ends = pruning_tree.is_leaf
+    weights = pruning_tree.weights
+    if cut is not None:
+        ends |= cut & (pruning_tree.nodes["test"] & IS_JOINED == 0)
+    visits, places, donors = _visit(pruning_tree.nodes, ends, weights)
+    nodes = pruning_tree.nodes[visits]
+    is_leaf = ends[visits]
+    leaves = visits[is_leaf]
+    values = pruning_tree.values[donors[is_leaf]]
+    nodes["child"][~is_leaf] = 1 + 2 * np.arange(len(leaves) - 1)
+    nodes["child"][is_leaf] = np.arange(len(leaves))
+
+    many = values.shape[1] > 2
+    mixed = (np.count_nonzero(values, 1) > 1) & many
+    nodes["test"][is_leaf] = values.argmax(1) << INDEX_SHIFT | IS_LEAF | HAS_FRACTIONS * mixed
+    nodes["number"][is_leaf] = (np.cumsum(mixed) - 1) * mixed if many else values[:, -1]
+    fractions = values[mixed] if many else np.empty((0, 0))
+
+    with_set = nodes["test"] & IS_CATEGORICAL != 0
+    sizes = pruning_tree.words[nodes["test"][with_set] >> INDEX_SHIFT]
+    firsts = nodes["number"][with_set].astype(np.int64)
+    sets = pruning_tree.sets[concatenate_ranges(firsts, firsts + sizes)]
+    nodes["number"][with_set] = offsets_of(sizes)[:-1]
+
+    nodes[places] = nodes.copy()
+    starts = np.array([[0] * 4, [len(nodes), len(leaves), len(sets), len(fractions)]], np.int64)
+    leaf_weights = np.maximum(weights[leaves] * pruning_tree.row_weight, NO_WEIGHT)
+    return Trees(
+        starts, nodes, leaf_weights, pruning_tree.rows[leaves].astype("u4"), sets, fractions
+    )
+
+
+@kernel
+def _visit(
+    nodes: np.ndarray, ends: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nodes in use, depth first; the new place of each; and whose values each takes."""
+    found = np.empty((3, len(nodes)), np.int64)
+    stack = np.zeros((len(nodes), 3), np.int64)
+    n = 0
+    top = 1
+    n_placed = 1
+    while top:
+        top -= 1
+        i = stack[top, 0]
+        place = stack[top, 1]
+        donor = stack[top, 2]
+        donor = i if weights[i] > 0 and not nodes[i].test & IS_JOINED else donor
+        found[0, n] = i
+        found[1, n] = place
+        found[2, n] = donor
+        n = n + 1
+        if not ends[i]:
+            for side in (1, 0):
+                stack[top, 0] = nodes[i].child + side
+                stack[top, 1] = n_placed + side
+                stack[top, 2] = donor
+                top = top + 1
+            n_placed += 2
+    return found[0, :n], found[1, :n], found[2, :n]
+
+
+@kernel
+def add_upwards(nodes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Add to each row of a float64 [nodes, n] table, in place, those of all nodes below it."""
+    for i in range(len(nodes) - 1, -1, -1):
+        if not nodes[i].test & IS_LEAF:
+            for k in range(table.shape[1]):
+                table[i, k] += table[nodes[i].child, k] + table[nodes[i].child + 1, k]
+    return table
+
+
+def total_below(pruning_tree: PruningTree, amounts: np.ndarray) -> np.ndarray:
+    """The sum of ``amounts`` over each node's subtree, itself included."""
+    return add_upwards(pruning_tree.nodes, amounts.astype(np.float64)[:, None])[:, 0]
+
+
+def parents_of(nodes: np.ndarray) -> np.ndarray:
+    """-1 at the root."""
+    splits = np.flatnonzero(nodes["test"] & IS_LEAF == 0)
+    parents = np.full(len(nodes), -1)
+    parents[nodes["child"][splits]] = parents[nodes["child"][splits] + 1] = splits
+    return parents
+
+
+@kernel
+def cheaper_as_leaves(
+    nodes: np.ndarray, as_leaf: np.ndarray, as_split: np.ndarray, slack: float
+) -> np.ndarray:
+    """From the bottom, mark the splits that as leaves cost at most ``slack`` more than they do.
+
+    ``as_split`` is the cost of a node's own test.
+    """
+    costs = as_leaf.copy()
+    cut = np.zeros(len(nodes), np.bool_)
+    for i in range(len(nodes) - 1, -1, -1):
+        if not nodes[i].test & IS_LEAF:
+            kept = as_split[i] + costs[nodes[i].child] + costs[nodes[i].child + 1]
+            cut[i] = as_leaf[i] <= kept + slack and not nodes[i].test & IS_JOINED
+            costs[i] = as_leaf[i] if cut[i] else kept
+    return cut

@@ -1,0 +1,31 @@
+"""All-reduce among the workers that share the rows of one fit."""
+
+import numpy as np
+
+
+class Communicator:
+    """Combines an array from every worker, and gives each of them the result.
+
+    Only integer sums and maxima are offered, so no result depends on which worker has which rows.
+    This base class serves a fit in one process, where there is nothing to combine.
+    """
+
+    is_distributed = False
+
+    def sum(self, integers: np.ndarray) -> np.ndarray:
+        return self._all_reduce(np.asarray(integers), np.add)
+
+    def max(self, values: np.ndarray) -> np.ndarray:
+        return self._all_reduce(np.asarray(values), np.maximum)
+
+    def min(self, values: np.ndarray) -> np.ndarray:
+        return self._all_reduce(np.asarray(values), np.minimum)
+
+    def any(self, flag: bool) -> bool:
+        return bool(self.max(np.array(flag)))
+
+    def _all_reduce(self, array: np.ndarray, combine: np.ufunc) -> np.ndarray:
+        return array
+
+
+LOCAL = Communicator()

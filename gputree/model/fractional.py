@@ -1,0 +1,82 @@
+"""C4.5's prediction, in which a missing value mixes a split's children by their weights."""
+
+import numpy as np
+
+from gputree.kernels.backend import Backend, Predictor
+from gputree.kernels.jit import kernel
+from gputree.kernels.layouts import (
+    FIND_LEAVES,
+    HAS_FRACTIONS,
+    INDEX_SHIFT,
+    IS_LEAF,
+    NO_WEIGHT,
+    Array,
+    PredictMode,
+    Trees,
+)
+from gputree.kernels.split_rules import (
+    value_goes_right,
+)
+
+
+class FractionalPredictor:
+    """A predictor for one tree, which sends only the rows that miss a value to the host."""
+
+    def __init__(self, backend: Backend, plain: Predictor, tree: Trees) -> None:
+        self._backend = backend
+        self._plain = plain
+        self._tree = tree
+
+    def __call__(self, values: Array, predict_mode: PredictMode) -> Array:
+        backend = self._backend
+        sums = self._plain(values, predict_mode)
+        if predict_mode.mode != FIND_LEAVES:
+            rows = np.flatnonzero((values != values).any(axis=1))
+            if len(rows):
+                incomplete = np.ascontiguousarray(backend.read(values[rows]), np.float64)
+                sums[rows] = backend.upload(_mix(self._tree, incomplete, len(predict_mode.initial)))
+        return sums
+
+
+@kernel
+def _mix(tree: Trees, values: np.ndarray, n_outputs: int) -> np.ndarray:
+    """Class fractions, or with one output the second class's."""
+    nodes = tree.nodes
+    weights = np.zeros(len(tree.nodes))
+    for i in range(len(nodes) - 1, -1, -1):
+        child = nodes[i].child
+        if not nodes[i].test & IS_LEAF:
+            weights[i] = weights[child] + weights[child + 1]
+        elif tree.leaf_weights[child] > NO_WEIGHT:
+            weights[i] = tree.leaf_weights[child]
+    out = np.zeros((len(values), n_outputs))
+    places = np.empty(len(nodes), np.int64)
+    shares = np.empty(len(nodes))
+    for row in range(len(values)):
+        places[0] = 0
+        shares[0] = 1.0
+        top = 1
+        while top:
+            top -= 1
+            at = places[top]
+            share = shares[top]
+            node = nodes[at]
+            index = nodes[at].test >> INDEX_SHIFT
+            if not node.test & IS_LEAF:
+                x = values[row, index]
+                if x == x or weights[at] == 0:
+                    places[top] = node.child + value_goes_right(node, x, tree.sets)
+                    top = top + 1
+                    continue
+                for child in (node.child + 1, node.child + 0):
+                    places[top] = child
+                    shares[top] = share * weights[child] / weights[at]
+                    top += weights[child] > 0
+            elif n_outputs == 1:
+                out[row, 0] = min(out[row, 0] + share * node.number, 1.0)
+            elif node.test & HAS_FRACTIONS:
+                for k in range(n_outputs):
+                    out[row, k] += share * tree.fractions[np.int64(node.number), k]
+            else:
+                out[row, index] = min(out[row, index] + share, 1.0)
+    return out

@@ -1,0 +1,116 @@
+"""A table to predict on, and its way through a back end."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.data.dataset import Dataset
+from gputree.data.tables import Table, open_table
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import FIND_LEAVES, NODES_AT, Array, PredictMode
+from gputree.model.model import EMPTY, Aggregation, Model
+from gputree.model.schema import Schema
+from gputree.model.tree import shown_indices
+from gputree.prediction.outputs import OutputTransform
+
+
+def open_input(schema: Schema, X: Any, estimator_name: str) -> Table:
+    """``X`` with the columns of training in their order, and with its markers as missing."""
+    if isinstance(X, Dataset):
+        raise TypeError("A Dataset holds only bins, for fit. Pass the table itself.")
+    table = open_table(X, schema.names, schema.missing_values)
+    if table.n_columns != schema.n_features:
+        raise ValueError(
+            f"X has {table.n_columns} features, but {estimator_name} is expecting "
+            f"{schema.n_features} features as input. Pass the columns that it was trained on."
+        )
+    if table.names is None and schema.names is not None:
+        warnings.warn(
+            f"X does not have valid feature names, but {estimator_name} was fitted with them. "
+            "Columns are matched by position.",
+            stacklevel=4,
+        )
+    return table
+
+
+class PredictInput(NamedTuple):
+    """Results go where the table came from: to the host, or to its GPU."""
+
+    model: Model
+    table: Table
+    backend: Backend
+
+    def chunks(self, n_outputs: int) -> Iterator[Array]:
+        """The table in blocks on the back end, each with room for ``n_outputs`` floats a row."""
+        columns = range(self.table.n_columns)
+        categories = self.model.schema.categories
+        pairs = self.table.chunks(self.backend, categories, columns, None, 8 * n_outputs)
+        return (values for _, values in pairs)
+
+    def _join(self, parts: Iterable[Array]) -> Array:
+        parts = list(map(self.backend.read, parts) if self.table.gpu is None else parts)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _run(self, mode: PredictMode, n_outputs: int, transform: OutputTransform) -> Array:
+        with self.backend.current():
+            predictor = self.model.predictor(self.backend)
+            sums = (predictor(values, mode) for values in self.chunks(n_outputs))
+            return self._join(transform(self.model, self.backend, part) for part in sums)
+
+    def predict(self, transform: OutputTransform) -> Array:
+        model = self.model
+        mode = model.predict_mode()
+        result = self._run(mode, len(mode.initial), transform)
+        if model.classes is not None or model.aggregation != Aggregation.MEAN:
+            return result
+        with self.backend.current():
+            if bool(np.isfinite(result).all()):
+                return result
+            scale = 2.0 ** -len(model).bit_length()  # A sum overflowed, though no mean can.
+            again = self._replace(model=model.scaled(scale))._run(mode, 1, transform)
+            return np.where(np.isfinite(result), result, again / scale)
+
+    def stored_leaves(self) -> Array:
+        """The index of each row's leaf among the stored nodes of each tree: int32 [rows, trees]."""
+        return self._find_leaves(lambda model, backend, leaves: leaves)
+
+    def leaves(self) -> Array:
+        """The index of each row's leaf in each tree's ``tree_``: int64 [rows, trees]."""
+        return self._find_leaves(_as_shown)
+
+    def _find_leaves(self, transform: OutputTransform) -> Array:
+        return self._run(PredictMode(FIND_LEAVES, EMPTY, EMPTY), len(self.model), transform)
+
+    def staged(self, transform: OutputTransform) -> Iterator[Array]:
+        """``predict`` after each round. The whole table stays on the back end meanwhile."""
+        model = self.model
+        backend = self.backend
+        step = model.trees_per_round
+        with backend.current():
+            chunks = list(self.chunks(0))
+        sums: list[Array] = []
+        for first in range(0, len(model), step):
+            stage = model.take(first, first + step)
+            mode = stage.predict_mode()
+            if first:
+                mode = mode._replace(initial=np.zeros_like(mode.initial))
+            with backend.current():
+                predictor = stage.predictor(backend)
+                added = [predictor(values, mode) for values in chunks]
+                if not sums:
+                    sums = added
+                elif model.aggregation == Aggregation.MEDIAN:
+                    sums = [np.concatenate(pair, axis=1) for pair in zip(sums, added, strict=True)]
+                else:
+                    sums = [old + new for old, new in zip(sums, added, strict=True)]
+                so_far = model.take(0, first + step)
+                result = self._join(transform(so_far, backend, part.copy()) for part in sums)
+            yield result
+
+
+def _as_shown(model: Model, backend: Backend, leaves: Array) -> Array:
+    if (shown := shown_indices(model)) is None:
+        return leaves.astype(np.int64)
+    return backend.upload(shown)[leaves + backend.upload(model.trees.starts[:-1, NODES_AT])]

@@ -1,0 +1,240 @@
+"""Gradients for boosting, and the quantiles of leaves."""
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.kernels.arithmetic import exp
+from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
+from gputree.kernels.intrinsics import bits_float, fetch_add, float_bits
+from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.layouts import (
+    BINARY_LOSS,
+    GAMMA_LOSS,
+    POISSON_LOSS,
+    QUANTILE_LOSS,
+    SQUARED_LOSS,
+    Array,
+    LossInputs,
+)
+
+_TILE = 1024
+_NO_WEIGHTS = np.empty(0)
+_NO_SAMPLE_COUNTS = np.empty(0, np.uint32)
+_NO_ROW_STATS = np.empty((0, 0, 2), np.int32)
+_NO_SCALES = np.empty((0, 2))
+
+
+def max_abs_gradients(loss_inputs: LossInputs, scores: np.ndarray, n_threads: int) -> np.ndarray:
+    max_abs = _run(loss_inputs, scores, _NO_SCALES, _NO_SAMPLE_COUNTS, _NO_ROW_STATS, n_threads)
+    return np.maximum.reduce(max_abs).view(np.float64)
+
+
+def gradients(
+    loss_inputs: LossInputs,
+    scores: np.ndarray,
+    scales: np.ndarray,
+    sample_counts: np.ndarray | None,
+    n_threads: int,
+) -> np.ndarray:
+    row_stats = np.empty((*scores.shape[::-1], 2), np.int32)
+    _run(
+        loss_inputs,
+        scores,
+        scales,
+        _NO_SAMPLE_COUNTS if sample_counts is None else sample_counts,
+        row_stats,
+        n_threads,
+    )
+    return row_stats
+
+
+def _run(
+    loss_inputs: LossInputs,
+    scores: np.ndarray,
+    scales: np.ndarray,
+    sample_counts: np.ndarray,
+    row_stats: np.ndarray,
+    n_threads: int,
+) -> list[np.ndarray]:
+    if loss_inputs.weights is None:
+        loss_inputs = loss_inputs._replace(weights=_NO_WEIGHTS)
+    n_threads = threads_for(4 * scores.size, n_threads)
+    return parallel_run(
+        n_threads, _gradients, loss_inputs, scores, scales, sample_counts, row_stats
+    )
+
+
+@kernel
+def _gradients(
+    task_counter: np.ndarray,
+    loss_inputs: LossInputs,
+    scores: np.ndarray,
+    scales: np.ndarray,
+    sample_counts: np.ndarray,
+    row_stats: np.ndarray,
+) -> np.ndarray:
+    """Write the statistics or, without scales, return the bits of this thread's peaks."""
+    n_rows, n_outputs = scores.shape
+    max_abs = np.zeros((n_outputs, 2), np.int64)
+    flat = scores.reshape(-1)
+    hessians = np.empty((n_outputs, _TILE))
+    neg_gradients = np.empty((n_outputs, _TILE))
+    ones = np.ones(_TILE)
+    once = np.ones(_TILE, np.uint32)
+    all_weights: Array = loss_inputs.weights  # empty, here, in place of None
+    while True:
+        start = fetch_add(task_counter, 0, _TILE)
+        if start >= n_rows:
+            break
+        stop = min(start + _TILE, n_rows)
+        targets = loss_inputs.targets[start:stop]
+        weights = all_weights[start:stop] if len(all_weights) else ones[: stop - start]
+        if n_outputs == 1:
+            _derive(loss_inputs, targets, flat[start:stop], hessians[0], neg_gradients[0])
+        else:
+            _derive_softmax(targets, scores[start:stop], hessians, neg_gradients)
+        for k in range(n_outputs):
+            if len(scales):
+                counts = sample_counts[start:stop] if len(sample_counts) else once
+                out = row_stats[k, start:stop].reshape(-1)
+                _quantise(hessians[k], neg_gradients[k], weights, counts, scales[k], out)
+            else:
+                _update_max_abs(hessians[k], neg_gradients[k], weights, max_abs[k])
+    return max_abs
+
+
+@routine
+def _derive(
+    loss_inputs: LossInputs,
+    targets: np.ndarray,
+    scores: np.ndarray,
+    hessians: np.ndarray,
+    neg_gradients: np.ndarray,
+) -> None:
+    """The hessian and the negative gradient. Each loss has its own loop, to be vectorised."""
+    loss = loss_inputs.loss
+    n = len(targets)
+    if loss == BINARY_LOSS:
+        for i in range(n):
+            odds = exp(-scores[i])
+            p = 1.0 / (1.0 + odds)
+            q = odds * p
+            hessians[i] = p * q
+            neg_gradients[i] = q if targets[i] > 0 else -p
+    elif loss == SQUARED_LOSS:
+        for i in range(n):
+            hessians[i] = 1.0
+            neg_gradients[i] = targets[i] - scores[i]
+    elif loss == QUANTILE_LOSS:
+        above = loss_inputs.quantile
+        under = loss_inputs.quantile - 1.0
+        for i in range(n):
+            hessians[i] = 1.0
+            neg_gradients[i] = above if targets[i] >= scores[i] else under
+    elif loss == POISSON_LOSS:
+        for i in range(n):
+            mean = exp(scores[i])
+            hessians[i] = mean
+            neg_gradients[i] = targets[i] - mean
+    elif loss == GAMMA_LOSS:
+        for i in range(n):
+            ratio = targets[i] * exp(-scores[i])
+            hessians[i] = ratio
+            neg_gradients[i] = ratio - 1.0
+
+
+@routine
+def _derive_softmax(
+    targets: np.ndarray, scores: np.ndarray, hessians: np.ndarray, neg_gradients: np.ndarray
+) -> None:
+    n, n_classes = scores.shape
+    for i in range(n):
+        top = scores[i, 0]
+        for k in range(n_classes):
+            top = max(top, scores[i, k])
+        for k in range(n_classes):
+            neg_gradients[k, i] = scores[i, k] - top
+    sums = hessians[n_classes - 1]  # free until the last class needs it
+    sums[:] = 0.0
+    for k in range(n_classes):
+        odds = neg_gradients[k]
+        for i in range(n):
+            odds[i] = exp(odds[i])
+            sums[i] += odds[i]
+    for k in range(n_classes):
+        for i in range(n):
+            p = neg_gradients[k, i] / sums[i]
+            hessians[k, i] = p * (1.0 - p)
+            neg_gradients[k, i] = (1.0 if targets[i] == k else 0.0) - p
+
+
+@routine
+def _update_max_abs(
+    hessians: np.ndarray, neg_gradients: np.ndarray, weights: np.ndarray, max_abs: np.ndarray
+) -> None:
+    hessian = max_abs[0]
+    neg_gradient = max_abs[1]
+    for i in range(len(weights)):
+        hessian = max(hessian, float_bits(abs(hessians[i] * weights[i])))
+        neg_gradient = max(neg_gradient, float_bits(abs(neg_gradients[i] * weights[i])))
+    max_abs[0] = hessian
+    max_abs[1] = neg_gradient
+
+
+@routine
+def _quantise(
+    hessians: np.ndarray,
+    neg_gradients: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+    scales: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    hessian_scale = scales[0]
+    gradient_scale = scales[1]
+    for i in range(len(weights)):
+        hessian = max(np.int32(np.rint(hessians[i] * weights[i] * hessian_scale)), np.int32(1))
+        neg_gradient = np.int32(np.rint(neg_gradients[i] * weights[i] * gradient_scale))
+        kept = (weights[i] > 0) & (counts[i] > 0)
+        out[2 * i] = hessian if kept else 0
+        out[2 * i + 1] = neg_gradient if kept else 0
+
+
+@inline
+def _flip(bits: int) -> int:
+    """Between a float's bits and an int64 that sorts as the float does, either way."""
+    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
+
+
+@kernel
+def leaf_quantiles(
+    leaves: np.ndarray, values: np.ndarray, weights: np.ndarray, ranks: np.ndarray
+) -> np.ndarray:
+    """Radix selection: a pass settles a byte of each leaf's answer, and drops the other rows."""
+    answers = np.zeros(len(ranks), np.int64)
+    ranks = ranks.copy()
+    alive = np.arange(len(leaves), dtype=np.uint32)
+    n_alive = len(leaves)
+    sums = np.empty((len(ranks), 256), np.int64)
+    sign = int64(-1) << 63
+    for shift in range(56, -8, -8):
+        sums[:] = 0
+        for row in alive[:n_alive]:
+            byte = ((_flip(float_bits(values[row])) ^ sign) >> shift) & 255
+            sums[uint64(leaves[row]), uint64(byte)] += weights[row]
+        for leaf in range(len(ranks)):
+            byte = 0
+            while byte < 255 and sums[leaf, byte] < ranks[leaf]:
+                ranks[leaf] -= sums[leaf, byte]
+                byte += 1
+            answers[leaf] |= byte << shift
+        n_kept = 0
+        for row in alive[:n_alive]:
+            alive[uint64(n_kept)] = row
+            differing = _flip(float_bits(values[row])) ^ sign ^ answers[uint64(leaves[row])]
+            n_kept += differing >> shift == 0
+        n_alive = n_kept
+    quantiles = np.empty(len(ranks))
+    for leaf in range(len(ranks)):
+        quantiles[leaf] = bits_float(_flip(answers[leaf] ^ sign))
+    return quantiles

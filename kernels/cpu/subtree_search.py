@@ -1,0 +1,245 @@
+"""The best split of a node inside a subtree, straight from its entries.
+
+Most nodes have far fewer rows than a feature has bins. So a row marks its bin as it adds to it,
+and only marked bins are scanned, and cleared for the next node.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.kernels.cpu.scan import ScanScratch, search_feature, write_split
+from gputree.kernels.cpu.scores import NO_SCORE
+from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, reads_by_row, span
+from gputree.kernels.intrinsics import add_pair, float_bits, prefetch, take_marks, trailing_zeros
+from gputree.kernels.jit import Record, inline, kernel
+from gputree.kernels.layouts import COUNT, TWO_CLASS_GINI, VALUE, WEIGHT, SplitParams
+from gputree.kernels.split_rules import (
+    NodeStats,
+    missing_goes_left,
+)
+
+GROUP = 6  # features in one pass over the entries
+_BY_ROW_RATIO = 32
+_MARK = 255
+_ONE = uint64(1)
+_HALF = uint64(32)
+_LOW = uint64(0xFFFFFFFF)
+
+
+class SubtreeScratch(NamedTuple):
+    """One thread's histograms for a group of features. All are zero between searches."""
+
+    group: np.ndarray  # uint64 [GROUP]: the features
+    offsets: np.ndarray  # uint64 [GROUP]: where each one's bins start
+    marks: np.ndarray  # uint8 [GROUP, cells padded to 64]
+    histograms: np.ndarray  # int64 [GROUP, cells, width]
+    # For ``search_counts``:
+    counts: np.ndarray  # uint64 [GROUP, padded cells]: weight, and above it the weight of class 1
+    prefixes: np.ndarray  # uint64 [GROUP * cells]: the left child's counts at each cut
+    places: np.ndarray  # uint32, beside it: the cut's place in ``counts``
+    scores: np.ndarray  # float64, beside it
+    # For ``search_random``:
+    columns: np.ndarray  # uint16 [GROUP, entries of the largest subtree]: the node's bins
+
+
+@kernel
+def new_subtree_scratch(histogram_length: int, width: int, n_node_rows: int) -> SubtreeScratch:
+    padded = (histogram_length + 63) // 64 * 64
+    return SubtreeScratch(
+        np.empty(GROUP, np.uint64),
+        np.empty(GROUP, np.uint64),
+        np.zeros((GROUP, padded), np.uint8),
+        np.zeros((GROUP, histogram_length, width), np.int64),
+        np.zeros((GROUP, padded), np.uint64),
+        np.zeros(GROUP * histogram_length + 8, np.uint64),
+        np.empty(GROUP * histogram_length + 8, np.uint32),
+        np.empty(GROUP * histogram_length + 8),
+        np.empty((GROUP, n_node_rows), np.uint16),
+    )
+
+
+@inline
+def locate(table: BinnedView, node: Record) -> tuple[np.ndarray, int, int]:
+    """The copy of the bins that a node reads, with its steps between rows and features."""
+    if reads_by_row(table, node.stop - node.start, _BY_ROW_RATIO):
+        return table.by_row, uint64(table.row_length), _ONE
+    return table.by_column, _ONE, uint64(table.n_rows)
+
+
+@inline
+def note_constant(constant: np.ndarray, feature: int) -> None:
+    constant[feature >> uint64(6)] |= _ONE << (feature & uint64(63))
+
+
+@inline
+def is_constant(constant: np.ndarray, feature: int) -> bool:
+    return (constant[feature >> uint64(6)] >> (feature & uint64(63))) & _ONE != 0
+
+
+@inline
+def search_histograms(
+    table: BinnedView,
+    params: SplitParams,
+    row_buffers: RowBuffers,
+    node: Record,
+    node_stats: NodeStats,
+    total: np.ndarray,
+    n_group: int,
+    memory: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    out: tuple[Record, np.ndarray, np.ndarray],
+) -> None:
+    """Improve on ``out`` with the first ``n_group`` features on the desk, under any rules."""
+    scratch, scan_scratch, constant = memory
+    bins, row_step, feature_step = locate(table, node)
+    start, stop = span(row_buffers, node)
+    marks = scratch.marks
+    histograms = scratch.histograms
+    offsets = scratch.offsets
+    order = scan_scratch.order
+    for j in range(n_group):
+        offsets[j] = scratch.group[j] * feature_step
+    paired = not params.stats.by_class
+    for i in range(start, stop):
+        prefetch(bins, offsets[0] + row_buffers.row_indices[i + PREFETCH_DISTANCE] * row_step)
+        row = row_buffers.row_indices[i] * row_step
+        weight = row_buffers.row_stats[i, 0]
+        value = row_buffers.row_stats[i, 1]
+        for j in range(n_group):
+            at = uint64(bins[offsets[j] + row])
+            marks[j, at] = _MARK
+            bin_stats = histograms[j, at]
+            bin_stats[COUNT] += 1
+            if paired:
+                add_pair(bin_stats, WEIGHT, weight, value)
+            else:
+                bin_stats[uint64(1 + value)] += weight
+
+    for j in range(n_group):
+        feature = scratch.group[j]
+        histogram = histograms[j]
+        n = int64(0)
+        for word in range(0, table.n_bins[feature] + 1, 64):
+            todo = take_marks(marks[j], word)
+            while todo:
+                order[uint64(n)] = uint64(word) + trailing_zeros(todo)
+                todo &= todo - _ONE
+                n += 1
+        if n == 1:
+            note_constant(constant, feature)
+        else:
+            column = int64(feature)
+            best = search_feature(
+                table, params, node_stats, scan_scratch, histogram, total, n, column, node.key
+            )
+            if best[0] > out[0].gain:
+                write_split(table, params, node_stats, order, histogram, column, best, out)
+        for at in order[:n]:
+            histogram[at, COUNT] = 0
+            if paired:
+                histogram[at, WEIGHT] = 0
+                histogram[at, VALUE] = 0
+            else:
+                for k in range(node_stats.n_classes):
+                    histogram[at, scan_scratch.classes[k]] = 0
+
+
+@inline
+def can_count(table: BinnedView, params: SplitParams, node: Record, total: np.ndarray) -> bool:
+    """Whether ``search_counts`` serves a subtree, missing values apart: the default forest's case.
+
+    Under this weight, float64 holds the products of counts exactly, as ``variance_score`` does.
+    """
+    plain = params.min_samples_leaf == 1 and node.min_weight == 1 and not params.random_cuts
+    for categorical in table.categorical:
+        plain &= not categorical
+    return plain and params.criterion == TWO_CLASS_GINI and total[WEIGHT] < 1 << 26
+
+
+@inline
+def search_counts(
+    table: BinnedView,
+    row_buffers: RowBuffers,
+    node: Record,
+    node_stats: NodeStats,
+    n_group: int,
+    memory: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    out: tuple[Record, np.ndarray, np.ndarray],
+) -> bool:
+    """``search_histograms`` with both counts in one word, and the group's cuts scored in one loop.
+
+    It leaves the left cell's rows unset. If it meets a missing value, it changes nothing and
+    returns False.
+    """
+    scratch, _, constant = memory
+    bins, row_step, feature_step = locate(table, node)
+    start, stop = span(row_buffers, node)
+    marks = scratch.marks
+    counts = scratch.counts
+    offsets = scratch.offsets
+    for j in range(n_group):
+        offsets[j] = scratch.group[j] * feature_step
+    for i in range(start, stop):
+        prefetch(bins, offsets[0] + row_buffers.row_indices[i + PREFETCH_DISTANCE] * row_step)
+        row = row_buffers.row_indices[i] * row_step
+        both = uint64(row_buffers.row_stats[i, 0]) | uint64(row_buffers.row_stats[i, 1]) << _HALF
+        for j in range(n_group):
+            at = uint64(bins[offsets[j] + row])
+            marks[j, at] = _MARK
+            counts[j, at] += both
+
+    n = uint64(0)
+    complete = True
+    for j in range(n_group):
+        feature = scratch.group[j]
+        first = n
+        left = uint64(0)
+        complete &= counts[j, uint64(table.n_bins[feature])] == 0
+        for word in range(0, table.n_bins[feature] + 1, 64):
+            todo = take_marks(marks[j], word)
+            while todo:
+                at = uint64(word) + trailing_zeros(todo)
+                todo &= todo - _ONE
+                left += counts[j, at]
+                counts[j, at] = 0
+                scratch.prefixes[n] = left
+                scratch.places[n] = uint64(j << 16) | at
+                n += _ONE
+        if n == first + _ONE:
+            note_constant(constant, feature)
+    if complete:
+        _record_best(scratch, n, node_stats, out)
+    return complete
+
+
+@inline
+def _record_best(
+    scratch: SubtreeScratch,
+    n: int,
+    node_stats: NodeStats,
+    out: tuple[Record, np.ndarray, np.ndarray],
+) -> None:
+    weight = float(node_stats.weight)
+    value = float(node_stats.value)
+    top = float_bits(NO_SCORE)
+    for i in range(n):
+        left_weight = float(np.int32(scratch.prefixes[i] & _LOW))
+        left_value = float(np.int32(scratch.prefixes[i] >> _HALF))
+        excess = left_value * weight - value * left_weight
+        spread = left_weight * (weight - left_weight)
+        score = excess * excess / spread if spread > 0 else NO_SCORE
+        scratch.scores[i] = score
+        top = max(top, float_bits(score))  # as integers, which lets the loop be vectorised
+    split, left, _ = out
+    if top > float_bits(split.gain):
+        best = uint64(0)
+        while float_bits(scratch.scores[best]) != top:
+            best += _ONE
+        left[WEIGHT] = scratch.prefixes[best] & _LOW
+        left[VALUE] = scratch.prefixes[best] >> _HALF
+        split.gain = scratch.scores[best]
+        split.feature = scratch.group[scratch.places[best] >> 16]
+        split.threshold_bin = scratch.places[best] & 0xFFFF
+        split.next_bin = scratch.places[best + _ONE] & 0xFFFF
+        split.missing_left = missing_goes_left(node_stats, 0, left[WEIGHT])

@@ -1,0 +1,104 @@
+"""Threads that run one kernel together.
+
+Numba's own thread pools abort or hang in a forked child, and an executor's futures cost more than
+a level of a small tree. These threads wait on a bare queue, and a child starts its own.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.kernels.intrinsics import fetch_add
+from gputree.kernels.jit import kernel
+
+# Under this many simple steps, waking another thread (about 50 us) costs more than it saves.
+_WORTH_A_THREAD = 100_000
+# A thread that expects news looks for it this many times, about 200 us, before it sleeps. Boosting
+# makes dozens of short calls in a round, and is a tenth faster for it.
+_SPIN_COUNT = 30_000
+
+
+class _Worker(NamedTuple):
+    inbox: SimpleQueue
+    wake_flag: np.ndarray  # int64 [1]: zero until there is work
+
+
+_idle: list[_Worker] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+@kernel
+def _spin_wait(raised: np.ndarray, watched: np.ndarray, until: int) -> None:
+    """Raise one counter and watch another. Both happen without the GIL, so nobody waits for it."""
+    fetch_add(raised, 0, 1)
+    for _ in range(_SPIN_COUNT):
+        if fetch_add(watched, 0, 0) >= until:
+            return
+
+
+def _serve(inbox: SimpleQueue) -> None:
+    while True:
+        function, arguments, outbox, n_done = inbox.get()
+        try:
+            outcome = function(*arguments)
+        except BaseException as error:
+            outcome = error
+        del function, arguments
+        wake_flag = np.zeros(1, np.int64)
+        _idle.append(_Worker(inbox, wake_flag))
+        outbox.put(outcome)
+        del outcome
+        _spin_wait(n_done, wake_flag, 1)
+
+
+def _acquire_worker() -> _Worker:
+    try:
+        return _idle.pop()
+    except IndexError:
+        # Compiled here, or a fork could find the new thread holding the compiler's lock.
+        _spin_wait(*np.zeros((2, 1), np.int64), 0)
+        inbox: SimpleQueue = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), name="gputree", daemon=True).start()
+        return _Worker(inbox, np.zeros(1, np.int64))
+
+
+def threads_for(steps: int, n_threads: int) -> int:
+    return max(1, min(n_threads, steps // _WORTH_A_THREAD))
+
+
+def parallel_run(
+    n_threads: int, function: Callable[..., Any], *arguments: Any, long: bool = False
+) -> list[Any]:
+    """Call ``function(task_counter, *arguments)`` on each thread, this one among them.
+
+    ``task_counter`` is a shared counter, from which threads take their tasks with ``fetch_add``. The
+    results come back in any order. In a ``long`` call this thread only waits, since Ctrl-C cannot
+    reach it inside a kernel.
+    """
+    if n_threads <= 1 and not long:
+        return [function(np.zeros(1, np.int64), *arguments)]
+    outbox: SimpleQueue = SimpleQueue()
+    workers = [_acquire_worker() for _ in range(n_threads if long else n_threads - 1)]
+    # The first helper watches the ticket itself, so it stirs once this thread has left the GIL.
+    task_counter = workers[0].wake_flag
+    n_done = np.zeros(1, np.int64)
+    try:
+        for inbox, wake_flag in workers:
+            inbox.put((function, (task_counter, *arguments), outbox, n_done))
+            if wake_flag is not task_counter:
+                wake_flag[0] = 1
+        outcomes = [] if long else [function(task_counter, *arguments)]
+        _spin_wait(n_done, n_done, len(workers) + 1)  # this thread counts too
+        outcomes += [outbox.get() for _ in workers]
+    except KeyboardInterrupt:
+        task_counter[0] = 1 << 62  # the others take no further task
+        raise
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return outcomes

@@ -1,0 +1,52 @@
+"""The entries of growing trees, and the features and bins that a node reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from gputree.kernels.jit import Record, inline
+
+PREFETCH_DISTANCE = np.uint64(48)  # how many entries ahead a loop asks for a row's bins
+
+
+class RowBuffers(NamedTuple):
+    """Two buffers, end to end. A node's entries are in the one that its depth's parity names.
+
+    Statistics travel with their rows, except in boosting. There, only the smaller child reads
+    them, and looking them up costs less than moving all of them at every level.
+    """
+
+    row_indices: np.ndarray  # uint32 [2 * size + PREFETCH_DISTANCE]
+    row_stats: np.ndarray  # int32 or int64 [2 * size, 2]; or empty, and they are in ``by_row``
+    by_row: np.ndarray  # the same type, [1 or trees, rows, 2]; or empty
+    size: int
+
+
+class BinnedView(NamedTuple):
+    """``BinnedData`` as growth reads it, with both copies flat, so that one loop serves either."""
+
+    by_row: np.ndarray
+    by_column: np.ndarray
+    n_rows: int
+    row_length: int
+    histogram_length: int
+    n_bins: np.ndarray
+    categorical: np.ndarray
+    bin_centres: np.ndarray
+
+
+@inline
+def span(row_buffers: RowBuffers, node: Record) -> tuple[int, int]:
+    """Where a node's entries start and stop, counting through both buffers."""
+    offset = row_buffers.size * (node.depth & 1)
+    return uint64(node.start + offset), uint64(node.stop + offset)
+
+
+@inline
+def reads_by_row(table: BinnedView, n_node_rows: int, one_in: int) -> bool:
+    """Whether a node holds so few of the rows that it reads fewer cache lines row by row.
+
+    A table that is kept by columns alone, to save memory, has rows of length 0.
+    """
+    return (n_node_rows * one_in < table.n_rows) & (table.row_length > 0)

@@ -1,0 +1,157 @@
+// Gradients for boosting, and the quantiles of leaves: kernels/cpu/gradients.py.
+#include "arithmetic.cuh"
+#include "threads.cuh"
+
+KERNEL exps(const double* values, i64 n, double* out) {
+    if (grid_thread() < n) out[grid_thread()] = portable_exp(values[grid_thread()]);
+}
+
+KERNEL logs(const double* values, i64 n, double* out) {
+    if (grid_thread() < n) out[grid_thread()] = portable_log(values[grid_thread()]);
+}
+
+struct LossInputs {
+    const double* targets;  // [n_rows]
+    const double* weights;  // [n_rows], or null
+    const double* scores;   // [n_rows, n_outputs]
+    double quantile;
+    i64 n_rows;
+    int n_outputs, loss;
+};
+
+struct Derivatives {
+    double hessian, neg_gradient;  // the slope is the negative gradient
+};
+
+// One row, ready to give the weighted derivatives of each output.
+struct Row {
+    const double* scores;
+    double target, weight, top = 0.0, sum = 0.0;
+
+    DEVICE Row(const LossInputs& loss_inputs, i64 row)
+        : scores(loss_inputs.scores + row * loss_inputs.n_outputs),
+          target(loss_inputs.targets[row]),
+          weight(loss_inputs.weights ? loss_inputs.weights[row] : 1.0) {
+        if (loss_inputs.n_outputs == 1) return;
+        top = scores[0];
+        for (int k = 0; k < loss_inputs.n_outputs; ++k) top = greater(top, scores[k]);
+        for (int k = 0; k < loss_inputs.n_outputs; ++k) sum += portable_exp(scores[k] - top);
+    }
+
+    DEVICE Derivatives unweighted(const LossInputs& loss_inputs, int k) const {
+        const double score = scores[k];
+        switch (loss_inputs.loss) {
+        case SQUARED_LOSS:
+            return {1.0, target - score};
+        case QUANTILE_LOSS:
+            return {1.0, target >= score ? loss_inputs.quantile : loss_inputs.quantile - 1.0};
+        case POISSON_LOSS: {
+            const double mean = portable_exp(score);
+            return {mean, target - mean};
+        }
+        case GAMMA_LOSS: {
+            const double ratio = target * portable_exp(-score);
+            return {ratio, ratio - 1.0};
+        }
+        case BINARY_LOSS: {
+            const double odds = portable_exp(-score), p = 1.0 / (1.0 + odds), q = odds * p;
+            return {p * q, target > 0 ? q : -p};
+        }
+        default: {
+            const double p = portable_exp(score - top) / sum;
+            return {p * (1.0 - p), (target == k ? 1.0 : 0.0) - p};
+        }
+        }
+    }
+
+    DEVICE Derivatives weighted(const LossInputs& loss_inputs, int k) const {
+        const Derivatives plain = unweighted(loss_inputs, k);
+        return {plain.hessian * weight, plain.neg_gradient * weight};
+    }
+};
+
+DEVICE u64 size_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }
+
+// A warp takes 32 rows at a time, and keeps its own peaks in `max_abs` [warps, outputs, 2], which is
+// zero at first. The bits of a size order as the size does.
+KERNEL max_abs_gradients(LossInputs loss_inputs, u64* max_abs) {
+    u64* own = max_abs + grid_warp() * loss_inputs.n_outputs * 2;
+    for (i64 i = grid_thread(); i - lane() < loss_inputs.n_rows; i += grid_threads()) {
+        const Row row(loss_inputs, lesser(i, loss_inputs.n_rows - 1));
+        for (int k = 0; k < loss_inputs.n_outputs; ++k) {
+            const Derivatives found = row.weighted(loss_inputs, k);
+            const u64 hessian = warp_max(size_bits(found.hessian));
+            const u64 neg_gradient = warp_max(size_bits(found.neg_gradient));
+            if (lane() < 2) atomicMax(own + 2 * k + lane(), lane() ? neg_gradient : hessian);
+        }
+    }
+}
+
+// A warp takes a column of `max_abs` [n_rows, n_columns], and leaves its greatest in the first row.
+KERNEL reduce_max_abs(u64* max_abs, int n_rows, int n_columns) {
+    u64 max_abs = 0;
+    for (i64 row = lane(); row < n_rows; row += 32)
+        max_abs = greater(max_abs, max_abs[row * n_columns + blockIdx.x]);
+    max_abs = warp_max(max_abs);
+    if (lane() == 0) max_abs[blockIdx.x] = max_abs;
+}
+
+struct alignas(8) Gradient {
+    int hessian, neg_gradient;
+};
+
+// A thread takes a row. `scales` is [outputs, 2], and `out` [outputs, n_rows].
+KERNEL gradients(LossInputs loss_inputs, const double* scales, const u32* sample_counts, Gradient* out) {
+    const i64 i = grid_thread();
+    if (i >= loss_inputs.n_rows) return;
+    const Row row(loss_inputs, i);
+    const bool kept = row.weight > 0 && (!sample_counts || sample_counts[i] > 0);
+    for (int k = 0; k < loss_inputs.n_outputs; ++k) {
+        const Derivatives found = row.weighted(loss_inputs, k);
+        const int hessian = greater(__double2int_rn(found.hessian * scales[2 * k]), 1);
+        const int neg_gradient = __double2int_rn(found.neg_gradient * scales[2 * k + 1]);
+        out[k * loss_inputs.n_rows + i] = kept ? Gradient{hessian, neg_gradient} : Gradient{0, 0};
+    }
+}
+
+// Radix selection: each pass settles one byte of every leaf's answer, from the highest.
+struct Selection {
+    i64* sums;     // [n_copies, n_leaves, 256], zero between passes; copies spread the atomics
+    i64* ranks;    // [n_leaves], among the rows that match the answer so far
+    u64* answers;  // [n_leaves], as sortable bits until the last pass
+    int n_leaves, n_copies;
+};
+
+constexpr u64 SIGN = 1ull << 63;
+
+// A thread takes a row.
+KERNEL count_bytes(const int* leaves, const double* values, const int* weights, i64 n_rows,
+                   Selection selection, int shift) {
+    const i64 row = grid_thread();
+    if (row >= n_rows) return;
+    const u64 bits = u64(float_bits(values[row])), sortable = bits & SIGN ? ~bits : bits | SIGN;
+    if ((sortable ^ selection.answers[leaves[row]]) >> shift >> 8) return;
+    const i64 histogram = i64(blockIdx.x % selection.n_copies) * selection.n_leaves + leaves[row];
+    add_global(selection.sums + 256 * histogram + (sortable >> shift & 255), weights[row]);
+}
+
+// A block of 256 threads takes a leaf.
+KERNEL settle_bytes(Selection selection, int shift) {
+    __shared__ i64 sums[256];
+    const int leaf = blockIdx.x;
+    i64 sum = 0;
+    for (i64 copy = 0; copy < selection.n_copies; ++copy) {
+        i64& part = selection.sums[256 * (copy * selection.n_leaves + leaf) + threadIdx.x];
+        sum += part;
+        part = 0;
+    }
+    sums[threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.x) return;
+    i64 rank = selection.ranks[leaf];
+    u64 byte = 0;
+    for (; byte < 255 && sums[byte] < rank; ++byte) rank -= sums[byte];
+    const u64 answer = selection.answers[leaf] | byte << shift;
+    selection.ranks[leaf] = rank;
+    selection.answers[leaf] = shift ? answer : answer & SIGN ? answer ^ SIGN : ~answer;
+}

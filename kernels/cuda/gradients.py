@@ -1,0 +1,87 @@
+"""Launching ``gradients.cu``."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.grids import resident_blocks, row_blocks
+from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.layouts import Array, LossInputs
+
+_BYTE_VALUES = 256
+_QUANTILE_HISTOGRAMS = 2048  # copies times leaves; 4 MB, which stays in the second-level cache
+
+
+class _LossInputs(NamedTuple):
+    targets: Array
+    weights: Array | None
+    scores: Array
+    quantile: np.float64
+    n_rows: np.int64
+    n_outputs: np.int32
+    loss: np.int32
+
+
+class _Selection(NamedTuple):
+    sums: Array
+    ranks: Array
+    answers: Array
+    n_leaves: np.int32
+    n_copies: np.int32
+
+
+def elementwise(gpu: Gpu, name: str, values: Array) -> Array:
+    out = gpu.empty(values.shape, np.float64)
+    launch = gpu.kernel("gradients", name)
+    launch(row_blocks(values.size), tuning.BLOCK, values, np.int64(values.size), out)
+    return out
+
+
+def _at_scores(loss_inputs: LossInputs, scores: Array) -> _LossInputs:
+    loss, quantile, targets, weights = loss_inputs
+    n_rows, n_outputs = scores.shape
+    numbers = np.float64(quantile), np.int64(n_rows), np.int32(n_outputs), np.int32(loss)
+    return _LossInputs(targets, weights, scores, *numbers)
+
+
+def max_abs_gradients(gpu: Gpu, loss_inputs: LossInputs, scores: Array) -> np.ndarray:
+    n_rows, n_outputs = scores.shape
+    n_warps = tuning.BLOCK // 32
+    n_blocks = resident_blocks(gpu, n_warps, row_blocks(n_rows), 16 * n_outputs * n_warps)
+    max_abs = gpu.zeros((n_blocks * n_warps, n_outputs, 2), np.uint64)
+    find, fold = (gpu.kernel("gradients", name) for name in ("max_abs_gradients", "reduce_max_abs"))
+    find(n_blocks, tuning.BLOCK, _at_scores(loss_inputs, scores), max_abs)
+    fold(2 * n_outputs, 32, max_abs, np.int32(len(max_abs)), np.int32(2 * n_outputs))
+    return gpu.read(max_abs[0]).view(np.float64)
+
+
+def gradients(
+    gpu: Gpu,
+    loss_inputs: LossInputs,
+    scores: Array,
+    scales: np.ndarray,
+    sample_counts: Array | None,
+) -> Array:
+    out = gpu.empty((*scores.shape[::-1], 2), np.int32)
+    arguments = _at_scores(loss_inputs, scores), gpu.upload(scales), sample_counts, out
+    gpu.kernel("gradients", "gradients")(row_blocks(len(scores)), tuning.BLOCK, *arguments)
+    return out
+
+
+def leaf_quantiles(
+    gpu: Gpu, leaves: Array, values: Array, weights: Array, ranks: np.ndarray
+) -> np.ndarray:
+    n_leaves = len(ranks)
+    n_blocks = row_blocks(len(leaves))
+    n_copies = max(1, min(_QUANTILE_HISTOGRAMS // n_leaves, n_blocks, gpu.multiprocessors))
+    sums = gpu.zeros((n_copies, n_leaves, _BYTE_VALUES), np.int64)
+    answers = gpu.zeros(n_leaves, np.uint64)
+    selection = _Selection(sums, gpu.upload(ranks), answers, np.int32(n_leaves), np.int32(n_copies))
+    count, settle = (gpu.kernel("gradients", name) for name in ("count_bytes", "settle_bytes"))
+    for shift in np.arange(56, -8, -8, dtype=np.int32):
+        count(
+            n_blocks, tuning.BLOCK, leaves, values, weights, np.int64(len(leaves)), selection, shift
+        )
+        settle(n_leaves, _BYTE_VALUES, selection, shift)
+    return gpu.read(answers).view(np.float64)

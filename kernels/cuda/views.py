@@ -1,0 +1,129 @@
+"""The arguments that the growth kernels share. Their twins are in ``views.cuh``."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.layouts import (
+    NEWTON,
+    Array,
+    SplitParams,
+    TreeInputs,
+    max_histogram_length,
+    set_words,
+)
+
+
+class RowBuffers(NamedTuple):
+    row_indices: Array
+    row_stats: Array
+    size: np.int64
+
+
+class BinnedView(NamedTuple):
+    by_row: Array
+    by_column: Array
+    n_bins: Array
+    categorical: Array
+    bin_centres: Array | None
+    candidates: Array
+    targets: Array | None
+    n_rows: np.int64
+    row_length: np.int32
+    histogram_length: np.int32
+    n_centres: np.int32
+    n_candidates: np.int32
+    set_words: np.int32
+
+
+class DeviceSplitParams(NamedTuple):
+    stats_width: np.int32
+    max_depth: np.int32
+    min_samples_split: np.int32
+    min_samples_leaf: np.int32
+    max_features: np.int32
+    shuffle_features: np.bool_
+    random_cuts: np.bool_
+    missing_follows_count: np.bool_
+
+
+class Tiles(NamedTuple):
+    nodes: Array
+    firsts: Array
+    n_nodes: np.int32
+
+
+class Batch:
+    """The device's side of some growing trees, and the kernels that are compiled for them."""
+
+    def __init__(self, gpu: Gpu, inputs: TreeInputs) -> None:
+        bins = inputs.bins
+        self.split_params = inputs.split_params
+        self.gpu = gpu
+        self.row_stat_dtype = inputs.row_stats.dtype
+        self.histogram_length = max_histogram_length(bins)
+        self.set_words = set_words(bins)
+        self.n_features = len(bins.n_bins)
+        self.n_candidates = inputs.features.shape[1]
+        self.slot_size = (
+            self.split_params.max_features * self.histogram_length * self.split_params.stats.width
+        )
+        # Whether every sum fits 32 bits.
+        self.narrow = self.row_stat_dtype == np.int32 and self.split_params.criterion != NEWTON
+        self.device_params = _device_params(self.split_params)
+        n_rows, row_length = bins.by_row.shape
+        sizes = (
+            row_length,
+            self.histogram_length,
+            bins.bin_centres.shape[1],
+            self.n_candidates,
+            self.set_words,
+        )
+        self.table = BinnedView(
+            bins.by_row,
+            bins.by_column,
+            gpu.upload(bins.n_bins),
+            gpu.upload(bins.categorical),
+            gpu.upload(bins.bin_centres) if self.split_params.random_cuts else None,
+            gpu.upload(inputs.features),
+            inputs.targets,
+            np.int64(n_rows),
+            *map(np.int32, sizes),
+        )
+        size = len(inputs.features) * n_rows
+        rows = gpu.empty(2 * size, np.uint32)
+        row_stats = gpu.empty((2 * size, 2), self.row_stat_dtype)
+        self.row_buffers = RowBuffers(rows, row_stats, np.int64(size))
+
+    def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
+        types = {"BIN": self.table.by_row.dtype, "ROW_STAT": self.row_stat_dtype}
+        return self.gpu.kernel(
+            file, name, CRITERION=self.split_params.criterion, **types, **defines
+        )
+
+    def feature_batch_size(self, first_rank: int) -> int:
+        return min(self.split_params.max_features, self.n_candidates - first_rank)
+
+    def tiles(self, nodes: np.ndarray, max_tile_rows: int) -> tuple[Tiles, int]:
+        """The nodes cut into tiles, and how many those are."""
+        firsts = np.zeros(len(nodes) + 1, np.int32)
+        np.cumsum(-((nodes["start"] - nodes["stop"]) // max_tile_rows), out=firsts[1:])
+        tiles = Tiles(self.gpu.upload(nodes), self.gpu.upload(firsts), np.int32(len(nodes)))
+        return tiles, int(firsts[-1])
+
+
+def _device_params(params: SplitParams) -> DeviceSplitParams:
+    min_samples_split = max(params.min_samples_split, 2 * params.min_samples_leaf)
+    counts = (
+        params.stats.width,
+        params.max_depth,
+        min_samples_split,
+        params.min_samples_leaf,
+        params.max_features,
+    )
+    flags = params.shuffle_features, params.random_cuts, params.missing_follows_count
+    return DeviceSplitParams._make(
+        [*(np.int32(min(n, 2**31 - 1)) for n in counts), *map(np.bool_, flags)]
+    )

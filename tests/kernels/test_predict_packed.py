@@ -1,0 +1,55 @@
+"""Large float32 batches go down packed trees, and must end where a plain walk does."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import gputree
+from gputree.kernels.cpu.predict_packed import UNPACKED, pack
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def leaves_by_hand(tree, X):
+    at = np.zeros(len(X), int)
+    while (walking := tree.children_left[at] >= 0).any():
+        x = X[np.arange(len(X)), np.maximum(tree.feature[at], 0)].astype(np.float64)
+        left = np.where(np.isnan(x), tree.missing_go_to_left[at], x <= tree.threshold[at])
+        at = np.where(walking, np.where(left, tree.children_left[at], tree.children_right[at]), at)
+    return at
+
+
+def assert_marches_to_the_same_leaves(forest, X):
+    assert pack(forest._model.trees, X, 1) is not UNPACKED
+    expected = [leaves_by_hand(member.tree_, X) for member in forest.estimators_]
+    assert_array_equal(forest.apply(X).T, expected)
+
+
+@pytest.mark.parametrize("n_features", [1, 4, 33])
+@pytest.mark.parametrize("max_depth", [1, 7, None])
+def test_values_beside_a_threshold_that_float32_cannot_hold(n_features, max_depth):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, n_features)), rng.normal(size=300)
+    X[:4] = np.array([-1e300, -1e39, 1e39, 1e300])[:, None]
+    forest = gputree.RandomForestRegressor(3, max_depth=max_depth, max_bins=300, random_state=0)
+    thresholds = np.concatenate([member.tree_.threshold for member in forest.fit(X, y).estimators_])
+    near = np.float32(thresholds.clip(-1e38, 1e38))
+    beside = [np.nextafter(near, np.float32(side)) for side in (-np.inf, np.inf)]
+    values = np.concatenate([near, *beside, np.float32([-LARGEST, LARGEST])])
+    rows = rng.choice(values, (9001, n_features))
+    assert_marches_to_the_same_leaves(forest, rows)
+    rows[-1, 0] = np.nan
+    assert_marches_to_the_same_leaves(forest, np.asfortranarray(rows))
+
+
+def test_a_tree_deeper_than_the_steps_that_are_counted():
+    X = np.arange(400, dtype=np.float32)[:, None]
+    forest = gputree.RandomForestClassifier(1, bootstrap=False, max_bins=400)
+    assert forest.fit(X, np.arange(400) % 2).estimators_[0].get_depth() > 300
+    assert_marches_to_the_same_leaves(forest, X.repeat(3, 0))
+
+
+def test_a_tree_whose_places_do_not_fit_beside_the_features_is_not_packed():
+    X = np.arange(400, dtype=np.float32)[:, None]
+    trees = gputree.DecisionTreeRegressor().fit(X, X[:, 0])._model.trees
+    assert pack(trees, np.broadcast_to(np.float32(0), (1000, 1 << 24)), 1) is UNPACKED
