@@ -1,5 +1,6 @@
 """The fit loop of gradient boosting."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ from gputree.ensemble.callbacks import EarlyStopping
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Evaluator
 from gputree.ensemble.losses import Loss
+from gputree.kernels.booster import BoosterInputs, EvalRows
 from gputree.kernels.layouts import Array, BoostParams, Trees
 from gputree.model.model import Model
-from gputree.model.trees import TreeBuffer
+from gputree.model.trees import TreeBuffer, take
 
 
 class BoostingOptions(NamedTuple):
@@ -92,20 +94,66 @@ class BoostingFit:
             name: Evaluator(context, self._loss, eval_set, self.baseline)
             for name, eval_set in eval_sets.items()
         }
+        stopping = None
         if evaluators:
             first = self._start_history(evaluators)
             stopping = EarlyStopping(self._options.patience, self._options.tol, first)
             context = context._replace(callbacks=(*context.callbacks, stopping))
-        booster = StepwiseBooster(context, self._loss, self._labels, self._params, self._raw_scores)
         number = len(self._buffer) // self._loss.n_outputs
+        rounds = self._rounds(number, evaluators, stopping)
         while not context.should_stop(number, self.history) and number < self._options.n_rounds:
-            trees = booster.round(number)
+            trees, losses = next(rounds)
             self._buffer.add(trees)
             for name, evaluator in evaluators.items():
-                evaluator.add_trees(trees)
-                self.history[name].append(evaluator.evaluate(self._buffer, self._raw_scores))
+                if name in losses:
+                    score = -losses[name]
+                else:
+                    evaluator.add_trees(trees)
+                    score = evaluator.evaluate(self._buffer, self._raw_scores)
+                self.history[name].append(score)
             number += 1
         return self._buffer.finish()
+
+    def _rounds(
+        self, number: int, evaluators: dict[str, Evaluator], stopping: EarlyStopping | None
+    ) -> Iterator[tuple[Trees, dict[str, float]]]:
+        """The trees of each round from ``number`` on, with any losses that the back end computed."""
+        context = self._context
+        has_scorer = any(evaluator.scorer for evaluator in evaluators.values())
+        eval_rows = {
+            name: EvalRows(evaluator.rows, evaluator.labels.weights)
+            for name, evaluator in evaluators.items()
+            if evaluator.rows is not None and not has_scorer
+        }
+        inputs = BoosterInputs(
+            context.bins,
+            context.params.split_params,
+            context.params.limits.max_leaves,
+            self._labels,
+            self._params,
+            context.seed,
+            self._raw_scores,
+            tuple(eval_rows.values()),
+        )
+        booster = None if context.communicator.is_distributed else context.backend.booster(inputs)
+        if booster is None:
+            steps = StepwiseBooster(
+                context, self._loss, self._labels, self._params, self._raw_scores
+            )
+            yield from ((steps.round(n), {}) for n in range(number, self._options.n_rounds))
+            return
+        n_outputs = self._loss.n_outputs
+        while number < self._options.n_rounds:
+            # A scorer reads the raw scores of every round.
+            n_allowed = 1 if has_scorer else self._options.n_rounds - number
+            n_needed = min(n_allowed, stopping.rounds_left(self.history)) if stopping else n_allowed
+            trees, losses = booster.run(number, n_needed, n_allowed)
+            for i, of_round in enumerate(losses.tolist()):
+                yield (
+                    take(trees, i * n_outputs, (i + 1) * n_outputs),
+                    dict(zip(eval_rows, of_round, strict=True)),
+                )
+            number += len(losses)
 
     def _start_history(self, evaluators: dict[str, Evaluator]) -> int:
         """Score the starting point, and return the first score that later ones compare with."""

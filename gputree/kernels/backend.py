@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from gputree.kernels.booster import Booster, BoosterInputs
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.layouts import (
     Array,
@@ -92,6 +93,9 @@ class Backend(Protocol):
         """How often each row is drawn with each key: uint32 [keys, rows]."""
 
     def tree_builder(self, inputs: TreeInputs) -> TreeBuilder: ...
+
+    def booster(self, inputs: BoosterInputs) -> Booster | None:
+        """Whole rounds inside the back end, or None if they lack an option or the memory."""
 
     # Between the rounds of boosting
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cuda import binning, gradients, route, sampling, tuning
 from gputree.kernels.cuda.builder import CudaTreeBuilder
 from gputree.kernels.cuda.grids import pieces
@@ -105,6 +106,9 @@ class CudaBackend:
             f"{self.name}, where {self._gpu.free_bytes():,} are free. Free some of its memory, "
             "train on fewer rows, or pass device='cpu'."
         )
+
+    def booster(self, inputs: BoosterInputs) -> None:
+        return None
 
     def exp(self, values: Array) -> Array:
         return gradients.elementwise(self._gpu, "exps", values)

@@ -1,0 +1,46 @@
+"""``Booster``: whole rounds of gradient boosting inside a back end."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gputree.kernels.layouts import Array, BinnedData, BoostParams, LossInputs, SplitParams, Trees
+
+
+class EvalRows(NamedTuple):
+    """Rows of the training table whose mean loss is wanted after each round."""
+
+    rows: Array  # int64 [n], ascending
+    weights: Array | None  # float64 [n], at most 1. A held-out row has its weight here alone.
+
+
+class BoosterInputs(NamedTuple):
+    bins: BinnedData
+    split_params: SplitParams
+    max_leaves: int  # 0 for no limit
+    labels: LossInputs  # Rows of weight 0 are not trained on, but their raw scores are updated.
+    params: BoostParams
+    seed: int
+    raw_scores: Array  # float64 [rows, outputs], which every round updates in place
+    eval_sets: tuple[EvalRows, ...]
+
+
+class BoostedRounds(NamedTuple):
+    trees: Trees  # a tree for each output, round after round
+    losses: np.ndarray  # float64 [rounds, evaluation sets]
+
+
+class Booster(Protocol):
+    """Takes the steps of ``ensemble.boosting_round.StepwiseBooster`` without returning to Python.
+
+    It keeps one workspace for the whole fit. Its trees, raw scores and losses have the same bits as
+    those of the stepwise rounds.
+    """
+
+    def run(self, first_round: int, n_needed: int, n_allowed: int) -> BoostedRounds:
+        """Grow at least one round and at most ``n_allowed``, numbered from ``first_round``.
+
+        Early stopping may discard the rounds after the first ``n_needed``, and then ends the fit.
+        A call must be short enough for Ctrl-C, deadlines and progress bars. If gradients overflow,
+        it returns the rounds before that, or raises ``GradientOverflowError`` if there are none.
+        """
