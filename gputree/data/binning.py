@@ -1,8 +1,9 @@
 """Binning a table.
 
-Edges come from a sample chosen by row number, and from the "strays" that one pass over all rows
-finds: the values that the sample missed in a column with few of them, and the values beyond its
-range in any other. So no rare flag or far tail is lost, and no chunking changes an edge.
+Edges come from a sample of rows, chosen by row number, and from the values that one pass over all
+rows finds the sample to lack. In a column with few distinct values, those are all the values that
+the sample missed. In any other column, they are the values outside the sample's range. So no rare
+flag or far tail is lost, and the edges do not depend on how the table is chunked.
 """
 
 from collections.abc import Callable, Iterable
@@ -22,12 +23,12 @@ from gputree.model.schema import Schema
 _SAMPLE_ROWS = 1 << 17
 SAMPLE_VALUES = 1 << 24  # held at once; a wider table is summarised some columns at a time
 _ROW_ALIGNMENT = 32
-_TRANSPOSED_ROWS = 4096  # at a time, which stay in the cache
+_TRANSPOSED_ROWS = 4096  # This many rows are transposed at a time, so that they stay in the cache.
 
-Edges = tuple[np.ndarray, np.ndarray, bool]  # one column's uppers and centres, and if lossless
-Known = tuple[
-    np.ndarray, np.ndarray, np.ndarray
-]  # what a sample saw, for ``Backend.unseen_values``
+# One column's bin upper bounds, its bin centres, and whether each value has a bin of its own.
+Edges = tuple[np.ndarray, np.ndarray, bool]
+# The values of a sample, as ``Backend.unseen_values`` takes them: known, n_known and listed.
+Known = tuple[np.ndarray, np.ndarray, np.ndarray]
 UnseenValues = tuple[np.ndarray, np.ndarray]  # features and values
 
 
@@ -97,7 +98,7 @@ def find_unseen_values(
 def learn_edges(
     sample: np.ndarray, search: Callable[[Known], list[UnseenValues]], max_bins: int, n_threads: int
 ) -> list[Edges]:
-    """The edges of the sample's columns. ``search`` looks for strays among all the rows."""
+    """Find the edges of the sample's columns. ``search`` finds the values that the sample lacks."""
     ordered = _transposed(sample)
     n_columns = len(ordered)
 
@@ -106,7 +107,7 @@ def learn_edges(
         values = distinct(ordered[j].astype(np.float64))[0]
         return (values.copy(), True) if len(values) <= max_bins else (values[[0, -1]], False)
 
-    def conclude(j: int) -> Edges:
+    def column_edges(j: int) -> Edges:
         column = ordered[j].astype(np.float64)
         extra = np.sort(unseen_values[bounds[j] : bounds[j + 1]])
         values, counts = distinct(np.insert(column, np.searchsorted(column, extra), extra))
@@ -122,7 +123,7 @@ def learn_edges(
             np.argsort(features)
         ]
         bounds = np.append(0, np.cumsum(np.bincount(features, None, n_columns)))
-        return list(each(conclude, range(n_columns)))
+        return list(each(column_edges, range(n_columns)))
 
 
 def _transposed(sample: np.ndarray) -> np.ndarray:
@@ -173,7 +174,7 @@ def _row_length(bins: BinnedData) -> int:
 
 
 def with_room(backend: Backend, bins: BinnedData, n_rows: int) -> BinnedData:
-    """The same edges, with both copies of a table that is yet to be filled."""
+    """The same edges, with both copies of the table allocated but not yet filled."""
     dtype = bin_dtype(bins.n_bins)
     return bins._replace(
         by_row=backend.empty((n_rows, _row_length(bins)), dtype),

@@ -16,7 +16,7 @@ class CategoryCounts(NamedTuple):
 
     values: list[Any]
     counts: np.ndarray
-    declared: bool  # or else sorted
+    declared: bool  # whether the order was declared; otherwise the values are sorted
 
 
 def learn_schema(table: Table, rows: Rows, categorical_features: Any, max_bins: int) -> Schema:
@@ -35,7 +35,7 @@ def count_categories(
 
 
 class CategoryCounter:
-    """Adds up the tallies of a table's parts, in the order of their rows."""
+    """Adds up the category counts of a table's parts, in the order of their rows."""
 
     def __init__(self) -> None:
         self._counts: dict[int, Counter[Any]] = {}

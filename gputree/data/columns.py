@@ -74,7 +74,7 @@ def is_missing(value: Any) -> bool:
 
 
 def _mixed_numbers(array: np.ndarray, name: str) -> np.ndarray:
-    """Numbers of several Python types, which Arrow does not mix; or an error at the odd value."""
+    """Convert numbers of several Python types, which Arrow refuses, or name the first bad value."""
 
     def kind(value: Any) -> str | None:
         if is_missing(value):

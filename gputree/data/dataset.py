@@ -80,8 +80,8 @@ class TrainingData:
     def bins(self, backend: Backend) -> BinnedData:
         """The bins on a back end, which keeps them for later fits."""
         if backend.name not in self._bins:
-            at_home = backend.name == self._home.name and self._original.by_row.shape[1]
-            bins = self._original if at_home else on_backend(backend, self.columns())
+            is_in_place = backend.name == self._home.name and self._original.by_row.shape[1]
+            bins = self._original if is_in_place else on_backend(backend, self.columns())
             self._bins[backend.name] = bins
         return self._bins[backend.name]
 

@@ -5,7 +5,8 @@ import numpy as np
 from gputree.kernels.arithmetic import between
 from gputree.kernels.jit import kernel, routine
 
-_GAP_SHARE = 16  # up to one edge in so many goes into a gap of at least 1 / 16 of the spread
+# Up to 1/16 of the edges go into gaps that are wider than 1/16 of the column's spread.
+_GAP_SHARE = 16
 
 
 @kernel
@@ -54,19 +55,19 @@ def _wide_gaps(values: np.ndarray, most: int) -> np.ndarray:
 
 
 @routine
-def _frequent_from(counts: np.ndarray, n_edges: int) -> int:
-    """The count from which a value fills two bins, and so can pay for an edge on each side."""
-    bar = 1 << 62
+def _frequent_threshold(counts: np.ndarray, n_edges: int) -> int:
+    """The count at which a value would fill two bins, and so deserves an edge on each side."""
+    min_count = 1 << 62
     while True:
         n_free = n_edges
         rest = 0
         for count in counts:
-            n_free -= 2 * (count >= bar)
-            rest += count * (count < bar)
-        lower = 2 * rest // n_free + 1 if n_free > 0 else bar
-        if lower >= bar:
-            return bar
-        bar = lower
+            n_free -= 2 * (count >= min_count)
+            rest += count * (count < min_count)
+        lower = 2 * rest // n_free + 1 if n_free > 0 else min_count
+        if lower >= min_count:
+            return min_count
+        min_count = lower
 
 
 @kernel
@@ -75,16 +76,16 @@ def _share_rows(counts: np.ndarray, n_edges: int, cuts: np.ndarray) -> None:
     n_free = n_edges
     for cut in cuts:
         n_free -= cut
-    bar = _frequent_from(counts, n_free)
+    min_count = _frequent_threshold(counts, n_free)
     rest = 0
     for i in range(len(counts)):
-        rest += counts[i] * (counts[i] < bar)
-        if i and not cuts[i - 1] and max(counts[i - 1], counts[i]) >= bar:
+        rest += counts[i] * (counts[i] < min_count)
+        if i and not cuts[i - 1] and max(counts[i - 1], counts[i]) >= min_count:
             cuts[i - 1] = True
             n_free = n_free - 1
     filled = 0
     for i in range(len(cuts)):
-        filled += counts[i] * (counts[i] < bar)
+        filled += counts[i] * (counts[i] < min_count)
         if not cuts[i] and n_free > 0 and (2 * filled + counts[i + 1]) * (n_free + 1) > 2 * rest:
             cuts[i] = True
             n_free = n_free - 1

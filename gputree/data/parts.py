@@ -2,10 +2,10 @@
 
 Each pass takes a small summary of every part, and needs no two parts at once:
 
-    survey   rows, targets, weights and categories
+    summary  rows, targets, weights and categories
     sample   the rows that ``sample_rows`` names
-    strays   the values that the sample did not foresee
-    bin
+    unseen   the values that the sample lacks
+    bin      nothing more: this pass writes the bins
 
 The parts may be the batches of a stream, or the partitions of a Dask collection.
 """
@@ -68,7 +68,7 @@ class Visit(Protocol):
 
 
 class Plan(NamedTuple):
-    """All but the bins of the rows."""
+    """Everything about a binned table except the bins of its rows."""
 
     schema: Schema
     blank: BinnedData
@@ -96,7 +96,8 @@ def plan_bins(
     n_rows = int(starts[-1])
     n_columns = schema.n_features
     n_sampled = len(_sample_rows(n_rows, max_bins))
-    # Each group of columns costs two passes, so the sample takes the room that the bins will.
+    # Each group of columns costs two passes, so the sample may use as much memory as the bins will
+    # need later.
     width = max(1, max(binning.SAMPLE_VALUES, n_rows * n_columns // 24) // n_sampled)
 
     def search(columns: range, known: Known) -> list[UnseenValues]:
@@ -195,7 +196,7 @@ def _sample(
 
 
 def _check_labelled(table: Table, columns: Iterable[int]) -> None:
-    """A part's column of plain numbers was not tallied, so it may hold only missing values."""
+    """A part's column of plain numbers was not counted, so it may hold only missing values."""
     for j in columns:
         if (
             not table.labels(j)
@@ -243,26 +244,29 @@ class _Stream:
                 "makes it, as in from_batches(lambda: read(path)), or a list."
             )
         self._open = batches if callable(batches) else lambda: batches
-        self._marks: list[tuple[int, ...]] | None = None
+        self._signatures: list[tuple[int, ...]] | None = None
 
     def __call__(self, summarise: Callable[[Part], Summary], /) -> Iterable[Summary]:
         return map(summarise, self.parts())
 
     def parts(self) -> Iterator[Part]:
-        marks: list[tuple[int, ...]] = []
+        signatures: list[tuple[int, ...]] = []
         for number, batch in enumerate(self._open()):
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
                 raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight).")
             part = Part(number, *batch, markers=self._markers)
             # A few targets are enough to tell that a loader shuffles its rows.
             targets = hash(repr(part.y[:: len(part.y) // 64 + 1].tolist()))
-            marks.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))
-            if self._marks is not None and self._marks[number : number + 1] != marks[-1:]:
+            signatures.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))
+            if (
+                self._signatures is not None
+                and self._signatures[number : number + 1] != signatures[-1:]
+            ):
                 raise _changed(number)
             yield part
-        if self._marks is not None and len(marks) < len(self._marks):
-            raise _changed(len(marks))
-        self._marks = marks
+        if self._signatures is not None and len(signatures) < len(self._signatures):
+            raise _changed(len(signatures))
+        self._signatures = signatures
 
 
 def _changed(number: int) -> ValueError:

@@ -88,17 +88,21 @@ def _row_weights(
 
 
 def class_pairs(weights: Array, labels: Array, two_class_gini: bool) -> Array:
-    """[rows, 2], from integer weights."""
+    """The (weight, value) pair of each row, [rows, 2], from integer weights and class indices."""
     values = weights * labels if two_class_gini else labels
     return np.stack([weights, values.astype(weights.dtype, copy=False)], axis=-1)
 
 
 def class_statistics(
-    backend: Backend, labels: np.ndarray, weights: np.ndarray | None, n_terms: int, paired: bool
+    backend: Backend,
+    labels: np.ndarray,
+    weights: np.ndarray | None,
+    n_terms: int,
+    two_class_gini: bool,
 ) -> Statistics:
     """Built on the back end, so that a byte a row is sent in place of eight."""
     whole, unit = _row_weights(backend, weights, len(labels), n_terms)
-    return Statistics(class_pairs(whole, backend.upload(labels), paired)[None], unit)
+    return Statistics(class_pairs(whole, backend.upload(labels), two_class_gini)[None], unit)
 
 
 def target_statistics(

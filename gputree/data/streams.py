@@ -73,14 +73,14 @@ def labelled_batches(
     features = [name for name in stream.first.names if name not in {target, weight, *ignored}]
     if target == weight or not features:
         raise ValueError(f"{stream.first.path} needs a target, and other columns to predict it.")
-    weighing: dict[str, Kind | None] = {} if weight is None else {weight: "number"}
-    kinds = stream.settle(dict.fromkeys([*features, target]) | weighing)
+    weight_kinds: dict[str, Kind | None] = {} if weight is None else {weight: "number"}
+    kinds = stream.settle(dict.fromkeys([*features, target]) | weight_kinds)
 
     def batches() -> Iterator[Batch]:
         for rows in stream.batches(kinds):
             table = rows.table(kinds)
-            if any(table[name].null_count for name in (target, *weighing)):
-                table = _without_empty_rows(rows, table, [target, *weighing])
+            if any(table[name].null_count for name in (target, *weight_kinds)):
+                table = _without_empty_rows(rows, table, [target, *weight_kinds])
             y = table[target]
             if kinds[target] == "category":
                 y = y.cast(pa.string())

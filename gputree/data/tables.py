@@ -23,7 +23,7 @@ class Table:
     n_rows: int
     n_columns: int
     names: tuple[str, ...] | None = None
-    gpu: int | None = None  # that holds it
+    gpu: int | None = None  # the GPU that holds the table, if any
     missing_values: Markers = ()  # Its blocks have NaN in their place.
     itemsize = 8  # of its blocks, at most
 
@@ -154,8 +154,8 @@ class _Columns(Table):
 
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         parts = [self._part(j, rows, categories.get(j)) for j in columns]
-        wide = any(exact_float(part.dtype) is np.float64 for part in parts)
-        return np.array(parts, np.float64 if wide else np.float32).T
+        needs_float64 = any(exact_float(part.dtype) is np.float64 for part in parts)
+        return np.array(parts, np.float64 if needs_float64 else np.float32).T
 
     def _part(self, j: int, rows: Rows, known: Categories | None) -> np.ndarray:
         column = self._columns[j]

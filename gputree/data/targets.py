@@ -41,7 +41,7 @@ def check_y(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     array = _vector(y, name, n_rows)
     if array.dtype.kind == "O":
-        array = _settle_objects(array, name)
+        array = _convert_objects(array, name)
     if array.dtype.kind in "fMm" and not (finite := np.isfinite(array)).all():
         raise _missing(name, int(finite.argmin()), array[finite.argmin()])
     return array
@@ -54,7 +54,7 @@ def _missing(name: str, row: int, value: Any) -> ValueError:
     )
 
 
-def _settle_objects(array: np.ndarray, name: str) -> np.ndarray:
+def _convert_objects(array: np.ndarray, name: str) -> np.ndarray:
     """Text stays as objects; numbers get a numeric dtype."""
     is_text = np.array([isinstance(value, str) for value in array])
     if is_text.all():
@@ -93,10 +93,11 @@ def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.
     if np.isscalar(weights):
         weights = np.full(n_rows, weights)
     floats = as_floats(_vector(weights, name, n_rows), name)
-    if not (sound := (floats >= 0) & (floats < np.inf)).all():
+    if not (is_valid := (floats >= 0) & (floats < np.inf)).all():
+        row = is_valid.argmin()
         raise ValueError(
-            f"{name} is {floats[sound.argmin()]} in row {sound.argmin()}. Weights must be finite "
-            "and not negative; use 0 to leave a row out."
+            f"{name} is {floats[row]} in row {row}. Weights must be finite and not negative; "
+            "use 0 to leave a row out."
         )
     if not floats.any():
         raise ValueError(

@@ -13,7 +13,7 @@ from gputree.kernels.jit import inline, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
-# What a node's key is hashed with. Feature f's random cut takes FIRST_CUT + f.
+# The counters that a node's key is hashed with. The random cut of feature f uses FIRST_CUT + f.
 LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, FIRST_CUT = range(4)
 
 
@@ -86,7 +86,7 @@ def stream(key: int, counters: np.ndarray) -> np.ndarray:
     return bits
 
 
-_LN2_HIGH = 0.6931471803691238  # the first has 32 bits
+_LN2_HIGH = 0.6931471803691238  # This part has only 32 bits, so its multiples are exact.
 _LN2_LOW = 1.9082149292705877e-10
 LOG2_E = 1.4426950408889634
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits

@@ -12,8 +12,8 @@ from joblib import cpu_count
 
 from gputree.kernels.backend import Backend, CompileError, Result
 
-# Rows x features x trees. A job of this size takes a few CPU cores about a second, which is the
-# order of what starting CUDA costs.
+# In rows x features x trees. A fit of this size takes a few CPU cores about a second, which is
+# roughly what starting CUDA costs.
 _WORTH_A_GPU = 500_000_000
 _CORES = cpu_count()
 # What the driver leaves on Linux, and under WSL.
@@ -79,7 +79,7 @@ def check_choice(device: str, n_jobs: int | None) -> None:
 
 
 def for_training(device: str, n_jobs: int | None, size: int, holder: int | None) -> Backend:
-    """The back end for a job of ``size`` whose data is on GPU ``holder``, or on the host."""
+    """The back end for a fit of ``size`` whose data is on GPU ``holder``, or on the host."""
     host = cpu(n_jobs)
     named = _named_gpu(device)
     if device.startswith("cuda"):

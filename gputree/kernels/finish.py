@@ -49,14 +49,13 @@ def _finish(
 ) -> Trees:
     n_trees = len(raw_trees.roots)
     width = raw_trees.leaves.shape[1]
-    stack = np.empty(
-        (len(raw_trees.splits) + 1, 2), np.int32
-    )  # touched only as deep as a tree goes
+    # Only as much of the stack is touched as a tree is deep.
+    stack = np.empty((len(raw_trees.splits) + 1, 2), np.int32)
     starts = np.zeros((n_trees + 1, 4), np.int64)
     for t in range(n_trees):
         for k in range(4):
             starts[t + 1, k] = starts[t, k]
-        _measure(raw_trees, columns, raw_trees.roots[t], stack, starts[t + 1])
+        _count_sizes(raw_trees, columns, raw_trees.roots[t], stack, starts[t + 1])
     ends = starts[n_trees]
     trees = Trees(
         starts,
@@ -67,16 +66,16 @@ def _finish(
         np.empty((ends[FRACTIONS_AT], width - 1 if width > 3 else 0), np.float64),
     )
     for t in range(n_trees):
-        _write(raw_trees, columns, params, scales[t], t, stack, trees)
+        _write_tree(raw_trees, columns, params, scales[t], t, stack, trees)
     return trees
 
 
 @inline
-def _is_mixed(bin_stats: np.ndarray) -> bool:
+def _is_mixed(leaf_stats: np.ndarray) -> bool:
     n_present = 0
-    for k in range(1, len(bin_stats)):
-        n_present += bin_stats[k] > 0
-    return len(bin_stats) > 3 and n_present > 1
+    for k in range(1, len(leaf_stats)):
+        n_present += leaf_stats[k] > 0
+    return len(leaf_stats) > 3 and n_present > 1
 
 
 @inline
@@ -85,9 +84,10 @@ def _words(columns: _Columns, feature: int) -> int:
 
 
 @routine
-def _measure(
+def _count_sizes(
     raw_trees: RawTrees, columns: _Columns, root: int, stack: np.ndarray, ends: np.ndarray
 ) -> None:
+    """Add one tree's numbers of nodes, leaves, set words and mixed leaves to ``ends``."""
     stack[0, 0] = root
     top = 1
     while top:
@@ -107,7 +107,7 @@ def _measure(
 
 
 @routine
-def _write(
+def _write_tree(
     raw_trees: RawTrees,
     columns: _Columns,
     params: SplitParams,
@@ -116,7 +116,7 @@ def _write(
     stack: np.ndarray,
     trees: Trees,
 ) -> None:
-    """Depth first, left first; a split gives its children the next two free places."""
+    """Write tree ``t`` depth first, left first. Children take the next two free indices."""
     start = trees.starts[t]
     nodes = trees.nodes[start[NODES_AT] :]
     sets = trees.sets[start[SETS_AT] :]
@@ -133,18 +133,18 @@ def _write(
         reference = stack[top, 0]
         node = nodes[stack[top, 1]]
         if reference < 0:
-            bin_stats = raw_trees.leaves[~reference]
+            leaf_stats = raw_trees.leaves[~reference]
             if not params.stats.by_class:
                 weight = _value_leaf(
-                    params.criterion, bin_stats, raw_trees.targets[~reference], scales, node
+                    params.criterion, leaf_stats, raw_trees.targets[~reference], scales, node
                 )
             else:
-                weight = _class_leaf(bin_stats, fractions, n_mixed, node)
+                weight = _class_leaf(leaf_stats, fractions, n_mixed, node)
                 n_mixed += node.test & HAS_FRACTIONS != 0
             trees.leaf_weights[start[LEAVES_AT] + n_leaves] = max(
                 weight * scales.weight_unit, 5e-324
             )
-            trees.leaf_rows[start[LEAVES_AT] + n_leaves] = bin_stats[COUNT]
+            trees.leaf_rows[start[LEAVES_AT] + n_leaves] = leaf_stats[COUNT]
             node.child = n_leaves
             n_leaves = n_leaves + 1
             continue
@@ -169,10 +169,10 @@ def _write(
 
 @inline
 def _value_leaf(
-    criterion: int, bin_stats: np.ndarray, target: float, scales: Record, node: Record
+    criterion: int, leaf_stats: np.ndarray, target: float, scales: Record, node: Record
 ) -> int:
-    weight = bin_stats[WEIGHT]
-    value = bin_stats[VALUE]
+    weight = leaf_stats[WEIGHT]
+    value = leaf_stats[VALUE]
     node.test = IS_LEAF
     if criterion == TWO_CLASS_GINI:
         node.number = value / weight
@@ -186,19 +186,19 @@ def _value_leaf(
 
 
 @inline
-def _class_leaf(bin_stats: np.ndarray, fractions: np.ndarray, n_mixed: int, node: Record) -> int:
+def _class_leaf(leaf_stats: np.ndarray, fractions: np.ndarray, n_mixed: int, node: Record) -> int:
     weight = 0
     heaviest = 0
-    for k in range(len(bin_stats) - 1):
-        weight += bin_stats[1 + k]
-        heaviest = k if bin_stats[1 + k] > bin_stats[1 + heaviest] else heaviest
+    for k in range(len(leaf_stats) - 1):
+        weight += leaf_stats[1 + k]
+        heaviest = k if leaf_stats[1 + k] > leaf_stats[1 + heaviest] else heaviest
     node.test = heaviest << INDEX_SHIFT | IS_LEAF
-    node.number = bin_stats[2] / weight if len(bin_stats) == 3 else 0.0
-    if _is_mixed(bin_stats):
+    node.number = leaf_stats[2] / weight if len(leaf_stats) == 3 else 0.0
+    if _is_mixed(leaf_stats):
         node.number = n_mixed
         node.test = node.test | HAS_FRACTIONS
-        for k in range(len(bin_stats) - 1):
-            fractions[n_mixed, k] = bin_stats[1 + k] / weight
+        for k in range(len(leaf_stats) - 1):
+            fractions[n_mixed, k] = leaf_stats[1 + k] / weight
     return weight
 
 

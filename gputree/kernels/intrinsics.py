@@ -132,16 +132,16 @@ def add_pair(typing: Any, array: Any, at: Any, first: Any, second: Any) -> Typed
 
 @intrinsic(prefer_literal=True)
 def add_to_run(
-    typing: Any, cells: Any, bins: Any, pairs: Any, where: Any, n: Any, step: Any, bias: Any
+    typing: Any, histograms: Any, bins: Any, pairs: Any, where: Any, n: Any, step: Any, bias: Any
 ) -> Typed:
     """Add one pair of ``pairs``, widened, to the int64 pair of each of some neighbouring bins.
 
-    ``where`` is (the first bin's place, the pair's place). The rest are constants: the number of
+    ``where`` is (the first bin's index, the pair's index). The rest are constants: the number of
     bins, the step between their histograms, and a bias for the pair's first number.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        to_cells, to_bins, to_pairs = (
+        to_histograms, to_bins, to_pairs = (
             context.make_array(kind)(context, builder, arg).data
             for kind, arg in zip(signature.args[:3], args, strict=False)
         )
@@ -152,16 +152,16 @@ def add_to_run(
             builder.gep(builder.bitcast(to_pairs, given.as_pointer()), [at]), align=4
         )
         pair = builder.add(builder.sext(pair, wide), wide([bias.literal_value, 0]))
-        to_cells = builder.bitcast(to_cells, wide.as_pointer())
+        to_histograms = builder.bitcast(to_histograms, wide.as_pointer())
         to_bins = builder.gep(to_bins, [first])
-        # All bins are read before any cell is written, since a write could alias a later read.
+        # All bins are read before any sum is written, since a write could alias a later read.
         held = [builder.load(builder.gep(to_bins, [_LONG(j)])) for j in range(n.literal_value)]
         for j, value in enumerate(held):
-            histogram = builder.gep(to_cells, [_LONG(j * step.literal_value)])
+            histogram = builder.gep(to_histograms, [_LONG(j * step.literal_value)])
             bin_stats = builder.gep(histogram, [builder.zext(value, _LONG)])
             builder.store(builder.add(builder.load(bin_stats, align=8), pair), bin_stats, align=8)
 
-    return types.void(cells, bins, pairs, where, n, step, bias), emit
+    return types.void(histograms, bins, pairs, where, n, step, bias), emit
 
 
 @intrinsic

@@ -21,8 +21,8 @@ _digests: dict[str, str] = {}
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It may allocate, and is cached on disk."""
-    # Numba notices changes to a function's own file only. Naming the cache entry after all the
-    # source that the function can reach keeps it from going stale.
+    # Numba notices changes to a function's own file only. A hash of all the source that the
+    # function can call goes into its cache key, so that the cache cannot go stale.
     function.__qualname__ += "_" + source_digest(function)
     try:
         return njit(cache=True, no_cfunc_wrapper=True, **_COMMON)(function)
@@ -47,9 +47,11 @@ def source_digest(function: Any) -> str:
     module = function.__module__
     if module not in _digests:
         imported = {getattr(value, "__module__", "") for value in function.__globals__.values()}
-        reached = "".join(_digests[name] for name in sorted(imported & _digests.keys()))
+        dependencies = "".join(_digests[name] for name in sorted(imported & _digests.keys()))
         source = Path(function.__code__.co_filename).read_bytes()
-        _digests[module] = hashlib.sha256(_LAYOUTS + source + reached.encode()).hexdigest()[:12]
+        _digests[module] = hashlib.sha256(_LAYOUTS + source + dependencies.encode()).hexdigest()[
+            :12
+        ]
     return _digests[module]
 
 

@@ -124,7 +124,7 @@ class Sampling(NamedTuple):
     n_rows: int
     n_draws: int
     replace: bool
-    cumulative: Array | None = None  # int64 [rows]: running sum of the odds, for weighted draws
+    cumulative: Array | None = None  # int64 [rows]: cumulative weights, for weighted draws
 
 
 class TreeInputs(NamedTuple):

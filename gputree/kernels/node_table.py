@@ -204,7 +204,7 @@ def add_children(table: NodeTable, ids: np.ndarray, first: int) -> None:
 def splits_to_partition(
     table: NodeTable, params: SplitParams, ids: np.ndarray
 ) -> tuple[np.ndarray, SplitInfo]:
-    """Those of some expanded nodes whose rows will be read again, and their splits."""
+    """Of some expanded nodes, return those whose rows will be read again, with their splits."""
     nodes = np.empty(len(ids), NODE)
     splits = np.empty(len(ids), SPLIT)
     left = np.empty((len(ids), table.left.shape[1]), np.int64)

@@ -15,6 +15,6 @@ def offsets_of(sizes: np.ndarray) -> np.ndarray:
 
 
 def buffer_positions(nodes: np.ndarray, buffer_size: int) -> np.ndarray:
-    """The entries of some nodes, counting through both buffers."""
+    """The positions of the rows of some nodes, counting through both row buffers."""
     offsets = (nodes["depth"] & 1) * np.int64(buffer_size)
     return concatenate_ranges(nodes["start"] + offsets, nodes["stop"] + offsets)

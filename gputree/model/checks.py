@@ -72,8 +72,8 @@ def _check_aggregation(model: Model) -> None:
         require(0 < len(set(classes.tolist())) == len(classes), "repeated classes")
     for name in ("baseline", "tree_weights"):
         array = getattr(model, name)
-        is_sound = array.dtype == np.float64 and array.ndim == 1 and np.isfinite(array).all()
-        require(is_sound, f"a wrong {name}")
+        is_valid_array = array.dtype == np.float64 and array.ndim == 1 and np.isfinite(array).all()
+        require(is_valid_array, f"a wrong {name}")
     require(model.aggregation == Aggregation.SUM or not len(model.baseline), "a wrong baseline")
     require(((model.tree_weights > 0) & (model.tree_weights < 1e200)).all(), "impossible votes")
     require(len(model) % model.trees_per_round == 0, "an unfinished round")
@@ -106,7 +106,7 @@ def check_model(model: Model) -> None:
     for feature, categories in model.schema.categories.items():
         words[feature] = words_for(categories.n_codes)
     for t in range(len(model)):
-        node = _first_fault(tree_arrays.take(trees, t, t + 1), words, model.n_classes)
+        node = _first_invalid_node(tree_arrays.take(trees, t, t + 1), words, model.n_classes)
         require(node < 0, f"node {node} of tree {t} is impossible")
     _check_aggregation(model)
 
@@ -117,46 +117,46 @@ def words_for(n_codes: int) -> int:
 
 
 @kernel
-def _first_fault(tree: Trees, words: np.ndarray, n_classes: int) -> int:
+def _first_invalid_node(tree: Trees, words: np.ndarray, n_classes: int) -> int:
     nodes = tree.nodes
     n_leaves = len(tree.leaf_rows)
     if len(nodes) != 2 * n_leaves - 1:
         return 0
-    reached = np.zeros(len(nodes), np.bool_)
+    is_reachable = np.zeros(len(nodes), np.bool_)
     leaf_used = np.zeros(n_leaves, np.bool_)
-    reached[0] = True
+    is_reachable[0] = True
     for i in range(len(nodes)):
         number = nodes[i].number
         child = nodes[i].child
         index = nodes[i].test >> INDEX_SHIFT
         flags = nodes[i].test & ((1 << INDEX_SHIFT) - 1)
         whole = number >= 0 and number % 1 == 0
-        if not reached[i] or np.isnan(number):
+        if not is_reachable[i] or np.isnan(number):
             return i
         if flags & IS_LEAF:
             if not (0 <= child < n_leaves and index < max(n_classes, 1)) or leaf_used[child]:
                 return i
             leaf_used[child] = True
             if flags == IS_LEAF | HAS_FRACTIONS:
-                sound = n_classes > 2 and whole and number < len(tree.fractions)
+                is_valid = n_classes > 2 and whole and number < len(tree.fractions)
             else:
-                sound = flags == IS_LEAF and (n_classes == 0 or 0 <= number <= 1)
+                is_valid = flags == IS_LEAF and (n_classes == 0 or 0 <= number <= 1)
         else:
             if not (i < child < len(nodes) - 1 and index < len(words)):
                 return i
-            sound = not (reached[child] or reached[child + 1])
-            reached[child] = True
-            reached[child + 1] = True
+            is_valid = not (is_reachable[child] or is_reachable[child + 1])
+            is_reachable[child] = True
+            is_reachable[child + 1] = True
             if flags & IS_JOINED:  # Its parent has checked that their features agree.
                 flags ^= IS_JOINED
-                sound &= i > 0
+                is_valid &= i > 0
             for below in (nodes[child].test, nodes[child + 1].test):
-                sound &= not below & IS_JOINED or below >> INDEX_SHIFT == index
+                is_valid &= not below & IS_JOINED or below >> INDEX_SHIFT == index
             if words[index]:
-                sound &= flags & ~MISSING_LEFT == IS_CATEGORICAL
-                sound &= whole and number + words[index] <= len(tree.sets)
+                is_valid &= flags & ~MISSING_LEFT == IS_CATEGORICAL
+                is_valid &= whole and number + words[index] <= len(tree.sets)
             else:
-                sound &= flags & ~MISSING_LEFT == 0
-        if not sound:
+                is_valid &= flags & ~MISSING_LEFT == 0
+        if not is_valid:
             return i
     return -1

@@ -50,26 +50,26 @@ def _mix(tree: Trees, values: np.ndarray, n_outputs: int) -> np.ndarray:
         elif tree.leaf_weights[child] > NO_WEIGHT:
             weights[i] = tree.leaf_weights[child]
     out = np.zeros((len(values), n_outputs))
-    places = np.empty(len(nodes), np.int64)
+    stack = np.empty(len(nodes), np.int64)
     shares = np.empty(len(nodes))
     for row in range(len(values)):
-        places[0] = 0
+        stack[0] = 0
         shares[0] = 1.0
         top = 1
         while top:
             top -= 1
-            at = places[top]
+            at = stack[top]
             share = shares[top]
             node = nodes[at]
             index = nodes[at].test >> INDEX_SHIFT
             if not node.test & IS_LEAF:
                 x = values[row, index]
                 if x == x or weights[at] == 0:
-                    places[top] = node.child + value_goes_right(node, x, tree.sets)
+                    stack[top] = node.child + value_goes_right(node, x, tree.sets)
                     top = top + 1
                     continue
                 for child in (node.child + 1, node.child + 0):
-                    places[top] = child
+                    stack[top] = child
                     shares[top] = share * weights[child] / weights[at]
                     top += weights[child] > 0
             elif n_outputs == 1:

@@ -47,7 +47,7 @@ class Model:
 
     schema: Schema
     trees: Trees
-    n_classes: int  # that a leaf tells apart; 0 where it holds a number, as in all boosted trees
+    n_classes: int  # classes in a leaf; 0 if leaves hold numbers, as in all boosted trees
     criterion: str  # or the name of the loss
     classes: np.ndarray | None = None  # the labels; None for regression
     aggregation: Aggregation = Aggregation.MEAN

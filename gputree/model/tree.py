@@ -55,11 +55,11 @@ class Tree:
         self._model = model
         self._stored = model.trees.nodes
         self.is_multiway = not as_stored and bool((self._stored["test"] & IS_JOINED).any())
-        self._places: Any = slice(None)  # of each node, among the stored ones
+        self._stored_indices: Any = slice(None)  # where each node is among the stored ones
         self._nodes = self._stored
         if self.is_multiway:
-            self._places, firsts, self.n_children = _fold(self._stored)
-            self._nodes = self._stored[self._places]
+            self._stored_indices, firsts, self.n_children = _fold(self._stored)
+            self._nodes = self._stored[self._stored_indices]
             self._nodes["child"] = firsts
         self.node_count = len(self._nodes)
         self.n_leaves = len(model.trees.leaf_rows)
@@ -75,7 +75,7 @@ class Tree:
     def from_binary(self) -> np.ndarray:
         """For each node of ``binary``, its index here; -1 inside a multi-way split."""
         indices = np.full(len(self._stored), -1)
-        indices[self._places] = np.arange(self.node_count)
+        indices[self._stored_indices] = np.arange(self.node_count)
         return indices
 
     # Structure
@@ -154,12 +154,14 @@ class Tree:
         codes = np.array(known.codes if known else (), np.int64)
         first = int(self.children_left[node])
         found = list[Branch]()
-        place = int(self._places[node]) if self.is_multiway else node
-        stack: list[tuple[Any, ...]] = [(place, None, None, np.flatnonzero(codes >= 0), True)]
+        stored_index = int(self._stored_indices[node]) if self.is_multiway else node
+        stack: list[tuple[Any, ...]] = [
+            (stored_index, None, None, np.flatnonzero(codes >= 0), True)
+        ]
         while stack:
             at, low, high, held, missing = stack.pop()
             number, child, test = self._stored[at].item()
-            if at != place and not (self.is_multiway and test & IS_JOINED):
+            if at != stored_index and not (self.is_multiway and test & IS_JOINED):
                 values = [known.values[i] for i in held] if known else None
                 found.append(Branch(first + len(found), low, high, values, missing))
                 continue
@@ -189,12 +191,12 @@ class Tree:
 
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """For the stored nodes."""
+        """The depth, rows, weight and value of each stored node."""
         return _sum_upwards(self._model.trees, self._model.n_classes, self.is_multiway)
 
     @cached_property
     def depth(self) -> np.ndarray:
-        return self._sums[0][self._places]
+        return self._sums[0][self._stored_indices]
 
     @property
     def max_depth(self) -> int:
@@ -203,17 +205,17 @@ class Tree:
     @cached_property
     def n_node_samples(self) -> np.ndarray:
         """Distinct training rows."""
-        return self._sums[1][self._places]
+        return self._sums[1][self._stored_indices]
 
     @cached_property
     def weighted_n_node_samples(self) -> np.ndarray:
-        weights = self._sums[2][self._places]
+        weights = self._sums[2][self._stored_indices]
         return np.where((weights == NO_WEIGHT) & (self.n_node_samples == 0), 0.0, weights)
 
     @cached_property
     def value(self) -> np.ndarray:
         """Class fractions or the mean target, shaped [nodes, 1, classes or 1]."""
-        return self._sums[3][self._places, None, :]
+        return self._sums[3][self._stored_indices, None, :]
 
     @cached_property
     def gain(self) -> np.ndarray:
@@ -226,7 +228,7 @@ class Tree:
 
     def _gains(self, values: np.ndarray) -> np.ndarray:
         parents = self.parent[1:]
-        weights = self._sums[2][self._places]
+        weights = self._sums[2][self._stored_indices]
         if self._model.criterion == "gini" or not self._model.n_classes:
             decreases = ((values[1:] - values[parents]) ** 2).sum(1)
         else:
@@ -274,30 +276,33 @@ def shown_indices(model: Model) -> np.ndarray | None:
 
 @kernel
 def _fold(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The nodes that are not IS_JOINED, breadth first: their places, first children and widths."""
-    places = np.zeros(len(nodes), np.int64)
+    """List the nodes that are not IS_JOINED, breadth first.
+
+    Returns the stored index, the first child and the number of children of each.
+    """
+    stored_indices = np.zeros(len(nodes), np.int64)
     firsts = np.zeros(len(nodes), np.int64)
     widths = np.zeros(len(nodes), np.int64)
     stack = np.empty(len(nodes), np.int64)
     i = 0
     n = 1
     while i < n:
-        stack[0] = places[i]
-        top = 0 if nodes[places[i]].test & IS_LEAF else 1
+        stack[0] = stored_indices[i]
+        top = 0 if nodes[stored_indices[i]].test & IS_LEAF else 1
         firsts[i] = n
         while top:
             at = stack[top - 1]
             top = top - 1
-            if at == places[i] or nodes[at].test & IS_JOINED:
+            if at == stored_indices[i] or nodes[at].test & IS_JOINED:
                 stack[top] = nodes[at].child + 1
                 stack[top + 1] = nodes[at].child
                 top = top + 2
             else:
-                places[n] = at
+                stored_indices[n] = at
                 n = n + 1
         widths[i] = n - firsts[i]
         i = i + 1
-    return places[:n], firsts[:n], widths[:n]
+    return stored_indices[:n], firsts[:n], widths[:n]
 
 
 @kernel

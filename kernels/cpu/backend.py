@@ -23,9 +23,9 @@ from gputree.kernels.layouts import (
     Trees,
 )
 
-_BYTES_IN_FLIGHT = 26  # for each row, in each growing tree
+_BYTES_PER_ROW = 26  # The row buffers take this much for each row of a growing tree.
 _FREE_BYTES = 128 << 20  # growing trees may take this much, however small the table
-_BATCH_ROWS = 1 << 16  # small trees are planted together, up to so many rows in all
+_BATCH_ROWS = 1 << 16  # Small trees grow in one batch, up to this many rows in all.
 
 
 class CpuBackend:
@@ -64,36 +64,36 @@ class CpuBackend:
     def batch_size(self, bins: BinnedData, params: SplitParams, n_trees: int) -> int:
         n_rows = len(bins.by_row)
         if params.criterion == NEWTON:
-            return max(1, min(n_trees, 4 * _FREE_BYTES // (_BYTES_IN_FLIGHT * n_rows)))
+            return max(1, min(n_trees, 4 * _FREE_BYTES // (_BYTES_PER_ROW * n_rows)))
         return max(1, min(_BATCH_ROWS // n_rows, n_trees // (2 * self.n_threads)))
 
     def each(
         self, work: Callable[[Any, Any], Any], batches: Iterable[Any], bins: BinnedData
     ) -> Iterator[Any]:
-        """Give each thread batches of its own while memory allows; spare threads share them."""
+        """Grow as many batches at once as memory allows, and divide the threads among them."""
         batches = list(batches)
         budget = max(_FREE_BYTES, bins.by_column.nbytes * 5 // 4)
-        fitting = max(budget // (_BYTES_IN_FLIGHT * len(bins.by_row)), self.n_threads // 4)
-        n_lanes = min(fitting, self.n_threads, len(batches))
-        if n_lanes <= 1:
+        n_affordable = max(budget // (_BYTES_PER_ROW * len(bins.by_row)), self.n_threads // 4)
+        n_concurrent = min(n_affordable, self.n_threads, len(batches))
+        if n_concurrent <= 1:
             yield from (work(self, batch) for batch in batches)
             return
-        share = CpuBackend(self.n_threads // n_lanes)
+        batch_backend = CpuBackend(self.n_threads // n_concurrent)
         running: deque[Future] = deque()
-        lanes = ThreadPoolExecutor(n_lanes, "gputree")
+        executor = ThreadPoolExecutor(n_concurrent, "gputree")
         try:
             for batch in batches:
-                running.append(lanes.submit(work, share, batch))
-                if len(running) > 2 * n_lanes:
+                running.append(executor.submit(work, batch_backend, batch))
+                if len(running) > 2 * n_concurrent:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
         finally:
-            share._abandoned.set()
-            lanes.shutdown(wait=False, cancel_futures=True)
+            batch_backend._abandoned.set()
+            executor.shutdown(wait=False, cancel_futures=True)
 
-    def draw(self, how: Sampling, keys: np.ndarray) -> np.ndarray:
-        return sampling.draw(how, keys)
+    def draw(self, row_sampling: Sampling, keys: np.ndarray) -> np.ndarray:
+        return sampling.draw(row_sampling, keys)
 
     def tree_builder(self, inputs: TreeInputs) -> CpuTreeBuilder:
         return CpuTreeBuilder(inputs, self.n_threads, self._abandoned)

@@ -1,7 +1,8 @@
-"""From values to bins.
+"""Mapping raw values to bin numbers.
 
-A value climbs down a ladder of its column's edges, 16 at a step with one vector comparison: first
-every 16th edge, then the 16 between two of those. Over 255 bins take more steps.
+The edges of a column form a 16-way search tree, so that one vector comparison descends one level.
+The top level has every 16th edge, and the next has the 16 edges between two of those. A column with
+over 255 bins needs four levels.
 """
 
 import numpy as np
@@ -13,16 +14,17 @@ from gputree.kernels.jit import kernel, routine
 from gputree.kernels.layouts import BinnedData
 
 _TILE = 256
-_RUNG = 16
+_FANOUT = 16
 
-# The edges in the values' dtype, [features, all rungs], and where each rung starts, finest first.
-Ladders = tuple[np.ndarray, np.ndarray]
+# The edges in the dtype of the values, [features, all levels end to end], and the offset of each
+# level. The finest level comes first.
+SearchTrees = tuple[np.ndarray, np.ndarray]
 
 
 def as_strided(values: np.ndarray) -> tuple[np.ndarray, int, int, int]:
-    """A table as read-only flat memory, its rows, and its steps between rows and columns.
+    """Return a table as read-only flat memory, its row count, and its row and column strides.
 
-    Kernels that take this compile once for each dtype, whatever the layout.
+    Kernels that take this form compile once for each dtype, whatever the memory layout.
     """
     if not (values.flags.aligned and (values.flags.c_contiguous or values.flags.f_contiguous)):
         values = np.array(values, order="K")
@@ -34,21 +36,21 @@ def as_strided(values: np.ndarray) -> tuple[np.ndarray, int, int, int]:
 
 def bin_values(values: np.ndarray, bins: BinnedData, first_row: int, n_threads: int) -> None:
     n_threads = threads_for(8 * values.size, n_threads)
-    ladders = _ladders(bins.bin_upper_bounds, values.dtype)
+    search_trees = _search_trees(bins.bin_upper_bounds, values.dtype)
     outputs = bins.by_row, bins.by_column, first_row
-    parallel_run(n_threads, _bin, as_strided(values), ladders, bins.n_bins, *outputs)
+    parallel_run(n_threads, _bin, as_strided(values), search_trees, bins.n_bins, *outputs)
 
 
-def _ladders(bin_upper_bounds: np.ndarray, dtype: np.dtype) -> Ladders:
+def _search_trees(bin_upper_bounds: np.ndarray, dtype: np.dtype) -> SearchTrees:
     # A float32 exceeds an edge exactly when it exceeds that edge rounded down.
     with np.errstate(over="ignore"):
         edges = bin_upper_bounds.astype(dtype)
         edges = np.where(edges > bin_upper_bounds, np.nextafter(edges, dtype.type(-np.inf)), edges)
-    rungs = [edges[:, step - 1 :: step] for step in (_RUNG**k for k in range(4))]
-    starts = np.cumsum([0, *(max(rung.shape[1], _RUNG) for rung in rungs)])
+    levels = [edges[:, step - 1 :: step] for step in (_FANOUT**k for k in range(4))]
+    starts = np.cumsum([0, *(max(level.shape[1], _FANOUT) for level in levels)])
     table = np.full((len(edges), starts[-1]), np.inf, dtype)
-    for start, rung in zip(starts, rungs, strict=False):
-        table[:, start : start + rung.shape[1]] = rung
+    for start, level in zip(starts, levels, strict=False):
+        table[:, start : start + level.shape[1]] = level
     return table, starts
 
 
@@ -56,7 +58,7 @@ def _ladders(bin_upper_bounds: np.ndarray, dtype: np.dtype) -> Ladders:
 def _bin(
     task_counter: np.ndarray,
     table: tuple[np.ndarray, int, int, int],
-    ladders: Ladders,
+    search_trees: SearchTrees,
     n_bins: np.ndarray,
     by_row: np.ndarray,
     by_column: np.ndarray,
@@ -73,45 +75,50 @@ def _bin(
         for feature in range(len(n_bins)):
             values = flat[start * row_step + feature * column_step :]
             column = by_column[feature, first:last]
-            _bin_column(values, uint64(row_step), ladders, feature, n_bins[feature], column)
+            _bin_column(values, uint64(row_step), search_trees, feature, n_bins[feature], column)
             for i in range(len(column) if by_row.shape[1] else 0):
                 rows[i, feature] = column[i]
 
 
 @routine
 def _bin_column(
-    values: np.ndarray, row_step: int, ladders: Ladders, feature: int, n_bins: int, out: np.ndarray
+    values: np.ndarray,
+    row_step: int,
+    search_trees: SearchTrees,
+    feature: int,
+    n_bins: int,
+    bins_out: np.ndarray,
 ) -> None:
-    ladder = ladders[0][feature]
-    starts = ladders[1]
-    rung = uint64(_RUNG)
-    if n_bins < _RUNG**2:
+    search_tree = search_trees[0][feature]
+    starts = search_trees[1]
+    fanout = uint64(_FANOUT)
+    if n_bins < _FANOUT**2:
         coarse = starts[1]
-        for i in range(uint64(len(out))):
+        for i in range(uint64(len(bins_out))):
             x = values[i * row_step]
-            at = count_below(ladder, coarse, x) * rung
-            out[i] = choose(x == x, at + count_below(ladder, at, x), uint64(n_bins))
+            at = count_below(search_tree, coarse, x) * fanout
+            bins_out[i] = choose(x == x, at + count_below(search_tree, at, x), uint64(n_bins))
         return
-    for i in range(uint64(len(out))):
+    for i in range(uint64(len(bins_out))):
         x = values[i * row_step]
         at = uint64(0)
         for k in range(3, -1, -1):
-            at = at * rung + count_below(ladder, uint64(starts[k]) + at * rung, x)
-        out[i] = choose(x == x, at, uint64(n_bins))
+            at = at * fanout + count_below(search_tree, uint64(starts[k]) + at * fanout, x)
+        bins_out[i] = choose(x == x, at, uint64(n_bins))
 
 
 def find_unseen_values(
     values: np.ndarray, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     table = as_strided(values)
-    room = 1 << 16
+    capacity = 1 << 16
     while True:
         count = np.zeros(1, np.int64)
-        features = np.empty(room, np.int32)
-        unseen_values = np.empty(room)
+        features = np.empty(capacity, np.int32)
+        unseen_values = np.empty(capacity)
         arguments = (
             table,
-            _ladders(known, values.dtype),
+            _search_trees(known, values.dtype),
             known,
             n_known,
             listed,
@@ -120,16 +127,16 @@ def find_unseen_values(
             unseen_values,
         )
         parallel_run(threads_for(values.size, n_threads), _unseen_values, *arguments)
-        if count[0] <= room:
+        if count[0] <= capacity:
             return features[: count[0]], unseen_values[: count[0]]
-        room = int(count[0])
+        capacity = int(count[0])
 
 
 @kernel
 def _unseen_values(
     task_counter: np.ndarray,
     table: tuple[np.ndarray, int, int, int],
-    ladders: Ladders,
+    search_trees: SearchTrees,
     known: np.ndarray,
     n_known: np.ndarray,
     listed: np.ndarray,
@@ -138,7 +145,7 @@ def _unseen_values(
     unseen_values: np.ndarray,
 ) -> None:
     flat, n_rows, row_step, column_step = table
-    places = np.empty(_TILE, np.uint32)
+    positions = np.empty(_TILE, np.uint32)
     while True:
         start = fetch_add(task_counter, 0, _TILE)
         if start >= n_rows:
@@ -152,11 +159,13 @@ def _unseen_values(
             least = seen[0]
             greatest = seen[max(n_seen - 1, 0)]
             if exact:
-                _bin_column(values, uint64(row_step), ladders, feature, n_seen, places[:n])
+                _bin_column(values, uint64(row_step), search_trees, feature, n_seen, positions[:n])
             for i in range(n):
                 value = values[uint64(i * row_step)]
                 if exact:
-                    is_unseen = value == value and (places[i] >= n_seen or seen[places[i]] != value)
+                    is_unseen = value == value and (
+                        positions[i] >= n_seen or seen[positions[i]] != value
+                    )
                 else:
                     is_unseen = (value < least) | (value > greatest)
                 at = fetch_add(count, 0, 1) if is_unseen else len(unseen_values)

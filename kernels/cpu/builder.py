@@ -27,9 +27,10 @@ from gputree.kernels.layouts import (
 from gputree.kernels.spans import buffer_positions
 
 _POOL_BYTES = 256 << 20
-_LONGEST_CALL = 1 << 21  # rows in one subtree: about a second, so that Ctrl-C is handled soon
+# The subtree kernel takes about a second on this many rows, and Ctrl-C waits for it to return.
+_MAX_ROWS_PER_CALL = 1 << 21
 _LONG_LEVEL = 1 << 28  # rows times features; a subtree costs up to 100 times as much as a level
-_LEVELS_FROM = 8192  # With fewer rows in a node, the calls of a level cost more than they save.
+_MIN_LEVEL_ROWS = 8192  # With fewer rows in a node, the calls of a level cost more than they save.
 
 
 class CpuTreeBuilder(TreeBuilder):
@@ -63,16 +64,20 @@ class CpuTreeBuilder(TreeBuilder):
         self.subtree_max_rows = self._subtree_max_rows()
 
     def _subtree_max_rows(self) -> int:
-        """Levels are faster where they subtract histograms, or share a tree among threads."""
+        """Choose the node size at which the subtree kernel takes over from the level kernels.
+
+        The level kernels are faster where they can subtract histograms, or share one tree among
+        several threads.
+        """
         if self.params.criterion == NEWTON:
             return 0
         n_node_rows = int(self.root_totals[:, COUNT].max())
-        subtree_max_rows = _LONGEST_CALL
+        subtree_max_rows = _MAX_ROWS_PER_CALL
         if self.params.max_features == self._features.shape[1]:
             subtree_max_rows = min(subtree_max_rows, n_node_rows // 64)
         if len(self._features) < 4 * self._n_threads and self._n_threads > 1:
             subtree_max_rows = min(subtree_max_rows, n_node_rows // (8 * self._n_threads))
-        return max(subtree_max_rows, _LEVELS_FROM, 4 * self._bins.histogram_length)
+        return max(subtree_max_rows, _MIN_LEVEL_ROWS, 4 * self._bins.histogram_length)
 
     def _threads(self, nodes: np.ndarray, steps_each: int) -> int:
         """The number of threads for the next kernel. Raises if the fit has been abandoned."""
@@ -118,15 +123,17 @@ class CpuTreeBuilder(TreeBuilder):
         return split_info
 
     def partition(self, nodes: np.ndarray, split_info: SplitInfo) -> np.ndarray:
-        filled = np.zeros((len(nodes), 2), np.int64)
+        child_sizes = np.zeros((len(nodes), 2), np.int64)
         shared = self._bins, self._row_buffers
-        parallel_run(self._threads(nodes, 4), partition_nodes, *shared, nodes, split_info, filled)
-        return filled
+        parallel_run(
+            self._threads(nodes, 4), partition_nodes, *shared, nodes, split_info, child_sizes
+        )
+        return child_sizes
 
     def subtrees(self, nodes: np.ndarray, totals: np.ndarray, spare: int) -> RawTrees:
         shared = self._bins, self.params, self._row_buffers, self._features, self._targets
         # A call takes a bounded share of the rows, so that Ctrl-C is handled between calls.
-        shares = np.cumsum(totals[:, COUNT]) // (_LONGEST_CALL * self._n_threads)
+        shares = np.cumsum(totals[:, COUNT]) // (_MAX_ROWS_PER_CALL * self._n_threads)
         cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1), len(nodes)]
         claimed = np.full(2, spare + -spare % RUN)
         size = (
@@ -138,17 +145,17 @@ class CpuTreeBuilder(TreeBuilder):
         for part in map(slice, cuts, cuts[1:]):
             roots = nodes[part], totals[part], claimed
             n_threads = min(len(roots[0]), self._threads(roots[0], 8 * self.params.max_features))
-            out = raw_trees._replace(roots=raw_trees.roots[part])
+            part_trees = raw_trees._replace(roots=raw_trees.roots[part])
             long = self._row_buffers.size * self.params.max_features > _LONG_LEVEL // 100
-            parallel_run(n_threads, grow_subtrees, *shared, roots, out, long=long)
+            parallel_run(n_threads, grow_subtrees, *shared, roots, part_trees, long=long)
         return raw_trees
 
     def node_rows(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places = buffer_positions(nodes, self._row_buffers.size)
-        rows = self._row_buffers.row_indices[places]
+        positions = buffer_positions(nodes, self._row_buffers.size)
+        rows = self._row_buffers.row_indices[positions]
         by_row = self._row_buffers.by_row
         if not len(by_row):
-            return rows, self._row_buffers.row_stats.take(places, 0)
+            return rows, self._row_buffers.row_stats.take(positions, 0)
         return rows, by_row[
             nodes["tree"].repeat(nodes["stop"] - nodes["start"]) % len(by_row), rows
         ]
@@ -157,8 +164,8 @@ class CpuTreeBuilder(TreeBuilder):
         both = np.concatenate(
             [row_indices, row_indices, np.zeros(PREFETCH_DISTANCE, row_indices.dtype)]
         )
-        nowhere = np.empty((0, 0, 2), row_stats.dtype)
-        self._row_buffers = RowBuffers(both, np.tile(row_stats, (2, 1)), nowhere, len(row_indices))
+        no_stats = np.empty((0, 0, 2), row_stats.dtype)
+        self._row_buffers = RowBuffers(both, np.tile(row_stats, (2, 1)), no_stats, len(row_indices))
 
     def uniform_targets(self, nodes: np.ndarray) -> np.ndarray:
         return uniform_targets(self._row_buffers, self._targets, nodes)

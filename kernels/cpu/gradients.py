@@ -73,15 +73,19 @@ def _gradients(
     sample_counts: np.ndarray,
     row_stats: np.ndarray,
 ) -> np.ndarray:
-    """Write the statistics or, without scales, return the bits of this thread's peaks."""
+    """Write the quantised statistics of each row.
+
+    If ``scales`` is empty, return instead the largest hessian and absolute gradient that this
+    thread met, as the bits of float64 values, which order as the values do.
+    """
     n_rows, n_outputs = scores.shape
     max_abs = np.zeros((n_outputs, 2), np.int64)
     flat = scores.reshape(-1)
     hessians = np.empty((n_outputs, _TILE))
     neg_gradients = np.empty((n_outputs, _TILE))
     ones = np.ones(_TILE)
-    once = np.ones(_TILE, np.uint32)
-    all_weights: Array = loss_inputs.weights  # empty, here, in place of None
+    unit_counts = np.ones(_TILE, np.uint32)
+    all_weights: Array = loss_inputs.weights  # An empty array stands for None.
     while True:
         start = fetch_add(task_counter, 0, _TILE)
         if start >= n_rows:
@@ -90,12 +94,12 @@ def _gradients(
         targets = loss_inputs.targets[start:stop]
         weights = all_weights[start:stop] if len(all_weights) else ones[: stop - start]
         if n_outputs == 1:
-            _derive(loss_inputs, targets, flat[start:stop], hessians[0], neg_gradients[0])
+            _derivatives(loss_inputs, targets, flat[start:stop], hessians[0], neg_gradients[0])
         else:
-            _derive_softmax(targets, scores[start:stop], hessians, neg_gradients)
+            _softmax_derivatives(targets, scores[start:stop], hessians, neg_gradients)
         for k in range(n_outputs):
             if len(scales):
-                counts = sample_counts[start:stop] if len(sample_counts) else once
+                counts = sample_counts[start:stop] if len(sample_counts) else unit_counts
                 out = row_stats[k, start:stop].reshape(-1)
                 _quantise(hessians[k], neg_gradients[k], weights, counts, scales[k], out)
             else:
@@ -104,7 +108,7 @@ def _gradients(
 
 
 @routine
-def _derive(
+def _derivatives(
     loss_inputs: LossInputs,
     targets: np.ndarray,
     scores: np.ndarray,
@@ -144,7 +148,7 @@ def _derive(
 
 
 @routine
-def _derive_softmax(
+def _softmax_derivatives(
     targets: np.ndarray, scores: np.ndarray, hessians: np.ndarray, neg_gradients: np.ndarray
 ) -> None:
     n, n_classes = scores.shape
@@ -154,7 +158,7 @@ def _derive_softmax(
             top = max(top, scores[i, k])
         for k in range(n_classes):
             neg_gradients[k, i] = scores[i, k] - top
-    sums = hessians[n_classes - 1]  # free until the last class needs it
+    sums = hessians[n_classes - 1]  # This space is unused until the last class is written.
     sums[:] = 0.0
     for k in range(n_classes):
         odds = neg_gradients[k]
@@ -202,7 +206,7 @@ def _quantise(
 
 @inline
 def _flip(bits: int) -> int:
-    """Between a float's bits and an int64 that sorts as the float does, either way."""
+    """Map the bits of a float to an int64 that sorts as the float does, or back again."""
     return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
 
 
@@ -210,16 +214,19 @@ def _flip(bits: int) -> int:
 def leaf_quantiles(
     leaves: np.ndarray, values: np.ndarray, weights: np.ndarray, ranks: np.ndarray
 ) -> np.ndarray:
-    """Radix selection: a pass settles a byte of each leaf's answer, and drops the other rows."""
+    """Find each leaf's weighted quantile by radix selection.
+
+    Each pass fixes one more byte of every leaf's answer, and drops the rows that differ from it.
+    """
     answers = np.zeros(len(ranks), np.int64)
     ranks = ranks.copy()
-    alive = np.arange(len(leaves), dtype=np.uint32)
-    n_alive = len(leaves)
+    candidates = np.arange(len(leaves), dtype=np.uint32)
+    n_candidates = len(leaves)
     sums = np.empty((len(ranks), 256), np.int64)
     sign = int64(-1) << 63
     for shift in range(56, -8, -8):
         sums[:] = 0
-        for row in alive[:n_alive]:
+        for row in candidates[:n_candidates]:
             byte = ((_flip(float_bits(values[row])) ^ sign) >> shift) & 255
             sums[uint64(leaves[row]), uint64(byte)] += weights[row]
         for leaf in range(len(ranks)):
@@ -229,11 +236,11 @@ def leaf_quantiles(
                 byte += 1
             answers[leaf] |= byte << shift
         n_kept = 0
-        for row in alive[:n_alive]:
-            alive[uint64(n_kept)] = row
+        for row in candidates[:n_candidates]:
+            candidates[uint64(n_kept)] = row
             differing = _flip(float_bits(values[row])) ^ sign ^ answers[uint64(leaves[row])]
             n_kept += differing >> shift == 0
-        n_alive = n_kept
+        n_candidates = n_kept
     quantiles = np.empty(len(ranks))
     for leaf in range(len(ranks)):
         quantiles[leaf] = bits_float(_flip(answers[leaf] ^ sign))

@@ -1,8 +1,8 @@
-"""The histograms of a level's nodes.
+"""Building the histograms of the nodes of a level.
 
-A task is a node and a range of its features. It passes over a tile of entries once for every few
-features: their cells then stay in the first-level cache, and the tile's rows in the second. A
-thread that runs out of tasks takes tiles from another's, and merges its sums with the owner's.
+A task is one node and a range of its features. It passes over a tile of rows once for every few
+features, so that those histograms stay in the L1 cache and the tile stays in L2. A thread that runs
+out of tasks takes tiles from another thread's task, and merges its sums into the same histogram.
 """
 
 from typing import NamedTuple
@@ -22,33 +22,35 @@ _TILE = 4096
 _BLOCK = 32  # bytes; rows of bins are padded to a multiple of it
 _BY_ROW_RATIO = 12
 
-# With int32 pairs, the count of rows rides above the weight, and one vector addition updates a
-# cell. This many entries cannot overflow either part.
+# With int32 statistics, the row count is packed into the high bits of the weight, so that one
+# vector addition updates a bin. This many rows cannot overflow either part.
 _PACKED_RUN = 1 << 18
 _COUNT_SHIFT = GRADIENT_BITS + 19
 _ONE_ROW = 1 << _COUNT_SHIFT
-_BYTE_HISTOGRAM_LENGTH = (
-    260  # not 256, or equal bins of all features would compete for one cache set
-)
+# With a length of 256, the same bin of every feature would compete for one cache set.
+_BYTE_HISTOGRAM_LENGTH = 260
 
-_MOST_FEATURES = 32  # in a task
-_THREADS_PER_TASK = 4  # threads planned for one task, since they merge one at a time
-_WORTH_JOINING = 3 * _TILE  # unclaimed entries; a merge costs about as much as a thousand
+_MAX_TASK_FEATURES = 32
+_THREADS_PER_TASK = 4  # More threads on one task would queue, since they merge in turn.
+# A thread joins another's task only if this many rows are unclaimed, because its merge costs about
+# as much as a thousand rows.
+_MIN_ROWS_TO_JOIN = 3 * _TILE
 
-# A task's node and features, then its counters: entries claimed, and merges begun and ended.
+# The columns of a task: its node, its range of features, and three atomic counters, of the rows
+# claimed, the merges begun and the merges ended.
 _NODE, _FIRST, _LAST, _CLAIMED, _BEGUN, _ENDED = range(6)
 
 
 class _HistogramScratch(NamedTuple):
     """One thread's working memory."""
 
-    feature_batch: np.ndarray  # int64 [_MOST_FEATURES]: the columns of its task
-    packed: np.ndarray  # int64 [features, cells, 2], zero between tasks; empty if not packing
+    feature_batch: np.ndarray  # int64 [_MAX_TASK_FEATURES]: the columns of its task
+    packed: np.ndarray  # int64 [features, bins, 2], zero between tasks; empty if not packing
     pairs: np.ndarray  # [_TILE, 2]: statistics that were looked up by row
     blocks: np.ndarray  # [_TILE * _BLOCK bytes]: a part of each row of a tile
 
 
-# The rows of some entries, with PREFETCH_DISTANCE more after them, and their statistics.
+# The row indices of a tile, followed by at least PREFETCH_DISTANCE more, and the rows' statistics.
 _Tile = tuple[np.ndarray, np.ndarray]
 
 
@@ -65,9 +67,12 @@ def plan_tasks(
     n_batch_features: int,
     n_threads: int,
 ) -> np.ndarray:
-    """Large nodes come first, and are cut by features. A task fills a cache line."""
+    """Divide a level into tasks, int64 [tasks, 8], each of which fills one cache line.
+
+    Large nodes come first, and are cut into more ranges of features than small ones.
+    """
     total = 0
-    fewest = (n_batch_features + _MOST_FEATURES - 1) // _MOST_FEATURES
+    fewest = (n_batch_features + _MAX_TASK_FEATURES - 1) // _MAX_TASK_FEATURES
     for node in nodes:
         total += node.stop - node.start
     n_thread_groups = (
@@ -102,9 +107,10 @@ def build_histograms(
     first_rank: int,
     tasks: np.ndarray,
 ) -> None:
-    n_packed = min(params.max_features, _MOST_FEATURES) if _packs(params, row_buffers) else 0
+    """Fill each node's slot in ``pool``, and subtract it from the node's sibling slot, if any."""
+    n_packed = min(params.max_features, _MAX_TASK_FEATURES) if _packs(params, row_buffers) else 0
     scratch = _HistogramScratch(
-        np.empty(_MOST_FEATURES, np.int64),
+        np.empty(_MAX_TASK_FEATURES, np.int64),
         np.zeros((n_packed, max(table.histogram_length, _BYTE_HISTOGRAM_LENGTH), 2), np.int64),
         np.empty((_TILE, 2), row_buffers.row_stats.dtype),
         np.empty(_TILE * _BLOCK // table.by_row.itemsize, table.by_row.dtype),
@@ -112,13 +118,15 @@ def build_histograms(
     n_candidates = features.shape[1]
     number = 0
     n_visited = 0
-    while n_visited < len(tasks):  # once all tasks have owners, each is visited once, to help
+    # Once every task has an owner, visit each task once more, to help with those that are
+    # unfinished.
+    while n_visited < len(tasks):
         number = number + 1 if n_visited else fetch_add(task_counter, 0, 1)
         task = tasks[number % len(tasks)]
         node = nodes[task[_NODE]]
         if number >= len(tasks):
             n_visited += 1
-            if not n_packed or node.stop - node.start - task[_CLAIMED] < _WORTH_JOINING:
+            if not n_packed or node.stop - node.start - task[_CLAIMED] < _MIN_ROWS_TO_JOIN:
                 continue
         feature_batch = scratch.feature_batch[: task[_LAST] - task[_FIRST]]
         for j in range(len(feature_batch)):
@@ -143,7 +151,9 @@ def _source(table: BinnedView, node: Record) -> tuple[np.ndarray, int, int]:
 
 
 @routine
-def _claim(row_buffers: RowBuffers, node: Record, task: np.ndarray, pairs: np.ndarray) -> _Tile:
+def _claim_tile(
+    row_buffers: RowBuffers, node: Record, task: np.ndarray, pairs: np.ndarray
+) -> _Tile:
     """The task's next tile, which is empty if there is none."""
     start, stop = span(row_buffers, node)
     start = min(start + uint64(fetch_add(task, _CLAIMED, _TILE)), stop)
@@ -169,15 +179,15 @@ def _fill_packed(
     pool: np.ndarray,
 ) -> None:
     feature_batch = scratch.feature_batch[: task[_LAST] - task[_FIRST]]
-    in_a_row = params.max_features == len(table.n_bins)
-    in_a_row &= table.histogram_length <= _BYTE_HISTOGRAM_LENGTH and table.row_length > 0
+    is_contiguous = params.max_features == len(table.n_bins)
+    is_contiguous &= table.histogram_length <= _BYTE_HISTOGRAM_LENGTH and table.row_length > 0
     for j in range(len(feature_batch)):
-        in_a_row &= feature_batch[j] == feature_batch[0] + j
+        is_contiguous &= feature_batch[j] == feature_batch[0] + j
     n_tiles = 0
     while True:
-        tile = _claim(row_buffers, node, task, scratch.pairs)
-        if in_a_row:
-            _add_neighbours(table, tile, feature_batch, scratch)
+        tile = _claim_tile(row_buffers, node, task, scratch.pairs)
+        if is_contiguous:
+            _add_contiguous(table, tile, feature_batch, scratch)
         else:
             _add_packed(_source(table, node), tile, feature_batch, scratch.packed)
         n_tiles = n_tiles + 1
@@ -190,7 +200,7 @@ def _fill_packed(
 
 @routine
 def _merge(packed: np.ndarray, node: Record, task: np.ndarray, pool: np.ndarray) -> None:
-    """Empty ``packed`` into the node's histogram, and take as much from its sibling's."""
+    """Move ``packed`` into the node's histogram, and subtract it from the sibling's."""
     turn = fetch_add(task, _BEGUN, 1)
     while fetch_add(task, _ENDED, 0) != turn:
         pass
@@ -228,16 +238,16 @@ def _fill_plain(
     scratch: _HistogramScratch,
     pool: np.ndarray,
 ) -> None:
-    """Straight into the pool, so the task has one thread."""
+    """Add rows directly to the histogram in the pool. Only one thread may work on such a task."""
     histogram = pool[node.slot, task[_FIRST] : task[_LAST]]
     flat = histogram.reshape(-1)
-    paired = not params.stats.by_class
+    by_class = params.stats.by_class
     for i in range(len(flat)):
         flat[i] = 0
     while task[_CLAIMED] < node.stop - node.start:
-        tile = _claim(row_buffers, node, task, scratch.pairs)
+        tile = _claim_tile(row_buffers, node, task, scratch.pairs)
         _add_plain(
-            _source(table, node), tile, scratch.feature_batch[: len(histogram)], paired, histogram
+            _source(table, node), tile, scratch.feature_batch[: len(histogram)], by_class, histogram
         )
     if node.sibling_slot >= 0:
         sibling = pool[node.sibling_slot, task[_FIRST] : task[_LAST]].reshape(-1)
@@ -246,12 +256,13 @@ def _fill_plain(
 
 
 @routine
-def _add_neighbours(
+def _add_contiguous(
     table: BinnedView, tile: _Tile, feature_batch: np.ndarray, scratch: _HistogramScratch
 ) -> None:
-    """Features that stand side by side in a row, as in boosting: up to seven in a pass.
+    """Add a tile for consecutive features, as boosting has them, up to seven in one pass.
 
-    The rows' bins are copied together first, a block at a time, so that passes read them in order.
+    The rows' bins are first gathered into one buffer, 32 bytes a row, so that each pass reads
+    memory in order.
     """
     rows, pairs = tile
     in_block = _BLOCK // table.by_row.itemsize
@@ -287,7 +298,7 @@ def _add_neighbours(
 
 @routine
 def _add_run(work: tuple[np.ndarray, np.ndarray, np.ndarray], n: int) -> int:
-    """Numba compiles it for each constant ``n``, so the loop over features is written out."""
+    """Add ``n`` features. Numba compiles this for each constant ``n``, which unrolls their loop."""
     blocks, pairs, packed = work
     in_block = uint64(_BLOCK // blocks.itemsize)
     for i in range(uint64(len(pairs))):
@@ -302,6 +313,7 @@ def _add_packed(
     feature_batch: np.ndarray,
     packed: np.ndarray,
 ) -> None:
+    """Add a tile for any features, four in one pass."""
     bins, row_step, feature_step = source
     rows, row_stats = tile
     two = uint64(2)
@@ -338,7 +350,7 @@ def _add_plain(
     source: tuple[np.ndarray, int, int],
     tile: _Tile,
     feature_batch: np.ndarray,
-    paired: bool,
+    by_class: bool,
     histogram: np.ndarray,
 ) -> None:
     bins, row_step, feature_step = source
@@ -350,7 +362,7 @@ def _add_plain(
         for i in range(uint64(len(row_stats))):
             at = uint64(column[rows[i] * row_step])
             sums[at, COUNT] += 1
-            if paired:
-                add_pair(sums, at * width + uint64(1), row_stats[i, 0], row_stats[i, 1])
-            else:
+            if by_class:
                 sums[at, uint64(1 + row_stats[i, 1])] += row_stats[i, 0]
+            else:
+                add_pair(sums, at * width + uint64(1), row_stats[i, 0], row_stats[i, 1])

@@ -1,4 +1,4 @@
-"""Sending the entries of a level's nodes to their children."""
+"""Moving the rows of the nodes of a level into their children."""
 
 import numpy as np
 from numba import int64, uint64
@@ -28,13 +28,14 @@ def partition_nodes(
     row_buffers: RowBuffers,
     nodes: np.ndarray,
     split_info: SplitInfo,
-    filled: np.ndarray,
+    child_sizes: np.ndarray,
 ) -> None:
-    """A thread takes a tile, tests it, claims room in both children, and moves it there.
+    """A thread tests a tile of rows, reserves space in both children, and moves the rows there.
 
-    ``filled`` is int64 [nodes, 2], zero at first: the entries that each child has been promised.
+    ``child_sizes`` is int64 [nodes, 2] and starts at zero. It counts the rows for which space has
+    been reserved in each child.
     """
-    sides = np.empty(_TILE, np.bool_)
+    goes_left = np.empty(_TILE, np.bool_)
     gathered = np.empty(_TILE, table.by_column.dtype)
     i = 0
     first_task = 0
@@ -52,52 +53,57 @@ def partition_nodes(
         start, stop = span(row_buffers, node)
         start += uint64((task - first_task) * _TILE)
         rows = row_buffers.row_indices[start : min(stop, start + uint64(_TILE))]
-        n_left = _test(table, split_info.splits[i], split_info.sets[i], rows, gathered, sides)
+        n_left = _test_rows(
+            table, split_info.splits[i], split_info.sets[i], rows, gathered, goes_left
+        )
         target = node.start + row_buffers.size * (~node.depth & 1)
-        left = target + fetch_add(filled, 2 * i, n_left)
-        promised = fetch_add(filled, 2 * i + 1, len(rows) - n_left)
-        right = target + split_info.left[i, COUNT] + promised
-        if split_info.left[i, COUNT] < 0:  # not known, so the right child fills from the end
-            right = target + node.stop - node.start - promised - (len(rows) - n_left)
-        _scatter(row_buffers, start, sides[: len(rows)], uint64(left), uint64(right))
+        left = target + fetch_add(child_sizes, 2 * i, n_left)
+        right_offset = fetch_add(child_sizes, 2 * i + 1, len(rows) - n_left)
+        right = target + split_info.left[i, COUNT] + right_offset
+        # The size of the left child is unknown, so the right child fills from the end.
+        if split_info.left[i, COUNT] < 0:
+            right = target + node.stop - node.start - right_offset - (len(rows) - n_left)
+        _scatter(row_buffers, start, goes_left[: len(rows)], uint64(left), uint64(right))
 
 
 @routine
-def _test(
+def _test_rows(
     table: BinnedView,
     split: Record,
     members: np.ndarray,
     rows: np.ndarray,
     gathered: np.ndarray,
-    sides: np.ndarray,
+    goes_left: np.ndarray,
 ) -> int:
-    """The bins are gathered first, so that the loops that test and count them are vectorised."""
+    """Fill ``goes_left`` and return its sum. Gathering the bins first lets the loops vectorise."""
     column = table.by_column[split.feature * table.n_rows :]
     for i in range(len(rows)):
         gathered[i] = column[rows[i]]
     if table.categorical[split.feature]:
         for i in range(len(rows)):
-            sides[i] = is_member(members, int64(gathered[i]))
+            goes_left[i] = is_member(members, int64(gathered[i]))
     else:
-        low = split.threshold_bin
+        threshold_bin = split.threshold_bin
         also_left = np.int32(table.n_bins[split.feature] * split.missing_left)
         for i in range(len(rows)):
-            sides[i] = bin_goes_left(gathered[i], low, also_left)
+            goes_left[i] = bin_goes_left(gathered[i], threshold_bin, also_left)
     n_left = np.uint16(0)
     for i in range(len(rows)):
-        n_left = np.uint16(n_left + sides[i])
+        n_left = np.uint16(n_left + goes_left[i])
     return int64(n_left)
 
 
 @routine
-def _scatter(row_buffers: RowBuffers, start: int, sides: np.ndarray, left: int, right: int) -> None:
+def _scatter(
+    row_buffers: RowBuffers, start: int, goes_left: np.ndarray, left: int, right: int
+) -> None:
     rows = row_buffers.row_indices
-    carried = len(row_buffers.row_stats) > 0
-    for i in range(uint64(len(sides))):
-        side = sides[i]
-        if carried:
-            move(row_buffers, start + i, choose(side, left, right))
+    has_stats = len(row_buffers.row_stats) > 0
+    for i in range(uint64(len(goes_left))):
+        is_left = goes_left[i]
+        if has_stats:
+            move(row_buffers, start + i, choose(is_left, left, right))
         else:
-            rows[choose(side, left, right)] = rows[start + i]
-        left += uint64(side)
-        right += uint64(not side)
+            rows[choose(is_left, left, right)] = rows[start + i]
+        left += uint64(is_left)
+        right += uint64(not is_left)

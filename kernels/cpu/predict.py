@@ -30,7 +30,7 @@ from gputree.kernels.layouts import (
     Trees,
 )
 
-_BLOCK_VALUES = 1 << 16  # they stay in the second-level cache from tree to tree
+_BLOCK_VALUES = 1 << 16  # A block of this many values stays in the L2 cache from tree to tree.
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -78,7 +78,11 @@ def _predict(
     sums: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    """``shape`` has the rows of a block, and the features to copy: all, or none."""
+    """A thread takes a block of rows at a time.
+
+    ``shape`` is the number of rows in a block, and the number of features to copy into a local
+    buffer, which is either all of them or 0.
+    """
     flat, n_rows, row_step, column_step = table
     block, n_tiled = shape
     trees, packed = model
@@ -89,7 +93,7 @@ def _predict(
     while tile_size < n_tiled * INTERLEAVED_ROWS:
         tile_size *= 2
     tiles = np.empty((n_groups, tile_size))
-    ends = np.empty(n_groups * INTERLEAVED_ROWS, np.uint32)
+    leaf_nodes = np.empty(n_groups * INTERLEAVED_ROWS, np.uint32)
     rows = np.empty((block * uses_packed, n_tiled), flat.dtype)
     unfinished = np.empty(ROW_BLOCK, np.uint32)
     while True:
@@ -103,29 +107,29 @@ def _predict(
             for k in range(len(predict_mode.initial)):
                 out[i, k] = predict_mode.initial[k]
         if uses_packed:
-            plain = copy_rows(source, rows[:n])
+            is_complete = copy_rows(source, rows[:n])
         else:
-            plain = n_tiled > 0 and lay_out(source, n, n_tiled, tiles)
+            is_complete = n_tiled > 0 and lay_out(source, n, n_tiled, tiles)
         for t in range(len(starts) - 1):
             nodes = trees.nodes[starts[t, NODES_AT] :]
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
-            if not plain or len(sets):
-                walk(nodes, sets, source, None, ends[:n])
+            if not is_complete or len(sets):
+                walk(nodes, sets, source, None, leaf_nodes[:n])
             elif uses_packed:
                 tree = packed.nodes[starts[t, NODES_AT] :], packed.bits
-                predict_packed(tree, packed.common_depths[t], rows[:n], ends, unfinished)
+                predict_packed(tree, packed.common_depths[t], rows[:n], leaf_nodes, unfinished)
             else:
                 walk_tiles(
                     nodes,
                     tiles,
-                    ends[: (n + INTERLEAVED_ROWS - 1) // INTERLEAVED_ROWS * INTERLEAVED_ROWS],
+                    leaf_nodes[: (n + INTERLEAVED_ROWS - 1) // INTERLEAVED_ROWS * INTERLEAVED_ROWS],
                 )
             if predict_mode.mode == FIND_LEAVES:
                 for i in range(n):
-                    leaves[start + i, t] = ends[i]
+                    leaves[start + i, t] = leaf_nodes[i]
             else:
                 fractions = trees.fractions[starts[t, FRACTIONS_AT] :]
-                _add_leaves(predict_mode, t, nodes, fractions, ends[:n], out)
+                _add_leaves(predict_mode, t, nodes, fractions, leaf_nodes[:n], out)
 
 
 @routine
@@ -134,17 +138,17 @@ def _add_leaves(
     tree: int,
     nodes: np.ndarray,
     fractions: np.ndarray,
-    ends: np.ndarray,
+    leaf_nodes: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     if predict_mode.mode == SUM_NUMBERS:
         output = uint64(tree % sums.shape[1])
-        for i in range(len(ends)):
-            sums[i, output] += nodes[ends[i]].number
+        for i in range(len(leaf_nodes)):
+            sums[i, output] += nodes[leaf_nodes[i]].number
         return
     vote = predict_mode.votes[tree] if predict_mode.mode == SUM_VOTES else 1.0
-    for i in range(len(ends)):
-        leaf = nodes[ends[i]]
+    for i in range(len(leaf_nodes)):
+        leaf = nodes[leaf_nodes[i]]
         if predict_mode.mode == SUM_VOTES or not leaf.test & HAS_FRACTIONS:
             sums[i, uint64(leaf.test >> INDEX_SHIFT)] += vote
         else:

@@ -1,8 +1,8 @@
-"""Many float32 rows down a tree in step, for numeric splits and no missing values.
+"""Fast prediction for float32 rows with no missing values, on trees with numeric splits only.
 
-The trees are packed first: a node takes 8 bytes, and a leaf is its own child. A company of rows
-takes the steps that most of them need with no test for arrival, and only the stragglers are then
-tracked. That is 1.7 times as fast as ``walk_tiles``.
+The trees are packed first: a node takes 8 bytes, and a leaf is its own child. All rows of a block
+descend to the depth that most of them need, with no test for a leaf. Only the rows that are still
+not at a leaf are then tracked one by one. That is 1.7 times as fast as ``walk_tiles``.
 """
 
 from typing import NamedTuple
@@ -17,17 +17,16 @@ from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF, LEAVES_AT, NODES_AT, Trees
 
 ROW_BLOCK = 128  # rows; with 28 features, they stay in the first-level cache
-_DEEPEST = 63
+_MAX_DEPTH = 63
 _NODE = np.dtype([("limit", np.float32), ("word", np.uint32)], align=True)
 
 
 class Packed(NamedTuple):
-    """``Trees.nodes``, for marching."""
+    """``Trees.nodes`` in the 8-byte form."""
 
     nodes: np.ndarray  # _NODE [nodes]; a word is ``child << bits | feature``
-    common_depths: (
-        np.ndarray
-    )  # uint8 [trees]: the steps that take 2/3 of its training rows to their leaves
+    # uint8 [trees]: by this depth, 2/3 of the training rows are in a leaf.
+    common_depths: np.ndarray
     bits: int
 
 
@@ -35,7 +34,10 @@ UNPACKED = Packed(np.empty(0, _NODE), np.empty(0, np.uint8), 0)
 
 
 def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
-    """It pays for as many rows as a tree has nodes. Where it cannot serve, ``UNPACKED``."""
+    """Pack the trees, or return ``UNPACKED`` if that is impossible or would not pay.
+
+    Packing pays once there are as many rows as a tree has nodes.
+    """
     n_rows, n_features = values.shape
     n_trees = len(trees.starts) - 1
     if values.dtype != np.float32 or n_rows < max(ROW_BLOCK, len(trees.nodes) // n_trees):
@@ -57,7 +59,7 @@ def _pack(task_counter: np.ndarray, trees: Trees, packed: Packed) -> None:
         first, stop = trees.starts[t, NODES_AT], trees.starts[t + 1, NODES_AT]
         leaf_rows = trees.leaf_rows[trees.starts[t, LEAVES_AT] :]
         depths = np.zeros(stop - first, np.uint8)
-        arrivals = np.zeros(_DEEPEST + 1, np.int64)
+        rows_by_depth = np.zeros(_MAX_DEPTH + 1, np.int64)
         n_rows = 0
         for i in range(stop - first):
             node = trees.nodes[first + i]
@@ -65,20 +67,21 @@ def _pack(task_counter: np.ndarray, trees: Trees, packed: Packed) -> None:
             if node.test & IS_LEAF:
                 to.limit = np.inf
                 to.word = i << packed.bits
-                arrivals[depths[i]] += leaf_rows[node.child]
+                rows_by_depth[depths[i]] += leaf_rows[node.child]
                 n_rows += leaf_rows[node.child]
                 continue
             to.limit = node.number
             to.word = node.child << packed.bits | node.test >> INDEX_SHIFT
-            if to.limit > node.number:  # rounded down, it parts float32 values in the same way
+            # Rounded down, the threshold divides float32 values exactly as before.
+            if to.limit > node.number:
                 to.limit = np.nextafter(to.limit, np.float32(-np.inf))
-            depths[node.child] = depths[node.child + 1] = min(depths[i] + 1, _DEEPEST)
-        lead = 0
-        n_arrived = arrivals[0]
+            depths[node.child] = depths[node.child + 1] = min(depths[i] + 1, _MAX_DEPTH)
+        common_depth = 0
+        n_arrived = rows_by_depth[0]
         while 3 * n_arrived < 2 * n_rows:
-            lead += 1
-            n_arrived += arrivals[lead]
-        packed.common_depths[t] = lead
+            common_depth += 1
+            n_arrived += rows_by_depth[common_depth]
+        packed.common_depths[t] = common_depth
 
 
 @routine
@@ -98,38 +101,41 @@ def copy_rows(source: Source, rows: np.ndarray) -> bool:
 @routine
 def predict_packed(
     tree: tuple[np.ndarray, int],
-    lead: int,
+    common_depth: int,
     rows: np.ndarray,
-    ends: np.ndarray,
+    leaf_nodes: np.ndarray,
     unfinished: np.ndarray,
 ) -> None:
-    """As ``walk``. ``tree`` is packed nodes and their bits; ``unfinished`` is room: uint32 [ROW_BLOCK]."""
+    """Do what ``walk`` does, on a packed tree.
+
+    ``tree`` is the packed nodes and ``Packed.bits``. ``unfinished`` is scratch, uint32 [ROW_BLOCK].
+    """
     for first in range(0, len(rows), ROW_BLOCK):
         row_block = rows[first : first + ROW_BLOCK]
-        places = ends[first : first + ROW_BLOCK]
+        positions = leaf_nodes[first : first + ROW_BLOCK]
         size = uint64(len(row_block))
         for row in range(size):
-            places[row] = 0
-        for _ in range(lead):
+            positions[row] = 0
+        for _ in range(common_depth):
             for row in range(size):
-                places[row] = _step(tree, row_block, row, places[row])
+                positions[row] = _step(tree, row_block, row, positions[row])
         n_unfinished = uint64(0)
         for row in range(size):
             unfinished[n_unfinished] = row
-            n_unfinished += uint64(tree[0][places[row]].word >> tree[1] != places[row])
+            n_unfinished += uint64(tree[0][positions[row]].word >> tree[1] != positions[row])
         while n_unfinished:
             size = n_unfinished
             n_unfinished = uint64(0)
             for i in range(size):
                 unfinished_row = unfinished[n_unfinished] = unfinished[i]
-                place = places[unfinished_row]
-                places[unfinished_row] = _step(tree, row_block, unfinished_row, place)
-                n_unfinished += uint64(places[unfinished_row] != place)
+                position = positions[unfinished_row]
+                positions[unfinished_row] = _step(tree, row_block, unfinished_row, position)
+                n_unfinished += uint64(positions[unfinished_row] != position)
 
 
 @inline
-def _step(tree: tuple[np.ndarray, int], rows: np.ndarray, row: int, place: int) -> int:
-    node = tree[0][place]
+def _step(tree: tuple[np.ndarray, int], rows: np.ndarray, row: int, position: int) -> int:
+    node = tree[0][position]
     bits = uint64(tree[1])
     feature = uint64(node.word) & ((uint64(1) << bits) - uint64(1))
     return uint32((uint64(node.word) >> bits) + uint64(rows[row, feature] > node.limit))

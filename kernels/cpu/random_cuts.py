@@ -1,4 +1,7 @@
-"""Random cuts inside a subtree. One cut needs no histogram: only a range, and one sum."""
+"""Random cuts inside a subtree.
+
+One cut needs no histogram, only the range of the feature and the sums on one side.
+"""
 
 import numpy as np
 from numba import int64, uint64
@@ -20,11 +23,11 @@ from gputree.kernels.split_rules import (
 
 @inline
 def can_cut(table: BinnedView, params: SplitParams) -> bool:
-    """Whether ``search_random`` serves a subtree, missing values apart."""
-    serves = params.random_cuts and not params.stats.by_class
+    """Whether ``search_random`` can search a subtree, provided that it meets no missing value."""
+    applies = params.random_cuts and not params.stats.by_class
     for categorical in table.categorical:
-        serves &= not categorical
-    return serves
+        applies &= not categorical
+    return applies
 
 
 @routine
@@ -34,12 +37,15 @@ def search_random(
     node: Record,
     node_stats: NodeStats,
     n_group: int,
-    memory: tuple[SubtreeScratch, np.ndarray],
-    out: tuple[Record, np.ndarray, np.ndarray],
+    workspace: tuple[SubtreeScratch, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
-    """``search_histograms`` for random cuts. Like ``search_counts``, it gives up at a missing value."""
-    scratch, constant = memory
-    split, left, _ = out
+    """Do what ``search_histograms`` does, for random cuts.
+
+    If it meets a missing value, it changes nothing and returns False.
+    """
+    scratch, constant = workspace
+    split, left, _ = best_split
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)
     rows = row_buffers.row_indices[start:]

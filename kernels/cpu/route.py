@@ -24,7 +24,7 @@ from gputree.kernels.layouts import (
 )
 
 _TILE = 4096
-_SWEPT_NODES = 255  # so that a byte holds a row's place
+_SWEPT_NODES = 255  # One byte can then hold the index of a row's node.
 _NO_SCORES = np.empty((0, 0))
 _NO_LEAVES = np.empty(0, np.int32)
 
@@ -40,7 +40,7 @@ def add_scores(bins: BinnedData, trees: Trees, scores: np.ndarray, n_threads: in
 
 
 def can_sweep(trees: Trees, values: np.ndarray) -> bool:
-    """Whether so many rows meet so many small trees that it pays to bin the rows first."""
+    """Whether there are enough rows and small trees that it pays to bin the rows first."""
     n_rows, n_features = values.shape
     n_trees = len(trees.starts) - 1
     if n_rows < 2048 or n_trees < max(8, n_features // 2) or len(trees.sets):
@@ -52,10 +52,11 @@ def can_sweep(trees: Trees, values: np.ndarray) -> bool:
 def sweep_values(
     trees: Trees, values: np.ndarray, initial: np.ndarray, n_threads: int
 ) -> np.ndarray:
-    """SUM_NUMBERS, over bins whose edges are the trees' own thresholds."""
+    """Predict under SUM_NUMBERS, after binning the rows with the trees' thresholds as edges."""
     n_rows, n_features = values.shape
     splits = trees.nodes[trees.nodes["test"] & IS_LEAF == 0]
-    pairs = np.empty(len(splits), np.complex128)  # which sort by feature, then by threshold
+    # Complex numbers sort by feature, then by threshold.
+    pairs = np.empty(len(splits), np.complex128)
     pairs.real = splits["test"] >> INDEX_SHIFT
     pairs.imag = splits["number"]
     pairs = np.unique(pairs[pairs.imag < np.inf])
@@ -94,8 +95,8 @@ def _route(
     leaves: np.ndarray,
 ) -> None:
     n_rows, row_length = bins.by_row.shape
-    ends = np.empty(_TILE, np.uint32)
-    places = np.empty(_TILE, np.uint8)
+    leaf_nodes = np.empty(_TILE, np.uint32)
+    positions = np.empty(_TILE, np.uint8)
     starts = trees.starts
     by_row = bins.by_row.reshape(-1)
     while True:
@@ -107,20 +108,20 @@ def _route(
             nodes = trees.nodes[starts[t, NODES_AT] : starts[t + 1, NODES_AT]]
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
             if len(nodes) <= _SWEPT_NODES and not len(sets):
-                _sweep(bins, nodes, start, places[:n], ends)
+                _sweep(bins, nodes, start, positions[:n], leaf_nodes)
             else:
                 source = by_row[start * row_length :], row_length, np.int64(1)
                 if row_length == 0:
                     source = bins.by_column.reshape(-1)[start:], np.int64(1), n_rows
-                walk(nodes, sets, source, bin_values, ends[:n])
+                walk(nodes, sets, source, bin_values, leaf_nodes[:n])
             if len(leaves):
                 for i in range(n):
-                    leaves[uint64(start + i)] = nodes[ends[i]].child
+                    leaves[uint64(start + i)] = nodes[leaf_nodes[i]].child
             else:
                 out = scores[start : start + n]
                 output = uint64(t % scores.shape[1])
                 for i in range(n):
-                    out[i, output] += nodes[ends[i]].number
+                    out[i, output] += nodes[leaf_nodes[i]].number
 
 
 @inline
@@ -136,13 +137,13 @@ def _bins_on_left(bin_upper_bounds: np.ndarray, n_bins: int, threshold: float) -
 
 @routine
 def _sweep(
-    bins: BinnedData, nodes: np.ndarray, start: int, places: np.ndarray, ends: np.ndarray
+    bins: BinnedData, nodes: np.ndarray, start: int, positions: np.ndarray, leaf_nodes: np.ndarray
 ) -> None:
-    """Parents come first, so one pass over the splits brings every row to its leaf."""
-    places[:] = 0
+    """Test every row at every split. Parents come first, so one pass is enough."""
+    positions[:] = 0
     narrow = bins.by_column.dtype.type
-    for place in range(len(nodes)):
-        node = nodes[place]
+    for position in range(len(nodes)):
+        node = nodes[position]
         if node.test & IS_LEAF:
             continue
         feature = node.test >> INDEX_SHIFT
@@ -150,11 +151,11 @@ def _sweep(
         missing = bins.n_bins[feature]
         first_right = narrow(_bins_on_left(bins.bin_upper_bounds[feature], missing, node.number))
         last_right = narrow(missing - (node.test & MISSING_LEFT))
-        here = np.uint8(place)
+        here = np.uint8(position)
         left = np.uint8(node.child)
         right = np.uint8(node.child + 1)
-        for i in range(len(places)):
+        for i in range(len(positions)):
             child = choose((column[i] >= first_right) & (column[i] <= last_right), right, left)
-            places[i] = choose(places[i] == here, child, places[i])
-    for i in range(len(places)):
-        ends[i] = places[i]
+            positions[i] = choose(positions[i] == here, child, positions[i])
+    for i in range(len(positions)):
+        leaf_nodes[i] = positions[i]

@@ -1,4 +1,4 @@
-"""Drawing rows, and turning the drawn rows into the entries of each root."""
+"""Drawing rows, and filling the root of each tree with the rows that it drew."""
 
 import numpy as np
 from numba import int64, uint64
@@ -70,7 +70,7 @@ def _draw_weighted(
 
 
 def init_roots(inputs: TreeInputs, n_threads: int) -> tuple[RowBuffers, np.ndarray, np.ndarray]:
-    """The entries of a batch of trees, with the start and the cell of each root."""
+    """Return the row buffers of a batch of trees, and the start and the totals of each root."""
     row_stats = inputs.row_stats
     params = inputs.split_params
     n_trees = len(inputs.features)
@@ -78,23 +78,22 @@ def init_roots(inputs: TreeInputs, n_threads: int) -> tuple[RowBuffers, np.ndarr
     sample_counts = (
         np.empty((0, 0), np.uint32) if inputs.sample_counts is None else inputs.sample_counts
     )
-    size = n_trees * n_rows  # pages that no entry reaches are never touched
-    stay = params.criterion == NEWTON and inputs.sample_counts is None
+    size = n_trees * n_rows  # Pages that no drawn row needs are never touched.
+    stats_by_row = params.criterion == NEWTON and inputs.sample_counts is None
     row_buffers = RowBuffers(
         np.empty(2 * size + int(PREFETCH_DISTANCE), np.uint32),
-        np.empty((0 if stay else 2 * size, 2), row_stats.dtype),
-        row_stats if stay else np.empty((0, 0, 2), row_stats.dtype),
+        np.empty((0 if stats_by_row else 2 * size, 2), row_stats.dtype),
+        row_stats if stats_by_row else np.empty((0, 0, 2), row_stats.dtype),
         size,
     )
     starts = np.arange(n_trees) * n_rows
     totals = np.zeros((n_trees, params.stats.width), np.int64)
-    paired = not params.stats.by_class
     parallel_run(
         threads_for(size, n_threads),
         _init_roots,
         row_stats,
         sample_counts,
-        paired,
+        params.stats.by_class,
         row_buffers,
         totals,
     )
@@ -106,15 +105,15 @@ def _init_roots(
     task_counter: np.ndarray,
     row_stats: np.ndarray,
     sample_counts: np.ndarray,
-    paired: bool,
+    by_class: bool,
     row_buffers: RowBuffers,
     totals: np.ndarray,
 ) -> None:
     n_rows = row_stats.shape[1]
     width = totals.shape[1]
     n_tiles = (n_rows + _TILE - 1) // _TILE
-    bin_stats = np.empty(width, np.int64)
-    once = np.ones(_TILE, np.uint32)
+    tile_totals = np.empty(width, np.int64)
+    unit_counts = np.ones(_TILE, np.uint32)
     while True:
         task = fetch_add(task_counter, 0, 1)
         if task >= len(totals) * n_tiles:
@@ -123,16 +122,18 @@ def _init_roots(
         first = task % n_tiles * _TILE
         last = min(first + _TILE, n_rows)
         source = row_stats[tree % len(row_stats), first:last]
-        counts = sample_counts[tree, first:last] if len(sample_counts) else once[: last - first]
-        _sum_tile(source, counts, paired, bin_stats)
-        at = tree * n_rows + fetch_add(totals, tree * width, bin_stats[COUNT])
+        counts = (
+            sample_counts[tree, first:last] if len(sample_counts) else unit_counts[: last - first]
+        )
+        _sum_tile(source, counts, by_class, tile_totals)
+        at = tree * n_rows + fetch_add(totals, tree * width, tile_totals[COUNT])
         for k in range(1, width):
-            fetch_add(totals, tree * width + k, bin_stats[k])
-        stop = at + bin_stats[COUNT]
+            fetch_add(totals, tree * width + k, tile_totals[k])
+        stop = at + tile_totals[COUNT]
         _copy_tile(
             source,
             counts,
-            paired,
+            by_class,
             first,
             row_buffers.row_indices[at:stop],
             row_buffers.row_stats[at:stop],
@@ -140,7 +141,9 @@ def _init_roots(
 
 
 @routine
-def _sum_tile(source: np.ndarray, counts: np.ndarray, paired: bool, bin_stats: np.ndarray) -> None:
+def _sum_tile(
+    source: np.ndarray, counts: np.ndarray, by_class: bool, tile_totals: np.ndarray
+) -> None:
     rows = 0
     weight = 0
     value = 0
@@ -149,32 +152,32 @@ def _sum_tile(source: np.ndarray, counts: np.ndarray, paired: bool, bin_stats: n
         rows += drawn > 0
         weight += drawn
         value += source[i, 1] * int64(counts[i])
-    bin_stats[:] = 0
-    bin_stats[COUNT] = rows
-    if paired:
-        bin_stats[WEIGHT] = weight
-        bin_stats[VALUE] = value
-    else:
+    tile_totals[:] = 0
+    tile_totals[COUNT] = rows
+    if by_class:
         for i in range(len(counts)):
-            bin_stats[uint64(1 + source[i, 1])] += source[i, 0] * int64(counts[i])
+            tile_totals[uint64(1 + source[i, 1])] += source[i, 0] * int64(counts[i])
+    else:
+        tile_totals[WEIGHT] = weight
+        tile_totals[VALUE] = value
 
 
 @routine
 def _copy_tile(
     source: np.ndarray,
     counts: np.ndarray,
-    paired: bool,
+    by_class: bool,
     first: int,
     rows: np.ndarray,
     row_stats: np.ndarray,
 ) -> None:
-    """Every row is written, and kept only if it has weight, so there is no branch."""
+    """Copy the rows that have weight. To avoid a branch, others are written and overwritten."""
     if len(rows) == len(counts):  # all are kept, and this loop is vectorised
         for i in range(len(rows)):
             rows[i] = first + i
         for i in range(len(row_stats)):
             row_stats[i, 0] = source[i, 0] * counts[i]
-            row_stats[i, 1] = source[i, 1] * (counts[i] if paired else 1)
+            row_stats[i, 1] = source[i, 1] * (1 if by_class else counts[i])
         return
     at = uint64(0)
     row = uint64(0)
@@ -184,6 +187,6 @@ def _copy_tile(
         rows[at] = uint64(first) + row
         if len(row_stats):
             row_stats[at, 0] = weight
-            row_stats[at, 1] = source[row, 1] * (count if paired else 1)
+            row_stats[at, 1] = source[row, 1] * (1 if by_class else count)
         at += uint64(weight > 0)
         row += uint64(1)

@@ -45,10 +45,10 @@ from gputree.kernels.split_rules import (
 class ScanScratch(NamedTuple):
     """One thread's working memory."""
 
-    order: np.ndarray  # uint32 [cells]: the occupied bins
-    keys: np.ndarray  # float64 [cells]: what categories are sorted by
-    classes: np.ndarray  # uint32 [width]: the places in a cell of the classes that the node has
-    running: np.ndarray  # int64 [width]: the left child's cell during a scan
+    order: np.ndarray  # uint32 [bins]: the occupied bins
+    keys: np.ndarray  # float64 [bins]: what categories are sorted by
+    classes: np.ndarray  # uint32 [width]: where the node's classes are in a bin's sums
+    running: np.ndarray  # int64 [width]: the left child's sums during a scan
 
 
 @kernel
@@ -129,7 +129,7 @@ def _scan_pairs(
 def _add_classes(
     node_stats: NodeStats, scan_scratch: ScanScratch, histogram: np.ndarray, at: int
 ) -> int:
-    """Add a bin to the running cell, and return its weight."""
+    """Add a bin to the running sums, and return its weight."""
     weight = 0
     for i in range(node_stats.n_classes):
         k = scan_scratch.classes[i]
@@ -215,7 +215,7 @@ def _sort_bins(order: np.ndarray, keys: np.ndarray) -> None:
 def _sort_by_share(
     node_stats: NodeStats, scan_scratch: ScanScratch, histogram: np.ndarray, n: int, k: int
 ) -> None:
-    """Order categories by place ``k`` of their cells, per unit of weight."""
+    """Sort the categories by their sum number ``k``, divided by their weight."""
     for at in scan_scratch.order[:n]:
         weight = weight_of(node_stats.by_class, histogram[at])
         scan_scratch.keys[at] = category_key(histogram[at, k], weight, node_stats.l2)
@@ -262,28 +262,27 @@ def _scan_categories(
     histogram: np.ndarray,
     total: np.ndarray,
     n: int,
-    n_real: int,
+    n_non_missing: int,
 ) -> tuple[float, int]:
     """Missing counts as a category here. The lowest class wins a tie between classes' orders."""
-    paired = not node_stats.by_class
     two_classes = len(total) == 3
-    if not two_classes and n_real <= ALL_SUBSETS_UP_TO:
+    if not two_classes and n_non_missing <= ALL_SUBSETS_UP_TO:
         return _best_subset(node_stats, scan_scratch, histogram, total, n)
     best = NO_SCORE
     best_position = 0
-    best_place = int64(VALUE)
-    for i in range(1 if paired or two_classes else node_stats.n_classes):
-        place = int64(VALUE) if two_classes else int64(scan_scratch.classes[i])
-        _sort_by_share(node_stats, scan_scratch, histogram, n, place)
+    best_stat = int64(VALUE)
+    for i in range(node_stats.n_classes if node_stats.by_class and not two_classes else 1):
+        stat = int64(VALUE) if two_classes else int64(scan_scratch.classes[i])
+        _sort_by_share(node_stats, scan_scratch, histogram, n, stat)
         score, position = _scan(
             node_stats, scan_scratch, histogram, total, (int64(0), n - 1), int64(-1)
         )
         if score > best:
             best = score
             best_position = position
-            best_place = place
+            best_stat = stat
     if not two_classes:
-        _sort_by_share(node_stats, scan_scratch, histogram, n, best_place)
+        _sort_by_share(node_stats, scan_scratch, histogram, n, best_stat)
     return best, best_position
 
 
@@ -317,10 +316,12 @@ def search_feature(
     """
     order = scan_scratch.order
     missing = int64(table.n_bins[feature])
-    n_real = n - (order[n - 1] == missing)
+    n_non_missing = n - (order[n - 1] == missing)
     categorical = table.categorical[feature]
     if categorical and not params.random_cuts:
-        score, position = _scan_categories(node_stats, scan_scratch, histogram, total, n, n_real)
+        score, position = _scan_categories(
+            node_stats, scan_scratch, histogram, total, n, n_non_missing
+        )
         return score, 2 * position, -1
 
     first = int64(0)
@@ -333,17 +334,17 @@ def search_feature(
                 scan_scratch.keys[at] = unit_interval(random_bits(bits, at))
             _sort_bins(order[:n], scan_scratch.keys)
             first = below(bits, n - 1)
-        elif n_real > 1:
-            low, high = int64(order[0]), int64(order[n_real - 1])
+        elif n_non_missing > 1:
+            low, high = int64(order[0]), int64(order[n_non_missing - 1])
             drawn_bin = random_bin(table.bin_centres[feature], low, high, bits)
-            for position in range(1, n_real):
+            for position in range(1, n_non_missing):
                 first += order[position] <= drawn_bin
         stop = first + 1
 
     best = NO_SCORE
     best_cut = 0
-    for side in range(1 if categorical or n_real == n else 2):
-        positions = (first, min(stop, n_real - 1) if side else stop)
+    for side in range(1 if categorical or n_non_missing == n else 2):
+        positions = (first, min(stop, n_non_missing - 1) if side else stop)
         score, position = _scan(
             node_stats, scan_scratch, histogram, total, positions, missing if side else int64(-1)
         )
@@ -362,14 +363,14 @@ def write_split(
     histogram: np.ndarray,
     feature: int,
     found: tuple[float, int, int],
-    out: tuple[Record, np.ndarray, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
-    """Write what ``search_feature`` found as a split, its left cell and its set of bins.
+    """Write what ``search_feature`` found as a split, its left sums and its set of bins.
 
     The split's gain holds the score until ``score_to_gain``.
     """
     score, cut, drawn_bin = found
-    split, left, members = out
+    split, left, members = best_split
     n_left = (cut >> 1) + 1
     missing = table.n_bins[feature]
     missing_left = cut & 1

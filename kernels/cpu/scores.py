@@ -66,9 +66,10 @@ def gain_of(criterion: int, score: float, total: np.ndarray, weight: int, l2: fl
     if criterion == ENTROPY:
         return score * LOG2_E
     if criterion == NEWTON:
-        node_stats = float(total[VALUE]) * float(total[VALUE]) / (float(weight) + l2)
-        gain = score - node_stats
-        return gain if gain > node_stats * 2.0**-48 else NO_SCORE  # any less is rounding
+        parent_score = float(total[VALUE]) * float(total[VALUE]) / (float(weight) + l2)
+        gain = score - parent_score
+        # A smaller gain is only rounding error.
+        return gain if gain > parent_score * 2.0**-48 else NO_SCORE
     if criterion == TWO_CLASS_GINI:
         return 2.0 * score / float(weight)
     return score / float(weight)

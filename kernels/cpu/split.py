@@ -30,7 +30,8 @@ from gputree.kernels.split_rules import (
     is_allowed,
 )
 
-_SCREENED_ROWS = 1 << (51 - GRADIENT_BITS)  # with fewer, every sum suits ``_exact_float``
+# With fewer rows, every sum is in the range of ``_exact_float``.
+_SCREENED_ROWS = 1 << (51 - GRADIENT_BITS)
 
 
 @kernel
@@ -45,19 +46,29 @@ def split_nodes(
     first_rank: int,
     split_info: SplitInfo,
 ) -> None:
-    """A thread takes a node at a time. ``pool`` is int64 [slots, max_features, cells, width]."""
+    """A thread takes a node at a time. ``pool`` is int64 [slots, max_features, bins, width]."""
     sums = np.empty((3, table.histogram_length), np.int64)
     best_scores = np.empty(params.max_features)
-    memory = new_scan_scratch(table.histogram_length, params.stats.width), sums, best_scores
+    workspace = new_scan_scratch(table.histogram_length, params.stats.width), sums, best_scores
     while True:
         i = fetch_add(task_counter, 0, 1)
         if i >= len(nodes):
             break
         node = nodes[i]
-        out = split_info.splits[i], split_info.left[i], split_info.sets[i]
+        best_split = split_info.splits[i], split_info.left[i], split_info.sets[i]
         candidates = features[node.tree]
         histograms = pool[node.slot]
-        _split_node(table, params, candidates, histograms, node, totals[i], first_rank, memory, out)
+        _split_node(
+            table,
+            params,
+            candidates,
+            histograms,
+            node,
+            totals[i],
+            first_rank,
+            workspace,
+            best_split,
+        )
 
 
 @routine
@@ -69,17 +80,21 @@ def _split_node(
     node: Record,
     total: np.ndarray,
     first_rank: int,
-    memory: tuple[ScanScratch, np.ndarray, np.ndarray],
-    out: tuple[Record, np.ndarray, np.ndarray],
+    workspace: tuple[ScanScratch, np.ndarray, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
-    """Under NEWTON, a quick pass finds most features' best scores, and only the top is searched."""
-    scan_scratch, sums, best_scores = memory
+    """Find the best split of one node.
+
+    Under NEWTON, a vectorised pass first finds the best score of each numeric feature that has no
+    missing values. Of those features, only the ones with the top score get the full search.
+    """
+    scan_scratch, sums, best_scores = workspace
     node_stats = describe_node(params, node, total, scan_scratch.classes)
-    split = out[0]
+    split = best_split[0]
     split.gain = NO_SCORE
     split.feature = -1
     n_batch_features = min(params.max_features, len(candidates) - first_rank)
-    bar = NO_SCORE
+    top_score = NO_SCORE
     screens = (
         params.criterion == NEWTON and not params.random_cuts and node_stats.rows < _SCREENED_ROWS
     )
@@ -89,9 +104,9 @@ def _split_node(
         n_bins = table.n_bins[feature]
         if screens and not (table.categorical[feature] or histogram[n_bins, COUNT]):
             best_scores[j] = _best_score(node_stats, histogram, n_bins, sums)
-            bar = max(bar, best_scores[j])
+            top_score = max(top_score, best_scores[j])
     for j in range(n_batch_features):
-        if best_scores[j] < bar:
+        if best_scores[j] < top_score:
             continue
         feature, histogram = _feature(params, candidates, histograms, node, first_rank, j)
         n = np.uint64(0)
@@ -112,7 +127,14 @@ def _split_node(
             )
             if best[0] > split.gain:
                 write_split(
-                    table, params, node_stats, scan_scratch.order, histogram, feature, best, out
+                    table,
+                    params,
+                    node_stats,
+                    scan_scratch.order,
+                    histogram,
+                    feature,
+                    best,
+                    best_split,
                 )
     score_to_gain(node_stats, total, split)
 
@@ -126,9 +148,9 @@ def _feature(
     first: int,
     j: int,
 ) -> tuple[int, np.ndarray]:
-    """The column at rank ``first + j``, and its cells."""
+    """The column at rank ``first + j``, and its histogram."""
     index = feature_at_rank(params.shuffle_features, node.key, first + j, len(candidates))
-    # A lot of all the features is in column order, so that histograms can be subtracted.
+    # A batch of all the features is stored in column order, so that histograms can be subtracted.
     return candidates[index], histograms[index if params.max_features == len(candidates) else j]
 
 
@@ -167,17 +189,18 @@ def _best_score(
 
 @inline
 def uniform_target(rows: np.ndarray, targets: np.ndarray, start: int, stop: int) -> float:
+    """The target that some rows have in common, or NaN if they differ."""
     first = targets[rows[start]]
     for i in range(start, stop):
         if targets[rows[i]] != first:
             return np.nan
-    return first + 0.0  # -0.0 equals 0.0, and which of them comes first must not show
+    return first + 0.0  # Adding 0.0 turns -0.0 into 0.0, so that the order of rows cannot matter.
 
 
 @kernel
 def uniform_targets(row_buffers: RowBuffers, targets: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    shared = np.empty(len(nodes))
+    common_targets = np.empty(len(nodes))
     for i in range(len(nodes)):
         start, stop = span(row_buffers, nodes[i])
-        shared[i] = uniform_target(row_buffers.row_indices, targets, start, stop)
-    return shared
+        common_targets[i] = uniform_target(row_buffers.row_indices, targets, start, stop)
+    return common_targets

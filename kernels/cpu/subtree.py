@@ -1,4 +1,4 @@
-"""Whole subtrees, depth first, each on one thread."""
+"""Growing whole subtrees depth first, each on one thread."""
 
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ from gputree.kernels.split_rules import (
     may_split,
 )
 
-RUN = 256  # places of ``RawTrees`` that a thread claims at once, so that few pages are touched
+RUN = 256  # A thread reserves this many splits or leaves of ``RawTrees`` at a time.
 _DEPTH = 40  # the smaller child goes first, so the stack is no deeper than log2 of the rows
 
 
@@ -42,7 +42,7 @@ class _Stack(NamedTuple):
     links: np.ndarray  # int64 [_DEPTH]: twice the parent's split, plus 1 on the right; or -1
     constant: np.ndarray  # uint64 [_DEPTH, words]: the features that an ancestor found constant
     left: np.ndarray  # int64 [width]
-    free: np.ndarray  # int64 [2]: this thread's next place for a split, and for a leaf
+    free: np.ndarray  # int64 [2]: this thread's next free index for a split, and for a leaf
 
 
 @kernel
@@ -56,7 +56,7 @@ def grow_subtrees(
     roots: tuple[np.ndarray, np.ndarray, np.ndarray],
     raw_trees: RawTrees,
 ) -> None:
-    """``roots`` holds the nodes, their cells, and the splits and leaves claimed so far."""
+    """``roots`` holds the nodes, their totals, and the splits and leaves claimed so far."""
     nodes, totals, claimed = roots
     largest = 0
     for node in nodes:
@@ -85,9 +85,9 @@ def grow_subtrees(
         for k in range(params.stats.width):
             stack.totals[0, k] = totals[i, k]
         candidates = features[nodes[i].tree]
-        memory = (scratch, scan_scratch, stack)
+        workspace = (scratch, scan_scratch, stack)
         raw_trees.roots[i] = _grow(
-            table, params, row_buffers, candidates, targets, memory, claimed, raw_trees
+            table, params, row_buffers, candidates, targets, workspace, claimed, raw_trees
         )
 
 
@@ -98,16 +98,18 @@ def _grow(
     row_buffers: RowBuffers,
     candidates: np.ndarray,
     targets: np.ndarray,
-    memory: tuple[SubtreeScratch, ScanScratch, _Stack],
+    workspace: tuple[SubtreeScratch, ScanScratch, _Stack],
     claimed: np.ndarray,
     raw_trees: RawTrees,
 ) -> int:
     """Grow the node at the bottom of the stack, and return the reference to it."""
-    scratch, scan_scratch, stack = memory
+    scratch, scan_scratch, stack = workspace
     next_split = stack.free[0]
     next_leaf = stack.free[1]
     root = int64(0)
-    shortcut = can_count(table, params, stack.nodes[0], stack.totals[0]) or can_cut(table, params)
+    use_fast_path = can_count(table, params, stack.nodes[0], stack.totals[0]) or can_cut(
+        table, params
+    )
     top = int64(0)
     while top >= 0:
         node = stack.nodes[top]
@@ -122,24 +124,32 @@ def _grow(
             start, stop = span(row_buffers, node)
             target = uniform_target(row_buffers.row_indices, targets, start, stop)
         if np.isnan(target) and may_split(params, node.depth, node.min_weight, total):
-            at_hand = (scratch, scan_scratch, stack.constant[top])
-            out = (split, stack.left, members)
-            shortcut = _search(
-                table, params, row_buffers, candidates, node, total, shortcut, at_hand, out
+            node_workspace = (scratch, scan_scratch, stack.constant[top])
+            best_split = (split, stack.left, members)
+            use_fast_path = _search(
+                table,
+                params,
+                row_buffers,
+                candidates,
+                node,
+                total,
+                use_fast_path,
+                node_workspace,
+                best_split,
             )
 
         if split.feature >= 0 and split.gain >= node.min_gain:
             reference = next_split
             stack.left[COUNT] = _partition(table, row_buffers, node, split, members)
             _push_children(stack, top, next_split)
-            next_split = _next_place(next_split, claimed, 0)
+            next_split = _next_index(next_split, claimed, 0)
             top = top + 1
         else:
             reference = ~next_leaf
             raw_trees.targets[next_leaf] = target
             for k in range(len(total)):
                 raw_trees.leaves[next_leaf, k] = total[k]
-            next_leaf = _next_place(next_leaf, claimed, 1)
+            next_leaf = _next_index(next_leaf, claimed, 1)
             top = top - 1
 
         if link < 0:
@@ -154,8 +164,8 @@ def _grow(
 
 
 @inline
-def _next_place(place: int, claimed: np.ndarray, table: int) -> int:
-    return place + 1 if (place + 1) % RUN else fetch_add(claimed, table, RUN)
+def _next_index(index: int, claimed: np.ndarray, table: int) -> int:
+    return index + 1 if (index + 1) % RUN else fetch_add(claimed, table, RUN)
 
 
 @inline
@@ -166,15 +176,19 @@ def _search(
     candidates: np.ndarray,
     node: Record,
     total: np.ndarray,
-    shortcut: bool,
-    memory: tuple[SubtreeScratch, ScanScratch, np.ndarray],
-    out: tuple[Record, np.ndarray, np.ndarray],
+    use_fast_path: bool,
+    workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
-    """Search lots of features until one splits. Returns whether a shortcut still serves."""
-    scratch, scan_scratch, constant = memory
+    """Search batches of features until one gives a split.
+
+    Returns whether the fast path (``search_counts`` or ``search_random``) still applies. It stops
+    applying once a missing value is met.
+    """
+    scratch, scan_scratch, constant = workspace
     node_stats = describe_node(params, node, total, scan_scratch.classes)
     rank = int64(0)
-    while rank < len(candidates) and out[0].feature < 0:
+    while rank < len(candidates) and best_split[0].feature < 0:
         batch_stop = min(rank + params.max_features, len(candidates))
         while rank < batch_stop:
             n_group = int64(0)
@@ -187,28 +201,38 @@ def _search(
                 scratch.group[n_group] = feature
                 n_group += not is_constant(constant, feature)
                 rank += 1
-            if n_group and shortcut and params.random_cuts:
-                shortcut = search_random(
-                    table, row_buffers, node, node_stats, n_group, (scratch, constant), out
+            if n_group and use_fast_path and params.random_cuts:
+                use_fast_path = search_random(
+                    table, row_buffers, node, node_stats, n_group, (scratch, constant), best_split
                 )
-            elif n_group and shortcut:
-                shortcut = search_counts(table, row_buffers, node, node_stats, n_group, memory, out)
-            if n_group and not shortcut:
+            elif n_group and use_fast_path:
+                use_fast_path = search_counts(
+                    table, row_buffers, node, node_stats, n_group, workspace, best_split
+                )
+            if n_group and not use_fast_path:
                 search_histograms(
-                    table, params, row_buffers, node, node_stats, total, n_group, memory, out
+                    table,
+                    params,
+                    row_buffers,
+                    node,
+                    node_stats,
+                    total,
+                    n_group,
+                    workspace,
+                    best_split,
                 )
-    score_to_gain(node_stats, total, out[0])
-    return shortcut
+    score_to_gain(node_stats, total, best_split[0])
+    return use_fast_path
 
 
 @inline
 def _partition(
     table: BinnedView, row_buffers: RowBuffers, node: Record, split: Record, members: np.ndarray
 ) -> int:
-    """Fill the other buffer from both ends, and return the entries on the left."""
+    """Fill the other buffer from both ends, and return the number of rows on the left."""
     bins, row_step, feature_step = locate(table, node)
     column = bins[uint64(split.feature) * feature_step :]
-    low = int64(split.threshold_bin)
+    threshold_bin = int64(split.threshold_bin)
     also_left = table.n_bins[split.feature] * split.missing_left
     categorical = table.categorical[split.feature]
     start, stop = span(row_buffers, node)
@@ -216,7 +240,9 @@ def _partition(
     left, right = uint64(first), uint64(first + node.stop - node.start - 1)
     for i in range(start, stop):
         at = int64(column[row_buffers.row_indices[i] * row_step])
-        side = is_member(members, at) if categorical else bin_goes_left(at, low, also_left)
+        side = (
+            is_member(members, at) if categorical else bin_goes_left(at, threshold_bin, also_left)
+        )
         move(row_buffers, i, choose(side, left, right))
         left += uint64(side)
         right -= uint64(not side)

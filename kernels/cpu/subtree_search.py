@@ -1,4 +1,4 @@
-"""The best split of a node inside a subtree, straight from its entries.
+"""The best split of a node inside a subtree, straight from its rows.
 
 Most nodes have far fewer rows than a feature has bins. So a row marks its bin as it adds to it,
 and only marked bins are scanned, and cleared for the next node.
@@ -20,7 +20,7 @@ from gputree.kernels.split_rules import (
     missing_goes_left,
 )
 
-GROUP = 6  # features in one pass over the entries
+GROUP = 6  # features in one pass over the rows
 _BY_ROW_RATIO = 32
 _MARK = 255
 _ONE = uint64(1)
@@ -33,15 +33,15 @@ class SubtreeScratch(NamedTuple):
 
     group: np.ndarray  # uint64 [GROUP]: the features
     offsets: np.ndarray  # uint64 [GROUP]: where each one's bins start
-    marks: np.ndarray  # uint8 [GROUP, cells padded to 64]
-    histograms: np.ndarray  # int64 [GROUP, cells, width]
+    marks: np.ndarray  # uint8 [GROUP, bins padded to 64]
+    histograms: np.ndarray  # int64 [GROUP, bins, width]
     # For ``search_counts``:
-    counts: np.ndarray  # uint64 [GROUP, padded cells]: weight, and above it the weight of class 1
-    prefixes: np.ndarray  # uint64 [GROUP * cells]: the left child's counts at each cut
-    places: np.ndarray  # uint32, beside it: the cut's place in ``counts``
+    counts: np.ndarray  # uint64 [GROUP, padded bins]: weight, and above it the weight of class 1
+    prefixes: np.ndarray  # uint64 [GROUP * bins]: the left child's counts at each cut
+    places: np.ndarray  # uint32, beside it: the cut's position in ``counts``
     scores: np.ndarray  # float64, beside it
     # For ``search_random``:
-    columns: np.ndarray  # uint16 [GROUP, entries of the largest subtree]: the node's bins
+    columns: np.ndarray  # uint16 [GROUP, rows of the largest subtree]: the node's bins
 
 
 @kernel
@@ -87,11 +87,14 @@ def search_histograms(
     node_stats: NodeStats,
     total: np.ndarray,
     n_group: int,
-    memory: tuple[SubtreeScratch, ScanScratch, np.ndarray],
-    out: tuple[Record, np.ndarray, np.ndarray],
+    workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
-    """Improve on ``out`` with the first ``n_group`` features on the desk, under any rules."""
-    scratch, scan_scratch, constant = memory
+    """Improve on ``best_split`` with the first ``n_group`` features of ``scratch.group``.
+
+    This is the general search, for any criterion and any limits.
+    """
+    scratch, scan_scratch, constant = workspace
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)
     marks = scratch.marks
@@ -100,7 +103,7 @@ def search_histograms(
     order = scan_scratch.order
     for j in range(n_group):
         offsets[j] = scratch.group[j] * feature_step
-    paired = not params.stats.by_class
+    by_class = params.stats.by_class
     for i in range(start, stop):
         prefetch(bins, offsets[0] + row_buffers.row_indices[i + PREFETCH_DISTANCE] * row_step)
         row = row_buffers.row_indices[i] * row_step
@@ -111,7 +114,7 @@ def search_histograms(
             marks[j, at] = _MARK
             bin_stats = histograms[j, at]
             bin_stats[COUNT] += 1
-            if paired:
+            if not by_class:
                 add_pair(bin_stats, WEIGHT, weight, value)
             else:
                 bin_stats[uint64(1 + value)] += weight
@@ -121,10 +124,10 @@ def search_histograms(
         histogram = histograms[j]
         n = int64(0)
         for word in range(0, table.n_bins[feature] + 1, 64):
-            todo = take_marks(marks[j], word)
-            while todo:
-                order[uint64(n)] = uint64(word) + trailing_zeros(todo)
-                todo &= todo - _ONE
+            marked = take_marks(marks[j], word)
+            while marked:
+                order[uint64(n)] = uint64(word) + trailing_zeros(marked)
+                marked &= marked - _ONE
                 n += 1
         if n == 1:
             note_constant(constant, feature)
@@ -133,11 +136,11 @@ def search_histograms(
             best = search_feature(
                 table, params, node_stats, scan_scratch, histogram, total, n, column, node.key
             )
-            if best[0] > out[0].gain:
-                write_split(table, params, node_stats, order, histogram, column, best, out)
+            if best[0] > best_split[0].gain:
+                write_split(table, params, node_stats, order, histogram, column, best, best_split)
         for at in order[:n]:
             histogram[at, COUNT] = 0
-            if paired:
+            if not by_class:
                 histogram[at, WEIGHT] = 0
                 histogram[at, VALUE] = 0
             else:
@@ -147,14 +150,15 @@ def search_histograms(
 
 @inline
 def can_count(table: BinnedView, params: SplitParams, node: Record, total: np.ndarray) -> bool:
-    """Whether ``search_counts`` serves a subtree, missing values apart: the default forest's case.
+    """Whether ``search_counts`` can search a subtree, provided that it meets no missing value.
 
-    Under this weight, float64 holds the products of counts exactly, as ``variance_score`` does.
+    This is the case of a default two-class forest. Below the weight limit, float64 holds products
+    of counts exactly, so the scores equal those of ``variance_score``.
     """
-    plain = params.min_samples_leaf == 1 and node.min_weight == 1 and not params.random_cuts
+    applies = params.min_samples_leaf == 1 and node.min_weight == 1 and not params.random_cuts
     for categorical in table.categorical:
-        plain &= not categorical
-    return plain and params.criterion == TWO_CLASS_GINI and total[WEIGHT] < 1 << 26
+        applies &= not categorical
+    return applies and params.criterion == TWO_CLASS_GINI and total[WEIGHT] < 1 << 26
 
 
 @inline
@@ -164,15 +168,15 @@ def search_counts(
     node: Record,
     node_stats: NodeStats,
     n_group: int,
-    memory: tuple[SubtreeScratch, ScanScratch, np.ndarray],
-    out: tuple[Record, np.ndarray, np.ndarray],
+    workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
     """``search_histograms`` with both counts in one word, and the group's cuts scored in one loop.
 
-    It leaves the left cell's rows unset. If it meets a missing value, it changes nothing and
+    It leaves the left row count unset. If it meets a missing value, it changes nothing and
     returns False.
     """
-    scratch, _, constant = memory
+    scratch, _, constant = workspace
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)
     marks = scratch.marks
@@ -197,10 +201,10 @@ def search_counts(
         left = uint64(0)
         complete &= counts[j, uint64(table.n_bins[feature])] == 0
         for word in range(0, table.n_bins[feature] + 1, 64):
-            todo = take_marks(marks[j], word)
-            while todo:
-                at = uint64(word) + trailing_zeros(todo)
-                todo &= todo - _ONE
+            marked = take_marks(marks[j], word)
+            while marked:
+                at = uint64(word) + trailing_zeros(marked)
+                marked &= marked - _ONE
                 left += counts[j, at]
                 counts[j, at] = 0
                 scratch.prefixes[n] = left
@@ -209,7 +213,7 @@ def search_counts(
         if n == first + _ONE:
             note_constant(constant, feature)
     if complete:
-        _record_best(scratch, n, node_stats, out)
+        _record_best(scratch, n, node_stats, best_split)
     return complete
 
 
@@ -218,7 +222,7 @@ def _record_best(
     scratch: SubtreeScratch,
     n: int,
     node_stats: NodeStats,
-    out: tuple[Record, np.ndarray, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
     weight = float(node_stats.weight)
     value = float(node_stats.value)
@@ -231,7 +235,7 @@ def _record_best(
         score = excess * excess / spread if spread > 0 else NO_SCORE
         scratch.scores[i] = score
         top = max(top, float_bits(score))  # as integers, which lets the loop be vectorised
-    split, left, _ = out
+    split, left, _ = best_split
     if top > float_bits(split.gain):
         best = uint64(0)
         while float_bits(scratch.scores[best]) != top:

@@ -16,9 +16,9 @@ from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import kernel
 
 # Under this many simple steps, waking another thread (about 50 us) costs more than it saves.
-_WORTH_A_THREAD = 100_000
-# A thread that expects news looks for it this many times, about 200 us, before it sleeps. Boosting
-# makes dozens of short calls in a round, and is a tenth faster for it.
+_MIN_STEPS_PER_THREAD = 100_000
+# A waiting thread polls this many times, about 200 us, before it sleeps. Boosting makes dozens of
+# short calls in a round, and polling makes it a tenth faster.
 _SPIN_COUNT = 30_000
 
 
@@ -34,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 @kernel
 def _spin_wait(raised: np.ndarray, watched: np.ndarray, until: int) -> None:
-    """Raise one counter and watch another. Both happen without the GIL, so nobody waits for it."""
+    """Increment one counter, then poll another until it reaches ``until``, without the GIL."""
     fetch_add(raised, 0, 1)
     for _ in range(_SPIN_COUNT):
         if fetch_add(watched, 0, 0) >= until:
@@ -60,7 +60,8 @@ def _acquire_worker() -> _Worker:
     try:
         return _idle.pop()
     except IndexError:
-        # Compiled here, or a fork could find the new thread holding the compiler's lock.
+        # Compile it on this thread. Otherwise a fork could happen while the new thread holds the
+        # compiler's lock.
         _spin_wait(*np.zeros((2, 1), np.int64), 0)
         inbox: SimpleQueue = SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="gputree", daemon=True).start()
@@ -68,7 +69,7 @@ def _acquire_worker() -> _Worker:
 
 
 def threads_for(steps: int, n_threads: int) -> int:
-    return max(1, min(n_threads, steps // _WORTH_A_THREAD))
+    return max(1, min(n_threads, steps // _MIN_STEPS_PER_THREAD))
 
 
 def parallel_run(
@@ -76,15 +77,15 @@ def parallel_run(
 ) -> list[Any]:
     """Call ``function(task_counter, *arguments)`` on each thread, this one among them.
 
-    ``task_counter`` is a shared counter, from which threads take their tasks with ``fetch_add``. The
-    results come back in any order. In a ``long`` call this thread only waits, since Ctrl-C cannot
-    reach it inside a kernel.
+    Threads take their tasks from the shared ``task_counter`` with ``fetch_add``. The results come
+    back in any order. In a ``long`` call this thread only waits, because Ctrl-C cannot interrupt it
+    inside a kernel.
     """
     if n_threads <= 1 and not long:
         return [function(np.zeros(1, np.int64), *arguments)]
     outbox: SimpleQueue = SimpleQueue()
     workers = [_acquire_worker() for _ in range(n_threads if long else n_threads - 1)]
-    # The first helper watches the ticket itself, so it stirs once this thread has left the GIL.
+    # Worker 0 spins on the task counter, so it starts only after this thread releases the GIL.
     task_counter = workers[0].wake_flag
     n_done = np.zeros(1, np.int64)
     try:

@@ -1,4 +1,4 @@
-"""The entries of growing trees, and the features and bins that a node reads."""
+"""The rows of the growing trees, and the binned table as the growth kernels read it."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,14 @@ from numba import uint64
 
 from gputree.kernels.jit import Record, inline
 
-PREFETCH_DISTANCE = np.uint64(48)  # how many entries ahead a loop asks for a row's bins
+PREFETCH_DISTANCE = np.uint64(48)  # how many rows ahead a loop asks for a row's bins
 
 
 class RowBuffers(NamedTuple):
-    """Two buffers, end to end. A node's entries are in the one that its depth's parity names.
+    """Two buffers of rows, end to end. A node at depth d has its rows in buffer d % 2.
 
-    Statistics travel with their rows, except in boosting. There, only the smaller child reads
-    them, and looking them up costs less than moving all of them at every level.
+    A row's statistics move with it, except in boosting. There, only the smaller child reads them,
+    and looking them up by row costs less than moving all of them at every level.
     """
 
     row_indices: np.ndarray  # uint32 [2 * size + PREFETCH_DISTANCE]
@@ -38,7 +38,7 @@ class BinnedView(NamedTuple):
 
 @inline
 def span(row_buffers: RowBuffers, node: Record) -> tuple[int, int]:
-    """Where a node's entries start and stop, counting through both buffers."""
+    """Where a node's rows start and stop, counting through both buffers."""
     offset = row_buffers.size * (node.depth & 1)
     return uint64(node.start + offset), uint64(node.stop + offset)
 

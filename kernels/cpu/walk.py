@@ -24,36 +24,39 @@ def walk(
     sets: np.ndarray,
     source: Source,
     bin_values: np.ndarray | None,
-    ends: np.ndarray,
+    leaf_nodes: np.ndarray,
 ) -> None:
-    """Write the place of each row's leaf among the nodes to ``ends``, which is uint32.
+    """Write the index of each row's leaf among the nodes to ``leaf_nodes``, which is uint32.
 
     With ``bin_values``, the source holds bins, and that table their values.
     """
     values = source[0]
     row_step = uint64(source[1])
     column_step = uint64(source[2])
-    ends[:] = 0
-    for first in range(0, len(ends), INTERLEAVED_ROWS):
+    leaf_nodes[:] = 0
+    for first in range(0, len(leaf_nodes), INTERLEAVED_ROWS):
         arrived = 0
         while not arrived:
             arrived = IS_LEAF
-            for row in range(uint64(first), uint64(min(first + INTERLEAVED_ROWS, len(ends)))):
-                place = uint64(ends[row])
-                node = nodes[place]
+            for row in range(uint64(first), uint64(min(first + INTERLEAVED_ROWS, len(leaf_nodes)))):
+                position = uint64(leaf_nodes[row])
+                node = nodes[position]
                 walking = node.test & IS_LEAF == 0
                 feature = choose(walking, uint64(node.test >> INDEX_SHIFT), uint64(0))
                 gathered = values[row * row_step + feature * column_step]
                 x = np.float64(gathered) if bin_values is None else bin_values[feature, gathered]
-                ends[row] = choose(
-                    walking, uint64(node.child + value_goes_right(node, x, sets)), place
+                leaf_nodes[row] = choose(
+                    walking, uint64(node.child + value_goes_right(node, x, sets)), position
                 )
                 arrived &= node.test
 
 
 @routine
 def lay_out(source: Source, n_rows: int, n_features: int, tiles: np.ndarray) -> bool:
-    """Copy rows to ``tiles``, [groups, features * INTERLEAVED_ROWS], and say if none has a missing value."""
+    """Copy rows to ``tiles``, and return whether they have no missing value.
+
+    ``tiles`` is [groups, features * INTERLEAVED_ROWS].
+    """
     values = source[0]
     row_step = uint64(source[1])
     column_step = uint64(source[2])
@@ -69,13 +72,13 @@ def lay_out(source: Source, n_rows: int, n_features: int, tiles: np.ndarray) -> 
 
 
 @routine
-def walk_tiles(nodes: np.ndarray, tiles: np.ndarray, ends: np.ndarray) -> None:
+def walk_tiles(nodes: np.ndarray, tiles: np.ndarray, leaf_nodes: np.ndarray) -> None:
     """``walk`` in under half the instructions, for numeric splits and no missing values.
 
     A tile has a power of two of features, so that a mask keeps a leaf's class inside it.
     """
     mask = uint32(tiles.shape[1] // INTERLEAVED_ROWS - 1)
-    for group in range(len(ends) // INTERLEAVED_ROWS):
+    for group in range(len(leaf_nodes) // INTERLEAVED_ROWS):
         tree = nodes, tiles[group], mask
         a = b = c = d = e = f = g = h = uint32(0)  # by name, so that they stay in registers
         arrived = uint32(0)
@@ -89,16 +92,16 @@ def walk_tiles(nodes: np.ndarray, tiles: np.ndarray, ends: np.ndarray) -> None:
             g, arrived = _step(tree, uint64(6), g, arrived)
             h, arrived = _step(tree, uint64(7), h, arrived)
         at = uint64(group * INTERLEAVED_ROWS)
-        for lane, place in enumerate((a, b, c, d, e, f, g, h)):
-            ends[at + uint64(lane)] = place
+        for lane, position in enumerate((a, b, c, d, e, f, g, h)):
+            leaf_nodes[at + uint64(lane)] = position
 
 
 @inline
 def _step(
-    tree: tuple[np.ndarray, np.ndarray, int], lane: int, place: int, arrived: int
+    tree: tuple[np.ndarray, np.ndarray, int], lane: int, position: int, arrived: int
 ) -> tuple[int, int]:
     nodes, values, mask = tree
-    node = nodes[place]
+    node = nodes[position]
     feature = uint64(node.test >> INDEX_SHIFT) & mask
     child = uint32(node.child + (values[feature * uint64(INTERLEAVED_ROWS) + lane] > node.number))
-    return choose(node.test & IS_LEAF == 0, child, place), uint32(arrived & node.test)
+    return choose(node.test & IS_LEAF == 0, child, position), uint32(arrived & node.test)

@@ -82,7 +82,7 @@ def test_threads_that_share_the_work_change_nothing(name, options, monkeypatch):
     expected = outcome(name, options, 20_000, n_jobs=1)
     hired = []
     hire = thread_pool._acquire_worker
-    monkeypatch.setattr(thread_pool, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(thread_pool, "_MIN_STEPS_PER_THREAD", 1)
     monkeypatch.setattr(thread_pool, "_hire", lambda: hired.append(1) or hire())
     for n_jobs in (2, 5):
         hired.clear()

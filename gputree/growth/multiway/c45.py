@@ -25,7 +25,7 @@ from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.layouts import COUNT
 
 _SMALL = 1e-6  # gains and weights that differ by less are equal
-_MOST_REQUIRED = 25.0  # rows on each side of a cut
+_MAX_REQUIRED_ROWS = 25.0  # The required rows on each side of a cut never exceed this.
 _NEAR_THE_MEAN = 1e-3
 
 
@@ -42,7 +42,7 @@ def _numeric_gain(
     weight = weight_of(params, scratch.total)
     n_classes = params.c45_classes
     required = max(
-        min(0.1 * _rows(params, known) / n_classes, _MOST_REQUIRED),
+        min(0.1 * _rows(params, known) / n_classes, _MAX_REQUIRED_ROWS),
         params.c45_rows,
     )
     if known[COUNT] < 2 * required - _SMALL:
@@ -109,7 +109,7 @@ def choose_c45_splits(
     histograms: SparseHistograms,
     keys: np.ndarray,
     scratch: MultiwayScratch,
-    out: SplitCandidates,
+    candidates: SplitCandidates,
 ) -> None:
     known = np.empty(len(scratch.total), np.int64)
     for node in range(len(keys)):
@@ -138,7 +138,9 @@ def choose_c45_splits(
                 if gain > 0:
                     sum_branches(column, 3, scratch.parts)
             if gain >= 0:
-                out.gains[node, j] = gain
-                out.n_branches[node, j] = n
-                out.bits[node, j] = split_information(params, parts, weight)
-        out.winners[node] = _pick(out.gains[node], out.bits[node], columns.high_cardinality)
+                candidates.gains[node, j] = gain
+                candidates.n_branches[node, j] = n
+                candidates.bits[node, j] = split_information(params, parts, weight)
+        candidates.winners[node] = _pick(
+            candidates.gains[node], candidates.bits[node], columns.high_cardinality
+        )

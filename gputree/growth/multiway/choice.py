@@ -31,11 +31,11 @@ _SOME_GAIN = 1e-12
 class SplitCandidates(NamedTuple):
     """What a search of some nodes found. Gains are per unit of the node's weight."""
 
-    winners: np.ndarray  # int64 [nodes]: a place among the candidate features, or -1
+    winners: np.ndarray  # int64 [nodes]: an index among the candidate features, or -1
     impurities: np.ndarray  # float64 [nodes]
     gains: np.ndarray  # float64 [nodes, candidates]; NO_GAIN where there is no split
-    bits: np.ndarray  # float64, beside it: the split information
-    n_branches: np.ndarray  # int64, beside it
+    bits: np.ndarray  # float64, the same shape: the split information
+    n_branches: np.ndarray  # int64, the same shape
 
 
 def new_candidates(n_nodes: int, n_candidates: int) -> SplitCandidates:
@@ -89,8 +89,10 @@ def _assess(
     gain = weighted_impurity(params, scratch.total, weight)
     for b in range(n_branches):
         gain -= weighted_impurity(params, parts[b], weight)
-    idle = params.needs_gain and gain < _SOME_GAIN
-    if idle or (len(params.chi2_limits) and not _is_significant(params, parts, scratch.total)):
+    lacks_gain = params.needs_gain and gain < _SOME_GAIN
+    if lacks_gain or (
+        len(params.chi2_limits) and not _is_significant(params, parts, scratch.total)
+    ):
         return NO_GAIN, 0.0
     return max(gain, 0.0), split_information(params, parts, weight)
 
@@ -121,16 +123,16 @@ def choose_splits(
     histograms: SparseHistograms,
     keys: np.ndarray,
     scratch: MultiwayScratch,
-    out: SplitCandidates,
+    candidates: SplitCandidates,
 ) -> None:
-    """Search each node a lot of features at a time, until one can split."""
+    """Search each node one batch of features at a time, until a batch gives a split."""
     n_candidates = len(columns.n_bins)
     ranked = np.empty(n_candidates, np.int64)
     for node in range(len(keys)):
         weight = sum_node(params, column_of(histograms, columns, node, 0), scratch)
-        out.impurities[node] = weighted_impurity(params, scratch.total, weight)
-        gains = out.gains[node]
-        bits = out.bits[node]
+        candidates.impurities[node] = weighted_impurity(params, scratch.total, weight)
+        gains = candidates.gains[node]
+        bits = candidates.bits[node]
         for rank in range(n_candidates):
             j = feature_at_rank(params.shuffle_features, keys[node], rank, n_candidates)
             ranked[rank] = j
@@ -145,9 +147,9 @@ def choose_splits(
             else:
                 n = binary_cut(params, column, scratch, columns.bin_centres[j], draw)
             if n:
-                out.n_branches[node, j] = n
+                candidates.n_branches[node, j] = n
                 gains[j], bits[j] = _assess(params, column, n, scratch)
             if (rank + 1) % params.max_features == 0 or rank + 1 == n_candidates:
-                out.winners[node] = _pick(params, ranked[: rank + 1], gains, bits)
-                if out.winners[node] >= 0:
+                candidates.winners[node] = _pick(params, ranked[: rank + 1], gains, bits)
+                if candidates.winners[node] >= 0:
                     break

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputree.growth.multiway.impurity import (
     DISTANCE,
-    MOST_STOPS,
+    MAX_CUT_CANDIDATES,
     TIE,
     Column,
     MultiwayParams,
@@ -93,7 +93,7 @@ def binary_cut(
     bin_centres: np.ndarray,
     bits: int,
 ) -> int:
-    """Missing values take the side of more gain."""
+    """The best single threshold. Missing values go to the side that gives more gain."""
     n = len(column.bins)
     first = 0
     stop = len(column.bins) - 1
@@ -128,22 +128,22 @@ def interval_cuts(
 ) -> int:
     """The best intervals, by dynamic programming, and a branch for missing values.
 
-    Among over MOST_STOPS bins, the candidates are evenly spaced cuts and the best binary one.
-    Where the limits allow no such split, the binary cut stands.
+    With over MAX_CUT_CANDIDATES bins, the candidates are evenly spaced cuts and the best binary
+    cut. If the limits allow no such split, the binary cut is kept.
     """
     n_binary = binary_cut(params, column, scratch, bin_centres, bits)
     n_real = column.n_real
     has_missing = len(column.bins) - n_real
-    most = min(params.n_intervals, params.max_branches - has_missing, n_real, MOST_STOPS)
+    most = min(params.n_intervals, params.max_branches - has_missing, n_real, MAX_CUT_CANDIDATES)
     if most < 2 or (has_missing and not is_enough(params, column.stats[n_real])):
         return n_binary
 
-    stops = scratch.order  # stop j leaves sums[j] on its left
+    stops = scratch.order  # Candidate cut j has ``sums[j]`` on its left.
     sums = scratch.parts
     n = 0
     is_stop = np.zeros(n_real + 1, np.bool_)
     for i in range(1, n_real):
-        spaced = i * MOST_STOPS // n_real != (i - 1) * MOST_STOPS // n_real
+        spaced = i * MAX_CUT_CANDIDATES // n_real != (i - 1) * MAX_CUT_CANDIDATES // n_real
         is_stop[i] = column.branches[i] != column.branches[i - 1]
         is_stop[i] |= spaced and not params.random_cuts
     for cut in range(most - 2 if params.random_cuts else 0):
@@ -247,10 +247,10 @@ def split_categories(
     stop = first + 1 if params.random_cuts else n - 1
     keys = np.empty(n)
     best = np.inf
-    for place in range(width - 1 if one_order else 1, width):
-        place = DISTANCE if params.impurity >= VARIANCE else place
+    for stat in range(width - 1 if one_order else 1, width):
+        stat = DISTANCE if params.impurity >= VARIANCE else stat
         for i in range(n):
-            keys[i] = category_key(column.stats[i, place], weight_of(params, column.stats[i]), 0.0)
+            keys[i] = category_key(column.stats[i, stat], weight_of(params, column.stats[i]), 0.0)
             if params.random_cuts:
                 keys[i] = unit_interval(random_bits(bits, column.bins[i]))
         for i, at in enumerate(np.argsort(keys, kind="mergesort")):

@@ -1,7 +1,7 @@
 """The histograms of some nodes on the host, with their empty bins left out.
 
-A node with far fewer rows than a histogram has bins is tallied from its entries instead, since
-clearing and reading the histogram would cost more than the rows. The sums are the same.
+A node with far fewer rows than a histogram has bins is summed directly from its rows, because
+clearing and reading a dense histogram would cost more. The sums are the same.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from gputree.kernels.layouts import COUNT, WEIGHT, TreeInputs, max_histogram_len
 from gputree.kernels.spans import offsets_of
 
 _SUMS_AT_ONCE = 1 << 20
-_BINS_PER_ROW = 2  # with more, a node is tallied from its entries
+_BINS_PER_ROW = 2  # With more bins than this for each row, a node is summed from its rows.
 
 
 class SparseHistograms(NamedTuple):
@@ -27,12 +27,12 @@ class SparseHistograms(NamedTuple):
 
     bounds: np.ndarray
     bins: np.ndarray  # int32, ascending within a feature
-    stats: np.ndarray  # int64 [n, width], as ``stats`` describes them
+    stats: np.ndarray  # int64 [n, width], as ``impurity`` describes them
     branches: np.ndarray  # int32, for a search to fill
 
 
 class HistogramReader:
-    """Tallies the nodes of one tree. Its planting draws all the candidate features at once."""
+    """Reads the histograms of one tree's nodes. Its builder has all features in one batch."""
 
     def __init__(self, backend: Backend, inputs: TreeInputs, builder: TreeBuilder) -> None:
         self._backend = backend
@@ -45,11 +45,11 @@ class HistogramReader:
 
     @cached_property
     def _distances(self) -> TreeBuilder:
-        """A second grove, whose entries bring a square and a distance for their statistics."""
+        """A second builder, whose row statistics are a squared distance and a distance."""
         return self._backend.tree_builder(self._inputs)
 
     def read(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, SparseHistograms, np.ndarray]]:
-        """Yield some indices into ``nodes``, their tallies, and half their targets' ranges."""
+        """Yield some indices into ``nodes``, their histograms, and half their targets' ranges."""
         sizes = nodes["stop"] - nodes["start"]
         sums_per_bin = len(self._features) * self.width
         is_small = sizes * _BINS_PER_ROW < self._histogram_length
@@ -112,7 +112,7 @@ def _histograms(builder: TreeBuilder, nodes: np.ndarray) -> np.ndarray:
 def measure_targets(
     targets: np.ndarray, bounds: np.ndarray, rows: np.ndarray, row_stats: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each entry's square and distance, and each node's unit of distance.
+    """Each row's squared distance and distance, and each node's unit of distance.
 
     Measuring within the node keeps a variance sharp, however far the node is from the others.
     """
@@ -144,14 +144,18 @@ def _count(
     histogram_length: int,
     width: int,
 ) -> SparseHistograms:
-    """``table`` is [features, entries] and ``sums`` [entries, 2 or 4]; ``nodes`` bounds them."""
+    """Sum rows into sparse histograms.
+
+    ``table`` is [features, rows], ``sums`` is [rows, 2 or 4], and node i has the rows from
+    ``nodes[i]`` up to ``nodes[i + 1]``.
+    """
     most = len(sums) * len(features)
     bounds = np.zeros((len(nodes) - 1) * len(features) + 1, np.int64)
     n = 0
     bins = np.empty(most, np.int32)
     stats = np.empty((most, width), np.int64)
     marks = np.zeros(histogram_length // 64 + 1, np.uint64)
-    places = np.empty(histogram_length, np.int64)
+    positions = np.empty(histogram_length, np.int64)
     for node in range(len(nodes) - 1):
         for j, feature in enumerate(features):
             last_word = 0
@@ -166,10 +170,10 @@ def _count(
                     marks[word] &= marks[word] - np.uint64(1)
                     bins[n] = at
                     stats[n] = 0
-                    places[at] = n
+                    positions[at] = n
                     n = n + 1
             for i in range(nodes[node], nodes[node + 1]):
-                at = places[table[feature, i]]
+                at = positions[table[feature, i]]
                 stats[at, COUNT] += 1
                 if sums.shape[1] == 2:
                     stats[at, 1 + sums[i, 1]] += sums[i, 0]

@@ -1,8 +1,8 @@
-"""Impurity from cells, and the working memory of a search.
+"""Impurity from the sums of a bin, and the working memory of a search.
 
-Under a class criterion a cell is as in ``layouts``. For numbers it has two more sums, of each
-row's distance from the middle of its node's targets and of that distance's square. The farthest
-row is at distance 1, and the node's whole weight counts as ``WHOLE``.
+Under a class criterion, the sums are those that ``layouts`` describes. In regression there are two
+more: the sums of each row's distance from the middle of its node's targets, and of that distance's
+square. The farthest row is at distance 1, and the node's whole weight counts as ``WHOLE``.
 """
 
 from typing import NamedTuple
@@ -22,11 +22,11 @@ DISTANCE = 4
 WHOLE = 2.0**61
 TIE = 1e-14  # gains that differ by less are equal, but for rounding
 NO_GAIN = -1.0
-MOST_STOPS = 256  # candidates among which several cuts are chosen together
+MAX_CUT_CANDIDATES = 256  # Several cuts are chosen together from at most this many candidates.
 
 
 class MultiwayParams(NamedTuple):
-    """What the splits of one tree must meet. Weights are in the units of its cells."""
+    """What the splits of one tree must meet. Weights are in the units of its histograms."""
 
     impurity: int
     by_ratio: bool
@@ -65,11 +65,11 @@ class Column(NamedTuple):
 
 
 class MultiwayScratch(NamedTuple):
-    total: np.ndarray  # int64 [width]: the node's cell
+    total: np.ndarray  # int64 [width]: the node's totals
     left: np.ndarray
     right: np.ndarray
-    parts: np.ndarray  # int64 [cells + 1, width]: branches' cells, or running sums
-    order: np.ndarray  # int64 [cells]
+    parts: np.ndarray  # int64 [bins + 1, width]: the sums of branches, or running sums
+    order: np.ndarray  # int64 [bins]
 
 
 def new_scratch(histogram_length: int, width: int) -> MultiwayScratch:
@@ -119,7 +119,7 @@ def entropy_term(share: float) -> float:
 
 @routine
 def weighted_impurity(params: MultiwayParams, bin_stats: np.ndarray, node_weight: int) -> float:
-    """A cell's impurity, times its share of the node's weight."""
+    """The impurity of some sums, times their share of the node's weight."""
     weight = weight_of(params, bin_stats)
     if weight == 0:
         return 0.0

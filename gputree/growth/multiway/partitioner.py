@@ -96,7 +96,7 @@ class MultiwayPartitioner:
         middle: np.ndarray,
         high: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The splits, with bitsets, between branches ``low..middle - 1`` and ``middle..high - 1``."""
+        """The splits and bitsets between branches ``low..middle - 1`` and ``middle..high - 1``."""
         edges = offsets_of(splits.n_members)
         members = np.append(splits.members, 0)
         features = splits.features[owners]
@@ -134,7 +134,7 @@ class MultiwayPartitioner:
     def _set_unknown_aside(
         self, nodes: np.ndarray, splits: Splits
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Separate the rows that miss the split's feature: the nodes without them, and with them."""
+        """Divide each node into the rows that have the split's feature, and those that miss it."""
         known = nodes.copy()
         unknown = nodes.copy()
         unknown["start"] = unknown["stop"]

@@ -29,14 +29,14 @@ class Splits(NamedTuple):
     weighted_gains: np.ndarray  # the gain, weighted by the node's share of the tree
     n_branches: np.ndarray
     defaults: np.ndarray  # the branch for missing values, and for categories that the node lacks
-    unknown: np.ndarray  # int64 [splits, width]: the cell that C4.5 shares among the branches
+    unknown: np.ndarray  # int64 [splits, width]: the sums that C4.5 shares among the branches
     stats: np.ndarray  # int64 [branches, width]
     n_members: np.ndarray  # [branches]
     members: np.ndarray  # bins, ascending within a branch; never the missing one
 
 
 class MultiwaySearch:
-    """``row_weight`` is the weight in the cells that stands for one row."""
+    """``row_weight`` is the weight in the histograms that stands for one row."""
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class MultiwaySearch:
     def evaluate(
         self, histograms: SparseHistograms, keys: np.ndarray, max_branches: int = MAX_ROWS
     ) -> SplitCandidates:
-        """Search tallied nodes."""
+        """Find the best split on every candidate feature, from the histograms of some nodes."""
         multiway_params = self._multiway_params._replace(max_branches=max_branches)
         candidates = new_candidates(len(keys), len(self._features))
         choose = choose_splits if self._options.c45 is None else choose_c45_splits
@@ -115,16 +115,16 @@ class MultiwaySearch:
             weighted_gains = (
                 candidates.gains[np.arange(len(some)), candidates.winners] * shares[some]
             )
-            worthy = candidates.winners >= 0
+            is_worthwhile = candidates.winners >= 0
             with np.errstate(over="ignore"):
-                worthy &= (
+                is_worthwhile &= (
                     self._in_units(candidates.impurities, half_ranges)
                     >= self._tree_params.min_impurity
                 )
                 least = self._tree_params.limits.min_decrease * NEARLY
-                worthy &= self._in_units(weighted_gains, half_ranges) >= least
+                is_worthwhile &= self._in_units(weighted_gains, half_ranges) >= least
             weighted_gains = self._in_units(weighted_gains, half_ranges / self._root_half_range)
-            chosen = np.flatnonzero(worthy)
+            chosen = np.flatnonzero(is_worthwhile)
             found.append(
                 self._describe(histograms, candidates, chosen, some[chosen], weighted_gains[chosen])
             )
@@ -149,11 +149,11 @@ class MultiwaySearch:
         starts = histograms.bounds[at]
         stops = histograms.bounds[at + 1]
         firsts = offsets_of(n_branches)
-        places = concatenate_ranges(starts, stops)
+        positions = concatenate_ranges(starts, stops)
         owners = np.repeat(np.arange(n), stops - starts)
-        bins = histograms.bins[places]
-        sums = histograms.stats[places, :width]
-        branches = histograms.branches[places]
+        bins = histograms.bins[positions]
+        sums = histograms.stats[positions, :width]
+        branches = histograms.branches[positions]
         missing = bins == self._columns.n_bins[winners][owners]
         shared = branches == n_branches[owners]
         branches = branches + firsts[owners]

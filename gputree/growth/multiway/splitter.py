@@ -29,7 +29,8 @@ class MultiwaySplitter:
         self._partitioner = MultiwayPartitioner(builder, inputs.bins)
         self._is_regression = inputs.targets is not None
         self._is_best_first = params.limits.max_leaves > 0
-        self._max_branches = params.limits.max_leaves or MAX_ROWS  # that the leaf limit has left
+        # The leaf limit allows the next split this many branches.
+        self._max_branches = params.limits.max_leaves or MAX_ROWS
         self._splits: Splits | None = None  # those of the latest search, or the selected one
         self._queue: list[tuple[float, int, Splits]] = []  # best first: -gain, tie rank, split
 

@@ -1,4 +1,4 @@
-"""Cost-complexity pruning: the nested trees that are best at each price of a leaf."""
+"""Cost-complexity pruning: the nested trees that are best at each value of ``ccp_alpha``."""
 
 import heapq
 from typing import NamedTuple
@@ -17,8 +17,8 @@ class Path(NamedTuple):
     """The whole tree, and then the tree after each cut of its weakest link."""
 
     cuts: np.ndarray  # the node; -1 at first
-    alphas: np.ndarray  # the price of a leaf from which that tree is the best
-    impurities: np.ndarray  # of its leaves; for numbers, beyond that of the whole tree's
+    alphas: np.ndarray  # the least ccp_alpha at which that tree is the best
+    impurities: np.ndarray  # of its leaves; in regression, minus that of the whole tree
     losses: np.ndarray  # on validation rows
 
     def marks(self, pruning_tree: PruningTree, step: int) -> np.ndarray:
@@ -26,7 +26,7 @@ class Path(NamedTuple):
 
 
 def path_of(pruning_tree: PruningTree, by_gini: bool, losses: np.ndarray | None = None) -> Path:
-    """``losses`` has each node's as a leaf."""
+    """The pruning path. ``losses`` is the validation loss that each node would have as a leaf."""
     risks, scale = _risks(pruning_tree, by_gini)
     costs = np.stack([risks, 0 * risks if losses is None else losses], axis=1)
     cuts, steps = _weakest_links(pruning_tree.nodes, parents_of(pruning_tree.nodes), costs)
@@ -42,7 +42,7 @@ def prune_at_alpha(pruning_tree: PruningTree, by_gini: bool, alpha: float) -> np
 
 
 def best_on_validation(pruning_tree: PruningTree, by_gini: bool, losses: np.ndarray) -> np.ndarray:
-    """The cuts of the tree of least loss; of the smallest, in a tie."""
+    """The cuts that give the tree of least validation loss. The smallest tree wins a tie."""
     path = path_of(pruning_tree, by_gini, losses)
     is_tree = np.append(path.alphas[1:] > path.alphas[:-1] * (1 + _SAME), True)
     is_tree[0] = True
@@ -74,9 +74,10 @@ def _risks(pruning_tree: PruningTree, by_gini: bool) -> tuple[np.ndarray, float]
 def _weakest_links(
     nodes: np.ndarray, parents: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each step's node; and its alpha, with the sums of both columns of ``costs`` over the leaves.
+    """The node that each step cuts, and that step's alpha and sums of ``costs`` over the leaves.
 
-    A cut only raises the alphas above it, so the heap may hold old ones until they surface.
+    A cut only raises the alphas of the nodes above it, so the heap may keep outdated alphas. They
+    are corrected when they reach the top.
     """
     n = len(nodes)
     below = np.zeros((n, 2))
@@ -99,16 +100,16 @@ def _weakest_links(
     steps[0, 1] = below[0, 0]
     steps[0, 2] = below[0, 1]
     while len(heap):
-        noted, weakest = heapq.heappop(heap)
+        queued_alpha, weakest = heapq.heappop(heap)
         i = weakest
         while i >= 0 and n_leaves[i] > 1:
             i = parents[i]
-        if i >= 0:  # it went with a split above it
+        if i >= 0:  # An ancestor has been cut already.
             continue
         risk = costs[weakest, 0] - below[weakest, 0]
         loss = costs[weakest, 1] - below[weakest, 1]
         n_removed = n_leaves[weakest] - 1
-        if risk / n_removed > noted:
+        if risk / n_removed > queued_alpha:
             heapq.heappush(heap, (risk / n_removed, weakest))
             continue
         i = weakest

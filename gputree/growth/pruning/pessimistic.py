@@ -23,11 +23,14 @@ from gputree.kernels.split_rules import (
 )
 
 _SMALL = 1e-6  # weights that differ by less are equal
-_SLACK = 0.1 + _SMALL  # errors that a simpler tree may add
+_SLACK = 0.1 + _SMALL  # A simpler tree is preferred if it adds at most this many errors.
 _SAME_ERRORS = 1e-3
 
-# Of the parts into which a row is divided, one is ``counted`` as the row.
-_ENTRY = np.dtype([("weight", "f8"), ("row", "i4"), ("label", "u2"), ("counted", "?")], align=True)
+# A row with a missing value is divided among the branches. Only one of its fractions is ``counted``
+# in the number of rows.
+_FRACTIONAL_ROW = np.dtype(
+    [("weight", "f8"), ("row", "i4"), ("label", "u2"), ("counted", "?")], align=True
+)
 
 
 class Rows(NamedTuple):
@@ -47,9 +50,11 @@ class _Limit(NamedTuple):
 
 def pessimistic(pruning_tree: PruningTree, confidence: float) -> Trees:
     """Subtree replacement, which needs only the counts that the tree holds."""
-    charges = _charges(pruning_tree.sums, _limit(confidence, normal_limit(confidence)))
+    estimates = _estimated_errors_of_nodes(
+        pruning_tree.sums, _limit(confidence, normal_limit(confidence))
+    )
     return assemble(
-        pruning_tree, cheaper_as_leaves(pruning_tree.nodes, charges, 0 * charges, _SLACK)
+        pruning_tree, cheaper_as_leaves(pruning_tree.nodes, estimates, 0 * estimates, _SLACK)
     )
 
 
@@ -58,19 +63,19 @@ def with_raising(pruning_tree: PruningTree, confidence: float, rows: Rows) -> Tr
 
 
 def recount(pruning_tree: PruningTree, rows: Rows, raising: _Limit | None = None) -> PruningTree:
-    """The outline with what ``rows`` bring to each node; with ``raising``, pruned as well."""
+    """The tree with the sums of ``rows`` in each node. With ``raising``, it is pruned as well."""
     kept = np.flatnonzero(rows.weights)
-    entries = np.ones(len(kept), _ENTRY)
-    entries["weight"] = rows.weights[kept]
-    entries["row"] = kept
-    entries["label"] = rows.labels[kept]
+    node_rows = np.ones(len(kept), _FRACTIONAL_ROW)
+    node_rows["weight"] = rows.weights[kept]
+    node_rows["row"] = kept
+    node_rows["label"] = rows.labels[kept]
     nodes = pruning_tree.nodes.copy()
     sums = 0 * pruning_tree.sums
     counts = 0 * pruning_tree.rows
     source = pruning_tree.sets, rows.columns, rows.mixes_missing and _has_missing(rows)
     prunes = raising is not None
     limit = raising or _Limit(0.0, 0.0)
-    _send_down(nodes, source, rows.bin_values, entries, (sums, counts), prunes, limit)
+    _count_and_prune(nodes, source, rows.bin_values, node_rows, (sums, counts), prunes, limit)
     with np.errstate(invalid="ignore"):
         values = sums / add_columns(sums)[:, None]
     return pruning_tree._replace(nodes=nodes, values=values, sums=sums, rows=counts)
@@ -90,13 +95,13 @@ def finish_c45(
     bins = inputs.bins
     n_classes = inputs.split_params.stats.width - 1
 
-    def outlined(tree: Trees) -> PruningTree:
+    def with_sums(tree: Trees) -> PruningTree:
         return to_pruning_tree(tree, n_classes, options.arity, in_rows=True)
 
-    pruning_tree = outlined(tree)
+    pruning_tree = with_sums(tree)
     errors = pruning_tree.errors
     useless = total_below(pruning_tree, errors * pruning_tree.is_leaf) >= errors - _SAME_ERRORS
-    pruning_tree = outlined(assemble(pruning_tree, useless))
+    pruning_tree = with_sums(assemble(pruning_tree, useless))
 
     bin_values = bins.bin_upper_bounds.copy()
     pairs = backend.read(inputs.row_stats)[0]
@@ -126,7 +131,7 @@ def _added_errors(n: float, errors: float, z: float) -> float:
 
 
 @routine
-def _charge(sums: np.ndarray, limit: _Limit) -> float:
+def _estimated_errors(sums: np.ndarray, limit: _Limit) -> float:
     """The errors that a leaf with these class weights is expected to make."""
     n = 0.0
     heaviest = 0.0
@@ -143,20 +148,20 @@ def _charge(sums: np.ndarray, limit: _Limit) -> float:
 
 
 @kernel
-def _charges(sums: np.ndarray, limit: _Limit) -> np.ndarray:
-    charges = np.empty(len(sums))
+def _estimated_errors_of_nodes(sums: np.ndarray, limit: _Limit) -> np.ndarray:
+    estimates = np.empty(len(sums))
     for i in range(len(sums)):
-        charges[i] = _charge(sums[i], limit)
-    return charges
+        estimates[i] = _estimated_errors(sums[i], limit)
+    return estimates
 
 
 @inline
-def _tally(entries: np.ndarray, sums: np.ndarray) -> int:
+def _sum_classes(node_rows: np.ndarray, sums: np.ndarray) -> int:
     sums[:] = 0.0
     n_rows = 0
-    for i in range(len(entries)):
-        sums[entries[i].label] += entries[i].weight
-        n_rows += entries[i].counted
+    for i in range(len(node_rows)):
+        sums[node_rows[i].label] += node_rows[i].weight
+        n_rows += node_rows[i].counted
     return n_rows
 
 
@@ -167,35 +172,38 @@ def _swap(a: Record, b: Record) -> None:
 
 
 @kernel
-def _divide(
-    node: Record, source: tuple, bin_values: np.ndarray | None, entries: np.ndarray
+def _partition_rows(
+    node: Record, source: tuple, bin_values: np.ndarray | None, node_rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The entries of a split's two children: parts of ``entries``, unless they share some."""
+    """The rows of a split's two children: slices of ``node_rows``, or copies if they share rows."""
     sets, columns, mixes_missing = source
     feature = node.test >> INDEX_SHIFT
     n_left = 0  # the order becomes left, right, missing
     n_known = 0
     left_weight = 0.0
     right_weight = 0.0
-    for i in range(len(entries)):
-        held = columns[feature, entries[i].row]
+    for i in range(len(node_rows)):
+        held = columns[feature, node_rows[i].row]
         x = np.float64(held) if bin_values is None else bin_values[feature, held]
         if x == x or not mixes_missing:
-            _swap(entries[i], entries[n_known])
+            _swap(node_rows[i], node_rows[n_known])
             if not value_goes_right(node, x, sets):
-                left_weight += entries[n_known].weight
-                _swap(entries[n_known], entries[n_left])
+                left_weight += node_rows[n_known].weight
+                _swap(node_rows[n_known], node_rows[n_left])
                 n_left += 1
             else:
-                right_weight += entries[n_known].weight
+                right_weight += node_rows[n_known].weight
             n_known += 1
     counted_left = node.test & MISSING_LEFT != 0
     if n_left == n_known and (n_known or counted_left):
-        return entries, entries[:0]
-    if n_left == 0 or n_known == len(entries):
-        return entries[:n_left], entries[n_left:]
-    left, right = np.concatenate((entries[:n_left], entries[n_known:])), entries[n_left:].copy()
-    for i in range(len(entries) - n_known):
+        return node_rows, node_rows[:0]
+    if n_left == 0 or n_known == len(node_rows):
+        return node_rows[:n_left], node_rows[n_left:]
+    left, right = (
+        np.concatenate((node_rows[:n_left], node_rows[n_known:])),
+        node_rows[n_left:].copy(),
+    )
+    for i in range(len(node_rows) - n_known):
         on_left = left[n_left + i]
         on_right = right[n_known - n_left + i]
         on_left.weight *= left_weight / (left_weight + right_weight)
@@ -206,7 +214,7 @@ def _divide(
 
 
 @kernel
-def _added_charge(
+def _added_estimate(
     nodes: np.ndarray,
     source: tuple,
     bin_values: np.ndarray | None,
@@ -214,87 +222,90 @@ def _added_charge(
     held: np.ndarray,
     limit: _Limit,
 ) -> float:
-    """What some entries add to the charge of a subtree's leaves, beyond the sums that are ``held``.
+    """How much the estimated errors of a subtree grow when some rows are added to its leaves.
 
-    With no rows in ``held``, the leaves start empty.
+    ``start`` is the subtree's root and the rows. ``held`` has the class weights that each node
+    holds already. If it is empty, the leaves start with no rows.
     """
     stack = [start]
     total = 0.0
     sums = np.empty(held.shape[1])
     while len(stack):
-        i, entries = stack.pop()
-        while len(entries) and not nodes[i].test & IS_LEAF:
-            entries, right = _divide(nodes[i], source, bin_values, entries)
+        i, node_rows = stack.pop()
+        while len(node_rows) and not nodes[i].test & IS_LEAF:
+            node_rows, right = _partition_rows(nodes[i], source, bin_values, node_rows)
             i = nodes[i].child + 0
             if len(right):
                 stack.append((i + 1, right))
-        if len(entries):
-            _tally(entries, sums)
+        if len(node_rows):
+            _sum_classes(node_rows, sums)
             if len(held):
-                total -= _charge(held[i], limit)
+                total -= _estimated_errors(held[i], limit)
                 for k in range(len(sums)):
                     sums[k] += held[i, k]
-            total += _charge(sums, limit)
+            total += _estimated_errors(sums, limit)
     return total
 
 
 @kernel
-def _send_down(
+def _count_and_prune(
     nodes: np.ndarray,
     source: tuple,
     bin_values: np.ndarray | None,
-    all_entries: np.ndarray,
-    out: tuple[np.ndarray, np.ndarray],
+    root_rows: np.ndarray,
+    totals: tuple[np.ndarray, np.ndarray],
     prunes: bool,
     limit: _Limit,
 ) -> None:
-    """Tally each node on the way down and, if it ``prunes``, decide its fate on the way up.
+    """Sum each node's rows on the way down and, with ``prunes``, prune it on the way up.
 
-    Raising a child adds its siblings' rows to what its leaves hold. But where splits share rows,
-    in proportions that would change, all the rows must go through again.
+    Raising a child adds its siblings' rows to those that its leaves hold. But where splits share
+    fractional rows, the fractions would change, so all the rows must be sent down again.
     """
-    sums, counts = out
-    charges = np.empty(len(nodes))
+    sums, counts = totals
+    estimates = np.empty(len(nodes))
     weights = np.zeros(len(nodes))
-    offsets = np.zeros(len(nodes), np.int64)  # of entries
+    offsets = np.zeros(len(nodes), np.int64)  # where each node's rows start
     sizes = np.empty(len(nodes), np.int64)
-    heaviest = np.arange(len(nodes))  # under a IS_JOINED node, its heaviest branch
-    stack = [(np.int64(0), all_entries, False)]
+    heaviest = np.arange(len(nodes))  # under an IS_JOINED node, its heaviest branch
+    stack = [(np.int64(0), root_rows, False)]
     while len(stack):
-        i, entries, returning = stack.pop()
+        i, node_rows, returning = stack.pop()
         node = nodes[i]
         first = np.int64(nodes[i].child)
         if not returning:
-            counts[i] = _tally(entries, sums[i])
-            charges[i] = _charge(sums[i], limit)
+            counts[i] = _sum_classes(node_rows, sums[i])
+            estimates[i] = _estimated_errors(sums[i], limit)
             weights[i] = sums[i].sum()
-            sizes[i] = len(entries)
+            sizes[i] = len(node_rows)
             if not node.test & IS_LEAF:
-                left, right = _divide(node, source, bin_values, entries)
+                left, right = _partition_rows(node, source, bin_values, node_rows)
                 offsets[first], offsets[first + 1] = offsets[i], offsets[i] + len(left)
                 if prunes:
-                    stack.append((i, entries, True))
+                    stack.append((i, node_rows, True))
                 stack.append((first + 1, right, False))
                 stack.append((first, left, False))
             continue
         a = heaviest[first]
         b = heaviest[first + 1]
         child = b if weights[b] > weights[a] - _SMALL else a
-        kept = charges[first] + charges[first + 1]
+        kept = estimates[first] + estimates[first + 1]
         if node.test & IS_JOINED:
             heaviest[i] = child
-            charges[i] = kept
+            estimates[i] = kept
             continue
         if source[2]:
-            raised = _added_charge(nodes, source, bin_values, (child, entries), sums[:0], limit)
+            raised = _added_estimate(nodes, source, bin_values, (child, node_rows), sums[:0], limit)
         else:
             at = offsets[child] - offsets[i]
-            others = child, np.concatenate((entries[:at], entries[at + sizes[child] :]))
-            raised = charges[child] + _added_charge(nodes, source, bin_values, others, sums, limit)
-        if charges[i] <= min(kept, raised) + _SLACK:
+            others = child, np.concatenate((node_rows[:at], node_rows[at + sizes[child] :]))
+            raised = estimates[child] + _added_estimate(
+                nodes, source, bin_values, others, sums, limit
+            )
+        if estimates[i] <= min(kept, raised) + _SLACK:
             node.test = IS_LEAF
         elif raised <= kept + _SLACK:
             nodes[i] = nodes[child]
-            stack.append((i, entries, False))
+            stack.append((i, node_rows, False))
         else:
-            charges[i] = kept
+            estimates[i] = kept

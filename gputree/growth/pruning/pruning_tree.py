@@ -1,7 +1,7 @@
-"""A tree in the form in which it is pruned: every node knows what it would hold as a leaf.
+"""A tree in the form in which it is pruned: every node has the values it would hold as a leaf.
 
-Pruners work on the stored, binary nodes, over which the costs of a multi-way split add up as any
-others do. A IS_JOINED node is only part of a split, and never becomes a leaf.
+Pruners work on the stored, binary nodes. The costs of a multi-way split add up over its binary
+nodes in the usual way. An IS_JOINED node is only part of a split, and never becomes a leaf.
 """
 
 from typing import NamedTuple
@@ -26,9 +26,9 @@ _ROUNDING = 1e-12
 class PruningTree(NamedTuple):
     nodes: np.ndarray  # TREE_NODE; a parent comes before its children
     sets: np.ndarray
-    words: np.ndarray  # [features]: of a set
+    words: np.ndarray  # [features]: the 32-bit words in a set of that feature's categories
     values: np.ndarray  # float64 [nodes, classes or 1]: class fractions, or the mean
-    sums: np.ndarray  # float64, beside it: class weights, or the weight; counted in rows
+    sums: np.ndarray  # float64, the same shape: class weights or total weight, in units of rows
     rows: np.ndarray  # int64 [nodes]
     row_weight: float  # the sample weight that counts as one row
 
@@ -56,7 +56,11 @@ def add_columns(table: np.ndarray) -> np.ndarray:
 
 
 def count_as_rows(weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights counted in rows, and the weight of one: 1, unless they are equal or average less."""
+    """Convert leaf weights to units of rows, and return them with the weight of one row.
+
+    One row weighs 1, unless all rows weigh the same or their mean is under 1. Then it weighs the
+    mean.
+    """
     mean = float(np.cumsum(weights)[-1] / max(rows.sum(), 1))
     if np.allclose(weights / mean, rows, _ROUNDING * 1e3, _ROUNDING):
         return rows.astype(np.float64), mean
@@ -66,18 +70,22 @@ def count_as_rows(weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, fl
 def to_pruning_tree(
     tree: Trees, n_classes: int, n_codes: np.ndarray, *, in_rows: bool = False
 ) -> PruningTree:
-    """``n_codes`` has each categorical feature's. ``in_rows`` takes the weights as they are."""
+    """Work out the sums and values of every node of one fitted tree.
+
+    ``n_codes`` is the number of categories of each feature. With ``in_rows``, the leaf weights are
+    already in units of rows.
+    """
     nodes = tree.nodes
     leaves = np.flatnonzero(tree.nodes["test"] & IS_LEAF)
     numbers, at, tests = (nodes[field][leaves] for field in ("number", "child", "test"))
-    held = np.zeros((len(leaves), max(n_classes, 1)))
+    leaf_values = np.zeros((len(leaves), max(n_classes, 1)))
     if n_classes > 2:
         mixed = tests & HAS_FRACTIONS != 0
-        held[np.arange(len(leaves)), tests >> INDEX_SHIFT] = 1.0
-        held[mixed] = tree.fractions[numbers[mixed].astype(np.int64)]
+        leaf_values[np.arange(len(leaves)), tests >> INDEX_SHIFT] = 1.0
+        leaf_values[mixed] = tree.fractions[numbers[mixed].astype(np.int64)]
     else:
-        held[:, 0] = 1.0 - numbers
-        held[:, -1] = numbers
+        leaf_values[:, 0] = 1.0 - numbers
+        leaf_values[:, -1] = numbers
     weights = np.where(tree.leaf_weights > NO_WEIGHT, tree.leaf_weights, 0.0)
     unit = 1.0
     if not in_rows:
@@ -90,14 +98,14 @@ def to_pruning_tree(
         return add_upwards(nodes, table)
 
     # Fractions times a weight may miss whole counts by a bit, which would decide a tied vote.
-    sums = np.where(weights > 0, held * weights, 0.0) if n_classes else weights
+    sums = np.where(weights > 0, leaf_values * weights, 0.0) if n_classes else weights
     sums = upwards(np.where(np.abs(sums - sums.round()) <= _ROUNDING * sums, sums.round(), sums))
     with np.errstate(invalid="ignore"):
         if n_classes:
             values = sums / add_columns(sums)[:, None]
         else:
-            values = upwards(held * (weights / sums[0])) / (sums / sums[0])
-    values[leaves] = held
+            values = upwards(leaf_values * (weights / sums[0])) / (sums / sums[0])
+    values[leaves] = leaf_values
     rows = upwards(tree.leaf_rows[at, None])[:, 0].astype(np.int64)
     return PruningTree(nodes.copy(), tree.sets, n_codes // 32 + 1, values, sums, rows, unit)
 
@@ -107,15 +115,15 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
 
     A leaf of no weight takes the values of the nearest split above it that has some.
     """
-    ends = pruning_tree.is_leaf
+    is_end = pruning_tree.is_leaf
     weights = pruning_tree.weights
     if cut is not None:
-        ends |= cut & (pruning_tree.nodes["test"] & IS_JOINED == 0)
-    visits, places, donors = _visit(pruning_tree.nodes, ends, weights)
+        is_end |= cut & (pruning_tree.nodes["test"] & IS_JOINED == 0)
+    visits, new_indices, value_sources = _visit(pruning_tree.nodes, is_end, weights)
     nodes = pruning_tree.nodes[visits]
-    is_leaf = ends[visits]
+    is_leaf = is_end[visits]
     leaves = visits[is_leaf]
-    values = pruning_tree.values[donors[is_leaf]]
+    values = pruning_tree.values[value_sources[is_leaf]]
     nodes["child"][~is_leaf] = 1 + 2 * np.arange(len(leaves) - 1)
     nodes["child"][is_leaf] = np.arange(len(leaves))
 
@@ -131,7 +139,7 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
     sets = pruning_tree.sets[concatenate_ranges(firsts, firsts + sizes)]
     nodes["number"][with_set] = offsets_of(sizes)[:-1]
 
-    nodes[places] = nodes.copy()
+    nodes[new_indices] = nodes.copy()
     starts = np.array([[0] * 4, [len(nodes), len(leaves), len(sets), len(fractions)]], np.int64)
     leaf_weights = np.maximum(weights[leaves] * pruning_tree.row_weight, NO_WEIGHT)
     return Trees(
@@ -141,9 +149,9 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
 
 @kernel
 def _visit(
-    nodes: np.ndarray, ends: np.ndarray, weights: np.ndarray
+    nodes: np.ndarray, is_end: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The nodes in use, depth first; the new place of each; and whose values each takes."""
+    """List the nodes in use, depth first, with their new indices and their value sources."""
     found = np.empty((3, len(nodes)), np.int64)
     stack = np.zeros((len(nodes), 3), np.int64)
     n = 0
@@ -152,18 +160,18 @@ def _visit(
     while top:
         top -= 1
         i = stack[top, 0]
-        place = stack[top, 1]
-        donor = stack[top, 2]
-        donor = i if weights[i] > 0 and not nodes[i].test & IS_JOINED else donor
+        new_index = stack[top, 1]
+        value_source = stack[top, 2]
+        value_source = i if weights[i] > 0 and not nodes[i].test & IS_JOINED else value_source
         found[0, n] = i
-        found[1, n] = place
-        found[2, n] = donor
+        found[1, n] = new_index
+        found[2, n] = value_source
         n = n + 1
-        if not ends[i]:
+        if not is_end[i]:
             for side in (1, 0):
                 stack[top, 0] = nodes[i].child + side
                 stack[top, 1] = n_placed + side
-                stack[top, 2] = donor
+                stack[top, 2] = value_source
                 top = top + 1
             n_placed += 2
     return found[0, :n], found[1, :n], found[2, :n]
@@ -185,7 +193,7 @@ def total_below(pruning_tree: PruningTree, amounts: np.ndarray) -> np.ndarray:
 
 
 def parents_of(nodes: np.ndarray) -> np.ndarray:
-    """-1 at the root."""
+    """The parent of each node, and -1 for the root."""
     splits = np.flatnonzero(nodes["test"] & IS_LEAF == 0)
     parents = np.full(len(nodes), -1)
     parents[nodes["child"][splits]] = parents[nodes["child"][splits] + 1] = splits
@@ -196,9 +204,9 @@ def parents_of(nodes: np.ndarray) -> np.ndarray:
 def cheaper_as_leaves(
     nodes: np.ndarray, as_leaf: np.ndarray, as_split: np.ndarray, slack: float
 ) -> np.ndarray:
-    """From the bottom, mark the splits that as leaves cost at most ``slack`` more than they do.
+    """Bottom up, mark each split that as a leaf would cost at most ``slack`` more than its subtree.
 
-    ``as_split`` is the cost of a node's own test.
+    ``as_leaf`` is the cost of each node as a leaf, and ``as_split`` the cost of its own test.
     """
     costs = as_leaf.copy()
     cut = np.zeros(len(nodes), np.bool_)

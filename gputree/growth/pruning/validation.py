@@ -16,33 +16,40 @@ def losses_as_leaves(
 
     ``leaves`` has each row's node. A class is its index, and -1 if the tree does not know it.
     """
-    guesses = pruning_tree.values.argmax(1).astype(np.float64)
+    predictions = pruning_tree.values.argmax(1).astype(np.float64)
     if not pruning_tree.has_classes:
         scale = max(np.abs(pruning_tree.values).max(), np.abs(targets).max()) or 1.0
-        guesses = pruning_tree.values[:, 0] / scale
+        predictions = pruning_tree.values[:, 0] / scale
         targets = targets / scale
     rows = leaves.astype(np.int64), targets.astype(np.float64), weights / weights.max()
-    return _climb(parents_of(pruning_tree.nodes), guesses, rows, pruning_tree.has_classes)
+    return _sum_losses_upwards(
+        parents_of(pruning_tree.nodes), predictions, rows, pruning_tree.has_classes
+    )
 
 
 @kernel
-def _climb(parents: np.ndarray, guesses: np.ndarray, rows: tuple, has_classes: bool) -> np.ndarray:
+def _sum_losses_upwards(
+    parents: np.ndarray, predictions: np.ndarray, rows: tuple, has_classes: bool
+) -> np.ndarray:
     leaves, targets, weights = rows
     losses = np.zeros(len(parents))
     for row in range(len(leaves)):
         i = leaves[row]
         while i >= 0:
-            miss = targets[row] - guesses[i]
-            losses[i] += weights[row] * (np.float64(miss != 0) if has_classes else miss * miss)
+            residual = targets[row] - predictions[i]
+            losses[i] += weights[row] * (
+                np.float64(residual != 0) if has_classes else residual * residual
+            )
             i = parents[i]
     return losses
 
 
 def reduced_error(pruning_tree: PruningTree, losses: np.ndarray) -> np.ndarray:
-    """The splits that go if the one whose removal helps most is removed, until all would hurt.
+    """The splits that are removed by cutting the most helpful one, until every cut would hurt.
 
-    Removing a subtree takes its benefit from all the splits above it, which then have none left.
-    So a split goes exactly if its removal does no harm, and helps as much as any below it would.
+    Removing a subtree takes its benefit away from all the splits above it, which then have none
+    left. So a split is removed exactly if that does no harm, and helps at least as much as removing
+    any split below it.
     """
     benefits = total_below(pruning_tree, losses * pruning_tree.is_leaf) - losses
     return _most_helpful(pruning_tree.nodes, benefits, _ROUNDING * losses[0])
@@ -64,7 +71,7 @@ def _most_helpful(nodes: np.ndarray, benefits: np.ndarray, rounding: float) -> n
 def best_depth(
     pruning_tree: PruningTree, losses: np.ndarray, depths: np.ndarray, patience: int
 ) -> tuple[int, bool]:
-    """The depth of least loss until ``patience`` levels bring no less, and whether they did not.
+    """The depth of least loss, and whether ``patience`` further levels failed to improve on it.
 
     ``depths`` is -1 at IS_JOINED nodes.
     """
