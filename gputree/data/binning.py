@@ -9,27 +9,30 @@ flag or far tail is lost, and the edges do not depend on how the table is chunke
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 
-from gputree.data.edges import distinct, find_edges
-from gputree.data.tables import Table
+from gputree.data.edges import Edges, distinct, find_edges, with_unseen
+from gputree.data.tables import SparseColumns, Table
 from gputree.kernels import arithmetic, devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import MAX_BINS, MAX_FEATURES, MAX_ROWS, Array, BinnedData
+from gputree.kernels.sparse import bin_sparse, dense_columns
 from gputree.model.schema import Schema
 
 _SAMPLE_ROWS = 1 << 17
 SAMPLE_VALUES = 1 << 24  # held at once; a wider table is summarised some columns at a time
 _ROW_ALIGNMENT = 32
+_EXPANDED_BINS = 1 << 26  # at a time, when sparse bins are made dense
 _TRANSPOSED_ROWS = 4096  # This many rows are transposed at a time, so that they stay in the cache.
 
-# One column's bin upper bounds, its bin centres, and whether each value has a bin of its own.
-Edges = tuple[np.ndarray, np.ndarray, bool]
 # The values of a sample, as ``Backend.unseen_values`` takes them: known, n_known and listed.
 Known = tuple[np.ndarray, np.ndarray, np.ndarray]
 UnseenValues = tuple[np.ndarray, np.ndarray]  # features and values
+Result = TypeVar("Result")
 
 
 def kept_rows(weights: np.ndarray | None) -> np.ndarray | None:
@@ -63,7 +66,10 @@ def bin_table(
     """Bin the ``kept`` rows, or all. ``n_threads`` is for the work on the host."""
     n_rows = table.n_rows if kept is None else len(kept)
     sample = sample_rows(n_rows, max_bins)
-    complete = len(sample) == n_rows
+    if (sparse := table.sparse_columns(kept, schema.categories)) is not None:
+        return _bin_sparse_table(sparse, schema, sample, max_bins)
+    # A table on the host is searched there, so that it goes to a GPU only once.
+    home = devices.cpu(n_threads) if table.gpu is None else backend
     width = max(1, SAMPLE_VALUES // len(sample))
     rows = sample if kept is None else kept[sample]
     edges: list[Edges] = []
@@ -71,14 +77,57 @@ def bin_table(
         columns = range(first, min(first + width, table.n_columns))
         chosen = slice(None) if len(rows) == table.n_rows else rows
         block = devices.to_host(table.block(chosen, columns, schema.categories))
-        chunks = () if complete else table.chunks(backend, schema.categories, columns, kept)
-        edges += learn_edges(
-            block, partial(find_unseen_values, backend, chunks), max_bins, n_threads
-        )
+        chunks = table.chunks(home, schema.categories, columns, kept)
+        search = None if len(sample) == n_rows else partial(find_unseen_values, home, chunks)
+        edges += learn_edges(block, search, max_bins, n_threads)
     bins = with_room(backend, blank_bins(edges, schema), n_rows)
+    if backend.name == "cpu" and block.shape == (n_rows, table.n_columns):
+        backend.bin(block, bins, 0)
+        return bins
     for first, values in table.chunks(backend, schema.categories, range(table.n_columns), kept):
         backend.bin(values, bins, first)
     return bins
+
+
+def _bin_sparse_table(
+    table: SparseColumns, schema: Schema, sample: np.ndarray, max_bins: int
+) -> BinnedData:
+    """Sparse bins on the host, with the edges that the same table would get if it were dense."""
+    columns = table.columns
+    n_rows = columns.shape[0]
+    in_sample = np.zeros(n_rows, np.bool_)
+    in_sample[sample] = True
+    is_sampled = in_sample[columns.indices]
+    edges = []
+    for default, (start, stop) in zip(
+        table.default_values.tolist(), pairwise(columns.indptr.tolist()), strict=True
+    ):
+        stored = columns.data[start:stop]
+        sampled = stored[is_sampled[start:stop]]
+        others = stored[~is_sampled[start:stop]]
+        sampled.sort()
+        others.sort()
+        seen = distinct(sampled, default, len(sample) - len(sampled))
+        rest = distinct(others, default, n_rows - len(sample) - len(others))
+        edges.append(find_edges(*with_unseen(*seen, *rest, max_bins), max_bins))
+    blank = blank_bins(edges, schema)
+    sparse = bin_sparse(columns, table.default_values, blank)._replace(
+        row_starts=table.rows.indptr.astype(np.int64),
+        row_features=table.rows.indices.astype(np.int32),
+    )
+    return blank._replace(by_row=np.empty((n_rows, 0), blank.by_row.dtype), sparse=sparse)
+
+
+def dense_bins(backend: Backend, bins: BinnedData) -> BinnedData:
+    """Sparse bins in full, by columns alone, on a back end."""
+    n_rows = len(bins.by_row)
+    features = np.arange(len(bins.n_bins))
+    step = max(1, _EXPANDED_BINS // n_rows)
+    by_column = backend.empty((len(features), n_rows), bin_dtype(bins.n_bins))
+    with backend.current():
+        for part in (slice(first, first + step) for first in range(0, len(features), step)):
+            by_column[part] = backend.upload(dense_columns(bins.sparse, features[part], n_rows))
+    return bins._replace(by_column=by_column, sparse=None)
 
 
 def sample_rows(n_rows: int, max_bins: int) -> np.ndarray:
@@ -96,34 +145,50 @@ def find_unseen_values(
 
 
 def learn_edges(
-    sample: np.ndarray, search: Callable[[Known], list[UnseenValues]], max_bins: int, n_threads: int
+    sample: np.ndarray,
+    search: Callable[[Known], list[UnseenValues]] | None,
+    max_bins: int,
+    n_threads: int,
 ) -> list[Edges]:
-    """Find the edges of the sample's columns. ``search`` finds the values that the sample lacks."""
-    ordered = _transposed(sample)
-    n_columns = len(ordered)
+    """Find the edges of the sample's columns.
 
-    def sort(j: int) -> tuple[np.ndarray, bool]:
-        ordered[j].sort()
-        values = distinct(ordered[j].astype(np.float64))[0]
-        return (values.copy(), True) if len(values) <= max_bins else (values[[0, -1]], False)
+    ``search`` finds the values that the sample lacks. It is None if the sample is the whole table.
+    """
+    columns = sample.T if sample.strides[0] <= sample.strides[1] else _transposed(sample)
+    n_columns = len(columns)
+    n_threads = n_threads if sample.size > 1 << 16 else 1
+
+    def count(j: int) -> tuple[np.ndarray, np.ndarray]:
+        return distinct(np.sort(columns[j]).astype(np.float64, copy=False), np.nan, 0)
+
+    if search is None:
+        return _for_each(lambda j: find_edges(*count(j), max_bins), n_columns, n_threads)
+
+    counted = _for_each(count, n_columns, n_threads)
+    listed = np.array([len(values) <= max_bins for values, _ in counted])
+    seen = [values if len(values) <= max_bins else values[[0, -1]] for values, _ in counted]
+    found = search((_padded(seen, np.inf), np.array([len(s) for s in seen], np.int32), listed))
+    features = np.concatenate([np.empty(0, np.int32), *(pair[0] for pair in found)])
+    unseen_values = np.concatenate([np.empty(0), *(pair[1] for pair in found)])
+    unseen_values = unseen_values[np.argsort(features)]
+    bounds = np.append(0, np.cumsum(np.bincount(features, None, n_columns)))
 
     def column_edges(j: int) -> Edges:
-        column = ordered[j].astype(np.float64)
-        extra = np.sort(unseen_values[bounds[j] : bounds[j + 1]])
-        values, counts = distinct(np.insert(column, np.searchsorted(column, extra), extra))
-        return *find_edges(values, counts, max_bins), 0 < len(values) <= max_bins
+        unseen = distinct(np.sort(unseen_values[bounds[j] : bounds[j + 1]]), np.nan, 0)
+        return find_edges(*with_unseen(*counted[j], *unseen, max_bins), max_bins)
 
+    return _for_each(column_edges, n_columns, n_threads)
+
+
+def _for_each(work: Callable[[int], Result], n: int, n_threads: int) -> list[Result]:
+    """``work(j)`` for each column, with one task for each thread."""
+    if n_threads == 1:
+        return [work(j) for j in range(n)]
     with ThreadPoolExecutor(n_threads) as pool:
-        each = pool.map if n_threads > 1 and sample.size > 1 << 18 else map
-        seen, listed = zip(*each(sort, range(n_columns)), strict=True)
-        known = _padded(seen, np.inf), np.array([len(s) for s in seen], np.int32), np.array(listed)
-        found = search(known)
-        features = np.concatenate([np.empty(0, np.int32), *(pair[0] for pair in found)])
-        unseen_values = np.concatenate([np.empty(0), *(pair[1] for pair in found)])[
-            np.argsort(features)
-        ]
-        bounds = np.append(0, np.cumsum(np.bincount(features, None, n_columns)))
-        return list(each(column_edges, range(n_columns)))
+        parts = list(
+            pool.map(lambda t: [work(j) for j in range(t, n, n_threads)], range(n_threads))
+        )
+    return [parts[j % n_threads][j // n_threads] for j in range(n)]
 
 
 def _transposed(sample: np.ndarray) -> np.ndarray:
@@ -185,7 +250,7 @@ def with_room(backend: Backend, bins: BinnedData, n_rows: int) -> BinnedData:
 def with_columns(bins: BinnedData, by_column: np.ndarray) -> BinnedData:
     """The same edges, over a table that is kept by columns alone: its rows have length 0."""
     no_rows = np.empty((by_column.shape[1], 0), by_column.dtype)
-    return bins._replace(by_row=no_rows, by_column=by_column)
+    return bins._replace(by_row=no_rows, by_column=by_column, sparse=None)
 
 
 def with_rows(backend: Backend, bins: BinnedData) -> BinnedData:

@@ -12,6 +12,7 @@ from gputree.data.binning import (
     bin_table,
     check_max_bins,
     check_size,
+    dense_bins,
     kept_rows,
     with_columns,
     with_rows,
@@ -80,17 +81,28 @@ class TrainingData:
     def bins(self, backend: Backend) -> BinnedData:
         """The bins on a back end, which keeps them for later fits."""
         if backend.name not in self._bins:
-            is_in_place = backend.name == self._home.name and self._original.by_row.shape[1]
-            bins = self._original if is_in_place else on_backend(backend, self.columns())
+            bins = self._original
+            if bins.sparse is not None:
+                bins = _with_affordable_rows(backend, dense_bins(backend, bins))
+            elif backend.name != self._home.name or not bins.by_row.shape[1]:
+                bins = on_backend(backend, self.columns())
             self._bins[backend.name] = bins
         return self._bins[backend.name]
 
+    def stored_bins(self, backend: Backend) -> BinnedData:
+        """As ``bins``, except that on the CPU a sparse table keeps its sparse bins."""
+        is_sparse = self._original.sparse is not None and backend.name == "cpu"
+        return self._original if is_sparse else self.bins(backend)
+
     def columns(self) -> BinnedData:
         """The bins on the host, by columns alone: as they are saved and sent."""
+        if self._original.sparse is not None:
+            return dense_bins(devices.cpu(), self._original)
         return with_columns(self._original, self._home.read(self._original.by_column))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "gpu": None, "_home": None, "_original": self.columns(), "_bins": {}}
+        bins = self.columns() if self._original.sparse is None else self._original
+        return {**vars(self), "gpu": None, "_home": None, "_original": bins, "_bins": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _home=devices.cpu())
@@ -119,8 +131,13 @@ Binned = TrainingData  # Pickles of release 0.1 use this name.
 
 def on_backend(backend: Backend, columns: BinnedData) -> BinnedData:
     """Make a table that is on the host, by columns alone, ready for training."""
-    bins = columns._replace(by_column=backend.upload(columns.by_column))
-    too_large = backend.name == "cpu" and columns.by_column.nbytes > _ROW_COPY_BYTES
+    return _with_affordable_rows(
+        backend, columns._replace(by_column=backend.upload(columns.by_column))
+    )
+
+
+def _with_affordable_rows(backend: Backend, bins: BinnedData) -> BinnedData:
+    too_large = backend.name == "cpu" and bins.by_column.nbytes > _ROW_COPY_BYTES
     return bins if too_large else with_rows(backend, bins)
 
 

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.kernels import fixed_point
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.layouts import Array
 
 _NARROW = 2**31
-_SUM_BITS = 62
+_scaled = fixed_point.scaled
+_shift_for = fixed_point.shift_for.py_func
 
 
 class Statistics(NamedTuple):
@@ -22,19 +24,6 @@ class Statistics(NamedTuple):
     weight_unit: float
     value_unit: float = 1.0
     offset: float = 0.0
-
-
-def _scaled(values: Array, shift: int) -> Array:
-    """``values * 2^shift`` for a shift that one float may not hold, rounded to int64."""
-    half = shift // 2
-    scaled = values * 2.0**half
-    scaled *= 2.0 ** (shift - half)
-    return np.rint(scaled, out=scaled).astype(np.int64)
-
-
-def _shift_for(max_abs: float, n_terms: int) -> int:
-    """The greatest shift at which ``n_terms`` numbers of size ``max_abs`` add up safely."""
-    return min(_SUM_BITS - int(n_terms).bit_length() - math.frexp(max_abs)[1], 1074)
 
 
 def wide_weights(

@@ -108,7 +108,7 @@ def _content(
 
 def _check_bins(bins: BinnedData, schema: Schema, max_bins: int) -> None:
     """Kernels check no bounds, so all that they take for granted is checked here."""
-    _, by_column, n_bins, _, lossless, bin_upper_bounds, bin_centres = bins
+    _, by_column, n_bins, _, lossless, bin_upper_bounds, bin_centres, _ = bins
     each = (schema.n_features,)
     require((n_bins.dtype, n_bins.shape) == (np.int32, each), "wrong numbers of bins")
     require(1 <= n_bins.min() <= n_bins.max() <= max_bins, "wrong numbers of bins")

@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
 from gputree.data.columns import CategoricalColumn, Column, exact_float, from_array, from_series
@@ -17,6 +17,15 @@ from gputree.kernels.layouts import Array
 from gputree.model.schema import Categories, Markers
 
 Rows = slice | np.ndarray
+_WHOLE_FRAME_VALUES = 1 << 24
+
+
+class SparseColumns(NamedTuple):
+    """A sparse table, with its categories as codes and its markers as NaN."""
+
+    columns: Any  # a SciPy CSC matrix of float64
+    default_values: np.ndarray  # float64 [columns]: what stands for a zero that is not stored
+    rows: Any  # a SciPy CSR matrix that stores the same places
 
 
 class Table:
@@ -42,6 +51,16 @@ class Table:
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         """float32 or float64 [rows, columns], where the table is; perhaps a view of it."""
         raise NotImplementedError
+
+    def sparse_columns(
+        self, kept: np.ndarray | None, categories: Mapping[int, Categories]
+    ) -> SparseColumns | None:
+        """The ``kept`` rows, or all, if the table is sparse."""
+        return None
+
+    def sparse_rows(self) -> Any:
+        """The table as a SciPy CSR matrix of floats, if it is sparse and 0 is no marker."""
+        return None
 
     def chunks(
         self,
@@ -93,7 +112,7 @@ def _float_codes(codes: Sequence[int]) -> np.ndarray:
 
 
 class _Matrix(Table):
-    """A numeric array on the host or a GPU, or a sparse matrix."""
+    """A numeric array on the host or a GPU."""
 
     def __init__(self, values: Any, markers: Markers, names: tuple[str, ...] | None = None) -> None:
         self.missing_values = markers
@@ -122,14 +141,48 @@ class _Matrix(Table):
 
     def _block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         block = self._values[rows, columns.start : columns.stop]
+        return self._coded(block, columns, categories)
+
+    def _coded(self, block: Array, columns: range, categories: Mapping[int, Categories]) -> Array:
         coded = [j for j in categories if j in columns]
-        if not isinstance(block, np.ndarray) and issparse(block):
-            block = block.toarray()
         block = mask_numbers(block.astype(self._dtype, copy=bool(coded)), self.missing_values)
         for j in coded:
             at = j - columns.start
             block[:, at] = self._encode(j, block[:, at], categories[j], self._home)
         return block
+
+
+class _SparseMatrix(_Matrix):
+    """A SciPy CSR matrix."""
+
+    def __init__(self, values: Any, markers: Markers) -> None:
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+        super().__init__(values, markers)
+
+    def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
+        block = self._values[rows, columns.start : columns.stop].toarray()
+        return self._coded(block, columns, categories)
+
+    def _masked(self, rows: Any) -> Any:
+        floats = mask_numbers(rows.data.astype(self._dtype, copy=False), self.missing_values)
+        return csr_array((floats, rows.indices, rows.indptr), rows.shape)
+
+    def sparse_columns(
+        self, kept: np.ndarray | None, categories: Mapping[int, Categories]
+    ) -> SparseColumns:
+        rows = self._masked(self._values if kept is None else self._values[kept])
+        columns = rows.tocsc().astype(np.float64, copy=False)
+        for j, known in categories.items():
+            stored = columns.data[columns.indptr[j] : columns.indptr[j + 1]]
+            stored[:] = self._encode(j, stored, known, None)
+        zeros = self._coded(np.zeros((1, self.n_columns)), range(self.n_columns), categories)
+        return SparseColumns(columns, zeros[0].astype(np.float64), rows)
+
+    def sparse_rows(self) -> Any:
+        is_marker = np.isnan(mask_numbers(np.zeros(1, self._dtype), self.missing_values)[0])
+        return None if is_marker else self._masked(self._values)
 
 
 class _Columns(Table):
@@ -205,6 +258,8 @@ def _open_array(X: Any, markers: Markers) -> Table:
         X = np.asarray(X)
     relaxed = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
     X = check_array(X, accept_sparse="csr", dtype=None, input_name="X", **relaxed)
+    if issparse(X):
+        return _SparseMatrix(X, markers)
     if X.dtype.kind in "biuf":
         return _Matrix(X, markers)
     return _Columns(
@@ -240,11 +295,12 @@ def _open_frame(frame: Any, wanted: Sequence[str] | None, markers: Markers) -> T
     native = frame.to_native()
     if (pandas := sys.modules.get("pandas")) and isinstance(native, pandas.DataFrame):
         dtypes = set(native.dtypes)
-        if (
-            len(dtypes) == 1
-            and isinstance(dtype := dtypes.pop(), np.dtype)
-            and dtype.kind in "biuf"
-        ):
-            return _Matrix(native.to_numpy(), markers, names)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            # A wide frame is converted far faster as a whole than a column at a time.
+            if len(dtypes) == 1:
+                return _Matrix(native.to_numpy(), markers, names)
+            if native.size <= _WHOLE_FRAME_VALUES and not markers:
+                dtype = np.result_type(*map(exact_float, dtypes))
+                return _Matrix(native.to_numpy(dtype), markers, names)
     columns = [from_series(series, repr(series.name), markers) for series in frame.iter_columns()]
     return _Columns(columns, len(frame), markers, names)

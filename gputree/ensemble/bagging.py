@@ -1,5 +1,6 @@
 """The fit loop of independent trees, each on its own sample: forests, bagging and a single tree."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -18,10 +19,20 @@ from gputree.growth.grow import grow
 from gputree.kernels import devices
 from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import SQUARED_ERROR, Array, Sampling, TreeInputs, Trees, make_scale
+from gputree.kernels.layouts import (
+    SQUARED_ERROR,
+    Array,
+    BinnedData,
+    Sampling,
+    TreeInputs,
+    Trees,
+    make_scale,
+)
 from gputree.model.model import Aggregation, Model
 from gputree.model.tree import Tree
 from gputree.model.trees import TreeBuffer, count
+
+_CELLS_PER_STORED_BIN = 32  # In a fuller table, the dense kernels are the faster.
 
 
 class BaggingParams(NamedTuple):
@@ -58,7 +69,7 @@ def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> It
     """Grow the trees of those numbers, and yield them in order, a batch at a time."""
     backend = context.backend
     params = context.params.split_params
-    bins = context.bins
+    bins = bins_for_growth(context)
     n_terms = max(context.data.n_rows, bagging.rows.n_draws if bagging.rows else 0)
     statistics, targets = _row_statistics(context, bagging.weights, n_terms)
     rows = None if bagging.rows is None else sampling_on(backend, bagging.rows)
@@ -92,6 +103,17 @@ def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> It
             if size == 1:
                 raise
             size //= 2
+
+
+def bins_for_growth(context: FitContext) -> BinnedData:
+    """Sparse bins where the sparse kernel can grow the trees and is the faster, or else dense."""
+    bins = context.stored_bins
+    params = context.params
+    needs_levels = params.multiway or params.min_impurity or params.limits.max_leaves
+    if bins.sparse is None or needs_levels or params.max_time < math.inf:
+        return context.bins
+    n_cells = len(bins.by_row) * len(bins.n_bins)
+    return bins if _CELLS_PER_STORED_BIN * len(bins.sparse.rows) < n_cells else context.bins
 
 
 def _row_statistics(

@@ -71,14 +71,14 @@ class BoostingFit:
 
     def _initial_scores(self) -> Array:
         backend, data = self._context[:2]
-        bins = self._context.bins
-        raw_scores = backend.empty((len(bins.by_row), self._loss.n_outputs), np.float64)
+        n_rows = len(self._context.stored_bins.by_row)
+        raw_scores = backend.empty((n_rows, self._loss.n_outputs), np.float64)
         raw_scores[...] = backend.upload(self.baseline)
         if self._warm_start is None:
             return raw_scores
         model, _, table = self._warm_start
         if table is None:
-            backend.add_scores(bins, model.trees, raw_scores)
+            backend.add_scores(self._context.bins, model.trees, raw_scores)
             return raw_scores
         # Another table has other bins, and the earlier thresholds may fall inside them.
         predictor = model.predictor(backend)
@@ -100,24 +100,28 @@ class BoostingFit:
             stopping = EarlyStopping(self._options.patience, self._options.tol, first)
             context = context._replace(callbacks=(*context.callbacks, stopping))
         number = len(self._buffer) // self._loss.n_outputs
-        rounds = self._rounds(number, evaluators, stopping)
-        while not context.should_stop(number, self.history) and number < self._options.n_rounds:
-            trees, losses = next(rounds)
+        if context.should_stop(number, self.history):
+            return self._buffer.finish()
+        n_outputs = self._loss.n_outputs
+        for trees, losses in self._batches(number, evaluators, stopping):
             self._buffer.add(trees)
-            for name, evaluator in evaluators.items():
-                if name in losses:
-                    score = -losses[name]
-                else:
-                    evaluator.add_trees(trees)
-                    score = evaluator.evaluate(self._buffer, self._raw_scores)
-                self.history[name].append(score)
-            number += 1
+            for i, of_round in enumerate(losses):
+                number += 1
+                for name, evaluator in evaluators.items():
+                    if name in of_round:
+                        score = -of_round[name]
+                    else:
+                        evaluator.add_trees(take(trees, i * n_outputs, (i + 1) * n_outputs))
+                        score = evaluator.evaluate(self._buffer, self._raw_scores)
+                    self.history[name].append(score)
+                if context.should_stop(number, self.history):
+                    return TreeBuffer(take(self._buffer.finish(), 0, number * n_outputs)).finish()
         return self._buffer.finish()
 
-    def _rounds(
+    def _batches(
         self, number: int, evaluators: dict[str, Evaluator], stopping: EarlyStopping | None
-    ) -> Iterator[tuple[Trees, dict[str, float]]]:
-        """The trees of each round from ``number`` on, with any losses that the back end computed."""
+    ) -> Iterator[tuple[Trees, list[dict[str, float]]]]:
+        """The trees of a few rounds at a time, with each round's losses from the back end."""
         context = self._context
         has_scorer = any(evaluator.scorer for evaluator in evaluators.values())
         eval_rows = {
@@ -126,7 +130,7 @@ class BoostingFit:
             if evaluator.rows is not None and not has_scorer
         }
         inputs = BoosterInputs(
-            context.bins,
+            context.stored_bins,
             context.params.split_params,
             context.params.limits.max_leaves,
             self._labels,
@@ -140,19 +144,14 @@ class BoostingFit:
             steps = StepwiseBooster(
                 context, self._loss, self._labels, self._params, self._raw_scores
             )
-            yield from ((steps.round(n), {}) for n in range(number, self._options.n_rounds))
+            yield from ((steps.round(n), [{}]) for n in range(number, self._options.n_rounds))
             return
-        n_outputs = self._loss.n_outputs
         while number < self._options.n_rounds:
             # A scorer reads the raw scores of every round.
             n_allowed = 1 if has_scorer else self._options.n_rounds - number
             n_needed = min(n_allowed, stopping.rounds_left(self.history)) if stopping else n_allowed
             trees, losses = booster.run(number, n_needed, n_allowed)
-            for i, of_round in enumerate(losses.tolist()):
-                yield (
-                    take(trees, i * n_outputs, (i + 1) * n_outputs),
-                    dict(zip(eval_rows, of_round, strict=True)),
-                )
+            yield trees, [dict(zip(eval_rows, row, strict=True)) for row in losses.tolist()]
             number += len(losses)
 
     def _start_history(self, evaluators: dict[str, Evaluator]) -> int:

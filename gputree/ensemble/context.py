@@ -26,6 +26,11 @@ class FitContext(NamedTuple):
         return self.data.bins(self.backend)
 
     @property
+    def stored_bins(self) -> BinnedData:
+        """The bins, which may be sparse."""
+        return self.data.stored_bins(self.backend)
+
+    @property
     def communicator(self) -> Communicator:
         return self.data.shard.communicator
 

@@ -180,9 +180,15 @@ def _value_leaf(
     elif criterion == SQUARED_ERROR and not np.isnan(target):
         node.number = target
     else:
-        mean = value / (max(weight, scales.min_weight) + scales.l2)
-        node.number = scales.offset + mean * scales.value_unit
+        node.number = leaf_value(leaf_stats, scales)
     return weight
+
+
+@inline
+def leaf_value(sums: np.ndarray, scale: Record) -> float:
+    """The mean target of a leaf, or its Newton step, in the user's units."""
+    mean = sums[VALUE] / (max(sums[WEIGHT], scale.min_weight) + scale.l2)
+    return scale.offset + mean * scale.value_unit
 
 
 @inline

@@ -1,33 +1,72 @@
-"""The three ways in which this package compiles a function with Numba."""
+"""The ways in which this package compiles a function with Numba."""
 
 import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from numba import njit
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 # One element of an array with a record dtype. Compiled code reads its fields as attributes, which
 # NumPy's own type for it, ``np.void``, does not have.
 Record: TypeAlias = Any
 
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """The LLVM code of a function that only other compiled functions call.
+
+    Numba would optimise it and make machine code of it, with all that it calls, and do both again
+    in every caller. Leaving both to the outermost kernel halves the time to compile.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """Without machine code, there is no variable in which to note the function's globals."""
+        return SimpleNamespace(set_env=lambda name, env: None) if self._finalized else self._codegen
+
+
+class _LinkOnlyCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "routine"), *others)
+
+
 _COMMON = {"nogil": True, "error_model": "numpy"}
-_INTERNAL = {**_COMMON, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_LAYOUTS = Path(__file__).with_name("layouts.py").read_bytes()
+_INTERNAL = {
+    **_COMMON,
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _LinkOnlyCompiler,
+}
+_SHARED_SOURCE = Path(__file__).with_name("layouts.py").read_bytes()
 _digests: dict[str, str] = {}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls. It may allocate, and is cached on disk."""
     # Numba notices changes to a function's own file only. A hash of all the source that the
     # function can call goes into its cache key, so that the cache cannot go stale.
     function.__qualname__ += "_" + source_digest(function)
     try:
-        return njit(cache=True, no_cfunc_wrapper=True, **_COMMON)(function)
+        return njit(cache=True, no_cfunc_wrapper=True, **_COMMON, **options)(function)
     except RuntimeError:  # Numba found no folder that it may write to
-        return njit(no_cfunc_wrapper=True, **_COMMON)(function)
+        return njit(no_cfunc_wrapper=True, **_COMMON, **options)(function)
+
+
+def standalone(function: Callable[..., Any]) -> Any:
+    """A kernel that counts no references, as a routine does not. It returns no arrays."""
+    return kernel(function, _nrt=False)
 
 
 def routine(function: Callable[..., Any]) -> Any:
@@ -49,21 +88,26 @@ def source_digest(function: Any) -> str:
         imported = {getattr(value, "__module__", "") for value in function.__globals__.values()}
         dependencies = "".join(_digests[name] for name in sorted(imported & _digests.keys()))
         source = Path(function.__code__.co_filename).read_bytes()
-        _digests[module] = hashlib.sha256(_LAYOUTS + source + dependencies.encode()).hexdigest()[
-            :12
-        ]
+        digest = hashlib.sha256(_SHARED_SOURCE + source + dependencies.encode())
+        _digests[module] = digest.hexdigest()[:12]
     return _digests[module]
 
 
+_NOTICE = (
+    "gputree: compiling the kernels that this task needs. They are kept for later runs; "
+    "'gputree compile' prepares those of all tasks."
+)
+
+
 class _CompileNotice(event.Listener):
-    """Explains the one long wait, the first time that a kernel is not found in the cache."""
+    """Explains the wait, the first time that a kernel is not found in the cache."""
 
     given = False
 
     def on_start(self, started: event.Event) -> None:
         if not self.given and started.data["dispatcher"].py_func.__module__ in _digests:
             self.given = True
-            print("gputree: compiling kernels for this machine, once only...", file=sys.stderr)
+            print(_NOTICE, file=sys.stderr)
 
     def on_end(self, ended: event.Event) -> None:
         """Nothing more needs saying."""

@@ -21,6 +21,18 @@ MAX_BINS = 2**16 - 1
 # Binned tables
 
 
+class SparseBins(NamedTuple):
+    """Bins as a CSC matrix on the host. A row that a feature does not list is in its default bin."""
+
+    starts: np.ndarray  # int64 [features + 1]
+    rows: np.ndarray  # uint32
+    bins: np.ndarray  # uint8 or uint16, beside the rows; never the default bin
+    default_bins: np.ndarray  # int32 [features]
+    # As CSR, the features that may be outside their default bin in each row. Boosting needs none.
+    row_starts: np.ndarray  # int64 [rows + 1]
+    row_features: np.ndarray  # int32
+
+
 class BinnedData(NamedTuple):
     """A binned table. Feature ``f`` has bins ``0..n_bins[f] - 1``; bin ``n_bins[f]`` is missing."""
 
@@ -32,6 +44,8 @@ class BinnedData(NamedTuple):
     # Both are float64 [features, 2^k > n_bins].
     bin_upper_bounds: np.ndarray  # the greatest value of each bin, padded with +inf
     bin_centres: np.ndarray  # a finite value inside each bin, for random cuts
+    # A sparse table has its bins here alone, and no elements in ``by_row`` and ``by_column``.
+    sparse: SparseBins | None = None
 
 
 Bins = BinnedData  # Pickles of release 0.1 use this name.

@@ -49,6 +49,18 @@ class PredictInput(NamedTuple):
         pairs = self.table.chunks(self.backend, categories, columns, None, 8 * n_outputs)
         return (values for _, values in pairs)
 
+    def _blocks(self, n_outputs: int) -> Iterator[Any]:
+        """As ``chunks``, but a sparse table stays sparse where the predictor can read it so."""
+        model = self.model
+        is_plain = self.backend.name == "cpu" and not (
+            model.schema.categories or model.mixes_missing
+        )
+        if not is_plain or (matrix := self.table.sparse_rows()) is None:
+            return self.chunks(n_outputs)
+        n_rows = max(self.table.n_rows, 1)
+        step = max(1, self.backend.chunk_bytes // (8 * n_outputs + 12 * matrix.nnz // n_rows + 8))
+        return (matrix[first : first + step] for first in range(0, n_rows, step))
+
     def _join(self, parts: Iterable[Array]) -> Array:
         parts = list(map(self.backend.read, parts) if self.table.gpu is None else parts)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -56,7 +68,7 @@ class PredictInput(NamedTuple):
     def _run(self, mode: PredictMode, n_outputs: int, transform: OutputTransform) -> Array:
         with self.backend.current():
             predictor = self.model.predictor(self.backend)
-            sums = (predictor(values, mode) for values in self.chunks(n_outputs))
+            sums = (predictor(values, mode) for values in self._blocks(n_outputs))
             return self._join(transform(self.model, self.backend, part) for part in sums)
 
     def predict(self, transform: OutputTransform) -> Array:
@@ -89,7 +101,7 @@ class PredictInput(NamedTuple):
         backend = self.backend
         step = model.trees_per_round
         with backend.current():
-            chunks = list(self.chunks(0))
+            chunks = list(self._blocks(0))
         sums: list[Array] = []
         for first in range(0, len(model), step):
             stage = model.take(first, first + step)

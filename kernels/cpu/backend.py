@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels import arithmetic, devices
-from gputree.kernels.booster import BoosterInputs
+from gputree.kernels.booster import Booster, BoosterInputs
 from gputree.kernels.cpu import binning, gradients, route, sampling
+from gputree.kernels.cpu.boosting.booster import make_booster
 from gputree.kernels.cpu.builder import CpuTreeBuilder
 from gputree.kernels.cpu.predict import CpuPredictor
 from gputree.kernels.layouts import (
@@ -99,8 +100,8 @@ class CpuBackend:
     def tree_builder(self, inputs: TreeInputs) -> CpuTreeBuilder:
         return CpuTreeBuilder(inputs, self.n_threads, self._abandoned)
 
-    def booster(self, inputs: BoosterInputs) -> None:
-        return None
+    def booster(self, inputs: BoosterInputs) -> Booster | None:
+        return make_booster(inputs, self.n_threads)
 
     def exp(self, values: np.ndarray) -> np.ndarray:
         return arithmetic.exps(values.reshape(-1)).reshape(values.shape)

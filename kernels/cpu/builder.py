@@ -9,10 +9,12 @@ from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.cpu.histogram import build_histograms, plan_tasks
 from gputree.kernels.cpu.partition import partition_nodes
 from gputree.kernels.cpu.sampling import init_roots
+from gputree.kernels.cpu.sparse_trees import grow_sparse_trees
 from gputree.kernels.cpu.split import split_nodes, uniform_targets
-from gputree.kernels.cpu.subtree import RUN, grow_subtrees
+from gputree.kernels.cpu.stack import RUN
+from gputree.kernels.cpu.subtree import grow_subtrees
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
-from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers
+from gputree.kernels.cpu.views import PREFETCH_DISTANCE, RowBuffers, binned_view
 from gputree.kernels.layouts import (
     COUNT,
     NEWTON,
@@ -21,7 +23,6 @@ from gputree.kernels.layouts import (
     SplitInfo,
     TreeInputs,
     empty_raw_trees,
-    max_histogram_length,
     max_subtree_leaves,
 )
 from gputree.kernels.spans import buffer_positions
@@ -46,15 +47,8 @@ class CpuTreeBuilder(TreeBuilder):
         self._features = inputs.features
         self._n_threads = n_threads
         self._targets = np.empty(0) if inputs.targets is None else inputs.targets
-        self._bins = BinnedView(
-            bins.by_row.reshape(-1),
-            bins.by_column.reshape(-1),
-            *bins.by_row.shape,
-            max_histogram_length(bins),
-            bins.n_bins,
-            bins.categorical,
-            bins.bin_centres,
-        )
+        self._bins = binned_view(bins)
+        self._sparse = bins.sparse
         self._row_buffers, self.root_starts, self.root_totals = init_roots(inputs, n_threads)
         self._slot_shape = (params.max_features, self._bins.histogram_length, params.stats.width)
         self._pool = np.empty((0, *self._slot_shape), np.int64)
@@ -72,6 +66,8 @@ class CpuTreeBuilder(TreeBuilder):
         if self.params.criterion == NEWTON:
             return 0
         n_node_rows = int(self.root_totals[:, COUNT].max())
+        if self._sparse is not None:  # The level kernels read dense bins only.
+            return n_node_rows
         subtree_max_rows = _MAX_ROWS_PER_CALL
         if self.params.max_features == self._features.shape[1]:
             subtree_max_rows = min(subtree_max_rows, n_node_rows // 64)
@@ -147,7 +143,8 @@ class CpuTreeBuilder(TreeBuilder):
             n_threads = min(len(roots[0]), self._threads(roots[0], 8 * self.params.max_features))
             part_trees = raw_trees._replace(roots=raw_trees.roots[part])
             long = self._row_buffers.size * self.params.max_features > _LONG_LEVEL // 100
-            parallel_run(n_threads, grow_subtrees, *shared, roots, part_trees, long=long)
+            grow = (grow_subtrees,) if self._sparse is None else (grow_sparse_trees, self._sparse)
+            parallel_run(n_threads, *grow, *shared, roots, part_trees, long=long)
         return raw_trees
 
     def node_rows(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -80,7 +80,6 @@ def _gradients(
     """
     n_rows, n_outputs = scores.shape
     max_abs = np.zeros((n_outputs, 2), np.int64)
-    flat = scores.reshape(-1)
     hessians = np.empty((n_outputs, _TILE))
     neg_gradients = np.empty((n_outputs, _TILE))
     ones = np.ones(_TILE)
@@ -93,18 +92,30 @@ def _gradients(
         stop = min(start + _TILE, n_rows)
         targets = loss_inputs.targets[start:stop]
         weights = all_weights[start:stop] if len(all_weights) else ones[: stop - start]
-        if n_outputs == 1:
-            _derivatives(loss_inputs, targets, flat[start:stop], hessians[0], neg_gradients[0])
-        else:
-            _softmax_derivatives(targets, scores[start:stop], hessians, neg_gradients)
+        derive(loss_inputs, targets, scores[start:stop], hessians, neg_gradients)
         for k in range(n_outputs):
             if len(scales):
                 counts = sample_counts[start:stop] if len(sample_counts) else unit_counts
                 out = row_stats[k, start:stop].reshape(-1)
-                _quantise(hessians[k], neg_gradients[k], weights, counts, scales[k], out)
+                quantise(hessians[k], neg_gradients[k], weights, counts, scales[k], out)
             else:
-                _update_max_abs(hessians[k], neg_gradients[k], weights, max_abs[k])
+                update_max_abs(hessians[k], neg_gradients[k], weights, max_abs[k])
     return max_abs
+
+
+@inline
+def derive(
+    loss_inputs: LossInputs,
+    targets: np.ndarray,
+    scores: np.ndarray,
+    hessians: np.ndarray,
+    neg_gradients: np.ndarray,
+) -> None:
+    """From raw scores [rows, outputs] to unweighted derivatives [outputs, at least rows]."""
+    if scores.shape[1] == 1:
+        _derivatives(loss_inputs, targets, scores.reshape(-1), hessians[0], neg_gradients[0])
+    else:
+        _softmax_derivatives(targets, scores, hessians, neg_gradients)
 
 
 @routine
@@ -173,7 +184,7 @@ def _softmax_derivatives(
 
 
 @routine
-def _update_max_abs(
+def update_max_abs(
     hessians: np.ndarray, neg_gradients: np.ndarray, weights: np.ndarray, max_abs: np.ndarray
 ) -> None:
     hessian = max_abs[0]
@@ -186,7 +197,7 @@ def _update_max_abs(
 
 
 @routine
-def _quantise(
+def quantise(
     hessians: np.ndarray,
     neg_gradients: np.ndarray,
     weights: np.ndarray,

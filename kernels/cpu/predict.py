@@ -1,20 +1,15 @@
 """Prediction: a block of rows goes down one tree after another."""
 
+from typing import Any
+
 import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.binning import as_strided
-from gputree.kernels.cpu.predict_packed import (
-    ROW_BLOCK,
-    UNPACKED,
-    Packed,
-    copy_rows,
-    pack,
-    predict_packed,
-)
-from gputree.kernels.cpu.route import can_sweep, sweep_values
+from gputree.kernels.cpu.predict_packed import ROW_BLOCK, Packed, copy_rows, pack, predict_packed
+from gputree.kernels.cpu.predict_sweep import can_sweep, sweep_values
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
-from gputree.kernels.cpu.walk import INTERLEAVED_ROWS, lay_out, walk, walk_tiles
+from gputree.kernels.cpu.walk import walk
 from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import kernel, routine
 from gputree.kernels.layouts import (
@@ -31,6 +26,7 @@ from gputree.kernels.layouts import (
 )
 
 _BLOCK_VALUES = 1 << 16  # A block of this many values stays in the L2 cache from tree to tree.
+_SPARSE_BLOCK = 16  # rows of a sparse matrix that are written out in full at a time
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -42,8 +38,9 @@ class CpuPredictor:
         self._trees = trees
         self._n_threads = n_threads
 
-    def __call__(self, values: np.ndarray, predict_mode: PredictMode) -> np.ndarray:
-        n_rows = len(values)
+    def __call__(self, values: Any, predict_mode: PredictMode) -> np.ndarray:
+        """``values`` may also be a SciPy CSR matrix."""
+        n_rows, n_features = values.shape
         n_trees = len(self._trees.starts) - 1
         if predict_mode.mode == SUM_NUMBERS and can_sweep(self._trees, values):
             return sweep_values(self._trees, values, predict_mode.initial, self._n_threads)
@@ -54,17 +51,21 @@ class CpuPredictor:
             out = leaves = np.empty((n_rows, n_trees), np.int32)
         else:
             out = sums = np.empty((n_rows, len(predict_mode.initial)))
+            sums[:] = predict_mode.initial
         n_threads = threads_for(8 * n_rows * n_trees, self._n_threads)
-        n_features = values.shape[1]
-        block = max(1, min(max(256, _BLOCK_VALUES // n_features), 4096, -(-n_rows // n_threads)))
-        tiled = n_rows >= INTERLEAVED_ROWS and n_features <= min(
-            32 * n_trees, _BLOCK_VALUES // INTERLEAVED_ROWS
-        )
-        shape = block, n_features if tiled else 0
-        model = self._trees, pack(self._trees, values, n_threads) if tiled else UNPACKED
-        parallel_run(
-            n_threads, _predict, as_strided(values), model, predict_mode, shape, sums, leaves
-        )
+        outputs = predict_mode, sums, leaves
+        if not isinstance(values, np.ndarray):
+            matrix = (
+                values.indptr.astype(np.int64),
+                values.indices.astype(np.uint32),
+                values.data.astype(np.float64),
+            )
+            parallel_run(n_threads, _predict_sparse, matrix, n_features, self._trees, *outputs)
+            return out
+        packed = pack(self._trees, values, n_threads)
+        block = max(256, _BLOCK_VALUES // (len(packed.features) or n_features))
+        block = max(1, min(block, 4096, -(-n_rows // n_threads)))
+        parallel_run(n_threads, _predict, as_strided(values), block, self._trees, packed, *outputs)
         return out
 
 
@@ -72,29 +73,18 @@ class CpuPredictor:
 def _predict(
     task_counter: np.ndarray,
     table: tuple[np.ndarray, int, int, int],
-    model: tuple[Trees, Packed],
+    block: int,
+    trees: Trees,
+    packed: Packed,
     predict_mode: PredictMode,
-    shape: tuple[int, int],
     sums: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    """A thread takes a block of rows at a time.
-
-    ``shape`` is the number of rows in a block, and the number of features to copy into a local
-    buffer, which is either all of them or 0.
-    """
+    """A thread takes ``block`` rows at a time."""
     flat, n_rows, row_step, column_step = table
-    block, n_tiled = shape
-    trees, packed = model
     starts = trees.starts
-    uses_packed = len(packed.nodes) > 0
-    n_groups = (block + INTERLEAVED_ROWS - 1) // INTERLEAVED_ROWS
-    tile_size = INTERLEAVED_ROWS
-    while tile_size < n_tiled * INTERLEAVED_ROWS:
-        tile_size *= 2
-    tiles = np.empty((n_groups, tile_size))
-    leaf_nodes = np.empty(n_groups * INTERLEAVED_ROWS, np.uint32)
-    rows = np.empty((block * uses_packed, n_tiled), flat.dtype)
+    leaf_nodes = np.empty(block, np.uint32)
+    rows = np.empty((block, len(packed.features)), flat.dtype)
     unfinished = np.empty(ROW_BLOCK, np.uint32)
     while True:
         start = fetch_add(task_counter, 0, block)
@@ -102,45 +92,80 @@ def _predict(
             break
         n = min(block, n_rows - start)
         source = (flat[start * row_step :], row_step, column_step)
-        out = sums[start : start + n]
-        for i in range(len(out)):
-            for k in range(len(predict_mode.initial)):
-                out[i, k] = predict_mode.initial[k]
-        if uses_packed:
-            is_complete = copy_rows(source, rows[:n])
-        else:
-            is_complete = n_tiled > 0 and lay_out(source, n, n_tiled, tiles)
+        copy_rows(source, packed, rows[:n])
         for t in range(len(starts) - 1):
-            nodes = trees.nodes[starts[t, NODES_AT] :]
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
-            if not is_complete or len(sets):
-                walk(nodes, sets, source, None, leaf_nodes[:n])
-            elif uses_packed:
-                tree = packed.nodes[starts[t, NODES_AT] :], packed.bits
-                predict_packed(tree, packed.common_depths[t], rows[:n], leaf_nodes, unfinished)
-            else:
-                walk_tiles(
-                    nodes,
-                    tiles,
-                    leaf_nodes[: (n + INTERLEAVED_ROWS - 1) // INTERLEAVED_ROWS * INTERLEAVED_ROWS],
+            tree = packed.nodes[starts[t, NODES_AT] :], packed.bits, packed.first_categorical
+            if not len(packed.nodes):
+                walk(
+                    trees.nodes[starts[t, NODES_AT] :],
+                    sets,
+                    source,
+                    None,
+                    leaf_nodes[:n],
+                    unfinished,
                 )
-            if predict_mode.mode == FIND_LEAVES:
-                for i in range(n):
-                    leaves[start + i, t] = leaf_nodes[i]
+            elif len(sets):
+                predict_packed(
+                    tree, sets, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
+                )
             else:
-                fractions = trees.fractions[starts[t, FRACTIONS_AT] :]
-                _add_leaves(predict_mode, t, nodes, fractions, leaf_nodes[:n], out)
+                predict_packed(
+                    tree, None, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
+                )
+            _record(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
+
+
+@kernel
+def _predict_sparse(
+    task_counter: np.ndarray,
+    matrix: tuple[np.ndarray, np.ndarray, np.ndarray],
+    n_features: int,
+    trees: Trees,
+    predict_mode: PredictMode,
+    sums: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """A thread writes the stored values of a few rows among zeros, and removes them afterwards."""
+    row_starts, features, values = matrix
+    n_rows = len(row_starts) - 1
+    block = np.zeros(n_features * _SPARSE_BLOCK)
+    source = block, int64(1), int64(_SPARSE_BLOCK)
+    leaf_nodes = np.empty(_SPARSE_BLOCK, np.uint32)
+    unfinished = np.empty(_SPARSE_BLOCK, np.uint32)
+    while True:
+        start = fetch_add(task_counter, 0, _SPARSE_BLOCK)
+        if start >= n_rows:
+            break
+        n = min(_SPARSE_BLOCK, n_rows - start)
+        for i in range(n):
+            for at in range(row_starts[start + i], row_starts[start + i + 1]):
+                block[int64(features[at]) * _SPARSE_BLOCK + i] = values[at]
+        for t in range(len(trees.starts) - 1):
+            nodes = trees.nodes[trees.starts[t, NODES_AT] :]
+            walk(nodes, trees.sets[:0], source, None, leaf_nodes[:n], unfinished)
+            _record(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
+        for i in range(n):
+            for at in range(row_starts[start + i], row_starts[start + i + 1]):
+                block[int64(features[at]) * _SPARSE_BLOCK + i] = 0.0
 
 
 @routine
-def _add_leaves(
+def _record(
     predict_mode: PredictMode,
+    trees: Trees,
     tree: int,
-    nodes: np.ndarray,
-    fractions: np.ndarray,
     leaf_nodes: np.ndarray,
     sums: np.ndarray,
+    leaves: np.ndarray,
 ) -> None:
+    """Write the leaves that some rows reach in one tree, or add their values to the sums."""
+    nodes = trees.nodes[trees.starts[tree, NODES_AT] :]
+    fractions = trees.fractions[trees.starts[tree, FRACTIONS_AT] :]
+    if predict_mode.mode == FIND_LEAVES:
+        for i in range(len(leaf_nodes)):
+            leaves[i, tree] = leaf_nodes[i]
+        return
     if predict_mode.mode == SUM_NUMBERS:
         output = uint64(tree % sums.shape[1])
         for i in range(len(leaf_nodes)):

@@ -1,62 +1,122 @@
-"""Fast prediction for float32 rows with no missing values, on trees with numeric splits only.
+"""Fast prediction for many rows, on trees that are first packed for the table at hand.
 
-The trees are packed first: a node takes 8 bytes, and a leaf is its own child. All rows of a block
-descend to the depth that most of them need, with no test for a leaf. Only the rows that are still
-not at a leaf are then tracked one by one. That is 1.7 times as fast as ``walk_tiles``.
+A packed node has a threshold in the table's dtype and one word, and a leaf is its own child. A
+block of rows is copied with only the features that the trees use. A feature with missing values is
+copied twice: with -inf in their place for the splits that send them left, and unchanged for the
+others. So a numeric step is one comparison. All rows of a block descend to the depth that most of
+them need, with no test for a leaf. Only the rest are then tracked one by one.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.walk import Source
-from gputree.kernels.intrinsics import fetch_add
+from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import inline, kernel, routine
-from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF, LEAVES_AT, NODES_AT, Trees
+from gputree.kernels.layouts import (
+    INDEX_SHIFT,
+    IS_CATEGORICAL,
+    IS_LEAF,
+    LEAVES_AT,
+    MISSING_LEFT,
+    NODES_AT,
+    SETS_AT,
+    Trees,
+)
+from gputree.kernels.split_rules import is_member
 
 ROW_BLOCK = 128  # rows; with 28 features, they stay in the first-level cache
 _MAX_DEPTH = 63
-_NODE = np.dtype([("limit", np.float32), ("word", np.uint32)], align=True)
+_NODES_PER_ROW = 5  # Packing a tree pays if there is a row for every so many of its nodes.
+_MAX_SET_WORDS = 1 << 19  # of a tree, so that a float32 holds the number of any bit
+_KIND = MISSING_LEFT | IS_CATEGORICAL  # the flags that decide which copy of a feature is tested
 
 
 class Packed(NamedTuple):
-    """``Trees.nodes`` in the 8-byte form."""
+    """``Trees.nodes`` in the packed form, and the columns of the copied rows."""
 
-    nodes: np.ndarray  # _NODE [nodes]; a word is ``child << bits | feature``
-    # uint8 [trees]: by this depth, 2/3 of the training rows are in a leaf.
-    common_depths: np.ndarray
+    # ``word`` is ``child << bits | column``. At a categorical split, ``limit`` is its first bit.
+    nodes: np.ndarray
+    common_depths: (
+        np.ndarray
+    )  # uint8 [trees]: by this depth, 2/3 of the training rows are in a leaf
     bits: int
+    features: np.ndarray  # int64 [columns]: the feature that each column copies
+    missing_as: np.ndarray  # [columns]: -inf or NaN
+    first_categorical: int  # All columns from this one on are categorical.
 
 
-UNPACKED = Packed(np.empty(0, _NODE), np.empty(0, np.uint8), 0)
+def unpacked(dtype: np.dtype) -> Packed:
+    """The value of no nodes, which tells the kernel to walk the trees as they are."""
+    node = np.dtype([("limit", dtype), ("word", np.uint32)], align=True)
+    return Packed(
+        np.empty(0, node), np.empty(0, np.uint8), 0, np.empty(0, np.int64), np.empty(0, dtype), 0
+    )
 
 
 def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
-    """Pack the trees, or return ``UNPACKED`` if that is impossible or would not pay.
-
-    Packing pays once there are as many rows as a tree has nodes.
-    """
+    """Pack the trees, unless that is impossible or would not pay."""
     n_rows, n_features = values.shape
     n_trees = len(trees.starts) - 1
-    if values.dtype != np.float32 or n_rows < max(ROW_BLOCK, len(trees.nodes) // n_trees):
-        return UNPACKED
-    bits = (n_features - 1).bit_length()
-    if int(np.diff(trees.starts[:, NODES_AT]).max()) << bits > 1 << 32:
-        return UNPACKED
-    packed = Packed(np.empty(len(trees.nodes), _NODE), np.empty(n_trees, np.uint8), bits)
-    parallel_run(threads_for(4 * len(trees.nodes), n_threads), _pack, trees, packed)
+    nothing = unpacked(values.dtype)
+    if (
+        n_rows < max(ROW_BLOCK, len(trees.nodes) // n_trees // _NODES_PER_ROW)
+        or n_features > 32 * n_trees
+    ):
+        return nothing
+    is_used = np.zeros((_KIND + 1, n_features), np.bool_)
+    n_threads = threads_for(4 * len(trees.nodes), n_threads)
+    parallel_run(n_threads, _mark_tests, trees, is_used)
+    is_complete = ~np.isnan(values).any(axis=0) if np.isnan(values.min()) else True
+    is_used[MISSING_LEFT::2] |= is_used[::2] & is_complete
+    is_used[::2] &= np.logical_not(is_complete)
+    is_used[MISSING_LEFT, 0] = True  # A leaf tests this column, which never holds NaN.
+
+    kinds, features = (np.ascontiguousarray(part) for part in np.nonzero(is_used))
+    columns = np.zeros(is_used.shape, np.uint32)
+    columns[kinds, features] = np.arange(len(features))
+    columns[::2] = np.where(is_used[::2], columns[::2], columns[MISSING_LEFT::2])
+    bits = (len(features) - 1).bit_length()
+    largest = np.diff(trees.starts, axis=0).max(axis=0).tolist()
+    if largest[NODES_AT] << bits > 1 << 32 or largest[SETS_AT] > _MAX_SET_WORDS:
+        return nothing
+    packed = Packed(
+        np.empty(len(trees.nodes), nothing.nodes.dtype),
+        np.empty(n_trees, np.uint8),
+        bits,
+        features,
+        np.where(kinds & MISSING_LEFT, -np.inf, np.nan).astype(values.dtype),
+        int(np.count_nonzero(kinds < IS_CATEGORICAL)),
+    )
+    parallel_run(n_threads, _pack, trees, columns, packed)
     return packed
 
 
 @kernel
-def _pack(task_counter: np.ndarray, trees: Trees, packed: Packed) -> None:
+def _mark_tests(task_counter: np.ndarray, trees: Trees, is_used: np.ndarray) -> None:
+    while True:
+        t = fetch_add(task_counter, 0, 1)
+        if t >= len(trees.starts) - 1:
+            break
+        for i in range(trees.starts[t, NODES_AT], trees.starts[t + 1, NODES_AT]):
+            test = trees.nodes[i].test
+            test = choose(test & IS_LEAF == 0, test, uint32(MISSING_LEFT))
+            if not is_used[test & _KIND, test >> INDEX_SHIFT]:
+                is_used[test & _KIND, test >> INDEX_SHIFT] = True
+
+
+@kernel
+def _pack(task_counter: np.ndarray, trees: Trees, columns: np.ndarray, packed: Packed) -> None:
+    narrow = packed.missing_as.dtype.type
     while True:
         t = fetch_add(task_counter, 0, 1)
         if t >= len(packed.common_depths):
             break
-        first, stop = trees.starts[t, NODES_AT], trees.starts[t + 1, NODES_AT]
+        first = trees.starts[t, NODES_AT]
+        stop = trees.starts[t + 1, NODES_AT]
         leaf_rows = trees.leaf_rows[trees.starts[t, LEAVES_AT] :]
         depths = np.zeros(stop - first, np.uint8)
         rows_by_depth = np.zeros(_MAX_DEPTH + 1, np.int64)
@@ -66,16 +126,20 @@ def _pack(task_counter: np.ndarray, trees: Trees, packed: Packed) -> None:
             to = packed.nodes[first + i]
             if node.test & IS_LEAF:
                 to.limit = np.inf
-                to.word = i << packed.bits
+                to.word = i << packed.bits | columns[MISSING_LEFT, 0]
                 rows_by_depth[depths[i]] += leaf_rows[node.child]
                 n_rows += leaf_rows[node.child]
                 continue
-            to.limit = node.number
-            to.word = node.child << packed.bits | node.test >> INDEX_SHIFT
+            limit = 32 * node.number if node.test & IS_CATEGORICAL else node.number
+            to.limit = limit
+            to.word = (
+                node.child << packed.bits | columns[node.test & _KIND, node.test >> INDEX_SHIFT]
+            )
             # Rounded down, the threshold divides float32 values exactly as before.
-            if to.limit > node.number:
-                to.limit = np.nextafter(to.limit, np.float32(-np.inf))
-            depths[node.child] = depths[node.child + 1] = min(depths[i] + 1, _MAX_DEPTH)
+            if to.limit > limit:
+                to.limit = np.nextafter(to.limit, narrow(-np.inf))
+            depths[node.child] = min(depths[i] + 1, _MAX_DEPTH)
+            depths[node.child + 1] = depths[node.child]
         common_depth = 0
         n_arrived = rows_by_depth[0]
         while 3 * n_arrived < 2 * n_rows:
@@ -85,30 +149,29 @@ def _pack(task_counter: np.ndarray, trees: Trees, packed: Packed) -> None:
 
 
 @routine
-def copy_rows(source: Source, rows: np.ndarray) -> bool:
-    """Copy to ``rows``, [rows, features], and say if none has a missing value."""
+def copy_rows(source: Source, packed: Packed, rows: np.ndarray) -> None:
+    """Fill ``rows``, which is [rows, columns]."""
     values = source[0]
     row_step = uint64(source[1])
     column_step = uint64(source[2])
-    complete = True
     for row in range(uint64(len(rows))):
-        for feature in range(uint64(rows.shape[1])):
-            x = rows[row, feature] = values[row * row_step + feature * column_step]
-            complete &= x == x
-    return complete
+        for column in range(uint64(rows.shape[1])):
+            x = values[row * row_step + uint64(packed.features[column]) * column_step]
+            rows[row, column] = x if x == x else packed.missing_as[column]
 
 
 @routine
 def predict_packed(
-    tree: tuple[np.ndarray, int],
+    tree: tuple[np.ndarray, int, int],
+    sets: np.ndarray | None,
     common_depth: int,
     rows: np.ndarray,
     leaf_nodes: np.ndarray,
     unfinished: np.ndarray,
 ) -> None:
-    """Do what ``walk`` does, on a packed tree.
+    """Do what ``walk`` does, on a packed tree: its nodes, ``bits`` and ``first_categorical``.
 
-    ``tree`` is the packed nodes and ``Packed.bits``. ``unfinished`` is scratch, uint32 [ROW_BLOCK].
+    ``sets`` is None for a tree of numeric splits. ``unfinished`` is scratch, uint32 [ROW_BLOCK].
     """
     for first in range(0, len(rows), ROW_BLOCK):
         row_block = rows[first : first + ROW_BLOCK]
@@ -118,7 +181,7 @@ def predict_packed(
             positions[row] = 0
         for _ in range(common_depth):
             for row in range(size):
-                positions[row] = _step(tree, row_block, row, positions[row])
+                positions[row] = _step(tree, sets, row_block, row, positions[row])
         n_unfinished = uint64(0)
         for row in range(size):
             unfinished[n_unfinished] = row
@@ -127,15 +190,28 @@ def predict_packed(
             size = n_unfinished
             n_unfinished = uint64(0)
             for i in range(size):
-                unfinished_row = unfinished[n_unfinished] = unfinished[i]
+                unfinished_row = unfinished[i]
+                unfinished[n_unfinished] = unfinished_row
                 position = positions[unfinished_row]
-                positions[unfinished_row] = _step(tree, row_block, unfinished_row, position)
+                positions[unfinished_row] = _step(tree, sets, row_block, unfinished_row, position)
                 n_unfinished += uint64(positions[unfinished_row] != position)
 
 
 @inline
-def _step(tree: tuple[np.ndarray, int], rows: np.ndarray, row: int, position: int) -> int:
+def _step(
+    tree: tuple[np.ndarray, int, int],
+    sets: np.ndarray | None,
+    rows: np.ndarray,
+    row: int,
+    position: int,
+) -> int:
     node = tree[0][position]
     bits = uint64(tree[1])
-    feature = uint64(node.word) & ((uint64(1) << bits) - uint64(1))
-    return uint32((uint64(node.word) >> bits) + uint64(rows[row, feature] > node.limit))
+    column = uint64(node.word) & ((uint64(1) << bits) - uint64(1))
+    x = rows[row, column]
+    goes_right = not x <= node.limit
+    if sets is not None:
+        is_code = (column >= uint64(tree[2])) & (x >= 0)
+        bit = int64(min(max(0.0, x + node.limit), 32.0 * _MAX_SET_WORDS)) & -int64(is_code)
+        goes_right = (is_code & ~is_member(sets, bit)) | (~is_code & goes_right)
+    return uint32((uint64(node.word) >> bits) + uint64(goes_right))

@@ -22,7 +22,7 @@ from gputree.kernels.cpu.scores import (
     x_log_x,
 )
 from gputree.kernels.cpu.views import BinnedView
-from gputree.kernels.intrinsics import choose
+from gputree.kernels.intrinsics import choose, float_bits
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     COUNT,
@@ -41,12 +41,15 @@ from gputree.kernels.split_rules import (
     random_point,
 )
 
+_SHORT_KEY_BINS = 512  # The number of a bin then fits below 23 bits of its key.
+
 
 class ScanScratch(NamedTuple):
     """One thread's working memory."""
 
     order: np.ndarray  # uint32 [bins]: the occupied bins
     keys: np.ndarray  # float64 [bins]: what categories are sorted by
+    short_keys: np.ndarray  # int32 [bins]: for ``_sort_bins``
     classes: np.ndarray  # uint32 [width]: where the node's classes are in a bin's sums
     running: np.ndarray  # int64 [width]: the left child's sums during a scan
 
@@ -55,7 +58,10 @@ class ScanScratch(NamedTuple):
 def new_scan_scratch(histogram_length: int, width: int) -> ScanScratch:
     order = np.empty(histogram_length, np.uint32)
     classes = np.empty(width, np.uint32)
-    return ScanScratch(order, np.empty(histogram_length), classes, np.empty(width, np.int64))
+    short_keys = np.empty(histogram_length, np.int32)
+    return ScanScratch(
+        order, np.empty(histogram_length), short_keys, classes, np.empty(width, np.int64)
+    )
 
 
 @inline
@@ -192,22 +198,39 @@ def _scan(
 
 
 @routine
-def _sort_bins(order: np.ndarray, keys: np.ndarray) -> None:
-    """Shell's sort of bins by their keys, then by their numbers."""
+def _sort_bins(order: np.ndarray, keys: np.ndarray, short_keys: np.ndarray) -> None:
+    """Sort bins by their keys, then by their numbers.
+
+    Comparisons that branch are mostly mispredicted. So, with few enough bins, each first goes to
+    the rank of its key's leading bits, which a vectorised loop counts. That leaves next to nothing
+    for the last pass of Shell's sort.
+    """
+    n = uint64(len(order))
     gap = 1
-    while gap < len(order) // 3:
-        gap = 3 * gap + 1
+    if len(keys) <= _SHORT_KEY_BINS:
+        for i in range(n):
+            bits = float_bits(keys[order[i]] + 0.0)
+            sortable = (bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)) >> 32
+            short_keys[i] = sortable & -_SHORT_KEY_BINS | order[i]
+        for i in range(n):
+            rank = np.int32(0)
+            for j in range(n):
+                rank = np.int32(rank + (short_keys[j] < short_keys[i]))
+            order[uint64(rank)] = short_keys[i] & (_SHORT_KEY_BINS - 1)
+    else:
+        while gap < len(order) // 3:
+            gap = 3 * gap + 1
     while gap:
-        for i in range(gap, len(order)):
-            moving = order[i]
-            j = i
-            while j >= gap:
-                other = order[j - gap]
+        for first in range(gap, len(order)):
+            moving = order[first]
+            at = first
+            while at >= gap:
+                other = order[at - gap]
                 if keys[other] < keys[moving] or (keys[other] == keys[moving] and other < moving):
                     break
-                order[j] = other
-                j -= gap
-            order[j] = moving
+                order[at] = other
+                at -= gap
+            order[at] = moving
         gap //= 3
 
 
@@ -219,7 +242,7 @@ def _sort_by_share(
     for at in scan_scratch.order[:n]:
         weight = weight_of(node_stats.by_class, histogram[at])
         scan_scratch.keys[at] = category_key(histogram[at, k], weight, node_stats.l2)
-    _sort_bins(scan_scratch.order[:n], scan_scratch.keys)
+    _sort_bins(scan_scratch.order[:n], scan_scratch.keys, scan_scratch.short_keys)
 
 
 @inline
@@ -332,7 +355,7 @@ def search_feature(
         if categorical:
             for at in order[:n]:
                 scan_scratch.keys[at] = unit_interval(random_bits(bits, at))
-            _sort_bins(order[:n], scan_scratch.keys)
+            _sort_bins(order[:n], scan_scratch.keys, scan_scratch.short_keys)
             first = below(bits, n - 1)
         elif n_non_missing > 1:
             low, high = int64(order[0]), int64(order[n_non_missing - 1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gputree.kernels.arithmetic import ROUNDER
+from gputree.kernels.cpu.newton_cuts import MAX_ROWS, best_cut
 from gputree.kernels.cpu.scan import (
     ScanScratch,
     describe_node,
@@ -11,13 +11,12 @@ from gputree.kernels.cpu.scan import (
     search_feature,
     write_split,
 )
-from gputree.kernels.cpu.scores import NO_SCORE, newton_score
+from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
-from gputree.kernels.intrinsics import bits_float, fetch_add, float_bits
+from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     COUNT,
-    GRADIENT_BITS,
     NEWTON,
     VALUE,
     WEIGHT,
@@ -27,11 +26,7 @@ from gputree.kernels.layouts import (
 from gputree.kernels.split_rules import (
     NodeStats,
     feature_at_rank,
-    is_allowed,
 )
-
-# With fewer rows, every sum is in the range of ``_exact_float``.
-_SCREENED_ROWS = 1 << (51 - GRADIENT_BITS)
 
 
 @kernel
@@ -95,9 +90,7 @@ def _split_node(
     split.feature = -1
     n_batch_features = min(params.max_features, len(candidates) - first_rank)
     top_score = NO_SCORE
-    screens = (
-        params.criterion == NEWTON and not params.random_cuts and node_stats.rows < _SCREENED_ROWS
-    )
+    screens = params.criterion == NEWTON and not params.random_cuts and node_stats.rows < MAX_ROWS
     for j in range(n_batch_features):
         feature, histogram = _feature(params, candidates, histograms, node, first_rank, j)
         best_scores[j] = np.inf
@@ -154,12 +147,6 @@ def _feature(
     return candidates[index], histograms[index if params.max_features == len(candidates) else j]
 
 
-@inline
-def _exact_float(x: int) -> float:
-    """``float(x)`` for |x| < 2^51, by steps that every processor has as vector instructions."""
-    return bits_float(x + float_bits(ROUNDER)) - ROUNDER
-
-
 @routine
 def _best_score(
     node_stats: NodeStats, histogram: np.ndarray, n_bins: int, sums: np.ndarray
@@ -175,16 +162,7 @@ def _best_score(
         sums[COUNT, at] = rows
         sums[WEIGHT, at] = weight
         sums[VALUE, at] = value
-    top = float_bits(NO_SCORE)
-    h = float(node_stats.weight)
-    g = float(node_stats.value)
-    for at in range(np.uint64(n_bins)):
-        h_left = _exact_float(sums[WEIGHT, at])
-        g_left = _exact_float(sums[VALUE, at])
-        score = newton_score(h_left, g_left, h - h_left, g - g_left, node_stats.l2)
-        allowed = is_allowed(node_stats, sums[COUNT, at], sums[WEIGHT, at])
-        top = max(top, float_bits(score if allowed else NO_SCORE))
-    return bits_float(top)
+    return best_cut(node_stats, sums, np.int64(0), np.int64(n_bins), np.int64(-1))
 
 
 @inline

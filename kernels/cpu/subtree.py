@@ -1,16 +1,14 @@
 """Growing whole subtrees depth first, each on one thread."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.cpu.partition import move
 from gputree.kernels.cpu.random_cuts import can_cut, search_random
 from gputree.kernels.cpu.scan import ScanScratch, describe_node, new_scan_scratch, score_to_gain
 from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.cpu.split import uniform_target
+from gputree.kernels.cpu.stack import SPLITS, Stack, new_stack, pop_leaf, push_children, push_root
 from gputree.kernels.cpu.subtree_search import (
     GROUP,
     SubtreeScratch,
@@ -24,25 +22,13 @@ from gputree.kernels.cpu.subtree_search import (
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine
-from gputree.kernels.layouts import COUNT, NODE, SQUARED_ERROR, RawTrees, SplitParams
+from gputree.kernels.layouts import COUNT, SQUARED_ERROR, RawTrees, SplitParams
 from gputree.kernels.split_rules import (
     bin_goes_left,
     feature_at_rank,
     is_member,
     may_split,
 )
-
-RUN = 256  # A thread reserves this many splits or leaves of ``RawTrees`` at a time.
-_DEPTH = 40  # the smaller child goes first, so the stack is no deeper than log2 of the rows
-
-
-class _Stack(NamedTuple):
-    nodes: np.ndarray  # NODE [_DEPTH]
-    totals: np.ndarray  # int64 [_DEPTH, width]
-    links: np.ndarray  # int64 [_DEPTH]: twice the parent's split, plus 1 on the right; or -1
-    constant: np.ndarray  # uint64 [_DEPTH, words]: the features that an ancestor found constant
-    left: np.ndarray  # int64 [width]
-    free: np.ndarray  # int64 [2]: this thread's next free index for a split, and for a leaf
 
 
 @kernel
@@ -65,30 +51,15 @@ def grow_subtrees(
         table.histogram_length, params.stats.width, largest * params.random_cuts
     )
     scan_scratch = new_scan_scratch(table.histogram_length, params.stats.width)
-    stack = _Stack(
-        np.empty(_DEPTH, NODE),
-        np.empty((_DEPTH, params.stats.width), np.int64),
-        np.empty(_DEPTH, np.int64),
-        np.empty((_DEPTH, len(table.n_bins) // 64 + 1), np.uint64),
-        np.empty(params.stats.width, np.int64),
-        np.empty(2, np.int64),
-    )
-    stack.free[0] = fetch_add(claimed, 0, RUN)
-    stack.free[1] = fetch_add(claimed, 1, RUN)
+    stack = new_stack(params.stats.width, len(table.n_bins) // 64 + 1, claimed)
     while True:
         i = fetch_add(task_counter, 0, 1)
         if i >= len(nodes):
             break
-        stack.nodes[0] = nodes[i]
-        stack.links[0] = -1
-        stack.constant[0, :] = 0
-        for k in range(params.stats.width):
-            stack.totals[0, k] = totals[i, k]
+        push_root(stack, nodes, totals, i)
         candidates = features[nodes[i].tree]
         workspace = (scratch, scan_scratch, stack)
-        raw_trees.roots[i] = _grow(
-            table, params, row_buffers, candidates, targets, workspace, claimed, raw_trees
-        )
+        _grow(table, params, row_buffers, candidates, targets, workspace, raw_trees)
 
 
 @routine
@@ -98,15 +69,11 @@ def _grow(
     row_buffers: RowBuffers,
     candidates: np.ndarray,
     targets: np.ndarray,
-    workspace: tuple[SubtreeScratch, ScanScratch, _Stack],
-    claimed: np.ndarray,
+    workspace: tuple[SubtreeScratch, ScanScratch, Stack],
     raw_trees: RawTrees,
-) -> int:
-    """Grow the node at the bottom of the stack, and return the reference to it."""
+) -> None:
+    """Grow the node at the bottom of the stack."""
     scratch, scan_scratch, stack = workspace
-    next_split = stack.free[0]
-    next_leaf = stack.free[1]
-    root = int64(0)
     use_fast_path = can_count(table, params, stack.nodes[0], stack.totals[0]) or can_cut(
         table, params
     )
@@ -114,9 +81,8 @@ def _grow(
     while top >= 0:
         node = stack.nodes[top]
         total = stack.totals[top]
-        link = stack.links[top]
-        split = raw_trees.splits[next_split]
-        members = raw_trees.sets[next_split]
+        split = raw_trees.splits[stack.free[SPLITS]]
+        members = raw_trees.sets[stack.free[SPLITS]]
         split.gain = NO_SCORE
         split.feature = -1
         target = np.nan
@@ -139,33 +105,12 @@ def _grow(
             )
 
         if split.feature >= 0 and split.gain >= node.min_gain:
-            reference = next_split
             stack.left[COUNT] = _partition(table, row_buffers, node, split, members)
-            _push_children(stack, top, next_split)
-            next_split = _next_index(next_split, claimed, 0)
+            push_children(stack, top, raw_trees)
             top = top + 1
         else:
-            reference = ~next_leaf
-            raw_trees.targets[next_leaf] = target
-            for k in range(len(total)):
-                raw_trees.leaves[next_leaf, k] = total[k]
-            next_leaf = _next_index(next_leaf, claimed, 1)
+            pop_leaf(stack, top, target, raw_trees)
             top = top - 1
-
-        if link < 0:
-            root = reference
-        elif link & 1:
-            raw_trees.splits[link >> 1].right = reference
-        else:
-            raw_trees.splits[link >> 1].left = reference
-    stack.free[0] = next_split
-    stack.free[1] = next_leaf
-    return root
-
-
-@inline
-def _next_index(index: int, claimed: np.ndarray, table: int) -> int:
-    return index + 1 if (index + 1) % RUN else fetch_add(claimed, table, RUN)
 
 
 @inline
@@ -247,28 +192,3 @@ def _partition(
         left += uint64(side)
         right -= uint64(not side)
     return int64(left) - first
-
-
-@inline
-def _push_children(stack: _Stack, top: int, split: int) -> None:
-    """Replace the top node with its larger child, and put the smaller one above it."""
-    node = stack.nodes[top]
-    n_left = stack.left[COUNT]
-    middle = node.start + n_left
-    key = node.key
-    left_is_smaller = int64(2 * n_left < node.stop - node.start)
-    left, right = uint64(top + left_is_smaller), uint64(top + 1 - left_is_smaller)
-    node.depth += 1
-    stack.nodes[top + 1] = node
-    stack.nodes[left].stop = middle
-    stack.nodes[left].key = random_bits(key, LEFT_CHILD)
-    stack.nodes[right].start = middle
-    stack.nodes[right].key = random_bits(key, RIGHT_CHILD)
-    stack.links[left] = 2 * split
-    stack.links[right] = 2 * split + 1
-    for k in range(len(stack.left)):
-        total = stack.totals[top, k]
-        stack.totals[left, k] = stack.left[k]
-        stack.totals[right, k] = total - stack.left[k]
-    for word in range(stack.constant.shape[1]):
-        stack.constant[top + 1, word] = stack.constant[top, word]

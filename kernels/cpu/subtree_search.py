@@ -22,7 +22,7 @@ from gputree.kernels.split_rules import (
 
 GROUP = 6  # features in one pass over the rows
 _BY_ROW_RATIO = 32
-_MARK = 255
+MARK = 255
 _ONE = uint64(1)
 _HALF = uint64(32)
 _LOW = uint64(0xFFFFFFFF)
@@ -94,13 +94,12 @@ def search_histograms(
 
     This is the general search, for any criterion and any limits.
     """
-    scratch, scan_scratch, constant = workspace
+    scratch, _, constant = workspace
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)
     marks = scratch.marks
     histograms = scratch.histograms
     offsets = scratch.offsets
-    order = scan_scratch.order
     for j in range(n_group):
         offsets[j] = scratch.group[j] * feature_step
     by_class = params.stats.by_class
@@ -111,7 +110,7 @@ def search_histograms(
         value = row_buffers.row_stats[i, 1]
         for j in range(n_group):
             at = uint64(bins[offsets[j] + row])
-            marks[j, at] = _MARK
+            marks[j, at] = MARK
             bin_stats = histograms[j, at]
             bin_stats[COUNT] += 1
             if not by_class:
@@ -120,32 +119,48 @@ def search_histograms(
                 bin_stats[uint64(1 + value)] += weight
 
     for j in range(n_group):
-        feature = scratch.group[j]
-        histogram = histograms[j]
-        n = int64(0)
-        for word in range(0, table.n_bins[feature] + 1, 64):
-            marked = take_marks(marks[j], word)
-            while marked:
-                order[uint64(n)] = uint64(word) + trailing_zeros(marked)
-                marked &= marked - _ONE
-                n += 1
-        if n == 1:
-            note_constant(constant, feature)
+        if search_marked(table, params, node, node_stats, total, j, workspace, best_split) == 1:
+            note_constant(constant, scratch.group[j])
+
+
+@inline
+def search_marked(
+    table: BinnedView,
+    params: SplitParams,
+    node: Record,
+    node_stats: NodeStats,
+    total: np.ndarray,
+    j: int,
+    workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    best_split: tuple[Record, np.ndarray, np.ndarray],
+) -> int:
+    """Search the marked bins of the group's feature ``j``, clear them, and return their number."""
+    scratch, scan_scratch, _ = workspace
+    feature = int64(scratch.group[j])
+    histogram = scratch.histograms[j]
+    order = scan_scratch.order
+    n = int64(0)
+    for word in range(0, table.n_bins[feature] + 1, 64):
+        marked = take_marks(scratch.marks[j], word)
+        while marked:
+            order[uint64(n)] = uint64(word) + trailing_zeros(marked)
+            marked &= marked - _ONE
+            n += 1
+    if n > 1:
+        best = search_feature(
+            table, params, node_stats, scan_scratch, histogram, total, n, feature, node.key
+        )
+        if best[0] > best_split[0].gain:
+            write_split(table, params, node_stats, order, histogram, feature, best, best_split)
+    for at in order[:n]:
+        histogram[at, COUNT] = 0
+        if not params.stats.by_class:
+            histogram[at, WEIGHT] = 0
+            histogram[at, VALUE] = 0
         else:
-            column = int64(feature)
-            best = search_feature(
-                table, params, node_stats, scan_scratch, histogram, total, n, column, node.key
-            )
-            if best[0] > best_split[0].gain:
-                write_split(table, params, node_stats, order, histogram, column, best, best_split)
-        for at in order[:n]:
-            histogram[at, COUNT] = 0
-            if not by_class:
-                histogram[at, WEIGHT] = 0
-                histogram[at, VALUE] = 0
-            else:
-                for k in range(node_stats.n_classes):
-                    histogram[at, scan_scratch.classes[k]] = 0
+            for k in range(node_stats.n_classes):
+                histogram[at, scan_scratch.classes[k]] = 0
+    return n
 
 
 @inline
@@ -190,7 +205,7 @@ def search_counts(
         both = uint64(row_buffers.row_stats[i, 0]) | uint64(row_buffers.row_stats[i, 1]) << _HALF
         for j in range(n_group):
             at = uint64(bins[offsets[j] + row])
-            marks[j, at] = _MARK
+            marks[j, at] = MARK
             counts[j, at] += both
 
     n = uint64(0)

@@ -6,6 +6,7 @@ import numpy as np
 from numba import uint64
 
 from gputree.kernels.jit import Record, inline
+from gputree.kernels.layouts import BinnedData, max_histogram_length
 
 PREFETCH_DISTANCE = np.uint64(48)  # how many rows ahead a loop asks for a row's bins
 
@@ -34,6 +35,15 @@ class BinnedView(NamedTuple):
     n_bins: np.ndarray
     categorical: np.ndarray
     bin_centres: np.ndarray
+
+
+def binned_view(bins: BinnedData) -> BinnedView:
+    n_rows, row_length = bins.by_row.shape
+    flat = bins.by_row.reshape(-1), bins.by_column.reshape(-1)
+    length = max_histogram_length(bins)
+    return BinnedView(
+        *flat, n_rows, row_length, length, bins.n_bins, bins.categorical, bins.bin_centres
+    )
 
 
 @inline

@@ -1,0 +1,1 @@
+"""Whole rounds of gradient boosting in one compiled call. Read ``rounds.py`` first."""

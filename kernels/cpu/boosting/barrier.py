@@ -1,0 +1,73 @@
+"""A barrier for threads that run the same compiled code, and meet every few microseconds."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gputree.kernels.jit import inline, routine
+
+COUNTER_STRIDE = 16  # int64 from one thread's counter to the next, so that none share a cache line
+ABORTED = 1 << 62  # ``parallel_run`` sets its task counter to this after Ctrl-C.
+_SPINS_BEFORE_YIELD = 20_000  # about 10 microseconds
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(
+        context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]]
+    )
+
+
+@intrinsic
+def _load_acquire(typing: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(array, types.int64), emit
+
+
+@intrinsic
+def _store_release(typing: Any, array: Any, at: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store_atomic(args[2], _address(context, builder, signature, args), "release", 8)
+
+    return types.void(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def _yield_core(typing: Any) -> Any:
+    """Let the operating system run another thread on this core, if one is waiting."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+        shape = ir.FunctionType(ir.IntType(32), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [])
+
+    return types.void(), emit
+
+
+@routine
+def barrier(counters: np.ndarray, thread: int, n_threads: int) -> None:
+    """Wait until every thread has called this as often. Their earlier writes are then visible."""
+    if n_threads == 1:
+        return
+    count = counters[thread * COUNTER_STRIDE] + 1
+    _store_release(counters, thread * COUNTER_STRIDE, count)
+    for other in range(n_threads):
+        n_spins = 0
+        while _load_acquire(counters, other * COUNTER_STRIDE) < count:
+            n_spins += 1
+            if n_spins > _SPINS_BEFORE_YIELD:
+                _yield_core()
+
+
+@inline
+def all_started(task_counter: np.ndarray, n_threads: int) -> bool:
+    """Wait until every thread has taken its number. False if Ctrl-C stopped one before it could."""
+    while _load_acquire(task_counter, 0) < n_threads:
+        _yield_core()
+    return _load_acquire(task_counter, 0) < ABORTED

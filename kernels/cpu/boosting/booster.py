@@ -1,0 +1,133 @@
+"""The CPU's ``Booster``: it sizes the workspace, and chooses the rounds and threads of each call."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.booster import BoostedRounds, BoosterInputs
+from gputree.kernels.cpu.boosting.layout import FeatureLayout, plan_layout
+from gputree.kernels.cpu.boosting.rounds import run_rounds
+from gputree.kernels.cpu.boosting.workspace import new_workspace
+from gputree.kernels.cpu.newton_cuts import MAX_ROWS
+from gputree.kernels.cpu.thread_pool import parallel_run
+from gputree.kernels.finish import finish
+from gputree.kernels.fixed_point import mean_weight, shift_for
+from gputree.kernels.gradient_scales import GradientOverflowError
+from gputree.kernels.layouts import IS_LEAF, QUANTILE_LOSS
+
+_MAX_LEAVES = 1 << 15  # so that 16 bits number a tree's nodes
+_MAX_BEST_FIRST_LEAVES = 1 << 12  # The next leaf is found by a linear search.
+_POOL_BYTES = 512 << 20
+_LOG_NODES = 1 << 16
+_SECONDS_PER_CALL = 0.05  # how soon Ctrl-C, a deadline or a progress bar is served
+_LONG_ROUND = 1 << 28  # rows times features times outputs
+_WORK_PER_THREAD = 30_000  # additions to the root's histogram; less does not repay the barriers
+_BUSY_SHARE = 0.7  # A thread that ran for less of a call had to share its core.
+_CALLS_BEFORE_RETRY = 20
+
+
+def make_booster(inputs: BoosterInputs, n_threads: int) -> "CpuBooster | None":
+    params = inputs.split_params
+    n_rows = len(inputs.raw_scores)
+    by_size = min(max(1, n_rows // params.min_samples_leaf), 1 << min(params.max_depth, 32))
+    max_leaves = min(inputs.max_leaves or by_size, by_size)
+    most = _MAX_BEST_FIRST_LEAVES if inputs.max_leaves else _MAX_LEAVES
+    if inputs.labels.loss == QUANTILE_LOSS or n_rows >= MAX_ROWS or max_leaves > most:
+        return None
+    layout = plan_layout(inputs.bins, params.min_samples_leaf, params.shuffle_features)
+    n_slots = max_leaves if inputs.max_leaves else min(max_leaves, params.max_depth + 1)
+    pool_bytes = 24 * n_slots * (int(layout.offsets[-1]) + 1)
+    if pool_bytes > _POOL_BYTES:
+        return None
+    return CpuBooster(inputs, layout, max_leaves, n_slots, n_threads, _POOL_BYTES // pool_bytes)
+
+
+class CpuBooster:
+    """See ``gputree.kernels.booster.Booster``."""
+
+    def __init__(
+        self,
+        inputs: BoosterInputs,
+        layout: FeatureLayout,
+        max_leaves: int,
+        n_slots: int,
+        n_threads: int,
+        max_teams: int,
+    ) -> None:
+        self._inputs = inputs
+        n_rows, n_outputs = inputs.raw_scores.shape
+        work = n_rows * (len(layout.dense_offsets) + 4) + 3 * len(layout.sparse_positions)
+        work += 20 * int(layout.run_costs[-1])
+        # Whole trees need no barriers, but leave threads idle unless there are enough of them.
+        busy_share = n_outputs / (n_threads * math.ceil(n_outputs / n_threads))
+        self._shares_trees = busy_share < 0.75 or max_teams < n_threads or n_threads == 1
+        work *= 1 if self._shares_trees else n_outputs
+        self._max_threads = max(1, min(n_threads, work // _WORK_PER_THREAD))
+        self._n_threads = self._max_threads
+        self._n_calls_with_fewer = 0
+        self._is_long = n_rows * len(layout.default_bins) * n_outputs > _LONG_ROUND
+        self._max_rounds = min(max(1, _LOG_NODES // (2 * max_leaves * n_outputs)), 256)
+        self._n_rounds = 1  # that the next call has time for
+        n_teams = 1 if self._shares_trees else self._max_threads
+        self._workspace = new_workspace(
+            inputs, layout, max_leaves, n_slots, self._max_threads, n_teams, self._max_rounds
+        )
+        self._eval_weights = [
+            len(rows) * (1 if weights is None else mean_weight(weights))
+            for rows, weights in inputs.eval_sets
+        ]
+
+    def run(self, first_round: int, n_needed: int, n_allowed: int) -> BoostedRounds:
+        workspace = self._workspace
+        workspace.counters[:] = 0
+        workspace.multipliers[:] = workspace.multipliers[0]
+        n_threads = self._n_threads
+        n_rounds = min(n_needed, self._n_rounds)
+        arguments = workspace, first_round, n_rounds, n_threads, self._shares_trees
+        start = time.perf_counter()
+        results = parallel_run(n_threads, _timed_rounds, *arguments, long=self._is_long)
+        self._adapt(n_rounds, time.perf_counter() - start, [seconds for _, seconds in results])
+        if not (n_grown := results[0][0]):
+            raise GradientOverflowError(first_round)
+
+        n_trees = n_grown * self._inputs.raw_scores.shape[1]
+        log = workspace.log._replace(roots=workspace.log.roots[:n_trees])
+        trees = finish(log, self._inputs.bins, self._inputs.split_params, workspace.log_scales)
+        values = trees.nodes["number"]
+        limit = self._inputs.params.max_leaf_value
+        np.clip(values, -limit, limit, out=values, where=trees.nodes["test"] & IS_LEAF != 0)
+        return BoostedRounds(trees, self._losses(n_grown, n_threads))
+
+    def _adapt(self, n_rounds: int, seconds: float, cpu_seconds: list[float]) -> None:
+        """Plan the next call. Threads that wait at barriers are slow if they lack their own cores."""
+        affordable = int(n_rounds * _SECONDS_PER_CALL / max(seconds, 1e-6))
+        self._n_rounds = max(1, min(affordable, 16 * n_rounds, self._max_rounds))
+        is_timed = 0.01 < seconds < 1 and self._shares_trees  # A longer call may have compiled.
+        if is_timed and min(cpu_seconds) < _BUSY_SHARE * seconds:
+            self._n_threads = max(1, self._n_threads // 2)
+        self._n_calls_with_fewer += self._n_threads < self._max_threads
+        if self._n_calls_with_fewer > _CALLS_BEFORE_RETRY:
+            self._n_threads = self._max_threads
+            self._n_calls_with_fewer = 0
+
+    def _losses(self, n_rounds: int, n_threads: int) -> np.ndarray:
+        """The last steps of ``order_free_mean``, from the threads' integer sums."""
+        workspace = self._workspace
+        max_abs = workspace.loss_max_abs[:n_rounds, :, :n_threads].max(axis=2).view(np.float64)
+        sums = workspace.loss_sums[:n_rounds, :, :n_threads].sum(axis=2)
+        losses = max_abs.copy()
+        for index, which in zip(*np.nonzero(np.isfinite(max_abs)), strict=True):
+            shift = shift_for.py_func(
+                max_abs[index, which], len(self._inputs.eval_sets[which].rows)
+            )
+            losses[index, which] = math.ldexp(
+                int(sums[index, which]) / self._eval_weights[which], -shift
+            )
+        return losses
+
+
+def _timed_rounds(*arguments: Any) -> tuple[int, float]:
+    start = time.thread_time()
+    return run_rounds(*arguments), time.thread_time() - start

@@ -1,0 +1,264 @@
+"""``FeatureLayout``: where each feature's bins are in a ragged histogram, and how rows reach them.
+
+A dense feature has a column in a row-major matrix of bins. A sparse feature is one that has the
+same default bin in most rows. All sparse features share one CSR matrix, which lists for each row
+the positions of its other bins. The default bin has no position: it is the node's total minus the
+other bins. So a one-hot block of any width costs a row one addition.
+
+Once a histogram is built, each position is turned into the sums of one side of a cut. These
+running sums can be subtracted like any histogram, and are scored in one loop across features.
+
+    feature                positions            after the running sum
+    dense                  0 1 2 3 missing      0, 0-1, 0-2, 0-3, missing
+    sparse, default 2      0 1 5 4 3            0, 0-1, 5, 5-4, 5-3
+    categorical            0 1 2 missing        unchanged
+
+Many thousands of sparse features, with about as many bins as stored values, would make histograms
+far larger than the table. Each such feature is then "unbinned": it has one position for all its
+stored rows, and ``columns.py`` searches it from its column.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from gputree.kernels.jit import inline, kernel
+from gputree.kernels.layouts import BinnedData, SparseBins
+from gputree.kernels.spans import offsets_of
+from gputree.kernels.sparse import dense_columns, empty_sparse_bins
+
+MAX_PASS_FEATURES = 8  # Their histograms' addresses must fit in registers.
+_MAX_PASS_BINS = 1800  # At 16 bytes each, they must fit in the first-level cache.
+_RUN_BINS = 192  # Small neighbouring features are scored together, in runs of about this size.
+_SPARSE_SHARE = 0.2  # of the rows outside the default bin
+_MAX_SPARSE_BINS = 1 << 17
+_SORTING_COST = 8  # of a category, in numeric bins
+
+
+class FeatureLayout(NamedTuple):
+    offsets: np.ndarray  # int64 [features + 1]. A feature that can never split has no positions.
+    default_bins: np.ndarray  # int32 [features]: -1 for a dense feature
+    is_unbinned: np.ndarray  # bool [features]
+    has_missing: np.ndarray  # bool [features]
+    continues: np.ndarray  # int64 [positions]: -1 where the running sum goes on, 0 where it starts
+    runs: np.ndarray  # int64 [runs + 1]: the first feature of each run
+    run_costs: np.ndarray  # int64 [runs + 1]: the cost of scoring the runs before each
+
+    dense_rows: np.ndarray  # bins [rows, at least the dense features]
+    dense_offsets: np.ndarray  # int64 [dense features]
+    passes: np.ndarray  # int64 [passes + 1]: the first dense feature of each pass over the rows
+    sparse_starts: np.ndarray  # int64 [rows + 1], or empty if there are no sparse features
+    sparse_positions: np.ndarray  # uint32
+
+    columns: np.ndarray  # bins [columns, rows], for partitioning
+    column_of: np.ndarray  # int64 [features]: -1 for a feature that only ``sparse_columns`` has
+    sparse_columns: SparseBins
+
+
+@inline
+def position_of(bin_index: int, default_bin: int, n_bins: int) -> int:
+    """Where a bin of a sparse feature is, counting from the feature's offset."""
+    return bin_index if bin_index < default_bin else default_bin + n_bins - 1 - bin_index
+
+
+def plan_layout(
+    bins: BinnedData, min_samples_leaf: int, scores_each_feature: bool
+) -> FeatureLayout:
+    """With ``scores_each_feature``, as nodes that draw features need, each feature is a run."""
+    n_rows = len(bins.by_row)
+    if bins.sparse is None:
+        common_bins, n_others, has_missing = _find_common_bins(bins.by_column, bins.n_bins)
+    else:
+        common_bins = bins.sparse.default_bins
+        n_others = np.diff(bins.sparse.starts)
+        has_missing = _stores_missing(bins.sparse, bins.n_bins)
+
+    # One side of any split lies outside the common bin.
+    is_useful = n_others >= min_samples_leaf
+    is_sparse = is_useful & (n_others <= _SPARSE_SHARE * n_rows) & ~has_missing & ~bins.categorical
+    # A row's loop over its sparse features has a length that the processor cannot predict.
+    if is_sparse.sum() < 10 + 2 * n_others[is_sparse].sum() / n_rows:
+        is_sparse[:] = False
+    dense = np.flatnonzero(is_useful & ~is_sparse)
+    sizes = np.where(is_sparse, bins.n_bins - 1, bins.n_bins + has_missing) * is_useful
+    is_unbinned = is_sparse & (sizes > 1) & (sizes[is_sparse].sum() > _MAX_SPARSE_BINS)
+    sizes[is_unbinned] = 1
+    offsets = offsets_of(sizes)
+    default_bins = np.where(is_sparse, common_bins, -1).astype(np.int32)
+
+    if bins.sparse is None:
+        columns = bins.by_column
+        column_of = np.arange(len(sizes))
+        starts = offsets_of(n_others * is_sparse)
+        sparse_columns = empty_sparse_bins(columns.dtype)
+        if is_sparse.any():
+            rows, stored = _compress(columns, default_bins, starts)
+            sparse_columns = sparse_columns._replace(
+                starts=starts, rows=rows, bins=stored, default_bins=default_bins
+            )
+    else:
+        columns = dense_columns(bins.sparse, dense, n_rows)
+        column_of = np.full(len(sizes), -1)
+        column_of[dense] = np.arange(len(dense))
+        sparse_columns = bins.sparse
+    by_row = np.empty(0, np.int64), np.empty(0, np.uint32)
+    if is_sparse.any():
+        by_row = _by_row(sparse_columns, default_bins, bins.n_bins, offsets, n_rows)
+    if bins.sparse is None and not is_unbinned.any():
+        sparse_columns = empty_sparse_bins(columns.dtype)
+
+    is_whole_table = len(dense) == len(sizes) and 0.75 * bins.by_row.shape[1] < len(dense)
+    dense_rows = (
+        bins.by_row
+        if is_whole_table and bins.by_row.size
+        else _transposed(columns, column_of[dense])
+    )
+    stands_alone = (has_missing | bins.categorical) & is_useful | scores_each_feature
+    runs = _group_runs(sizes, stands_alone, is_unbinned)
+    costs = sizes * np.select(
+        [bins.categorical, is_unbinned, has_missing], [_SORTING_COST, 20, 2], 1
+    )
+    n_passes = max(-(-len(dense) // MAX_PASS_FEATURES), -(-sizes[dense].sum() // _MAX_PASS_BINS), 1)
+    passes = np.arange(min(n_passes, len(dense)) + 1) * len(dense) // min(n_passes, len(dense) or 1)
+    return FeatureLayout(
+        offsets,
+        default_bins,
+        is_unbinned,
+        has_missing,
+        _continues(offsets, np.where(is_unbinned, 0, default_bins), has_missing, bins.categorical),
+        runs,
+        offsets_of(costs)[runs],
+        dense_rows,
+        offsets[dense],
+        passes,
+        *by_row,
+        columns,
+        column_of,
+        sparse_columns,
+    )
+
+
+def _stores_missing(sparse: SparseBins, n_bins: np.ndarray) -> np.ndarray:
+    has_missing = sparse.default_bins == n_bins
+    filled = np.flatnonzero(np.diff(sparse.starts))
+    if len(filled):
+        greatest = np.maximum.reduceat(sparse.bins, sparse.starts[filled])
+        has_missing[filled] |= greatest == n_bins[filled]
+    return has_missing
+
+
+def _continues(
+    offsets: np.ndarray, default_bins: np.ndarray, has_missing: np.ndarray, categorical: np.ndarray
+) -> np.ndarray:
+    sizes = np.diff(offsets)
+    continues = np.append(np.repeat(np.where(categorical, 0, -1), sizes), 0)
+    continues[offsets] = 0
+    continues[(offsets[:-1] + default_bins)[default_bins >= 0]] = 0
+    continues[offsets[1:][has_missing & (sizes > 0)] - 1] = 0
+    return continues
+
+
+@kernel
+def _group_runs(sizes: np.ndarray, stands_alone: np.ndarray, is_unbinned: np.ndarray) -> np.ndarray:
+    n = len(sizes)
+    firsts = np.zeros(n + 1, np.int64)
+    n_runs = 1
+    filled = sizes[0]
+    for feature in range(1, n):
+        is_apart = stands_alone[feature] or stands_alone[feature - 1]
+        is_apart |= is_unbinned[feature] != is_unbinned[feature - 1]
+        if is_apart or filled + sizes[feature] > _RUN_BINS:
+            firsts[n_runs] = feature
+            n_runs += 1
+            filled = 0
+        filled += sizes[feature]
+    firsts[n_runs] = n
+    return firsts[: n_runs + 1]
+
+
+@kernel
+def _find_common_bins(
+    columns: np.ndarray, n_bins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's most common bin if it has one, the rows outside it, and if any is missing."""
+    n_features, n_rows = columns.shape
+    common_bins = np.empty(n_features, np.int32)
+    n_others = np.empty(n_features, np.int64)
+    has_missing = np.empty(n_features, np.bool_)
+    for feature in range(n_features):
+        column = columns[feature]
+        common = column[0]
+        lead = 0
+        for row in range(0, n_rows, n_rows // 64 + 1):  # Boyer and Moore's majority vote
+            common = common if lead else column[row]
+            lead += 1 if column[row] == common else -1
+        count = np.int32(0)
+        greatest = common
+        for row in range(uint64(n_rows)):
+            count = np.int32(count + (column[row] != common))
+            greatest = max(greatest, column[row])
+        common_bins[feature] = common
+        n_others[feature] = count
+        has_missing[feature] = greatest == n_bins[feature]
+    return common_bins, n_others, has_missing
+
+
+@kernel
+def _compress(
+    columns: np.ndarray, default_bins: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ``rows`` and ``bins`` of a ``SparseBins``."""
+    rows = np.empty(starts[-1], np.uint32)
+    stored = np.empty(starts[-1], columns.dtype)
+    for feature in range(len(columns)):
+        column = columns[feature]
+        default = default_bins[feature]
+        row = uint64(0)
+        for at in range(starts[feature], starts[feature + 1]):
+            while column[row] == default:
+                row += uint64(1)
+            rows[at] = row
+            stored[at] = column[row]
+            row += uint64(1)
+    return rows, stored
+
+
+@kernel
+def _by_row(
+    sparse: SparseBins, default_bins: np.ndarray, n_bins: np.ndarray, offsets: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The histogram positions of the sparse features, as a CSR matrix of ``n`` rows."""
+    ends = np.zeros(n + 2, np.int64)
+    for feature in range(len(n_bins)):
+        if default_bins[feature] >= 0:
+            for at in range(sparse.starts[feature], sparse.starts[feature + 1]):
+                ends[sparse.rows[at] + 2] += 1
+    for row in range(n):
+        ends[row + 2] += ends[row + 1]
+    positions = np.empty(ends[-1], np.uint32)
+    for feature in range(len(n_bins)):
+        default = np.int64(default_bins[feature])
+        if default >= 0:
+            for at in range(sparse.starts[feature], sparse.starts[feature + 1]):
+                position = position_of(
+                    np.int64(sparse.bins[at]), default, np.int64(n_bins[feature])
+                )
+                last = offsets[feature + 1] - 1  # An unbinned feature has no other position.
+                next_row = np.int64(sparse.rows[at]) + 1
+                positions[ends[next_row]] = min(offsets[feature] + position, last)
+                ends[next_row] += 1
+    return ends[: n + 1], positions
+
+
+@kernel
+def _transposed(columns: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    n_rows = columns.shape[1]
+    by_row = np.empty((n_rows, len(chosen)), columns.dtype)
+    for first in range(0, n_rows, 512):
+        tile = by_row[first : first + 512]
+        for j in range(len(chosen)):
+            column = columns[chosen[j], first:]
+            for i in range(len(tile)):
+                tile[i, j] = column[i]
+    return by_row

@@ -1,0 +1,134 @@
+"""Finding a node's best split from its running sums.
+
+Every node gets only the best score of each run of features, from a vectorised loop. The split
+itself is worked out by ``scan.py``, with all its rules, when the node is about to be expanded.
+"""
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.kernels.cpu.boosting.columns import column_histogram, score_column
+from gputree.kernels.cpu.boosting.layout import position_of
+from gputree.kernels.cpu.boosting.workspace import Team, Workspace
+from gputree.kernels.cpu.newton_cuts import best_cut
+from gputree.kernels.cpu.scan import ScanScratch, search_feature, write_split
+from gputree.kernels.cpu.scores import NO_SCORE
+from gputree.kernels.jit import inline, routine
+from gputree.kernels.layouts import COUNT, NEWTON, VALUE, WEIGHT
+from gputree.kernels.split_rules import NodeStats
+
+
+@inline
+def _node_stats(ws: Workspace, team: Team, output: int, node: int) -> NodeStats:
+    total = ws.totals[team.thread, node]
+    scale = ws.scales[team.thread, output]
+    min_rows = ws.split_params.min_samples_leaf
+    return NodeStats(
+        NEWTON,
+        False,
+        total[COUNT],
+        total[WEIGHT],
+        total[VALUE],
+        0,
+        0.0,
+        min_rows,
+        scale.min_weight,
+        scale.l2,
+        True,
+    )
+
+
+@routine
+def score_features(
+    ws: Workspace, team: Team, output: int, node: int, first: int, stop: int, to_beat: float
+) -> float:
+    """The best score of features ``first..stop - 1``, which are a run or a part of one.
+
+    Where that is below ``to_beat``, any lower score may be returned.
+    """
+    layout = ws.layout
+    start = layout.offsets[first]
+    end = layout.offsets[stop]
+    if start == end:
+        return NO_SCORE
+    if ws.table.categorical[first] and layout.offsets[first + 1] == end:
+        return scan_feature(ws, team, output, node, first, np.bool_(False))
+    node_stats = _node_stats(ws, team, output, node)
+    if layout.is_unbinned[first]:
+        best = NO_SCORE
+        for feature in range(first, stop):
+            best = max(
+                best, score_column(ws, team, output, node, node_stats, feature, max(best, to_beat))
+            )
+        return best
+    sums = ws.pool[team.first, ws.nodes[team.thread, node].slot]
+    has_missing = layout.has_missing[first] and layout.offsets[first + 1] == end
+    best = NO_SCORE
+    for missing_left in range(2 if has_missing and sums[COUNT, end - 1] else 1):
+        missing = end - 1 if missing_left else -1
+        best = max(best, best_cut(node_stats, sums, start, end - missing_left, missing))
+    return best
+
+
+@routine
+def scan_feature(
+    ws: Workspace, team: Team, output: int, node: int, feature: int, writes_split: bool
+) -> float:
+    """One feature's best score. With ``writes_split``, the split goes to the node table.
+
+    The left child's totals then go to the table too, so the node must have its children.
+    """
+    thread = team.thread
+    total = ws.totals[thread, node]
+    histogram = ws.histograms[thread]
+    if ws.layout.is_unbinned[feature]:
+        column_histogram(ws, team, output, node, feature)
+    else:
+        _restore_histogram(
+            ws, ws.pool[team.first, ws.nodes[thread, node].slot], total, feature, histogram
+        )
+    order = ws.order[thread]
+    n = uint64(0)
+    for at in range(uint64(ws.table.n_bins[feature] + 1)):
+        order[n] = at
+        n += uint64(histogram[at, COUNT] > 0)
+    if n < 2:
+        return NO_SCORE
+    node_stats = _node_stats(ws, team, output, node)
+    scratch = ScanScratch(order, ws.keys[thread], ws.short_keys[thread], order[:0], total[:0])
+    table = ws.table
+    params = ws.split_params
+    found = search_feature(
+        table, params, node_stats, scratch, histogram, total, int64(n), feature, uint64(0)
+    )
+    if writes_split:
+        left = ws.totals[thread, ws.nodes[thread, node].left]
+        target = ws.splits[thread, node], left, ws.sets[thread, node]
+        write_split(table, params, node_stats, order, histogram, feature, found, target)
+    return found[0]
+
+
+@inline
+def _restore_histogram(
+    ws: Workspace, sums: np.ndarray, total: np.ndarray, feature: int, histogram: np.ndarray
+) -> None:
+    """Undo the running sums of one feature, and fill in its default bin."""
+    layout = ws.layout
+    offset = layout.offsets[feature]
+    default = int64(layout.default_bins[feature])
+    n_bins = int64(ws.table.n_bins[feature])
+    continues = layout.continues[offset : layout.offsets[feature + 1]]
+    for k in range(3):
+        running = sums[k, offset:]
+        histogram[n_bins, k] = 0
+        rest = total[k]
+        previous = 0
+        for position in range(len(continues)):
+            # ``position_of`` is its own inverse, except for the default bin.
+            at = position if default < 0 else position_of(position, default, n_bins)
+            own = running[uint64(position)] - (previous & continues[uint64(position)])
+            previous = running[uint64(position)]
+            histogram[uint64(at), k] = own
+            rest -= own
+        if default >= 0:
+            histogram[default, k] = rest

@@ -1,0 +1,294 @@
+"""One boosted tree, a split at a time.
+
+Each thread of a team owns a range of rows, which it alone partitions and sums, and a range of
+features, which it alone merges and scores. A split costs the team two barriers:
+
+    choose a node -> partition -> partial histogram | merge, subtract, score | compare the results
+"""
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
+from gputree.kernels.cpu.boosting.barrier import barrier
+from gputree.kernels.cpu.boosting.histogram import build_partial, merge
+from gputree.kernels.cpu.boosting.partition import init_root, partition
+from gputree.kernels.cpu.boosting.search import scan_feature, score_features
+from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
+from gputree.kernels.cpu.scores import NO_SCORE, gain_of
+from gputree.kernels.finish import leaf_value
+from gputree.kernels.jit import Record, inline, routine
+from gputree.kernels.layouts import COUNT, NEWTON, WEIGHT
+from gputree.kernels.split_rules import feature_at_rank, may_split
+
+
+@inline
+def share(n: int, member: int, size: int) -> tuple[int, int]:
+    """The range of ``n`` rows that one of ``size`` threads owns."""
+    return n * member // size, n * (member + 1) // size
+
+
+@inline
+def _wait(ws: Workspace, team: Team) -> None:
+    barrier(ws.counters, team.thread, team.size)
+
+
+@inline
+def _may_split(ws: Workspace, team: Team, output: int, node: int) -> bool:
+    depth = ws.nodes[team.thread, node].depth
+    min_weight = ws.scales[team.thread, output].min_weight
+    return may_split(ws.split_params, depth, min_weight, ws.totals[team.thread, node])
+
+
+@inline
+def grow_tree(ws: Workspace, team: Team, output: int, key: int, log_index: int) -> None:
+    """Grow the tree of one output, and set its ``row_leaves`` and ``leaf_values``."""
+    nodes = ws.nodes[team.thread]
+    totals = ws.totals[team.thread]
+    free_slots = ws.free_slots[team.thread]
+    start, stop = share(len(ws.raw_scores), team.thread - team.first, team.size)
+    init_root(ws, team, output, start, stop)
+    _wait(ws, team)
+    for k in range(3):
+        totals[0, k] = 0
+        for member in range(team.first, team.first + team.size):
+            totals[0, k] += ws.root_sums[member, k]
+    _enter(nodes[0], key, 0)
+    nodes[0].slot = 0
+
+    n_nodes = int64(1)
+    n_slots = 1
+    n_free = 0
+    smaller = int64(0)  # The next histogram is built from its rows.
+    larger = int64(-1)  # Its histogram is the parent's minus that one.
+    while True:
+        if _has_unbinned(ws):
+            _label_rows(ws, team, output, smaller)
+        if n_nodes < 2 * ws.max_leaves - 1:
+            _search(ws, team, output, smaller, larger)
+        for child in (smaller, larger):
+            if child >= 0 and nodes[child].gain < 0:
+                free_slots[n_free] = nodes[child].slot
+                n_free += 1
+        parent = _select_node(ws, nodes[:n_nodes])
+        if parent < 0:
+            break
+
+        _expand(ws, team, output, parent, n_nodes)
+        smaller = n_nodes + (totals[n_nodes + 1, COUNT] < totals[n_nodes, COUNT])
+        larger = 2 * n_nodes + 1 - smaller
+        n_nodes += 2
+        nodes[larger].slot = nodes[parent].slot
+        nodes[larger].label = nodes[parent].label
+        if n_free:
+            n_free -= 1
+            nodes[smaller].slot = free_slots[n_free]
+        else:
+            nodes[smaller].slot = n_slots
+            n_slots += 1
+    _finish(ws, team, output, n_nodes, log_index)
+    _wait(ws, team)
+
+
+@inline
+def _has_unbinned(ws: Workspace) -> bool:
+    return ws.bounds.shape[2] > 0
+
+
+@routine
+def _label_rows(ws: Workspace, team: Team, output: int, node: int) -> None:
+    """Give a root or a smaller child a new label, and forget the bounds in its slot."""
+    own = ws.nodes[team.thread, node]
+    own.label = node
+    _wait(ws, team)  # Another thread may still be scanning a column for the parent.
+    _write_rows(ws, team, output, node, START)
+    bounds = ws.bounds[team.first, own.slot]
+    start, stop = share(len(bounds), team.thread - team.first, team.size)
+    for feature in range(start, stop):
+        bounds[feature].deviation = np.inf
+
+
+@inline
+def _write_rows(ws: Workspace, team: Team, output: int, node: int, which: int) -> None:
+    """Write a node's number to ``row_leaves``, for one of this thread's two ranges of rows."""
+    ranges = ws.ranges[team.thread, node]
+    rows = ws.row_indices[team.first, ranges[which] : ranges[which + 1]]
+    row_leaves = ws.row_leaves[output]
+    for i in range(uint64(len(rows))):
+        row_leaves[rows[i]] = node
+
+
+@inline
+def _enter(node: Record, key: int, depth: int) -> None:
+    node.key = key
+    node.gain = NO_SCORE
+    node.depth = depth
+    node.left = 0
+
+
+@inline
+def _select_node(ws: Workspace, nodes: np.ndarray) -> int:
+    """The leaf of greatest gain, and the earliest in a tie; or -1 if the tree is complete.
+
+    Without a limit on the leaves the order does not matter, and the latest leaf needs the fewest
+    slots.
+    """
+    if len(nodes) == 2 * ws.max_leaves - 1:
+        return -1
+    best = -1
+    best_gain = 0.0
+    for i in range(len(nodes) - 1, -1, -1):
+        if nodes[i].gain >= best_gain:
+            best = i
+            best_gain = nodes[i].gain
+            if not ws.is_best_first:
+                break
+    return best
+
+
+@inline
+def _expand(ws: Workspace, team: Team, output: int, parent: int, left: int) -> None:
+    """Work out a node's split, give it children at ``left``, and partition its rows."""
+    nodes = ws.nodes[team.thread]
+    totals = ws.totals[team.thread]
+    node = nodes[parent]
+    feature = ws.layout.runs[node.run]
+    while feature + 1 < ws.layout.runs[node.run + 1]:
+        if score_features(ws, team, output, parent, feature, feature + 1, node.score) == node.score:
+            break
+        feature += 1
+    node.left = left
+    scan_feature(ws, team, output, parent, feature, np.bool_(True))
+    ws.splits[team.thread, parent].gain = node.gain
+    node.gain = NO_SCORE
+    for k in range(3):
+        totals[left + 1, k] = totals[parent, k] - totals[left, k]
+    _enter(nodes[left], random_bits(node.key, LEFT_CHILD), node.depth + 1)
+    _enter(nodes[left + 1], random_bits(node.key, RIGHT_CHILD), node.depth + 1)
+    partition(ws, team, parent)
+
+
+@inline
+def _own_runs(ws: Workspace, team: Team) -> tuple[int, int]:
+    """The runs of features that this thread merges and scores: an equal share of the cost."""
+    costs = ws.layout.run_costs
+    low, high = share(2 * costs[-1] + 1, team.thread - team.first, team.size)
+    return _runs_before(costs, low), _runs_before(costs, high)
+
+
+@inline
+def _runs_before(costs: np.ndarray, twice_cost: int) -> int:
+    low, high = 0, len(costs) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if costs[middle] + costs[middle + 1] < twice_cost:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
+def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -> None:
+    """Build the histograms of two new nodes, or of the root, and find their gains."""
+    unsplit = (  # one bit for each of the two that still needs a split
+        _may_split(ws, team, output, smaller)
+        + 2 * (larger >= 0 and _may_split(ws, team, output, larger))
+    )
+    if not unsplit:
+        return
+    build_partial(ws, team, output, smaller)
+    layout = ws.layout
+    params = ws.split_params
+    n_features = len(layout.default_bins)
+    first_run, stop_run = _own_runs(ws, team)
+    for first_rank in range(0, n_features, params.max_features):
+        _wait(ws, team)
+        best_runs = ws.best_runs[team.thread]
+        best_runs[0].score = NO_SCORE
+        best_runs[1].score = NO_SCORE
+        for run in range(first_run, stop_run if first_rank == 0 else first_run):
+            start = layout.offsets[layout.runs[run]]
+            stop = layout.offsets[layout.runs[run + 1]]
+            merge(ws, team, smaller, larger if unsplit & 2 else -1, start, stop)
+            for side in range(0 if params.shuffle_features else 2):
+                if unsplit >> side & 1:
+                    _try_run(ws, team, output, larger if side else smaller, side, run, run)
+        for side in range(2 if params.shuffle_features else 0):  # Then each feature is a run.
+            node = larger if side else smaller
+            stop_rank = min(first_rank + params.max_features, n_features)
+            for rank in range(first_rank, stop_rank if unsplit >> side & 1 else 0):
+                run = feature_at_rank(True, ws.nodes[team.thread, node].key, rank, n_features)
+                if first_run <= run < stop_run:
+                    _try_run(ws, team, output, node, side, run, rank)
+        _wait(ws, team)
+        for side in range(2):
+            if unsplit >> side & 1:
+                unsplit ^= _compare(ws, team, output, larger if side else smaller, side) << side
+        if not unsplit:
+            return
+
+
+@inline
+def _try_run(
+    ws: Workspace, team: Team, output: int, node: int, side: int, run: int, rank: int
+) -> None:
+    runs = ws.layout.runs
+    best = ws.best_runs[team.thread, side]
+    score = score_features(ws, team, output, node, runs[run], runs[run + 1], best.score)
+    if score > best.score:
+        best.score = score
+        best.rank = rank
+        best.run = run
+
+
+@inline
+def _compare(ws: Workspace, team: Team, output: int, node: int, side: int) -> bool:
+    """Take the best of the threads' results, the lowest rank in a tie. True if it has a gain."""
+    best = ws.best_runs[team.first, side]
+    for member in range(team.first + 1, team.first + team.size):
+        other = ws.best_runs[member, side]
+        if other.score > best.score or (other.score == best.score and other.rank < best.rank):
+            best = other
+    if best.score < 0:
+        return False
+    own = ws.nodes[team.thread, node]
+    total = ws.totals[team.thread, node]
+    own.score = best.score
+    own.run = best.run
+    own.gain = gain_of(NEWTON, best.score, total, total[WEIGHT], ws.scales[team.thread, output].l2)
+    return own.gain >= 0
+
+
+@routine
+def _finish(ws: Workspace, team: Team, output: int, n_nodes: int, log_index: int) -> None:
+    """Tell this thread's rows their leaves. The first thread also writes the tree to the log."""
+    thread = team.thread
+    nodes = ws.nodes[thread]
+    for i in range(n_nodes):
+        if not nodes[i].left:
+            for which in (START, OTHERS_START):
+                _write_rows(ws, team, output, i, which)
+    if thread != team.first:
+        return
+
+    log = ws.log
+    scale = ws.scales[thread, output]
+    limit = ws.params.max_leaf_value
+    base = log_index * ws.leaf_values.shape[1]
+    ws.log_scales[log_index] = scale
+    log.roots[log_index] = base if n_nodes > 1 else ~base
+    for i in range(n_nodes):
+        total = ws.totals[thread, i]
+        left = nodes[i].left
+        if left:
+            log.splits[base + i] = ws.splits[thread, i]
+            log.splits[base + i].left = base + left if nodes[left].left else ~(base + left)
+            right = left + 1
+            log.splits[base + i].right = base + right if nodes[right].left else ~(base + right)
+            for word in range(log.sets.shape[1]):
+                log.sets[base + i, word] = ws.sets[thread, i, word]
+        else:
+            ws.leaf_values[output, i] = min(max(leaf_value(total, scale), -limit), limit)
+            for k in range(3):
+                log.leaves[base + i, k] = total[k]
