@@ -1,12 +1,13 @@
-// From values to bins, for the types REAL and BIN.
+// Mapping values of type REAL to bin numbers of type BIN.
 //
 // A thread takes a row, and the blocks along y share its features in strips of 32 bytes of bins.
-// The lanes of a warp thus search the same edges at once, and write a column side by side.
+// The lanes of a warp thus search the same edges at once, and write consecutive bins of a column.
 #include "threads.cuh"
 #include "values.cuh"
 
 using Bin = BIN;
-constexpr int STRIP = 32 / sizeof(Bin), PER_WORD = 4 / sizeof(Bin);
+constexpr int STRIP = 32 / sizeof(Bin);    // features
+constexpr int PER_WORD = 4 / sizeof(Bin);  // bins in one 32-bit store
 
 struct Edges {
     const double* values;  // [features, length], each row ascending and padded with +inf
@@ -15,7 +16,8 @@ struct Edges {
 
     DEVICE const double* of(int feature) const { return values + i64(feature) * length; }
 
-    // How many of a feature's edges are below `x`, leaving out the last of a full power of two.
+    // How many of a feature's edges are below `x`, by a binary search. If the feature has exactly
+    // a power of two of edges, the last one is not counted.
     DEVICE int count_below(int feature, double x) const {
         int count = 0;
         for (int step = 1 << (31 - __clz(greater(counts[feature] - 1, 1))); step; step >>= 1)
@@ -27,11 +29,13 @@ struct Edges {
 struct Binned {
     Bin* by_row;     // [n_rows, row_length]
     Bin* by_column;  // [features, n_rows]
-    i64 n_rows, first_row;
+    i64 n_rows;
+    i64 first_row;  // where the rows of `values` go
     int row_length;
 };
 
-KERNEL bin_values(Values values, Edges bin_upper_bounds, Binned out) {
+// Fills both copies of the table. The padding at the end of each row becomes zero.
+KERNEL bin_values(Values values, Edges edges, Binned out) {
     const i64 row = grid_thread();
     if (row >= values.n_rows) return;
     u32* words = reinterpret_cast<u32*>(out.by_row + (out.first_row + row) * out.row_length);
@@ -43,7 +47,7 @@ KERNEL bin_values(Values values, Edges bin_upper_bounds, Binned out) {
                 const int feature = first + i;
                 if (feature >= values.n_columns) break;
                 const double x = values(row, feature);
-                const int bin = x == x ? bin_upper_bounds.count_below(feature, x) : bin_upper_bounds.counts[feature];
+                const int bin = x == x ? edges.count_below(feature, x) : edges.counts[feature];
                 out.by_column[feature * out.n_rows + out.first_row + row] = Bin(bin);
                 word |= u32(bin) << (8 * sizeof(Bin) * i);
             }
@@ -52,12 +56,14 @@ KERNEL bin_values(Values values, Edges bin_upper_bounds, Binned out) {
 }
 
 struct UnseenValues {
-    u64* found;  // how many, even beyond the room
-    int* features;
-    double* values;
-    i64 room;
+    u64* n_found;    // It goes on counting beyond the capacity.
+    int* features;   // [capacity]
+    double* values;  // [capacity]
+    i64 capacity;
 };
 
+// Appends to `out`, in any order, the values that a sample of the rows lacks. For the meaning of
+// `known` and `listed`, see `Backend.unseen_values`.
 KERNEL find_unseen_values(Values values, Edges known, const bool* listed, UnseenValues out) {
     const i64 row = grid_thread();
     if (row >= values.n_rows) return;
@@ -68,12 +74,12 @@ KERNEL find_unseen_values(Values values, Edges known, const bool* listed, Unseen
             const int n_seen = known.counts[feature];
             bool is_unseen = x < seen[0] || x > seen[greater(n_seen - 1, 0)];
             if (listed[feature] && x == x) {
-                const int place = known.count_below(feature, x);
-                is_unseen = place >= n_seen || seen[place] != x;
+                const int position = known.count_below(feature, x);
+                is_unseen = position >= n_seen || seen[position] != x;
             }
             if (!is_unseen) continue;
-            const i64 at = i64(atomicAdd(out.found, 1ull));
-            if (at < out.room) {
+            const i64 at = i64(atomicAdd(out.n_found, 1ull));
+            if (at < out.capacity) {
                 out.features[at] = feature;
                 out.values[at] = x;
             }

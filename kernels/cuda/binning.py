@@ -11,7 +11,7 @@ from gputree.kernels.cuda.values import strided
 from gputree.kernels.layouts import Array, BinnedData
 
 _STRIP_BYTES = 32
-_FIRST_ROOM = 1 << 16
+_INITIAL_CAPACITY = 1 << 16
 
 
 class _Edges(NamedTuple):
@@ -29,10 +29,10 @@ class _Binned(NamedTuple):
 
 
 class _UnseenValues(NamedTuple):
-    found: Array
+    n_found: Array
     features: Array
     values: Array
-    room: np.int64
+    capacity: np.int64
 
 
 def _edges(gpu: Gpu, values: np.ndarray, counts: np.ndarray) -> _Edges:
@@ -61,12 +61,16 @@ def find_unseen_values(
 ) -> tuple[np.ndarray, np.ndarray]:
     launch = gpu.kernel("binning", "find_unseen_values", REAL=values.dtype, BIN=np.uint8)
     arguments = strided(values), _edges(gpu, known, n_known), gpu.upload(listed)
-    room = min(_FIRST_ROOM, values.size)
+    capacity = min(_INITIAL_CAPACITY, values.size)
     while True:
-        arrays = gpu.zeros(1, np.uint64), gpu.empty(room, np.int32), gpu.empty(room, np.float64)
-        out = _UnseenValues(*arrays, np.int64(room))
+        arrays = (
+            gpu.zeros(1, np.uint64),
+            gpu.empty(capacity, np.int32),
+            gpu.empty(capacity, np.float64),
+        )
+        out = _UnseenValues(*arrays, np.int64(capacity))
         launch(_grid(values, 1), tuning.BLOCK, *arguments, out)
-        n = int(gpu.read(out.found)[0])
-        if n <= room:
+        n = int(gpu.read(out.n_found)[0])
+        if n <= capacity:
             return gpu.read(out.features[:n]), gpu.read(out.values[:n])
-        room = n
+        capacity = n

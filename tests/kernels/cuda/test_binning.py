@@ -62,7 +62,7 @@ def test_a_large_table_is_binned(real_gpu):
 @pytest.mark.parametrize(
     ("n_rows", "dtype"), [(1, np.float64), (333, np.float32), (9000, np.float64)]
 )
-def test_strays_match(cpu, gpu, n_rows, dtype):
+def test_unseen_values_match(cpu, gpu, n_rows, dtype):
     rng = np.random.default_rng(0)
     bins = make_bins(rng, 1, (9, 255, 1, 2, 128) * 7)
     values = make_values(rng, bins, n_rows, dtype)
