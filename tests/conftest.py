@@ -53,11 +53,11 @@ def subtrees_from(monkeypatch):
     from gputree.kernels.cpu.backend import CpuBackend
     from gputree.kernels.cuda import tuning
 
-    plant = CpuBackend.tree_builder
+    tree_builder = CpuBackend.tree_builder
 
     def limit(n_rows):
         def limited(backend, inputs):
-            builder = plant(backend, inputs)
+            builder = tree_builder(backend, inputs)
             builder.subtree_max_rows = min(builder.subtree_max_rows, n_rows)
             return builder
 

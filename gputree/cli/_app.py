@@ -1,4 +1,4 @@
-"""The list of commands, and what becomes of an error."""
+"""The list of commands, and the handling of their errors."""
 
 import os
 import sys

@@ -72,7 +72,7 @@ def _read_options(
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags for reading files, which reach it as its parameter `reading`."""
+    """Give a command the flags for reading files, which it gets as its parameter `reading`."""
     shared = inspect.signature(_read_options).parameters
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]

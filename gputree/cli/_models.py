@@ -48,7 +48,7 @@ _STEMS = {
     Family.BOOSTING: "HistGradientBoosting",
 }
 _WORDS = {"true": True, "false": False, "none": None}
-# Parameters that a flag sets, because it bears on more than the estimator.
+# Parameters that a flag sets, because it affects more than the estimator.
 _FLAGS = {
     "missing_values": "--missing",
     "categorical_features": "--categorical",
@@ -75,7 +75,7 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
 
 
 def make_estimator(family: Family, task: Task, parameters: dict[str, Any]) -> Any:
-    """An unfitted estimator. ``estimator__NAME`` reaches the trees of bagging and AdaBoost."""
+    """An unfitted estimator. ``estimator__NAME`` is for the trees of bagging and AdaBoost."""
     role = "Classifier" if task is Task.CLASSIFICATION else "Regressor"
     if family in (Family.ID3, Family.C45) and task is Task.REGRESSION:
         raise ValueError(

@@ -204,7 +204,7 @@ def _shuffling_losses(model: Any, rows: Examples) -> tuple[np.ndarray, str]:
 
 
 def _fit(study: Study) -> _Drawings:
-    """Only where the picture holds all of the model's columns."""
+    """Draw the model over its features, if it has few enough for one picture to show them all."""
     model = study.saved.model
     schema = study.saved.schema
     test = study.test

@@ -29,7 +29,7 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    """A model, the rows that it is scored on and, where they are at hand, those of its training."""
+    """A model, the rows that it is scored on and, if they are available, its training rows."""
 
     name: str
     saved: SavedModel

@@ -62,8 +62,8 @@ def stream_examples(
     for rows in each_file if len(each_file) > 1 else []:
         rows.column(name, "category" if as_text else None)  # so that an error names its own file
     cells = [rows.cells.rename_columns(names) for rows in each_file]
-    together = Rows(stream.first, pa.concat_tables(cells, promote_options="permissive"), 0)
-    target, reason = infer_target(together, name, task, as_text)
+    joined = Rows(stream.first, pa.concat_tables(cells, promote_options="permissive"), 0)
+    target, reason = infer_target(joined, name, task, as_text)
 
     parts = [read_examples(rows, rows.cells, target, weight) for rows in each_file]
     known = [rows.column(name, target.kind).is_valid().to_numpy() for rows in each_file]

@@ -1,4 +1,7 @@
-"""Results to standard output, the rest to standard error, with the user's text kept as text."""
+"""Printing results to standard output and all else to standard error.
+
+The user's text is never interpreted as markup or as control codes.
+"""
 
 import json
 import math
@@ -7,7 +10,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-# What a terminal would obey, or what would reorder a line: all controls but the line feed.
+# Characters that a terminal would act on, or that would reorder a line: every control character
+# except the line feed.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

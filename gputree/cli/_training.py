@@ -56,7 +56,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Split:
-    """The rows to train on, in words too, and those to score on."""
+    """The rows to train on, a description of them, and the rows to score on."""
 
     training: Examples
     scoring: Examples | None
@@ -68,7 +68,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A fitted model, and how it came about."""
+    """A fitted model, with the facts of its training."""
 
     model: Any
     task: Task
@@ -165,7 +165,7 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
 
 
 def with_validation(rows: Split, task: Task, seed: int) -> Split:
-    """Set some training rows aside, so that the score's rows have no say in the tree's size."""
+    """Set some training rows aside, so that the score's rows do not influence the tree's size."""
     held = hold_out(rows.training, _VALIDATION_SHARE, task, seed)
     if not held.any():
         raise ValueError("There are too few rows to set some aside for validation.")

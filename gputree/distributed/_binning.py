@@ -14,7 +14,7 @@ from gputree.data.dataset import Dataset
 from gputree.data.parts import Part, Plan, bin_part, empty_columns, plan_bins
 from gputree.data.stored import Content
 from gputree.data.targets import check_weights, check_y
-from gputree.distributed._cluster import results, settle, workers
+from gputree.distributed._cluster import results, wait_for, workers
 from gputree.kernels import devices
 from gputree.kernels.layouts import BinnedData
 from gputree.model.schema import Markers, Schema
@@ -67,7 +67,7 @@ def _computed(client: Client, collection: Any) -> tuple[list[Future], list[int]]
     if isinstance(collection, da.Array) and collection.ndim == 2:
         collection = collection.rechunk({1: -1})
     partitions = client.compute(list(np.ravel(np.array(collection.to_delayed(), object))))
-    settle(client, sizes := client.map(_count_rows, partitions, pure=False))
+    wait_for(client, sizes := client.map(_count_rows, partitions, pure=False))
     return partitions, client.gather(sizes)
 
 
@@ -85,13 +85,13 @@ def _aligned(client: Client, vector: Any, sizes: list[int], name: str) -> list[F
             f"X has {sum(sizes):,} rows and {name} has {sum(its_sizes):,}. Give one for each row."
         )
     bounds = np.cumsum([0, *its_sizes])
-    pieces = []
+    aligned = []
     for start, stop in pairwise(np.cumsum([0, *sizes]).tolist()):
         first = min(int(np.searchsorted(bounds, start, "right")), len(partitions)) - 1
         last = max(int(np.searchsorted(bounds, stop)), first + 1)
         rows = slice(start - int(bounds[first]), stop - int(bounds[first]))
-        pieces.append(client.submit(_cut, rows, *partitions[first:last], pure=False))
-    return pieces
+        aligned.append(client.submit(_cut, rows, *partitions[first:last], pure=False))
+    return aligned
 
 
 def _cut(rows: slice, *partitions: Any) -> np.ndarray:
@@ -102,7 +102,7 @@ def _cut(rows: slice, *partitions: Any) -> np.ndarray:
 
 
 def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    """An empty array's dtype is often a guess, and has no say."""
+    """Concatenate arrays. Empty ones are left out, because their dtype is often a guess."""
     arrays = list(arrays)
     return np.concatenate([array for array in arrays if len(array)] or arrays[:1])
 
@@ -135,11 +135,11 @@ class _Binner:
         return bins.by_column
 
 
-def whole_table(client: Client, pieces: BinnedPartitions, max_bins: int) -> Future:
-    """A task that joins the pieces into a ``Dataset``."""
-    ys, weights = map(list, zip(*pieces.labels, strict=True))
-    joiner = _Joiner(pieces.plan.schema, pieces.plan.blank, max_bins)
-    return client.submit(joiner, pieces.columns, ys, weights, pure=False)
+def whole_table(client: Client, partitioned: BinnedPartitions, max_bins: int) -> Future:
+    """A task that joins the binned partitions into a ``Dataset``."""
+    ys, weights = map(list, zip(*partitioned.labels, strict=True))
+    joiner = _Joiner(partitioned.plan.schema, partitioned.plan.blank, max_bins)
+    return client.submit(joiner, partitioned.columns, ys, weights, pure=False)
 
 
 class _Joiner:

@@ -59,7 +59,7 @@ def workers(client: Client) -> dict[str, int]:
     return dict(sorted(threads.items()))
 
 
-def settle(client: Client, futures: Sequence[Future]) -> None:
+def wait_for(client: Client, futures: Sequence[Future]) -> None:
     """Wait for tasks, which Dask runs again if their worker dies. Raises the first error."""
     for future in futures:
         while future.status in ("pending", "lost"):
@@ -73,7 +73,7 @@ def settle(client: Client, futures: Sequence[Future]) -> None:
 
 
 def results(client: Client, futures: Sequence[Future]) -> Iterator[Any]:
-    """In order, and one at a time."""
+    """Yield the results in order, fetching one at a time."""
     for future in futures:
         while True:
             try:
@@ -86,7 +86,7 @@ def results(client: Client, futures: Sequence[Future]) -> Iterator[Any]:
 
 
 def worker_backend(device: str, n_jobs: int | None) -> Backend:
-    """On a worker: its GPU if it has one, however small the job; or else its threads."""
+    """On a worker: its GPU if it has one, however small the fit; or else its threads."""
     return devices.for_training(device, n_jobs or worker_threads(), sys.maxsize, None)
 
 

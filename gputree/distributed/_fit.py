@@ -96,13 +96,13 @@ def _fit_working_copy(
         return fit_whole(client, working_copy, table)
     categorical_features = estimator._setting("categorical_features")
     markers = as_markers(working_copy.missing_values)
-    pieces = bin_collection(
+    partitioned = bin_collection(
         client, X, y, weights, working_copy.max_bins, categorical_features, markers
     )
     if by_rows:
-        return fit_sharded(client, working_copy, pieces, working_copy.max_bins)
-    table = whole_table(client, pieces, working_copy.max_bins)
-    del pieces  # so that the workers may drop them
+        return fit_sharded(client, working_copy, partitioned, working_copy.max_bins)
+    table = whole_table(client, partitioned, working_copy.max_bins)
+    del partitioned  # so that the workers may drop them
     return fit_whole(client, working_copy, table)
 
 

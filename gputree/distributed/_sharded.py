@@ -19,7 +19,7 @@ from gputree.data.dataset import Dataset, TrainingData
 from gputree.data.parts import Plan
 from gputree.data.shard import Shard
 from gputree.distributed._binning import BinnedPartitions
-from gputree.distributed._cluster import WorkerLostError, on_worker, results, settle, workers
+from gputree.distributed._cluster import WorkerLostError, on_worker, results, wait_for, workers
 from gputree.distributed._communicator import DaskCommunicator, Mailbox
 from gputree.ensemble.callbacks import History, progress_bar
 from gputree.estimators.base import Estimator
@@ -82,9 +82,9 @@ class ShardTrainer:
 
 
 def fit_sharded(
-    client: Client, estimator: Estimator, pieces: BinnedPartitions, max_bins: int
+    client: Client, estimator: Estimator, partitioned: BinnedPartitions, max_bins: int
 ) -> Estimator:
-    plan = pieces.plan
+    plan = partitioned.plan
     # This checks the labels, and gives any warning about the columns to the caller.
     estimator._tree_params(
         TrainingData(plan.schema, plan.blank, devices.cpu(), plan.y, plan.weights)
@@ -94,18 +94,18 @@ def fit_sharded(
         client.submit(
             ShardTrainer,
             client.scatter(_Setup(estimator, plan, max_bins, ranges[own]), [address], hash=False),
-            *(pieces.columns[i] for i in own),
+            *(partitioned.columns[i] for i in own),
             actor=True,
             workers=[address],
             allow_other_workers=True,
             pure=False,
         )
-        for address, own in _assign_partitions(client, pieces).items()
+        for address, own in _assign_partitions(client, partitioned).items()
     ]
     try:
         with client.as_current():  # An actor's handle talks through the current client.
             actors = [copy.copy(actor) for actor in results(client, futures)]
-        pieces.columns.clear()  # The actors have their own copies.
+        partitioned.columns.clear()  # The actors have their own copies.
         return _run(estimator, futures, actors)
     finally:
         for future in futures:
@@ -148,19 +148,21 @@ def _check_alive(futures: list[Future], actors: list[Any], watch_seconds: float 
         time.sleep(_POLL_SECONDS)
 
 
-def _assign_partitions(client: Client, pieces: BinnedPartitions) -> dict[str, list[int]]:
+def _assign_partitions(client: Client, partitioned: BinnedPartitions) -> dict[str, list[int]]:
     """Each worker's partitions. One stays where it was binned, unless that worker has enough."""
-    settle(client, pieces.columns)
-    sizes = np.diff(pieces.plan.starts)
-    homes = client.who_has(pieces.columns)
+    wait_for(client, partitioned.columns)
+    sizes = np.diff(partitioned.plan.starts)
+    holders = client.who_has(partitioned.columns)
     filled = np.flatnonzero(sizes)
     loads = dict.fromkeys(workers(client), 0)
     fair = sizes.sum() / len(loads)
     addresses = {}
     for i in filled[np.argsort(-sizes[filled], kind="stable")]:
-        near = [address for address in homes.get(pieces.columns[i].key, ()) if address in loads]
-        roomy = [address for address in near if loads[address] + sizes[i] / 2 <= fair]
-        addresses[i] = min(roomy or loads, key=loads.__getitem__)
+        near = [
+            address for address in holders.get(partitioned.columns[i].key, ()) if address in loads
+        ]
+        with_room = [address for address in near if loads[address] + sizes[i] / 2 <= fair]
+        addresses[i] = min(with_room or loads, key=loads.__getitem__)
         loads[addresses[i]] += sizes[i]
     used = [address for address, load in loads.items() if load]
     return {address: [int(i) for i in filled if addresses[i] == address] for address in used}

@@ -14,7 +14,7 @@ from gputree.data.dataset import Dataset
 from gputree.distributed._cluster import (
     on_worker,
     results,
-    settle,
+    wait_for,
     worker_backend,
     worker_threads,
     workers,
@@ -32,7 +32,7 @@ _preparing = Lock()
 
 
 def fit_whole(client: Client, working_copy: Estimator, table: Future) -> Estimator:
-    """Forests are shared out by trees. Any other model is one task, as is one with a clock."""
+    """Forests are shared out by trees. Any other model is one task, as is one with max_time."""
     shares = []
     if isinstance(working_copy, Bagged) and not working_copy.max_time:
         shares = _grow_shares(client, working_copy, table)
@@ -44,25 +44,25 @@ def _grow_shares(client: Client, working_copy: Bagged, table: Future) -> list[Fu
     n_grown = len(working_copy._model) if working_copy.warm_start and working_copy._is_fitted else 0
     trees = range(n_grown, working_copy.n_estimators)
     threads = workers(client)
-    lanes = [
+    thread_addresses = [
         address for i in range(max(threads.values())) for address in threads if i < threads[address]
     ]
-    n_shares = min(len(trees), _SHARES_EACH * len(lanes))
+    n_shares = min(len(trees), _SHARES_EACH * len(thread_addresses))
     shares = [
         trees[i * len(trees) // n_shares : (i + 1) * len(trees) // n_shares]
         for i in range(n_shares)
     ]
     unfitted = working_copy._unfitted_copy()
-    n_threads = max(1, len(lanes) // max(n_shares, 1))
-    # Named workers, or Dask would rather keep the work beside the table than copy the table.
-    loosely = {"allow_other_workers": True, "pure": False}
+    n_threads = max(1, len(thread_addresses) // max(n_shares, 1))
+    # Name the workers. Otherwise Dask keeps all the work on the worker that has the table.
+    options = {"allow_other_workers": True, "pure": False}
     futures = [
-        client.submit(_grow, unfitted, table, share, n_threads, workers=[address], **loosely)
-        for share, address in zip(shares, cycle(lanes))
+        client.submit(_grow, unfitted, table, share, n_threads, workers=[address], **options)
+        for share, address in zip(shares, cycle(thread_addresses))
     ]
     with progress_bar(working_copy.verbose, working_copy.n_estimators) as show:
         for share, future in zip(shares, futures, strict=True):
-            settle(client, [future])
+            wait_for(client, [future])
             show(share.stop, {})
     return futures
 

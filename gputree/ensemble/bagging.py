@@ -64,21 +64,21 @@ def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> It
     rows = None if bagging.rows is None else sampling_on(backend, bagging.rows)
     balancer = _Balancer(context, statistics, n_terms) if bagging.balanced else None
 
-    def grow_batch(share: Backend, batch: range) -> Trees:
+    def grow_batch(batch_backend: Backend, batch: range) -> Trees:
         scales = np.repeat(make_scale(*statistics[1:]), len(batch))
 
         def inputs() -> TreeInputs:
             row_stats = statistics.pairs
             counts = None
             if rows is not None:
-                counts = share.draw(rows, tree_keys(context.seed, batch, RngStream.ROWS))
+                counts = batch_backend.draw(rows, tree_keys(context.seed, batch, RngStream.ROWS))
             if balancer is not None:
                 row_stats, scales["weight_unit"] = balancer.row_stats(counts)
             features = _features(context, bagging, batch)
             return TreeInputs(bins, params, row_stats, counts, features, targets)
 
         keys = tree_keys(context.seed, batch, RngStream.ROOT)
-        return grow(share, inputs, context.params, keys, scales, context.communicator)
+        return grow(batch_backend, inputs, context.params, keys, scales, context.communicator)
 
     size = backend.batch_size(bins, params, len(trees))
     while trees:
@@ -108,8 +108,8 @@ def _row_statistics(
         targets = backend.upload(data.targets)
         statistics = target_statistics(backend, targets, weights, n_terms)
     else:
-        paired = not params.stats.by_class
-        statistics = class_statistics(backend, data.labels, weights, n_terms, paired)
+        two_class_gini = not params.stats.by_class
+        statistics = class_statistics(backend, data.labels, weights, n_terms, two_class_gini)
     if is_distributed:
         statistics = statistics._replace(pairs=context.upload_rows(statistics.pairs[0])[None])
         targets = None if targets is None else context.upload_rows(targets)
@@ -132,7 +132,7 @@ class _Balancer:
         self._n_terms = n_terms
         self._weights = row_stats.pairs[0, :, 0].astype(np.float64)
         self._labels = context.backend.upload(context.data.labels).astype(np.int64)
-        self._paired = not context.params.split_params.stats.by_class
+        self._two_class_gini = not context.params.split_params.stats.by_class
 
     def row_stats(self, sample_counts: Array) -> tuple[Array, list[float]]:
         pairs = []
@@ -145,7 +145,7 @@ class _Balancer:
             factors = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1) * (counts > 0)
             weights = self._weights * self._backend.upload(factors)[self._labels]
             whole, unit = wide_weights(weights, self._n_terms)
-            pairs.append(class_pairs(whole, self._labels, self._paired))
+            pairs.append(class_pairs(whole, self._labels, self._two_class_gini))
             units.append(unit * self._unit)
         return np.stack(pairs), units
 

@@ -68,9 +68,9 @@ class Evaluator:
         raw_scores = self._raw_scores if self.rows is None else training_scores[self.rows]
         if self.scorer is not None:
             # Each row is zero on all workers but one, so a sum of the bits gathers the rows.
-            everyones = np.zeros((self._n_rows, self._loss.n_outputs))
-            everyones[self._own] = self._backend.read(raw_scores)
-            gathered = self._communicator.sum(everyones.view(np.int64)).view(np.float64)
+            all_rows = np.zeros((self._n_rows, self._loss.n_outputs))
+            all_rows[self._own] = self._backend.read(raw_scores)
+            gathered = self._communicator.sum(all_rows.view(np.int64)).view(np.float64)
             return self.scorer(buffer, gathered)
         losses = self.labels.targets
         if len(losses):

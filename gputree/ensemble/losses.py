@@ -87,9 +87,9 @@ class PinballLoss(Loss):
             rank = max(1, math.ceil(self.quantile * len(targets))) - 1
             return np.partition(targets, rank)[rank : rank + 1] + 0.0
         order = np.argsort(targets)
-        reached = np.cumsum(wide_weights(weights, len(weights))[0][order])
-        rank = min(max(1, math.ceil(self.quantile * int(reached[-1]))), int(reached[-1]))
-        return targets[order[[np.searchsorted(reached, rank)]]] + 0.0
+        cumulative = np.cumsum(wide_weights(weights, len(weights))[0][order])
+        rank = min(max(1, math.ceil(self.quantile * int(cumulative[-1]))), int(cumulative[-1]))
+        return targets[order[[np.searchsorted(cumulative, rank)]]] + 0.0
 
     def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
         residuals = targets - raw_scores[:, 0]

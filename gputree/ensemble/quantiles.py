@@ -11,7 +11,7 @@ _SIGN = np.uint64(1 << 63)
 def leaf_quantiles(
     context: FitContext, leaves: Array, values: Array, weights: Array, ranks: np.ndarray
 ) -> np.ndarray:
-    """As ``Backend.leaf_quantiles``. On a cluster, each all-reduce settles one byte of each."""
+    """``Backend.leaf_quantiles``. On a cluster, each all-reduce fixes one byte of every answer."""
     if not context.communicator.is_distributed:
         return context.backend.leaf_quantiles(leaves, values, weights, ranks)
     leaves, values, weights = map(context.backend.read, (leaves, values, weights))

@@ -1,4 +1,7 @@
-"""What the trees of a bagged ensemble draw. Draws are hashes, so only their rules are kept."""
+"""The rows and features that the trees of a bagged ensemble sample.
+
+A sample is a hash of the seed, so a model keeps only the parameters that reproduce it.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -32,7 +35,8 @@ class SamplingRecord(NamedTuple):
     seed: int
     rows: Sampling
     features: Sampling
-    kept: np.ndarray | None  # the table's rows of some weight, which ``rows`` counts; None for all
+    # The table's rows of non-zero weight, which ``rows`` samples from; None for all rows.
+    kept: np.ndarray | None
 
     @classmethod
     def from_plain(cls, plain: tuple[Any, ...]) -> "SamplingRecord":
@@ -64,9 +68,9 @@ class SamplingRecord(NamedTuple):
 
 def check_records(records: list[SamplingRecord], n_trees: int, n_features: int) -> None:
     """Check records that came from a file."""
-    reached = 0
+    next_tree = 0
     for first, stop, seed, rows, features, kept in records:
-        require(is_count(first, reached, reached), "draws and trees disagree")
+        require(is_count(first, next_tree, next_tree), "draws and trees disagree")
         require(is_count(stop, first + 1, n_trees), "draws and trees disagree")
         require(is_count(seed, 0, 2**64 - 1), "no seed")
         _check_sampling(rows)
@@ -74,8 +78,8 @@ def check_records(records: list[SamplingRecord], n_trees: int, n_features: int) 
         require(features.n_draws <= features.n_rows == n_features, "impossible draws")
         if kept is not None:
             require(kept.dtype == np.int64 and kept.shape == (rows.n_rows,), "impossible rows")
-        reached = stop
-    require(reached == n_trees, "draws and trees disagree")
+        next_tree = stop
+    require(next_tree == n_trees, "draws and trees disagree")
 
 
 def _check_sampling(sampling: Sampling) -> None:

@@ -1,4 +1,4 @@
-"""``Estimator``: the parameters that all estimators have, and the course of a fit."""
+"""``Estimator``: the parameters that all estimators have, and the steps of a fit."""
 
 import copy
 import math
@@ -88,7 +88,7 @@ class Estimator(BaseEstimator):
         return {"aggregation": aggregation, "link": Link.IDENTITY, "tree_weights": EMPTY}
 
     def _check_parameters(self) -> None:
-        """Refuse what the constraints on single parameters cannot."""
+        """Refuse combinations of parameters that are each valid alone."""
         devices.check_choice(self.device, self.n_jobs)
         as_markers(self.missing_values)
         for name in ("monotonic_cst", "interaction_cst"):
@@ -96,7 +96,7 @@ class Estimator(BaseEstimator):
                 raise ValueError(f"{name} is not supported. Leave it at None.")
 
     def _check_state(self) -> None:
-        """Raise a ValueError unless the fitted attributes beside the model are sound."""
+        """Raise a ValueError unless the fitted attributes beside the model are valid."""
         require(isinstance(self.device_, str), "no device")
         require(isinstance(self.metadata_, dict), "no metadata")
         require(type(self._fitted_seed) is int and 0 <= self._fitted_seed < 2**64, "no seed")

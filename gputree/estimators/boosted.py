@@ -72,7 +72,7 @@ class Boosted(Estimator):
         raise NotImplementedError
 
     def _link(self) -> Link:
-        """That of the loss which the model was trained with."""
+        """The link function of the loss that the model was trained with."""
         raise NotImplementedError
 
     def _encode(self, y: np.ndarray, name: str) -> np.ndarray:

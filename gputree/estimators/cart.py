@@ -40,6 +40,6 @@ def resolve_rows(limit: float, data: TrainingData) -> int:
 
 
 def binding_leaf_limit(max_leaf_nodes: int | None, params: SplitParams, n_rows: int) -> int:
-    """The limit, or 0 where no tree can reach it, which saves the cost of best-first growth."""
+    """The leaf limit, or 0 if no tree can have that many leaves, to avoid best-first growth."""
     most = min(n_rows, 1 << min(params.max_depth, 32))
     return int(max_leaf_nodes) if max_leaf_nodes and max_leaf_nodes < most else 0

@@ -16,7 +16,8 @@ from gputree.model.trees import NO_TREES, TreeBuffer
 from gputree.prediction.inputs import open_input
 from gputree.prediction.outputs import OutputTransform
 
-_TRAINING_ROWS = 10_000  # enough for ``train_score_``, where it decides nothing
+# A sample of this size gives ``train_score_`` when early stopping does not use it.
+_TRAINING_ROWS = 10_000
 
 
 class KnownScores(NamedTuple):

@@ -188,7 +188,7 @@ def _threshold(
         return None
     low, high = occupied[branches.argmax() - 1], occupied[branches.argmax()]
     if high == bins.n_bins[j]:
-        return np.inf  # the values against the missing
+        return np.inf  # The split separates the missing values from all others.
     bin_upper_bounds = bins.bin_upper_bounds[j]
     return float(
         between.py_func(bin_upper_bounds[low], bin_upper_bounds[high])

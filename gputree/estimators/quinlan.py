@@ -73,6 +73,7 @@ class ID3Classifier(_Quinlan):
 
     @property
     def _criterion_name(self) -> str:
+        """The criterion in an ensemble, where a missing value takes only the heaviest branch."""
         return "entropy"
 
     def _member_params(
@@ -169,7 +170,7 @@ class C45Classifier(_Quinlan):
 
 
 def _all_coded(known: Categories) -> Categories:
-    """Codes for the declared categories that no row has too, so that each gets a branch."""
+    """Give a code even to declared categories that no row has, so that each gets a branch."""
     if len(known.codes) > MAX_BINS:
         return known
     fresh = count(known.n_codes)

@@ -73,7 +73,8 @@ def load(path: file.StrPath) -> Any:
 def _restore(saved: SavedEstimator) -> Any:
     estimator = _build(saved.spec)
     for name in saved.attributes:
-        require(is_fitted_name(name) and not hasattr(type(estimator), name), f"stray {name!r}")
+        is_allowed = is_fitted_name(name) and not hasattr(type(estimator), name)
+        require(is_allowed, f"an unexpected attribute {name!r}")
     require(isinstance(saved.model, Model), "no trees")
     state = {**saved.attributes, "_fitted_model": saved.model}
     if saved.version == 1:

@@ -54,7 +54,7 @@ class BinaryTree:
         return sums
 
     def spread(self, at_leaves: np.ndarray) -> np.ndarray:
-        """An array of the leaves as one of all nodes, with zeros at the splits."""
+        """Expand an array over the leaves to one over all nodes, with zeros at the splits."""
         at_nodes = np.zeros((len(self.is_leaf), *at_leaves.shape[1:]), at_leaves.dtype)
         at_nodes[self.is_leaf] = at_leaves
         return at_nodes
@@ -137,9 +137,9 @@ class Additive:
             if self.votes is None:
                 yield Term(tree, tree.leaf_values(), t % len(self.initial) if self.stacked else 0)
             else:
-                yield Term(tree, self.votes[t] * self._ballots(tree))
+                yield Term(tree, self.votes[t] * self._vote_values(tree))
 
-    def _ballots(self, tree: BinaryTree) -> np.ndarray:
+    def _vote_values(self, tree: BinaryTree) -> np.ndarray:
         chosen = tree.leaf_votes()
         if self.link == "identity":
             return chosen

@@ -12,9 +12,9 @@ from gputree.export.text import printable
 from gputree.model.model import model_of
 from gputree.model.tree import Branch, Tree, view_of
 
-# Okabe and Ito's, which colour-blind readers tell apart.
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#777777")
-_GOLDEN = 0.618  # of a turn, so that neighbouring classes get distant hues
+_GOLDEN = 0.618  # Hues advance by this share of a turn, so that neighbouring classes differ.
 _NAME_WIDTH = 32  # characters
 _BRANCH_WIDTH = 30
 
@@ -37,7 +37,7 @@ def class_colour(k: int) -> str:
 
 
 def shortened(value: Any, width: int = _NAME_WIDTH) -> str:
-    """Printable, and cut in the middle, since long names tend to differ at either end."""
+    """Make a name printable and cut out its middle, since long names tend to differ at the ends."""
     text = printable(value)
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
@@ -95,7 +95,7 @@ def _leaf(tree: Tree, node: int, classes: Any, span: tuple[float, float]) -> tup
 
 
 def _tint(colour: str, strength: float) -> str:
-    """Pale enough, even at full strength, for black text."""
+    """A fill colour that is pale enough for black text, even at full strength."""
     share = 0.08 + 0.42 * strength
     return "#" + bytes(round(255 - share * (255 - c)) for c in bytes.fromhex(colour[1:])).hex()
 

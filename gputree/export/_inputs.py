@@ -51,7 +51,7 @@ def metadata(model: Model) -> dict[str, Any]:
 
 
 def warn_of_markers(model: Model, target: str) -> None:
-    """For a format in which only NaN can be missing."""
+    """Warn that a format in which only NaN can be missing will ignore ``missing_values``."""
     schema = model.schema
     markers = numeric_markers(schema.missing_values)
     if markers and len(schema.categories) < schema.n_features:

@@ -18,7 +18,7 @@ _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _LEQ = 0
 _GT = 3
 _MEMBER = 6
-_MOST_BYTES = 2**31  # protobuf's limit, and a split's share with its leaf
+_MOST_BYTES = 2**31  # Protobuf cannot serialise a larger message.
 _BYTES_A_SPLIT = 38
 
 

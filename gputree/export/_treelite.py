@@ -29,7 +29,8 @@ def to_treelite(estimator: Any) -> "treelite.Model":
 
     Its input is float64, as ``encode`` gives it. It returns the number, or each class's
     probability; for two boosted classes, only the second's. Its ``attributes`` hold ``features``,
-    ``categories``, ``classes`` and ``fingerprint``. It cannot express ``missing_values``, and warns.
+    ``categories``, ``classes`` and ``fingerprint``. Treelite cannot express ``missing_values``,
+    so a model that has them draws a warning.
 
     Examples
     --------

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.export.text import condition, facts_of, named, verdict
+from gputree.export.text import condition, facts_of, named, prediction_text
 from gputree.model.tree import Branch
 
 
@@ -40,7 +40,7 @@ def to_rules(
             stack.append((branch.child, path | {feature: _both(path.get(feature, branch), branch)}))
         if tree.is_leaf[node]:
             tests = (f"({condition(features[j], b, tree.mixes_missing)})" for j, b in path.items())
-            outcome = verdict(tree, node, classes, decimals)
+            outcome = prediction_text(tree, node, classes, decimals)
             facts = facts_of(tree, node, classes, decimals)
             rules.append(f"IF {' AND '.join(tests) or 'true'} THEN {outcome}  ({facts})")
     return rules

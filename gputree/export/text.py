@@ -60,7 +60,7 @@ def export_text(
         line = ("|" + " " * spacing) * (depth - 1) + (f"|{'-' * spacing} " if depth else "") + test
         cut_off = not tree.is_leaf[node] and max_depth is not None and depth >= max_depth
         if tree.is_leaf[node] or cut_off:
-            line += ": " + verdict(tree, node, classes, decimals)
+            line += ": " + prediction_text(tree, node, classes, decimals)
         if show_weights:
             line += f"  ({facts_of(tree, node, classes, decimals)})"
         lines.append(line + (" ..." if cut_off else ""))
@@ -89,7 +89,7 @@ def named(
     return view_of(model), features, _names(class_names, classes, "class_names")
 
 
-def verdict(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
+def prediction_text(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
     """What a node predicts."""
     values = tree.value[node, 0]
     return classes[values.argmax()] if classes else _number(values[0], decimals)
@@ -102,7 +102,7 @@ def _names(given: Sequence[str] | None, known: list[Any], parameter: str) -> lis
 
 
 def _number(value: float, decimals: int) -> str:
-    """Rounded, but never to nothing."""
+    """Round to ``decimals``, but never show a non-zero number as zero."""
     if value and not 10.0**-decimals <= abs(value) < 1e15:
         return f"{value:.{max(decimals, 1)}g}"
     return np.format_float_positional(value, decimals, trim="-")

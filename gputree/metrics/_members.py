@@ -82,7 +82,7 @@ def tree_correlation(
 
 
 def member_outputs(forest: Any, X: Any) -> Iterator[NDArray[np.float64]]:
-    """What each tree brings to the mean: [rows, classes or 1]."""
+    """Each tree's prediction: [rows, classes or 1]."""
     model = model_of(forest)
     if not model.is_bagged or not hasattr(forest, "estimators_"):
         raise TypeError(

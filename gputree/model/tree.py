@@ -55,11 +55,12 @@ class Tree:
         self._model = model
         self._stored = model.trees.nodes
         self.is_multiway = not as_stored and bool((self._stored["test"] & IS_JOINED).any())
-        self._stored_indices: Any = slice(None)  # where each node is among the stored ones
+        # The index of each node among the stored ones. Pickles hold this attribute's name.
+        self._places: Any = slice(None)
         self._nodes = self._stored
         if self.is_multiway:
-            self._stored_indices, firsts, self.n_children = _fold(self._stored)
-            self._nodes = self._stored[self._stored_indices]
+            self._places, firsts, self.n_children = _fold(self._stored)
+            self._nodes = self._stored[self._places]
             self._nodes["child"] = firsts
         self.node_count = len(self._nodes)
         self.n_leaves = len(model.trees.leaf_rows)
@@ -75,7 +76,7 @@ class Tree:
     def from_binary(self) -> np.ndarray:
         """For each node of ``binary``, its index here; -1 inside a multi-way split."""
         indices = np.full(len(self._stored), -1)
-        indices[self._stored_indices] = np.arange(self.node_count)
+        indices[self._places] = np.arange(self.node_count)
         return indices
 
     # Structure
@@ -154,7 +155,7 @@ class Tree:
         codes = np.array(known.codes if known else (), np.int64)
         first = int(self.children_left[node])
         found = list[Branch]()
-        stored_index = int(self._stored_indices[node]) if self.is_multiway else node
+        stored_index = int(self._places[node]) if self.is_multiway else node
         stack: list[tuple[Any, ...]] = [
             (stored_index, None, None, np.flatnonzero(codes >= 0), True)
         ]
@@ -196,7 +197,7 @@ class Tree:
 
     @cached_property
     def depth(self) -> np.ndarray:
-        return self._sums[0][self._stored_indices]
+        return self._sums[0][self._places]
 
     @property
     def max_depth(self) -> int:
@@ -205,17 +206,17 @@ class Tree:
     @cached_property
     def n_node_samples(self) -> np.ndarray:
         """Distinct training rows."""
-        return self._sums[1][self._stored_indices]
+        return self._sums[1][self._places]
 
     @cached_property
     def weighted_n_node_samples(self) -> np.ndarray:
-        weights = self._sums[2][self._stored_indices]
+        weights = self._sums[2][self._places]
         return np.where((weights == NO_WEIGHT) & (self.n_node_samples == 0), 0.0, weights)
 
     @cached_property
     def value(self) -> np.ndarray:
         """Class fractions or the mean target, shaped [nodes, 1, classes or 1]."""
-        return self._sums[3][self._stored_indices, None, :]
+        return self._sums[3][self._places, None, :]
 
     @cached_property
     def gain(self) -> np.ndarray:
@@ -228,7 +229,7 @@ class Tree:
 
     def _gains(self, values: np.ndarray) -> np.ndarray:
         parents = self.parent[1:]
-        weights = self._sums[2][self._stored_indices]
+        weights = self._sums[2][self._places]
         if self._model.criterion == "gini" or not self._model.n_classes:
             decreases = ((values[1:] - values[parents]) ** 2).sum(1)
         else:

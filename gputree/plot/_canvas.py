@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from gputree.export._captions import shortened
 
 INK = "#222222"
-_MOST_POINTS = 2000  # of a line: more than a page resolves
+_MOST_POINTS = 2000  # A line is thinned to this many points, more than a page can resolve.
 
 
 def literal(text: str) -> str:
@@ -37,9 +37,9 @@ def axes(ax: Axes | None, x: str, y: str, height: float = 4.4) -> Axes:
     return ax
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
-    """Above the axes, where it hides no data, in as many columns as fit."""
-    handles, labels = zip(*entries, strict=True)
+def legend(ax: Axes, legend_items: Sequence[tuple[Artist, str]]) -> None:
+    """Draw the legend above the axes, where it hides no data, in as many columns as fit."""
+    handles, labels = zip(*legend_items, strict=True)
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     columns = max(1, int(inches / (0.45 + 0.07 * max(map(len, labels)))))
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}

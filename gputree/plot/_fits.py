@@ -103,19 +103,19 @@ def _plane(estimator: Any, X: Any, y: ArrayLike, features: Sequence[Feature]) ->
 def _draw_classes(
     ax: Axes, plane: _Slice, model: Any, areas: np.ndarray
 ) -> list[tuple[Line2D, str]]:
-    """Shade where each class is predicted, and add the rows. Returns the legend's entries."""
+    """Shade where each class is predicted, and add the rows. Returns the legend's items."""
     classes = model.classes_.tolist()
     labels = list(dict.fromkeys([*classes, *plane.y[plane.shown].tolist()]))
     colours = [class_colour(k) for k in range(len(labels))]
     winners = (model.predict(plane.grid())[:, None] == model.classes_).argmax(1)
     plane.paint(ax, winners, cmap=ListedColormap(colours), vmin=0, vmax=len(labels), alpha=0.22)
-    entries = []
+    legend_items = []
     for k, label in enumerate(labels):
         rows = plane.shown[plane.y[plane.shown] == label]
         marker = _MARKERS[k % len(_MARKERS)]
         plane.scatter(ax, rows, s=areas[rows], c=colours[k], marker=marker)
-        entries.append((Line2D([], [], color=colours[k], marker=marker, ls=""), named(label)))
-    return entries
+        legend_items.append((Line2D([], [], color=colours[k], marker=marker, ls=""), named(label)))
+    return legend_items
 
 
 def decision_regions(
@@ -225,12 +225,12 @@ def row_weights(
     figure = pyplot.figure(figsize=(3.6 * columns, 3.2 * rows + 0.6), layout="constrained")
     panels = [plane.axes(figure.add_subplot(rows, columns, i + 1)) for i in range(len(chosen))]
     for ax, (number, shares) in zip(panels, weights.items(), strict=True):
-        entries = _draw_classes(ax, plane, adaboost.estimators_[number - 1], scale * shares)
+        legend_items = _draw_classes(ax, plane, adaboost.estimators_[number - 1], scale * shares)
         error = adaboost.estimator_errors_[number - 1]
         vote = adaboost.estimator_weights_[number - 1]
         ax.set_title(f"round {number}: error {error:.2g}, vote {vote:.2g}", fontsize=10, color=INK)
     style: dict[str, Any] = {"loc": "outside upper center", "ncols": 2 * columns, "frameon": False}
-    handles, labels = zip(*entries, strict=True)
+    handles, labels = zip(*legend_items, strict=True)
     figure.legend(handles, labels, title="area: the row's weight", **style)
     return panels
 

@@ -31,14 +31,14 @@ def curve(scores: Curve, *, ax: Axes | None = None) -> Axes:
     'depth'
     """
     ax = axes(ax, named(scores.setting), named(scores.metric))
-    entries = []
+    legend_items = []
     marker = "o" if len(scores.values) <= 30 else None
     lines = {"training": scores.train, "validation": scores.validation}
     for k, (name, values) in enumerate(lines.items()):
         [line] = ax.plot(scores.values, values, color=class_colour(k), marker=marker, markersize=4)
-        entries.append((line, name))
+        legend_items.append((line, name))
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-    legend(ax, entries)
+    legend(ax, legend_items)
     return ax
 
 

@@ -29,7 +29,7 @@ def efficiency_rejection(scans: CutScan | Mapping[Any, CutScan], *, ax: Axes | N
     'forest, AUC 0.750'
     """
     ax = axes(ax, "efficiency: share of signal kept", "rejection: share of background removed")
-    entries = []
+    legend_items = []
     by_name = {scans.signal: scans} if isinstance(scans, CutScan) else scans
     for k, (name, scan) in enumerate(by_name.items()):
         step = -1 if scan.passing == "above" else 1
@@ -37,10 +37,10 @@ def efficiency_rejection(scans: CutScan | Mapping[Any, CutScan], *, ax: Axes | N
         removed = np.r_[1, scan.rejection[::step], 0]
         at = thinned(len(kept), 1, len(kept) - 2)
         [line] = ax.plot(kept[at], removed[at], color=class_colour(k))
-        entries.append((line, f"{named(name)}, AUC {np.trapezoid(removed, kept):.3f}"))
+        legend_items.append((line, f"{named(name)}, AUC {np.trapezoid(removed, kept):.3f}"))
     [chance] = ax.plot([0, 1], [1, 0], color="#999999", linestyle=":")
     ax.set(xlim=(0, 1.02), ylim=(0, 1.02))
-    legend(ax, [*entries, (chance, "chance")])
+    legend(ax, [*legend_items, (chance, "chance")])
     return ax
 
 
@@ -63,18 +63,18 @@ def cut_scan(
     twin.spines["top"].set_visible(False)
     at = thinned(len(scan.threshold), int(np.searchsorted(scan.threshold, best.threshold)))
     at = at[np.isfinite(scan.threshold[at])]
-    entries = []
+    legend_items = []
     style: dict[str, Any] = {"marker": "o" if len(at) <= 20 else None, "markersize": 4}
     for k, figure in enumerate(("efficiency", "rejection", "purity", "significance")):
         side = twin if figure == "significance" else ax
         values = getattr(scan, figure)[at]
         [line] = side.plot(scan.threshold[at], values, color=class_colour(k), **style)
-        entries.append((line, figure + (" (right)" if side is twin else "")))
+        legend_items.append((line, figure + (" (right)" if side is twin else "")))
     ax.set_ylim(0, 1.02)
     twin.set(ylabel="significance: S / √(S + B)", ylim=(0, 1.1 * scan.significance.max()))
     where = f"at {best.threshold:.4g}" if np.isfinite(best.threshold) else "with no cut"
     mark = ax.axvline(best.threshold, color=INK, linestyle="--", linewidth=1)
-    legend(ax, [*entries, (mark, f"best {goal.replace('_', ' x ')} {where}")])
+    legend(ax, [*legend_items, (mark, f"best {goal.replace('_', ' x ')} {where}")])
     return ax
 
 
@@ -106,7 +106,7 @@ def overtraining(
     scores = np.r_[train[1], test[1]]
     edges = np.histogram_bin_edges(scores[np.isfinite(scores)], _BINS)
     ax = axes(ax, named(name, 60), "share of the class's weight")
-    entries = []
+    legend_items = []
     for k, label in enumerate(np.unique(np.asarray(y_train)).tolist()):
         if label not in check:
             continue
@@ -117,8 +117,8 @@ def overtraining(
         points = ax.errorbar(centres, shares, errors, fmt="o", markersize=3.5, color=colour)
         p_value = "< 0.001" if check[label].p_value < 0.001 else f"= {check[label].p_value:.3f}"
         title = named(label, 20)
-        entries += [(area, f"{title}: training"), (points[0], f"{title}: test, p {p_value}")]
-    legend(ax, entries)
+        legend_items += [(area, f"{title}: training"), (points[0], f"{title}: test, p {p_value}")]
+    legend(ax, legend_items)
     return ax
 
 

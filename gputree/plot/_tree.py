@@ -55,8 +55,10 @@ def tree(
         x = lefts[box.depth]
         width = widths[box.depth]
         corner = (x, y - _BOX_HEIGHT / 2)
-        outline = "round,pad=0,rounding_size=4"
-        ax.add_patch(FancyBboxPatch(corner, width, _BOX_HEIGHT, outline, fc=box.fill, ec="#888888"))
+        box_style = "round,pad=0,rounding_size=4"
+        ax.add_patch(
+            FancyBboxPatch(corner, width, _BOX_HEIGHT, box_style, fc=box.fill, ec="#888888")
+        )
         for line, font, baseline in zip(box.lines, fonts, (y - 2, y + 9), strict=True):
             ax.text(x + width / 2, baseline, literal(line), font=font, ha="center", color=INK)
         fork = x + width + _STEM

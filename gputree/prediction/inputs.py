@@ -1,4 +1,4 @@
-"""A table to predict on, and its way through a back end."""
+"""Checking a table to predict on, and passing it through a back end in chunks."""
 
 import warnings
 from collections.abc import Iterable, Iterator

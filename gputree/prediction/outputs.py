@@ -79,8 +79,8 @@ def row_sums(table: Array) -> Array:
 
 
 def _weighted_median(predictions: Array, weights: Array) -> Array:
-    """Of each row of [rows, trees]. The weights are int64, so that their sums are exact."""
+    """The weighted median of each row of [rows, trees]. Integer weights keep the sums exact."""
     order = np.argsort(predictions, axis=1)
-    reached = np.cumsum(weights[order], axis=1)
-    middle = (2 * reached >= reached[:, -1:]).argmax(axis=1)[:, None]
+    cumulative = np.cumsum(weights[order], axis=1)
+    middle = (2 * cumulative >= cumulative[:, -1:]).argmax(axis=1)[:, None]
     return np.take_along_axis(predictions, np.take_along_axis(order, middle, 1), 1)[:, 0]

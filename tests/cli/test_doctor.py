@@ -15,14 +15,14 @@ def test_without_a_gpu_it_says_why_and_passes(run, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("change", "status", "verdict"),
+    ("change", "status", "message"),
     [
         ({}, 0, "Every device gave the same models"),
         ({"max_bins": 16}, 1, "The fingerprints differ"),
         ({"max_bins": -1}, 1, "A device failed to train"),
     ],
 )
-def test_a_second_device_is_compared_with_the_cpu(run, monkeypatch, change, status, verdict):
+def test_a_second_device_is_compared_with_the_cpu(run, monkeypatch, change, status, message):
     make_estimator = _checkup.make_estimator
 
     def on_a_pretend_gpu(family, task, parameters):
@@ -36,7 +36,7 @@ def test_a_second_device_is_compared_with_the_cpu(run, monkeypatch, change, stat
     result = run("doctor")
     assert result.status == status
     assert "cuda:0 (Pretend)" in result.out
-    assert verdict in result.out
+    assert message in result.out
     assert json.loads(run("doctor", "--json").out)["ok"] is (status == 0)
 
 

@@ -27,7 +27,7 @@ def in_batches(size, X, *vectors):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    """So that a small table has strays, and is summarised two columns at a time."""
+    """So that a small table has unseen values, and is summarised two columns at a time."""
     monkeypatch.setattr(binning, "_SAMPLE_ROWS", 256)
     monkeypatch.setattr(binning, "SAMPLE_VALUES", 512)
     monkeypatch.setattr("gputree.data.parts._sample_rows", binning.sample_rows)

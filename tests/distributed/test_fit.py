@@ -217,3 +217,32 @@ def test_the_command_line_trains_on_a_scheduler(client, tmp_path, model):
     remote = run_command(*command, "--scheduler", scheduler.address)
     assert remote.json["fingerprint"] == run_command(*command).json["fingerprint"]
     assert scheduler.n_tasks > n_tasks
+
+
+@pytest.mark.parametrize("name", ["balanced forest", "best first", "early stopping", "adaboost"])
+def test_missing_values_hold_in_training_and_prediction(client, partitioned, name):
+    X, labels, numbers, _ = awkward_table(600)
+    X["word"] = np.array(["a", "b", None], object)[np.arange(600) % 3]
+    marked = X.fillna({"gappy": -999, "word": "unknown"})
+    assert (marked["gappy"] == -999).any()
+    model = clone(MODELS[name]).set_params(random_state=0)
+    y = labels if is_classifier(model) else numbers
+    expected = clone(model).fit(X, y)
+    model.set_params(missing_values=[-999, "unknown"])
+    fit(model, partitioned(marked), y, client=client)
+    assert model.fingerprint_ == expected.fingerprint_
+    predicted = client.compute(predict(model, partitioned(marked)), sync=True)
+    assert predicted.tolist() == expected.predict(X).tolist()
+    assert model.predict(marked).tolist() == expected.predict(X).tolist()
+
+
+@pytest.mark.parametrize("name", ["balanced forest", "early stopping", "adaboost", "best first"])
+def test_the_client_shows_one_full_progress_bar(client, partitioned, capsys, name):
+    X, labels, numbers, _ = awkward_table(600)
+    model = clone(MODELS[name]).set_params(random_state=0, verbose=1)
+    fit(model, partitioned(X), labels if is_classifier(model) else numbers, client=client)
+    shown = capsys.readouterr().err
+    assert shown.count("Training") == 1
+    assert f"{model._n_rounds}/{model._n_rounds}" in shown
+    assert ("validation score" in shown) == (name == "early stopping")
+    assert model.verbose == 1

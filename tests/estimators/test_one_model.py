@@ -80,14 +80,14 @@ def assert_same(results, expected):
 @each_case
 def test_threads_that_share_the_work_change_nothing(name, options, monkeypatch):
     expected = outcome(name, options, 20_000, n_jobs=1)
-    hired = []
-    hire = thread_pool._acquire_worker
+    acquired = []
+    acquire = thread_pool._acquire_worker
     monkeypatch.setattr(thread_pool, "_MIN_STEPS_PER_THREAD", 1)
-    monkeypatch.setattr(thread_pool, "_hire", lambda: hired.append(1) or hire())
+    monkeypatch.setattr(thread_pool, "_acquire_worker", lambda: acquired.append(1) or acquire())
     for n_jobs in (2, 5):
-        hired.clear()
+        acquired.clear()
         assert_same(outcome(name, options, 20_000, n_jobs=n_jobs), expected)
-        assert hired
+        assert acquired
 
 
 @each_case

@@ -19,7 +19,7 @@ def leaves_by_hand(tree, X):
     return at
 
 
-def assert_marches_to_the_same_leaves(forest, X):
+def assert_packed_trees_find_the_same_leaves(forest, X):
     assert pack(forest._model.trees, X, 1) is not UNPACKED
     expected = [leaves_by_hand(member.tree_, X) for member in forest.estimators_]
     assert_array_equal(forest.apply(X).T, expected)
@@ -37,16 +37,16 @@ def test_values_beside_a_threshold_that_float32_cannot_hold(n_features, max_dept
     beside = [np.nextafter(near, np.float32(side)) for side in (-np.inf, np.inf)]
     values = np.concatenate([near, *beside, np.float32([-LARGEST, LARGEST])])
     rows = rng.choice(values, (9001, n_features))
-    assert_marches_to_the_same_leaves(forest, rows)
+    assert_packed_trees_find_the_same_leaves(forest, rows)
     rows[-1, 0] = np.nan
-    assert_marches_to_the_same_leaves(forest, np.asfortranarray(rows))
+    assert_packed_trees_find_the_same_leaves(forest, np.asfortranarray(rows))
 
 
 def test_a_tree_deeper_than_the_steps_that_are_counted():
     X = np.arange(400, dtype=np.float32)[:, None]
     forest = gputree.RandomForestClassifier(1, bootstrap=False, max_bins=400)
     assert forest.fit(X, np.arange(400) % 2).estimators_[0].get_depth() > 300
-    assert_marches_to_the_same_leaves(forest, X.repeat(3, 0))
+    assert_packed_trees_find_the_same_leaves(forest, X.repeat(3, 0))
 
 
 def test_a_tree_whose_places_do_not_fit_beside_the_features_is_not_packed():

@@ -7,7 +7,7 @@ from gputree.metrics import gain_scan
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 @pytest.mark.parametrize("seed", range(3))
-def test_the_peak_is_the_stump_that_training_finds(criterion, seed):
+def test_the_best_threshold_is_the_stump_that_training_finds(criterion, seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=200)
     weights = rng.integers(0, 4, 200)

@@ -72,14 +72,14 @@ def _places(value):
 def _change_json(rng, header):
     places = list(_places(header))
     holder, key = pick(rng, places)
-    donor, other = pick(rng, places)
+    source, other = pick(rng, places)
     way = rng.integers(5)
     if way == 0:
         del holder[key]
     elif way == 1 and type(holder[key]) is int:
         holder[key] += pick(rng, (-1, 1))
     else:
-        holder[key] = copy.deepcopy(donor[other] if way == 2 else pick(rng, _ODD_VALUES))
+        holder[key] = copy.deepcopy(source[other] if way == 2 else pick(rng, _ODD_VALUES))
 
 
 def _change_array(rng, array):

@@ -85,11 +85,11 @@ def test_ctrl_c_is_safe_while_a_kernel_hands_back_its_results():
 def test_ctrl_c_does_not_wait_for_a_long_kernel():
     caller = threading.get_ident()
     released = threading.Event()
-    tickets = []
+    task_counters = []
 
     def long_kernel(task_counter):
         assert threading.get_ident() != caller
-        tickets.append(task_counter)
+        task_counters.append(task_counter)
         while not released.wait(0.05):
             signal.pthread_kill(caller, signal.SIGUSR1)
 
@@ -101,7 +101,7 @@ def test_ctrl_c_does_not_wait_for_a_long_kernel():
     with pytest.raises(KeyboardInterrupt):
         parallel_run(1, long_kernel, long=True)
     released.set()
-    assert tickets[0][0] > 2**40
+    assert task_counters[0][0] > 2**40
 
 
 # A full GPU
@@ -110,15 +110,15 @@ def test_ctrl_c_does_not_wait_for_a_long_kernel():
 @each([gputree.RandomForestClassifier, gputree.HistGradientBoostingClassifier])
 def test_a_full_gpu_shrinks_the_batch(kind, monkeypatch):
     sizes = []
-    plant = CudaBackend.plant
+    tree_builder = CudaBackend.tree_builder
 
-    def plant_one_at_most(backend, inputs):
+    def one_tree_at_most(backend, inputs):
         sizes.append(len(inputs.features))
         if len(inputs.features) > 1:
             backend.empty((1 << 40,), np.uint8)
-        return plant(backend, inputs)
+        return tree_builder(backend, inputs)
 
-    monkeypatch.setattr(CudaBackend, "plant", plant_one_at_most)
+    monkeypatch.setattr(CudaBackend, "tree_builder", one_tree_at_most)
     data = noisy(60, 4)
     with emulated_gpu():
         model = small(kind, "cuda", n_estimators=4, max_iter=1).fit(*data)
@@ -146,7 +146,7 @@ def test_a_gpu_of_any_size_gives_the_model_or_says_what_it_needed():
 
 @pytest.fixture
 def cupy(monkeypatch):
-    """An emulated GPU that ``"auto"`` wants for a job of any size."""
+    """An emulated GPU that ``"auto"`` wants for a fit of any size."""
     monkeypatch.setattr(devices, "_WORTH_A_GPU", 0)
     monkeypatch.setattr(devices, "_NVIDIA_FILES", (__file__,))
     with emulated_gpu():
@@ -185,12 +185,12 @@ def no_nvrtc(cupy, monkeypatch):
 def one_kernel_fails(cupy, monkeypatch):
     compile_ = cupy.RawModule
 
-    def all_but_planting(*, code, **options):
+    def all_but_init_roots(*, code, **options):
         if "init_roots" in code:
             raise RuntimeError("ptxas fatal")
         return compile_(code=code, **options)
 
-    cupy.RawModule = all_but_planting
+    cupy.RawModule = all_but_init_roots
     return "ptxas fatal"
 
 

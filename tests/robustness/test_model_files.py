@@ -118,7 +118,7 @@ def test_a_subclass_is_saved_as_the_estimator_that_it_extends(path):
 
 
 @pytest.mark.parametrize(
-    ("change", "verdict"),
+    ("change", "message"),
     [
         (lambda content: content[:5], "truncated"),
         (lambda content: content[:40], "truncated"),
@@ -132,9 +132,9 @@ def test_a_subclass_is_saved_as_the_estimator_that_it_extends(path):
         (lambda content: signed(content[:8] + b"\3" + content[9:]), "version 3, which is newer"),
     ],
 )
-def test_a_bad_file_says_which_way_it_is_bad(change, verdict, path):
+def test_a_bad_file_says_which_way_it_is_bad(change, message, path):
     path.write_bytes(change(path.read_bytes()))
-    with pytest.raises(ValueError, match=verdict):
+    with pytest.raises(ValueError, match=message):
         gputree.load(path)
 
 
@@ -143,7 +143,7 @@ def test_a_bad_file_says_which_way_it_is_bad(change, verdict, path):
     [
         (lambda h: h["document"].update({"class": "load"}), "not one of gputree's"),
         (lambda h: h["document"].update({"class": "pathlib.Path"}), "not one of gputree's"),
-        (lambda h: h["document"]["fitted"].update(predict=1), "stray 'predict'"),
+        (lambda h: h["document"]["fitted"].update(predict=1), "unexpected attribute 'predict'"),
         (lambda h: h["document"]["fitted"].update(twin_={"array": 1}), "used twice"),
         (lambda h: h["document"].pop("class"), "holds no estimator"),
         (lambda h: h["arrays"].append(["|O", [0]]), "unknown dtype"),

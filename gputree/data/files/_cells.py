@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 
 class CellError(ValueError):
-    """A value that cannot be read. Whoever knows the column adds its name and the row.
+    """A value that cannot be read. The caller adds the column's name and the row.
 
     `complaint` continues a sentence that starts with the value.
     """

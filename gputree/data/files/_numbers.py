@@ -1,4 +1,4 @@
-"""Numbers from text, and telling a spoilt column of numbers from one of categories."""
+"""Parsing numbers, and telling a column of numbers with bad cells from one of categories."""
 
 import re
 

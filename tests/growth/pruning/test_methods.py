@@ -105,10 +105,10 @@ def test_reduced_error_takes_the_most_helpful_removal_first():
 
 
 def test_pessimistic_pruning_on_quinlans_example():
-    # Pure leaves of 6, 9 and 1 rows are charged 1.24 + 1.28 + 0.75; as one leaf with an error, 2.5.
+    # Pure leaves of 6, 9 and 1 rows estimate 1.24 + 1.28 + 0.75; as one leaf with an error, 2.5.
     tree = ID3Classifier().fit(*table((6, 0), (9, 0), (0, 1)))
     assert tree.prune("pessimistic").get_n_leaves() == 1
-    # With 3 rows in the last they are charged 3.63, and one leaf with three errors 4.7.
+    # With 3 rows in the last they estimate 3.63, and one leaf with three errors 4.7.
     tree = ID3Classifier().fit(*table((6, 0), (9, 0), (0, 3)))
     assert tree.prune("pessimistic").get_n_leaves() == 3
     weighted = ID3Classifier().fit([["a"], ["b"], ["c"]], [0, 0, 1], [6, 9, 3])
