@@ -1,6 +1,5 @@
 """``missing_values`` belongs to the model: a marker acts as NaN in every way to predict."""
 
-import json
 import pickle
 
 import numpy as np
@@ -122,7 +121,7 @@ def test_an_export_that_cannot_express_a_marker_says_so():
         to_shap(model)
     with pytest.warns(UserWarning, match="Treelite cannot express.*Replace them with NaN"):
         exported = to_treelite(model)
-    assert json.loads(exported.attributes)["missing_values"] == [-999]
+    assert exported.attributes["missing_values"] == [-999]
     predicted = treelite.gtil.predict(exported, encode(model, marked)).ravel()
     assert_allclose(predicted, model.predict(marked))
 

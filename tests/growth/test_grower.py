@@ -150,7 +150,7 @@ def test_trees_are_scikit_learns_where_no_gains_tie(criterion, n_classes, limits
 
 @pytest.mark.parametrize("speculation", [0.0, 0.5, 1.0])
 def test_a_leaf_limit_keeps_what_a_heap_takes_from_the_whole_tree(speculation, monkeypatch):
-    monkeypatch.setattr("gputree.kernels.cpu.backend.CpuBackend.speculation", speculation)
+    monkeypatch.setattr("gputree.kernels.cpu.builder.CpuTreeBuilder.speculation", speculation)
     X, y = numbers(400, n_values=32)
     whole = gputree.DecisionTreeRegressor().fit(X, y).tree_
     gains = whole.gain * whole.weighted_n_node_samples

@@ -134,7 +134,7 @@ def _use_model(model, path):
     if hasattr(model, "tree_"):
         gputree.export_text(model)
     try:
-        model._open(_rows()).block(slice(None), range(3), model._model.schema.categories)
+        gputree.export.encode(model, _rows())
     except ValueError:
         return "loaded, for other columns"
     ask = getattr(model, "predict_proba", model.predict)

@@ -159,6 +159,24 @@ def test_a_signed_header_is_not_trusted(change, problem, path):
 
 
 @pytest.mark.parametrize(
+    ("section", "content", "problem"),
+    [
+        ("user_attributes", {"predict": 1}, "unexpected attribute 'predict'"),
+        ("user_attributes", {"twin_": {"array": 1}}, "used twice"),
+        ("training", {"unheard_of": 1}, "unheard_of"),
+        ("model", {"link": "exp"}, "the model and its estimator disagree"),
+        ("model", {"missing_values": [[]]}, "missing_values"),
+    ],
+)
+def test_a_signed_header_of_version_2_is_not_trusted(section, content, problem, path):
+    gputree.load(path).save(path)
+    altered = with_header(path.read_bytes(), lambda h: h["document"][section].update(content))
+    path.write_bytes(altered)
+    with pytest.raises(ValueError, match=problem):
+        gputree.load(path)
+
+
+@pytest.mark.parametrize(
     ("flag", "field", "value"),
     [
         (IS_CATEGORICAL, "child", 0),
