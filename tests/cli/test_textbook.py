@@ -44,7 +44,7 @@ def test_quinlans_trees(run, fails, play, tmp_path, model):
         (("--prune", "mdl"), 800),
     ],
 )
-def test_the_scores_rows_have_no_say_in_pruning(run, noisy, flags, n_grown_on):
+def test_held_out_rows_do_not_influence_pruning(run, noisy, flags, n_grown_on):
     whole = run(*noisy, "--model", "tree", "--json").json
     n_leaves = gputree.load(noisy[-1]).get_n_leaves()
     pruned = run(*noisy, "--model", "tree", "--json", *flags).json

@@ -10,7 +10,7 @@ from tests.samples import numbers, quick
 
 
 @pytest.mark.parametrize(("n_trees", "expected"), [(1, "cpu"), (2, "cuda:0")])
-def test_auto_takes_a_gpu_once_the_job_is_large_enough(n_trees, expected, monkeypatch):
+def test_auto_takes_a_gpu_once_the_fit_is_large_enough(n_trees, expected, monkeypatch):
     X, y = numbers(40)
     monkeypatch.setattr(devices, "_WORTH_A_GPU", 2 * X.size)
     with emulated_gpu() as card:

@@ -49,7 +49,7 @@ def test_a_tree_deeper_than_the_steps_that_are_counted():
     assert_packed_trees_find_the_same_leaves(forest, X.repeat(3, 0))
 
 
-def test_a_tree_whose_places_do_not_fit_beside_the_features_is_not_packed():
+def test_a_tree_whose_indices_do_not_fit_beside_the_features_is_not_packed():
     X = np.arange(400, dtype=np.float32)[:, None]
     trees = gputree.DecisionTreeRegressor().fit(X, X[:, 0])._model.trees
     assert pack(trees, np.broadcast_to(np.float32(0), (1000, 1 << 24)), 1) is UNPACKED

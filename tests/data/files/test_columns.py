@@ -52,7 +52,7 @@ def test_a_named_missing_value_matches_however_it_is_written(column):
         (["3", "(2.50)"], 2, "leading sign"),
     ],
 )
-def test_spoilt_numbers_never_become_categories(column, cells, row, advice):
+def test_malformed_numbers_never_become_categories(column, cells, row, advice):
     value = re.escape(repr(cells[row - 1]))
     with pytest.raises(ValueError, match=f"'x', row {row}: {value} .*{advice}.*--categorical 'x'"):
         column(cells)
@@ -98,7 +98,7 @@ def test_the_order_of_day_and_month_is_never_guessed(column):
     assert column(["01/02/2024"], date_format="%m/%d/%Y") == [datetime(2024, 1, 2)]
 
 
-def test_a_spoilt_date_is_named(column):
+def test_a_malformed_date_is_named(column):
     with pytest.raises(ValueError, match="row 2: '2024-02-30' is not a date"):
         column(["2024-01-30", "2024-02-30"])
 
