@@ -22,7 +22,7 @@ MAX_BINS = 2**16 - 1
 
 
 class SparseBins(NamedTuple):
-    """Bins as a CSC matrix on the host. A row that a feature does not list is in its default bin."""
+    """Bins as a CSC matrix on the host. Rows that a feature does not list have its default bin."""
 
     starts: np.ndarray  # int64 [features + 1]
     rows: np.ndarray  # uint32

@@ -1,4 +1,4 @@
-"""Predicting with many small trees: bin the rows with the trees' thresholds, then ``route`` them."""
+"""Predicting with many small trees: the rows are binned by the trees' thresholds, and routed."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The CPU's ``Booster``: it sizes the workspace, and chooses the rounds and threads of each call."""
+"""The CPU's ``Booster``: it sizes the workspace, and picks each call's rounds and threads."""
 
 import math
 import time
@@ -101,7 +101,7 @@ class CpuBooster:
         return BoostedRounds(trees, self._losses(n_grown, n_threads))
 
     def _adapt(self, n_rounds: int, seconds: float, cpu_seconds: list[float]) -> None:
-        """Plan the next call. Threads that wait at barriers are slow if they lack their own cores."""
+        """Plan the next call. Threads that wait at barriers need cores of their own."""
         affordable = int(n_rounds * _SECONDS_PER_CALL / max(seconds, 1e-6))
         self._n_rounds = max(1, min(affordable, 16 * n_rounds, self._max_rounds))
         is_timed = 0.01 < seconds < 1 and self._shares_trees  # A longer call may have compiled.
