@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from bench.contestants import BOOSTING, CUML, INTELEX, LIGHTGBM, SKLEARN, XGBOOST, Model
-from bench.tables import Table
+from bench.tables import SEVERAL_CLASSES, TARGETS, Table
 from bench.targets import (
     Faster,
     FitsInInputSize,
+    InMemory,
     SaysCompiling,
     Scales,
     SmallNodes,
@@ -61,7 +62,7 @@ FOREST_16 = Model("RandomForest", 100, 16)
 LEAFWISE = Model(BOOSTING, 100, leaves=31)
 DEPTHWISE = Model(BOOSTING, 100, 6)
 
-_HEADLINE = (Faster(4, (INTELEX,)), Faster(2.5, (INTELEX,)), Faster(15, ALONE))
+_HEADLINE = (Faster(4.5, (INTELEX,)), Faster(2.5, (INTELEX,)), Faster(15, ALONE))
 
 
 def _race(
@@ -74,6 +75,38 @@ def _race(
     return Case(table, model, peers, (Faster(factor, peers),), measure)
 
 
+def _on_real_tables(
+    prefix: str, model: Model, peers: tuple[str, ...], factor: float, measure: Measure
+) -> dict[str, Case]:
+    """Boosting has a fifth of the rounds on a table of several classes."""
+    cases = {}
+    for name in TARGETS:
+        is_shortened = model.family == BOOSTING and name in SEVERAL_CLASSES
+        own = model.with_at_most(model.trees // 5) if is_shortened else model
+        cases[f"{prefix}-{name}"] = _race(Table(name, as_frame=True), own, peers, factor, measure)
+    return cases
+
+
+_REAL = {
+    prefix: _on_real_tables(prefix, *race)
+    for prefix, race in {
+        "real-boosting": (LEAFWISE, (LIGHTGBM, XGBOOST), 1, Measure.FIT),
+        "real-forest": (FOREST, (INTELEX,), 1, Measure.FIT),
+        "real-predict-boosting": (LEAFWISE, (XGBOOST, LIGHTGBM), 2, Measure.PREDICT),
+        "real-predict-forest": (FOREST, (INTELEX,), 2, Measure.PREDICT),
+    }.items()
+}
+_ALL_REAL = {name: case for cases in _REAL.values() for name, case in cases.items()}
+# For a group of cases, the least geometric mean of the ratios to each case's fastest peer.
+MEAN_TARGETS = {"real-boosting": 2, "real-forest": 3}
+
+SPARSE = Table("sparse", 200_000)
+_SPARSE = {
+    "sparse-boosting": Case(SPARSE, LEAFWISE, (LIGHTGBM,), (Faster(1, (LIGHTGBM,)), InMemory(1))),
+    "sparse-forest": _race(SPARSE, Model("RandomForest", 4), ALONE, 2),
+    "sparse-predict-boosting": _race(SPARSE, LEAFWISE, (LIGHTGBM,), 1, Measure.PREDICT),
+    "sparse-predict-forest": _race(SPARSE, Model("RandomForest", 4), ALONE, 1, Measure.PREDICT),
+}
 _SPEED = {
     "forest-depth-16": Case(EVENTS, Model("RandomForest", 32, 16), FORESTS, _HEADLINE),
     "forest-unlimited": Case(EVENTS, Model("RandomForest", 32), FORESTS, _HEADLINE),
@@ -85,8 +118,9 @@ _SPEED = {
     "extra-trees": _race(EVENTS, Model("ExtraTrees", 32), EXTRA_TREES, 2),
     "tree": _race(EVENTS, Model("DecisionTree"), ALONE, 15),
     "adaboost": _race(EVENTS, Model("AdaBoost", 20, 3), ALONE, 100),
-    "boosting-depth-6": _race(EVENTS, DEPTHWISE, BOOSTERS, 2),
-    "boosting-31-leaves": _race(EVENTS, LEAFWISE, BOOSTERS, 2),
+    "boosting-depth-6": _race(EVENTS, DEPTHWISE, BOOSTERS, 2.5),
+    "boosting-31-leaves": _race(EVENTS, LEAFWISE, BOOSTERS, 2.5),
+    "boosting-mixed": _race(Table("events-mixed", 500_000), LEAFWISE, BOOSTERS, 2),
     "predict-forest": _race(MODEST, FOREST_16, FORESTS, 1.5, Measure.PREDICT),
     "predict-boosting": _race(MODEST, DEPTHWISE, BOOSTERS, 1.5, Measure.PREDICT),
     "predict-one-row": _race(Table("events", 10_000), FOREST, ALONE, 20, Measure.PREDICT_ROW),
@@ -107,7 +141,7 @@ _COST = {
         Measure.SIZE,
     ),
     "start": Case(SMALL, FOREST, ALONE, (Within(3),), Measure.START),
-    "first-start": Case(SMALL, FOREST, (), (Within(30), SaysCompiling()), Measure.FIRST_START),
+    "first-start": Case(SMALL, FOREST, (), (Within(25), SaysCompiling()), Measure.FIRST_START),
 }
 _OTHER_ESTIMATORS = {
     "tree-regression": Case(MODEST_SCORES, Model("DecisionTree"), ALONE),
@@ -119,9 +153,15 @@ _OTHER_ESTIMATORS = {
     "boosting-classes": Case(Table("covertype"), Model(BOOSTING, 20, leaves=31), BOOSTERS),
 }
 _CUDA = {
-    "cuda-forest": Case(HIGGS_SIZED, FOREST_16, (CUML, XGBOOST), (Within(1),), device="cuda"),
+    "cuda-forest": Case(HIGGS_SIZED, FOREST_16, (CUML, XGBOOST), (Within(0.45),), device="cuda"),
     "cuda-boosting": Case(
-        HIGGS_SIZED, Model(BOOSTING, 100, 8), (XGBOOST,), (Faster(2, (XGBOOST,)),), device="cuda"
+        HIGGS_SIZED, Model(BOOSTING, 100, 8), (XGBOOST,), (Faster(3, (XGBOOST,)),), device="cuda"
+    ),
+    "cuda-boosting-500k": Case(
+        EVENTS, LEAFWISE, (XGBOOST,), (Faster(2, (XGBOOST,)),), device="cuda"
+    ),
+    "cuda-boosting-flights": Case(
+        Table("flights"), LEAFWISE, (XGBOOST,), (Faster(2, (XGBOOST,)),), device="cuda"
     ),
 }
 _FETCHED = {
@@ -130,9 +170,12 @@ _FETCHED = {
     "full-higgs-boosting": Case(Table("full-higgs"), Model(BOOSTING, 100, 8), BOOSTERS),
 }
 
-CASES = _SPEED | _COST | _OTHER_ESTIMATORS | _CUDA | _FETCHED
+CASES = _ALL_REAL | _SPARSE | _SPEED | _COST | _OTHER_ESTIMATORS | _CUDA | _FETCHED
 GROUPS = {
-    "cpu": [*_SPEED, *_COST, *_OTHER_ESTIMATORS],
+    "cpu": [*_ALL_REAL, *_SPARSE, *_SPEED, *_COST, *_OTHER_ESTIMATORS],
+    "real": [*_ALL_REAL],
+    **{prefix: [*cases] for prefix, cases in _REAL.items()},
+    "sparse": [*_SPARSE],
     "speed": [*_SPEED],
     "cost": [*_COST],
     "others": [*_OTHER_ESTIMATORS],

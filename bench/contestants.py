@@ -29,6 +29,7 @@ BOOSTING_LEAF_ROWS = 20
 BOOTSTRAP_SHARE = 0.632  # the distinct rows of a bootstrap, for libraries that cannot draw one
 HISTOGRAM_CACHE_BYTES = 2**31  # by default, deep trees would keep tens of gigabytes of histograms
 LIGHTGBM_MOST_LEAVES = 131_072
+MISSING_NUMBER = -9_999
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,15 @@ def make(contestant: str, model: Model, task: Task) -> Any:
     return _MAKERS[contestant](model, task)
 
 
+def as_input(contestant: str, model: Model, X: Any) -> Any:
+    """Return the table for a contestant. Forests that take no categories or NaN get numbers."""
+    takes_frames = contestant not in (SKLEARN, INTELEX) or model.family == BOOSTING
+    if takes_frames or not hasattr(X, "iloc"):
+        return X
+    codes = {name: X[name].cat.codes for name in X.select_dtypes("category")}
+    return X.assign(**codes).fillna(MISSING_NUMBER).astype("float32")
+
+
 def _features_per_node(model: Model, task: Task) -> int:
     if model.family not in ("RandomForest", "ExtraTrees"):
         return task.columns
@@ -125,6 +135,7 @@ def _intelex(model: Model, task: Task) -> Any:
 def _xgboost(model: Model, task: Task) -> Any:
     estimator = getattr(import_module("xgboost"), f"XGB{task.kind}")(
         tree_method="hist",
+        enable_categorical=True,
         max_bin=BINS,
         max_depth=model.depth or 0,
         device=task.device,

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from bench.cases import CASES
+from bench.cases import CASES, GROUPS, MEAN_TARGETS
 from bench.contestants import OURS
 from bench.output import Grid
 from bench.results import Record, Result, Sheet
@@ -26,7 +27,8 @@ class Line(NamedTuple):
 
 def verdicts(sheet: Sheet, names: Iterable[str]) -> list[Line]:
     """Judge the named cases' targets. A run on another setup than theirs cannot settle them."""
-    lines = []
+    names = list(names)
+    lines = [_mean_verdict(sheet, group) for group in MEAN_TARGETS if {*GROUPS[group]} <= {*names}]
     for name in names:
         on_cuda = CASES[name].device == "cuda"
         hardware_fits = TARGET_GPU in sheet.machine if on_cuda else sheet.threads == TARGET_THREADS
@@ -39,6 +41,20 @@ def verdicts(sheet: Sheet, names: Iterable[str]) -> list[Line]:
             settled = hardware_fits and sheet.scale == 1
             lines.append(Line(name, claim, evidence, word if settled else OTHER_SETUP))
     return lines
+
+
+def _mean_verdict(sheet: Sheet, group: str) -> Line:
+    claim = f"{MEAN_TARGETS[group]:g}x the fastest peer, as a geometric mean"
+    least_ratios = []
+    for name in GROUPS[group]:
+        ratios = sheet.records[name].ratios() if name in sheet.records else {}
+        if not {*CASES[name].peers} <= {*ratios}:
+            return Line(group, claim, "", "not measured")
+        least_ratios.append(min(ratio.median for ratio in ratios.values()))
+    mean = geometric_mean(least_ratios)
+    word = "met" if mean >= MEAN_TARGETS[group] else "missed"
+    settled = sheet.threads == TARGET_THREADS and sheet.scale == 1
+    return Line(group, claim, f"{mean:.2f}x", word if settled else OTHER_SETUP)
 
 
 def case_grid(name: str, record: Record) -> Grid:

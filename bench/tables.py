@@ -1,11 +1,13 @@
 """The tables that the benchmarks train on: generated, read from a folder, or fetched."""
 
 import os
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +23,16 @@ TARGETS = {
     "covertype": "Cover_Type",
     "california_housing": "medianHouseValue",
     "atlas_higgs": "Label",
+    "flights": "late",
+    "lectures": "rating",
+    "caravan": "Purchase",
+    "grants": "class",
+    "doctor_visits": "mdu",
 }
+REGRESSIONS = ("events-score", "california_housing", "lectures", "doctor_visits")
+SEVERAL_CLASSES = ("letter", "covertype")
+SPARSE_COLUMNS = 20_000
+SPARSE_SHARE = 0.001
 
 
 class UnavailableError(Exception):
@@ -43,13 +54,14 @@ class Table:
 
     source: str
     rows: int | None = None
+    as_frame: bool = False  # A real table then keeps its dtypes and its categories.
 
     def __str__(self) -> str:
         return f"{self.source}, {self.rows:,} rows" if self.rows else self.source
 
     @property
     def regression(self) -> bool:
-        return self.source == "events-score"
+        return self.source in REGRESSIONS
 
 
 def events(n_rows: int, seed: int, *, continuous: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -76,6 +88,25 @@ def wide(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack([X, noise]), y
 
 
+def mixed_events(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Generate `events` with seven columns of few values, four flags and four of mostly zeros."""
+    X, y = events(n_rows, seed)
+    X[:, 1::4] = np.rint(2 * X[:, 1::4])
+    X[:, 14::4] = X[:, 14::4] > 1.5
+    X[:, 15::4] = np.maximum(X[:, 15::4] - 1, 0)
+    return X, y
+
+
+def sparse(n_rows: int, seed: int) -> tuple[Any, np.ndarray]:
+    """Generate a float32 CSR matrix with 0.1% stored, and a label from a tenth of its columns."""
+    random = np.random.default_rng(seed)
+    shape = n_rows, SPARSE_COLUMNS
+    X = scipy.sparse.random(*shape, SPARSE_SHARE, "csr", np.float32, random)
+    effects = np.random.default_rng(0).standard_normal(SPARSE_COLUMNS)
+    effects[SPARSE_COLUMNS // 10 :] = 0
+    return X, (X @ effects + 0.2 * random.logistic(size=n_rows) > 0).astype(np.int32)
+
+
 def read_real(name: str, data: Path | None) -> "pd.DataFrame":
     """Read one of the real tables from the folder `data`, by default $GPUTREE_DATA/data."""
     import pandas as pd
@@ -88,15 +119,20 @@ def read_real(name: str, data: Path | None) -> "pd.DataFrame":
 
 
 def build(table: Table, scale: float = 1.0, data: Path | None = None) -> Split:
-    """Return the table as C-ordered float32 arrays, with classes numbered from 0."""
+    """Return the table in its own form, by default C-ordered float32, with classes from 0."""
 
     def scaled(n_rows: int) -> int:
         return max(FEWEST_ROWS, round(n_rows * scale))
 
+    if table.as_frame:
+        return _hold_out(*_real_frame(table.source, data), scale, table.regression)
     if table.rows is None:
-        return _hold_out(*_real_arrays(table.source, data), scale)
-    if table.source == "wide":
-        return Split(*wide(scaled(table.rows), 0), *wide(scaled(TEST_ROWS // 5), 1))
+        X, y, X_test, y_test = _hold_out(*_real_arrays(table.source, data), scale, table.regression)
+        return Split(
+            np.ascontiguousarray(X, np.float32), y, np.ascontiguousarray(X_test, np.float32), y_test
+        )
+    if generate := {"wide": wide, "sparse": sparse, "events-mixed": mixed_events}.get(table.source):
+        return Split(*generate(scaled(table.rows), 0), *generate(scaled(TEST_ROWS // 5), 1))
     return Split(
         *events(scaled(table.rows), 0, continuous=table.regression),
         *events(scaled(TEST_ROWS), 1, continuous=table.regression),
@@ -105,26 +141,59 @@ def build(table: Table, scale: float = 1.0, data: Path | None = None) -> Split:
 
 def store(table: Table, scale: float, data: Path | None, cache: Path) -> Path:
     """Write the table under `cache` unless it is there, and return its folder."""
-    folder = cache / f"{table.source}-{table.rows or 'all'}-x{scale:g}"
+    folder = (
+        cache / f"{table.source}-{table.rows or ('frame' if table.as_frame else 'all')}-x{scale:g}"
+    )
     if not folder.exists():
         split = build(table, scale, data)
         # Renamed when whole, so that an interrupted run leaves no half table to be reused.
         draft = folder.with_name(folder.name + ".part")
         draft.mkdir(parents=True, exist_ok=True)
-        for name, array in split._asdict().items():
-            np.save(draft / name, array)
+        for name, part in split._asdict().items():
+            if isinstance(part, np.ndarray):
+                np.save(draft / name, part)
+            else:
+                (draft / f"{name}.pickle").write_bytes(pickle.dumps(part))
         draft.rename(folder)
     return folder
 
 
 def shape(folder: Path) -> tuple[int, int]:
-    """Return the training rows and columns of a stored table without reading it."""
-    return np.load(folder / "X.npy", mmap_mode="r").shape
+    """Return the training rows and columns of a stored table."""
+    return _read(folder, "X", mmap_mode="r").shape
 
 
 def load(folder: Path) -> Split:
     """Read a stored table into memory, so that no fit waits for the disk."""
-    return Split(*(np.load(folder / f"{name}.npy") for name in Split._fields))
+    return Split(*(_read(folder, name) for name in Split._fields))
+
+
+def take(X: Any, rows: np.ndarray | slice) -> Any:
+    """Return some rows of an array, a sparse matrix or a data frame."""
+    return getattr(X, "iloc", X)[rows]
+
+
+def size_in_bytes(X: Any) -> int:
+    if scipy.sparse.issparse(X):
+        return X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
+    return X.nbytes if isinstance(X, np.ndarray) else int(X.memory_usage().sum())
+
+
+def _read(folder: Path, name: str, **options: Any) -> Any:
+    if (pickled := folder / f"{name}.pickle").exists():
+        return pickle.loads(pickled.read_bytes())
+    return np.load(folder / f"{name}.npy", **options)
+
+
+def _real_frame(source: str, data: Path | None) -> tuple["pd.DataFrame", np.ndarray]:
+    frame = read_real(source, data)
+    y = frame.pop(TARGETS[source]).to_numpy()
+    if source == "atlas_higgs":  # Its other columns are numbers and weights of the events.
+        frame = frame.filter(regex="^(DER|PRI)_")
+    text = frame.select_dtypes(exclude=["number", "bool"]).columns
+    frame = frame.astype(dict.fromkeys(text, "category"))
+    # LightGBM and XGBoost refuse some characters in names.
+    return frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1).copy(), y
 
 
 def _real_arrays(source: str, data: Path | None) -> tuple[np.ndarray, np.ndarray]:
@@ -137,22 +206,25 @@ def _real_arrays(source: str, data: Path | None) -> tuple[np.ndarray, np.ndarray
             return fetch_openml(data_id=OPENML_HIGGS, return_X_y=True, as_frame=False)
     except OSError as error:
         raise UnavailableError(f"{source} could not be downloaded ({error})") from error
-    frame = read_real(source, data)
-    y = frame.pop(TARGETS[source])
-    return frame.to_numpy(), y.to_numpy()
+    frame, y = _real_frame(source, data)
+    codes = {name: frame[name].cat.codes for name in frame.select_dtypes("category")}
+    return frame.assign(**codes).to_numpy(np.float32), y
 
 
-def _hold_out(X: np.ndarray, y: np.ndarray, scale: float) -> Split:
+def _hold_out(X: Any, y: np.ndarray, scale: float, regression: bool) -> Split:
     from sklearn.model_selection import train_test_split
 
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.25, random_state=0)
     n_rows = max(FEWEST_ROWS, round(len(X) * scale))
+    kept = slice(n_rows)
+    if regression:
+        return Split(take(X, kept), y[kept].astype(float), take(X_test, kept), y_test[kept])
     # XGBoost wants the training labels numbered without gaps, and a slice may lack a class.
     classes, y = np.unique(y[:n_rows], return_inverse=True)
     known = np.flatnonzero(np.isin(y_test, classes))[:n_rows]
     return Split(
-        np.ascontiguousarray(X[:n_rows], np.float32),
+        take(X, kept),
         y.astype(np.int32),
-        np.ascontiguousarray(X_test[known], np.float32),
+        take(X_test, known),
         np.searchsorted(classes, y_test[known]).astype(np.int32),
     )

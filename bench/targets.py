@@ -89,6 +89,21 @@ class Within:
         return _decide(time <= self.seconds, f"{time:.2f} s")
 
 
+@dataclass(frozen=True)
+class InMemory:
+    """A peak of no more than so many gigabytes beyond the input."""
+
+    gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.gigabytes:g} GB"
+
+    def judge(self, results: Results) -> Verdict:
+        if (peak := results[OURS].peak_bytes) is None:
+            return _NO_MEMORY
+        return _decide(peak <= self.gigabytes * 1e9, f"{peak / 1e6:,.0f} MB")
+
+
 class SaysCompiling:
     def __str__(self) -> str:
         return "a notice that it is compiling"

@@ -45,6 +45,10 @@ class Trial:
     def prepare(self) -> Facts:
         """Load the table and do, untimed, all that `time` and `inspect` will do."""
         X, y, X_test, self.y_test = tables.load(self.job.folder)
+        n_bytes = tables.size_in_bytes(X)
+        X, X_test = (
+            contestants.as_input(self.job.contestant, self.case.model, part) for part in (X, X_test)
+        )
         self.classes = None if self.case.table.regression else int(y.max()) + 1
         # A slice may lack a class, so the first row of each joins it.
         firsts = np.unique(y, return_index=True)[1] if self.classes else [0]
@@ -59,13 +63,13 @@ class Trial:
             self.X = X
             self.y = y
             self.X_test = X_test
-            self._fit(small, X[few], y[few])
+            self._fit(small, tables.take(X, few), y[few])
         if self.case.measure is Measure.SIZE:
             self._size()
         self._fit_for_prediction()
         if self._predicts or self.case.measure is Measure.SIZE:
-            self.model.predict_proba(self.X_test[:WARM_UP_ROWS])
-        return {"version": contestants.version(self.job.contestant), "input_bytes": X.nbytes}
+            self._predict(tables.take(self.X_test, slice(WARM_UP_ROWS)))
+        return {"version": contestants.version(self.job.contestant), "input_bytes": n_bytes}
 
     def reseed(self) -> None:
         """Go on to the next seed, because one forest's score is too noisy to compare."""
@@ -100,6 +104,9 @@ class Trial:
     def _predicts(self) -> bool:
         return self.case.measure in (Measure.PREDICT, Measure.PREDICT_ROW)
 
+    def _predict(self, X: Any) -> Any:
+        return self.model.predict(X) if self.classes is None else self.model.predict_proba(X)
+
     def _make(self, model: contestants.Model, X: Any) -> Any:
         rows, columns = X.shape
         device = self.case.device
@@ -121,7 +128,7 @@ class Trial:
     def _time(self) -> tuple[float, int | None]:
         if self._predicts:
             rows = self.X_test[:1] if self.case.measure is Measure.PREDICT_ROW else self.X_test
-            return self._clock(self.model.predict_proba, rows)
+            return self._clock(self._predict, rows)
         self.model = self._make(self.case.model, self.X)
         return self._clock(self.model.fit, self.X, self.y)
 
