@@ -33,7 +33,7 @@ SWEEPS: dict[str, tuple[list[float], list[str]]] = {
     "SUBTREE_BYTES": ([56 << 10, 74 << 10, 112 << 10, 226 << 10], [FOREST]),
     "WARP_SUBTREE_ROWS": ([0, 16, 32], [FOREST]),
     "RESIDENT_WARPS": ([16, 32, 48, 64], [FOREST]),
-    "LANES": ([1, 2, 4, 8], [FOREST]),
+    "CONCURRENT_BATCHES": ([1, 2, 4, 8], [FOREST]),
     "BATCH_ROWS": ([1 << 25, 1 << 26, 1 << 27, 1 << 28], [FOREST]),
     "SPECULATION": ([0.0, 0.05, 0.2, 0.5], [LEAFWISE]),
 }

@@ -1,4 +1,4 @@
-// gputree/kernels/arithmetic.py, operation for operation.
+// Random numbers, exp and log. They repeat gputree/kernels/arithmetic.py, operation for operation.
 #pragma once
 #include "layouts.cuh"
 
@@ -22,7 +22,8 @@ DEVICE double unit_interval(u64 bits) { return double(i64(bits >> 11)) * 0x1p-53
 
 // The mask keeps at most 32 bits of each product, so 32-bit arithmetic gives the CPU's result.
 DEVICE u32 permute(u64 bits, u32 index, u32 n) {
-    const int size = 32 - __clz(int((n - 1) | 7)), half = (size + 1) >> 1;
+    const int size = 32 - __clz(int((n - 1) | 7));
+    const int half = (size + 1) >> 1;
     const u32 mask = 0xFFFFFFFFu >> (32 - size);
     const u64 odd = bits * GOLDEN;
     u32 x = index;
@@ -36,15 +37,19 @@ DEVICE u32 permute(u64 bits, u32 index, u32 n) {
     return u32(rotated >= n ? rotated - n : rotated);
 }
 
-constexpr double LN2_HIGH = 0.6931471803691238, LN2_LOW = 1.9082149292705877e-10;
+constexpr double LN2_HIGH = 0.6931471803691238;
+constexpr double LN2_LOW = 1.9082149292705877e-10;
 constexpr double LOG2_E = 1.4426950408889634;
 
 DEVICE double portable_exp(double x) {
     constexpr double ROUNDER = 0x1.8p52;
     x = x < -700.0 ? -700.0 : x;
     x = x > 700.0 ? 700.0 : x;
-    const double shifted = x * LOG2_E + ROUNDER, k = shifted - ROUNDER;
-    const double r = (x - k * LN2_HIGH) - k * LN2_LOW, r2 = r * r, r4 = r2 * r2;
+    const double shifted = x * LOG2_E + ROUNDER;
+    const double k = shifted - ROUNDER;
+    const double r = (x - k * LN2_HIGH) - k * LN2_LOW;
+    const double r2 = r * r;
+    const double r4 = r2 * r2;
     const double low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
     const double middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
     const double high = (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600);
@@ -57,7 +62,10 @@ DEVICE double portable_log(double x) {
     const i64 bits = float_bits(x > 0x1p-1022 ? x : 0x1p-1022);
     const i64 exponent = (bits - ROOT_HALF_BITS) >> 52;
     const double m = bits_float(bits - i64(u64(exponent) << 52));
-    const double s = (m - 1.0) / (m + 1.0), z = s * s, z2 = z * z, z4 = z2 * z2;
+    const double s = (m - 1.0) / (m + 1.0);
+    const double z = s * s;
+    const double z2 = z * z;
+    const double z4 = z2 * z2;
     const double low = (1. / 3 + z * (1. / 5)) + z2 * (1. / 7 + z * (1. / 9));
     const double middle = (1. / 11 + z * (1. / 13)) + z2 * (1. / 15 + z * (1. / 17));
     const double series = z * (low + z4 * (middle + z4 * (1. / 19 + z * (1. / 21))));

@@ -24,7 +24,7 @@ from gputree.kernels.layouts import (
     Trees,
 )
 
-_BYTES_IN_FLIGHT = 44  # for each row of a growing tree: its draw, and two entries of int64
+_BYTES_IN_FLIGHT = 44  # for each row of a growing tree: its count, and two row buffers
 
 
 class CudaBackend:
@@ -61,11 +61,11 @@ class CudaBackend:
     def batch_size(self, bins: BinnedData, params: SplitParams, n_trees: int) -> int:
         n_rows = len(bins.by_row)
         affordable = self._affordable_trees(bins)
-        if params.criterion == NEWTON:  # a round waits for all its trees, so there is one lane
+        if params.criterion == NEWTON:  # a round waits for all its trees, so there is one batch
             return min(affordable, n_trees)
-        n_lanes = min(tuning.CONCURRENT_BATCHES, affordable)
-        wanted = max(pieces(n_trees, n_lanes), tuning.BATCH_MIN_ROWS // n_rows)
-        return max(1, min(wanted, n_trees, affordable // n_lanes, tuning.BATCH_ROWS // n_rows))
+        n_threads = min(tuning.CONCURRENT_BATCHES, affordable)
+        wanted = max(pieces(n_trees, n_threads), tuning.BATCH_MIN_ROWS // n_rows)
+        return max(1, min(wanted, n_trees, affordable // n_threads, tuning.BATCH_ROWS // n_rows))
 
     def _affordable_trees(self, bins: BinnedData) -> int:
         budget = int(self._gpu.free_bytes() * tuning.BATCH_SHARE)
@@ -81,14 +81,14 @@ class CudaBackend:
                 return work(self, batch)
 
         batches = list(batches)
-        n_lanes = min(tuning.CONCURRENT_BATCHES, len(batches), self._affordable_trees(bins))
-        if n_lanes <= 1:
+        n_threads = min(tuning.CONCURRENT_BATCHES, len(batches), self._affordable_trees(bins))
+        if n_threads <= 1:
             yield from map(run, batches)
             return
         # A read waits for the caller's stream, which the new threads need not share.
         self._gpu.read(bins.by_column[0, :1])
-        with ThreadPoolExecutor(n_lanes, "gputree") as lanes:
-            yield from lanes.map(run, batches)
+        with ThreadPoolExecutor(n_threads, "gputree") as threads:
+            yield from threads.map(run, batches)
 
     def draw(self, how: Sampling, keys: np.ndarray) -> Array:
         return sampling.draw(self._gpu, how, keys)

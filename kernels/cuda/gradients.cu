@@ -1,7 +1,8 @@
-// Gradients for boosting, and the quantiles of leaves: kernels/cpu/gradients.py.
+// The gradients of boosting and the quantiles of leaves, as in kernels/cpu/gradients.py.
 #include "arithmetic.cuh"
 #include "threads.cuh"
 
+// In these two kernels a thread takes one of the n values.
 KERNEL exps(const double* values, i64 n, double* out) {
     if (grid_thread() < n) out[grid_thread()] = portable_exp(values[grid_thread()]);
 }
@@ -16,35 +17,40 @@ struct LossInputs {
     const double* scores;   // [n_rows, n_outputs]
     double quantile;
     i64 n_rows;
-    int n_outputs, loss;
+    int n_outputs;
+    int loss;
 };
 
 struct Derivatives {
-    double hessian, neg_gradient;  // the slope is the negative gradient
+    double hessian;
+    double neg_gradient;
 };
 
 // One row, ready to give the weighted derivatives of each output.
 struct Row {
     const double* scores;
-    double target, weight, top = 0.0, sum = 0.0;
+    double target;
+    double weight;
+    double top = 0.0;
+    double sum = 0.0;
 
-    DEVICE Row(const LossInputs& loss_inputs, i64 row)
-        : scores(loss_inputs.scores + row * loss_inputs.n_outputs),
-          target(loss_inputs.targets[row]),
-          weight(loss_inputs.weights ? loss_inputs.weights[row] : 1.0) {
-        if (loss_inputs.n_outputs == 1) return;
+    DEVICE Row(const LossInputs& inputs, i64 row)
+        : scores(inputs.scores + row * inputs.n_outputs),
+          target(inputs.targets[row]),
+          weight(inputs.weights ? inputs.weights[row] : 1.0) {
+        if (inputs.n_outputs == 1) return;
         top = scores[0];
-        for (int k = 0; k < loss_inputs.n_outputs; ++k) top = greater(top, scores[k]);
-        for (int k = 0; k < loss_inputs.n_outputs; ++k) sum += portable_exp(scores[k] - top);
+        for (int k = 0; k < inputs.n_outputs; ++k) top = greater(top, scores[k]);
+        for (int k = 0; k < inputs.n_outputs; ++k) sum += portable_exp(scores[k] - top);
     }
 
-    DEVICE Derivatives unweighted(const LossInputs& loss_inputs, int k) const {
+    DEVICE Derivatives unweighted(const LossInputs& inputs, int k) const {
         const double score = scores[k];
-        switch (loss_inputs.loss) {
+        switch (inputs.loss) {
         case SQUARED_LOSS:
             return {1.0, target - score};
         case QUANTILE_LOSS:
-            return {1.0, target >= score ? loss_inputs.quantile : loss_inputs.quantile - 1.0};
+            return {1.0, target >= score ? inputs.quantile : inputs.quantile - 1.0};
         case POISSON_LOSS: {
             const double mean = portable_exp(score);
             return {mean, target - mean};
@@ -54,7 +60,9 @@ struct Row {
             return {ratio, ratio - 1.0};
         }
         case BINARY_LOSS: {
-            const double odds = portable_exp(-score), p = 1.0 / (1.0 + odds), q = odds * p;
+            const double odds = portable_exp(-score);
+            const double p = 1.0 / (1.0 + odds);
+            const double q = odds * p;
             return {p * q, target > 0 ? q : -p};
         }
         default: {
@@ -64,24 +72,24 @@ struct Row {
         }
     }
 
-    DEVICE Derivatives weighted(const LossInputs& loss_inputs, int k) const {
-        const Derivatives plain = unweighted(loss_inputs, k);
+    DEVICE Derivatives weighted(const LossInputs& inputs, int k) const {
+        const Derivatives plain = unweighted(inputs, k);
         return {plain.hessian * weight, plain.neg_gradient * weight};
     }
 };
 
-DEVICE u64 size_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }
+DEVICE u64 abs_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }
 
-// A warp takes 32 rows at a time, and keeps its own peaks in `max_abs` [warps, outputs, 2], which is
-// zero at first. The bits of a size order as the size does.
-KERNEL max_abs_gradients(LossInputs loss_inputs, u64* max_abs) {
-    u64* own = max_abs + grid_warp() * loss_inputs.n_outputs * 2;
-    for (i64 i = grid_thread(); i - lane() < loss_inputs.n_rows; i += grid_threads()) {
-        const Row row(loss_inputs, lesser(i, loss_inputs.n_rows - 1));
-        for (int k = 0; k < loss_inputs.n_outputs; ++k) {
-            const Derivatives found = row.weighted(loss_inputs, k);
-            const u64 hessian = warp_max(size_bits(found.hessian));
-            const u64 neg_gradient = warp_max(size_bits(found.neg_gradient));
+// A warp takes 32 rows at a time, and keeps its own maxima in `max_abs` [warps, outputs, 2], which
+// is zero at first. The bits of an absolute value sort as the value does.
+KERNEL max_abs_gradients(LossInputs inputs, u64* max_abs) {
+    u64* own = max_abs + grid_warp() * inputs.n_outputs * 2;
+    for (i64 i = grid_thread(); i - lane() < inputs.n_rows; i += grid_threads()) {
+        const Row row(inputs, lesser(i, inputs.n_rows - 1));
+        for (int k = 0; k < inputs.n_outputs; ++k) {
+            const Derivatives found = row.weighted(inputs, k);
+            const u64 hessian = warp_max(abs_bits(found.hessian));
+            const u64 neg_gradient = warp_max(abs_bits(found.neg_gradient));
             if (lane() < 2) atomicMax(own + 2 * k + lane(), lane() ? neg_gradient : hessian);
         }
     }
@@ -89,54 +97,57 @@ KERNEL max_abs_gradients(LossInputs loss_inputs, u64* max_abs) {
 
 // A warp takes a column of `max_abs` [n_rows, n_columns], and leaves its greatest in the first row.
 KERNEL reduce_max_abs(u64* max_abs, int n_rows, int n_columns) {
-    u64 max_abs = 0;
+    u64 greatest = 0;
     for (i64 row = lane(); row < n_rows; row += 32)
-        max_abs = greater(max_abs, max_abs[row * n_columns + blockIdx.x]);
-    max_abs = warp_max(max_abs);
-    if (lane() == 0) max_abs[blockIdx.x] = max_abs;
+        greatest = greater(greatest, max_abs[row * n_columns + blockIdx.x]);
+    greatest = warp_max(greatest);
+    if (lane() == 0) max_abs[blockIdx.x] = greatest;
 }
 
 struct alignas(8) Gradient {
-    int hessian, neg_gradient;
+    int hessian;
+    int neg_gradient;
 };
 
 // A thread takes a row. `scales` is [outputs, 2], and `out` [outputs, n_rows].
-KERNEL gradients(LossInputs loss_inputs, const double* scales, const u32* sample_counts, Gradient* out) {
+KERNEL gradients(LossInputs inputs, const double* scales, const u32* sample_counts, Gradient* out) {
     const i64 i = grid_thread();
-    if (i >= loss_inputs.n_rows) return;
-    const Row row(loss_inputs, i);
+    if (i >= inputs.n_rows) return;
+    const Row row(inputs, i);
     const bool kept = row.weight > 0 && (!sample_counts || sample_counts[i] > 0);
-    for (int k = 0; k < loss_inputs.n_outputs; ++k) {
-        const Derivatives found = row.weighted(loss_inputs, k);
+    for (int k = 0; k < inputs.n_outputs; ++k) {
+        const Derivatives found = row.weighted(inputs, k);
         const int hessian = greater(__double2int_rn(found.hessian * scales[2 * k]), 1);
         const int neg_gradient = __double2int_rn(found.neg_gradient * scales[2 * k + 1]);
-        out[k * loss_inputs.n_rows + i] = kept ? Gradient{hessian, neg_gradient} : Gradient{0, 0};
+        out[k * inputs.n_rows + i] = kept ? Gradient{hessian, neg_gradient} : Gradient{0, 0};
     }
 }
 
-// Radix selection: each pass settles one byte of every leaf's answer, from the highest.
+// Radix selection: each pass finds one byte of every leaf's answer, from the highest.
 struct Selection {
     i64* sums;     // [n_copies, n_leaves, 256], zero between passes; copies spread the atomics
     i64* ranks;    // [n_leaves], among the rows that match the answer so far
     u64* answers;  // [n_leaves], as sortable bits until the last pass
-    int n_leaves, n_copies;
+    int n_leaves;
+    int n_copies;
 };
 
 constexpr u64 SIGN = 1ull << 63;
 
-// A thread takes a row.
+// A thread takes a row, and adds its weight to the histogram of its leaf. All arrays are [n_rows].
 KERNEL count_bytes(const int* leaves, const double* values, const int* weights, i64 n_rows,
                    Selection selection, int shift) {
     const i64 row = grid_thread();
     if (row >= n_rows) return;
-    const u64 bits = u64(float_bits(values[row])), sortable = bits & SIGN ? ~bits : bits | SIGN;
+    const u64 bits = u64(float_bits(values[row]));
+    const u64 sortable = bits & SIGN ? ~bits : bits | SIGN;
     if ((sortable ^ selection.answers[leaves[row]]) >> shift >> 8) return;
     const i64 histogram = i64(blockIdx.x % selection.n_copies) * selection.n_leaves + leaves[row];
     add_global(selection.sums + 256 * histogram + (sortable >> shift & 255), weights[row]);
 }
 
-// A block of 256 threads takes a leaf.
-KERNEL settle_bytes(Selection selection, int shift) {
+// A block of 256 threads takes a leaf, and a thread sums the copies for one value of the byte.
+KERNEL choose_bytes(Selection selection, int shift) {
     __shared__ i64 sums[256];
     const int leaf = blockIdx.x;
     i64 sum = 0;

@@ -78,10 +78,10 @@ def leaf_quantiles(
     sums = gpu.zeros((n_copies, n_leaves, _BYTE_VALUES), np.int64)
     answers = gpu.zeros(n_leaves, np.uint64)
     selection = _Selection(sums, gpu.upload(ranks), answers, np.int32(n_leaves), np.int32(n_copies))
-    count, settle = (gpu.kernel("gradients", name) for name in ("count_bytes", "settle_bytes"))
+    count, choose = (gpu.kernel("gradients", name) for name in ("count_bytes", "choose_bytes"))
     for shift in np.arange(56, -8, -8, dtype=np.int32):
         count(
             n_blocks, tuning.BLOCK, leaves, values, weights, np.int64(len(leaves)), selection, shift
         )
-        settle(n_leaves, _BYTE_VALUES, selection, shift)
+        choose(n_leaves, _BYTE_VALUES, selection, shift)
     return gpu.read(answers).view(np.float64)

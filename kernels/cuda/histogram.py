@@ -9,11 +9,11 @@ from gputree.kernels.cuda.grids import MAX_GRID_Y, pieces
 from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import Array
 
-_MOST_TILE = 65_535  # rows are counted in 16 bits
+_MAX_TILE_ROWS = 65_535  # rows are counted in 16 bits
 _BANKS = 32
 
 
-class _FeatureBatch(NamedTuple):
+class _FeatureGroups(NamedTuple):
     first_rank: np.int32
     group_size: np.int32
     n_groups: np.int32
@@ -22,20 +22,18 @@ class _FeatureBatch(NamedTuple):
 
 
 def build_histograms(batch: Batch, pool: Array, nodes: np.ndarray, first_rank: int) -> None:
-    feature_batch, shared = _plan(batch, first_rank)
-    tiles, n_tiles = batch.tiles(nodes, _tile_size(batch, nodes, int(feature_batch.n_groups)))
+    groups, shared = _plan(batch, first_rank)
+    tiles, n_tiles = batch.tiles(nodes, _tile_size(batch, nodes, int(groups.n_groups)))
 
     def for_slots(name: str) -> None:
         grid = len(nodes), min(pieces(batch.slot_size, 8 * tuning.BLOCK), MAX_GRID_Y)
-        launch = batch.kernel("histogram", name, ON_CHIP=shared > 0)
+        launch = batch.kernel("histogram", name, IN_SHARED_MEMORY=shared > 0)
         launch(grid, tuning.BLOCK, tiles.nodes, np.int64(batch.slot_size), pool)
 
     for_slots("clear_slots")
-    arguments = batch.table, batch.device_params, batch.row_buffers, tiles, feature_batch, pool
-    launch = batch.kernel("histogram", "build_histograms", ON_CHIP=shared > 0)
-    launch(
-        n_tiles * int(feature_batch.n_groups), tuning.HISTOGRAM_THREADS, *arguments, shared=shared
-    )
+    arguments = batch.table, batch.device_params, batch.row_buffers, tiles, groups, pool
+    launch = batch.kernel("histogram", "build_histograms", IN_SHARED_MEMORY=shared > 0)
+    launch(n_tiles * int(groups.n_groups), tuning.HISTOGRAM_THREADS, *arguments, shared=shared)
     if (nodes["sibling_slot"] >= 0).any():
         for_slots("subtract_slots")
 
@@ -45,15 +43,19 @@ def _tile_size(batch: Batch, nodes: np.ndarray, n_groups: int) -> int:
     most = max(1, batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_PER_SM // n_groups)
     n_tiles = max(most - (len(nodes) - 1), pieces(most, 2))
     size = pieces(int((nodes["stop"] - nodes["start"]).sum()), n_tiles)
-    return min(max(size, tuning.HISTOGRAM_MIN_TILE), _MOST_TILE)
+    return min(max(size, tuning.HISTOGRAM_MIN_TILE), _MAX_TILE_ROWS)
 
 
-def _plan(batch: Batch, first_rank: int) -> tuple[_FeatureBatch, int]:
+def _plan(batch: Batch, first_rank: int) -> tuple[_FeatureGroups, int]:
     """Equal groups of features, and a block's shared memory: 0 if one feature would not fit."""
     width = batch.split_params.stats.width
     limit = batch.gpu.shared_limit
     words = (
-        width - 1 if batch.narrow else width if batch.row_stat_dtype == np.int32 else 2 * width - 1
+        width - 1
+        if batch.int32_sums
+        else width
+        if batch.row_stat_dtype == np.int32
+        else 2 * width - 1
     )
     feature_bytes = 4 * words * batch.histogram_length
     if feature_bytes > limit:
@@ -65,7 +67,5 @@ def _plan(batch: Batch, first_rank: int) -> tuple[_FeatureBatch, int]:
     group_size = pieces(batch.feature_batch_size(first_rank), n_groups)
     # Idle lanes are the price of a bank for each feature; pay it for up to a quarter of them.
     pitch = _BANKS if fitting == _BANKS and 4 * group_size >= 3 * _BANKS else group_size
-    feature_batch = _FeatureBatch._make(
-        map(np.int32, (first_rank, group_size, n_groups, pitch, words))
-    )
-    return feature_batch, pitch * feature_bytes
+    groups = _FeatureGroups._make(map(np.int32, (first_rank, group_size, n_groups, pitch, words)))
+    return groups, pitch * feature_bytes

@@ -12,19 +12,28 @@ using i64 = long long;
 
 enum { GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, NEWTON };
 enum { COUNT, WEIGHT, VALUE };
-constexpr int ALL_SUBSETS_UP_TO = 8;
 
 struct Node {
-    i64 start, stop;
+    i64 start;
+    i64 stop;
     u64 key;
     i64 min_weight;
-    double min_gain, l2;
-    int tree, depth, slot, sibling_slot;
+    double min_gain;
+    double l2;
+    int tree;
+    int depth;
+    int slot;
+    int sibling_slot;
 };
 
 struct Split {
     double gain;
-    int feature, left, right, threshold_bin, next_bin, missing_left;
+    int feature;
+    int left;
+    int right;
+    int threshold_bin;
+    int next_bin;
+    int missing_left;
 };
 
 enum { MISSING_LEFT = 1, IS_CATEGORICAL = 2, IS_LEAF = 4, HAS_FRACTIONS = 8, INDEX_SHIFT = 8 };

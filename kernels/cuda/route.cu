@@ -1,19 +1,22 @@
-// Sending the rows of a table of type BIN down trees, between the rounds of an ensemble.
-// A thread takes a row.
+// Sends the rows of a binned table of type BIN down fitted trees, between the rounds of an
+// ensemble. A thread takes a row. `leaves` is [n_rows], and `scores` is [n_rows, n_outputs].
 #include "threads.cuh"
 #include "trees.cuh"
 
 struct Binned {
-    const BIN* by_row;       // [n_rows, row_length]
-    const double* bin_values;  // [features, n_bin_values]: each bin's value, NaN for the missing one
+    const BIN* by_row;  // [n_rows, row_length]
+    const double*
+        bin_values;  // [features, n_bin_values]: each bin's value, NaN for the missing one
     i64 n_rows;
-    int row_length, n_bin_values;
+    int row_length;
+    int n_bin_values;
 
     DEVICE TreeNode leaf(const Trees& trees, int tree, i64 row) const {
         const BIN* bins = by_row + row * row_length;
         int place;
         return trees.descend(
-            tree, [&](int feature) { return bin_values[i64(feature) * n_bin_values + bins[feature]]; },
+            tree,
+            [&](int feature) { return bin_values[i64(feature) * n_bin_values + bins[feature]]; },
             place);
     }
 };

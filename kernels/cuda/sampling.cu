@@ -1,12 +1,13 @@
-// Drawing rows. In each kernel a thread makes a draw or decides a row, and blockIdx.y is the tree.
-// `sample_counts` is [trees, n_rows], and zero at first.
+// Samples the rows of trees. In each kernel a thread makes a draw or decides a row, and blockIdx.y
+// is the tree. `sample_counts` is [trees, n_rows], and zero at first.
 #include "arithmetic.cuh"
 #include "threads.cuh"
 
 struct Sampling {
     const u64* keys;        // [trees]
     const i64* cumulative;  // [n_rows]: the running sum of the odds; null if they are equal
-    i64 n_rows, n_draws;
+    i64 n_rows;
+    i64 n_draws;
 };
 
 // The first row whose running sum exceeds a uniform integer.

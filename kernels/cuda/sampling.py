@@ -45,7 +45,7 @@ def draw(gpu: Gpu, sampling: Sampling, keys: np.ndarray) -> Array:
 
 
 def init_roots(batch: Batch, inputs: TreeInputs) -> np.ndarray:
-    """Fill the first buffer, a range of ``n_rows`` for each tree, and return the roots' cells."""
+    """Fill the first buffer, a range of ``n_rows`` for each tree, and return the roots' totals."""
     n_trees = len(inputs.features)
     n_sources, n_rows, _ = inputs.row_stats.shape
     n_tiles = pieces(n_rows, tuning.BLOCK * tuning.ROWS_PER_THREAD)

@@ -1,27 +1,35 @@
-// The best split of one node on one feature, from that feature's histogram: kernels/cpu/scan.py
-// for a warp. Every lane calls each function with the same arguments, and gets the same result.
+// Finds the best split of one node on one feature, from that feature's histogram. This is
+// kernels/cpu/scan.py for a warp. Every lane calls each function with the same arguments, and gets
+// the same result.
 //
-// The occupied bins are listed, and put in order if they are categories. Then 32 positions of the
-// list are scored at a time, a lane each, on sums that run across the lanes.
+// The occupied bins are listed, and sorted if they are categories. Then 32 positions of the list
+// are scored at a time, one in each lane, from prefix sums across the lanes.
 #pragma once
 #include "scores.cuh"
 
 // One warp's working memory.
 struct ScanScratch {
-    double* keys;  // [cells]: what categories are sorted by
-    Sum* total;    // [width]: the node's cell; not for PAIRED
-    Sum* running;  // [width]: each present class's weight in the positions scanned so far
-    int* classes;  // [width]: the places in a cell of the classes present
-    u32* members;  // [set_words]: the left bins of the best categorical split
-    u16* order;    // [cells]: the occupied bins
-    Sum* histogram;    // [cells, width]: a histogram; only in subtrees
+    double* keys;    // [bins]: what categories are sorted by
+    Sum* total;      // [width]: the node's totals; only under BY_CLASS
+    Sum* running;    // [width]: each present class's weight in the positions scanned so far
+    int* classes;    // [width]: the indices, among a bin's sums, of the classes present
+    u32* members;    // [set_words]: the left bins of the best categorical split
+    u16* order;      // [bins]: the occupied bins
+    Sum* histogram;  // [bins, width]: a histogram; only in subtrees
 };
 
-// The bytes of a desk, and where each part starts. `memory` is null if desks are on chip.
+// The size of a ScanScratch and the offset of each part. `memory` is null if it is in shared
+// memory.
 struct ScratchLayout {
     u8* memory;
     i64 bytes;
-    int keys, total, running, classes, members, order, histogram;
+    int keys;
+    int total;
+    int running;
+    int classes;
+    int members;
+    int order;
+    int histogram;
 
     DEVICE ScanScratch at(u8* base, i64 index) const {
         u8* scratch = base + index * bytes;
@@ -31,34 +39,35 @@ struct ScratchLayout {
     }
 };
 
-// Complete `node_stats` from the class weights in desk.total.
-DEVICE void list_classes(const SplitParams& params, const ScanScratch& scratch, NodeStats& node_stats) {
+// Complete `stats` from the class weights in scratch.total.
+DEVICE void list_classes(const SplitParams& params, const ScanScratch& scratch, NodeStats& stats) {
     __syncwarp();
     Sum weight = 0;
-    node_stats.n_classes = 0;
+    stats.n_classes = 0;
     for (int k = 1 + lane(); k - lane() < params.width(); k += 32) {
         const Sum own = k < params.width() ? scratch.total[k] : 0;
         const u32 present = warp_ballot(own > 0);
-        if (own > 0) scratch.classes[node_stats.n_classes + __popc(present & lanes_before())] = k;
-        node_stats.n_classes += __popc(present);
+        if (own > 0) scratch.classes[stats.n_classes + __popc(present & lanes_before())] = k;
+        stats.n_classes += __popc(present);
         weight += own;
     }
-    node_stats.weight = warp_sum(weight);
+    stats.weight = warp_sum(weight);
     __syncwarp();
     if (CRITERION == ENTROPY) {
         double terms = 0.0;
-        for (int i = 0; i < node_stats.n_classes; ++i) terms += x_log_x(scratch.total[scratch.classes[i]]);
-        node_stats.information = x_log_x(node_stats.weight) - terms;
+        for (int i = 0; i < stats.n_classes; ++i)
+            terms += x_log_x(scratch.total[scratch.classes[i]]);
+        stats.information = x_log_x(stats.weight) - terms;
     }
 }
 
 struct Cut {
     double score = NO_SCORE;
-    int code = 0;  // 4 * position + 2 * (missing goes left) + (left is heavier)
+    int code = 0;  // 4 * position + 2 * (missing goes left) + (missing would by default)
 
     DEVICE int position() const { return code >> 2; }
     DEVICE bool takes_missing() const { return code & 2; }
-    DEVICE bool heavier() const { return code & 1; }
+    DEVICE bool default_left() const { return code & 1; }
 
     DEVICE void improve(const Cut& other) {
         if (other.score > score || (other.score == score && other.code < code)) *this = other;
@@ -72,54 +81,59 @@ DEVICE Cut warp_best(Cut cut) {
     return cut;
 }
 
-template <class Cell> struct Scan {
+template <class BinSum> struct Scan {
     const BinnedView& table;
     const SplitParams& params;
-    const NodeStats& node_stats;
+    const NodeStats& stats;
     const ScanScratch& scratch;
-    const Cell* histogram;  // [bins + 1, width]
+    const BinSum* histogram;  // [bins + 1, width]
     int feature;
     int n = 0;           // occupied bins
     int drawn_bin = -1;  // of a random numeric cut
 
-    // Afterwards the winner's left bins are the first of desk.order.
+    // Afterwards the winner's left bins are the first of scratch.order.
     DEVICE Cut search(u64 key) {
         const int missing = table.n_bins[feature];
         list_bins(missing);
         if (n < 2) return {};
         const int n_real = n - (scratch.order[n - 1] == missing);
         const bool categorical = table.categorical[feature];
-        const bool by_share = categorical && !params.random_cuts, many = params.width() != 3;
+        const bool by_share = categorical && !params.random_cuts;
+        const bool many = params.width() != 3;
         if (by_share && many && n_real <= ALL_SUBSETS_UP_TO) return best_subset();
 
-        int first = 0, stop = n - 1;
+        int first = 0;
+        int stop = n - 1;
         if (params.random_cuts) {
             first = random_position(random_bits(key, FIRST_CUT + feature), categorical, n_real);
             stop = first + 1;
         }
-        // A turn tries one class's order of the categories, or one side for the missing values.
-        int n_turns = categorical || n_real == n ? 1 : 2, best_turn = 0;
-        if (by_share && many) n_turns = node_stats.n_classes;
+        // Each pass tries one class's order of the categories, or one side for the missing values.
+        int n_passes = categorical || n_real == n ? 1 : 2;
+        int best_pass = 0;
+        if (by_share && many) n_passes = stats.n_classes;
         Cut best;
-        for (int turn = 0; turn < n_turns; ++turn) {
-            if (by_share) sort_by_share(many ? scratch.classes[turn] : int(VALUE));
-            const bool side = !categorical && turn;
+        for (int pass = 0; pass < n_passes; ++pass) {
+            if (by_share) sort_by_share(many ? scratch.classes[pass] : int(VALUE));
+            const bool side = !categorical && pass;
             const Cut cut = best_prefix(first, stop, side ? bin_stats(missing) : nullptr);
             if (!by_share) {
                 best.improve(cut);
             } else if (cut.score > best.score) {
                 best = cut;
-                best_turn = turn;
+                best_pass = pass;
             }
         }
-        if (by_share && best_turn != n_turns - 1) sort_by_share(scratch.classes[best_turn]);
+        if (by_share && best_pass != n_passes - 1) sort_by_share(scratch.classes[best_pass]);
         return best;
     }
 
-    // What `search` found, with the score in place of the gain. A set goes to `members`.
+    // The split that `search` found, with its score in place of the gain. A set goes to `members`.
     DEVICE Split record(const Cut& cut, u32* members) const {
-        const int missing = table.n_bins[feature], n_left = cut.position() + 1;
-        const bool missing_left = bin_stats(missing)[COUNT] ? cut.takes_missing() : cut.heavier();
+        const int missing = table.n_bins[feature];
+        const int n_left = cut.position() + 1;
+        const bool missing_left =
+            bin_stats(missing)[COUNT] ? cut.takes_missing() : cut.default_left();
         Split split = {cut.score, feature, 0, 0, 0, 0, missing_left};
         if (!table.categorical[feature]) {
             split.threshold_bin = drawn_bin >= 0 ? drawn_bin : scratch.order[n_left - 1];
@@ -129,7 +143,7 @@ template <class Cell> struct Scan {
         bool listed = false;
         for (int i = lane(); i < n_left; i += 32) listed |= scratch.order[i] == missing;
         split.missing_left |= warp_any(listed);
-        for (int word = 0; word < table.set_words; ++word) {  // absent ones go with the missing
+        for (int word = 0; word < table.set_words; ++word) {  // absent bins go with missing
             const int bin = 32 * word + lane();
             const u32 absent = warp_ballot(bin <= missing && bin_stats(bin)[COUNT] == 0);
             if (lane() == 0) members[word] = split.missing_left ? absent : 0;
@@ -140,12 +154,12 @@ template <class Cell> struct Scan {
         return split;
     }
 
-    DEVICE const Cell* bin_stats(int bin) const { return histogram + i64(bin) * params.width(); }
+    DEVICE const BinSum* bin_stats(int bin) const { return histogram + i64(bin) * params.width(); }
 
-    DEVICE Sum weight_of(const Cell* of) const {
-        if (PAIRED) return Sum(of[WEIGHT]);
+    DEVICE Sum weight_of(const BinSum* of) const {
+        if (!BY_CLASS) return Sum(of[WEIGHT]);
         Sum weight = 0;
-        for (int i = 0; i < node_stats.n_classes; ++i) weight += Sum(of[scratch.classes[i]]);
+        for (int i = 0; i < stats.n_classes; ++i) weight += Sum(of[scratch.classes[i]]);
         return weight;
     }
 
@@ -160,21 +174,22 @@ template <class Cell> struct Scan {
         __syncwarp();
     }
 
-    // The best of positions first..stop - 1, with the cell `extra`, if any, on the left.
-    DEVICE Cut best_prefix(int first, int stop, const Cell* extra) const {
+    // The best of positions first..stop - 1, with the bin `extra`, if any, on the left.
+    DEVICE Cut best_prefix(int first, int stop, const BinSum* extra) const {
         int rows = extra ? int(extra[COUNT]) : 0;
-        Sum weight = extra ? weight_of(extra) : 0, value = PAIRED && extra ? Sum(extra[VALUE]) : 0;
+        Sum weight = extra ? weight_of(extra) : 0;
+        Sum value = !BY_CLASS && extra ? Sum(extra[VALUE]) : 0;
         Cut best;
         for (int position = lane(); position - lane() < stop; position += 32) {
             const bool inside = position < stop;
-            const Cell* own = bin_stats(inside ? scratch.order[position] : 0);
+            const BinSum* own = bin_stats(inside ? scratch.order[position] : 0);
             rows = warp_read(rows, 31) + warp_prefix(inside ? int(own[COUNT]) : 0);
             weight = warp_read(weight, 31) + warp_prefix(inside ? weight_of(own) : 0);
             const bool allowed =
-                inside && position >= first && is_allowed(params, node_stats, rows, weight);
-            ClassScore classes(node_stats, weight);
-            if (PAIRED) value = warp_read(value, 31) + warp_prefix(inside ? Sum(own[VALUE]) : 0);
-            for (int i = 0; !PAIRED && i < node_stats.n_classes; ++i) {
+                inside && position >= first && is_allowed(params, stats, rows, weight);
+            ClassScore classes(stats, weight);
+            if (!BY_CLASS) value = warp_read(value, 31) + warp_prefix(inside ? Sum(own[VALUE]) : 0);
+            for (int i = 0; BY_CLASS && i < stats.n_classes; ++i) {
                 const int k = scratch.classes[i];
                 Sum left = inside ? Sum(own[k]) : 0;
                 if (lane() == 0) left += position ? scratch.running[i] : extra ? Sum(extra[k]) : 0;
@@ -184,16 +199,17 @@ template <class Cell> struct Scan {
                 if (allowed) classes.add(left, scratch.total[k]);
             }
             if (allowed)
-                best.improve({PAIRED ? pair_score(node_stats, weight, value) : classes.result(node_stats),
+                best.improve({BY_CLASS ? classes.result(stats) : pair_score(stats, weight, value),
                               4 * position + (extra ? 2 : 0) +
-                                  left_is_heavier(params, node_stats, rows, weight)});
+                                  missing_goes_left(params, stats, rows, weight)});
         }
         return warp_best(best);
     }
 
     DEVICE Sum subset_sum(u32 subset, int k) const {
         Sum sum = 0;
-        for (; subset; subset &= subset - 1) sum += Sum(bin_stats(scratch.order[first_lane(subset)])[k]);
+        for (; subset; subset &= subset - 1)
+            sum += Sum(bin_stats(scratch.order[first_lane(subset)])[k]);
         return sum;
     }
 
@@ -203,24 +219,26 @@ template <class Cell> struct Scan {
         for (int subset = 1 + lane(); subset < 1 << (n - 1); subset += 32) {
             const int rows = int(subset_sum(subset, COUNT));
             Sum weight = 0;
-            for (int i = 0; i < node_stats.n_classes; ++i)
+            for (int i = 0; i < stats.n_classes; ++i)
                 weight += subset_sum(subset, scratch.classes[i]);
-            if (!is_allowed(params, node_stats, rows, weight)) continue;
-            ClassScore classes(node_stats, weight);
-            for (int i = 0; i < node_stats.n_classes; ++i)
-                classes.add(subset_sum(subset, scratch.classes[i]), scratch.total[scratch.classes[i]]);
-            best.improve({classes.result(node_stats),
-                          4 * subset + left_is_heavier(params, node_stats, rows, weight)});
+            if (!is_allowed(params, stats, rows, weight)) continue;
+            ClassScore classes(stats, weight);
+            for (int i = 0; i < stats.n_classes; ++i)
+                classes.add(subset_sum(subset, scratch.classes[i]),
+                            scratch.total[scratch.classes[i]]);
+            best.improve({classes.result(stats),
+                          4 * subset + missing_goes_left(params, stats, rows, weight)});
         }
         best = warp_best(best);
         if (best.score < 0) return best;
         const u32 left = best.position();
-        const int n_left = __popc(left), before = __popc(left & lanes_before());
+        const int n_left = __popc(left);
+        const int before = __popc(left & lanes_before());
         const u16 bin = lane() < n ? scratch.order[lane()] : 0;
         __syncwarp();
         if (lane() < n) scratch.order[left >> lane() & 1 ? before : n_left + lane() - before] = bin;
         __syncwarp();
-        return {best.score, 4 * (n_left - 1) + best.heavier()};
+        return {best.score, 4 * (n_left - 1) + best.default_left()};
     }
 
     DEVICE int random_position(u64 bits, bool categorical, int n_real) {
@@ -237,11 +255,11 @@ template <class Cell> struct Scan {
         return warp_sum(n_left) - 1;
     }
 
-    // Order categories by place `k` of their cells, per unit of weight.
+    // Order categories by their sum `k` per unit of weight.
     DEVICE void sort_by_share(int k) const {
         for (int i = lane(); i < n; i += 32) {
-            const Cell* own = bin_stats(scratch.order[i]);
-            scratch.keys[scratch.order[i]] = double(own[k]) / (double(weight_of(own)) + node_stats.l2);
+            const BinSum* own = bin_stats(scratch.order[i]);
+            scratch.keys[scratch.order[i]] = category_key(Sum(own[k]), weight_of(own), stats.l2);
         }
         sort_by_keys();
     }
@@ -254,8 +272,10 @@ template <class Cell> struct Scan {
                 for (int i = lane(); i < n; i += 32) {
                     const int j = i ^ (step == run ? 2 * run - 1 : step);
                     if (j < i || j >= n) continue;
-                    const u16 a = scratch.order[i], b = scratch.order[j];
-                    if (scratch.keys[b] < scratch.keys[a] || (scratch.keys[b] == scratch.keys[a] && b < a)) {
+                    const u16 a = scratch.order[i];
+                    const u16 b = scratch.order[j];
+                    if (scratch.keys[b] < scratch.keys[a] ||
+                        (scratch.keys[b] == scratch.keys[a] && b < a)) {
                         scratch.order[i] = b;
                         scratch.order[j] = a;
                     }

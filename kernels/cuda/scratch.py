@@ -27,7 +27,7 @@ def lay_out(sizes: list[int]) -> list[int]:
 
 
 def plan_scratch(batch: Batch, with_histogram: bool) -> ScratchLayout:
-    sum_bytes = 4 if batch.narrow else 8
+    sum_bytes = 4 if batch.int32_sums else 8
     classes = batch.split_params.stats.width if batch.split_params.stats.by_class else 0
     sizes = {
         "keys": 8 * batch.histogram_length if batch.set_words else 0,

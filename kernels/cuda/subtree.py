@@ -40,7 +40,7 @@ class _SubtreeLaunch(NamedTuple):
     row_words: np.int32
     warp_subtree_rows: np.int32
     row_stats: np.int32
-    items: np.int32
+    local_rows: np.int32
     bins: np.int32
 
 
@@ -60,10 +60,10 @@ class _RawTrees(NamedTuple):
 class Plan(NamedTuple):
     """What a block keeps in shared memory."""
 
-    capacity: int  # entries
+    capacity: int  # rows
     row_words: int  # 0 if the bins stay in global memory
     scratch_layout: ScratchLayout
-    scratch_bytes_on_chip: int  # of all its warps; 0 if they stay in global memory
+    shared_scratch_bytes: int  # of all its warps; 0 if they stay in global memory
 
 
 def plan_subtrees(batch: Batch) -> Plan:
@@ -72,19 +72,19 @@ def plan_subtrees(batch: Batch) -> Plan:
     scratch_layout = plan_scratch(batch, with_histogram=True)
     row_bytes = 2 * batch.row_stat_dtype.itemsize + 4
     least = min(tuning.SUBTREE_MIN_ROWS, tuning.SUBTREE_ROWS)
-    scratch_bytes_on_chip = tuning.SUBTREE_WARPS * int(scratch_layout.bytes)
-    if scratch_bytes_on_chip + least * row_bytes > budget:
-        scratch_bytes_on_chip = 0
+    shared_scratch_bytes = tuning.SUBTREE_WARPS * int(scratch_layout.bytes)
+    if shared_scratch_bytes + least * row_bytes > budget:
+        shared_scratch_bytes = 0
     row_words = pieces(batch.n_features * batch.table.by_row.dtype.itemsize, 4) | 1
-    if scratch_bytes_on_chip + least * (row_bytes + 4 * row_words) > budget:
+    if shared_scratch_bytes + least * (row_bytes + 4 * row_words) > budget:
         row_words = 0
-    fitting = (budget - scratch_bytes_on_chip) // (row_bytes + 4 * row_words)
-    return Plan(min(fitting, tuning.SUBTREE_ROWS), row_words, scratch_layout, scratch_bytes_on_chip)
+    fitting = (budget - shared_scratch_bytes) // (row_bytes + 4 * row_words)
+    return Plan(min(fitting, tuning.SUBTREE_ROWS), row_words, scratch_layout, shared_scratch_bytes)
 
 
 def grow_subtrees(batch: Batch, plan: Plan, nodes: np.ndarray, spare: int) -> RawTrees:
     """Take as many roots at a time as memory allows, were each to get all the leaves it can."""
-    place_bytes = (
+    leaf_bytes = (
         SPLIT.itemsize
         + _WARP_SUBTREE.itemsize
         + 8 * batch.split_params.stats.width
@@ -92,7 +92,7 @@ def grow_subtrees(batch: Batch, plan: Plan, nodes: np.ndarray, spare: int) -> Ra
         + 8
     )
     room = max_subtree_leaves(nodes, batch.split_params)
-    shares = np.cumsum(room) // max(1, scratch_bytes(batch.gpu) // place_bytes)
+    shares = np.cumsum(room) // max(1, scratch_bytes(batch.gpu) // leaf_bytes)
     cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1), len(nodes)]
     parts: list[RawTrees] = []
     shift = 0
@@ -124,18 +124,20 @@ def _launch(batch: Batch, plan: Plan, raw_trees: _RawTrees) -> None:
     gpu = batch.gpu
     n_warps = tuning.SUBTREE_WARPS
     capacity = plan.capacity
-    off_chip = 0 if plan.scratch_bytes_on_chip else n_warps * int(plan.scratch_layout.bytes)
+    global_scratch_bytes = (
+        0 if plan.shared_scratch_bytes else n_warps * int(plan.scratch_layout.bytes)
+    )
     n_blocks = resident_blocks(
-        gpu, n_warps, len(raw_trees.roots), off_chip + capacity * _TASK.itemsize
+        gpu, n_warps, len(raw_trees.roots), global_scratch_bytes + capacity * _TASK.itemsize
     )
     scratch_layout = (
         in_global_memory(batch, plan.scratch_layout, n_blocks * n_warps)
-        if off_chip
+        if global_scratch_bytes
         else plan.scratch_layout
     )
     row_parts = 2 * batch.row_stat_dtype.itemsize, 4, 4 * plan.row_words
     _, *starts, shared = lay_out(
-        [plan.scratch_bytes_on_chip, *(capacity * size for size in row_parts)]
+        [plan.shared_scratch_bytes, *(capacity * size for size in row_parts)]
     )
     # Trying subsets of categories, or their order for each of many classes, takes a histogram.
     many_orders = (
@@ -150,8 +152,11 @@ def _launch(batch: Batch, plan: Plan, raw_trees: _RawTrees) -> None:
     )
 
     arguments = batch.table, batch.device_params, batch.row_buffers, raw_trees
-    places = {"ROWS_ON_CHIP": plan.row_words > 0, "SCRATCH_ON_CHIP": not off_chip}
-    launch = batch.kernel("subtree", "grow_subtrees", WARPS=n_warps, **places)
+    placement = {
+        "BINS_IN_SHARED_MEMORY": plan.row_words > 0,
+        "SCRATCH_IN_SHARED_MEMORY": not global_scratch_bytes,
+    }
+    launch = batch.kernel("subtree", "grow_subtrees", WARPS=n_warps, **placement)
     launch(n_blocks, 32 * n_warps, *arguments, launch_layout, scratch_layout, shared=shared)
     if warp_subtree_rows:
         n_blocks = resident_blocks(

@@ -1,4 +1,4 @@
-// What the threads of a grid, a block or a warp do together. Every lane must call the warp_ ones.
+// Operations across a grid, a block or a warp. All 32 lanes must call a function named warp_*.
 #pragma once
 #include "layouts.cuh"
 
@@ -56,14 +56,16 @@ DEVICE void add_shared(i64* sum, i64 x) {
     add_words(words, words + 1, x);
 }
 
-// Each warp of the block asks for `count` places, and gets the first. The places of a block are
-// consecutive and in the order of its warps, and cost one atomic on `taken`. `block_counts` is shared.
+// Each warp of the block reserves `count` positions, and gets the first of them. A block's
+// positions are consecutive and in the order of its warps, and cost one atomic on `taken`.
+// `block_counts` [32] is in shared memory.
 DEVICE i64 block_claim(i64* taken, int count, i64* block_counts) {
     if (lane() == 0) block_counts[warp()] = count;
     __syncthreads();
     if (warp() == 0) {
         const bool present = lane() < int(blockDim.x >> 5);
-        const int own = present ? int(block_counts[lane()]) : 0, running = warp_prefix(own);
+        const int own = present ? int(block_counts[lane()]) : 0;
+        const int running = warp_prefix(own);
         const u64 first = lane() == 31 ? atomicAdd(reinterpret_cast<u64*>(taken), u64(running)) : 0;
         const i64 place = i64(warp_read(first, 31)) + running - own;
         if (present) block_counts[lane()] = place;

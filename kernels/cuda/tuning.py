@@ -1,23 +1,23 @@
 """Every size and threshold of the CUDA back end. None of them can change a result.
 
-They were reasoned from an H100's limits, not measured; ``python -m launch_layout.sweep`` measures them on
-the card at hand. Launchers read them at each call, so an assignment takes effect at once.
+They were reasoned from an H100's limits, not measured; ``python -m bench.sweep`` measures them on
+the card at hand. They are read during each fit, so an assignment takes effect at the next one.
 """
 
 # Threads in a block of the kernels that give a thread to each row.
 BLOCK = 256
 
-# Tiled histograms. Tiles are sized to give each multiprocessor about HISTOGRAM_TILES_PER_SM, but not
-# so small that adding a tile's cells to the pool costs more than filling them.
+# Tiled histograms. Tiles are sized to give each multiprocessor about HISTOGRAM_TILES_PER_SM, but
+# not so small that adding a tile's sums to the pool costs more than filling them.
 HISTOGRAM_THREADS = 512
 HISTOGRAM_BYTES = 96 << 10  # of shared memory; 32 features of 256 bins and three words
 HISTOGRAM_TILES_PER_SM = 4
 HISTOGRAM_MIN_TILE = 4096
 
-# Entries that a thread holds in registers while partitioning or planting.
+# Rows that a thread holds in registers while it partitions a node or fills a root.
 ROWS_PER_THREAD = 8
 
-# On-chip subtrees.
+# Subtrees that grow in shared memory.
 SUBTREE_ROWS = 2048  # the largest root; at most 65,536
 SUBTREE_MIN_ROWS = 512  # rather than hold fewer, leave the bins in global memory
 SUBTREE_WARPS = 8
@@ -29,11 +29,11 @@ RESIDENT_WARPS = 48
 
 # Batches of trees, in rows times trees. Several are in flight, each on a thread of the host.
 CONCURRENT_BATCHES = 4
-BATCH_MIN_ROWS = 1 << 23  # with fewer, launches cost more than a second lane saves
+BATCH_MIN_ROWS = 1 << 23  # with fewer, launches cost more than a second batch in flight saves
 BATCH_ROWS = 1 << 27  # more would not make the launches any fuller
 
 # Memory, as shares of what is free at the time.
-BATCH_SHARE = 0.5  # the entries of the trees that grow at once
+BATCH_SHARE = 0.5  # the row buffers of the trees that grow at once
 POOL_SHARE = 0.4  # histograms
 POOL_BYTES = 2 << 30
 POOL_SLOTS = 1 << 16  # however small they are, since the host keeps track of each

@@ -1,5 +1,5 @@
-// What every growth kernel shares. They are compiled for the types BIN and ROW_STAT, and for one
-// CRITERION. The structs that are arguments have their twins in views.py.
+// The types and arguments that all growth kernels share. These kernels are compiled for the types
+// BIN and ROW_STAT, and for one CRITERION. views.py declares the same argument structs.
 #pragma once
 #include "arithmetic.cuh"
 #include "threads.cuh"
@@ -7,37 +7,49 @@
 using Bin = BIN;
 using RowStat = ROW_STAT;
 
-constexpr bool PAIRED = CRITERION >= TWO_CLASS_GINI;  // a cell is (rows, weight, value)
-constexpr bool NARROW = sizeof(RowStat) == 4 && CRITERION <= TWO_CLASS_GINI;
+// After its count of rows, a bin holds either a weight for each class, or a weight and a value.
+constexpr bool BY_CLASS = CRITERION == GINI || CRITERION == ENTROPY;
+// Whether every sum over a tree's rows fits 32 bits, as int32 class weights do.
+constexpr bool INT32_SUMS = sizeof(RowStat) == 4 && (BY_CLASS || CRITERION == TWO_CLASS_GINI);
 
 // The narrowest type that holds any sum of a tree's statistics.
-template <bool> struct SumType { using type = i64; };
-template <> struct SumType<true> { using type = int; };
-using Sum = SumType<NARROW>::type;
+template <bool> struct SumType {
+    using type = i64;
+};
+template <> struct SumType<true> {
+    using type = int;
+};
+using Sum = SumType<INT32_SUMS>::type;
 
+// The statistics of one row. Under BY_CLASS, its value is its class.
 struct alignas(2 * sizeof(RowStat)) Pair {
-    RowStat weight, value;
+    RowStat weight;
+    RowStat value;
 };
 
-// Two buffers, end to end. A node's entries are in the one that its depth's parity names.
+// Two buffers of rows, end to end. The rows of a node are in buffer `depth % 2`.
 struct RowBuffers {
     u32* row_indices;  // [2 * size]
-    Pair* row_stats;  // [2 * size]
+    Pair* row_stats;   // [2 * size]
     i64 size;
 
     DEVICE i64 buffer(int depth) const { return depth & 1 ? size : 0; }
 };
 
 struct BinnedView {
-    const Bin* by_row;        // [n_rows, row_length]
-    const Bin* by_column;     // [features, n_rows]
-    const int* n_bins;        // [features]
-    const bool* categorical;  // [features]
-    const double* bin_centres;    // [features, n_centres]; only for random cuts
-    const int* candidates;    // [trees, n_candidates]
-    const double* targets;    // [n_rows]; only under SQUARED_ERROR
+    const Bin* by_row;          // [n_rows, row_length]
+    const Bin* by_column;       // [features, n_rows]
+    const int* n_bins;          // [features]
+    const bool* categorical;    // [features]
+    const double* bin_centres;  // [features, n_centres]; only for random cuts
+    const int* candidates;      // [trees, n_candidates]
+    const double* targets;      // [n_rows]; only under SQUARED_ERROR
     i64 n_rows;
-    int row_length, histogram_length, n_centres, n_candidates, set_words;
+    int row_length;
+    int histogram_length;
+    int n_centres;
+    int n_candidates;
+    int set_words;
 
     DEVICE int candidate(int tree, int index) const {
         return candidates[i64(tree) * n_candidates + index];
@@ -45,36 +57,21 @@ struct BinnedView {
 };
 
 struct SplitParams {
-    int stats_width, max_depth, min_samples_split, min_samples_leaf, max_features;
-    bool shuffle_features, random_cuts, missing_follows_count;
+    int stats_width;
+    int max_depth;
+    int min_samples_split;
+    int min_samples_leaf;
+    int max_features;
+    bool shuffle_features;
+    bool random_cuts;
+    bool missing_follows_count;
 
-    DEVICE int width() const { return PAIRED ? 3 : stats_width; }
+    DEVICE int width() const { return BY_CLASS ? stats_width : 3; }
 };
-
-// Which of its tree's candidate features a node puts at `rank`. Lower ranks win ties.
-DEVICE int ranked(const BinnedView& table, const SplitParams& params, u64 key, int rank) {
-    if (!params.shuffle_features) return rank;
-    return permute(random_bits(key, FEATURE_ORDER), rank, table.n_candidates);
-}
 
 DEVICE int feature_batch_size(const BinnedView& table, const SplitParams& params, int first_rank) {
     return lesser(params.max_features, table.n_candidates - first_rank);
 }
-
-// A split, ready to test bins. `members` is read only if its feature is categorical.
-struct Test {
-    const u32* members;
-    int low, also_left;
-
-    DEVICE Test(const BinnedView& table, const Split& split, const u32* set)
-        : members(table.categorical[split.feature] ? set : nullptr),
-          low(split.threshold_bin),
-          also_left(split.missing_left ? table.n_bins[split.feature] : -1) {}
-
-    DEVICE bool goes_left(int bin) const {
-        return members ? members[bin >> 5] >> (bin & 31) & 1 : bin <= low || bin == also_left;
-    }
-};
 
 // The nodes of a level, each cut into tiles of nearly equal size.
 struct Tiles {
@@ -85,18 +82,19 @@ struct Tiles {
 
 struct Tile {
     int node;
-    i64 first;  // entry, counting through both buffers
+    i64 first;  // the position of its first row, counted through both buffers
     int size;
 };
 
-DEVICE Tile find_tile(const Tiles& tiles, const RowBuffers& row_buffers, int index) {
+DEVICE Tile find_tile(const Tiles& tiles, const RowBuffers& buffers, int index) {
     int at = 0;
     for (int n = tiles.n_nodes; n > 1; n -= n >> 1)
         if (tiles.firsts[at + (n >> 1)] <= index) at += n >> 1;
     const Node& node = tiles.nodes[at];
-    const u32 n_tiles = tiles.firsts[at + 1] - tiles.firsts[at], size = u32(node.stop - node.start);
+    const u32 n_tiles = tiles.firsts[at + 1] - tiles.firsts[at];
+    const u32 size = u32(node.stop - node.start);
     const u32 each = (size + n_tiles - 1) / n_tiles;
     const u32 skipped = lesser(size, each * (index - tiles.firsts[at]));
-    const i64 first = row_buffers.buffer(node.depth) + node.start + skipped;
+    const i64 first = buffers.buffer(node.depth) + node.start + skipped;
     return {at, first, int(lesser(each, size - skipped))};
 }

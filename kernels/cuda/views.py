@@ -1,4 +1,4 @@
-"""The arguments that the growth kernels share. Their twins are in ``views.cuh``."""
+"""The arguments that the growth kernels share. ``views.cuh`` declares the same structs."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -71,7 +71,7 @@ class Batch:
             self.split_params.max_features * self.histogram_length * self.split_params.stats.width
         )
         # Whether every sum fits 32 bits.
-        self.narrow = self.row_stat_dtype == np.int32 and self.split_params.criterion != NEWTON
+        self.int32_sums = self.row_stat_dtype == np.int32 and self.split_params.criterion != NEWTON
         self.device_params = _device_params(self.split_params)
         n_rows, row_length = bins.by_row.shape
         sizes = (

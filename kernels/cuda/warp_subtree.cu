@@ -1,8 +1,9 @@
-// Nodes of up to 32 entries, each finished by one warp with an entry in each lane.
+// Grows the subtrees of nodes of up to 32 rows. A warp finishes one at a time, with a row in each
+// lane. The warps of a block share nothing.
 //
 // There is no histogram. A node is a mask of lanes, and the warp grows all the nodes of a level
 // at once, each lane working for its own. A lane scores the cut at its own bin; ballots tell it
-// which of its peers would go left.
+// which rows of its node would go left.
 //
 //   lane     0  1  2  3  4  5        two nodes, 0b001011 and 0b110100
 //   bin      7  2  9  5  1  4        each of its own node's feature
@@ -27,7 +28,7 @@ DEVICE u32 lanes_up_to(int bin, int limit) {
 struct SplitCandidate {
     double score = NO_SCORE;
     int rank = 0;
-    int cut = 0;  // 2 * the last place on the left + (missing goes left)
+    int cut = 0;  // 2 * the last position on the left + (missing goes left)
 
     DEVICE void improve(const SplitCandidate& other) {
         const bool earlier = other.rank < rank || (other.rank == rank && other.cut < cut);
@@ -37,24 +38,25 @@ struct SplitCandidate {
 
 // What a lane finds in one feature.
 struct LaneFeature {
-    int feature, bin;
+    int feature;
+    int bin;
     bool categorical;
     u32 missing;       // the node's lanes in the missing bin
     int place;         // the bin, or the position of the category among the node's
     int n_categories;  // in the node
 };
 
-// One lane's entry and node. Every lane calls each function, even one whose node is finished.
+// One lane's row and node. Every lane calls each function, even one whose node is finished.
 struct Lane {
     const BinnedView& table;
     const SplitParams& params;
     const Node& root;
     u32 row;
     Pair pair;
-    u32 peers;  // the node; 0 once it is a leaf
+    u32 peers;  // the lanes of its node; 0 once it is a leaf
     u64 key;
-    int largest = 0;  // of the level's nodes, in entries
-    NodeStats node_stats = {};
+    int largest = 0;  // of the level's nodes, in rows
+    NodeStats stats = {};
 
     // Call `visit(lane, counts)` for each of `lanes`, ascending. All lanes make as many calls as
     // the largest node needs, so that `visit` may shuffle; `counts` is false in the extra ones.
@@ -83,14 +85,16 @@ struct Lane {
     // Call `visit(weight among left, weight)` for each of the node's classes, ascending.
     template <class Visit> DEVICE void each_class(u32 left, Visit visit) const {
         int current = -1;
-        Sum on_left = 0, total = 0;
+        Sum on_left = 0;
+        Sum total = 0;
         each(peers, [&](int from, bool counts) {
             const Sum weight = warp_read(pair.weight, from);
             const int k = warp_read(int(pair.value), from);
             if (!counts) return;
             if (k != current && total) {
                 visit(on_left, total);
-                on_left = total = 0;
+                on_left = 0;
+                total = 0;
             }
             current = k;
             total += weight;
@@ -101,17 +105,17 @@ struct Lane {
 
     DEVICE void describe_node() {
         largest = warp_max(__popc(peers));
-        node_stats = {__popc(peers), sum(peers, pair.weight), 0, 0, 0.0, root.min_weight, root.l2};
-        if (PAIRED) {
-            node_stats.value = sum(peers, pair.value);
+        stats = {__popc(peers), sum(peers, pair.weight), 0, 0, 0.0, root.min_weight, root.l2};
+        if (!BY_CLASS) {
+            stats.value = sum(peers, pair.value);
             return;
         }
         double terms = 0.0;
         each_class(0, [&](Sum, Sum total) {
-            ++node_stats.n_classes;
+            ++stats.n_classes;
             if (CRITERION == ENTROPY) terms += x_log_x(total);
         });
-        if (CRITERION == ENTROPY) node_stats.information = x_log_x(node_stats.weight) - terms;
+        if (CRITERION == ENTROPY) stats.information = x_log_x(stats.weight) - terms;
     }
 
     DEVICE int leader() const { return peers ? first_lane(peers) : 0; }
@@ -124,73 +128,75 @@ struct Lane {
 
     DEVICE double score(u32 left) const {
         const Sum weight = sum(left, pair.weight);
-        const bool allowed = is_allowed(params, node_stats, __popc(left), weight);
-        if (PAIRED) {
+        const bool allowed = is_allowed(params, stats, __popc(left), weight);
+        if (!BY_CLASS) {
             const Sum value = sum(left, pair.value);
-            return allowed ? pair_score(node_stats, weight, value) : NO_SCORE;
+            return allowed ? pair_score(stats, weight, value) : NO_SCORE;
         }
-        ClassScore classes(node_stats, weight);
+        ClassScore classes(stats, weight);
         each_class(left, [&](Sum on_left, Sum total) { classes.add(on_left, total); });
-        return allowed ? classes.result(node_stats) : NO_SCORE;
+        return allowed ? classes.result(stats) : NO_SCORE;
     }
 
     DEVICE LaneFeature read(int rank) const {
-        const int feature = table.candidate(root.tree, ranked(table, params, key, rank));
+        const int feature = table.candidate(
+            root.tree, feature_at_rank(params.shuffle_features, key, rank, table.n_candidates));
         const int bin = table.by_row[i64(row) * table.row_length + feature];
         const bool categorical = table.set_words && table.categorical[feature];
         const u32 missing = warp_ballot(bin == table.n_bins[feature]) & peers;
-        LaneFeature lane_feature = {feature, bin, categorical, missing, bin, 0};
-        if (table.set_words && warp_any(categorical)) order_categories(lane_feature);
-        return lane_feature;
+        LaneFeature found = {feature, bin, categorical, missing, bin, 0};
+        if (table.set_words && warp_any(categorical)) order_categories(found);
+        return found;
     }
 
-    // By a random key or the mean value, then by number. Missing counts as a category.
-    DEVICE void order_categories(LaneFeature& lane_feature) const {
-        const u32 alike = __match_any_sync(ALL_LANES, lane_feature.bin) & peers;
+    // Sort by a random key or the mean value, then by code. Missing counts as a category.
+    DEVICE void order_categories(LaneFeature& found) const {
+        const u32 alike = __match_any_sync(ALL_LANES, found.bin) & peers;
         const u32 firsts = warp_ballot(lane() == first_lane(alike)) & peers;
         double own;
         if (params.random_cuts) {
-            own = unit_interval(random_bits(cut_bits(lane_feature), lane_feature.bin));
+            own = unit_interval(random_bits(cut_bits(found), found.bin));
         } else {
-            const Sum value = sum(alike, PAIRED ? pair.value : pair.value * pair.weight);
-            own = double(value) / (double(sum(alike, pair.weight)) + node_stats.l2);
+            const Sum value = sum(alike, BY_CLASS ? pair.value * pair.weight : pair.value);
+            own = category_key(value, sum(alike, pair.weight), stats.l2);
         }
         int position = 0;
         each(firsts, [&](int from, bool counts) {
             const double other = warp_read(own, from);
-            const int bin = warp_read(lane_feature.bin, from);
-            position += counts && (other < own || (other == own && bin < lane_feature.bin));
+            const int bin = warp_read(found.bin, from);
+            position += counts && (other < own || (other == own && bin < found.bin));
         });
-        lane_feature.n_categories = __popc(firsts);
-        if (lane_feature.categorical) lane_feature.place = position;
+        found.n_categories = __popc(firsts);
+        if (found.categorical) found.place = position;
     }
 
-    DEVICE u64 cut_bits(const LaneFeature& lane_feature) const {
-        return random_bits(key, FIRST_CUT + lane_feature.feature);
+    DEVICE u64 cut_bits(const LaneFeature& found) const {
+        return random_bits(key, FIRST_CUT + found.feature);
     }
 
-    // The last place on the left of the node's random cut.
-    DEVICE int random_limit(const LaneFeature& lane_feature) const {
-        const u32 real = peers & ~lane_feature.missing;
-        const int low = least(real, lane_feature.bin, table.histogram_length);
-        const int high = -least(real, -lane_feature.bin, 0);
-        const u64 bits = cut_bits(lane_feature);
-        if (lane_feature.categorical) return int(below(bits, greater(lane_feature.n_categories - 1, 0)));
-        return low < high ? random_bin(table, lane_feature.feature, low, high, bits) : high;
+    // The last position on the left of the node's random cut.
+    DEVICE int random_limit(const LaneFeature& found) const {
+        const u32 real = peers & ~found.missing;
+        const int low = least(real, found.bin, table.histogram_length);
+        const int high = -least(real, -found.bin, 0);
+        const u64 bits = cut_bits(found);
+        if (found.categorical) return int(below(bits, greater(found.n_categories - 1, 0)));
+        return low < high ? random_bin(table, found.feature, low, high, bits) : high;
     }
 
-    // Search lots of features until one splits. The lanes of a node get the same choice.
+    // Search feature batches until one has a split. The lanes of a node get the same choice.
     DEVICE SplitCandidate search(bool searching) const {
         SplitCandidate own;
         for (int rank = 0; warp_any(searching); ++rank) {
-            const LaneFeature lane_feature = read(rank);
-            const int limit = params.random_cuts ? random_limit(lane_feature) : lane_feature.place;
-            const u32 left = lanes_up_to(lane_feature.place, limit) & peers;
-            const u32 missing = lane_feature.categorical ? 0 : lane_feature.missing;
+            const LaneFeature found = read(rank);
+            const int limit = params.random_cuts ? random_limit(found) : found.place;
+            const u32 left = lanes_up_to(found.place, limit) & peers;
+            const u32 missing = found.categorical ? 0 : found.missing;
             const int n_sides = warp_any(missing != 0) ? 2 : 1;
 #pragma unroll 1
             for (int side = 0; side < n_sides; ++side) {
-                const SplitCandidate candidate = {score(side ? left | missing : left), rank, 2 * limit + side};
+                const SplitCandidate candidate = {score(side ? left | missing : left), rank,
+                                                  2 * limit + side};
                 if (searching) own.improve(candidate);
             }
             if ((rank + 1) % params.max_features == 0 && warp_ballot(own.score >= 0) & peers)
@@ -200,21 +206,24 @@ struct Lane {
         SplitCandidate best;
         each(peers, [&](int from, bool counts) {
             const SplitCandidate other = {warp_read(own.score, from), warp_read(own.rank, from),
-                                  warp_read(own.cut, from)};
+                                          warp_read(own.cut, from)};
             if (counts) best.improve(other);
         });
         return best;
     }
 
     // The split that `candidate` stands for, and the lanes that it sends left.
-    DEVICE Split record(const SplitCandidate& candidate, const LaneFeature& lane_feature, u32& left) const {
-        const int low = candidate.cut >> 1, missing_bin = table.n_bins[lane_feature.feature];
-        left = (warp_ballot(lane_feature.place <= low) & peers) | (candidate.cut & 1 ? lane_feature.missing : 0);
-        const int next = least(peers & ~left, lane_feature.bin, missing_bin);
-        const bool heavier = left_is_heavier(params, node_stats, __popc(left), sum(left, pair.weight));
-        const bool missing_left = lane_feature.missing ? lane_feature.missing & left : heavier;
-        Split split = {gain_of(node_stats, candidate.score), lane_feature.feature, 0, 0, 0, 0, missing_left};
-        if (!lane_feature.categorical) {
+    DEVICE Split record(const SplitCandidate& candidate, const LaneFeature& found,
+                        u32& left) const {
+        const int low = candidate.cut >> 1;
+        const int missing_bin = table.n_bins[found.feature];
+        left = (warp_ballot(found.place <= low) & peers) | (candidate.cut & 1 ? found.missing : 0);
+        const int next = least(peers & ~left, found.bin, missing_bin);
+        const bool default_left =
+            missing_goes_left(params, stats, __popc(left), sum(left, pair.weight));
+        const bool missing_left = found.missing ? found.missing & left : default_left;
+        Split split = {gain_of(stats, candidate.score), found.feature, 0, 0, 0, 0, missing_left};
+        if (!found.categorical) {
             split.threshold_bin = low;
             split.next_bin = params.random_cuts && next != missing_bin ? low + 1 : next;
         }
@@ -223,44 +232,51 @@ struct Lane {
 
     // All bins start on the side of the missing values; then the lanes of the other side move
     // theirs. `members` is zero at first, or null if this lane's node has no set to record.
-    DEVICE void record_set(const LaneFeature& lane_feature, bool missing_left, bool goes_left,
+    DEVICE void record_set(const LaneFeature& found, bool missing_left, bool goes_left,
                            u32* members) const {
         if (members && missing_left && lane() == leader())
-            for (int word = 0, n = table.n_bins[lane_feature.feature] + 1; n > 0; ++word, n -= 32)
+            for (int word = 0, n = table.n_bins[found.feature] + 1; n > 0; ++word, n -= 32)
                 members[word] = n < 32 ? (1u << n) - 1 : ~0u;
         __syncwarp();
         if (!members || goes_left == missing_left) return;
-        const u32 bit = 1u << (lane_feature.bin & 31);
+        const u32 bit = 1u << (found.bin & 31);
         if (goes_left)
-            atomicOr(members + (lane_feature.bin >> 5), bit);
+            atomicOr(members + (found.bin >> 5), bit);
         else
-            atomicAnd(members + (lane_feature.bin >> 5), ~bit);
+            atomicAnd(members + (found.bin >> 5), ~bit);
     }
 };
 
-// Which of a twig's entries this lane takes.
-DEVICE int position_of_lane(const RowBuffers& row_buffers, const WarpSubtree& warp_subtree) {
+// Which of the subtree's rows this lane takes.
+DEVICE int position_of_lane(const RowBuffers& buffers, const WarpSubtree& warp_subtree) {
     const int own = lesser(lane(), warp_subtree.size - 1);
-    if (PAIRED) return own;
-    const int k = int(row_buffers.row_stats[warp_subtree.first + own].value);
-    int place = 0, entry = own;
+    if (!BY_CLASS) return own;
+    const int k = int(buffers.row_stats[warp_subtree.first + own].value);
+    int place = 0;
+    int position = own;
     for (int i = 0; i < warp_subtree.size; ++i) {
         const int other = warp_read(k, i);
         place += other < k || (other == k && i < own);
     }
     for (int i = 0; i < warp_subtree.size; ++i)
-        if (warp_read(place, i) == lane()) entry = i;
-    return entry;
+        if (warp_read(place, i) == lane()) position = i;
+    return position;
 }
 
-KERNEL grow_warp_subtrees(BinnedView table, SplitParams params, RowBuffers row_buffers, RawTrees raw_trees) {
+KERNEL grow_warp_subtrees(BinnedView table, SplitParams params, RowBuffers buffers,
+                          RawTrees raw_trees) {
     const int n_warp_subtrees = raw_trees.counts[N_WARP_SUBTREES];
     for (i64 i = grid_warp(); i < n_warp_subtrees; i += grid_warps()) {
         const WarpSubtree warp_subtree = raw_trees.warp_subtrees[i];
-        const i64 entry = warp_subtree.first + position_of_lane(row_buffers, warp_subtree);
+        const i64 position = warp_subtree.first + position_of_lane(buffers, warp_subtree);
         const u32 peers = lane() < warp_subtree.size ? ALL_LANES >> (32 - warp_subtree.size) : 0;
-        Lane self = {table, params, raw_trees.roots[warp_subtree.root], row_buffers.row_indices[entry],
-                     row_buffers.row_stats[entry], peers, warp_subtree.key};
+        Lane self = {table,
+                     params,
+                     raw_trees.roots[warp_subtree.root],
+                     buffers.row_indices[position],
+                     buffers.row_stats[position],
+                     peers,
+                     warp_subtree.key};
         const double own_target = CRITERION == SQUARED_ERROR ? table.targets[self.row] : 0.0;
         int* link = warp_subtree.link;
 
@@ -268,28 +284,28 @@ KERNEL grow_warp_subtrees(BinnedView table, SplitParams params, RowBuffers row_b
             self.describe_node();
             const double target = self.uniform_target(own_target);
             const bool open =
-                self.peers && target != target && may_split(params, self.node_stats, depth);
+                self.peers && target != target && may_split(params, self.stats, depth);
             const SplitCandidate candidate = self.search(open);
-            const LaneFeature lane_feature = self.read(candidate.rank);
+            const LaneFeature found = self.read(candidate.rank);
             u32 left;
-            const Split split = self.record(candidate, lane_feature, left);
+            const Split split = self.record(candidate, found, left);
             const bool goes_left = left >> lane() & 1;
             const bool splits = split.gain >= 0 && split.gain >= self.root.min_gain;
             int at = 0;
             if (self.peers && lane() == self.leader())
                 at = splits ? raw_trees.add_split(split, link)
-                            : raw_trees.add_leaf(params, self.node_stats, target, link);
+                            : raw_trees.add_leaf(params, self.stats, target, link);
             at = warp_read(at, self.leader());
             __syncwarp();
-            u32* members = splits && lane_feature.categorical ? raw_trees.set(table, at) : nullptr;
-            self.record_set(lane_feature, split.missing_left, goes_left, members);
+            u32* members = splits && found.categorical ? raw_trees.set(table, at) : nullptr;
+            self.record_set(found, split.missing_left, goes_left, members);
             if (splits) {
                 self.peers &= goes_left ? left : ~left;
                 self.key = random_bits(self.key, goes_left ? LEFT_CHILD : RIGHT_CHILD);
                 link = goes_left ? &raw_trees.splits[at].left : &raw_trees.splits[at].right;
             } else if (self.peers) {
                 i64* bin_stats = raw_trees.leaves + i64(at) * params.width();
-                if (!PAIRED) add_global(bin_stats + 1 + self.pair.value, self.pair.weight);
+                if (BY_CLASS) add_global(bin_stats + 1 + self.pair.value, self.pair.weight);
                 self.peers = 0;
             }
         }

@@ -1,4 +1,4 @@
-"""Planting, histograms, splits, partitions and subtrees, in step with the CPU's."""
+"""Roots, histograms, splits, partitions and subtrees, in step with the CPU's."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,7 @@ def children_of(nodes, totals, split_info):
 
 
 def compare_levels(cpu, gpu, scene, n_levels):
-    """Grow both groves, and return them with their last nodes and those nodes' cells."""
+    """Grow on both back ends, and return the builders, their last nodes and those nodes' totals."""
     inputs = make_inputs(scene)
     builders = expected, actual = make_builder(cpu, inputs), make_builder(gpu, inputs)
     assert_array_equal(actual.root_starts, expected.root_starts)
@@ -85,10 +85,9 @@ def describe_raw_trees(bins, raw_trees):
 
 def compare_subtrees(cpu, gpu, scene, n_levels=0):
     builders, nodes, totals = compare_levels(cpu, gpu, scene, n_levels)
-    subtree_max_rows = totals[:, COUNT] <= builders[1].subtree_max_rows
+    is_small = totals[:, COUNT] <= builders[1].subtree_max_rows
     expected, actual = (
-        builder.subtrees(nodes[subtree_max_rows], totals[subtree_max_rows], 5)
-        for builder in builders
+        builder.subtrees(nodes[is_small], totals[is_small], 5) for builder in builders
     )
     bins = make_inputs(scene).bins
     assert describe_raw_trees(bins, actual) == describe_raw_trees(bins, expected)

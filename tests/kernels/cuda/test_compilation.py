@@ -17,7 +17,7 @@ REALS = (np.float32, np.float64)
 GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
 MACROS = {
     "binning": {"BIN": BINS, "REAL": REALS},
-    "histogram": {**GROWTH, "ON_CHIP": BOTH},
+    "histogram": {**GROWTH, "IN_SHARED_MEMORY": BOTH},
     "partition": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
     "init_roots": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
     "predict": {"REAL": REALS},
@@ -27,8 +27,8 @@ MACROS = {
     "gradients": {},
     "subtree": {
         **GROWTH,
-        "ROWS_ON_CHIP": BOTH,
-        "SCRATCH_ON_CHIP": BOTH,
+        "BINS_IN_SHARED_MEMORY": BOTH,
+        "SCRATCH_IN_SHARED_MEMORY": BOTH,
         "WARPS": [tuning.SUBTREE_WARPS],
     },
     "warp_subtree": GROWTH,
