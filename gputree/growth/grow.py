@@ -66,7 +66,10 @@ def _grow_binary(
     if params.min_impurity and params.limits.max_leaves:
         splitter = min_impurity.MinImpuritySplitter(backend, inputs, params.min_impurity)
 
-    builder.start(keys, scales, params.limits, communicator)
+    if deadline < math.inf or params.min_impurity or communicator.is_distributed:
+        builder.start(keys, scales, params.limits, communicator)
+    else:
+        builder.start_and_grow(keys, scales, params.limits)
     grow_levels(builder, splitter, deadline, communicator)
     raw_trees = builder.finish()
     del builder  # Free the row buffers before the fitted trees are allocated.

@@ -58,6 +58,20 @@ class TreeBuilder(ABC):
         min_set_words: int = 0,
     ) -> None:
         """Enter the roots. ``keys`` (uint64) and ``scales`` have an element for each tree."""
+        self._reset(limits, communicator, min_set_words)
+        self._enter_roots(keys, scales, limits)
+        self.open(np.arange(self.n_trees))
+
+    def start_and_grow(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> None:
+        """``start``, then as many levels of binary splits as the back end can take by itself.
+
+        The steps below go on from wherever it stops.
+        """
+        self.start(keys, scales, limits)
+
+    def _reset(
+        self, limits: TreeLimits, communicator: Communicator = LOCAL, min_set_words: int = 0
+    ) -> None:
         self._max_leaves = limits.max_leaves
         self._communicator = communicator
         if communicator.is_distributed:
@@ -73,8 +87,6 @@ class TreeBuilder(ABC):
         self._in_tree = np.empty(0, np.bool_)  # the nodes that the latest best-first replay split
         self._unsplit = _NO_NODES  # nodes that hold a slot and have found no split so far
         self._first_rank = 0  # of the feature batch that they are searching
-        self._enter_roots(keys, scales, limits)
-        self.open(np.arange(self.n_trees))
 
     def _enter_roots(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> None:
         n = self.n_trees
@@ -209,6 +221,10 @@ class TreeBuilder(ABC):
         greatest, minus_least = self._communicator.max(bounds)
         return np.where(greatest == -minus_least, greatest, np.nan)
 
+    def leaf_targets(self, ids: np.ndarray) -> np.ndarray:
+        """``shared_targets`` of some leaves of the table."""
+        return self.shared_targets(self.table.nodes[ids])
+
     def stop(self) -> None:
         """End the growth early: every node that has no children yet becomes a leaf."""
         states = self.table.states[: self.n_nodes]
@@ -237,7 +253,7 @@ class TreeBuilder(ABC):
         if self.params.criterion == SQUARED_ERROR:
             leaves = np.flatnonzero(~is_split & (states != SUBTREE))
             if len(leaves):
-                raw_trees.targets[leaves] = self.shared_targets(table.nodes[leaves])
+                raw_trees.targets[leaves] = self.leaf_targets(leaves)
         return raw_trees._replace(roots=references[: self.n_trees].astype(np.int32))
 
     # The kernels of a back end. ``nodes`` is NODE [n], and ``totals`` is int64 [n, width].

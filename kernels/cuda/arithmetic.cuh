@@ -4,6 +4,8 @@
 
 constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ull;
 enum { LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, FIRST_CUT };
+enum { ROWS_STREAM, FEATURES_STREAM, ROOT_STREAM };
+constexpr int KEYS_PER_TREE = 4;
 
 DEVICE i64 float_bits(double x) { return __double_as_longlong(x); }
 DEVICE double bits_float(i64 bits) { return __longlong_as_double(bits); }
@@ -14,6 +16,10 @@ DEVICE u64 random_bits(u64 key, u64 counter) {
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ull;
     z = (z ^ (z >> 27)) * 0x94D049BB133111EBull;
     return z ^ (z >> 31);
+}
+
+DEVICE u64 tree_key(u64 seed, i64 tree, int stream) {
+    return random_bits(seed, KEYS_PER_TREE * tree + stream);
 }
 
 DEVICE i64 below(u64 bits, i64 n) { return i64(__umul64hi(bits, u64(n))); }

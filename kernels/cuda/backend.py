@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.booster import BoosterInputs
+from gputree.kernels.booster import Booster, BoosterInputs
 from gputree.kernels.cuda import binning, gradients, route, sampling, tuning
+from gputree.kernels.cuda.booster import make_booster
 from gputree.kernels.cuda.builder import CudaTreeBuilder
 from gputree.kernels.cuda.grids import pieces
 from gputree.kernels.cuda.predict import CudaPredictor
@@ -107,8 +108,8 @@ class CudaBackend:
             "train on fewer rows, or pass device='cpu'."
         )
 
-    def booster(self, inputs: BoosterInputs) -> None:
-        return None
+    def booster(self, inputs: BoosterInputs) -> Booster | None:
+        return make_booster(self._gpu, inputs)
 
     def exp(self, values: Array) -> Array:
         return gradients.elementwise(self._gpu, "exps", values)

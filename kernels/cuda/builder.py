@@ -6,14 +6,17 @@ import numpy as np
 
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.grids import pool_bytes
 from gputree.kernels.cuda.histogram import build_histograms
+from gputree.kernels.cuda.levels import DeviceLevels, plan_bounds
 from gputree.kernels.cuda.partition import partition_nodes
 from gputree.kernels.cuda.runtime import Gpu
 from gputree.kernels.cuda.sampling import init_roots
 from gputree.kernels.cuda.split import split_nodes, uniform_targets
 from gputree.kernels.cuda.subtree import grow_subtrees, plan_subtrees
 from gputree.kernels.cuda.views import Batch, RowBuffers
-from gputree.kernels.layouts import COUNT, NEWTON, Array, RawTrees, SplitInfo, TreeInputs
+from gputree.kernels.layouts import NEWTON, NODE, Array, RawTrees, SplitInfo, TreeInputs, TreeLimits
+from gputree.kernels.node_table import READY, new_node_table
 from gputree.kernels.spans import buffer_positions
 
 
@@ -27,16 +30,75 @@ class CudaTreeBuilder(TreeBuilder):
         params = inputs.split_params
         self._batch = batch = Batch(gpu, inputs)
         self.root_starts = np.arange(n_trees) * len(inputs.bins.by_row)
-        self.root_totals = init_roots(batch, inputs)
+        self._root_totals = init_roots(batch, inputs)
         self._plan = plan_subtrees(batch)
         self.subtree_max_rows = 0 if params.criterion == NEWTON else self._plan.capacity
-        pool_bytes = min(int(gpu.free_bytes() * tuning.POOL_SHARE), tuning.POOL_BYTES)
-        most_nodes = min(
-            int(self.root_totals[:, COUNT].sum()), n_trees << min(params.max_depth, 30)
-        )
-        self.n_slots = max(
-            1, min(pool_bytes // (8 * batch.slot_size), most_nodes, tuning.POOL_SLOTS)
-        )
+        most_nodes = min(int(batch.row_buffers.size), n_trees << min(params.max_depth, 30))
+        fitting = pool_bytes(gpu) // (8 * batch.slot_size)
+        self.n_slots = max(1, min(fitting, most_nodes, tuning.POOL_SLOTS))
+        self._known_targets: np.ndarray | None = None  # of every node, if the device found them
+
+    @cached_property
+    def root_totals(self) -> np.ndarray:  # type: ignore[override]
+        return self.read(self._root_totals)
+
+    def start_and_grow(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> None:
+        subtree_max_rows = 0 if limits.max_leaves else self.subtree_max_rows
+        bounds = None
+        if int(self._batch.table.n_rows) > subtree_max_rows:
+            bounds = plan_bounds(self._batch, self.n_trees, limits.max_leaves, subtree_max_rows)
+        if bounds is None:
+            self.start(keys, scales, limits)
+            return
+        self._reset(limits)
+        levels = DeviceLevels(self._batch, self.n_trees, bounds)
+        roots = self._roots(keys, scales, limits)
+        self._load(levels, levels.grow(roots, self._root_totals, limits.min_weight_fraction))
+
+    def _roots(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> np.ndarray:
+        """All that ``start_trees`` in ``plan.cu`` needs besides the roots' totals."""
+        roots = np.zeros(self.n_trees, NODE)
+        roots["start"] = self.root_starts
+        roots["key"] = keys
+        roots["tree"] = np.arange(self.n_trees)
+        roots["l2"] = scales["l2"]
+        roots["min_weight"] = scales["min_weight"]
+        if limits.min_decrease:
+            with np.errstate(over="ignore"):
+                roots["min_gain"] = (
+                    limits.min_decrease / scales["value_unit"] / scales["value_unit"]
+                )
+        return roots
+
+    def _load(self, levels: DeviceLevels, n_nodes: np.ndarray) -> None:
+        """Copy the device's nodes to the host's table, the roots first."""
+        n_trees = self.n_trees
+        offsets = n_trees - 1 + np.cumsum(n_nodes - 1) - (n_nodes - 1)  # from an index in a tree
+        trees = np.concatenate([np.arange(n_trees), np.repeat(np.arange(n_trees), n_nodes - 1)])
+        indices = np.arange(len(trees)) - offsets[trees]
+        indices[:n_trees] = 0
+        records = levels.read_nodes(trees, indices)
+
+        self.n_nodes = len(records)
+        self.table = table = new_node_table(len(records), self.params.stats.width, self.set_words)
+        table.states[:] = records["state"]
+        table.nodes[:] = records["node"]
+        table.totals[:] = records["totals"]
+        table.parents[:] = -1  # No parent's histogram is in the host's pool.
+        table.depths[:] = table.nodes["depth"]
+        table.splits[:] = records["split"]
+        table.splits["left"] += offsets[trees]
+        table.splits["right"] += offsets[trees]
+        table.sets[:] = records["set"]
+        # A tree that filled its part of the device's table goes on under the host's steps.
+        self.open(np.flatnonzero(table.states == READY))
+        if not len(self.open_nodes):
+            self._known_targets = records["target"]
+
+    def leaf_targets(self, ids: np.ndarray) -> np.ndarray:
+        if self._known_targets is None:
+            return super().leaf_targets(ids)
+        return self._known_targets[ids]
 
     @cached_property
     def _pool(self) -> Array:

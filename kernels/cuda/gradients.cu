@@ -1,6 +1,5 @@
 // The gradients of boosting and the quantiles of leaves, as in kernels/cpu/gradients.py.
-#include "arithmetic.cuh"
-#include "threads.cuh"
+#include "losses.cuh"
 
 // In these two kernels a thread takes one of the n values.
 KERNEL exps(const double* values, i64 n, double* out) {
@@ -10,75 +9,6 @@ KERNEL exps(const double* values, i64 n, double* out) {
 KERNEL logs(const double* values, i64 n, double* out) {
     if (grid_thread() < n) out[grid_thread()] = portable_log(values[grid_thread()]);
 }
-
-struct LossInputs {
-    const double* targets;  // [n_rows]
-    const double* weights;  // [n_rows], or null
-    const double* scores;   // [n_rows, n_outputs]
-    double quantile;
-    i64 n_rows;
-    int n_outputs;
-    int loss;
-};
-
-struct Derivatives {
-    double hessian;
-    double neg_gradient;
-};
-
-// One row, ready to give the weighted derivatives of each output.
-struct Row {
-    const double* scores;
-    double target;
-    double weight;
-    double top = 0.0;
-    double sum = 0.0;
-
-    DEVICE Row(const LossInputs& inputs, i64 row)
-        : scores(inputs.scores + row * inputs.n_outputs),
-          target(inputs.targets[row]),
-          weight(inputs.weights ? inputs.weights[row] : 1.0) {
-        if (inputs.n_outputs == 1) return;
-        top = scores[0];
-        for (int k = 0; k < inputs.n_outputs; ++k) top = greater(top, scores[k]);
-        for (int k = 0; k < inputs.n_outputs; ++k) sum += portable_exp(scores[k] - top);
-    }
-
-    DEVICE Derivatives unweighted(const LossInputs& inputs, int k) const {
-        const double score = scores[k];
-        switch (inputs.loss) {
-        case SQUARED_LOSS:
-            return {1.0, target - score};
-        case QUANTILE_LOSS:
-            return {1.0, target >= score ? inputs.quantile : inputs.quantile - 1.0};
-        case POISSON_LOSS: {
-            const double mean = portable_exp(score);
-            return {mean, target - mean};
-        }
-        case GAMMA_LOSS: {
-            const double ratio = target * portable_exp(-score);
-            return {ratio, ratio - 1.0};
-        }
-        case BINARY_LOSS: {
-            const double odds = portable_exp(-score);
-            const double p = 1.0 / (1.0 + odds);
-            const double q = odds * p;
-            return {p * q, target > 0 ? q : -p};
-        }
-        default: {
-            const double p = portable_exp(score - top) / sum;
-            return {p * (1.0 - p), (target == k ? 1.0 : 0.0) - p};
-        }
-        }
-    }
-
-    DEVICE Derivatives weighted(const LossInputs& inputs, int k) const {
-        const Derivatives plain = unweighted(inputs, k);
-        return {plain.hessian * weight, plain.neg_gradient * weight};
-    }
-};
-
-DEVICE u64 abs_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }
 
 // A warp takes 32 rows at a time, and keeps its own maxima in `max_abs` [warps, outputs, 2], which
 // is zero at first. The bits of an absolute value sort as the value does.
@@ -104,11 +34,6 @@ KERNEL reduce_max_abs(u64* max_abs, int n_rows, int n_columns) {
     if (lane() == 0) max_abs[blockIdx.x] = greatest;
 }
 
-struct alignas(8) Gradient {
-    int hessian;
-    int neg_gradient;
-};
-
 // A thread takes a row. `scales` is [outputs, 2], and `out` [outputs, n_rows].
 KERNEL gradients(LossInputs inputs, const double* scales, const u32* sample_counts, Gradient* out) {
     const i64 i = grid_thread();
@@ -116,10 +41,8 @@ KERNEL gradients(LossInputs inputs, const double* scales, const u32* sample_coun
     const Row row(inputs, i);
     const bool kept = row.weight > 0 && (!sample_counts || sample_counts[i] > 0);
     for (int k = 0; k < inputs.n_outputs; ++k) {
-        const Derivatives found = row.weighted(inputs, k);
-        const int hessian = greater(__double2int_rn(found.hessian * scales[2 * k]), 1);
-        const int neg_gradient = __double2int_rn(found.neg_gradient * scales[2 * k + 1]);
-        out[k * inputs.n_rows + i] = kept ? Gradient{hessian, neg_gradient} : Gradient{0, 0};
+        const Gradient gradient = quantize(row.weighted(inputs, k), scales + 2 * k);
+        out[k * inputs.n_rows + i] = kept ? gradient : Gradient{0, 0};
     }
 }
 

@@ -13,7 +13,7 @@ _BYTE_VALUES = 256
 _QUANTILE_HISTOGRAMS = 2048  # copies times leaves; 4 MB, which stays in the second-level cache
 
 
-class _LossInputs(NamedTuple):
+class DeviceLossInputs(NamedTuple):
     targets: Array
     weights: Array | None
     scores: Array
@@ -38,11 +38,11 @@ def elementwise(gpu: Gpu, name: str, values: Array) -> Array:
     return out
 
 
-def _at_scores(loss_inputs: LossInputs, scores: Array) -> _LossInputs:
+def at_scores(loss_inputs: LossInputs, scores: Array) -> DeviceLossInputs:
     loss, quantile, targets, weights = loss_inputs
     n_rows, n_outputs = scores.shape
     numbers = np.float64(quantile), np.int64(n_rows), np.int32(n_outputs), np.int32(loss)
-    return _LossInputs(targets, weights, scores, *numbers)
+    return DeviceLossInputs(targets, weights, scores, *numbers)
 
 
 def max_abs_gradients(gpu: Gpu, loss_inputs: LossInputs, scores: Array) -> np.ndarray:
@@ -51,7 +51,7 @@ def max_abs_gradients(gpu: Gpu, loss_inputs: LossInputs, scores: Array) -> np.nd
     n_blocks = resident_blocks(gpu, n_warps, row_blocks(n_rows), 16 * n_outputs * n_warps)
     max_abs = gpu.zeros((n_blocks * n_warps, n_outputs, 2), np.uint64)
     find, fold = (gpu.kernel("gradients", name) for name in ("max_abs_gradients", "reduce_max_abs"))
-    find(n_blocks, tuning.BLOCK, _at_scores(loss_inputs, scores), max_abs)
+    find(n_blocks, tuning.BLOCK, at_scores(loss_inputs, scores), max_abs)
     fold(2 * n_outputs, 32, max_abs, np.int32(len(max_abs)), np.int32(2 * n_outputs))
     return gpu.read(max_abs[0]).view(np.float64)
 
@@ -64,7 +64,7 @@ def gradients(
     sample_counts: Array | None,
 ) -> Array:
     out = gpu.empty((*scores.shape[::-1], 2), np.int32)
-    arguments = _at_scores(loss_inputs, scores), gpu.upload(scales), sample_counts, out
+    arguments = at_scores(loss_inputs, scores), gpu.upload(scales), sample_counts, out
     gpu.kernel("gradients", "gradients")(row_blocks(len(scores)), tuning.BLOCK, *arguments)
     return out
 

@@ -13,7 +13,7 @@ _MAX_TILE_ROWS = 65_535  # rows are counted in 16 bits
 _BANKS = 32
 
 
-class _FeatureGroups(NamedTuple):
+class FeatureGroups(NamedTuple):
     first_rank: np.int32
     group_size: np.int32
     n_groups: np.int32
@@ -22,7 +22,7 @@ class _FeatureGroups(NamedTuple):
 
 
 def build_histograms(batch: Batch, pool: Array, nodes: np.ndarray, first_rank: int) -> None:
-    groups, shared = _plan(batch, first_rank)
+    groups, shared = plan_groups(batch, first_rank)
     tiles, n_tiles = batch.tiles(nodes, _tile_size(batch, nodes, int(groups.n_groups)))
 
     def for_slots(name: str) -> None:
@@ -46,7 +46,7 @@ def _tile_size(batch: Batch, nodes: np.ndarray, n_groups: int) -> int:
     return min(max(size, tuning.HISTOGRAM_MIN_TILE), _MAX_TILE_ROWS)
 
 
-def _plan(batch: Batch, first_rank: int) -> tuple[_FeatureGroups, int]:
+def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
     """Equal groups of features, and a block's shared memory: 0 if one feature would not fit."""
     width = batch.split_params.stats.width
     limit = batch.gpu.shared_limit
@@ -67,5 +67,5 @@ def _plan(batch: Batch, first_rank: int) -> tuple[_FeatureGroups, int]:
     group_size = pieces(batch.feature_batch_size(first_rank), n_groups)
     # Idle lanes are the price of a bank for each feature; pay it for up to a quarter of them.
     pitch = _BANKS if fitting == _BANKS and 4 * group_size >= 3 * _BANKS else group_size
-    groups = _FeatureGroups._make(map(np.int32, (first_rank, group_size, n_groups, pitch, words)))
+    groups = FeatureGroups._make(map(np.int32, (first_rank, group_size, n_groups, pitch, words)))
     return groups, pitch * feature_bytes

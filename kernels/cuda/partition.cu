@@ -1,59 +1,16 @@
-// Moves the rows of a level's nodes to their children, in the other row buffer.
-//
-// A block takes a tile of one node, and a thread takes up to ROWS_PER_THREAD of its rows. The block
-// tests them in registers, reserves room in both children, and moves them there. The left child
-// fills the node's range from its start and the right one from its end. Neighbours in a tile stay
-// neighbours in their child.
-#include "split_rules.cuh"
+// Partitions the nodes of a level that the host has planned. A block takes one tile.
+#include "partition.cuh"
 
 struct Tests {
     const Split* splits;  // [nodes]
     const u32* sets;      // [nodes, set_words]
-    i64* filled;          // [nodes, 2], zero at first: the rows reserved in each child
+    i64* filled;          // [nodes, 2], zero at first
 };
 
 KERNEL partition_nodes(BinnedView table, RowBuffers buffers, Tiles tiles, Tests tests) {
-    __shared__ i64 block_counts[2][32];
+    __shared__ i64 block_counts[64];
     const Tile tile = find_tile(tiles, buffers, blockIdx.x);
-    const Node& node = tiles.nodes[tile.node];
-    const Split& split = tests.splits[tile.node];
-    const SplitTest test(table, split, tests.sets + i64(tile.node) * table.set_words);
-    const Bin* column = table.by_column + split.feature * table.n_rows;
-    const int skipped = warp() * 32 * ROWS_PER_THREAD;
-    const int n = greater(0, lesser(32 * ROWS_PER_THREAD, tile.size - skipped));  // for this warp
-    const i64 source = tile.first + skipped + lane();
-
-    u32 rows[ROWS_PER_THREAD];
-    u32 lefts[ROWS_PER_THREAD];
-    int bins[ROWS_PER_THREAD];
-    int n_left = 0;
-    Pair pairs[ROWS_PER_THREAD];
-#pragma unroll
-    for (int u = 0; u < ROWS_PER_THREAD; ++u) {
-        const bool inside = 32 * u + lane() < n;
-        rows[u] = inside ? buffers.row_indices[source + 32 * u] : 0;
-        pairs[u] = inside ? buffers.row_stats[source + 32 * u] : Pair{};
-        bins[u] = column[rows[u]];
-    }
-#pragma unroll
-    for (int u = 0; u < ROWS_PER_THREAD; ++u) {
-        lefts[u] = warp_ballot(32 * u + lane() < n && test.goes_left(bins[u]));
-        n_left += __popc(lefts[u]);
-    }
-
-    i64* filled = tests.filled + 2 * i64(tile.node);
-    const i64 target = buffers.buffer(node.depth + 1);
-    i64 left = target + node.start + block_claim(filled, n_left, block_counts[0]);
-    i64 right = target + node.stop - 1 - block_claim(filled + 1, n - n_left, block_counts[1]);
-#pragma unroll
-    for (int u = 0; u < ROWS_PER_THREAD; ++u) {
-        const int before = __popc(lefts[u] & lanes_before());
-        const i64 at = lefts[u] >> lane() & 1 ? left + before : right - (lane() - before);
-        if (32 * u + lane() < n) {
-            buffers.row_indices[at] = rows[u];
-            buffers.row_stats[at] = pairs[u];
-        }
-        left += __popc(lefts[u]);
-        right -= 32 - __popc(lefts[u]);
-    }
+    const i64 i = tile.node;
+    partition_tile(table, buffers, tiles.nodes[i], tile, tests.splits[i],
+                   tests.sets + i * table.set_words, tests.filled + 2 * i, block_counts);
 }

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from gputree.kernels.devices import gpu_of
 from gputree.kernels.layouts import Array
 
 Shape: TypeAlias = int | tuple[int, ...]
+Launch: TypeAlias = Callable[[], None]
 
 # A fused multiply-add rounds once where the CPU rounds twice.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
@@ -114,6 +115,29 @@ def gpu_names() -> list[str]:
     return [api.getDeviceProperties(i)["name"].decode() for i in range(api.getDeviceCount())]
 
 
+class Kernel:
+    """A compiled kernel on one GPU."""
+
+    def __init__(self, cupy: Any, index: int, function: Any) -> None:
+        self._cupy = cupy
+        self._index = index
+        self._function = function
+
+    def __call__(self, grid: Shape, block: Shape, *arguments: object, shared: int = 0) -> None:
+        if 0 not in _dimensions(grid):
+            with self._cupy.cuda.Device(self._index):
+                self.bind(grid, block, *arguments, shared=shared)()
+
+    def bind(self, grid: Shape, block: Shape, *arguments: object, shared: int = 0) -> Launch:
+        """Pack the arguments once, for a launch that repeats. Call it under ``Gpu.current()``."""
+        values = tuple(_argument(value, self._cupy.ndarray) for value in arguments)
+        launch = partial(
+            self._function, _dimensions(grid), _dimensions(block), values, shared_mem=int(shared)
+        )
+        vars(launch)["arrays"] = arguments  # A packed struct holds only their addresses.
+        return launch
+
+
 class Gpu:
     """One GPU. All work goes to CuPy's current stream on it, and so happens in order.
 
@@ -168,6 +192,17 @@ class Gpu:
         with self.current():
             return array.get()
 
+    def read_together(self, *arrays: Array) -> list[np.ndarray]:
+        """Several contiguous arrays of numbers in one read. List those of wider items first."""
+        with self.current():
+            parts = [array.reshape(-1).view(np.uint32) for array in arrays if array.size]
+            words = self._cupy.concatenate(parts).get()
+        stops = np.cumsum([array.nbytes // 4 for array in arrays])
+        return [
+            part.view(array.dtype).reshape(array.shape)
+            for part, array in zip(np.split(words, stops[:-1]), arrays, strict=True)
+        ]
+
     def adopt(self, array: object) -> Array:
         """An object with ``__cuda_array_interface__``: in place, or copied from another GPU."""
         home = gpu_of(array) or 0
@@ -176,7 +211,7 @@ class Gpu:
             # CuPy's copy between GPUs does not wait for the source's work, and refuses strides.
             return there if home == self.index else self.upload(there.get())
 
-    def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
+    def kernel(self, file: str, name: str, **defines: object) -> Kernel:
         """The launcher ``(grid, block, *arguments, shared=0)`` of a kernel in ``<file>.cu``.
 
         ``name`` is an ``extern "C"`` kernel, or an instance of a template, such as ``f<int>``.
@@ -234,7 +269,7 @@ def _module(
 
 
 @cache
-def _launcher(cupy: Any, index: int, file: str, name: str, **defines: Any) -> Callable[..., None]:
+def _launcher(cupy: Any, index: int, file: str, name: str, **defines: Any) -> Kernel:
     with cupy.cuda.Device(index) as device:
         try:
             module = _module(cupy, file, (name,) if "<" in name else (), _macros(defines))
@@ -246,14 +281,7 @@ def _launcher(cupy: Any, index: int, file: str, name: str, **defines: Any) -> Ca
         limit = device.attributes["MaxSharedMemoryPerBlockOptin"]
         function.max_dynamic_shared_size_bytes = limit - function.shared_size_bytes
 
-    def launch(grid: Shape, block: Shape, *arguments: object, shared: int = 0) -> None:
-        blocks = _dimensions(grid)
-        if 0 not in blocks:
-            values = tuple(_argument(value, cupy.ndarray) for value in arguments)
-            with cupy.cuda.Device(index):
-                function(blocks, _dimensions(block), values, shared_mem=int(shared))
-
-    return launch
+    return Kernel(cupy, index, function)
 
 
 def _dimensions(shape: Shape) -> tuple[int, ...]:

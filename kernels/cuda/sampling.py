@@ -44,7 +44,7 @@ def draw(gpu: Gpu, sampling: Sampling, keys: np.ndarray) -> Array:
     return sample_counts
 
 
-def init_roots(batch: Batch, inputs: TreeInputs) -> np.ndarray:
+def init_roots(batch: Batch, inputs: TreeInputs) -> Array:
     """Fill the first buffer, a range of ``n_rows`` for each tree, and return the roots' totals."""
     n_trees = len(inputs.features)
     n_sources, n_rows, _ = inputs.row_stats.shape
@@ -61,4 +61,4 @@ def init_roots(batch: Batch, inputs: TreeInputs) -> np.ndarray:
     )
     launch = batch.kernel("init_roots", "init_roots", ROWS_PER_THREAD=tuning.ROWS_PER_THREAD)
     launch(n_trees * n_tiles, tuning.BLOCK, argument, batch.row_buffers)
-    return batch.gpu.read(totals)
+    return totals

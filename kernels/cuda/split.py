@@ -10,7 +10,7 @@ from gputree.kernels.cuda.scratch import in_global_memory, plan_scratch
 from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import SPLIT, SQUARED_ERROR, Array, SplitInfo
 
-_WARPS = 4  # in a block; they share nothing
+SCAN_WARPS = 4  # in a block; they share nothing
 
 
 class _Level(NamedTuple):
@@ -21,6 +21,13 @@ class _Level(NamedTuple):
     scores: Array
     n_nodes: np.int32
     first_rank: np.int32
+
+
+def split_record(batch: Batch) -> np.dtype:
+    """``SplitRecord`` in ``split.cuh``."""
+    width = batch.split_params.stats.width
+    fields = [("splits", SPLIT), ("left", "i8", (width,)), ("sets", "u4", (batch.set_words,))]
+    return np.dtype(fields, align=True)
 
 
 def split_nodes(
@@ -36,27 +43,23 @@ def split_nodes(
     arrays = on_device, gpu.upload(totals), pool, uniform, gpu.empty(n_tasks, np.float64)
     scratch_layout = plan_scratch(batch, with_histogram=False)
     n_blocks = resident_blocks(
-        gpu, _WARPS, pieces(n_tasks, _WARPS), _WARPS * int(scratch_layout.bytes)
+        gpu, SCAN_WARPS, pieces(n_tasks, SCAN_WARPS), SCAN_WARPS * int(scratch_layout.bytes)
     )
     arguments = (
         batch.table,
         batch.device_params,
         _Level(*arrays, np.int32(n), np.int32(first_rank)),
-        in_global_memory(batch, scratch_layout, n_blocks * _WARPS),
+        in_global_memory(batch, scratch_layout, n_blocks * SCAN_WARPS),
     )
-    batch.kernel("split", "score_features")(n_blocks, 32 * _WARPS, *arguments)
+    batch.kernel("split", "score_features")(n_blocks, 32 * SCAN_WARPS, *arguments)
 
     # All that is found comes back in one read.
-    width = batch.split_params.stats.width
-    words = batch.set_words
-    row = np.dtype(
-        [("splits", SPLIT), ("left", "i8", (width,)), ("sets", "u4", (words,))], align=True
-    )
+    row = split_record(batch)
     split_info = gpu.zeros((n, row.itemsize // 8), np.int64)
     choose = batch.kernel("split", "choose_splits")
     choose(
-        min(n_blocks, pieces(n, _WARPS)),
-        32 * _WARPS,
+        min(n_blocks, pieces(n, SCAN_WARPS)),
+        32 * SCAN_WARPS,
         *arguments,
         split_info,
         np.int32(split_info.shape[1]),

@@ -6,6 +6,9 @@
 // With up to this many categories in a node and over two classes, every subset is tried.
 constexpr int ALL_SUBSETS_UP_TO = 8;
 
+// A gain reaches min_impurity_decrease if it reaches this share of it, to allow for rounding.
+constexpr double NEARLY = 1 - 1e-12;
+
 // The totals of the node that is being split, and the limits on its children.
 struct NodeStats {
     int rows;

@@ -111,7 +111,7 @@ def _allocate(batch: Batch, nodes: np.ndarray, room: int, spare: int, shift: int
     return _RawTrees(
         gpu.upload(nodes),
         gpu.zeros(_N_COUNTS + len(nodes), np.int32),
-        gpu.zeros(size, SPLIT),
+        gpu.zeros((size, SPLIT.itemsize // 8), np.int64),
         gpu.zeros((size, batch.set_words), np.uint32),
         gpu.zeros((size, batch.split_params.stats.width), np.int64),
         gpu.zeros(size if batch.split_params.criterion == SQUARED_ERROR else 0, np.float64),
@@ -168,13 +168,14 @@ def _launch(batch: Batch, plan: Plan, raw_trees: _RawTrees) -> None:
 
 
 def _read(batch: Batch, raw_trees: _RawTrees) -> RawTrees:
-    read = batch.gpu.read
-    counts = read(raw_trees.counts)
+    """One read learns the size of the trees, and a second fetches all their arrays."""
+    counts = batch.gpu.read(raw_trees.counts)
     size = int(raw_trees.spare + counts[_N_LEAVES])  # the splits are fewer
-    return RawTrees(
-        counts[_N_COUNTS:],
-        read(raw_trees.splits[:size]),
-        read(raw_trees.sets[:size]) if batch.set_words else np.empty((size, 0), np.uint32),
-        read(raw_trees.leaves[:size]),
-        read(raw_trees.targets[:size]) if len(raw_trees.targets) else np.full(size, np.nan),
+    splits, leaves, targets, sets = batch.gpu.read_together(
+        raw_trees.splits[:size],
+        raw_trees.leaves[:size],
+        raw_trees.targets[:size],
+        raw_trees.sets[:size],
     )
+    targets = targets if len(targets) else np.full(size, np.nan)
+    return RawTrees(counts[_N_COUNTS:], splits.reshape(-1).view(SPLIT), sets, leaves, targets)

@@ -13,6 +13,7 @@ HISTOGRAM_THREADS = 512
 HISTOGRAM_BYTES = 96 << 10  # of shared memory; 32 features of 256 bins and three words
 HISTOGRAM_TILES_PER_SM = 4
 HISTOGRAM_MIN_TILE = 4096
+HISTOGRAM_NODE_COST = 512  # what a further node in a block's share of a level costs, in rows
 
 # Rows that a thread holds in registers while it partitions a node or fills a root.
 ROWS_PER_THREAD = 8
@@ -41,5 +42,15 @@ SCRATCH_SHARE = 0.25  # what one call needs while it runs
 CHUNK_SHARE = 0.125  # a piece of a raw table
 CHUNK_BYTES = 1 << 28  # CuPy stages an upload in as much pinned host memory, and keeps that
 
-# A level costs several launches and a read, so best-first growth expands generously.
+# A level costs several launches, so best-first growth expands generously.
 SPECULATION = 0.05
+
+# The level loop on the device.
+PLAN_THREADS = 256  # in the block that plans one tree's level
+BEST_FIRST_SPLITS = 3  # the splits that a tree has room to try, for each one that it may keep
+DEPTH_WISE_SPLITS = 8  # the same, for each node of just over SUBTREE_ROWS that its rows could fill
+
+# Boosting reads its trees after this many rounds, or fewer if they are large or slow.
+ROUNDS_PER_READ = 16
+LOG_BYTES = 1 << 26
+VALUES_PER_READ = 1 << 36  # rows times features times trees, so that Ctrl-C need not wait long

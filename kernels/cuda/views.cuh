@@ -73,6 +73,11 @@ DEVICE int feature_batch_size(const BinnedView& table, const SplitParams& params
     return lesser(params.max_features, table.n_candidates - first_rank);
 }
 
+// The number of sums in a slot of the pool of histograms.
+DEVICE i64 slot_size(const BinnedView& table, const SplitParams& params) {
+    return i64(params.max_features) * table.histogram_length * params.width();
+}
+
 // The nodes of a level, each cut into tiles of nearly equal size.
 struct Tiles {
     const Node* nodes;  // [n_nodes]
@@ -86,10 +91,16 @@ struct Tile {
     int size;
 };
 
-DEVICE Tile find_tile(const Tiles& tiles, const RowBuffers& buffers, int index) {
+// The last of n ascending numbers that is at most `x`. The first of them must be.
+template <class T> DEVICE int last_up_to(const T* numbers, int n, T x) {
     int at = 0;
-    for (int n = tiles.n_nodes; n > 1; n -= n >> 1)
-        if (tiles.firsts[at + (n >> 1)] <= index) at += n >> 1;
+    for (; n > 1; n -= n >> 1)
+        if (numbers[at + (n >> 1)] <= x) at += n >> 1;
+    return at;
+}
+
+DEVICE Tile find_tile(const Tiles& tiles, const RowBuffers& buffers, int index) {
+    const int at = last_up_to(tiles.firsts, tiles.n_nodes, index);
     const Node& node = tiles.nodes[at];
     const u32 n_tiles = tiles.firsts[at + 1] - tiles.firsts[at];
     const u32 size = u32(node.stop - node.start);

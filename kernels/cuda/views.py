@@ -1,11 +1,10 @@
 """The arguments that the growth kernels share. ``views.cuh`` declares the same structs."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime import Gpu, Kernel
 from gputree.kernels.layouts import (
     NEWTON,
     Array,
@@ -97,7 +96,7 @@ class Batch:
         row_stats = gpu.empty((2 * size, 2), self.row_stat_dtype)
         self.row_buffers = RowBuffers(rows, row_stats, np.int64(size))
 
-    def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
+    def kernel(self, file: str, name: str, **defines: object) -> Kernel:
         types = {"BIN": self.table.by_row.dtype, "ROW_STAT": self.row_stat_dtype}
         return self.gpu.kernel(
             file, name, CRITERION=self.split_params.criterion, **types, **defines

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.emulator.array import DeviceArray, pointed_at
+from tests.emulator.array import DeviceArray, ever_pointed_at, pointed_at
 
 _TELL = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t)
 
@@ -86,6 +86,7 @@ def _match_pointer(ctype, address, where, grants):
     if not address:
         return
     known = [target for target in pointed_at() if target.address == address and target.owner()]
+    known = known or ever_pointed_at(address)
     if not known:
         raise TypeError(f"{where}: {address:#x} is not the address of a device array.")
     if not any(_can_point_at(ctype.parts[0], target.dtype) for target in known):

@@ -42,6 +42,7 @@ _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_
 _FLUSHING = {"argmax", "argmin", "cumsum", "isin", "max", "min", "searchsorted", "sum", "unique"}
 _NO_HOST_ARRAYS = "Unsupported type <class 'numpy.ndarray'>: a host array among device arrays"
 _thread = threading.local()
+_owners = weakref.WeakValueDictionary()
 
 
 class Target(NamedTuple):
@@ -57,6 +58,12 @@ def pointed_at():
     A struct carries bare addresses to a kernel; this is how a launch learns what they stand for.
     """
     return vars(_thread).setdefault("pointed_at", deque(maxlen=1024))
+
+
+def ever_pointed_at(address):
+    """Every ``Target`` at an address of live memory, for arguments that were packed earlier."""
+    allocation = _owners.get(address)
+    return [] if allocation is None else list(allocation.targets[address])
 
 
 class DeviceArray(NDArrayOperatorsMixin):
@@ -93,7 +100,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         allocation = allocation_of(self._view)
         address = self._view.ctypes.data if allocation.size else 0
         contiguous = self._view.flags.c_contiguous
-        pointed_at().append(Target(address, self.dtype, contiguous, weakref.ref(allocation)))
+        target = Target(address, self.dtype, contiguous, weakref.ref(allocation))
+        pointed_at().append(target)
+        allocation.targets.setdefault(address, set()).add(target)
+        _owners[address] = allocation
         return SimpleNamespace(ptr=address, mem=allocation)
 
     @property

@@ -37,6 +37,7 @@ class Card:
     launches_by_name: Counter = field(default_factory=Counter)
     array_operations: int = 0  # for each of which CuPy would launch a kernel of its own
     reads: int = 0  # times that the host waited for the device
+    allocations: int = 0
     bytes_uploaded: int = 0
     bytes_read: int = 0
     live_bytes: int = 0
@@ -93,6 +94,7 @@ class Allocation:
         self.card = current_card()
         self.arena = _arena()
         self.size = size
+        self.targets = {}  # what its addresses were taken as; see ``array.ever_pointed_at``
         self.device = selected.devices[-1]
         self.charge = -(-size // 512) * 512  # as CuPy's pool rounds
         self.slot = max(2 * _PAGE, 2 << (size - 1).bit_length())
@@ -104,6 +106,7 @@ class Allocation:
                 )
             self.address = self.arena.take(self.slot)
             self.arena.live.add(self)
+            self.card.allocations += 1
             self.card.live_bytes += self.charge
             self.card.peak_bytes = max(self.card.peak_bytes, self.card.live_bytes)
         self.__array_interface__ = _interface(self.address, (size,))

@@ -28,3 +28,4 @@ def tune(monkeypatch):
 def small_blocks(tune):
     """Make a few hundred rows span several blocks, tiles and rounds."""
     tune(BLOCK=64, HISTOGRAM_THREADS=64, HISTOGRAM_MIN_TILE=150, RESIDENT_WARPS=4)
+    tune(HISTOGRAM_NODE_COST=20, PLAN_THREADS=64)

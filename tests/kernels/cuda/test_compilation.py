@@ -20,6 +20,14 @@ MACROS = {
     "histogram": {**GROWTH, "IN_SHARED_MEMORY": BOTH},
     "partition": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
     "init_roots": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "levels": {**GROWTH, "IN_SHARED_MEMORY": BOTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "plan": GROWTH,
+    "booster": {
+        "BIN": BINS,
+        "ROW_STAT": [np.int32],
+        "CRITERION": [NEWTON],
+        "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD],
+    },
     "predict": {"REAL": REALS},
     "route": {"BIN": BINS},
     "sampling": {},
@@ -67,7 +75,7 @@ def check(file, arch, macros):
     )
     if arch == 90:
         assert set(re.findall(r"(\d+) bytes spill", compiled.log)) == {"0"}, macros
-        if file in ("histogram", "subtree", "init_roots"):
+        if file in ("histogram", "subtree", "init_roots", "levels", "plan", "booster"):
             assert not re.search(r"ATOM\w*\.(\w+\.)*CAS", compiled.sass()), macros
 
 

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
-from gputree.kernels.cuda import subtree, tuning, views
+from gputree.kernels.cuda import builder, subtree, tuning, views
+from gputree.kernels.cuda.backend import CudaBackend
 from gputree.kernels.cuda.runtime import Gpu
 from tests.emulator import emulated_gpu
 
@@ -37,19 +38,21 @@ def test_a_default_forest_uses_all_three_sizes_of_node(monkeypatch):
     monkeypatch.setattr(subtree, "_read", count_warp_subtrees)
     with emulated_gpu() as card:
         fit_on_both(forest(n_estimators=1), *events(3500, seed=0))
-    assert {"build_histograms", "grow_subtrees", "grow_warp_subtrees"} <= set(card.launches_by_name)
+    assert {"histogram_level", "grow_subtrees", "grow_warp_subtrees"} <= set(card.launches_by_name)
     assert sum(n_warp_subtrees) > 0
 
 
-def test_boosting_subtracts_below_the_root():
+def test_the_hosts_steps_subtract_below_the_root(tune):
+    tune(SUBTREE_ROWS=1)
+    tree = gputree.DecisionTreeClassifier(max_depth=4, max_time=1e6)
     with emulated_gpu() as card:
-        fit_on_both(booster(max_depth=4), *events(2000, seed=0))
+        fit_on_both(tree, *events(2000, seed=0))
     assert card.launches_by_name["build_histograms"] == 4
     assert card.launches_by_name["subtract_slots"] == 3
 
 
 @pytest.mark.parametrize("make", [forest, booster])
-def test_a_level_costs_the_same_launches_and_one_read_whatever_its_nodes(make, tune):
+def test_a_level_costs_four_launches_and_no_read_whatever_its_nodes(make, tune):
     tune(SUBTREE_ROWS=1)
     X, y = events(1500, seed=0)
     cards = []
@@ -58,9 +61,9 @@ def test_a_level_costs_the_same_launches_and_one_read_whatever_its_nodes(make, t
             make(max_depth=depth, device="cuda").fit(X, y)
         cards.append(card)
     shallow, deep = cards
-    assert deep.launches - shallow.launches <= 2 * 7
-    assert deep.array_operations - shallow.array_operations <= 2 * 2  # clearing small arrays
-    assert deep.reads - shallow.reads == 2
+    assert deep.launches - shallow.launches == 2 * 4
+    assert deep.array_operations == shallow.array_operations
+    assert deep.reads == shallow.reads
 
 
 def test_launches_and_reads_do_not_grow_with_the_trees_of_a_batch():
@@ -94,8 +97,10 @@ def test_a_label_is_sent_as_one_byte(make):
     assert len(y) <= card.bytes_uploaded < 1.2 * len(y)
 
 
-def test_a_levels_tiles_do_not_spill_into_another_wave(monkeypatch, tune):
+def test_the_hosts_tiles_do_not_spill_into_another_wave(monkeypatch, tune):
     tune(HISTOGRAM_MIN_TILE=1)
+    monkeypatch.setattr(CudaBackend, "booster", lambda backend, inputs: None)
+    monkeypatch.setattr(builder, "plan_bounds", lambda *arguments: None)
     n_blocks = []
     cut = views.Batch.tiles
 
