@@ -1,4 +1,4 @@
-"""Devices, memory and launches: the only module that calls CuPy, which it imports on first use."""
+"""Devices, memory and launches: the only module that imports CuPy, which it does on first use."""
 
 import os
 import re
@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gputree.kernels.backend import CompileError
+from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.staging import StagingBuffers
 from gputree.kernels.devices import gpu_of
 from gputree.kernels.layouts import Array
 
@@ -178,13 +180,18 @@ class Gpu:
             return self._cupy.zeros(shape, dtype)
 
     def upload(self, array: np.ndarray) -> Array:
-        """A C-contiguous copy on the device. Does not wait for earlier launches."""
+        """A C-contiguous copy on the device. Only a large one may wait for earlier launches."""
         array = np.asarray(array, order="C")
+        is_large = array.nbytes > tuning.STAGING_BYTES and array.dtype.isnative
         with self.current():
-            if array.dtype.names is None:
+            if array.dtype.names is None and not is_large:
                 return self._cupy.asarray(array)
-            # Records travel as bytes, which leaves their padding and alignment alone.
-            raw = self._cupy.asarray(array.reshape(-1).view(np.uint8))
+            # Records travel as bytes too, which leaves their padding and alignment alone.
+            source = array.reshape(-1).view(np.uint8)
+            if is_large:
+                raw = _staging(self._cupy, self.index, tuning.STAGING_BYTES).upload(source)
+            else:
+                raw = self._cupy.asarray(source)
             return self._cupy.ndarray(array.shape, array.dtype, raw.data)
 
     def read(self, array: Array) -> np.ndarray:
@@ -220,6 +227,12 @@ class Gpu:
         for a struct with the same fields. A grid without blocks launches nothing.
         """
         return _launcher(self._cupy, self.index, file, name, **defines)
+
+
+@cache
+def _staging(cupy: Any, index: int, n_bytes: int) -> StagingBuffers:
+    """The buffers of the current device, which is ``index``, since an event serves only one."""
+    return StagingBuffers(cupy, n_bytes)
 
 
 def source(file: str, **defines: object) -> str:

@@ -40,7 +40,8 @@ POOL_BYTES = 2 << 30
 POOL_SLOTS = 1 << 16  # however small they are, since the host keeps track of each
 SCRATCH_SHARE = 0.25  # what one call needs while it runs
 CHUNK_SHARE = 0.125  # a piece of a raw table
-CHUNK_BYTES = 1 << 28  # CuPy stages an upload in as much pinned host memory, and keeps that
+CHUNK_BYTES = 1 << 28
+STAGING_BYTES = 8 << 20  # of pinned host memory in each of the two buffers that large uploads use
 
 # A level costs several launches, so best-first growth expands generously.
 SPECULATION = 0.05

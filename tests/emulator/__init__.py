@@ -69,6 +69,18 @@ def _cupy(card):
         def __exit__(self, *exception):
             selected.devices.pop()
 
+    class Event:
+        def __init__(self, *, disable_timing):
+            self._earlier = []
+
+        def record(self, stream):
+            self._earlier = list(stream.unfinished)
+
+        def synchronize(self):
+            finished = set(map(id, self._earlier))
+            stream.unfinished = [host for host in stream.unfinished if id(host) not in finished]
+
+    stream = SimpleNamespace(unfinished=[])  # the host arrays of uploads that nothing has awaited
     pool = SimpleNamespace(free_bytes=int, get_limit=int, used_bytes=lambda: card.live_bytes)
     api = SimpleNamespace(
         getDeviceCount=lambda: card.devices,
@@ -83,7 +95,12 @@ def _cupy(card):
         RawModule=RawModule,
         get_default_memory_pool=lambda: pool,
         cuda=SimpleNamespace(
-            Device=Device, runtime=api, memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError)
+            Device=Device,
+            Event=Event,
+            alloc_pinned_memory=bytearray,
+            get_current_stream=lambda: stream,
+            runtime=api,
+            memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         ),
     )
     return cupy

@@ -128,6 +128,18 @@ class DeviceArray(NDArrayOperatorsMixin):
             card.bytes_read += self.nbytes
         return self._view.copy(order)
 
+    def set(self, host, stream):
+        """An asynchronous upload: ``host`` is in use until an event after it has been awaited."""
+        if (host.shape, host.dtype) != (self.shape, self.dtype):
+            raise ValueError("Shape or dtype mismatch in ndarray.set")
+        if any(np.may_share_memory(host, earlier) for earlier in stream.unfinished):
+            raise RuntimeError("A host buffer was used again while its upload may be under way.")
+        _require_current(self._view)
+        stream.unfinished.append(host)
+        current_card().bytes_uploaded += host.nbytes
+        self._view[...] = host
+        mark_written(self._view)
+
     def item(self):
         return self.get().item()
 
