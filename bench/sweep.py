@@ -27,6 +27,7 @@ SWEEPS: dict[str, tuple[list[float], list[str]]] = {
     "HISTOGRAM_BYTES": ([24 << 10, 48 << 10, 96 << 10], [BOOSTING]),
     "HISTOGRAM_TILES_PER_SM": ([2, 4, 8, 16], [FOREST, BOOSTING]),
     "HISTOGRAM_MIN_TILE": ([1024, 4096, 16384], [BOOSTING, LEAFWISE]),
+    "HISTOGRAM_NODE_COST": ([128, 512, 2048], [FOREST, BOOSTING]),
     "ROWS_PER_THREAD": ([2, 4, 8], [FOREST, BOOSTING]),
     "SUBTREE_ROWS": ([512, 1024, 2048, 4096], [FOREST]),
     "SUBTREE_WARPS": ([4, 8, 12, 16], [FOREST]),
@@ -35,6 +36,9 @@ SWEEPS: dict[str, tuple[list[float], list[str]]] = {
     "RESIDENT_WARPS": ([16, 32, 48, 64], [FOREST]),
     "CONCURRENT_BATCHES": ([1, 2, 4, 8], [FOREST]),
     "BATCH_ROWS": ([1 << 25, 1 << 26, 1 << 27, 1 << 28], [FOREST]),
+    "PLAN_THREADS": ([64, 256, 512], [FOREST, LEAFWISE]),
+    "ROUNDS_PER_READ": ([4, 16, 64], [BOOSTING, LEAFWISE]),
+    "BEST_FIRST_SPLITS": ([2, 3, 5], [LEAFWISE]),
     "SPECULATION": ([0.0, 0.05, 0.2, 0.5], [LEAFWISE]),
 }
 

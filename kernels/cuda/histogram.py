@@ -11,13 +11,15 @@ from gputree.kernels.layouts import Array
 
 _MAX_TILE_ROWS = 65_535  # rows are counted in 16 bits
 _BANKS = 32
+_STATIC_BYTES = 128  # a bound on the shared memory that the kernels declare themselves
 
 
 class FeatureGroups(NamedTuple):
     first_rank: np.int32
     group_size: np.int32
     n_groups: np.int32
-    pitch: np.int32
+    max_columns: np.int32
+    per_load: np.int32
     words: np.int32
 
 
@@ -49,7 +51,7 @@ def _tile_size(batch: Batch, nodes: np.ndarray, n_groups: int) -> int:
 def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
     """Equal groups of features, and a block's shared memory: 0 if one feature would not fit."""
     width = batch.split_params.stats.width
-    limit = batch.gpu.shared_limit
+    limit = batch.gpu.shared_limit - _STATIC_BYTES
     words = (
         width - 1
         if batch.int32_sums
@@ -63,9 +65,11 @@ def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
         fitting = _BANKS
     else:
         fitting = max(1, min(min(tuning.HISTOGRAM_BYTES, limit) // feature_bytes, _BANKS))
-    n_groups = pieces(batch.feature_batch_size(first_rank), fitting)
-    group_size = pieces(batch.feature_batch_size(first_rank), n_groups)
-    # Idle lanes are the price of a bank for each feature; pay it for up to a quarter of them.
-    pitch = _BANKS if fitting == _BANKS and 4 * group_size >= 3 * _BANKS else group_size
-    groups = FeatureGroups._make(map(np.int32, (first_rank, group_size, n_groups, pitch, words)))
-    return groups, pitch * feature_bytes
+    n_features = batch.feature_batch_size(first_rank)
+    are_bytes_in_order = batch.table.by_row.dtype == np.uint8 and n_features == batch.n_features
+    per_load = 4 if are_bytes_in_order and fitting >= 4 else 1
+    n_groups = pieces(n_features, fitting - fitting % per_load)
+    group_size = per_load * pieces(n_features, n_groups * per_load)
+    max_columns = _BANKS if fitting == _BANKS else group_size
+    numbers = first_rank, group_size, n_groups, max_columns, per_load, words
+    return FeatureGroups._make(map(np.int32, numbers)), max_columns * feature_bytes

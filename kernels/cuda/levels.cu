@@ -37,53 +37,83 @@ KERNEL partition_level(BinnedView table, SplitParams params, RowBuffers buffers,
 // A level with too few rows to occupy the grid is cut into smaller groups of features as well.
 DEVICE FeatureGroups groups_for_level(FeatureGroups groups, int n_features, i64 n_parts) {
     while (groups.group_size >= 2 * MIN_GROUP_SIZE && 2 * n_parts * groups.n_groups <= gridDim.x) {
-        groups.group_size = (groups.group_size + 1) / 2;
+        groups.group_size = (groups.group_size + 7) / 8 * 4;  // half, up to a multiple of 4
         groups.n_groups = (n_features + groups.group_size - 1) / groups.group_size;
-        groups.pitch = groups.group_size;
     }
     return groups;
 }
 
-// The rows of all the nodes to build are laid end to end, and cut into equal parts of at least
-// `min_part`. A block takes one part and one group of features, and adds a tile for each node that
-// the part overlaps.
+// The rows of all the nodes to build are laid end to end, and cut into equal parts. A task is one
+// part and one group of features, and has a tile for each node that the part overlaps. A block
+// keeps its place among its tasks in shared memory, which leaves the registers to `add_tile`.
+struct TileCursor {
+    FeatureGroups groups;
+    Tile tile;  // its node is a position in the list, or -1 before a task's first tile
+    i64 task;
+    int part_size;
+    int group;
+    int id;  // of the tile's node; -1 once there are no more tiles
+
+    DEVICE void start(const WorkList& list, const FeatureGroups& widest, int n_features,
+                      int min_part) {
+        const i64 total = list.total_work();
+        groups = groups_for_level(widest, n_features, (total + min_part - 1) / min_part);
+        const int max_parts = greater(1, int(gridDim.x) / groups.n_groups);
+        const i64 even_part = (total + max_parts - 1) / max_parts;
+        part_size = int(lesser<i64>(greater<i64>(even_part, min_part), MAX_TILE_ROWS));
+        task = blockIdx.x;
+        tile.node = -1;
+    }
+
+    DEVICE void advance(const Levels& levels, const RowBuffers& buffers) {
+        const WorkList& list = levels.to_build;
+        id = -1;
+        for (;; task += gridDim.x, tile.node = -1) {
+            const i64 part = task / groups.n_groups * part_size;
+            if (part >= list.total_work()) return;
+            const int i =
+                tile.node < 0 ? last_up_to(list.firsts, list.n_nodes(), part) : tile.node + 1;
+            if (i == list.n_nodes()) continue;
+            const i64 skipped = part - list.firsts[i] - levels.node_cost;  // may be negative
+            if (skipped + part_size <= 0) continue;
+
+            id = list.ids[i];
+            const TableNode& built = levels.at(id);
+            const i64 first = greater<i64>(skipped, 0);
+            const i64 stop = lesser(skipped + part_size, built.n_rows());
+            tile = {i, buffers.buffer(built.node.depth) + built.node.start + first,
+                    int(stop - first)};
+            group = int(task % groups.n_groups);
+            groups.first_rank = built.first_rank;
+            return;
+        }
+    }
+};
+
+// A block adds one tile at a time, from parts of at least `min_part` rows. In regression the blocks
+// first find which of the nodes to search have only one target.
 KERNEL __launch_bounds__(1024, 1)
     histogram_level(BinnedView table, SplitParams params, RowBuffers buffers, Levels levels,
                     FeatureGroups widest, int min_part) {
     extern __shared__ u32 shared_words[];
-    if (grid_thread() == 0) levels.counts->n_to_score = levels.counts->n_to_search;
-    for (int i = blockIdx.x; CRITERION == SQUARED_ERROR && i < levels.counts->n_to_search;
-         i += gridDim.x) {
+    __shared__ TileCursor cursor;
+    const int n_to_search = levels.counts->n_to_search;
+    if (grid_thread() == 0) levels.counts->n_to_score = n_to_search;
+    if (n_to_search == 0) return;
+    for (int i = blockIdx.x; CRITERION == SQUARED_ERROR && i < n_to_search; i += gridDim.x) {
         TableNode& searched = levels.at(levels.to_search[i]);
         const double target = uniform_target(table, buffers, searched.node);
         if (threadIdx.x == 0) searched.target = target;
     }
 
-    const WorkList& list = levels.to_build;
-    const i64 total = list.total_work();
-    if (total == 0) return;
-    const int n_nodes = list.n_nodes();
-    FeatureGroups groups =
-        groups_for_level(widest, params.max_features, (total + min_part - 1) / min_part);
-    const int max_parts = greater(1, int(gridDim.x) / groups.n_groups);
-    const int part_size = int(
-        lesser<i64>(greater<i64>((total + max_parts - 1) / max_parts, min_part), MAX_TILE_ROWS));
-    for (i64 task = blockIdx.x; task / groups.n_groups * part_size < total; task += gridDim.x) {
-        const int group = int(task % groups.n_groups);
-        const i64 part = task / groups.n_groups * part_size;
-        for (int i = last_up_to(list.firsts, n_nodes, part); i < n_nodes; ++i) {
-            const i64 skipped = part - list.firsts[i] - levels.node_cost;  // may be negative
-            if (skipped + part_size <= 0) break;
-            const TableNode& built = levels.at(list.ids[i]);
-            const i64 start = greater<i64>(skipped, 0);
-            const i64 stop = lesser(skipped + part_size, built.n_rows());
-            const Tile tile = {i, buffers.buffer(built.node.depth) + built.node.start + start,
-                               int(stop - start)};
-            groups.first_rank = built.first_rank;
-            add_tile(table, params, buffers, built.node, tile, groups, group, levels.pool,
-                     shared_words);
-            __syncthreads();
-        }
+    if (threadIdx.x == 0) cursor.start(levels.to_build, widest, params.max_features, min_part);
+    while (true) {
+        if (threadIdx.x == 0) cursor.advance(levels, buffers);
+        __syncthreads();
+        if (cursor.id < 0) return;
+        add_tile(table, params, buffers, levels.at(cursor.id).node, cursor.tile, cursor.groups,
+                 cursor.group, levels.pool, shared_words);
+        __syncthreads();
     }
 }
 

@@ -124,8 +124,11 @@ struct Subtree {
     }
 
     // The best split on every `step`-th feature of the node's batch, from position `first`.
-    DEVICE Best search(const Task& task, const NodeStats& stats, int first, int step) const {
-        Best best = {{NO_SCORE, -1}, 0};
+    // It goes to `best`, in shared memory, so that only its score takes registers.
+    DEVICE void search(const Task& task, const NodeStats& stats, int first, int step,
+                       Best& best) const {
+        double best_score = NO_SCORE;
+        if (lane() == 0) best = {{NO_SCORE, -1}, 0};
         for (int j = first; j < feature_batch_size(table, params, task.first_rank); j += step) {
             const int place = feature_at_rank(params.shuffle_features, task.key,
                                               task.first_rank + j, table.n_candidates);
@@ -140,10 +143,13 @@ struct Subtree {
             }
             Scan<Sum> scan = {table, params, stats, scratch, scratch.histogram, feature};
             const Cut cut = scan.search(task.key);
-            if (cut.score > best.split.gain) best = {scan.record(cut, scratch.members), j};
+            if (cut.score > best_score) {
+                best_score = cut.score;
+                const Split split = scan.record(cut, scratch.members);
+                if (lane() == 0) best = {split, j};
+            }
             clear(stats, scan.n);
         }
-        return best;
     }
 
     // A histogram is zero between searches, and only its occupied bins need clearing.
@@ -241,11 +247,14 @@ struct Subtree {
     }
 };
 
-KERNEL __launch_bounds__(32 * WARPS, 1)
+// The bounds hold a thread to 128 registers, so that two blocks of 8 warps share a multiprocessor.
+KERNEL __launch_bounds__(32 * WARPS, WARPS < 16 ? 16 / WARPS : 1)
     grow_subtrees(BinnedView table, SplitParams params, RowBuffers buffers, RawTrees raw_trees,
                   SubtreeLaunch launch, ScratchLayout layout) {
     extern __shared__ Pair shared_pairs[];
     __shared__ Best bests[WARPS];
+    __shared__ Task tasks[WARPS];  // Each warp's node stays here to save registers.
+    __shared__ NodeStats node_stats[WARPS];
     __shared__ int heights[2];  // of the stack in this pass, and in the next
     __shared__ int taken;
     u8* shared = reinterpret_cast<u8*>(shared_pairs);
@@ -285,13 +294,17 @@ KERNEL __launch_bounds__(32 * WARPS, 1)
             const int warp_group_size = WARPS / n_warp_groups;
             const int warp_group = warp() / warp_group_size;
             const int member = warp() % warp_group_size;
-            Task task = {};
-            NodeStats stats = {};
+            const Task& task = tasks[warp()];
+            const NodeStats& stats = node_stats[warp()];
             if (warp_group < n_warp_groups) {
-                task = subtree.stack[height - 1 - warp_group];
-                stats = subtree.describe_node(task);
-                const Best best = subtree.search(task, stats, member, warp_group_size);
-                if (lane() == 0) bests[warp()] = best;
+                const Task popped = subtree.stack[height - 1 - warp_group];
+                const NodeStats described = subtree.describe_node(popped);
+                if (lane() == 0) {
+                    tasks[warp()] = popped;
+                    node_stats[warp()] = described;
+                }
+                __syncwarp();
+                subtree.search(task, stats, member, warp_group_size, bests[warp()]);
             }
             __syncthreads();
             if (warp_group < n_warp_groups && member == 0) {

@@ -11,7 +11,7 @@ from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import SPLIT, SQUARED_ERROR, Array, RawTrees, max_subtree_leaves
 
 _N_SPLITS, _N_LEAVES, _N_WARP_SUBTREES, _N_ROOTS_TAKEN, _N_COUNTS = range(5)
-_STATIC_BYTES = 1024  # a bound on the shared memory that the kernel declares itself
+_STATIC_BYTES = 144  # a bound on the shared memory that the kernel declares, for each warp
 _WARPS_PER_BLOCK = 4  # in a block; they share nothing
 _TASK = np.dtype(
     [
@@ -68,7 +68,8 @@ class Plan(NamedTuple):
 
 def plan_subtrees(batch: Batch) -> Plan:
     """The histograms have the first claim on shared memory, then the rows' bins."""
-    budget = min(tuning.SUBTREE_BYTES, batch.gpu.shared_limit) - _STATIC_BYTES
+    budget = min(tuning.SUBTREE_BYTES, batch.gpu.shared_limit)
+    budget -= _STATIC_BYTES * tuning.SUBTREE_WARPS
     scratch_layout = plan_scratch(batch, with_histogram=True)
     row_bytes = 2 * batch.row_stat_dtype.itemsize + 4
     least = min(tuning.SUBTREE_MIN_ROWS, tuning.SUBTREE_ROWS)

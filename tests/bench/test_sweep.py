@@ -7,7 +7,7 @@ from tests.emulator import emulated_gpu
 
 
 def test_each_value_is_timed_and_the_constant_restored():
-    arguments = ["--constant", "TWIG_ENTRIES,SPECULATION", "--rows", "100", "--trees", "1"]
+    arguments = ["--constant", "WARP_SUBTREE_ROWS,SPECULATION", "--rows", "100", "--trees", "1"]
     with emulated_gpu(checks=False):
         result = CliRunner().invoke(
             sweep.app, [*arguments, "--repeats", "1"], catch_exceptions=False

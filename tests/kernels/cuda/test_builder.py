@@ -115,6 +115,14 @@ def test_sizes_around_a_warp_and_a_tile(cpu, gpu, small_blocks, n_rows):
     compare_subtrees(cpu, gpu, Scene(n_rows=n_rows, max_features=7), n_levels=1)
 
 
+@pytest.mark.parametrize("max_features", [1, 5, 7])
+@pytest.mark.parametrize("name", ["two classes", "gini", "regression"])
+def test_small_groups_of_features_are_summed_in_copies(cpu, gpu, name, max_features):
+    n_bins = 3, 5, 2, 4, 1, 5, 3
+    scene = SCENES[name]._replace(n_rows=2001, n_bins=n_bins, max_features=max_features)
+    compare_levels(cpu, gpu, scene, 2)
+
+
 def test_a_bin_that_holds_a_whole_tile_is_counted(cpu, gpu, tune):
     tune(HISTOGRAM_MIN_TILE=1 << 20)
     compare_levels(cpu, gpu, Scene(n_rows=120_000, n_bins=(1, 2, 1), n_trees=1), 1)

@@ -75,6 +75,8 @@ def check(file, arch, macros):
     )
     if arch == 90:
         assert set(re.findall(r"(\d+) bytes spill", compiled.log)) == {"0"}, macros
+        if file == "subtree":  # so that two blocks share a multiprocessor
+            assert int(re.search(r"Used (\d+) registers", compiled.log)[1]) <= 128, macros
         if file in ("histogram", "subtree", "init_roots", "levels", "plan", "booster"):
             assert not re.search(r"ATOM\w*\.(\w+\.)*CAS", compiled.sass()), macros
 
