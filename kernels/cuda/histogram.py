@@ -66,8 +66,8 @@ def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
     else:
         fitting = max(1, min(min(tuning.HISTOGRAM_BYTES, limit) // feature_bytes, _BANKS))
     n_features = batch.feature_batch_size(first_rank)
-    are_bytes_in_order = batch.table.by_row.dtype == np.uint8 and n_features == batch.n_features
-    per_load = 4 if are_bytes_in_order and fitting >= 4 else 1
+    are_in_order = batch.has_every_feature and n_features == batch.n_features
+    per_load = 4 if are_in_order and batch.table.by_row.dtype == np.uint8 and fitting >= 4 else 1
     n_groups = pieces(n_features, fitting - fitting % per_load)
     group_size = per_load * pieces(n_features, n_groups * per_load)
     max_columns = _BANKS if fitting == _BANKS else group_size

@@ -152,7 +152,7 @@ class DeviceLevels:
 
         return _Levels(
             nodes=gpu.zeros((self._n_trees * bounds.n_nodes, node_size), np.int64),
-            trees=gpu.zeros((self._n_trees, len(_TREE_STATE)), np.int32),
+            trees=gpu.zeros((self._n_trees, _TREE_STATE.itemsize // 4), np.int32),
             counts=gpu.zeros(3, np.int32),
             pool=gpu.empty((n_slots, self._batch.slot_size), np.int64),
             free_slots=gpu.empty(n_slots, np.int32),

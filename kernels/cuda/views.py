@@ -66,6 +66,10 @@ class Batch:
         self.set_words = set_words(bins)
         self.n_features = len(bins.n_bins)
         self.n_candidates = inputs.features.shape[1]
+        # Bagging may draw as many candidates as there are features, some of them twice.
+        self.has_every_feature = self.n_candidates == self.n_features and bool(
+            (inputs.features == np.arange(self.n_features)).all()
+        )
         self.slot_size = (
             self.split_params.max_features * self.histogram_length * self.split_params.stats.width
         )

@@ -66,6 +66,18 @@ def test_forests_match_the_cpu(cuda, host_levels, name):
     assert not host_levels
 
 
+def test_features_drawn_twice_are_not_taken_for_the_whole_table(cuda):
+    expected, actual = (
+        gputree.BaggingClassifier(
+            n_estimators=2, bootstrap_features=True, random_state=0, device=device
+        )
+        .fit(*table())
+        .fingerprint_
+        for device in ("cpu", "cuda")
+    )
+    assert actual == expected
+
+
 def with_bounds(monkeypatch, **changes):
     def plan(*arguments):
         return levels.plan_bounds(*arguments)._replace(**changes)
