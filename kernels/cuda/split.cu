@@ -5,11 +5,10 @@
 #include "split.cuh"
 
 struct Level {
-    const Node* nodes;      // [n_nodes]
-    const i64* totals;      // [n_nodes, width]
-    const i64* pool;        // [slots, max_features, bins, width]
-    const double* uniform;  // [n_nodes]: from uniform_targets; only under SQUARED_ERROR
-    double* scores;         // [n_nodes, features in the batch]
+    const Node* nodes;  // [n_nodes]
+    const i64* totals;  // [n_nodes, width]
+    const i64* pool;    // [slots, max_features, bins, width]
+    double* scores;     // [n_nodes, features in the batch]
     int n_nodes;
     int first_rank;
 };
@@ -45,7 +44,7 @@ KERNEL choose_splits(BinnedView table, SplitParams params, Level level, ScratchL
         const NodeStats stats =
             describe_node(params, node, level.totals + i * params.width(), scratch);
         const double gain = gain_of(stats, winner.score);
-        if (gain < 0 || (CRITERION == SQUARED_ERROR && level.uniform[i] == level.uniform[i])) {
+        if (gain < 0) {
             record.write_none();
             continue;
         }

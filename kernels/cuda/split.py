@@ -8,7 +8,7 @@ from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.grids import pieces, resident_blocks
 from gputree.kernels.cuda.scratch import in_global_memory, plan_scratch
 from gputree.kernels.cuda.views import Batch
-from gputree.kernels.layouts import SPLIT, SQUARED_ERROR, Array, SplitInfo
+from gputree.kernels.layouts import SPLIT, Array, SplitInfo
 
 SCAN_WARPS = 4  # in a block; they share nothing
 
@@ -17,7 +17,6 @@ class _Level(NamedTuple):
     nodes: Array
     totals: Array
     pool: Array
-    uniform: Array | None
     scores: Array
     n_nodes: np.int32
     first_rank: np.int32
@@ -36,11 +35,7 @@ def split_nodes(
     gpu = batch.gpu
     n = len(nodes)
     n_tasks = n * batch.feature_batch_size(first_rank)
-    on_device = gpu.upload(nodes)
-    uniform = (
-        uniform_targets(batch, on_device) if batch.split_params.criterion == SQUARED_ERROR else None
-    )
-    arrays = on_device, gpu.upload(totals), pool, uniform, gpu.empty(n_tasks, np.float64)
+    arrays = gpu.upload(nodes), gpu.upload(totals), pool, gpu.empty(n_tasks, np.float64)
     scratch_layout = plan_scratch(batch, with_histogram=False)
     n_blocks = resident_blocks(
         gpu, SCAN_WARPS, pieces(n_tasks, SCAN_WARPS), SCAN_WARPS * int(scratch_layout.bytes)
