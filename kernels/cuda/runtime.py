@@ -1,11 +1,11 @@
-"""Devices, memory and launches: the only module that calls CuPy, which it imports on first use."""
+"""Devices, memory and launches: the only module that imports CuPy, which it does on first use."""
 
 import os
 import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,10 +13,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gputree.kernels.backend import CompileError
+from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.staging import StagingBuffers
 from gputree.kernels.devices import gpu_of
 from gputree.kernels.layouts import Array
 
 Shape: TypeAlias = int | tuple[int, ...]
+Launch: TypeAlias = Callable[[], None]
 
 # A fused multiply-add rounds once where the CPU rounds twice.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
@@ -114,6 +117,29 @@ def gpu_names() -> list[str]:
     return [api.getDeviceProperties(i)["name"].decode() for i in range(api.getDeviceCount())]
 
 
+class Kernel:
+    """A compiled kernel on one GPU."""
+
+    def __init__(self, cupy: Any, index: int, function: Any) -> None:
+        self._cupy = cupy
+        self._index = index
+        self._function = function
+
+    def __call__(self, grid: Shape, block: Shape, *arguments: object, shared: int = 0) -> None:
+        if 0 not in _dimensions(grid):
+            with self._cupy.cuda.Device(self._index):
+                self.bind(grid, block, *arguments, shared=shared)()
+
+    def bind(self, grid: Shape, block: Shape, *arguments: object, shared: int = 0) -> Launch:
+        """Pack the arguments once, for a launch that repeats. Call it under ``Gpu.current()``."""
+        values = tuple(_argument(value, self._cupy.ndarray) for value in arguments)
+        launch = partial(
+            self._function, _dimensions(grid), _dimensions(block), values, shared_mem=int(shared)
+        )
+        vars(launch)["arrays"] = arguments  # A packed struct holds only their addresses.
+        return launch
+
+
 class Gpu:
     """One GPU. All work goes to CuPy's current stream on it, and so happens in order.
 
@@ -154,19 +180,35 @@ class Gpu:
             return self._cupy.zeros(shape, dtype)
 
     def upload(self, array: np.ndarray) -> Array:
-        """A C-contiguous copy on the device. Does not wait for earlier launches."""
+        """A C-contiguous copy on the device. Only a large one may wait for earlier launches."""
         array = np.asarray(array, order="C")
+        is_large = array.nbytes > tuning.STAGING_BYTES and array.dtype.isnative
         with self.current():
-            if array.dtype.names is None:
+            if array.dtype.names is None and not is_large:
                 return self._cupy.asarray(array)
-            # Records travel as bytes, which leaves their padding and alignment alone.
-            raw = self._cupy.asarray(array.reshape(-1).view(np.uint8))
+            # Records travel as bytes too, which leaves their padding and alignment alone.
+            source = array.reshape(-1).view(np.uint8)
+            if is_large:
+                raw = _staging(self._cupy, self.index, tuning.STAGING_BYTES).upload(source)
+            else:
+                raw = self._cupy.asarray(source)
             return self._cupy.ndarray(array.shape, array.dtype, raw.data)
 
     def read(self, array: Array) -> np.ndarray:
         """A copy on the host, once all earlier work has finished."""
         with self.current():
             return array.get()
+
+    def read_together(self, *arrays: Array) -> list[np.ndarray]:
+        """Several contiguous arrays of numbers in one read. List those of wider items first."""
+        with self.current():
+            parts = [array.reshape(-1).view(np.uint32) for array in arrays if array.size]
+            words = self._cupy.concatenate(parts).get()
+        stops = np.cumsum([array.nbytes // 4 for array in arrays])
+        return [
+            part.view(array.dtype).reshape(array.shape)
+            for part, array in zip(np.split(words, stops[:-1]), arrays, strict=True)
+        ]
 
     def adopt(self, array: object) -> Array:
         """An object with ``__cuda_array_interface__``: in place, or copied from another GPU."""
@@ -176,7 +218,7 @@ class Gpu:
             # CuPy's copy between GPUs does not wait for the source's work, and refuses strides.
             return there if home == self.index else self.upload(there.get())
 
-    def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
+    def kernel(self, file: str, name: str, **defines: object) -> Kernel:
         """The launcher ``(grid, block, *arguments, shared=0)`` of a kernel in ``<file>.cu``.
 
         ``name`` is an ``extern "C"`` kernel, or an instance of a template, such as ``f<int>``.
@@ -185,6 +227,12 @@ class Gpu:
         for a struct with the same fields. A grid without blocks launches nothing.
         """
         return _launcher(self._cupy, self.index, file, name, **defines)
+
+
+@cache
+def _staging(cupy: Any, index: int, n_bytes: int) -> StagingBuffers:
+    """The buffers of the current device, which is ``index``, since an event serves only one."""
+    return StagingBuffers(cupy, n_bytes)
 
 
 def source(file: str, **defines: object) -> str:
@@ -234,7 +282,7 @@ def _module(
 
 
 @cache
-def _launcher(cupy: Any, index: int, file: str, name: str, **defines: Any) -> Callable[..., None]:
+def _launcher(cupy: Any, index: int, file: str, name: str, **defines: Any) -> Kernel:
     with cupy.cuda.Device(index) as device:
         try:
             module = _module(cupy, file, (name,) if "<" in name else (), _macros(defines))
@@ -246,14 +294,7 @@ def _launcher(cupy: Any, index: int, file: str, name: str, **defines: Any) -> Ca
         limit = device.attributes["MaxSharedMemoryPerBlockOptin"]
         function.max_dynamic_shared_size_bytes = limit - function.shared_size_bytes
 
-    def launch(grid: Shape, block: Shape, *arguments: object, shared: int = 0) -> None:
-        blocks = _dimensions(grid)
-        if 0 not in blocks:
-            values = tuple(_argument(value, cupy.ndarray) for value in arguments)
-            with cupy.cuda.Device(index):
-                function(blocks, _dimensions(block), values, shared_mem=int(shared))
-
-    return launch
+    return Kernel(cupy, index, function)
 
 
 def _dimensions(shape: Shape) -> tuple[int, ...]:

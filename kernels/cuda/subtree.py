@@ -11,7 +11,7 @@ from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import SPLIT, SQUARED_ERROR, Array, RawTrees, max_subtree_leaves
 
 _N_SPLITS, _N_LEAVES, _N_WARP_SUBTREES, _N_ROOTS_TAKEN, _N_COUNTS = range(5)
-_STATIC_BYTES = 1024  # a bound on the shared memory that the kernel declares itself
+_STATIC_BYTES = 144  # a bound on the shared memory that the kernel declares, for each warp
 _WARPS_PER_BLOCK = 4  # in a block; they share nothing
 _TASK = np.dtype(
     [
@@ -40,7 +40,7 @@ class _SubtreeLaunch(NamedTuple):
     row_words: np.int32
     warp_subtree_rows: np.int32
     row_stats: np.int32
-    items: np.int32
+    local_rows: np.int32
     bins: np.int32
 
 
@@ -60,31 +60,32 @@ class _RawTrees(NamedTuple):
 class Plan(NamedTuple):
     """What a block keeps in shared memory."""
 
-    capacity: int  # entries
+    capacity: int  # rows
     row_words: int  # 0 if the bins stay in global memory
     scratch_layout: ScratchLayout
-    scratch_bytes_on_chip: int  # of all its warps; 0 if they stay in global memory
+    shared_scratch_bytes: int  # of all its warps; 0 if they stay in global memory
 
 
 def plan_subtrees(batch: Batch) -> Plan:
     """The histograms have the first claim on shared memory, then the rows' bins."""
-    budget = min(tuning.SUBTREE_BYTES, batch.gpu.shared_limit) - _STATIC_BYTES
+    budget = min(tuning.SUBTREE_BYTES, batch.gpu.shared_limit)
+    budget -= _STATIC_BYTES * tuning.SUBTREE_WARPS
     scratch_layout = plan_scratch(batch, with_histogram=True)
     row_bytes = 2 * batch.row_stat_dtype.itemsize + 4
     least = min(tuning.SUBTREE_MIN_ROWS, tuning.SUBTREE_ROWS)
-    scratch_bytes_on_chip = tuning.SUBTREE_WARPS * int(scratch_layout.bytes)
-    if scratch_bytes_on_chip + least * row_bytes > budget:
-        scratch_bytes_on_chip = 0
+    shared_scratch_bytes = tuning.SUBTREE_WARPS * int(scratch_layout.bytes)
+    if shared_scratch_bytes + least * row_bytes > budget:
+        shared_scratch_bytes = 0
     row_words = pieces(batch.n_features * batch.table.by_row.dtype.itemsize, 4) | 1
-    if scratch_bytes_on_chip + least * (row_bytes + 4 * row_words) > budget:
+    if shared_scratch_bytes + least * (row_bytes + 4 * row_words) > budget:
         row_words = 0
-    fitting = (budget - scratch_bytes_on_chip) // (row_bytes + 4 * row_words)
-    return Plan(min(fitting, tuning.SUBTREE_ROWS), row_words, scratch_layout, scratch_bytes_on_chip)
+    fitting = (budget - shared_scratch_bytes) // (row_bytes + 4 * row_words)
+    return Plan(min(fitting, tuning.SUBTREE_ROWS), row_words, scratch_layout, shared_scratch_bytes)
 
 
 def grow_subtrees(batch: Batch, plan: Plan, nodes: np.ndarray, spare: int) -> RawTrees:
     """Take as many roots at a time as memory allows, were each to get all the leaves it can."""
-    place_bytes = (
+    leaf_bytes = (
         SPLIT.itemsize
         + _WARP_SUBTREE.itemsize
         + 8 * batch.split_params.stats.width
@@ -92,7 +93,7 @@ def grow_subtrees(batch: Batch, plan: Plan, nodes: np.ndarray, spare: int) -> Ra
         + 8
     )
     room = max_subtree_leaves(nodes, batch.split_params)
-    shares = np.cumsum(room) // max(1, scratch_bytes(batch.gpu) // place_bytes)
+    shares = np.cumsum(room) // max(1, scratch_bytes(batch.gpu) // leaf_bytes)
     cuts = [0, *(np.flatnonzero(np.diff(shares)) + 1), len(nodes)]
     parts: list[RawTrees] = []
     shift = 0
@@ -111,7 +112,7 @@ def _allocate(batch: Batch, nodes: np.ndarray, room: int, spare: int, shift: int
     return _RawTrees(
         gpu.upload(nodes),
         gpu.zeros(_N_COUNTS + len(nodes), np.int32),
-        gpu.zeros(size, SPLIT),
+        gpu.zeros((size, SPLIT.itemsize // 8), np.int64),
         gpu.zeros((size, batch.set_words), np.uint32),
         gpu.zeros((size, batch.split_params.stats.width), np.int64),
         gpu.zeros(size if batch.split_params.criterion == SQUARED_ERROR else 0, np.float64),
@@ -124,18 +125,20 @@ def _launch(batch: Batch, plan: Plan, raw_trees: _RawTrees) -> None:
     gpu = batch.gpu
     n_warps = tuning.SUBTREE_WARPS
     capacity = plan.capacity
-    off_chip = 0 if plan.scratch_bytes_on_chip else n_warps * int(plan.scratch_layout.bytes)
+    global_scratch_bytes = (
+        0 if plan.shared_scratch_bytes else n_warps * int(plan.scratch_layout.bytes)
+    )
     n_blocks = resident_blocks(
-        gpu, n_warps, len(raw_trees.roots), off_chip + capacity * _TASK.itemsize
+        gpu, n_warps, len(raw_trees.roots), global_scratch_bytes + capacity * _TASK.itemsize
     )
     scratch_layout = (
         in_global_memory(batch, plan.scratch_layout, n_blocks * n_warps)
-        if off_chip
+        if global_scratch_bytes
         else plan.scratch_layout
     )
     row_parts = 2 * batch.row_stat_dtype.itemsize, 4, 4 * plan.row_words
     _, *starts, shared = lay_out(
-        [plan.scratch_bytes_on_chip, *(capacity * size for size in row_parts)]
+        [plan.shared_scratch_bytes, *(capacity * size for size in row_parts)]
     )
     # Trying subsets of categories, or their order for each of many classes, takes a histogram.
     many_orders = (
@@ -150,8 +153,11 @@ def _launch(batch: Batch, plan: Plan, raw_trees: _RawTrees) -> None:
     )
 
     arguments = batch.table, batch.device_params, batch.row_buffers, raw_trees
-    places = {"ROWS_ON_CHIP": plan.row_words > 0, "SCRATCH_ON_CHIP": not off_chip}
-    launch = batch.kernel("subtree", "grow_subtrees", WARPS=n_warps, **places)
+    placement = {
+        "BINS_IN_SHARED_MEMORY": plan.row_words > 0,
+        "SCRATCH_IN_SHARED_MEMORY": not global_scratch_bytes,
+    }
+    launch = batch.kernel("subtree", "grow_subtrees", WARPS=n_warps, **placement)
     launch(n_blocks, 32 * n_warps, *arguments, launch_layout, scratch_layout, shared=shared)
     if warp_subtree_rows:
         n_blocks = resident_blocks(
@@ -163,13 +169,14 @@ def _launch(batch: Batch, plan: Plan, raw_trees: _RawTrees) -> None:
 
 
 def _read(batch: Batch, raw_trees: _RawTrees) -> RawTrees:
-    read = batch.gpu.read
-    counts = read(raw_trees.counts)
+    """One read learns the size of the trees, and a second fetches all their arrays."""
+    counts = batch.gpu.read(raw_trees.counts)
     size = int(raw_trees.spare + counts[_N_LEAVES])  # the splits are fewer
-    return RawTrees(
-        counts[_N_COUNTS:],
-        read(raw_trees.splits[:size]),
-        read(raw_trees.sets[:size]) if batch.set_words else np.empty((size, 0), np.uint32),
-        read(raw_trees.leaves[:size]),
-        read(raw_trees.targets[:size]) if len(raw_trees.targets) else np.full(size, np.nan),
+    splits, leaves, targets, sets = batch.gpu.read_together(
+        raw_trees.splits[:size],
+        raw_trees.leaves[:size],
+        raw_trees.targets[:size],
+        raw_trees.sets[:size],
     )
+    targets = targets if len(targets) else np.full(size, np.nan)
+    return RawTrees(counts[_N_COUNTS:], splits.reshape(-1).view(SPLIT), sets, leaves, targets)

@@ -1,11 +1,10 @@
-"""The arguments that the growth kernels share. Their twins are in ``views.cuh``."""
+"""The arguments that the growth kernels share. ``views.cuh`` declares the same structs."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime import Gpu, Kernel
 from gputree.kernels.layouts import (
     NEWTON,
     Array,
@@ -67,11 +66,15 @@ class Batch:
         self.set_words = set_words(bins)
         self.n_features = len(bins.n_bins)
         self.n_candidates = inputs.features.shape[1]
+        # Bagging may draw as many candidates as there are features, some of them twice.
+        self.has_every_feature = self.n_candidates == self.n_features and bool(
+            (inputs.features == np.arange(self.n_features)).all()
+        )
         self.slot_size = (
             self.split_params.max_features * self.histogram_length * self.split_params.stats.width
         )
         # Whether every sum fits 32 bits.
-        self.narrow = self.row_stat_dtype == np.int32 and self.split_params.criterion != NEWTON
+        self.int32_sums = self.row_stat_dtype == np.int32 and self.split_params.criterion != NEWTON
         self.device_params = _device_params(self.split_params)
         n_rows, row_length = bins.by_row.shape
         sizes = (
@@ -97,7 +100,7 @@ class Batch:
         row_stats = gpu.empty((2 * size, 2), self.row_stat_dtype)
         self.row_buffers = RowBuffers(rows, row_stats, np.int64(size))
 
-    def kernel(self, file: str, name: str, **defines: object) -> Callable[..., None]:
+    def kernel(self, file: str, name: str, **defines: object) -> Kernel:
         types = {"BIN": self.table.by_row.dtype, "ROW_STAT": self.row_stat_dtype}
         return self.gpu.kernel(
             file, name, CRITERION=self.split_params.criterion, **types, **defines

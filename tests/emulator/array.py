@@ -42,6 +42,7 @@ _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_
 _FLUSHING = {"argmax", "argmin", "cumsum", "isin", "max", "min", "searchsorted", "sum", "unique"}
 _NO_HOST_ARRAYS = "Unsupported type <class 'numpy.ndarray'>: a host array among device arrays"
 _thread = threading.local()
+_owners = weakref.WeakValueDictionary()
 
 
 class Target(NamedTuple):
@@ -57,6 +58,12 @@ def pointed_at():
     A struct carries bare addresses to a kernel; this is how a launch learns what they stand for.
     """
     return vars(_thread).setdefault("pointed_at", deque(maxlen=1024))
+
+
+def ever_pointed_at(address):
+    """Every ``Target`` at an address of live memory, for arguments that were packed earlier."""
+    allocation = _owners.get(address)
+    return [] if allocation is None else list(allocation.targets[address])
 
 
 class DeviceArray(NDArrayOperatorsMixin):
@@ -93,7 +100,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         allocation = allocation_of(self._view)
         address = self._view.ctypes.data if allocation.size else 0
         contiguous = self._view.flags.c_contiguous
-        pointed_at().append(Target(address, self.dtype, contiguous, weakref.ref(allocation)))
+        target = Target(address, self.dtype, contiguous, weakref.ref(allocation))
+        pointed_at().append(target)
+        allocation.targets.setdefault(address, set()).add(target)
+        _owners[address] = allocation
         return SimpleNamespace(ptr=address, mem=allocation)
 
     @property
@@ -117,6 +127,18 @@ class DeviceArray(NDArrayOperatorsMixin):
             card.reads += 1
             card.bytes_read += self.nbytes
         return self._view.copy(order)
+
+    def set(self, host, stream):
+        """An asynchronous upload: ``host`` is in use until an event after it has been awaited."""
+        if (host.shape, host.dtype) != (self.shape, self.dtype):
+            raise ValueError("Shape or dtype mismatch in ndarray.set")
+        if any(np.may_share_memory(host, earlier) for earlier in stream.unfinished):
+            raise RuntimeError("A host buffer was used again while its upload may be under way.")
+        _require_current(self._view)
+        stream.unfinished.append(host)
+        current_card().bytes_uploaded += host.nbytes
+        self._view[...] = host
+        mark_written(self._view)
 
     def item(self):
         return self.get().item()

@@ -1,4 +1,4 @@
-"""Planting, histograms, splits, partitions and subtrees, in step with the CPU's."""
+"""Roots, histograms, splits, partitions and subtrees, in step with the CPU's."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,7 @@ def children_of(nodes, totals, split_info):
 
 
 def compare_levels(cpu, gpu, scene, n_levels):
-    """Grow both groves, and return them with their last nodes and those nodes' cells."""
+    """Grow on both back ends, and return the builders, their last nodes and those nodes' totals."""
     inputs = make_inputs(scene)
     builders = expected, actual = make_builder(cpu, inputs), make_builder(gpu, inputs)
     assert_array_equal(actual.root_starts, expected.root_starts)
@@ -85,10 +85,9 @@ def describe_raw_trees(bins, raw_trees):
 
 def compare_subtrees(cpu, gpu, scene, n_levels=0):
     builders, nodes, totals = compare_levels(cpu, gpu, scene, n_levels)
-    subtree_max_rows = totals[:, COUNT] <= builders[1].subtree_max_rows
+    is_small = totals[:, COUNT] <= builders[1].subtree_max_rows
     expected, actual = (
-        builder.subtrees(nodes[subtree_max_rows], totals[subtree_max_rows], 5)
-        for builder in builders
+        builder.subtrees(nodes[is_small], totals[is_small], 5) for builder in builders
     )
     bins = make_inputs(scene).bins
     assert describe_raw_trees(bins, actual) == describe_raw_trees(bins, expected)
@@ -114,6 +113,14 @@ def test_levels_match_with_full_blocks(cpu, gpu, name):
 @pytest.mark.parametrize("n_rows", [32, 33, 64, 65, 511, 512, 513])
 def test_sizes_around_a_warp_and_a_tile(cpu, gpu, small_blocks, n_rows):
     compare_subtrees(cpu, gpu, Scene(n_rows=n_rows, max_features=7), n_levels=1)
+
+
+@pytest.mark.parametrize("max_features", [1, 5, 7])
+@pytest.mark.parametrize("name", ["two classes", "gini", "regression"])
+def test_small_groups_of_features_are_summed_in_copies(cpu, gpu, name, max_features):
+    n_bins = 3, 5, 2, 4, 1, 5, 3
+    scene = SCENES[name]._replace(n_rows=2001, n_bins=n_bins, max_features=max_features)
+    compare_levels(cpu, gpu, scene, 2)
 
 
 def test_a_bin_that_holds_a_whole_tile_is_counted(cpu, gpu, tune):

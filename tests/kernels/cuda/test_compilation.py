@@ -17,9 +17,17 @@ REALS = (np.float32, np.float64)
 GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
 MACROS = {
     "binning": {"BIN": BINS, "REAL": REALS},
-    "histogram": {**GROWTH, "ON_CHIP": BOTH},
+    "histogram": {**GROWTH, "IN_SHARED_MEMORY": BOTH},
     "partition": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
     "init_roots": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "levels": {**GROWTH, "IN_SHARED_MEMORY": BOTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "plan": GROWTH,
+    "booster": {
+        "BIN": BINS,
+        "ROW_STAT": [np.int32],
+        "CRITERION": [NEWTON],
+        "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD],
+    },
     "predict": {"REAL": REALS},
     "route": {"BIN": BINS},
     "sampling": {},
@@ -27,8 +35,8 @@ MACROS = {
     "gradients": {},
     "subtree": {
         **GROWTH,
-        "ROWS_ON_CHIP": BOTH,
-        "SCRATCH_ON_CHIP": BOTH,
+        "BINS_IN_SHARED_MEMORY": BOTH,
+        "SCRATCH_IN_SHARED_MEMORY": BOTH,
         "WARPS": [tuning.SUBTREE_WARPS],
     },
     "warp_subtree": GROWTH,
@@ -67,7 +75,9 @@ def check(file, arch, macros):
     )
     if arch == 90:
         assert set(re.findall(r"(\d+) bytes spill", compiled.log)) == {"0"}, macros
-        if file in ("histogram", "subtree", "init_roots"):
+        if file == "subtree":  # so that two blocks share a multiprocessor
+            assert int(re.search(r"Used (\d+) registers", compiled.log)[1]) <= 128, macros
+        if file in ("histogram", "subtree", "init_roots", "levels", "plan", "booster"):
             assert not re.search(r"ATOM\w*\.(\w+\.)*CAS", compiled.sass()), macros
 
 
