@@ -21,7 +21,7 @@ class _LinkOnlyLibrary(JITCodeLibrary):
     """The LLVM code of a function that only other compiled functions call.
 
     Numba would optimise it and make machine code of it, with all that it calls, and do both again
-    in every caller. Leaving both to the outermost kernel halves the time to compile.
+    in every caller. This class leaves both to the outermost kernel.
     """
 
     def _optimize_final_module(self) -> None:
@@ -72,7 +72,8 @@ def standalone(function: Callable[..., Any]) -> Any:
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a function that kernels call. It counts no references, so it cannot allocate."""
     source_digest(function)
-    return njit(**_INTERNAL)(function)
+    # Unless this is stated, Numba copies the option from an ``inline`` caller.
+    return njit(forceinline=False, **_INTERNAL)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
