@@ -1,9 +1,11 @@
 """Time single kernels: `pytest bench/kernels.py -s`.
 
 Each is caught at its first call in a real fit or prediction, and repeated with those arguments.
+The host takes every step of these fits, because a back end's own loops make no call to catch.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -17,6 +19,10 @@ import gputree
 from bench.output import Grid
 from bench.tables import events
 from gputree.kernels import devices
+from gputree.kernels.builder import TreeBuilder
+from gputree.kernels.cpu.backend import CpuBackend
+from gputree.kernels.cuda.backend import CudaBackend
+from gputree.kernels.cuda.builder import CudaTreeBuilder
 
 COUNT = {"cpu": 500_000, "cuda": 11_000_000}
 DEPTH = 6
@@ -46,10 +52,10 @@ KERNELS = {
     "gradients": Kernel(
         BOOSTER, "backend.Backend.gradients", lambda _, scores, *__: len(scores), 8 + 8 + 8
     ),
-    "histogram-28": Kernel(BOOSTER, "grove.Grove.histogram", _entries, 4 + 8 + 28),
-    "histogram-5": Kernel(TREE, "grove.Grove.histogram", _entries, 4 + 8 + 5),
-    "partition": Kernel(TREE, "grove.Grove.partition", _entries, 1 + 2 * (4 + 8)),
-    "subtrees": Kernel(TREE, "grove.Grove.subtrees", _entries, 4 + 8 + 28, repeatable=False),
+    "histogram-28": Kernel(BOOSTER, "builder.TreeBuilder.histogram", _entries, 4 + 8 + 28),
+    "histogram-5": Kernel(TREE, "builder.TreeBuilder.histogram", _entries, 4 + 8 + 5),
+    "partition": Kernel(TREE, "builder.TreeBuilder.partition", _entries, 1 + 2 * (4 + 8)),
+    "subtrees": Kernel(TREE, "builder.TreeBuilder.subtrees", _entries, 4 + 8 + 28, repeatable=False),
     "add-scores": Kernel(
         BOOSTER, "backend.Backend.add_scores", lambda _, __, scores: len(scores), DEPTH + 8 + 8
     ),
@@ -61,6 +67,18 @@ KERNELS = {
 _table = cache(partial(events, seed=0))
 
 
+@contextmanager
+def _stepwise() -> Iterator[None]:
+    """Make the host drive each boosting round and each level."""
+    with (
+        mock.patch.object(CpuBackend, "booster", return_value=None),
+        mock.patch.object(CudaBackend, "booster", return_value=None),
+        mock.patch.object(CudaTreeBuilder, "start_and_grow", TreeBuilder.start_and_grow),
+    ):
+        yield
+
+
+@_stepwise()
 def time_kernel(kernel: Kernel, device: str, n_rows: int, benchmark: Any) -> tuple[float, float]:
     """Return the rows and the bytes a second, by the median time."""
     backend = devices.cuda(0) if device == "cuda" else devices.cpu()

@@ -96,7 +96,8 @@ def test_cuda_and_the_way_that_a_node_is_grown_change_nothing(name, options, cud
     subtrees_from(100)
     assert_same(outcome(name, options, 260, device="cpu"), expected)
     assert_same(outcome(name, options, 260, device="cuda"), expected)
-    assert cuda is None or cuda.launches_by_name["build_histograms"]
+    if cuda is not None:
+        assert cuda.launches_by_name["histogram_level"] or cuda.launches_by_name["build_histograms"]
 
 
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "HistGradientBoostingRegressor"])

@@ -20,6 +20,7 @@ import gputree
 from gputree.kernels import devices
 from gputree.kernels.cpu.thread_pool import parallel_run
 from gputree.kernels.cuda.backend import CudaBackend
+from gputree.kernels.cuda.booster import CudaBooster
 from tests.emulator import DeviceArray, emulated_gpu
 from tests.robustness.zoo import ESTIMATORS, each, in_a_fork, noisy, small
 
@@ -118,7 +119,11 @@ def test_a_full_gpu_shrinks_the_batch(kind, monkeypatch):
             backend.empty((1 << 40,), np.uint8)
         return tree_builder(backend, inputs)
 
+    def no_room_for_whole_rounds(booster, batch, *arguments):
+        batch.gpu.empty((1 << 40,), np.uint8)
+
     monkeypatch.setattr(CudaBackend, "tree_builder", one_tree_at_most)
+    monkeypatch.setattr(CudaBooster, "__init__", no_room_for_whole_rounds)
     data = noisy(60, 4)
     with emulated_gpu():
         model = small(kind, "cuda", n_estimators=4, max_iter=1).fit(*data)

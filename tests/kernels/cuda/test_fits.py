@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
+from gputree.data.dataset import bin_data
+from gputree.data.tables import open_table
 from gputree.kernels.cuda import builder, subtree, tuning, views
 from gputree.kernels.cuda.backend import CudaBackend
 from gputree.kernels.cuda.runtime import Gpu
@@ -85,6 +87,18 @@ def test_further_trees_move_no_rows_across_the_bus(make, count):
             make(max_depth=2, max_bins=15, device="cuda", **{count: n_trees}).fit(X[:, :4], y)
         moved.append(card.bytes_uploaded + card.bytes_read)
     assert moved[1] - moved[0] < len(y) // 2
+
+
+def test_a_host_table_is_uploaded_once_while_it_is_binned():
+    """Above 131,072 rows the edges come from a sample, and then from a pass over all rows."""
+    X = np.random.default_rng(0).random((140_000, 2), np.float32)
+    y = np.arange(len(X)) % 2
+    with emulated_gpu(checks=False) as card:
+        bin_data(
+            open_table(X), y, None, CudaBackend(0), max_bins=15, categorical_features=None, n_jobs=1
+        )
+    assert card.launches_by_name == {"bin_values": 1}
+    assert X.nbytes <= card.bytes_uploaded < 1.01 * X.nbytes
 
 
 @pytest.mark.parametrize("make", [forest, booster])
