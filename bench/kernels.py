@@ -55,7 +55,9 @@ KERNELS = {
     "histogram-28": Kernel(BOOSTER, "builder.TreeBuilder.histogram", _entries, 4 + 8 + 28),
     "histogram-5": Kernel(TREE, "builder.TreeBuilder.histogram", _entries, 4 + 8 + 5),
     "partition": Kernel(TREE, "builder.TreeBuilder.partition", _entries, 1 + 2 * (4 + 8)),
-    "subtrees": Kernel(TREE, "builder.TreeBuilder.subtrees", _entries, 4 + 8 + 28, repeatable=False),
+    "subtrees": Kernel(
+        TREE, "builder.TreeBuilder.subtrees", _entries, 4 + 8 + 28, repeatable=False
+    ),
     "add-scores": Kernel(
         BOOSTER, "backend.Backend.add_scores", lambda _, __, scores: len(scores), DEPTH + 8 + 8
     ),
