@@ -22,6 +22,7 @@ from bench.tables import TARGETS, UnavailableError, read_real
 
 ENSEMBLES = ("RandomForest", "ExtraTrees", "Bagging", "AdaBoost", "HistGradientBoosting")
 BEST_TO_WORST_ON_LETTER = ("RandomForest", "Bagging", "DecisionTree")
+TABLES = ("magic", "adult", "letter", "covertype", "california_housing", "atlas_higgs")
 TOLERANCE = 0.005
 CACHE = Path("build/bench/accuracy-peers.json")
 
@@ -155,7 +156,7 @@ def main(
     markdown: Annotated[Path | None, typer.Option(help="Also write the table here.")] = None,
 ) -> None:
     """Compare test scores with scikit-learn's on the real tables; exit with 1 unless all pass."""
-    tables = check_choices("--table", table, TARGETS) or list(TARGETS)
+    tables = check_choices("--table", table, TABLES) or list(TABLES)
     families = check_choices("--ensemble", ensemble, ENSEMBLES) or ENSEMBLES
     settings = Settings(seeds, threads, data)
     log = Console(stderr=True, markup=False)

@@ -15,6 +15,8 @@ RUN useradd --uid 1000 --no-create-home gputree \
 ENV PATH=/opt/gputree/bin:$PATH \
     HOME=/cache \
     NUMBA_CACHE_DIR=/cache/numba
+# The kernels are compiled for the processor that builds the image.
+RUN gputree compile && chmod -R a+rwX /cache
 USER 1000
 WORKDIR /data
 ENTRYPOINT ["gputree"]

@@ -25,6 +25,8 @@ ENV PATH=/opt/gputree/bin:/opt/gputree/lib/python3.12/site-packages/nvidia/cu13/
     PYTHONPATH=/opt/checks \
     NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# The kernels are compiled for the processor that builds the image.
+RUN gputree compile && chmod -R a+rwX /cache
 USER 1000
 WORKDIR /data
 ENTRYPOINT ["gputree"]

@@ -17,7 +17,6 @@ from gputree.kernels.layouts import Array
 from gputree.model.schema import Categories, Markers
 
 Rows = slice | np.ndarray
-_WHOLE_FRAME_VALUES = 1 << 24
 
 
 class SparseColumns(NamedTuple):
@@ -282,6 +281,10 @@ def _from_rows(rows: Sequence[Any]) -> np.ndarray:
     return np.array(rows, object) if array.dtype.kind == "U" else array
 
 
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def _open_frame(frame: Any, wanted: Sequence[str] | None, markers: Markers) -> Table:
     keys = frame.columns
     named = all(isinstance(key, str) for key in keys)
@@ -295,12 +298,17 @@ def _open_frame(frame: Any, wanted: Sequence[str] | None, markers: Markers) -> T
     native = frame.to_native()
     if (pandas := sys.modules.get("pandas")) and isinstance(native, pandas.DataFrame):
         dtypes = set(native.dtypes)
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-            # A wide frame is converted far faster as a whole than a column at a time.
-            if len(dtypes) == 1:
-                return _Matrix(native.to_numpy(), markers, names)
-            if native.size <= _WHOLE_FRAME_VALUES and not markers:
-                dtype = np.result_type(*map(exact_float, dtypes))
-                return _Matrix(native.to_numpy(dtype), markers, names)
-    columns = [from_series(series, repr(series.name), markers) for series in frame.iter_columns()]
+        if len(dtypes) == 1 and _is_numeric(dtypes.pop()):
+            return _Matrix(native.to_numpy(), markers, names)
+        import narwhals as nw
+
+        # Wrapping a column costs more than reading thousands of numbers from it.
+        columns = [
+            series.to_numpy()
+            if _is_numeric(series.dtype)
+            else from_series(nw.from_native(series, series_only=True), repr(key), markers)
+            for key, series in native.items()
+        ]
+    else:
+        columns = [from_series(part, repr(part.name), markers) for part in frame.iter_columns()]
     return _Columns(columns, len(frame), markers, names)

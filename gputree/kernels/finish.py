@@ -28,7 +28,7 @@ from gputree.kernels.layouts import (
 )
 
 
-class _Columns(NamedTuple):
+class ColumnEdges(NamedTuple):
     n_bins: np.ndarray
     categorical: np.ndarray
     lossless: np.ndarray
@@ -37,7 +37,7 @@ class _Columns(NamedTuple):
 
 
 def finish(raw_trees: RawTrees, bins: BinnedData, params: SplitParams, scales: np.ndarray) -> Trees:
-    columns = _Columns(
+    columns = ColumnEdges(
         bins.n_bins, bins.categorical, bins.lossless, bins.bin_upper_bounds, bins.bin_centres
     )
     return _finish(raw_trees, columns, params, scales)
@@ -45,7 +45,7 @@ def finish(raw_trees: RawTrees, bins: BinnedData, params: SplitParams, scales: n
 
 @kernel
 def _finish(
-    raw_trees: RawTrees, columns: _Columns, params: SplitParams, scales: np.ndarray
+    raw_trees: RawTrees, columns: ColumnEdges, params: SplitParams, scales: np.ndarray
 ) -> Trees:
     n_trees = len(raw_trees.roots)
     width = raw_trees.leaves.shape[1]
@@ -79,13 +79,13 @@ def _is_mixed(leaf_stats: np.ndarray) -> bool:
 
 
 @inline
-def _words(columns: _Columns, feature: int) -> int:
+def _words(columns: ColumnEdges, feature: int) -> int:
     return columns.n_bins[feature] // 32 + 1 if columns.categorical[feature] else 0
 
 
 @routine
 def _count_sizes(
-    raw_trees: RawTrees, columns: _Columns, root: int, stack: np.ndarray, ends: np.ndarray
+    raw_trees: RawTrees, columns: ColumnEdges, root: int, stack: np.ndarray, ends: np.ndarray
 ) -> None:
     """Add one tree's numbers of nodes, leaves, set words and mixed leaves to ``ends``."""
     stack[0, 0] = root
@@ -109,7 +109,7 @@ def _count_sizes(
 @routine
 def _write_tree(
     raw_trees: RawTrees,
-    columns: _Columns,
+    columns: ColumnEdges,
     params: SplitParams,
     scales: Record,
     t: int,
@@ -158,7 +158,9 @@ def _write_tree(
                 sets[n_words] = raw_trees.sets[reference, word]
                 n_words += 1
         else:
-            node.number = _threshold(columns, split.feature, split.threshold_bin, split.next_bin)
+            node.number = split_threshold(
+                columns, split.feature, split.threshold_bin, split.next_bin
+            )
         stack[top, 0] = split.right
         stack[top, 1] = n_nodes + 1
         stack[top + 1, 0] = split.left
@@ -209,7 +211,7 @@ def _class_leaf(leaf_stats: np.ndarray, fractions: np.ndarray, n_mixed: int, nod
 
 
 @inline
-def _threshold(columns: _Columns, feature: int, low: int, high: int) -> float:
+def split_threshold(columns: ColumnEdges, feature: int, low: int, high: int) -> float:
     """Midway between bins ``low`` and ``high``; where bins are lossy, the edge nearest to that."""
     bin_upper_bounds = columns.bin_upper_bounds[feature]
     if high == columns.n_bins[feature]:

@@ -4,6 +4,7 @@ Numba passes a tuple by value, as seven machine words for each array in it. For 
 dozens of arrays that makes calls slow, and compiling slower still.
 """
 
+import hashlib
 from typing import Any
 
 from numba import types
@@ -15,11 +16,8 @@ from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, mod
 class _Reference(types.Type):
     def __init__(self, target: Any) -> None:
         self.target = target
-        super().__init__(f"reference({target})")
-
-    @property
-    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
-        return "reference", (self.target,)
+        # Numba copies a type's name into every symbol, so a short one compiles faster.
+        super().__init__(f"reference_{hashlib.sha256(str(target).encode()).hexdigest()[:16]}")
 
 
 @register_model(_Reference)

@@ -6,7 +6,7 @@ import pytest
 
 import gputree
 
-COMMANDS = ["train", "predict", "evaluate", "show", "bin", "doctor"]
+COMMANDS = ["train", "predict", "evaluate", "show", "bin", "compile", "doctor"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

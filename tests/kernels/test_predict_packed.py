@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from gputree.kernels.cpu.predict_packed import pack
+from tests.samples import quick, untidy
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -47,3 +48,15 @@ def test_a_tree_deeper_than_the_steps_that_are_counted():
     forest = gputree.RandomForestClassifier(1, bootstrap=False, max_bins=400)
     assert forest.fit(X, np.arange(400) % 2).estimators_[0].get_depth() > 300
     assert_packed_trees_find_the_same_leaves(forest, X.repeat(3, 0))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "HistGradientBoostingClassifier"])
+def test_a_large_batch_with_categories_and_missing_values_equals_its_small_parts(name, dtype):
+    X, y = untidy(3000, 3)
+    X[:, 4] = np.arange(3000) % 70
+    X = np.hstack([X, np.zeros((3000, 9))]).astype(dtype)
+    model = quick(name, categorical_features=[1, 3, 4]).fit(X[:2000], y[:2000])
+    X[::7, 4] = 99  # a category that training never saw
+    parts = [model.predict_proba(X[first : first + 100]) for first in range(0, 3000, 100)]
+    assert_array_equal(model.predict_proba(X), np.concatenate(parts))

@@ -23,6 +23,8 @@ _PACKED_ROWS = 1 << 18
 _COUNT_SHIFT = GRADIENT_BITS + 19
 _ONE_ROW = 1 << _COUNT_SHIFT
 _LONG = ir.IntType(64)
+_INT = ir.IntType(32)
+_BYTES = ir.IntType(8).as_pointer()
 
 
 @intrinsic
@@ -45,8 +47,15 @@ def _add_pass(
         row_length = builder.extract_value(matrix.shape, 1)
         columns = builder.gep(matrix.data, [args[3]])
 
+        shape = ir.FunctionType(ir.VoidType(), [_BYTES, _INT, _INT, _INT])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+
         def element(base: Any, index: Any) -> Any:
             return builder.load(builder.gep(base, [index]), align=1)
+
+        def bins_of(index: Any) -> Any:
+            row = builder.zext(element(rows.data, index), _LONG)
+            return builder.gep(columns, [builder.mul(row, row_length)])
 
         for n in range(1, MAX_PASS_FEATURES + 1):
             with builder.if_then(builder.icmp_signed("==", offsets.nitems, _LONG(n))):
@@ -55,8 +64,9 @@ def _add_pass(
                     builder.gep(start, [element(offsets.data, _LONG(j))]) for j in range(n)
                 ]
                 with cgutils.for_range(builder, rows.nitems) as loop:
-                    row = builder.zext(element(rows.data, loop.index), _LONG)
-                    own_bins = builder.gep(columns, [builder.mul(row, row_length)])
+                    ahead = bins_of(builder.add(loop.index, _LONG(LOOKAHEAD)))
+                    builder.call(fetch, [builder.bitcast(ahead, _BYTES), _INT(0), _INT(3), _INT(1)])
+                    own_bins = bins_of(loop.index)
                     pair = element(builder.bitcast(pairs.data, vector), loop.index)
                     for j, histogram in enumerate(histograms):
                         at = builder.gep(
@@ -95,7 +105,6 @@ def build_partial(ws: Workspace, team: Team, output: int, node: int) -> None:
         for i in range(uint64(len(rows))):
             row = uint64(rows[i])
             prefetch(gradients, uint64(2) * ahead[i])
-            prefetch(matrix, row * uint64(matrix.shape[1]))
             pairs[i, 0] = gradients[row, 0] + _ONE_ROW
             pairs[i, 1] = gradients[row, 1]
         for p in range(len(layout.passes) - 1):

@@ -4,9 +4,10 @@ import numpy as np
 from numba import uint64
 
 from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
+from gputree.kernels.finish import split_threshold
 from gputree.kernels.jit import inline, routine
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
-from gputree.kernels.split_rules import bin_goes_left, is_member
+from gputree.kernels.split_rules import is_member
 
 
 @routine
@@ -50,10 +51,13 @@ def partition(ws: Workspace, team: Team, node: int) -> None:
         for at in range(missing + 1):
             goes_left[at] = is_member(ws.sets[thread, node], at)
     else:
-        threshold = split.threshold_bin
-        also_left = missing * split.missing_left
-        for at in range(missing + 1):
-            goes_left[at] = bin_goes_left(at, threshold, also_left)
+        # Rows that do not train the tree may lie between the split's two bins. They must go the
+        # way that the fitted tree sends them.
+        threshold = split_threshold(ws.edges, feature, split.threshold_bin, split.next_bin)
+        bounds = ws.edges.bin_upper_bounds[feature]
+        for at in range(missing):
+            goes_left[at] = bounds[at] <= threshold
+        goes_left[missing] = split.missing_left
 
     ranges = ws.ranges[thread]
     is_sparse = ws.layout.column_of[feature] < 0

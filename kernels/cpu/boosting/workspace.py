@@ -8,6 +8,7 @@ from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
 from gputree.kernels.cpu.boosting.layout import FeatureLayout
 from gputree.kernels.cpu.views import BinnedView, binned_view
+from gputree.kernels.finish import ColumnEdges
 from gputree.kernels.layouts import (
     QUANTIZATION_SCALE,
     SPLIT,
@@ -70,6 +71,7 @@ class Workspace(NamedTuple):
     """
 
     table: BinnedView
+    edges: ColumnEdges
     layout: FeatureLayout
     split_params: SplitParams
     params: BoostParams
@@ -158,6 +160,7 @@ def new_workspace(
     loss_shape = n_rounds, len(eval_rows), n_threads
     return Workspace(
         table=table,
+        edges=ColumnEdges._make(getattr(bins, name) for name in ColumnEdges._fields),
         layout=layout,
         split_params=inputs.split_params,
         params=inputs.params,

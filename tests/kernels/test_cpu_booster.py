@@ -1,0 +1,78 @@
+"""Whole rounds inside the CPU kernel must give the bits of the rounds that Python drives."""
+
+import numpy as np
+import pytest
+
+import gputree
+from gputree.kernels.cpu.backend import CpuBackend
+from gputree.kernels.cpu.boosting import booster, layout
+from tests.samples import numbers, untidy
+
+
+def fitted(X, y, weights=None, **parameters):
+    kind = "Classifier" if y.dtype.kind == "i" else "Regressor"
+    estimator = getattr(gputree, f"HistGradientBoosting{kind}")
+    options = {"max_iter": 6, "random_state": 0, "device": "cpu", **parameters}
+    model = estimator(**options).fit(X, y, sample_weight=weights)
+    return model.fingerprint_, list(model.train_score_), list(model.validation_score_)
+
+
+@pytest.fixture
+def assert_as_stepwise(monkeypatch):
+    monkeypatch.setattr(booster, "_WORK_PER_THREAD", 1)
+
+    def check(X, y, weights=None, **parameters):
+        with monkeypatch.context() as patch:
+            patch.setattr(CpuBackend, "booster", lambda backend, inputs: None)
+            expected = fitted(X, y, weights, n_jobs=1, **parameters)
+        with monkeypatch.context() as patch:
+            patch.delattr("gputree.ensemble.boosting.StepwiseBooster")
+            for n_jobs in (1, 2, 3):
+                assert fitted(X, y, weights, n_jobs=n_jobs, **parameters) == expected
+
+    return check
+
+
+def mostly_zeros(n_rows, n_classes, n_columns=60):
+    """Flags, counts and signed numbers, each stored in about 4% of the rows, beside dense ones."""
+    X, y = untidy(n_rows, n_classes)
+    rng = np.random.default_rng(0)
+    rare = rng.normal(size=(n_rows, n_columns)) + y[:, None] * rng.normal(size=n_columns)
+    rare[:, ::3] = 1
+    rare[:, 1::3] = np.rint(rare[:, 1::3] * 2)
+    return np.hstack([X, rare * (rng.random(rare.shape) < 0.03 + 0.02 * (y[:, None] > 0))]), y
+
+
+OPTIONS = [
+    {},
+    {"max_leaf_nodes": None, "max_depth": 5, "min_samples_leaf": 2},
+    {"max_features": 0.3, "subsample": 0.5, "l2_regularization": 3.0},
+    {"early_stopping": True, "max_iter": 40, "learning_rate": 0.9, "n_iter_no_change": 2},
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("n_classes", [0, 2, 6])
+@pytest.mark.parametrize("table", [untidy, mostly_zeros])
+def test_the_options_of_a_fit(assert_as_stepwise, table, n_classes, options):
+    assert_as_stepwise(*table(2000, n_classes), categorical_features=[1, 3], **options)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma"])
+def test_the_losses_with_weights_and_early_stopping(assert_as_stepwise, loss):
+    weights = np.random.default_rng(0).exponential(size=1500).round(1)
+    assert_as_stepwise(*numbers(1500), weights, loss=loss, early_stopping=True)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("n_classes", [0, 2, 6])
+def test_features_that_are_searched_from_their_columns(
+    assert_as_stepwise, monkeypatch, n_classes, options
+):
+    monkeypatch.setattr(layout, "_MAX_SPARSE_BINS", 0)
+    assert_as_stepwise(*mostly_zeros(3000, n_classes), **options)
+
+
+def test_nodes_whose_sums_do_not_fit_in_a_packed_word(assert_as_stepwise):
+    X, y = numbers(600_000, 2)
+    assert_as_stepwise(X[:, :2], y, max_iter=2, max_leaf_nodes=4, early_stopping=False)
