@@ -17,6 +17,8 @@ from gputree.kernels.layouts import Array
 from gputree.model.schema import Categories, Markers
 
 Rows = slice | np.ndarray
+_SHORT_FRAME_ROWS = 10_000
+_WIDE_FRAME_COLUMNS = 32
 
 
 class SparseColumns(NamedTuple):
@@ -285,6 +287,32 @@ def _is_numeric(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
+def _pandas_columns(frame: Any, markers: Markers) -> list[Column]:
+    """Taking a column out of a frame costs as much as copying thousands of its numbers."""
+    import narwhals as nw
+
+    def convert(series: Any) -> Column:
+        if _is_numeric(series.dtype):
+            return series.to_numpy()
+        return from_series(nw.from_native(series, series_only=True), repr(series.name), markers)
+
+    if len(frame) > _SHORT_FRAME_ROWS or frame.shape[1] < _WIDE_FRAME_COLUMNS:
+        return [convert(series) for _, series in frame.items()]
+    dtypes = list(frame.dtypes)
+    numbers: dict[int, np.ndarray] = {}
+    for dtype in set(filter(_is_numeric, dtypes)):
+        positions = [j for j, other in enumerate(dtypes) if _is_numeric(other) and other == dtype]
+        block = frame.iloc[:, positions].to_numpy()
+        if (
+            dtype.kind in "iu"
+            and not markers
+            and (block == (small := block.astype(np.int16))).all()
+        ):
+            block = small  # It is then read as float32.
+        numbers.update(zip(positions, block.T, strict=True))
+    return [numbers[j] if j in numbers else convert(frame.iloc[:, j]) for j in range(len(dtypes))]
+
+
 def _open_frame(frame: Any, wanted: Sequence[str] | None, markers: Markers) -> Table:
     keys = frame.columns
     named = all(isinstance(key, str) for key in keys)
@@ -300,15 +328,7 @@ def _open_frame(frame: Any, wanted: Sequence[str] | None, markers: Markers) -> T
         dtypes = set(native.dtypes)
         if len(dtypes) == 1 and _is_numeric(dtypes.pop()):
             return _Matrix(native.to_numpy(), markers, names)
-        import narwhals as nw
-
-        # Wrapping a column costs more than reading thousands of numbers from it.
-        columns = [
-            series.to_numpy()
-            if _is_numeric(series.dtype)
-            else from_series(nw.from_native(series, series_only=True), repr(key), markers)
-            for key, series in native.items()
-        ]
+        columns = _pandas_columns(native, markers)
     else:
         columns = [from_series(part, repr(part.name), markers) for part in frame.iter_columns()]
     return _Columns(columns, len(frame), markers, names)

@@ -144,7 +144,8 @@ class BoostingFit:
             steps = StepwiseBooster(
                 context, self._loss, self._labels, self._params, self._raw_scores
             )
-            yield from ((steps.round(n), [{}]) for n in range(number, self._options.n_rounds))
+            for n in range(number, self._options.n_rounds):
+                yield steps.round(n), [{}]
             return
         while number < self._options.n_rounds:
             # A scorer reads the raw scores of every round.

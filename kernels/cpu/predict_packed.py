@@ -209,9 +209,9 @@ def _step(
     bits = uint64(tree[1])
     column = uint64(node.word) & ((uint64(1) << bits) - uint64(1))
     x = rows[row, column]
-    goes_right = not x <= node.limit
+    goes_right = uint64(not x <= node.limit)
     if sets is not None:
         is_code = (column >= uint64(tree[2])) & (x >= 0)
-        bit = int64(min(max(0.0, x + node.limit), 32.0 * _MAX_SET_WORDS)) & -int64(is_code)
-        goes_right = (is_code & ~is_member(sets, bit)) | (~is_code & goes_right)
-    return uint32((uint64(node.word) >> bits) + uint64(goes_right))
+        bit = choose(is_code, int64(x + node.limit), int64(0))
+        goes_right = choose(is_code, uint64(not is_member(sets, bit)), goes_right)
+    return uint32((uint64(node.word) >> bits) + goes_right)

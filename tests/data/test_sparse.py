@@ -77,8 +77,7 @@ def test_cuda_gives_the_same_model(cuda, name):
     X, y = table(500, 2)
     on_gpu = quick(name, device="cuda", max_depth=4).fit(scipy.sparse.csr_array(X[:, :20]), y)
     assert (
-        on_gpu.fingerprint_
-        == quick(name, device="cpu", max_depth=4).fit(X[:, :20], y).fingerprint_
+        on_gpu.fingerprint_ == quick(name, device="cpu", max_depth=4).fit(X[:, :20], y).fingerprint_
     )
 
 

@@ -62,15 +62,15 @@ class CpuBooster:
         work += 20 * int(layout.run_costs[-1])
         # Whole trees need no barriers, but leave threads idle unless there are enough of them.
         busy_share = n_outputs / (n_threads * math.ceil(n_outputs / n_threads))
-        self._shares_trees = busy_share < 0.75 or max_teams < n_threads or n_threads == 1
-        work *= 1 if self._shares_trees else n_outputs
+        self._one_team = busy_share < 0.75 or max_teams < n_threads or n_threads == 1
+        work *= 1 if self._one_team else n_outputs
         self._max_threads = max(1, min(n_threads, work // _WORK_PER_THREAD))
         self._n_threads = self._max_threads
         self._n_calls_with_fewer = 0
         self._is_long = n_rows * len(layout.default_bins) * n_outputs > _LONG_ROUND
         self._max_rounds = min(max(1, _LOG_NODES // (2 * max_leaves * n_outputs)), 256)
         self._n_rounds = 1  # that the next call has time for
-        n_teams = 1 if self._shares_trees else self._max_threads
+        n_teams = 1 if self._one_team else self._max_threads
         self._workspace = new_workspace(
             inputs, layout, max_leaves, n_slots, self._max_threads, n_teams, self._max_rounds
         )
@@ -85,7 +85,7 @@ class CpuBooster:
         workspace.multipliers[:] = workspace.multipliers[0]
         n_threads = self._n_threads
         n_rounds = min(n_needed, self._n_rounds)
-        arguments = workspace, first_round, n_rounds, n_threads, self._shares_trees
+        arguments = workspace, first_round, n_rounds, n_threads, self._one_team
         start = time.perf_counter()
         results = parallel_run(n_threads, _timed_rounds, *arguments, long=self._is_long)
         self._adapt(n_rounds, time.perf_counter() - start, [seconds for _, seconds in results])
@@ -104,7 +104,7 @@ class CpuBooster:
         """Plan the next call. Threads that wait at barriers need cores of their own."""
         affordable = int(n_rounds * _SECONDS_PER_CALL / max(seconds, 1e-6))
         self._n_rounds = max(1, min(affordable, 16 * n_rounds, self._max_rounds))
-        is_timed = 0.01 < seconds < 1 and self._shares_trees  # A longer call may have compiled.
+        is_timed = 0.01 < seconds < 1 and self._one_team  # A longer call may have compiled.
         if is_timed and min(cpu_seconds) < _BUSY_SHARE * seconds:
             self._n_threads = max(1, self._n_threads // 2)
         self._n_calls_with_fewer += self._n_threads < self._max_threads

@@ -1,7 +1,7 @@
 """Partitioning one thread's rows of a node, in place and in their order."""
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
 from gputree.kernels.finish import split_threshold
@@ -94,7 +94,7 @@ def _divide(rows: np.ndarray, right: np.ndarray, column: np.ndarray, goes_left: 
         right[i - n_left] = row
         n_left += side
     _copy(right, rows[n_left:])
-    return np.int64(n_left)
+    return int64(n_left)
 
 
 @inline

@@ -25,11 +25,11 @@ def run_rounds(
     first_round: int,
     n_rounds: int,
     n_threads: int,
-    shares_trees: bool,
+    one_team: bool,
 ) -> int:
     """Returns the number of rounds grown, which is less than asked for if gradients overflow.
 
-    With ``shares_trees``, all threads grow each tree together. Otherwise each thread grows whole
+    With ``one_team``, all threads grow each tree together. Otherwise each thread grows whole
     trees, for one output after another.
     """
     thread = fetch_add(task_counter, 0, 1)
@@ -38,7 +38,7 @@ def run_rounds(
     ws = by_reference(workspace)
     n_rows, n_outputs = ws.raw_scores.shape
     start, stop = share(n_rows, thread, n_threads)
-    team = Team(thread, int64(0), n_threads) if shares_trees else Team(thread, thread, int64(1))
+    team = Team(thread, int64(0), n_threads) if one_team else Team(thread, thread, int64(1))
     next_output = len(ws.counters) - COUNTER_STRIDE
     for index in range(n_rounds):
         number = first_round + index
@@ -56,11 +56,11 @@ def run_rounds(
                 break
             barrier(ws.counters, thread, n_threads)
 
-        output = 0 if shares_trees else fetch_add(ws.counters, next_output, 1)
+        output = 0 if one_team else fetch_add(ws.counters, next_output, 1)
         while output < n_outputs:
             key = random_bits(ws.seed, KEYS_PER_TREE * (number * n_outputs + output) + _ROOT)
             grow_tree(ws, team, output, key, index * n_outputs + output)
-            output = output + 1 if shares_trees else fetch_add(ws.counters, next_output, 1)
+            output = output + 1 if one_team else fetch_add(ws.counters, next_output, 1)
         barrier(ws.counters, thread, n_threads)
 
         _add_leaf_values(ws, start, stop)
@@ -76,7 +76,7 @@ def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -
     n_rows, n_outputs = ws.raw_scores.shape
     labels = ws.labels
     hessians = ws.derivatives[thread, 0]
-    gradients = ws.derivatives[thread, 1]
+    neg_gradients = ws.derivatives[thread, 1]
     in_sample = ws.in_sample[thread]
     max_abs = ws.max_abs[thread]
     key = random_bits(ws.seed, KEYS_PER_TREE * number + _ROWS)
@@ -89,12 +89,14 @@ def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -
         if ws.n_sampled < n_rows:
             for row in range(first, last):
                 in_sample[row - first] = permute(key, row, n_rows) < ws.n_sampled
-        derive(labels, labels.targets[first:last], ws.raw_scores[first:last], hessians, gradients)
+        derive(
+            labels, labels.targets[first:last], ws.raw_scores[first:last], hessians, neg_gradients
+        )
         for k in range(n_outputs):
-            update_max_abs(hessians[k], gradients[k], weights, max_abs[k])
+            update_max_abs(hessians[k], neg_gradients[k], weights, max_abs[k])
             multipliers = ws.multipliers[thread, k]
             quantised = ws.gradients[k, first:last].reshape(-1)
-            quantise(hessians[k], gradients[k], weights, in_sample, multipliers, quantised)
+            quantise(hessians[k], neg_gradients[k], weights, in_sample, multipliers, quantised)
 
 
 @inline
