@@ -154,20 +154,29 @@ def learn_edges(
 
     ``search`` finds the values that the sample lacks. It is None if the sample is the whole table.
     """
-    columns = sample.T if sample.strides[0] <= sample.strides[1] else _transposed(sample)
-    n_columns = len(columns)
+    ordered = _transposed(sample)
+    n_columns = len(ordered)
     n_threads = n_threads if sample.size > 1 << 16 else 1
 
     def count(j: int) -> tuple[np.ndarray, np.ndarray]:
-        return distinct(np.sort(columns[j]).astype(np.float64, copy=False), np.nan, 0)
+        return distinct(ordered[j].astype(np.float64, copy=False), np.nan, 0)
+
+    def complete_edges(j: int) -> Edges:
+        ordered[j].sort()
+        return find_edges(*count(j), max_bins)
+
+    def summarise(j: int) -> tuple[np.ndarray, bool]:
+        ordered[j].sort()
+        values = count(j)[0]
+        return (values.copy(), True) if len(values) <= max_bins else (values[[0, -1]], False)
 
     if search is None:
-        return _for_each(lambda j: find_edges(*count(j), max_bins), n_columns, n_threads)
+        return _for_each(complete_edges, n_columns, n_threads)
 
-    counted = _for_each(count, n_columns, n_threads)
-    listed = np.array([len(values) <= max_bins for values, _ in counted])
-    seen = [values if len(values) <= max_bins else values[[0, -1]] for values, _ in counted]
-    found = search((_padded(seen, np.inf), np.array([len(s) for s in seen], np.int32), listed))
+    seen, listed = zip(*_for_each(summarise, n_columns, n_threads), strict=True)
+    found = search(
+        (_padded(seen, np.inf), np.array([len(s) for s in seen], np.int32), np.array(listed))
+    )
     features = np.concatenate([np.empty(0, np.int32), *(pair[0] for pair in found)])
     unseen_values = np.concatenate([np.empty(0), *(pair[1] for pair in found)])
     unseen_values = unseen_values[np.argsort(features)]
@@ -175,7 +184,7 @@ def learn_edges(
 
     def column_edges(j: int) -> Edges:
         unseen = distinct(np.sort(unseen_values[bounds[j] : bounds[j + 1]]), np.nan, 0)
-        return find_edges(*with_unseen(*counted[j], *unseen, max_bins), max_bins)
+        return find_edges(*with_unseen(*count(j), *unseen, max_bins), max_bins)
 
     return _for_each(column_edges, n_columns, n_threads)
 
@@ -193,6 +202,8 @@ def _for_each(work: Callable[[int], Result], n: int, n_threads: int) -> list[Res
 
 def _transposed(sample: np.ndarray) -> np.ndarray:
     """A copy by columns, made in pieces that stay in the cache."""
+    if sample.strides[0] <= sample.strides[1]:
+        return sample.T.copy()
     columns = np.empty(sample.shape[::-1], sample.dtype)
     for first in range(0, len(sample), 512):
         columns[:, first : first + 512] = sample[first : first + 512].T

@@ -1,8 +1,9 @@
-"""Keeping Ctrl-C out of the one place where it is not safe.
+"""Keeping Ctrl-C out of the places where it is not safe.
 
 To hand back a kernel's arrays and named tuples, Numba calls Python, and does not expect an
 exception. But that is just where a signal that came during the kernel is handled, so
-``KeyboardInterrupt`` would be lost, or would crash the process.
+``KeyboardInterrupt`` would be lost, or would crash the process. Python also discards any exception
+in the callback of a weak reference.
 """
 
 import signal
@@ -13,7 +14,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 _RETRY_SECONDS = 0.005
-_UNSAFE_MODULES = ("numba.core.serialize", "namedtuple_")
+_UNSAFE_MODULES = ("numba.core.serialize", "namedtuple_", "weakref", "_weakrefset")
 
 
 def _is_unsafe(frame: FrameType | None) -> bool:

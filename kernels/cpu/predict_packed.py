@@ -62,10 +62,9 @@ def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
     n_rows, n_features = values.shape
     n_trees = len(trees.starts) - 1
     nothing = unpacked(values.dtype)
-    if (
-        n_rows < max(ROW_BLOCK, len(trees.nodes) // n_trees // _NODES_PER_ROW)
-        or n_features > 32 * n_trees
-    ):
+    if n_features > 32 * n_trees or n_rows < ROW_BLOCK:
+        return nothing
+    if n_rows * n_trees * _NODES_PER_ROW < len(trees.nodes):
         return nothing
     is_used = np.zeros((_KIND + 1, n_features), np.bool_)
     n_threads = threads_for(4 * len(trees.nodes), n_threads)

@@ -1,6 +1,7 @@
 import pytest
 
 from bench import report
+from bench.cases import GROUPS
 from bench.contestants import INTELEX, OURS, SKLEARN, XGBOOST
 from bench.output import write_json
 from bench.results import Record, Result, Sheet
@@ -21,9 +22,9 @@ def test_markdown_gives_verdicts_spreads_and_how_each_peer_was_run():
     lines = report.markdown(sheet()).splitlines()
     evidence = f"3.00x (2.00 to 4.00) {INTELEX}, score +0.0000"
     for line in (
-        f"| forest-depth-16 | 4x {INTELEX} | {evidence} | missed |",
+        f"| forest-depth-16 | 4.5x {INTELEX} | {evidence} | missed |",
         f"| forest-depth-16 | 2.5x {INTELEX} | {evidence} | met |",
-        "| cuda-forest | 1 s on an H100 |  | not measured |",
+        "| cuda-forest | 0.45 s on an H100 |  | not measured |",
         "| gputree | 500 ms | 3 |  | 0.7500 | 40 MB |",
         "| scikit-learn | 30.00 s | once | 60.00x (60.00 to 120.00) | 0.7510 |  |",
         "| xgboost | over 20.0 s | stopped | over 40.00x |  |  |",
@@ -38,12 +39,23 @@ def test_markdown_gives_verdicts_spreads_and_how_each_peer_was_run():
         ("start", {}, "met"),
         ("start", {"scale": 0.5}, "other setup"),
         ("start", {"threads": 8}, "other setup"),
-        ("cuda-forest", {"machine": "NVIDIA H100 80GB", "threads": 8}, "met"),
+        ("cuda-forest", {"machine": "NVIDIA H100 80GB", "threads": 8}, "missed"),
         ("cuda-forest", {"machine": "Tesla T4"}, "other setup"),
     ],
 )
 def test_only_the_setup_of_a_target_settles_it(name, setup, verdict):
     assert [line.verdict for line in report.verdicts(sheet(name, **setup), [name])] == [verdict]
+
+
+def test_a_group_is_judged_by_the_geometric_mean_of_its_cases():
+    names = GROUPS["real-forest"]
+    results = {OURS: Result("a", seconds=[1.0]), INTELEX: Result("a", seconds=[2.0])}
+    records = {name: Record("work", results) for name in names}
+    assert report.verdicts(Sheet("CPU", 1, 2, records), names)[0][2:] == ("2.00x", "missed")
+    records[names[0]] = Record(
+        "work", results | {INTELEX: Result("a", seconds=[2.0 ** (len(names) + 1)])}
+    )
+    assert report.verdicts(Sheet("CPU", 1, 2, records), names)[0][2:] == ("4.00x", "met")
 
 
 def test_json_holds_the_ratios_and_reads_back(out):

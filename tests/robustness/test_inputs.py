@@ -175,7 +175,8 @@ def test_a_failed_fit_leaves_the_earlier_model(kind, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(type(gputree.kernels.devices.cpu()), "tree_builder", interrupt)
+    for method in ("tree_builder", "booster"):
+        monkeypatch.setattr(type(gputree.kernels.devices.cpu()), method, interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :2], Y + 5)
     assert pickle.dumps(model) == before

@@ -157,7 +157,7 @@ def test_prediction_streams_a_table_larger_than_the_card():
     expected = model.predict_proba(X)
     with emulated_gpu(memory=X.nbytes // 2, checks=False) as card:
         assert_array_equal(model.set_params(device="cuda").predict_proba(X), expected)
-    assert card.launches_by_name["sum_leaves"] > 2
+    assert card.launches_by_name["sum_packed_leaves"] > 2
 
 
 @pytest.mark.gpu
