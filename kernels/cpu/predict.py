@@ -11,7 +11,7 @@ from gputree.kernels.cpu.predict_sweep import can_sweep, sweep_values
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.walk import walk
 from gputree.kernels.intrinsics import fetch_add
-from gputree.kernels.jit import kernel, routine
+from gputree.kernels.jit import inline, kernel
 from gputree.kernels.layouts import (
     FIND_LEAVES,
     FRACTIONS_AT,
@@ -150,7 +150,7 @@ def _predict_sparse(
                 block[int64(features[at]) * _SPARSE_BLOCK + i] = 0.0
 
 
-@routine
+@inline
 def _record(
     predict_mode: PredictMode,
     trees: Trees,

@@ -7,6 +7,7 @@ others. So a numeric step is one comparison. All rows of a block descend to the 
 them need, with no test for a leaf. Only the rest are then tracked one by one.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,7 @@ class Packed(NamedTuple):
     first_categorical: int  # All columns from this one on are categorical.
 
 
+@cache
 def unpacked(dtype: np.dtype) -> Packed:
     """The value of no nodes, which tells the kernel to walk the trees as they are."""
     node = np.dtype([("limit", dtype), ("word", np.uint32)], align=True)

@@ -7,7 +7,7 @@ overlap, and a row that has reached its leaf is dropped from the list without a 
 import numpy as np
 from numba import uint64
 
-from gputree.kernels.jit import routine
+from gputree.kernels.jit import Record, inline
 from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF
 from gputree.kernels.split_rules import value_goes_right
 
@@ -15,7 +15,7 @@ WALKED_ROWS = 64
 Source = tuple[np.ndarray, int, int]  # flat memory, with its steps between rows and columns
 
 
-@routine
+@inline
 def walk(
     nodes: np.ndarray,
     sets: np.ndarray,
@@ -29,9 +29,12 @@ def walk(
     With ``bin_values``, the source holds bins, and that table their values. ``unfinished`` is
     scratch: uint32 [WALKED_ROWS].
     """
-    values = source[0]
-    row_step = uint64(source[1])
-    column_step = uint64(source[2])
+    if len(leaf_nodes) == 1:  # A lone row has nothing to overlap with, and needs no list.
+        position = uint64(0)
+        while not nodes[position].test & IS_LEAF:
+            position = _child(nodes[position], sets, source, bin_values, uint64(0))
+        leaf_nodes[0] = position
+        return
     for first in range(0, len(leaf_nodes), WALKED_ROWS):
         size = uint64(min(WALKED_ROWS, len(leaf_nodes) - first))
         for i in range(size):
@@ -41,12 +44,18 @@ def walk(
             n_unfinished = uint64(0)
             for i in range(size):
                 row = unfinished[i]
-                node = nodes[leaf_nodes[row]]
-                feature = uint64(node.test >> INDEX_SHIFT)
-                gathered = values[row * row_step + feature * column_step]
-                x = np.float64(gathered) if bin_values is None else bin_values[feature, gathered]
-                child = uint64(node.child + value_goes_right(node, x, sets))
+                child = _child(nodes[leaf_nodes[row]], sets, source, bin_values, uint64(row))
                 leaf_nodes[row] = child
                 unfinished[n_unfinished] = row
                 n_unfinished += uint64(nodes[child].test & IS_LEAF == 0)
             size = n_unfinished
+
+
+@inline
+def _child(
+    node: Record, sets: np.ndarray, source: Source, bin_values: np.ndarray | None, row: int
+) -> int:
+    feature = uint64(node.test >> INDEX_SHIFT)
+    gathered = source[0][row * uint64(source[1]) + feature * uint64(source[2])]
+    x = np.float64(gathered) if bin_values is None else bin_values[feature, gathered]
+    return uint64(node.child + value_goes_right(node, x, sets))
