@@ -1,195 +1,168 @@
-"""Score each default ensemble beside its scikit-learn namesake: `python -m bench.accuracy`."""
+"""Compare test losses at every library's defaults: `python -m bench.accuracy`."""
 
 import json
-from collections.abc import Sequence
-from importlib import import_module
-from math import sqrt
+from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
-from statistics import fmean, variance
-from typing import Annotated, Any, NamedTuple
+from statistics import fmean, geometric_mean
+from typing import Annotated, NamedTuple
 
-import pandas as pd
-import sklearn
 import typer
 from rich.console import Console
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import train_test_split
-from sklearn.utils import get_tags
 
-from bench import machine
+from bench import losses, machine
+from bench.losses import (
+    AUTO,
+    BOOSTER,
+    CATBOOST,
+    CONSTANT,
+    FOREST,
+    FOREST_ON_CODES,
+    GENERATED,
+    LIGHTGBM,
+    PEER_MODULES,
+    Outcome,
+)
 from bench.output import DataOption, Grid, check_choices, write_json
-from bench.tables import TARGETS, UnavailableError, read_real
+from bench.tables import TARGETS, UnavailableError
 
-ENSEMBLES = ("RandomForest", "ExtraTrees", "Bagging", "AdaBoost", "HistGradientBoosting")
-BEST_TO_WORST_ON_LETTER = ("RandomForest", "Bagging", "DecisionTree")
-TABLES = ("magic", "adult", "letter", "covertype", "california_housing", "atlas_higgs")
-TOLERANCE = 0.005
+CONTESTANTS = (AUTO, CATBOOST, BOOSTER, LIGHTGBM, FOREST, FOREST_ON_CODES, CONSTANT)
 CACHE = Path("build/bench/accuracy-peers.json")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
-Scores = dict[str, list[float]]  # for each metric, a score per seed
+Results = dict[str, dict[str, Outcome]]  # by table, then by contestant: means over the splits
 
 
-class Rows(NamedTuple):
-    X: pd.DataFrame
-    y: pd.Series
-    weight: pd.Series | None
+class Target(NamedTuple):
+    """Limits on the loss of one contestant divided by that of another."""
+
+    ours: str
+    peer: str
+    mean: float | None  # geometric, over the tables
+    worst: float | None
+    speedup: float | None = None  # the least, for the total time of all fits
 
 
-class Settings(NamedTuple):
-    seeds: int
-    threads: int
-    data: Path | None
+TARGETS_OF_LOSS = (
+    Target(AUTO, CATBOOST, mean=0.985, worst=1.03, speedup=8),
+    Target(AUTO, CONSTANT, mean=None, worst=1.01),
+    Target(BOOSTER, LIGHTGBM, mean=1.0, worst=None),
+    Target(FOREST, FOREST_ON_CODES, mean=1.0, worst=1.02),
+)
 
 
 class Verdict(NamedTuple):
-    difference: float
-    tolerance: float
-
-    @property
-    def passed(self) -> bool:
-        return self.difference >= -self.tolerance
+    claim: str
+    measured: str
+    is_met: bool
 
 
-def judge(ours: Sequence[float], theirs: Sequence[float], *, strict: bool) -> Verdict:
-    """Allow 0.005 or, unless `strict`, three standard errors of the difference if that is more."""
-    error = sqrt(variance(ours) / len(ours) + variance(theirs) / len(theirs))
-    return Verdict(fmean(ours) - fmean(theirs), TOLERANCE if strict else max(TOLERANCE, 3 * error))
+def judge(target: Target, results: Results) -> Iterator[Verdict]:
+    """Judge a target on the tables that both of its contestants have."""
+    ours, peer = target.ours, target.peer
+    pairs = {name: (r[ours], r[peer]) for name, r in results.items() if {ours, peer} <= r.keys()}
+    if not pairs:
+        return
+    ratios = {name: own.loss / other.loss for name, (own, other) in pairs.items()}
+    if target.mean:
+        mean = geometric_mean(ratios.values())
+        claim = f"{ours} / {peer}: geometric mean at most {target.mean:g}"
+        yield Verdict(claim, f"{mean:.4f}", mean <= target.mean)
+    if target.worst:
+        name = max(ratios, key=ratios.__getitem__)
+        claim = f"{ours} / {peer}: at most {target.worst:g} on any table"
+        yield Verdict(claim, f"{ratios[name]:.4f} on {name}", ratios[name] <= target.worst)
+    if target.speedup:
+        own, other = (sum(pair[side].seconds for pair in pairs.values()) for side in range(2))
+        claim = f"{ours}: at least {target.speedup:g}x as fast as {peer} in total"
+        measured = f"{other / own:.1f}x ({own:.1f} s, {other:.1f} s)"
+        yield Verdict(claim, measured, other >= target.speedup * own)
 
 
-def split(table: str, data: Path | None) -> tuple[Rows, Rows]:
-    """Return the training and test rows, with text columns as categories."""
-    frame = read_real(table, data)
-    y = frame.pop(TARGETS[table])
-    weight = None
-    if table == "atlas_higgs":  # its other columns leak the label
-        weight = frame["Weight"]
-        frame = frame.filter(regex="^(DER|PRI)_")
-    X = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
-    train, test = (
-        Rows(X.loc[rows], y.loc[rows], None if weight is None else weight.loc[rows])
-        for rows in train_test_split(X.index, test_size=0.25, random_state=0)
-    )
-    return train, test
+class Settings(NamedTuple):
+    splits: int
+    threads: int
+    data: Path | None
+    cache: Path
 
 
-def score(library: str, family: str, table: str, settings: Settings) -> Scores:
-    """Fit one library's default estimator once per seed, and score it on the test rows."""
-    name = family + ("Regressor" if table == "california_housing" else "Classifier")
-    module = {"gputree": "gputree", "sklearn": "sklearn.ensemble"}[library]
-    model = getattr(import_module(module), name)()
-    if "n_jobs" in model.get_params():
-        model.set_params(n_jobs=settings.threads)
-    train, test = split(table, settings.data)
-    if library == "sklearn" and family != "HistGradientBoosting":
-        train, test = _as_numbers(train, test, impute=not get_tags(model).input_tags.allow_nan)
-    runs = []
-    with machine.threads(settings.threads):
-        for seed in range(settings.seeds):
-            model.set_params(random_state=seed).fit(train.X, train.y, sample_weight=train.weight)
-            runs.append(_metrics(model, test))
-    return {metric: [run[metric] for run in runs] for metric in runs[0]}
+def run_table(table: str, contestants: list[str], settings: Settings) -> dict[str, Outcome]:
+    outcomes: dict[str, list[Outcome]] = {}
+    for split in range(settings.splits):
+        problem = losses.load(table, split, settings.data)
+        for contestant in contestants:
+            if table in GENERATED and contestant not in (AUTO, CONSTANT):
+                continue
+            if contestant in (FOREST, FOREST_ON_CODES) and not problem.has_text:
+                continue
+            outcome = _outcome(contestant, table, problem, split, settings)
+            outcomes.setdefault(contestant, []).append(outcome)
+    return {contestant: _mean(of_splits) for contestant, of_splits in outcomes.items()}
 
 
-def peer_score(family: str, table: str, settings: Settings, cache: Path) -> Scores:
-    """Return scikit-learn's scores, from the cache if it has them for this version."""
-    key = f"scikit-learn {sklearn.__version__}, {family}, {table}, {settings.seeds} seeds"
-    if key in (known := _cached(cache)):
-        return known[key]
-    scores = score("sklearn", family, table, settings)
-    write_json(cache, _cached(cache) | {key: scores})  # another run may have added to it meanwhile
-    return scores
+def _outcome(
+    contestant: str, table: str, problem: losses.Problem, split: int, settings: Settings
+) -> Outcome:
+    """A peer's result is kept in the cache, under its version and the machine."""
+    if contestant not in PEER_MODULES:
+        return losses.measure(contestant, problem, split, settings.threads)
+    version = metadata.version(PEER_MODULES[contestant])
+    key = f"{contestant} {version}, {table}, split {split}, {settings.threads} threads"
+    key += f", {machine.describe()}"
+    known = json.loads(settings.cache.read_text("utf-8")) if settings.cache.exists() else {}
+    if key not in known:
+        known[key] = losses.measure(contestant, problem, split, settings.threads)
+        write_json(settings.cache, known)
+    return Outcome(*known[key])
 
 
-def _cached(cache: Path) -> dict[str, Scores]:
-    return json.loads(cache.read_text(encoding="utf-8")) if cache.exists() else {}
+def _mean(outcomes: list[Outcome]) -> Outcome:
+    loss, seconds, areas = zip(*outcomes, strict=True)
+    return Outcome(fmean(loss), fmean(seconds), None if None in areas else fmean(areas))
 
 
-def _as_numbers(train: Rows, test: Rows, *, impute: bool) -> tuple[Rows, Rows]:
-    def coded(X: pd.DataFrame) -> pd.DataFrame:
-        categories = X.select_dtypes("category").items()
-        # A missing category has the code -1, which keeps it apart where a median would not.
-        return X.assign(**{name: c.cat.codes.where(c.notna() | impute) for name, c in categories})
-
-    X = coded(train.X)
-    X_test = coded(test.X)
-    if impute:
-        X_test = X_test.fillna(X.median())
-        X = X.fillna(X.median())
-    return train._replace(X=X), test._replace(X=X_test)
-
-
-def _metrics(model: Any, test: Rows) -> dict[str, float]:
-    value = float(model.score(test.X, test.y, sample_weight=test.weight))
-    if test.weight is None:
-        return {"accuracy" if hasattr(model, "classes_") else "R^2": value}
-    # Signal is 0.3% of the weight in atlas_higgs, so accuracy alone would pass a constant model.
-    area = roc_auc_score(test.y, model.predict_proba(test.X)[:, 1], sample_weight=test.weight)
-    return {"weighted accuracy": value, "weighted AUC": float(area)}
-
-
-def _lines(table: str, family: str, ours: Scores, theirs: Scores) -> list[list[str]]:
-    lines = []
-    for metric in ours:
-        strict = family == "RandomForest" and table != "atlas_higgs"
-        verdict = judge(ours[metric], theirs[metric], strict=strict)
-        means = (f"{fmean(scores[metric]):.4f}" for scores in (ours, theirs))
-        margin = (f"{verdict.difference:+.4f}", f"{verdict.tolerance:.4f}")
-        lines.append([table, family, metric, *means, *margin, _word(verdict.passed)])
-    return lines
-
-
-def _word(passed: bool) -> str:
-    return "pass" if passed else "FAIL"
+def _cell(outcome: Outcome | None) -> str:
+    if outcome is None:
+        return ""
+    area = "" if outcome.auc is None else f", AUC {outcome.auc:.3f}"
+    return f"{outcome.loss:.5g}{area} ({outcome.seconds:.1f} s)"
 
 
 @app.command()
 def main(
     table: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
-    ensemble: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
-    seeds: Annotated[int, typer.Option(min=2)] = 5,
+    contestant: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
+    splits: Annotated[int, typer.Option(min=1)] = 3,
     threads: Annotated[int, typer.Option(min=1)] = 2,
     data: DataOption = None,
-    cache: Annotated[Path, typer.Option(help="JSON of scikit-learn's scores.")] = CACHE,
-    peers_only: Annotated[bool, typer.Option(help="Fill the cache and stop.")] = False,
-    markdown: Annotated[Path | None, typer.Option(help="Also write the table here.")] = None,
+    cache: Annotated[Path, typer.Option(help="JSON of the peers' results.")] = CACHE,
+    markdown: Annotated[Path | None, typer.Option(help="Also write the tables here.")] = None,
 ) -> None:
-    """Compare test scores with scikit-learn's on the real tables; exit with 1 unless all pass."""
-    tables = check_choices("--table", table, TABLES) or list(TABLES)
-    families = check_choices("--ensemble", ensemble, ENSEMBLES) or ENSEMBLES
-    settings = Settings(seeds, threads, data)
+    """Measure log loss or RMSE on the real tables. Exit with 1 unless every target holds."""
+    tables = check_choices("--table", table, [*TARGETS, *GENERATED]) or [*TARGETS, *GENERATED]
+    contestants = check_choices("--contestant", contestant, CONTESTANTS) or list(CONTESTANTS)
     log = Console(stderr=True, markup=False)
-    lines = []
+    results: Results = {}
     notes = []
-    ours = {}
     for name in tables:
+        log.print(name)
         try:
-            for family in families:
-                log.print(f"{name}: {family}")
-                theirs = peer_score(family, name, settings, cache)
-                if not peers_only:
-                    ours[name, family] = score("gputree", family, name, settings)
-                    lines += _lines(name, family, ours[name, family], theirs)
-        except UnavailableError as reason:
+            results[name] = run_table(name, contestants, Settings(splits, threads, data, cache))
+        except (UnavailableError, metadata.PackageNotFoundError) as reason:
             notes.append(f"{name} skipped: {reason}.")
-            log.print(notes[-1])
-    if peers_only:
-        raise typer.Exit(1 if notes else 0)
-    passed = not notes and all(line[-1] == _word(True) for line in lines)
-    if ("letter", "RandomForest") in ours and ("letter", "Bagging") in ours:
-        ours["letter", "DecisionTree"] = score("gputree", "DecisionTree", "letter", settings)
-        errors = {f: 1 - fmean(ours["letter", f]["accuracy"]) for f in BEST_TO_WORST_ON_LETTER}
-        forest, bagging, tree = errors.values()
-        passed &= (ordered := forest < bagging < tree)
-        order = " < ".join(f"{family} {error:.4f}" for family, error in errors.items())
-        notes.append(f"Test error on letter, {order}: {_word(ordered)}.")
-    header = ["Table", "Model", "Score", "gputree", "scikit-learn", "Difference", "Tolerance", ""]
-    grid = Grid(f"Mean test scores over {seeds} seeds", header, lines, notes)
-    grid.show(Console())
+    rows = [[name, *(_cell(r.get(who)) for who in contestants)] for name, r in results.items()]
+    verdicts = [verdict for target in TARGETS_OF_LOSS for verdict in judge(target, results)]
+    lines = [[claim, measured, "met" if met else "missed"] for claim, measured, met in verdicts]
+    grids = (
+        Grid(f"Test loss and time, means of {splits} splits", ["Table", *contestants], rows, notes),
+        Grid("Targets", ["Target", "Measured", ""], lines, []),
+    )
+    for grid in grids:
+        grid.show(Console())
     if markdown:
-        markdown.write_text(grid.markdown(), encoding="utf-8")
-    raise typer.Exit(0 if passed else 1)
+        markdown.write_text("\n".join(grid.markdown() for grid in grids), encoding="utf-8")
+    raise typer.Exit(0 if not notes and all(verdict.is_met for verdict in verdicts) else 1)
 
 
 if __name__ == "__main__":

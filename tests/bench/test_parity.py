@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from bench import accuracy
+from bench import parity
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def command(tmp_path):
         files = ["--data", str(tmp_path), "--cache", str(tmp_path / "peers.json")]
         arguments = [*files, "--seeds", "2", "--threads", "1", *options.split()]
         return CliRunner().invoke(
-            accuracy.app, arguments, env={"COLUMNS": "200"}, catch_exceptions=False
+            parity.app, arguments, env={"COLUMNS": "200"}, catch_exceptions=False
         )
 
     return run
@@ -30,10 +30,10 @@ def command(tmp_path):
 def test_noise_widens_the_tolerance_unless_it_is_strict():
     ours = [0.78, 0.80]
     theirs = [0.79, 0.81]
-    assert accuracy.judge(ours, theirs, strict=False) == pytest.approx((-0.01, 0.03 * 2**0.5))
-    assert not accuracy.judge(ours, theirs, strict=True).passed
-    assert accuracy.judge([0.796] * 2, [0.8] * 2, strict=False).passed
-    assert not accuracy.judge([0.794] * 2, [0.8] * 2, strict=False).passed
+    assert parity.judge(ours, theirs, strict=False) == pytest.approx((-0.01, 0.03 * 2**0.5))
+    assert not parity.judge(ours, theirs, strict=True).passed
+    assert parity.judge([0.796] * 2, [0.8] * 2, strict=False).passed
+    assert not parity.judge([0.794] * 2, [0.8] * 2, strict=False).passed
 
 
 def test_scikit_learn_is_scored_once(command, tmp_path, monkeypatch):
@@ -41,13 +41,13 @@ def test_scikit_learn_is_scored_once(command, tmp_path, monkeypatch):
     assert command(options).exit_code == 0
     cached = json.loads((tmp_path / "peers.json").read_text())
     assert list(cached.values()) == [{"accuracy": [1, 1]}] * 2
-    monkeypatch.delattr(accuracy, "score")
+    monkeypatch.delattr(parity, "score")
     assert command(options).exit_code == 0
 
 
 def test_a_worse_score_fails(command, monkeypatch):
     means = {"gputree": 0.7, "sklearn": 0.8}
-    monkeypatch.setattr(accuracy, "score", lambda who, *_: {"accuracy": [means[who]] * 2})
+    monkeypatch.setattr(parity, "score", lambda who, *_: {"accuracy": [means[who]] * 2})
     run = command("--table adult --ensemble Bagging")
     assert run.exit_code == 1
     assert "-0.1000 0.0050 FAIL" in " ".join(run.output.split())
