@@ -8,16 +8,14 @@ import json
 import math
 import os
 import re
-import secrets
-import shutil
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gputree._atomic import atomic_write
 from gputree.kernels.layouts import TREE_NODE
 
 VERSION = 2
@@ -32,27 +30,14 @@ StrPath = str | os.PathLike[str]
 
 
 def write(path: StrPath, document: Any, arrays: Sequence[np.ndarray]) -> None:
-    """Replace ``path`` in one step, so that a kill or a full disk leaves the earlier file whole."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
+    if os.path.exists(path) and not os.path.isfile(path):
         raise OSError(f"{path} is a folder or a device. Give the name of a file.")
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with open(partial, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, partial)
-            digest = hashlib.sha256()
-            for piece in _pieces(document, arrays):
-                digest.update(piece)
-                file.write(piece)
-            file.write(digest.digest())
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_write(path) as file:
+        digest = hashlib.sha256()
+        for piece in _pieces(document, arrays):
+            digest.update(piece)
+            file.write(piece)
+        file.write(digest.digest())
 
 
 def _pieces(document: Any, arrays: Sequence[np.ndarray]) -> Iterator[bytes | memoryview]:

@@ -1,16 +1,18 @@
 """Write batches of predictions as CSV, TSV or Parquet."""
 
+import gzip
 import os
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 import pyarrow.csv
 
+from gputree._atomic import atomic_write
 from gputree.data.files._cells import map_distinct
 from gputree.data.files._columns import kind_of
 from gputree.data.files._lines import is_gzipped
@@ -30,14 +32,19 @@ def write_tables(batches: Iterable[pa.Table], path: str | os.PathLike[str]) -> N
     >>> write_tables([pa.table({"prediction": [1, 0]})], "predictions.csv")  # doctest: +SKIP
     """
     path = Path(path)
-    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
-        _write(batches, path)
-        return
-    target = path.resolve()
-    with TemporaryDirectory(dir=target.parent, prefix=".gputree-") as folder:
-        draft = Path(folder, path.name)
-        _write(batches, draft)
-        draft.replace(target)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".arff", ".root", ".xlsx", ".xls", ".json"):
+        raise ValueError(f"Cannot write {path.name}: use .csv, .tsv, .csv.gz or .parquet.")
+    with atomic_write(path) as file:
+        if suffix in (".parquet", ".pq"):
+            _write_parquet(batches, file)
+            return
+        # Level 6 is zlib's own default. Python's 9 is several times slower.
+        packed = (
+            gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzipped(path) else nullcontext(file)
+        )
+        with packed as stream:
+            write_csv(batches, cast(BinaryIO, stream), "\t" if suffix == ".tsv" else ",")
 
 
 def write_csv(batches: Iterable[pa.Table], stream: BinaryIO, separator: str = ",") -> None:
@@ -61,18 +68,6 @@ def write_csv(batches: Iterable[pa.Table], stream: BinaryIO, separator: str = ",
         inert = pa.table(columns, names=[_as_text(name) for name in table.column_names])
         layout = pyarrow.csv.WriteOptions(include_header=i == 0, delimiter=separator)
         pyarrow.csv.write_csv(inert, stream, layout)
-
-
-def _write(batches: Iterable[pa.Table], path: Path) -> None:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".arff", ".root", ".xlsx", ".xls", ".json"):
-        raise ValueError(f"Cannot write {path.name}: use .csv, .tsv, .csv.gz or .parquet.")
-    with path.open("wb") as file:
-        if suffix in (".parquet", ".pq"):
-            _write_parquet(batches, file)
-            return
-        with pa.output_stream(file, compression="gzip" if is_gzipped(path) else None) as stream:
-            write_csv(batches, stream, "\t" if suffix == ".tsv" else ",")
 
 
 def _write_parquet(batches: Iterable[pa.Table], file: BinaryIO) -> None:
