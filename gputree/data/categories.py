@@ -17,6 +17,7 @@ class CategoryCounts(NamedTuple):
     values: list[Any]
     counts: np.ndarray
     declared: bool  # whether the order was declared; otherwise the values are sorted
+    ordered: bool = False  # whether the declared order is that of a scale
 
 
 def learn_schema(table: Table, rows: Rows, categorical_features: Any, max_bins: int) -> Schema:
@@ -24,7 +25,8 @@ def learn_schema(table: Table, rows: Rows, categorical_features: Any, max_bins: 
     categories = {
         j: _code(category_counts, max_bins) for j, category_counts in counts_by_column.items()
     }
-    return Schema(table.n_columns, table.names, categories, table.missing_values)
+    ordered = tuple(j for j, counts in counts_by_column.items() if counts.ordered)
+    return Schema(table.n_columns, table.names, categories, table.missing_values, ordered)
 
 
 def count_categories(
@@ -40,24 +42,32 @@ class CategoryCounter:
     def __init__(self) -> None:
         self._counts: dict[int, Counter[Any]] = {}
         self._sorted: set[int] = set()
+        self._unordered: set[int] = set()
 
     def add(self, counts_by_column: dict[int, CategoryCounts]) -> None:
-        for j, (values, counts, declared) in counts_by_column.items():
+        for j, (values, counts, declared, ordered) in counts_by_column.items():
             by_value = dict(zip(values, counts.tolist(), strict=True))
             self._counts.setdefault(j, Counter()).update(by_value)
             if values and not declared:
                 self._sorted.add(j)
+            if values and not ordered:
+                self._unordered.add(j)
 
     def schema(self, n_columns: int, names: tuple[str, ...] | None, max_bins: int) -> Schema:
         """Declared categories stand in the order in which the parts first declare them."""
         categories = {}
+        ordered = tuple(
+            j for j, counts in sorted(self._counts.items()) if counts and j not in self._unordered
+        )
         for j, counts in sorted(self._counts.items()):
             if len({isinstance(value, str) for value in counts}) > 1:
                 raise mixed_column(str(j) if names is None else repr(names[j]))
             values = sorted(counts) if j in self._sorted else list(counts)
             totals = np.array([counts[value] for value in values], np.int64)
-            categories[j] = _code(CategoryCounts(values, totals, j not in self._sorted), max_bins)
-        return Schema(n_columns, names, categories)
+            categories[j] = _code(
+                CategoryCounts(values, totals, j not in self._sorted, j in ordered), max_bins
+            )
+        return Schema(n_columns, names, categories, ordered=ordered)
 
 
 def mixed_column(label: str) -> ValueError:
@@ -110,7 +120,7 @@ def _position(table: Table, item: Any) -> int:
 def _count(table: Table, j: int, rows: Rows) -> CategoryCounts:
     if labels := table.labels(j):
         counts = np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)
-        return CategoryCounts(labels.values, counts[1:], labels.declared)
+        return CategoryCounts(labels.values, counts[1:], labels.declared, labels.ordered)
     with table.current():
         column = comparable(table.block(rows, range(j, j + 1), {})[:, 0])
         distinct = np.unique(column[column == column], return_counts=True)
@@ -120,9 +130,21 @@ def _count(table: Table, j: int, rows: Rows) -> CategoryCounts:
 
 def _code(category_counts: CategoryCounts, max_bins: int) -> Categories:
     """Categories keep their order. Beyond ``max_bins``, the rarest share the last code."""
-    values, counts, _ = category_counts
+    values, counts, _, ordered = category_counts
+    if ordered and counts.any():
+        return Categories(tuple(values), tuple(_grade_codes(counts, max_bins).tolist()))
     own = counts > 0
     if own.sum() > max_bins:
         own[np.argsort(-counts, kind="stable")[max_bins - 1 :]] = False
     codes = np.where(own, np.cumsum(own) - 1, np.where(counts > 0, max_bins - 1, -1))
     return Categories(tuple(values), tuple(codes.tolist()))
+
+
+def _grade_codes(counts: np.ndarray, max_bins: int) -> np.ndarray:
+    """The codes of an ordered column. A grade with no rows takes that of the nearest with some.
+
+    Beyond ``max_bins``, neighbours share a code.
+    """
+    met = np.flatnonzero(counts)
+    nearest = np.searchsorted(met[:-1] + met[1:], 2 * np.arange(len(counts)))
+    return nearest * min(len(met), max_bins) // len(met)

@@ -15,6 +15,7 @@ class CategoricalColumn(NamedTuple):
     values: list[Any]  # distinct; in their declared order, or sorted
     indices: np.ndarray  # into the values; -1 where missing
     declared: bool = False
+    ordered: bool = False  # whether the declared order is that of a scale
 
     @property
     def are_text(self) -> bool:
@@ -112,7 +113,7 @@ def _from_arrow(array: Any, name: str) -> Column:
     if types.is_dictionary(kind):
         values = [_plain(value) for value in array.dictionary.to_pylist()]
         order = [value for value in dict.fromkeys(values) if value is not None and value == value]
-        return _labels(values, array.indices, order)._replace(declared=True)
+        return _labels(values, array.indices, order)._replace(declared=True, ordered=kind.ordered)
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         encoded = pc.dictionary_encode(array.cast(pa.large_string()))
         values = encoded.dictionary.to_pylist()

@@ -2,167 +2,25 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from gputree.data import stored
-from gputree.data.binning import (
-    bin_table,
-    check_max_bins,
-    check_size,
-    dense_bins,
-    kept_rows,
-    with_columns,
-    with_rows,
-)
-from gputree.data.categories import learn_schema
 from gputree.data.parts import bin_batches
-from gputree.data.shard import WHOLE_TABLE, Shard
-from gputree.data.tables import Table, open_table
-from gputree.data.targets import as_floats, check_weights, check_y, number_classes
+from gputree.data.tables import open_table
+from gputree.data.training_data import TrainingData, bin_data
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.interrupts import interruptible
-from gputree.kernels.layouts import BinnedData
 from gputree.model.file import StrPath
 from gputree.model.format import markers_in_metadata
-from gputree.model.schema import Schema, as_markers, marker_texts
+from gputree.model.schema import as_markers, marker_texts
 
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
 
-# A table that came by columns alone gets its copy by rows, which deep trees read faster, only up
-# to this size. Beyond it, memory is the reason why the table came that way.
-_ROW_COPY_BYTES = 256 << 20
-
-
-class TrainingData:
-    """What a fit reads. Rows of weight 0 are left out of every array here but ``all_y``.
-
-    On a worker of a cluster, the bins are only those of its shard. All else is for all rows.
-    """
-
-    shard: Shard = WHOLE_TABLE
-
-    def __init__(
-        self,
-        schema: Schema,
-        bins: BinnedData,
-        backend: Backend,
-        all_y: np.ndarray,
-        all_weights: np.ndarray | None,
-    ) -> None:
-        self.schema = schema
-        self._y = all_y
-        self._y_type = all_y.dtype
-        self.kept = kept_rows(all_weights)
-        self.n_rows = len(all_y if self.kept is None else self.kept)
-        self.weights = None if all_weights is None else self._keep(all_weights)
-        self.gpu = devices.gpu_of(bins.by_row)
-        self._home = backend
-        self._original = bins
-        self._bins: dict[str, BinnedData] = {}
-
-    @property
-    def all_y(self) -> np.ndarray:
-        return self._y.astype(self._y_type, copy=False)
-
-    def own_y(self) -> None:
-        """Keep a copy of the targets: in a byte each if they are small whole numbers."""
-        y = self._y
-        small = y.dtype.kind in "iuf" and y.min() >= -128 and y.max() < 128
-        self._y = narrow if small and ((narrow := y.astype(np.int8)) == y).all() else y.copy()
-
-    def _keep(self, array: np.ndarray) -> np.ndarray:
-        return array if self.kept is None else array[self.kept]
-
-    def bins(self, backend: Backend) -> BinnedData:
-        """The bins on a back end, which keeps them for later fits."""
-        if backend.name not in self._bins:
-            bins = self._original
-            if bins.sparse is not None:
-                bins = _with_affordable_rows(backend, dense_bins(backend, bins))
-            elif backend.name != self._home.name or not bins.by_row.shape[1]:
-                bins = on_backend(backend, self.columns())
-            self._bins[backend.name] = bins
-        return self._bins[backend.name]
-
-    def stored_bins(self, backend: Backend) -> BinnedData:
-        """As ``bins``, except that on the CPU a sparse table keeps its sparse bins."""
-        is_sparse = self._original.sparse is not None and backend.name == "cpu"
-        return self._original if is_sparse else self.bins(backend)
-
-    def columns(self) -> BinnedData:
-        """The bins on the host, by columns alone: as they are saved and sent."""
-        if self._original.sparse is not None:
-            return dense_bins(devices.cpu(), self._original)
-        return with_columns(self._original, self._home.read(self._original.by_column))
-
-    def __getstate__(self) -> dict[str, Any]:
-        bins = self.columns() if self._original.sparse is None else self._original
-        return {**vars(self), "gpu": None, "_home": None, "_original": bins, "_bins": {}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _home=devices.cpu())
-
-    @cached_property
-    def _numbered(self) -> tuple[np.ndarray, np.ndarray]:
-        classes, labels = number_classes(self.all_y)
-        return classes, self._keep(labels)
-
-    @property
-    def classes(self) -> np.ndarray:
-        return self._numbered[0]
-
-    @property
-    def labels(self) -> np.ndarray:
-        """Each row's place among the classes."""
-        return self._numbered[1]
-
-    @cached_property
-    def targets(self) -> np.ndarray:
-        return self._keep(check_y(as_floats(self.all_y, "y"), len(self._y)))
-
-
 Binned = TrainingData  # Pickles of release 0.1 use this name.
-
-
-def on_backend(backend: Backend, columns: BinnedData) -> BinnedData:
-    """Make a table that is on the host, by columns alone, ready for training."""
-    return _with_affordable_rows(
-        backend, columns._replace(by_column=backend.upload(columns.by_column))
-    )
-
-
-def _with_affordable_rows(backend: Backend, bins: BinnedData) -> BinnedData:
-    too_large = backend.name == "cpu" and bins.by_column.nbytes > _ROW_COPY_BYTES
-    return bins if too_large else with_rows(backend, bins)
-
-
-def bin_data(
-    table: Table,
-    y: Any,
-    sample_weight: Any,
-    backend: Backend,
-    *,
-    max_bins: int,
-    categorical_features: Any,
-    n_jobs: int | None,
-    schema: Schema | None = None,
-) -> TrainingData:
-    """Check and bin a table. With ``schema``, its categories keep the codes of an earlier fit."""
-    check_max_bins(max_bins)
-    check_size(table.n_rows, table.n_columns)
-    y = check_y(y, table.n_rows)
-    weights = check_weights(sample_weight, table.n_rows)
-    kept = kept_rows(weights)
-    with backend.current():
-        rows = slice(None) if kept is None else kept
-        schema = schema or learn_schema(table, rows, categorical_features, int(max_bins))
-        bins = bin_table(backend, table, schema, kept, int(max_bins), devices.thread_count(n_jobs))
-    return TrainingData(schema, bins, backend, y, weights)
 
 
 class Dataset:
@@ -181,6 +39,8 @@ class Dataset:
     categorical_features : "from_dtype", None, or a list of names, positions or booleans
     missing_values : number, str or list, optional
         Values that mean "missing", such as -999. A model that is trained on the dataset keeps them.
+    negative_weights : {"error", "keep", "drop", "absolute"}, default="error"
+        What to do with them. An estimator that trains on kept ones needs ``"keep"`` too.
     n_jobs : int, optional
         Threads for binning; all usable cores by default.
 
@@ -207,6 +67,7 @@ class Dataset:
         *,
         categorical_features: Any = "from_dtype",
         missing_values: Any = None,
+        negative_weights: str = "error",
         n_jobs: int | None = None,
     ) -> None:
         table = open_table(X, markers=as_markers(missing_values))
@@ -220,6 +81,7 @@ class Dataset:
             backend,
             max_bins=max_bins,
             categorical_features=categorical_features,
+            negative_weights=negative_weights,
             n_jobs=n_jobs,
         )
         self._binned.own_y()  # the caller may change the original

@@ -29,16 +29,17 @@ class Statistics(NamedTuple):
 def wide_weights(
     weights: Array, n_terms: int, communicator: Communicator = LOCAL
 ) -> tuple[Array, float]:
-    """int64 weights and their unit, for sums of ``n_terms``. None that is positive becomes 0."""
-    shift = _shift_for(float(communicator.max(np.array(float(weights.max())))), n_terms)
-    return np.maximum(_scaled(weights, shift), (weights > 0).astype(np.int64)), 2.0**-shift
+    """int64 weights and their unit, for sums of ``n_terms``. None becomes 0 unless it was 0."""
+    shift = _shift_for(float(communicator.max(np.array(float(np.abs(weights).max())))), n_terms)
+    whole = _scaled(weights, shift)
+    return np.where(whole == 0, np.sign(weights).astype(np.int64), whole), 2.0**-shift
 
 
 def relative_weights(weights: np.ndarray | None) -> np.ndarray | None:
-    """Weights as shares of the greatest; None if all are equal."""
+    """Weights as shares of the greatest in size; None if all are equal."""
     if weights is None or weights.min() == weights.max():
         return None
-    shares = weights / weights.max()
+    shares = weights / np.abs(weights).max()
     shares[(shares == 0) & (weights > 0)] = 5e-324
     return shares
 
@@ -60,6 +61,8 @@ def order_free_mean(
 
 def whole_weights(weights: Array, n_terms: int) -> tuple[Array, float]:
     """The narrowest exact integers for some weights, and their unit."""
+    if float(weights.min()) < 0:
+        return wide_weights(weights, n_terms)
     max_abs = float(weights.max())
     if ((weights == max_abs) | (weights == 0)).all():
         return (weights > 0).astype(np.int32), max_abs
@@ -95,12 +98,16 @@ def class_statistics(
 
 
 def target_statistics(
-    backend: Backend, targets: Array, weights: np.ndarray | None, n_terms: int
+    backend: Backend, targets: Array, weights: np.ndarray | None, n_terms: int, centred: bool = True
 ) -> Statistics:
-    """``targets`` are on the back end already, since the tree builder needs them too."""
+    """``targets`` are on the back end already, since the tree builder needs them too.
+
+    The values are the targets minus their mid-range if ``centred``, and otherwise the targets.
+    """
     whole, unit = _row_weights(backend, weights, len(targets), n_terms)
     low, high = float(targets.min()), float(targets.max())
     centre = 0.5 * low + 0.5 * high + 0.0  # which of two zeros is the least depends on the device
+    centre = centre if centred else 0.0
     half_range = max(high - centre, centre - low)
     if whole.dtype == np.int32:  # then a row of weight 2 is exactly two rows
         shift = _shift_for(half_range, int(whole.max()) * n_terms)

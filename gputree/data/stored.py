@@ -34,6 +34,7 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         "names": schema.names,
         "categories": [[j, *categories] for j, categories in schema.categories.items()],
         "missing_values": schema.missing_values,
+        "ordered": schema.ordered,
         "labels": labels,
         "metadata": metadata,
     }
@@ -60,6 +61,7 @@ def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
         require(isinstance(document["metadata"], dict), "no metadata")
         if version == 1:
             document["missing_values"] = markers_in_metadata(document["metadata"])
+            document["ordered"] = []
         return _content(document, *arrays), document["max_bins"], document["metadata"]
     except MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree dataset: {error}") from error
@@ -84,6 +86,7 @@ def _content(
         None if names is None else tuple(names),
         known,
         tuple(document["missing_values"]),
+        tuple(document["ordered"]),
     )
     check_schema(schema)
     check_size(len(y), n_features)
@@ -95,7 +98,7 @@ def _content(
         y = np.array(labels, object)[y]
     else:
         y = check_y(y, len(y))
-    weights = check_weights(weights, len(y))
+    weights = check_weights(weights, len(y), negative_weights="keep")
     n_weighted = len(y) if weights is None else np.count_nonzero(weights)
     require(n_kept == n_weighted, "the wrong number of rows")
 

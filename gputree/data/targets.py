@@ -9,6 +9,7 @@ from gputree.data.columns import is_missing
 from gputree.kernels import devices
 from gputree.kernels.layouts import MAX_CLASSES
 
+WEIGHT_POLICIES = ("error", "keep", "drop", "absolute")
 _NOT_A_FLOAT = (ValueError, TypeError, OverflowError)
 
 
@@ -87,28 +88,75 @@ def as_floats(array: np.ndarray, name: str) -> np.ndarray:
         raise
 
 
-def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
+def check_weights(
+    weights: Any, n_rows: int, name: str = "sample_weight", negative_weights: str = "error"
+) -> np.ndarray | None:
+    """float64 weights, after the policy ``negative_weights`` has been applied."""
     if weights is None:
         return None
     if np.isscalar(weights):
         weights = np.full(n_rows, weights)
     floats = as_floats(_vector(weights, name, n_rows), name)
-    if not (is_valid := (floats >= 0) & (floats < np.inf)).all():
-        row = is_valid.argmin()
+    if not (is_finite := np.isfinite(floats)).all():
+        row = is_finite.argmin()
         raise ValueError(
-            f"{name} is {floats[row]} in row {row}. Weights must be finite and not negative; "
-            "use 0 to leave a row out."
+            f"{name} is {floats[row]} in row {row}. Weights must be finite; use 0 to leave a "
+            "row out."
         )
+    floats = apply_weight_policy(floats, negative_weights, name)
     if not floats.any():
         raise ValueError(
             f"{name} is zero in row 0 and all others. Give some row a non-zero weight."
         )
-    if floats.max() > np.finfo(np.float64).max / n_rows:
+    sizes = np.abs(floats)
+    if sizes.max() > np.finfo(np.float64).max / n_rows:
         raise ValueError(
-            f"{name} is {floats.max()} in row {floats.argmax()}, so large that sums of weights "
-            "overflow. Scale them all down."
+            f"{name} is {floats[sizes.argmax()]} in row {sizes.argmax()}, so large that sums of "
+            "weights overflow. Scale them all down."
+        )
+    if (total := floats.sum()) <= 0:
+        raise ValueError(
+            f"{name} adds up to {total:g}, and signed weights need a positive total. Check their "
+            "signs, or use negative_weights='absolute'."
         )
     return floats
+
+
+def apply_weight_policy(weights: np.ndarray, policy: str, name: str) -> np.ndarray:
+    """What ``negative_weights`` makes of some weights."""
+    if policy not in WEIGHT_POLICIES:
+        choices = ", ".join(map(repr, WEIGHT_POLICIES))
+        raise ValueError(f"negative_weights={policy!r} is unknown. Use one of {choices}.")
+    if policy == "keep" or not (is_negative := weights < 0).any():
+        return weights
+    if policy == "error":
+        row = is_negative.argmax()
+        raise ValueError(
+            f"{name} is {weights[row]} in row {row}. Weights must be finite and not negative, "
+            "unless negative_weights is 'keep', 'drop' or 'absolute'."
+        )
+    return np.abs(weights) if policy == "absolute" else np.where(is_negative, 0.0, weights)
+
+
+def refuse_targets(
+    need: str, bad: np.ndarray, targets: np.ndarray, name: str, rows: np.ndarray | None
+) -> None:
+    """Raise if any target is ``bad``. ``rows`` has the user's number of each row."""
+    if bad.any():
+        row = bad.argmax() if rows is None else rows[bad][0]
+        raise ValueError(f"{need}, but {name} is {targets[bad][0]} in row {row}. Use another loss.")
+
+
+def check_counts(option: str, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:
+    bad = targets < 0 if targets.any() else targets == 0
+    refuse_targets(f"{option} needs targets of at least 0, not all 0", bad, targets, name, rows)
+
+
+def needs_positive_weights(subject: str) -> ValueError:
+    return ValueError(
+        f"{subject} has no meaning with negative weights. Use negative_weights='drop' or "
+        "'absolute' in place of 'keep'."
+    )
 
 
 def number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,3 +185,22 @@ def number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             "quantity, use a regressor."
         )
     return classes, labels.astype(np.uint8 if len(classes) <= 256 else np.uint16)
+
+
+def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str = "offset") -> np.ndarray:
+    """Raw scores to add to a booster's own, as float64 [rows, outputs]."""
+    array = np.asarray(devices.to_host(offset))
+    shape = (n_rows,) if n_outputs == 1 else (n_rows, n_outputs)
+    if array.shape not in (shape, (n_rows, n_outputs)):
+        each = "row" if n_outputs == 1 else "row and output"
+        raise ValueError(
+            f"{name} has shape {array.shape}, but {shape} is needed. Give a raw score for "
+            f"each {each}."
+        )
+    floats = as_floats(array.reshape(-1), name).reshape(n_rows, n_outputs)
+    if not (is_finite := np.isfinite(floats)).all():
+        raise ValueError(
+            f"{name} is {floats[~is_finite][0]} in row {is_finite.all(axis=1).argmin()}. Make it "
+            "finite; if it is the logarithm of an exposure of 0, drop that row."
+        )
+    return floats

@@ -15,6 +15,7 @@ from gputree.distributed._whole import fit_whole
 from gputree.estimators.adaboost import AdaBoostClassifier
 from gputree.estimators.base import Estimator
 from gputree.estimators.boosted import Boosted
+from gputree.estimators.eval_sets import has_callable
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.kernels.interrupts import interruptible
 from gputree.model.schema import as_markers
@@ -28,6 +29,7 @@ _SETTINGS = (
     "max_bins",
     "categorical_features",
     "missing_values",
+    "negative_weights",
     "n_jobs",
     "random_state",
     "verbose",
@@ -71,7 +73,7 @@ def fit(
     estimator._check_parameters()
     if isinstance(X, Dataset):
         estimator._check_dataset(X, y, sample_weight)
-    if callable(getattr(estimator, "scoring", None)):
+    if has_callable(getattr(estimator, "scoring", None)):
         raise ValueError("A callable scoring needs all of X in one place. Use a scorer's name.")
     with connected(client) as client:
         try:

@@ -15,9 +15,10 @@ import numpy as np
 from distributed import Client, Future, get_worker
 
 from gputree.data.binning import with_columns
-from gputree.data.dataset import Dataset, TrainingData
+from gputree.data.dataset import Dataset
 from gputree.data.parts import Plan
 from gputree.data.shard import Shard
+from gputree.data.training_data import TrainingData
 from gputree.distributed._binning import BinnedPartitions
 from gputree.distributed._cluster import WorkerLostError, on_worker, results, wait_for, workers
 from gputree.distributed._communicator import DaskCommunicator, Mailbox

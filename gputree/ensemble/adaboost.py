@@ -17,6 +17,7 @@ from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     IS_LEAF,
+    POISSON,
     Array,
     Sampling,
     TreeInputs,
@@ -125,7 +126,7 @@ def r2(context: FitContext, n_rounds: int, learning_rate: float, loss: str) -> I
     params = context.params.split_params
     n_rows = context.data.n_rows
     targets = backend.upload(context.data.targets)
-    statistics = target_statistics(backend, targets, None, n_rows)
+    statistics = target_statistics(backend, targets, None, n_rows, params.criterion != POISSON)
     log_weights = _initial_log_weights(context)
     features = context.all_features(1)
     for t in range(n_rounds):

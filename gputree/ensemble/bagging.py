@@ -20,7 +20,8 @@ from gputree.kernels import devices
 from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import (
-    SQUARED_ERROR,
+    POISSON,
+    REGRESSION_CRITERIA,
     Array,
     BinnedData,
     Sampling,
@@ -67,6 +68,7 @@ def fit_bagged(
 
 def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> Iterator[Trees]:
     """Grow the trees of those numbers, and yield them in order, a batch at a time."""
+    context = context.with_ranked_categories()
     backend = context.backend
     params = context.params.split_params
     bins = bins_for_growth(context)
@@ -89,7 +91,8 @@ def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> It
             return TreeInputs(bins, params, row_stats, counts, features, targets)
 
         keys = tree_keys(context.seed, batch, RngStream.ROOT)
-        return grow(batch_backend, inputs, context.params, keys, scales, context.communicator)
+        grown = grow(batch_backend, inputs, context.params, keys, scales, context.communicator)
+        return context.model_trees(grown)
 
     size = backend.batch_size(bins, params, len(trees))
     while trees:
@@ -126,9 +129,11 @@ def _row_statistics(
     is_distributed = context.communicator.is_distributed
     backend = devices.cpu(1) if is_distributed else context.backend
     targets = None
-    if params.criterion == SQUARED_ERROR:
+    if params.criterion in REGRESSION_CRITERIA:
         targets = backend.upload(data.targets)
-        statistics = target_statistics(backend, targets, weights, n_terms)
+        statistics = target_statistics(
+            backend, targets, weights, n_terms, params.criterion != POISSON
+        )
     else:
         two_class_gini = not params.stats.by_class
         statistics = class_statistics(backend, data.labels, weights, n_terms, two_class_gini)
@@ -182,6 +187,7 @@ def leaf_table(tree: Model, votes: bool) -> np.ndarray:
 
 def out_of_bag(context: FitContext, sample_counts: Iterable[Array], model: Model) -> np.ndarray:
     """Each row's mean over the trees that did not draw it; NaN where all did."""
+    bins = context.with_ranked_categories().routing_bins
     backend = context.backend
     sums = backend.empty((context.data.n_rows, max(model.n_classes, 1)), np.float64)
     counts = backend.empty((context.data.n_rows, 1), np.float64)
@@ -193,7 +199,7 @@ def out_of_bag(context: FitContext, sample_counts: Iterable[Array], model: Model
         tree = model.take(t, t + 1)
         unseen = (drawn == 0).T
         table = backend.upload(leaf_table(tree, model.aggregation == Aggregation.VOTE) * scale)
-        sums += table[backend.route(context.bins, tree.trees)] * unseen
+        sums += table[backend.route(bins, tree.trees)] * unseen
         counts += unseen
     with np.errstate(invalid="ignore"):
         return backend.read(sums) / backend.read(counts) / scale

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.data.statistics import order_free_mean, relative_weights
+from gputree.data.statistics import relative_weights
 from gputree.data.tables import Table
 from gputree.ensemble.boosting_round import StepwiseBooster
 from gputree.ensemble.callbacks import EarlyStopping
@@ -22,9 +22,27 @@ class BoostingOptions(NamedTuple):
     n_rounds: int
     learning_rate: float
     l2: float
+    l1: float
+    min_gain: float
+    max_step: float
+    min_hessian: float | None  # None leaves it to the loss
     subsample: float
-    patience: int  # Early stopping, which is on if there are evaluation sets.
+
+
+class Stopping(NamedTuple):
+    """The rule of early stopping."""
+
+    patience: int
     tol: float
+    is_relative: bool  # whether ``tol`` is a share of the first score
+
+
+class TrainingRows(NamedTuple):
+    """On the host. Rows of weight 0, such as held-out rows, get raw scores only."""
+
+    targets: np.ndarray
+    weights: np.ndarray | None
+    offset: np.ndarray | None  # float64 [rows, outputs]
 
 
 class WarmStart(NamedTuple):
@@ -36,14 +54,13 @@ class WarmStart(NamedTuple):
 
 
 class BoostingFit:
-    """The state of one fit. Rows of weight 0, such as held-out rows, get raw scores only."""
+    """The state of one fit."""
 
     def __init__(
         self,
         context: FitContext,
         loss: Loss,
-        targets: np.ndarray,
-        weights: np.ndarray | None,
+        rows: TrainingRows,
         options: BoostingOptions,
         warm_start: WarmStart | None,
     ) -> None:
@@ -51,23 +68,38 @@ class BoostingFit:
         self._loss = loss
         self._options = options
         self._warm_start = warm_start
-        weight_unit = 1.0 if weights is None else float(weights.max())
+        targets, weights, offset = rows
+        weight_unit = 1.0 if weights is None else float(np.abs(weights).max())
         weights = relative_weights(weights)
+        if options.min_hessian is None:
+            min_hessian = loss.min_hessian(targets, weights)
+        else:
+            min_hessian = options.min_hessian / weight_unit
         self._params = BoostParams(
             learning_rate=options.learning_rate,
-            l2=options.l2,
             weight_unit=weight_unit,
-            mean_weight=1.0 if weights is None else order_free_mean(weights[weights > 0], None),
+            min_hessian=min_hessian,
+            l2=options.l2,
+            l1=options.l1,
+            min_gain=options.min_gain,
+            max_step=options.max_step,
             subsample=options.subsample,
             max_leaf_value=loss.max_step * options.learning_rate,
         )
         select = context.data.shard.select
         own_weights = None if weights is None else select(weights)
         self._labels = loss.kernel_inputs(context.backend, select(targets), own_weights)
-        self.baseline = warm_start.model.baseline if warm_start else loss.baseline(targets, weights)
+        if warm_start:
+            self.baseline = warm_start.model.baseline
+        elif offset is None:
+            self.baseline = loss.baseline(targets, weights)
+        else:
+            self.baseline = loss.baseline_beside(offset, targets, weights)
         self.history: dict[str, list[float]] = {}
         self._buffer = TreeBuffer(warm_start.model.trees if warm_start else None)
         self._raw_scores = self._initial_scores()
+        if offset is not None:
+            self._raw_scores += context.upload_rows(offset)
 
     def _initial_scores(self) -> Array:
         backend, data = self._context[:2]
@@ -78,16 +110,18 @@ class BoostingFit:
             return raw_scores
         model, _, table = self._warm_start
         if table is None:
-            backend.add_scores(self._context.bins, model.trees, raw_scores)
+            backend.add_scores(self._context.routing_bins, model.trees, raw_scores)
             return raw_scores
         # Another table has other bins, and the earlier thresholds may fall inside them.
         predictor = model.predictor(backend)
         columns = range(table.n_columns)
         for first, values in table.chunks(backend, model.schema.categories, columns, data.kept):
+            if self._context.ranked:
+                self._context.ranked.substitute(backend, values, first)
             raw_scores[first : first + len(values)] = predictor(values, model.predict_mode())
         return raw_scores
 
-    def run(self, eval_sets: dict[str, EvalSet]) -> Trees:
+    def run(self, eval_sets: dict[str, EvalSet], rule: Stopping | None) -> Trees:
         """Grow the rounds. Early stopping follows the last of ``eval_sets``."""
         context = self._context
         evaluators = {
@@ -95,25 +129,29 @@ class BoostingFit:
             for name, eval_set in eval_sets.items()
         }
         stopping = None
-        if evaluators:
-            first = self._start_history(evaluators)
-            stopping = EarlyStopping(self._options.patience, self._options.tol, first)
+        first = self._start_history(evaluators)
+        if rule is not None:
+            name = list(evaluators)[-1]
+            tol = rule.tol * (abs(self.history[name][0]) if rule.is_relative else 1.0)
+            stopping = EarlyStopping(name, rule.patience, tol, first)
             context = context._replace(callbacks=(*context.callbacks, stopping))
         number = len(self._buffer) // self._loss.n_outputs
         if context.should_stop(number, self.history):
             return self._buffer.finish()
         n_outputs = self._loss.n_outputs
         for trees, losses in self._batches(number, evaluators, stopping):
+            trees = context.model_trees(trees)
             self._buffer.add(trees)
             for i, of_round in enumerate(losses):
                 number += 1
                 for name, evaluator in evaluators.items():
                     if name in of_round:
-                        score = -of_round[name]
+                        scores = [-of_round[name]]
                     else:
                         evaluator.add_trees(take(trees, i * n_outputs, (i + 1) * n_outputs))
-                        score = evaluator.evaluate(self._buffer, self._raw_scores)
-                    self.history[name].append(score)
+                        scores = evaluator.evaluate(self._buffer, self._raw_scores)
+                    for key, score in zip(evaluator.history_keys(name), scores, strict=True):
+                        self.history[key].append(score)
                 if context.should_stop(number, self.history):
                     return TreeBuffer(take(self._buffer.finish(), 0, number * n_outputs)).finish()
         return self._buffer.finish()
@@ -123,7 +161,7 @@ class BoostingFit:
     ) -> Iterator[tuple[Trees, list[dict[str, float]]]]:
         """The trees of a few rounds at a time, with each round's losses from the back end."""
         context = self._context
-        has_scorer = any(evaluator.scorer for evaluator in evaluators.values())
+        has_scorer = any(evaluator.has_scorer for evaluator in evaluators.values())
         eval_rows = {
             name: EvalRows(evaluator.rows, evaluator.labels.weights)
             for name, evaluator in evaluators.items()
@@ -139,7 +177,8 @@ class BoostingFit:
             self._raw_scores,
             tuple(eval_rows.values()),
         )
-        booster = None if context.communicator.is_distributed else context.backend.booster(inputs)
+        is_fused = self._loss.is_fused and not context.communicator.is_distributed
+        booster = context.backend.booster(inputs) if is_fused else None
         if booster is None:
             steps = StepwiseBooster(
                 context, self._loss, self._labels, self._params, self._raw_scores
@@ -159,11 +198,14 @@ class BoostingFit:
         """Score the starting point, and return the first score that later ones compare with."""
         first_comparable = 0
         for name, evaluator in evaluators.items():
-            past: list[float] = []
+            earlier: dict[str, list[float]] = {}
             if self._warm_start:
                 evaluator.add_trees(self._warm_start.model.trees, self.baseline)
-                past = self._warm_start.history[name]
-            self.history[name] = [*past[:-1], evaluator.evaluate(self._buffer, self._raw_scores)]
+                earlier = self._warm_start.history
+            scores = evaluator.evaluate(self._buffer, self._raw_scores)
+            for key, score in zip(evaluator.history_keys(name), scores, strict=True):
+                self.history[key] = [*earlier.get(key, [])[:-1], score]
             # Scores from before a warm start may be those of other rows, or of another scorer.
-            first_comparable = 0 if self.history[name] == past else len(self.history[name]) - 1
+            is_same = self.history[name] == earlier.get(name)
+            first_comparable = 0 if is_same else len(self.history[name]) - 1
         return first_comparable

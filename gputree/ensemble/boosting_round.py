@@ -8,6 +8,7 @@ import numpy as np
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.losses import Loss
 from gputree.growth.grow import grow
+from gputree.growth.monotonic import clip_leaves
 from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.gradient_scales import GradientOverflowError, round_scales
 from gputree.kernels.layouts import (
@@ -45,16 +46,15 @@ class StepwiseBooster:
         """Grow the trees of a round, and add them to the raw scores."""
         context = self._context
         backend = context.backend
-        own_max = backend.max_abs_gradients(self._labels, self._raw_scores)
+        parts = self._loss.derivative_inputs(backend, self._labels, self._raw_scores)
+        own_max = np.concatenate([backend.max_abs_gradients(*part) for part in parts])
         max_abs = context.communicator.max(own_max)
         if not np.isfinite(max_abs).all():
             raise GradientOverflowError(number)
         multipliers, scales = round_scales(self._params, max_abs)
 
         # The gradients are made on demand, so that a lone tree's builder can free them early.
-        gradients: Callable[[], Array] = partial(
-            backend.gradients, self._labels, self._raw_scores, multipliers, self._subsample(number)
-        )
+        gradients: Callable[[], Array] = partial(self._gradients, parts, multipliers, number)
         if self._loss.n_outputs > 1 or self._loss.refits_leaves:
             gradients = cache(gradients)
         trees = self._grow_trees(number, gradients, scales)
@@ -67,11 +67,24 @@ class StepwiseBooster:
             unit = scales["weight_unit"][0]
             steps = self._loss.refit_leaves(context, trees, residuals, weights, unit)
             if steps is not None:
-                values[is_leaf] = self._params.learning_rate * steps
+                longest = self._params.max_step
+                values[is_leaf] = self._params.learning_rate * np.clip(steps, -longest, longest)
+                if len(directions := context.params.split_params.constraints.monotonic):
+                    clip_leaves(trees, directions, False)
         limit = self._params.max_leaf_value
         np.clip(values, -limit, limit, out=values, where=is_leaf)
         backend.add_scores(context.bins, trees, self._raw_scores)
         return trees
+
+    def _gradients(
+        self, parts: list[tuple[LossInputs, Array]], multipliers: np.ndarray, number: int
+    ) -> Array:
+        counts = self._subsample(number)
+        quantised = [
+            self._context.backend.gradients(*part, own, counts)
+            for part, own in zip(parts, np.split(multipliers, len(parts)), strict=True)
+        ]
+        return quantised[0] if len(parts) == 1 else np.concatenate(quantised)
 
     def _subsample(self, number: int) -> Array | None:
         if self._params.subsample == 1:

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from gputree.kernels.communicator import Communicator
 
-# The scores so far, under the names "train" and "validation". Higher is better.
+# The scores so far; higher is better. The name of an evaluation set, such as "train" or
+# "validation", is the key of its first metric. Further metrics have keys such as "validation/f1".
 History = Mapping[str, Sequence[float]]
 Callback = Callable[[int, History], bool | None]  # It gets the number of finished rounds.
 
@@ -25,10 +26,11 @@ class Deadline:
 class EarlyStopping:
     """Ends the fit when none of the last ``patience`` scores beats the one before them by ``tol``.
 
-    It reads the last series of the history, from position ``first``.
+    It reads the series ``name`` of the history, from position ``first``.
     """
 
-    def __init__(self, patience: int, tol: float, first: int = 0) -> None:
+    def __init__(self, name: str, patience: int, tol: float, first: int = 0) -> None:
+        self._name = name
         self._patience = patience
         self._tol = tol
         self._first = first
@@ -38,7 +40,7 @@ class EarlyStopping:
 
     def rounds_left(self, history: History) -> int:
         """How many more rounds the fit is sure to need, up to ``patience``."""
-        *_, scores = history.values()
+        scores = history[self._name]
         best_since = -float("inf")
         n_left = self._patience
         for age in range(min(self._patience + 1, len(scores) - self._first)):
@@ -46,6 +48,22 @@ class EarlyStopping:
                 n_left = self._patience - age
             best_since = max(best_since, scores[-1 - age])
         return n_left
+
+
+class UserCallback:
+    """Calls ``callback(round_number, scores)`` after each round, with the latest scores."""
+
+    def __init__(self, callback: Callable[..., object], communicator: Communicator) -> None:
+        self._callback = callback
+        self._communicator = communicator
+        self._has_started = False
+
+    def __call__(self, n_rounds: int, history: History) -> bool:
+        if not self._has_started:  # The loop's first call comes before any round.
+            self._has_started = True
+            return False
+        latest = {name: scores[-1] for name, scores in history.items()}
+        return self._communicator.any(bool(self._callback(n_rounds, latest)))
 
 
 @contextmanager

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData
+from gputree.data.category_ranks import RankedTable, rank_categories
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.callbacks import Callback, History
 from gputree.growth.params import TreeParams
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import Communicator
-from gputree.kernels.layouts import Array, BinnedData
+from gputree.kernels.layouts import Array, BinnedData, Trees
+from gputree.model.ranked_splits import with_sets
 
 
 class FitContext(NamedTuple):
@@ -20,15 +22,34 @@ class FitContext(NamedTuple):
     seed: int
     callbacks: tuple[Callback, ...] = ()
     deadline: float = math.inf  # by ``time.monotonic``, for a fit of one tree
+    ranked: RankedTable | None = None  # set by ``with_ranked_categories``
+
+    def with_ranked_categories(self, held_out: np.ndarray | None = None) -> "FitContext":
+        """The context in which to grow trees. Pass them through ``model_trees`` afterwards."""
+        if self.params.ranking is None:
+            return self
+        ranked = rank_categories(self.backend, self.data, self.params.ranking, held_out)
+        return self._replace(ranked=ranked)
+
+    def model_trees(self, trees: Trees) -> Trees:
+        """Trees that were grown on ``bins``, as a model holds them."""
+        if self.ranked is None:
+            return trees
+        return with_sets(trees, self.ranked.columns, self.data.schema)
 
     @property
     def bins(self) -> BinnedData:
-        return self.data.bins(self.backend)
+        return self.ranked.bins if self.ranked else self.data.bins(self.backend)
 
     @property
     def stored_bins(self) -> BinnedData:
         """The bins, which may be sparse."""
-        return self.data.stored_bins(self.backend)
+        return self.ranked.bins if self.ranked else self.data.stored_bins(self.backend)
+
+    @property
+    def routing_bins(self) -> BinnedData:
+        """The bins that send the training rows down a model's trees as they went in growth."""
+        return self.ranked.routing_bins() if self.ranked else self.bins
 
     @property
     def communicator(self) -> Communicator:
@@ -39,7 +60,8 @@ class FitContext(NamedTuple):
         return self.backend.upload(self.data.shard.select(by_row))
 
     def all_features(self, n_trees: int) -> np.ndarray:
-        return np.tile(np.arange(self.data.schema.n_features, dtype=np.int32), (n_trees, 1))
+        n_features = len(self.ranked.bins.n_bins) if self.ranked else self.data.schema.n_features
+        return np.tile(np.arange(n_features, dtype=np.int32), (n_trees, 1))
 
     def should_stop(self, n_rounds: int, history: History | None = None) -> bool:
         """Call every callback, and tell whether any of them ends the fit."""

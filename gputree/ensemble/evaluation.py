@@ -1,4 +1,4 @@
-"""Scoring a boosted model after each round, for early stopping."""
+"""Scoring a boosted model after each round."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,7 +24,8 @@ class EvalSet(NamedTuple):
     source: np.ndarray | Table  # ascending rows of the training table, or another table
     targets: np.ndarray
     weights: np.ndarray | None
-    scorer: Scorer | None
+    scorers: dict[str, Scorer | None]  # by the name of the metric; None is the loss
+    offset: np.ndarray | None = None  # [rows, outputs], for another table
 
 
 class Evaluator:
@@ -36,7 +37,9 @@ class Evaluator:
         backend = context.backend
         self._backend = backend
         self._loss = loss
-        self.scorer = eval_set.scorer
+        self._scorers = eval_set.scorers
+        self._offset = None if eval_set.offset is None else backend.upload(eval_set.offset)
+        self.has_scorer = any(eval_set.scorers.values())
         self._n_rows = len(eval_set.targets)
         self._own: Any = slice(None)  # those of the set's rows that this worker holds
         self.rows: Array | None = None  # their positions in the training table
@@ -45,6 +48,7 @@ class Evaluator:
             chunks = table.chunks(backend, context.data.schema.categories, range(table.n_columns))
             self._chunks = [values for _, values in chunks]
             self._raw_scores = backend.upload(np.tile(baseline, (table.n_rows, 1)))
+            self._add_offset()
         else:
             self._communicator = context.communicator
             self._own, rows = context.data.shard.locate(table)
@@ -52,6 +56,10 @@ class Evaluator:
         weights = relative_weights(eval_set.weights)
         own_weights = None if weights is None else weights[self._own]
         self.labels = loss.kernel_inputs(backend, eval_set.targets[self._own], own_weights)
+
+    def _add_offset(self) -> None:
+        if self._offset is not None:
+            self._raw_scores += self._offset
 
     def add_trees(self, trees: Trees, initial: np.ndarray | None = None) -> None:
         """Update the raw scores of another table, or with ``initial`` start them again."""
@@ -61,18 +69,32 @@ class Evaluator:
         mode = PredictMode(SUM_NUMBERS, zeros if initial is None else initial, EMPTY)
         predictor = self._backend.predictor(trees)
         sums = np.concatenate([predictor(values, mode) for values in self._chunks])
-        self._raw_scores = self._raw_scores + sums if initial is None else sums
+        if initial is None:
+            self._raw_scores += sums
+        else:
+            self._raw_scores = sums
+            self._add_offset()
 
-    def evaluate(self, buffer: TreeBuffer, training_scores: Array) -> float:
-        """The score of the trees so far. Higher is better, so a loss is negated."""
+    def history_keys(self, name: str) -> list[str]:
+        """The key of each metric in the history, if the set has this name."""
+        return [name, *(f"{name}/{metric}" for metric in list(self._scorers)[1:])]
+
+    def evaluate(self, buffer: TreeBuffer, training_scores: Array) -> list[float]:
+        """Each metric's score of the trees so far. Higher is better, so the loss is negated."""
         raw_scores = self._raw_scores if self.rows is None else training_scores[self.rows]
-        if self.scorer is not None:
-            # Each row is zero on all workers but one, so a sum of the bits gathers the rows.
-            all_rows = np.zeros((self._n_rows, self._loss.n_outputs))
-            all_rows[self._own] = self._backend.read(raw_scores)
-            gathered = self._communicator.sum(all_rows.view(np.int64)).view(np.float64)
-            return self.scorer(buffer, gathered)
+        return [
+            scorer(buffer, self._gathered(raw_scores)) if scorer else -self._mean_loss(raw_scores)
+            for scorer in self._scorers.values()
+        ]
+
+    def _gathered(self, raw_scores: Array) -> np.ndarray:
+        """Each row is zero on all workers but one, so a sum of the bits gathers the rows."""
+        all_rows = np.zeros((self._n_rows, self._loss.n_outputs))
+        all_rows[self._own] = self._backend.read(raw_scores)
+        return self._communicator.sum(all_rows.view(np.int64)).view(np.float64)
+
+    def _mean_loss(self, raw_scores: Array) -> float:
         losses = self.labels.targets
         if len(losses):
             losses = self._loss.value(self._backend, self.labels.targets, raw_scores)
-        return -order_free_mean(losses, self.labels.weights, self._communicator)
+        return order_free_mean(losses, self.labels.weights, self._communicator)

@@ -8,13 +8,15 @@ import numpy as np
 
 from gputree.data.statistics import order_free_mean, wide_weights
 from gputree.ensemble.context import FitContext
+from gputree.ensemble.intercept import best_constant
 from gputree.ensemble.quantiles import leaf_quantiles
-from gputree.kernels import arithmetic, layouts
+from gputree.kernels import arithmetic, devices, layouts
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import IS_LEAF, Array, LossInputs, Trees
 from gputree.model.model import Link
-from gputree.prediction.outputs import row_sums
+from gputree.prediction.outputs import row_sums, softmax
 
+_MIN_HESSIAN = 1e-3  # in rows of mean weight
 _MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite baseline
 
 
@@ -25,7 +27,8 @@ class Loss(ABC):
     link: ClassVar[Link] = Link.IDENTITY
     refits_leaves: ClassVar[bool] = False
     n_outputs = 1
-    quantile = 0.0
+    parameter = 0.0  # see ``LossInputs``
+    is_fused = True  # whether a back end's ``Booster`` can compute it
 
     @property
     def max_step(self) -> float:
@@ -42,14 +45,27 @@ class Loss(ABC):
         """Upload some labels. Classes travel as small integers, and become floats on the device."""
         on_backend = backend.upload(targets).astype(np.float64, copy=False)
         uploaded = None if weights is None else backend.upload(weights)
-        return LossInputs(self.kernel_id, self.quantile, on_backend, uploaded)
+        return LossInputs(self.kernel_id, self.parameter, on_backend, uploaded)
 
-    def check_targets(self, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:  # noqa: B027
-        """Raise if a target is outside the loss's domain. ``rows`` has the user's row numbers."""
+    def derivative_inputs(
+        self, backend: Backend, labels: LossInputs, raw_scores: Array
+    ) -> list[tuple[LossInputs, Array]]:
+        """The arguments of the gradient kernels. The outputs of all the pairs are joined."""
+        return [(labels, raw_scores)]
+
+    def min_hessian(self, targets: np.ndarray, weights: np.ndarray | None) -> float:
+        """The least hessian of a leaf, where the user has set no ``min_child_weight``."""
+        return _MIN_HESSIAN * _mean_weight(weights)
 
     @abstractmethod
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """The best constant raw scores, for labels on the host: float64 [outputs]."""
+
+    def baseline_beside(
+        self, offset: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray:
+        """The best constant to add to an offset [rows, outputs]."""
+        return self.baseline(targets - offset[:, 0], weights)
 
     @abstractmethod
     def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
@@ -60,6 +76,21 @@ class Loss(ABC):
     ) -> np.ndarray | None:
         """Under ``refits_leaves``: a step for each leaf node, in place of its Newton step."""
         raise NotImplementedError
+
+
+def _mean_weight(weights: np.ndarray | None) -> float:
+    return 1.0 if weights is None else order_free_mean(np.abs(weights[weights != 0]), None)
+
+
+def _quantile(values: np.ndarray, weights: np.ndarray | None, share: float) -> np.ndarray:
+    """The least value at which the running weight reaches ``share`` of the total: float64 [1]."""
+    if weights is None:
+        rank = max(1, math.ceil(share * len(values))) - 1
+        return np.partition(values, rank)[rank : rank + 1] + 0.0
+    order = np.argsort(values)
+    cumulative = np.cumsum(wide_weights(np.abs(weights), len(weights))[0][order])
+    rank = min(max(1, math.ceil(share * int(cumulative[-1]))), int(cumulative[-1]))
+    return values[order[[np.searchsorted(cumulative, rank)]]] + 0.0
 
 
 class SquaredError(Loss):
@@ -73,27 +104,50 @@ class SquaredError(Loss):
         return 0.5 * errors * errors
 
 
+class HuberLoss(Loss):
+    """Squared error up to ``delta``, and absolute error beyond. The hessian is taken as 1."""
+
+    kernel_id = layouts.HUBER_LOSS
+
+    def __init__(self, delta: float) -> None:
+        self.parameter = delta
+
+    @staticmethod
+    def typical_deviation(targets: np.ndarray, weights: np.ndarray | None) -> float:
+        """The median distance from the median, among the targets that differ from it."""
+        distances = np.abs(targets - _quantile(targets, weights, 0.5))
+        differs = distances > 0 if weights is None else (distances > 0) & (weights != 0)
+        if not differs.any():
+            return 1.0
+        return float(
+            _quantile(distances[differs], None if weights is None else weights[differs], 0.5)[0]
+        )
+
+    def baseline(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        return _quantile(targets, weights, 0.5)
+
+    def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
+        errors = np.abs(raw_scores[:, 0] - targets)
+        inner = np.minimum(errors, self.parameter)
+        return inner * (errors - 0.5 * inner)
+
+
 class PinballLoss(Loss):
     """The quantile loss. At the median it is half the absolute error."""
 
     kernel_id = layouts.QUANTILE_LOSS
     refits_leaves = True
+    is_fused = False
 
     def __init__(self, quantile: float) -> None:
-        self.quantile = quantile
+        self.parameter = quantile
 
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        if weights is None:
-            rank = max(1, math.ceil(self.quantile * len(targets))) - 1
-            return np.partition(targets, rank)[rank : rank + 1] + 0.0
-        order = np.argsort(targets)
-        cumulative = np.cumsum(wide_weights(weights, len(weights))[0][order])
-        rank = min(max(1, math.ceil(self.quantile * int(cumulative[-1]))), int(cumulative[-1]))
-        return targets[order[[np.searchsorted(cumulative, rank)]]] + 0.0
+        return _quantile(targets, weights, self.parameter)
 
     def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
         residuals = targets - raw_scores[:, 0]
-        return np.maximum(self.quantile * residuals, (self.quantile - 1.0) * residuals)
+        return np.maximum(self.parameter * residuals, (self.parameter - 1.0) * residuals)
 
     def refit_leaves(
         self, context: FitContext, tree: Trees, residuals: Array, weights: Array, weight_unit: float
@@ -102,35 +156,31 @@ class PinballLoss(Loss):
         totals = np.rint(tree.leaf_weights / weight_unit)
         if not totals.all():  # The subsample held no row of any weight.
             return None
-        ranks = np.clip(np.ceil(self.quantile * totals), 1, totals).astype(np.int64)
+        ranks = np.clip(np.ceil(self.parameter * totals), 1, totals).astype(np.int64)
         leaves = context.backend.route(context.bins, tree)
         quantiles = leaf_quantiles(context, leaves, residuals, weights, ranks)
         return quantiles[tree.nodes["child"][tree.nodes["test"] & IS_LEAF != 0]]
 
 
 class _LogLinkLoss(Loss):
+    """The Tweedie family, in which the variance grows as the mean to the power ``parameter``."""
+
     link = Link.EXP
 
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         return arithmetic.logs(np.array([order_free_mean(targets, weights)]))
 
-
-def _refuse_targets(
-    need: str, bad: np.ndarray, targets: np.ndarray, name: str, rows: np.ndarray | None
-) -> None:
-    if bad.any():
-        raise ValueError(
-            f"{need}, but {name} is {targets[bad][0]} in row "
-            f"{bad.argmax() if rows is None else rows[bad][0]}. Use another loss."
-        )
+    def baseline_beside(
+        self, offset: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray:
+        observed = targets * arithmetic.exps((1.0 - self.parameter) * offset[:, 0])
+        expected = arithmetic.exps((2.0 - self.parameter) * offset[:, 0])
+        return self.baseline(observed, weights) - self.baseline(expected, weights)
 
 
 class PoissonLoss(_LogLinkLoss):
     kernel_id = layouts.POISSON_LOSS
-
-    def check_targets(self, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:
-        need = "loss='poisson' needs targets of at least 0, not all 0"
-        _refuse_targets(need, targets < 0 if targets.any() else targets == 0, targets, name, rows)
+    parameter = 1.0
 
     def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
         return backend.exp(raw_scores)[:, 0] - targets * raw_scores[:, 0]
@@ -138,12 +188,37 @@ class PoissonLoss(_LogLinkLoss):
 
 class GammaLoss(_LogLinkLoss):
     kernel_id = layouts.GAMMA_LOSS
-
-    def check_targets(self, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:
-        _refuse_targets("loss='gamma' needs targets above 0", targets <= 0, targets, name, rows)
+    parameter = 2.0
 
     def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
         return raw_scores[:, 0] + targets * backend.exp(-raw_scores[:, 0])
+
+
+class TweedieLoss(_LogLinkLoss):
+    kernel_id = layouts.TWEEDIE_LOSS
+
+    def __init__(self, power: float) -> None:
+        self.parameter = power
+
+    def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
+        one = 1.0 - self.parameter
+        two = 2.0 - self.parameter
+        expected = backend.exp(two * raw_scores)[:, 0]
+        return expected / two - targets * backend.exp(one * raw_scores)[:, 0] / one
+
+
+class _LogLoss(Loss):
+    def baseline_beside(
+        self, offset: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray:
+        classes = np.arange(self.n_outputs) if self.n_outputs > 1 else np.array([1])
+        observed = targets[:, None] == classes
+
+        def derivatives(constant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            shares = softmax(devices.cpu(1), offset + constant)[:, classes]
+            return shares - observed, shares * (1.0 - shares)
+
+        return best_constant(derivatives, weights, self.n_outputs)
 
 
 def _log_shares(targets: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:
@@ -155,7 +230,7 @@ def _log_shares(targets: np.ndarray, weights: np.ndarray | None, n_classes: int)
     return arithmetic.logs(np.maximum(totals / math.fsum(totals), _MIN_CLASS_SHARE))
 
 
-class BinaryLogLoss(Loss):
+class BinaryLogLoss(_LogLoss):
     kernel_id = layouts.BINARY_LOSS
     link = Link.LOGISTIC
 
@@ -169,7 +244,7 @@ class BinaryLogLoss(Loss):
         return softened + (np.maximum(scores, 0.0) - targets * scores)
 
 
-class MultinomialLogLoss(Loss):
+class MultinomialLogLoss(_LogLoss):
     kernel_id = layouts.MULTICLASS_LOSS
     link = Link.SOFTMAX
 

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData
+from gputree.data.targets import needs_positive_weights
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.adaboost import Round, fit_adaboost, r2, samme
 from gputree.ensemble.context import FitContext
 from gputree.estimators.base import Estimator
@@ -48,16 +49,19 @@ class _AdaBoost(Estimator):
         return base_tree(self, self._default_depth)
 
     def _tree_params(self, data: TrainingData) -> TreeParams:
+        if data.is_signed:
+            raise needs_positive_weights("AdaBoost")
         return self._template._tree_params(data)
 
     def _rounds(self, context: FitContext) -> Iterable[Round]:
         raise NotImplementedError
 
     def _train(self, context: FitContext, earlier: None) -> None:
+        context = context.with_ranked_categories()
         trees, weights, errors = fit_adaboost(context, self._rounds(context), self._n_rounds)
         self.estimator_weights_ = weights
         self.estimator_errors_ = errors
-        self._keep(context, trees, self._template._criterion_name)
+        self._keep(context, context.model_trees(trees), self._template._criterion_name)
 
     def _output_fields(self) -> dict[str, Any]:
         weights = np.ascontiguousarray(self.estimator_weights_[: len(self._fitted_model)], "f8")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.data.dataset import TrainingData
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams, fit_bagged, grow_bagged, out_of_bag
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.sampling import SamplingRecord, check_records

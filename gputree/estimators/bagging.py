@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams
 from gputree.estimators.bagged import Bagged
 from gputree.estimators.base_tree import base_tree, check_base_tree

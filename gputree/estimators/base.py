@@ -14,12 +14,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.data.dataset import Dataset, TrainingData, bin_data
+from gputree.data.dataset import Dataset
 from gputree.data.tables import open_table
+from gputree.data.targets import WEIGHT_POLICIES
+from gputree.data.training_data import TrainingData, bin_data
 from gputree.ensemble.callbacks import Callback, Deadline, progress_bar
 from gputree.ensemble.context import FitContext
 from gputree.estimators import saving
-from gputree.estimators.declaring import integers, is_fitted_name, parameters, reals
+from gputree.estimators.declaring import integers, is_fitted_name, one_of, parameters, reals
 from gputree.estimators.summary import Summary, summarise
 from gputree.growth.params import TreeParams
 from gputree.kernels import devices
@@ -45,6 +47,7 @@ class Estimator(BaseEstimator):
     max_bins: int = 255
     categorical_features: Any = "from_dtype"
     missing_values: Any = None
+    negative_weights: str = "error"
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
@@ -62,6 +65,7 @@ class Estimator(BaseEstimator):
         "max_bins": [integers(2, MAX_BINS)],
         "categorical_features": ["array-like", str, set, None],
         "missing_values": "no_validation",
+        "negative_weights": [one_of(*WEIGHT_POLICIES)],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -73,6 +77,11 @@ class Estimator(BaseEstimator):
     @property
     def _n_rounds(self) -> int:
         return 1
+
+    @property
+    def _max_category_codes(self) -> int | None:
+        """How many categories of a column the model tells apart, if not ``max_bins``."""
+        return None
 
     def _tree_params(self, data: TrainingData) -> TreeParams:
         raise NotImplementedError
@@ -91,9 +100,10 @@ class Estimator(BaseEstimator):
         """Refuse combinations of parameters that are each valid alone."""
         devices.check_choice(self.device, self.n_jobs)
         as_markers(self.missing_values)
-        for name in ("monotonic_cst", "interaction_cst"):
-            if getattr(self, name, None) is not None:
-                raise ValueError(f"{name} is not supported. Leave it at None.")
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        """Plain values for a model file, in place of parameters that hold the user's code."""
+        return {}
 
     def _check_state(self) -> None:
         """Raise a ValueError unless the fitted attributes beside the model are valid."""
@@ -118,13 +128,13 @@ class Estimator(BaseEstimator):
         return self._fit(X, y, sample_weight)
 
     def _fit(
-        self, X: Any, y: Any, weights: Any, callbacks: tuple[Callback, ...] = (), **extras: Any
+        self, X: Any, y: Any, weights: Any, callbacks: tuple[Callback, ...] = (), **options: Any
     ) -> Self:
         """Train a copy, and take over its result only once that has succeeded."""
         self._validate_params()
         self._check_parameters()
         deadline = time.monotonic() + (self.max_time or math.inf)
-        attempt = partial(self._fit_copy, (X, y, weights), deadline, callbacks, extras)
+        attempt = partial(self._fit_copy, (X, y, weights), deadline, callbacks, options)
         with interruptible():
             return self._take_over(devices.falling_back(self._setting("device"), attempt))
 
@@ -133,7 +143,7 @@ class Estimator(BaseEstimator):
         given: tuple[Any, Any, Any],
         deadline: float,
         callbacks: tuple[Callback, ...],
-        extras: dict[str, Any],
+        options: dict[str, Any],
         device: str,
     ) -> Self:
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
@@ -151,7 +161,7 @@ class Estimator(BaseEstimator):
         with backend.current(), progress_bar(self._setting("verbose"), self._n_rounds) as bar:
             params = self._tree_params(data)
             context = FitContext(backend, data, params, seed, (*callbacks, bar), deadline)
-            working_copy._train(context, earlier, **extras)
+            working_copy._train(context, earlier, **options)
         return working_copy
 
     def _setting(self, name: str) -> Any:
@@ -195,6 +205,8 @@ class Estimator(BaseEstimator):
             categorical_features=self._setting("categorical_features"),
             n_jobs=n_jobs,
             schema=schema,
+            negative_weights=self._setting("negative_weights"),
+            max_codes=self._max_category_codes,
         )
 
     def _check_dataset(self, dataset: Dataset, y: Any, weights: Any) -> None:
@@ -207,6 +219,11 @@ class Estimator(BaseEstimator):
             )
         if not self._is_default("categorical_features"):
             raise ValueError("A Dataset is already binned. Set categorical_features on it instead.")
+        if dataset._binned.is_signed and self._setting("negative_weights") != "keep":
+            raise ValueError(
+                "The Dataset holds negative weights. Set negative_weights='keep' on the estimator, "
+                "or 'drop' or 'absolute' on the Dataset."
+            )
         markers = dataset._binned.schema.missing_values
         if as_markers(self._setting("missing_values")) not in ((), markers):
             raise ValueError(

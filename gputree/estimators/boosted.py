@@ -1,50 +1,102 @@
 """Fitting gradient-boosted trees: what the classifier and the regressor share."""
 
 import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
-from typing import Any, ClassVar, Self
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils._param_validation import HasMethods, Hidden
 
-from gputree.data.dataset import Dataset, TrainingData
+from gputree.data.dataset import Dataset
 from gputree.data.tables import open_table
-from gputree.ensemble.boosting import BoostingFit, BoostingOptions, WarmStart
+from gputree.data.targets import check_offset
+from gputree.data.training_data import TrainingData
+from gputree.ensemble.boosting import (
+    BoostingFit,
+    BoostingOptions,
+    Stopping,
+    TrainingRows,
+    WarmStart,
+)
+from gputree.ensemble.callbacks import UserCallback
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.hold_out import hold_out
 from gputree.ensemble.losses import Loss
+from gputree.ensemble.user_loss import UserLoss
 from gputree.estimators.base import Estimator
 from gputree.estimators.cart import UNLIMITED_DEPTH, binding_leaf_limit
+from gputree.estimators.constraints import make_constraints
 from gputree.estimators.declaring import integers, one_of, parameters, reals, shares
-from gputree.estimators.eval_sets import EvalSets, KnownScores
+from gputree.estimators.eval_sets import (
+    EvalSets,
+    KnownScores,
+    ValidationRows,
+    has_callable,
+    named_metrics,
+    named_sets,
+)
+from gputree.estimators.many_categories import (
+    CATEGORY_CONSTRAINTS,
+    CATEGORY_SMOOTHING,
+    MAX_EXHAUSTIVE_CATEGORIES,
+    ranking_options,
+)
+from gputree.estimators.rounds import Rounds
 from gputree.growth.params import TreeParams
 from gputree.kernels.arithmetic import RngStream, tree_keys
-from gputree.kernels.layouts import NEWTON, WEIGHT_AND_VALUE, SplitParams, TreeLimits
-from gputree.model.checks import require
+from gputree.kernels.layouts import NEWTON, SplitParams, TreeLimits, stats_layout
 from gputree.model.model import EMPTY, Aggregation, Link
 from gputree.prediction.inputs import PredictInput
 
 _AUTO_STOPPING_ABOVE = 10_000  # rows
+_DEFAULT_TOL = 1e-7
+USER_LOSS = "custom"  # what a model and its file call a loss of the user's own
+USER_LOSS_CONSTRAINTS = [HasMethods("gradients"), Hidden(one_of(USER_LOSS))]
+
+
+class FitExtras(NamedTuple):
+    """The arguments of ``fit`` that the bins do not hold."""
+
+    X: Any = None
+    offset: Any = None
+    validation: Mapping[str, ValidationRows] = MappingProxyType({})
+    callbacks: Sequence[Callable[..., object]] = ()
+
+
+_NO_EXTRAS = FitExtras()
 
 
 @parameters
-class Boosted(Estimator):
-    loss: str = field(default="", kw_only=False)
+class Boosted(Rounds):
+    loss: Any = field(default="", kw_only=False)
     learning_rate: float = 0.1
     max_iter: int = 100
     max_leaf_nodes: int | None = 31
     max_depth: int | None = None
     min_samples_leaf: int = 20
     l2_regularization: float = 0.0
+    l1_regularization: float = 0.0
+    min_child_weight: float | None = None
+    min_split_gain: float = 0.0
+    max_delta_step: float | None = None
     max_features: float = 1.0
+    max_features_per_tree: float = 1.0
     subsample: float = 1.0
     monotonic_cst: Any = None
     interaction_cst: Any = None
+    max_exhaustive_categories: int | None = MAX_EXHAUSTIVE_CATEGORIES
+    category_smoothing: float = CATEGORY_SMOOTHING
     warm_start: bool = False
     early_stopping: bool | str = "auto"
     scoring: Any = "loss"
     validation_fraction: float | None = 0.1
     n_iter_no_change: int = 10
-    tol: float = 1e-7
+    tol: float = _DEFAULT_TOL
+    keep_best: bool = False
+    callbacks: Any = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
@@ -55,20 +107,28 @@ class Boosted(Estimator):
         "min_samples_leaf": [integers(1)],
         "l2_regularization": [reals(0.0, None, "left")],
         "max_features": [shares("right")],
+        "l1_regularization": [reals(0.0, None, "left")],
+        "min_child_weight": [reals(0.0, None, "left"), None],
+        "min_split_gain": [reals(0.0, None, "left")],
+        "max_delta_step": [reals(0.0, None, "left"), None],
+        "max_features_per_tree": [reals(0.0, 1.0, "right")],
         "subsample": [reals(0.0, 1.0, "right")],
-        "monotonic_cst": "no_validation",
-        "interaction_cst": "no_validation",
+        "monotonic_cst": ["array-like", dict, None],
+        "interaction_cst": [list, tuple, one_of("pairwise", "no_interactions"), None],
+        **CATEGORY_CONSTRAINTS,
         "warm_start": ["boolean"],
         "early_stopping": [one_of("auto"), "boolean"],
-        "scoring": [str, callable, None],
+        "scoring": [str, callable, list, tuple, dict, None],
         "validation_fraction": [shares("neither"), integers(1), None],
         "n_iter_no_change": [integers(1)],
         "tol": [reals(0.0, None, "left")],
+        "keep_best": ["boolean"],
+        "callbacks": [list, tuple, None],
     }
 
     # What the task decides
 
-    def _loss(self) -> Loss:
+    def _loss(self, targets: np.ndarray, weights: np.ndarray | None) -> Loss:
         raise NotImplementedError
 
     def _link(self) -> Link:
@@ -96,88 +156,189 @@ class Boosted(Estimator):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset: Any = None,
+        offset_val: Any = None,
+        eval_set: Any = None,
+        callbacks: Any = None,
     ) -> Self:
-        """Train on a table, as ``DecisionTreeClassifier.fit`` does.
+        """Train on a table.
 
-        ``X_val``, ``y_val`` and ``sample_weight_val`` are rows for early stopping, in place of a
-        held-out share.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, CUDA array or Dataset
+        y, sample_weight : array of shape (n_rows,)
+            Left out with a ``Dataset``, which holds its own.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Rows for early stopping, in place of a held-out share.
+        offset : array of shape (n_rows,) or (n_rows, n_classes), optional
+            Raw scores that the trees add to, such as the logarithm of an exposure or the output of
+            an earlier model. The model does not keep them: pass an offset in prediction too.
+        eval_set : list or dict of tuples, optional
+            Validation sets, each ``(X, y)``, ``(X, y, sample_weight)`` or ``(X, y, sample_weight,
+            offset)``. Early stopping follows the last, and ``evals_result_`` has the scores of all.
+        callbacks : list of callables, optional
+            Called in this fit, after those of the estimator's own ``callbacks``.
         """
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise ValueError("X_val and y_val go together, and sample_weight_val needs both.")
-        if X_val is not None and not self.early_stopping:
+        single = ValidationRows(X_val, y_val, sample_weight_val, offset_val)
+        extras = FitExtras(X, offset, named_sets(eval_set, single), callbacks or ())
+        if X_val is not None and not (self.early_stopping or self.keep_best):
             raise ValueError(
-                "X_val is for early stopping. Set early_stopping=True, or leave it out."
+                "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
+                "rows without stopping, pass them as eval_set."
             )
-        if isinstance(X, Dataset) and callable(self.scoring):
+        if isinstance(X, Dataset) and has_callable(self.scoring):
             raise ValueError(
                 "A callable scoring needs X itself, not a Dataset. Use a scorer's name."
             )
-        return self._fit(X, y, sample_weight, raw=X, given=(X_val, y_val, sample_weight_val))
+        return self._fit(X, y, sample_weight, extras=extras)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not named_metrics(self.scoring):
+            raise ValueError("scoring is empty. Name at least one metric, such as 'loss'.")
+
+    @property
+    def _loss_name(self) -> str:
+        return self.loss if isinstance(self.loss, str) else USER_LOSS
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        scoring = "loss" if has_callable(self.scoring) else self.scoring
+        groups = self.interaction_cst
+        if isinstance(groups, list | tuple):
+            groups = [sorted(g, key=str) if isinstance(g, set) else g for g in groups]
+        return {
+            "loss": self._loss_name,
+            "scoring": scoring,
+            "callbacks": None,
+            "interaction_cst": groups,
+        }
 
     @property
     def _n_rounds(self) -> int:
         return int(self.max_iter)
 
     def _tree_params(self, data: TrainingData) -> TreeParams:
-        max_features = math.ceil(self.max_features * data.schema.n_features)
+        n_features = data.schema.n_features
+        max_features = math.ceil(self.max_features * n_features)
+        n_tree_features = math.ceil(self.max_features_per_tree * n_features)
+        n_classes = len(data.classes) if is_classifier(self) else 0
+        constraints = make_constraints(
+            data.schema, n_classes, self.monotonic_cst, self.interaction_cst
+        )
+        constraints = constraints._replace(
+            limits_values=bool(
+                constraints.limits_values or self.l1_regularization or self.max_delta_step
+            ),
+            n_tree_features=n_tree_features if n_tree_features < n_features else 0,
+        )
         split_params = SplitParams(
             criterion=NEWTON,
-            stats=WEIGHT_AND_VALUE,
+            stats=stats_layout(NEWTON, signed=data.is_signed),
             max_depth=int(self.max_depth or UNLIMITED_DEPTH),
             min_samples_split=2,
             min_samples_leaf=int(self.min_samples_leaf),
             max_features=max_features,
-            shuffle_features=max_features < data.schema.n_features,
+            shuffle_features=max_features < n_features,
             random_cuts=False,
             missing_follows_count=True,
+            constraints=constraints,
         )
         max_leaves = binding_leaf_limit(self.max_leaf_nodes, split_params, data.n_rows)
-        return TreeParams(split_params, TreeLimits(max_leaves))
+        return TreeParams(split_params, TreeLimits(max_leaves), ranking=ranking_options(self))
 
-    def _train(
-        self, context: FitContext, earlier: Any, raw: Any = None, given: Any = (None,) * 3
-    ) -> None:
-        """``raw`` is the user's X, and ``given`` holds X_val, y_val and sample_weight_val."""
-        targets, all_weights, strata = self._training_rows(context.data)
-        automatic = context.data.n_rows > _AUTO_STOPPING_ABOVE or given[0] is not None
-        stops_early = bool(automatic if self.early_stopping == "auto" else self.early_stopping)
-        held = None
-        weights = all_weights
-        if stops_early and given[0] is None and self.validation_fraction is not None:
-            key = tree_keys(context.seed, range(-1, 0), RngStream.ROWS)[0]
-            held = hold_out(key, strata, self.validation_fraction)
-            weights = ~held * (1.0 if weights is None else weights)
-
-        options = BoostingOptions(
+    def _options(self) -> BoostingOptions:
+        return BoostingOptions(
             n_rounds=int(self.max_iter),
             learning_rate=float(self.learning_rate),
             l2=float(self.l2_regularization),
+            l1=float(self.l1_regularization),
+            min_gain=float(self.min_split_gain),
+            max_step=float(self.max_delta_step or math.inf),
+            min_hessian=None if self.min_child_weight is None else float(self.min_child_weight),
             subsample=float(self.subsample),
-            patience=int(self.n_iter_no_change),
-            tol=float(self.tol),
         )
-        warm_start = None if earlier is None else self._warm_start(earlier, raw)
-        fit = BoostingFit(context, self._loss(), targets, weights, options, warm_start)
+
+    def _train(self, context: FitContext, earlier: Any, extras: FitExtras = _NO_EXTRAS) -> None:
+        data = context.data
+        targets, weights, strata = self._training_rows(data)
+        loss = self._checked_loss(targets, weights)
+        offset = None
+        if extras.offset is not None:
+            offset = check_offset(extras.offset, len(data.all_y), loss.n_outputs)
+            offset = offset if data.kept is None else offset[data.kept]
+        all_rows = rows = TrainingRows(targets, weights, offset)
+        stopping = self._stopping(data, extras)
+        held = None
+        validates = stopping is not None or self.keep_best
+        if validates and not extras.validation and self.validation_fraction is not None:
+            key = tree_keys(context.seed, range(-1, 0), RngStream.ROWS)[0]
+            held = hold_out(key, strata, self.validation_fraction)
+            rows = rows._replace(weights=~held * (1.0 if weights is None else weights))
+        callbacks = self._user_callbacks(context, extras)
+        context = self._growing_context(context, held)
+        context = context._replace(callbacks=(*context.callbacks, *callbacks))
+        warm_start = None if earlier is None else self._warm_start(earlier, extras.X)
+        fit = BoostingFit(context, loss, rows, self._options(), warm_start)
         eval_sets = {}
-        if stops_early:
-            maker = EvalSets(self, context, fit.baseline, raw)
-            eval_sets = maker.build(targets, all_weights, held, given)
-        self._keep(context, fit.run(eval_sets), self.loss, baseline=fit.baseline)
-        self.do_early_stopping_ = stops_early
-        self.train_score_ = np.array(fit.history.get("train", []))
-        self.validation_score_ = np.array(fit.history.get("validation", []))
+        if validates or extras.validation or (callbacks and self._can_score):
+            if not self._can_score:
+                raise ValueError(
+                    f"The loss {type(self.loss).__name__} has no method value(y, raw), so it "
+                    "cannot score the rounds. Add one, or set scoring to a scorer's name."
+                )
+            maker = EvalSets(self, context, fit.baseline, extras.X)
+            eval_sets = maker.build(all_rows, held, extras.validation)
+        self._keep(context, fit.run(eval_sets, stopping), self._loss_name, baseline=fit.baseline)
+        self.do_early_stopping_ = stopping is not None
+        self._keep_history(fit.history)
+        if self.keep_best:
+            self._cut(self.best_iteration_)
+
+    def _growing_context(self, context: FitContext, held: np.ndarray | None) -> FitContext:
+        return context.with_ranked_categories(held)
+
+    def _checked_loss(self, targets: np.ndarray, weights: np.ndarray | None) -> Loss:
+        if self.loss == USER_LOSS:
+            raise ValueError(
+                "loss='custom' stands for a loss of your own, which a model file does not hold. "
+                "To train again, pass that object to set_params(loss=...)."
+            )
+        if isinstance(self.loss, str):
+            return self._loss(targets, weights)
+        n_classes = len(self.classes_) if is_classifier(self) else 0
+        return UserLoss(self.loss, n_classes if n_classes > 2 else 1, n_classes > 0)
+
+    @property
+    def _can_score(self) -> bool:
+        needs_loss = "loss" in named_metrics(self.scoring).values()
+        return isinstance(self.loss, str) or hasattr(self.loss, "value") or not needs_loss
+
+    def _stopping(self, data: TrainingData, extras: FitExtras) -> Stopping | None:
+        is_large = data.n_rows > _AUTO_STOPPING_ABOVE and self._can_score
+        automatic = is_large or bool(extras.validation)
+        if not (automatic if self.early_stopping == "auto" else self.early_stopping):
+            return None
+        is_relative = self.tol == _DEFAULT_TOL and not is_classifier(self)
+        return Stopping(int(self.n_iter_no_change), float(self.tol), is_relative)
+
+    def _user_callbacks(self, context: FitContext, extras: FitExtras) -> list[UserCallback]:
+        callbacks = [*(self.callbacks or ()), *extras.callbacks]
+        for callback in callbacks:
+            if not callable(callback):
+                raise TypeError(
+                    f"callbacks holds a {type(callback).__name__}. Give it functions, which are "
+                    "called as callback(round_number, scores)."
+                )
+        return [UserCallback(callback, context.communicator) for callback in callbacks]
 
     def _warm_start(self, earlier: Any, raw: Any) -> WarmStart:
         model = earlier._model
-        if earlier.n_iter_ > self.max_iter or model.criterion != self.loss:
+        if earlier.n_iter_ > self.max_iter or model.criterion != self._loss_name:
             raise ValueError(
                 f"warm_start needs the earlier loss, and max_iter={self.max_iter} to be at least "
                 f"the {earlier.n_iter_} rounds already grown."
             )
-        history = {
-            "train": earlier.train_score_.tolist(),
-            "validation": earlier.validation_score_.tolist(),
-        }
+        history = earlier._history_until(earlier.n_iter_)
         table = None
         if raw is not None and not isinstance(raw, Dataset):
             table = open_table(raw, model.schema.names, model.schema.missing_values)
@@ -187,18 +348,6 @@ class Boosted(Estimator):
 
     def _output_fields(self) -> dict[str, Any]:
         return {"aggregation": Aggregation.SUM, "link": self._link(), "tree_weights": EMPTY}
-
-    @property
-    def n_trees_per_iteration_(self) -> int:
-        return self._model.trees_per_round
-
-    @property
-    def n_iter_(self) -> int:
-        return len(self._model) // self.n_trees_per_iteration_
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        require(self.train_score_.ndim == self.validation_score_.ndim == 1, "wrong scores")
 
     def _predict_input(self, X: Any) -> PredictInput:
         known: KnownScores | None = vars(self).get("_known_scores")

@@ -5,30 +5,37 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData
-from gputree.data.targets import as_floats
+from gputree.data.targets import as_floats, check_counts, needs_positive_weights, refuse_targets
+from gputree.data.training_data import TrainingData
 from gputree.ensemble import losses
-from gputree.estimators.boosted import Boosted
+from gputree.estimators.boosted import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
 from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters, reals
-from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor
+from gputree.estimators.offsets import OffsetClassifier, OffsetRegressor
 from gputree.model.model import Link
 
 _REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
     "squared_error": losses.SquaredError,
     "absolute_error": losses.PinballLoss,
     "quantile": losses.PinballLoss,
+    "huber": losses.HuberLoss,
     "poisson": losses.PoissonLoss,
     "gamma": losses.GammaLoss,
+    "tweedie": losses.TweedieLoss,
 }
+_TWEEDIE_POWER = 1.5
 
 
 @parameters
-class HistGradientBoostingClassifier(BoostedClassifier, Boosted):
+class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
     """Gradient-boosted trees with Newton leaves, for the log loss.
 
     Parameters
     ----------
+    loss : "log_loss" or object, default="log_loss"
+        An object of your own has a method ``gradients(y, raw)`` that returns each row's gradient
+        and hessian. ``y`` holds the indices of the classes. To score the rounds, it also needs a
+        method ``value(y, raw)`` that returns each row's loss.
     learning_rate : float, default=0.1
     max_iter : int, default=100
         Rounds. With over two classes, each round grows a tree for each class.
@@ -38,21 +45,45 @@ class HistGradientBoostingClassifier(BoostedClassifier, Boosted):
     min_samples_leaf : int, default=20
     l2_regularization : float, default=0.0
         In the units of ``sample_weight``.
-    max_features : float, default=1.0
-        The share of the features drawn at each node.
+    l1_regularization : float, default=0.0
+        Moves each leaf's sum of gradients towards 0 by this much.
+    min_child_weight : float, optional
+        The least sum of weighted hessians in a leaf. By default it follows the loss and the data.
+    min_split_gain : float, default=0.0
+        The least gain of a split, on the scale of XGBoost's ``gamma``.
+    max_delta_step : float, optional
+        The greatest size of a leaf's step, before the learning rate. None or 0 is no limit.
+    max_features, max_features_per_tree : float, default=1.0
+        The share of the features drawn at each node, and for each tree. A node uses the features
+        that are in both draws.
     subsample : float, default=1.0
         The share of the rows drawn, without replacement, in each round.
     class_weight : dict or "balanced", optional
+    monotonic_cst : array of shape (n_features,) or dict, optional
+        1 where the prediction must rise with a column, -1 where it must fall, and otherwise 0.
+    interaction_cst : list of lists of columns, "pairwise" or "no_interactions", optional
+        The features on the way to a leaf all belong to one group. Unlisted features form a group.
+    max_exhaustive_categories, category_smoothing
+        As for ``DecisionTreeClassifier``.
     early_stopping : "auto" or bool, default="auto"
-        "auto" stops early above 10,000 rows, or when ``fit`` is given ``X_val``.
-    scoring : str, callable or None, default="loss"
+        "auto" stops early above 10,000 rows, or when ``fit`` is given a validation set.
+    scoring : str, callable, None, or a list or dict of them, default="loss"
+        Early stopping follows the first metric.
     validation_fraction : float, int or None, default=0.1
         The rows held out for early stopping. None scores the training rows.
     n_iter_no_change : int, default=10
     tol : float, default=1e-7
+        In regression, the default is a share of the first score, so the unit of ``y`` does not
+        matter. Any other value is in the units of the score.
+    keep_best : bool, default=False
+        Drop the rounds after ``best_iteration_``. Rows are held out even without early stopping.
+    callbacks : list of callables, optional
+        Each is called after every round as ``callback(round_number, scores)``, and a true result
+        ends the fit. Rounds count from 1. ``scores`` maps "train" and the names of the validation
+        sets to their latest scores, where higher is better. A model file keeps no callable.
     warm_start : bool, default=False
         Add rounds to an earlier fit. The result is the same as that of one longer fit.
-    device, max_bins, categorical_features, missing_values, n_jobs, random_state, verbose
+    device, max_bins, categorical_features, missing_values, negative_weights, n_jobs, random_state
         As for ``DecisionTreeClassifier``.
 
     Examples
@@ -63,16 +94,16 @@ class HistGradientBoostingClassifier(BoostedClassifier, Boosted):
     array(['low', 'high'], dtype='<U4')
     """
 
-    loss: str = field(default="log_loss", kw_only=False)
+    loss: Any = field(default="log_loss", kw_only=False)
     class_weight: Any = None
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Boosted._parameter_constraints,
-        "loss": [one_of("log_loss")],
+        "loss": [one_of("log_loss"), *USER_LOSS_CONSTRAINTS],
         "class_weight": [dict, one_of("balanced"), None],
     }
 
-    def _loss(self) -> losses.Loss:
+    def _loss(self, targets: np.ndarray, weights: np.ndarray | None) -> losses.Loss:
         n_classes = len(self.classes_)
         return losses.MultinomialLogLoss(n_classes) if n_classes > 2 else losses.BinaryLogLoss()
 
@@ -97,17 +128,23 @@ class HistGradientBoostingClassifier(BoostedClassifier, Boosted):
 
 
 @parameters
-class HistGradientBoostingRegressor(BoostedRegressor, Boosted):
+class HistGradientBoostingRegressor(OffsetRegressor, Boosted):
     """Gradient-boosted trees for numbers.
 
     It takes the parameters of ``HistGradientBoostingClassifier`` but for ``class_weight``, and:
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "quantile", "poisson", "gamma"}
-        "squared_error" by default. Poisson needs targets of at least 0, and gamma above 0.
+    loss : {"squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"}
+        "squared_error" by default, or an object of your own. Poisson and Tweedie need targets of at
+        least 0, and gamma above 0.
     quantile : float, optional
         Between 0 and 1, for ``loss="quantile"``.
+    huber_delta : float, optional
+        The error beyond which ``loss="huber"`` is linear. By default it is the median distance of
+        ``y`` from its median.
+    tweedie_variance_power : float, default=1.5
+        Between 1, which is Poisson, and 2, which is gamma.
 
     Examples
     --------
@@ -117,13 +154,17 @@ class HistGradientBoostingRegressor(BoostedRegressor, Boosted):
     array([1., 3.])
     """
 
-    loss: str = field(default="squared_error", kw_only=False)
+    loss: Any = field(default="squared_error", kw_only=False)
     quantile: float | None = None
+    huber_delta: float | None = None
+    tweedie_variance_power: float = _TWEEDIE_POWER
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Boosted._parameter_constraints,
-        "loss": [one_of(*_REGRESSION_LOSSES)],
+        "loss": [one_of(*_REGRESSION_LOSSES), *USER_LOSS_CONSTRAINTS],
         "quantile": [reals(0.0, 1.0, "neither"), None],
+        "huber_delta": [reals(0.0, None, "neither"), None],
+        "tweedie_variance_power": [reals(1.0, 2.0, "neither")],
     }
 
     def _check_parameters(self) -> None:
@@ -133,23 +174,40 @@ class HistGradientBoostingRegressor(BoostedRegressor, Boosted):
                 f"loss={self.loss!r} does not go with quantile={self.quantile}. Set both "
                 "loss='quantile' and a quantile between 0 and 1, or neither."
             )
+        for name, loss in (("huber_delta", "huber"), ("tweedie_variance_power", "tweedie")):
+            if self._is_set(name) and self.loss != loss:
+                raise ValueError(f"{name} is for loss={loss!r}. Set that loss, or leave it out.")
 
-    def _loss(self) -> losses.Loss:
+    def _loss(self, targets: np.ndarray, weights: np.ndarray | None) -> losses.Loss:
         kind = _REGRESSION_LOSSES[self.loss]
         if kind is losses.PinballLoss:
+            if weights is not None and weights.min() < 0:
+                raise needs_positive_weights(f"loss={self.loss!r}")
             return losses.PinballLoss(float(self.quantile or 0.5))
+        if kind is losses.HuberLoss:
+            delta = self.huber_delta or losses.HuberLoss.typical_deviation(targets, weights)
+            return losses.HuberLoss(float(delta))
+        if kind is losses.TweedieLoss:
+            return losses.TweedieLoss(float(self.tweedie_variance_power))
         return kind()
 
     def _link(self) -> Link:
-        return _REGRESSION_LOSSES[self._fitted_model.criterion].link
+        name = self._fitted_model.criterion
+        return Link.IDENTITY if name == USER_LOSS else _REGRESSION_LOSSES[name].link
+
+    def _check_targets(self, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:
+        if self._loss_name in ("poisson", "tweedie"):
+            check_counts(f"loss={self.loss!r}", targets, name, rows)
+        elif self._loss_name == "gamma":
+            refuse_targets("loss='gamma' needs targets above 0", targets <= 0, targets, name, rows)
 
     def _encode(self, y: np.ndarray, name: str) -> np.ndarray:
         targets = as_floats(y, name)
-        self._loss().check_targets(targets, name, None)
+        self._check_targets(targets, name, None)
         return targets
 
     def _training_rows(
         self, data: TrainingData
     ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        self._loss().check_targets(data.targets, "y", data.kept)
+        self._check_targets(data.targets, "y", data.kept)
         return data.targets, data.weights, np.zeros(data.n_rows, np.uint8)

@@ -4,13 +4,14 @@ import math
 from numbers import Integral
 from typing import Any
 
-from gputree.data.dataset import TrainingData
+from gputree.data.training_data import TrainingData
 from gputree.estimators.declaring import integers, one_of, reals, shares
+from gputree.estimators.many_categories import CATEGORY_CONSTRAINTS
 from gputree.kernels.layouts import SplitParams
 
 UNLIMITED_DEPTH = 2**31 - 1
 CLASS_CRITERIA = [one_of("gini", "entropy", "log_loss")]
-NUMBER_CRITERIA = [one_of("squared_error", "friedman_mse")]
+NUMBER_CRITERIA = [one_of("squared_error", "friedman_mse", "poisson")]
 CART_CONSTRAINTS: dict[str, Any] = {
     "max_depth": [integers(1), None],
     "min_samples_split": [integers(2), shares("right")],
@@ -20,7 +21,8 @@ CART_CONSTRAINTS: dict[str, Any] = {
     "max_leaf_nodes": [integers(2), None],
     "min_impurity_decrease": [reals(0.0, None, "left")],
     "ccp_alpha": [reals(0.0, None, "left")],
-    "monotonic_cst": ["array-like", None],
+    "monotonic_cst": ["array-like", dict, None],
+    **CATEGORY_CONSTRAINTS,
 }
 
 

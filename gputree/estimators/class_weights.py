@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData
+from gputree.data.training_data import TrainingData
 
 
 def class_factors(

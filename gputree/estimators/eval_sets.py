@@ -1,13 +1,15 @@
-"""The evaluation sets of a booster's early stopping, and scikit-learn's scorers on them."""
+"""The evaluation sets of a booster, and scikit-learn's scorers on them."""
 
 import copy
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from gputree.data.targets import check_weights, check_y
+from gputree.data.targets import check_offset, check_weights, check_y
+from gputree.ensemble.boosting import TrainingRows
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer
 from gputree.kernels import devices
@@ -18,6 +20,52 @@ from gputree.prediction.outputs import OutputTransform
 
 # A sample of this size gives ``train_score_`` when early stopping does not use it.
 _TRAINING_ROWS = 10_000
+
+
+class ValidationRows(NamedTuple):
+    """A validation set, as the user passed it."""
+
+    X: Any
+    y: Any
+    weights: Any = None
+    offset: Any = None
+
+
+def named_sets(eval_set: Any, single: ValidationRows) -> dict[str, ValidationRows]:
+    """The sets of ``fit``'s ``eval_set``, followed by ``X_val`` and its companions."""
+    if (single.X is None) != (single.y is None) or (
+        single.X is None and not (single.weights is None and single.offset is None)
+    ):
+        raise ValueError(
+            "X_val and y_val go together, and sample_weight_val and offset_val need both."
+        )
+    if not isinstance(eval_set, Mapping):
+        eval_set = {f"validation_{i}": rows for i, rows in enumerate(eval_set or ())}
+    sets = {}
+    for name, rows in eval_set.items():
+        if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= len(ValidationRows._fields):
+            raise ValueError(
+                f"The set {name!r} of eval_set is not a tuple (X, y), (X, y, sample_weight) or "
+                "(X, y, sample_weight, offset). Pass a list or a dict of such tuples."
+            )
+        sets[str(name)] = ValidationRows(*rows)
+    return sets if single.X is None else {**sets, "validation": single}
+
+
+def named_metrics(scoring: Any) -> dict[str, Any]:
+    """The metrics of ``scoring``, in order. Each is "loss", or what ``check_scoring`` takes."""
+    if isinstance(scoring, Mapping):
+        return dict(scoring)
+    listed = scoring if isinstance(scoring, list | tuple) else [scoring]
+    names = [m if isinstance(m, str) else getattr(m, "__name__", "score") for m in listed]
+    return {
+        f"{name}_{i}" if name in names[:i] else name: metric
+        for i, (name, metric) in enumerate(zip(names, listed, strict=True))
+    }
+
+
+def has_callable(scoring: Any) -> bool:
+    return any(map(callable, named_metrics(scoring).values()))
 
 
 class KnownScores(NamedTuple):
@@ -41,54 +89,72 @@ class EvalSets:
         self._raw = raw
 
     def build(
-        self,
-        targets: np.ndarray,
-        weights: np.ndarray | None,
-        held: np.ndarray | None,
-        given: tuple[Any, Any, Any],
+        self, training: TrainingRows, held: np.ndarray | None, given: Mapping[str, ValidationRows]
     ) -> dict[str, EvalSet]:
-        """The training rows, and then any ``held`` rows or ``given`` validation table."""
-        rows = np.arange(len(targets)) if held is None else np.flatnonzero(~held)
-        if (held is not None or given[0] is not None) and len(rows) > _TRAINING_ROWS:
+        """The training rows, and then any ``held`` rows or ``given`` validation tables."""
+        rows = np.arange(len(training.targets)) if held is None else np.flatnonzero(~held)
+        if (held is not None or given) and len(rows) > _TRAINING_ROWS:
             rows = rows[np.arange(_TRAINING_ROWS) * len(rows) // _TRAINING_ROWS]
-        eval_sets = {"train": self._of_rows(rows, targets, weights)}
+        eval_sets = {"train": self._of_rows(rows, training)}
         if held is not None:
-            eval_sets["validation"] = self._of_rows(np.flatnonzero(held), targets, weights)
-        elif given[0] is not None:
-            eval_sets["validation"] = self._of_table(*given)
+            eval_sets["validation"] = self._of_rows(np.flatnonzero(held), training)
+        for name, table in given.items():
+            if training.offset is not None and table.offset is None:
+                raise ValueError(
+                    f"The fit has an offset, but the set {name!r} has none. Pass offset_val, or a "
+                    "fourth element in its tuple of eval_set."
+                )
+            eval_sets[name] = self._of_table(
+                table, "_val" if name == "validation" else f" of {name}"
+            )
         return eval_sets
 
-    def _of_rows(self, rows: np.ndarray, targets: np.ndarray, weights: Any) -> EvalSet:
+    def _of_rows(self, rows: np.ndarray, training: TrainingRows) -> EvalSet:
         data = self._context.data
-        weights = None if weights is None else weights[rows]
-        scorer = None
+        weights = None if training.weights is None else training.weights[rows]
+        scorers: dict[str, Scorer | None] = {"loss": None}
         if (scoring := self._booster.scoring) != "loss":
             users_rows = rows if data.kept is None else data.kept[rows]
             # A named scorer only passes X on to the estimator, so any array of that length will do.
-            X = _safe_indexing(self._raw, users_rows) if callable(scoring) else rows[:, None]
-            scorer = partial(self._score, X, data.all_y[users_rows], weights)
-        return EvalSet(rows, targets[rows], weights, scorer)
+            X = _safe_indexing(self._raw, users_rows) if has_callable(scoring) else rows[:, None]
+            scorers = self._scorers(X, data.all_y[users_rows], weights)
+        return EvalSet(rows, training.targets[rows], weights, scorers)
 
-    def _of_table(self, X: Any, y: Any, weights: Any) -> EvalSet:
-        table = open_input(self._context.data.schema, X, type(self._booster).__name__)
-        if not table.n_rows:
-            raise ValueError("X_val has no rows. Give it some, or leave it out.")
-        y = check_y(y, table.n_rows, "y_val")
-        weights = check_weights(weights, table.n_rows, "sample_weight_val")
-        scorer: Scorer | None = None
-        if self._booster.scoring != "loss":
-            scorer = partial(self._score, X, y, weights)
-        return EvalSet(table, self._booster._encode(y, "y_val"), weights, scorer)
+    def _of_table(self, given: ValidationRows, suffix: str) -> EvalSet:
+        booster = self._booster
+        table = open_input(self._context.data.schema, given.X, type(booster).__name__)
+        if not (n_rows := table.n_rows):
+            raise ValueError(f"X{suffix} has no rows. Give it some, or leave it out.")
+        y = check_y(given.y, n_rows, f"y{suffix}")
+        policy = booster.negative_weights
+        weights = check_weights(given.weights, n_rows, f"sample_weight{suffix}", policy)
+        offset = None
+        if given.offset is not None:
+            offset = check_offset(given.offset, n_rows, len(self._baseline), f"offset{suffix}")
+        scorers = self._scorers(given.X, y, weights)
+        return EvalSet(table, booster._encode(y, f"y{suffix}"), weights, scorers, offset)
+
+    def _scorers(self, X: Any, y: np.ndarray, weights: Any) -> dict[str, Scorer | None]:
+        return {
+            name: None if metric == "loss" else partial(self._score, metric, X, y, weights)
+            for name, metric in named_metrics(self._booster.scoring).items()
+        }
 
     def _score(
-        self, X: Any, y: np.ndarray, weights: Any, buffer: TreeBuffer, raw_scores: np.ndarray
+        self,
+        metric: Any,
+        X: Any,
+        y: np.ndarray,
+        weights: Any,
+        buffer: TreeBuffer,
+        raw_scores: np.ndarray,
     ) -> float:
         from sklearn.metrics import check_scoring
 
         so_far = copy.copy(self._booster)
         # Only a callable could predict on another table, and so need a copy of the trees.
-        trees = buffer.snapshot() if callable(so_far.scoring) and len(buffer) else NO_TREES
-        so_far._keep(self._context, trees, so_far.loss, baseline=self._baseline)
+        trees = buffer.snapshot() if callable(metric) and len(buffer) else NO_TREES
+        so_far._keep(self._context, trees, so_far._loss_name, baseline=self._baseline)
         so_far._known_scores = KnownScores(so_far._model, X, raw_scores)
         weighted = {} if weights is None else {"sample_weight": weights}
-        return float(check_scoring(so_far, so_far.scoring)(so_far, X, y, **weighted))
+        return float(check_scoring(so_far, metric)(so_far, X, y, **weighted))

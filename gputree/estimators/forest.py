@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from gputree.data.dataset import TrainingData
 from gputree.data.statistics import whole_weights
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams
 from gputree.estimators.bagged import Bagged
 from gputree.estimators.base import Estimator
@@ -15,6 +15,7 @@ from gputree.estimators.base_tree import tree_class
 from gputree.estimators.cart import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRITERIA
 from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters
+from gputree.estimators.many_categories import CATEGORY_SMOOTHING, MAX_EXHAUSTIVE_CATEGORIES
 from gputree.estimators.tasks import Classifier, Regressor
 from gputree.estimators.tree import DecisionTree
 from gputree.growth.params import TreeParams
@@ -33,6 +34,8 @@ class _Forest(Bagged):
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic_cst: Any = None
+    max_exhaustive_categories: int | None = MAX_EXHAUSTIVE_CATEGORIES
+    category_smoothing: float = CATEGORY_SMOOTHING
 
     _splitter: ClassVar[str] = "best"
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData, bin_data
 from gputree.data.statistics import class_statistics, target_statistics
 from gputree.data.tables import open_table
+from gputree.data.training_data import TrainingData, bin_data
 from gputree.estimators.single import warn_of_identifiers
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.export.text import printable

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
 from gputree.estimators.declaring import integers, parameters, reals
 from gputree.estimators.single import DecisionTree

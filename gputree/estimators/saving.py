@@ -38,6 +38,7 @@ def _describe(estimator: Any) -> EstimatorSpec:
     """A user's subclass is code, so the file holds the public estimator from which it derives."""
     kind: Any = next(k for k in type(estimator).__mro__ if _public_class(k.__name__) is k)
     parameters = {name: getattr(estimator, name) for name in kind._get_param_names()}
+    parameters |= estimator._saved_parameters()
     if isinstance(parameters.get("estimator"), BaseEstimator):
         parameters["estimator"] = _describe(parameters["estimator"])
     subclass = None if kind is type(estimator) else type(estimator).__name__

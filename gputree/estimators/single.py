@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gputree.data.dataset import TrainingData
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams, grow_bagged
 from gputree.ensemble.context import FitContext
 from gputree.estimators import pruning
@@ -72,7 +72,8 @@ class DecisionTree(Estimator):
 
     def _tree_params(self, data: TrainingData) -> TreeParams:
         params = self._member_params(data, data.schema.n_features, shuffle_features=False)
-        warn_of_identifiers(data, _REMEDIES, params.excluded_features)
+        if params.ranking is None:
+            warn_of_identifiers(data, _REMEDIES, params.excluded_features)
         return params
 
     def _excluded_features(self, data: TrainingData) -> tuple[int, ...]:

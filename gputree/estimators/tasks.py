@@ -35,7 +35,10 @@ class Classifier(ClassifierMixin):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of ``predict_proba``."""
-        probabilities = self.predict_proba(X)
+        return self._logarithms(self.predict_proba(X))
+
+    @staticmethod
+    def _logarithms(probabilities: Array) -> Array:
         if (gpu := devices.gpu_of(probabilities)) is not None:
             with devices.cuda(gpu).current():
                 return np.log(probabilities)

@@ -5,7 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from gputree.data.dataset import Dataset, TrainingData
+from gputree.data.dataset import Dataset
+from gputree.data.targets import check_counts, needs_positive_weights
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
 from gputree.estimators import pruning
 from gputree.estimators.base import Estimator
@@ -18,7 +20,13 @@ from gputree.estimators.cart import (
     resolve_max_features,
     resolve_rows,
 )
+from gputree.estimators.constraints import make_constraints
 from gputree.estimators.declaring import integers, one_of, parameters, reals
+from gputree.estimators.many_categories import (
+    CATEGORY_SMOOTHING,
+    MAX_EXHAUSTIVE_CATEGORIES,
+    ranking_options,
+)
 from gputree.estimators.single import DecisionTree
 from gputree.estimators.tasks import Classifier, Regressor
 from gputree.growth.params import (
@@ -36,6 +44,7 @@ from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import (
     ENTROPY,
     GINI,
+    POISSON,
     SQUARED_ERROR,
     TWO_CLASS_GINI,
     SplitParams,
@@ -44,6 +53,7 @@ from gputree.kernels.layouts import (
 )
 
 _IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
+_MULTIWAY_OPTIONS = "multi-way or one-vs-rest splits, chi2_alpha, 'gain_ratio' or 'sdr'"
 _CATEGORICAL_SPLITS = {"subset": SUBSET, "one_vs_rest": ONE_VS_REST, "multiway": MULTIWAY}
 
 
@@ -59,6 +69,8 @@ class _Cart(DecisionTree):
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic_cst: Any = None
+    max_exhaustive_categories: int | None = MAX_EXHAUSTIVE_CATEGORIES
+    category_smoothing: float = CATEGORY_SMOOTHING
     splitter: str = "best"
     categorical_split: str = "subset"
     numeric_branches: int = 2
@@ -137,20 +149,33 @@ class _Cart(DecisionTree):
 
     def _kernel_criterion(self, n_classes: int) -> int:
         if not n_classes:
-            return SQUARED_ERROR
+            return POISSON if self.criterion == "poisson" else SQUARED_ERROR
         if self.criterion != "gini" or self._is_multiway:
             return ENTROPY
         return GINI if n_classes > 2 else TWO_CLASS_GINI
 
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self._is_multiway and (self.monotonic_cst is not None or self.criterion == "poisson"):
+            option = "criterion='poisson'" if self.monotonic_cst is None else "monotonic_cst"
+            raise ValueError(f"{option} does not go with {_MULTIWAY_OPTIONS}. Leave one out.")
+
+    def _check_data(self, data: TrainingData) -> None:
+        if data.is_signed and (self._is_multiway or self.min_impurity):
+            raise needs_positive_weights(f"A tree with min_impurity, {_MULTIWAY_OPTIONS}")
+        if self.criterion == "poisson":
+            check_counts("criterion='poisson'", data.targets, "y", data.kept)
+
     def _member_params(
         self, data: TrainingData, n_candidates: int, *, shuffle_features: bool
     ) -> TreeParams:
+        self._check_data(data)
         n_classes = max(2, len(data.classes)) if isinstance(self, Classifier) else 0
         criterion = self._kernel_criterion(n_classes)
         max_features = resolve_max_features(self.max_features, n_candidates)
         split_params = SplitParams(
             criterion=criterion,
-            stats=stats_layout(criterion, n_classes),
+            stats=stats_layout(criterion, n_classes, data.is_signed),
             max_depth=int(self.max_depth or UNLIMITED_DEPTH),
             min_samples_split=max(2, resolve_rows(self.min_samples_split, data)),
             min_samples_leaf=resolve_rows(self.min_samples_leaf, data),
@@ -158,6 +183,7 @@ class _Cart(DecisionTree):
             shuffle_features=shuffle_features or max_features < n_candidates,
             random_cuts=self.splitter == "random",
             missing_follows_count=False,
+            constraints=make_constraints(data.schema, n_classes, self.monotonic_cst),
         )
         max_leaves = int(self.max_leaf_nodes or 0)
         if not self._is_multiway:
@@ -173,6 +199,7 @@ class _Cart(DecisionTree):
             ccp_alpha=float(self.ccp_alpha),
             excluded_features=self._excluded_features(data),
             multiway=self._multiway_options if self._is_multiway else None,
+            ranking=None if self._is_multiway else ranking_options(self),
         )
 
     def _train(self, context: FitContext, earlier: None, given: Any = None) -> None:
@@ -218,6 +245,15 @@ class DecisionTreeClassifier(Classifier, _Cart):
         The most intervals into which a node cuts a numeric column, up to 256.
     max_categories : int, optional
         Columns with more categories are left out.
+    max_exhaustive_categories : int or None, default=16
+        A column of more categories is put in the order of their mean targets, and is split like a
+        number; so is an ordered categorical. None searches the subsets of every column. Multi-way
+        and one-vs-rest splits, and the criteria "gain_ratio" and "sdr", always search as with None.
+    category_smoothing : float, default=10.0
+        The rows of the overall mean that are added to each category's mean, for that order.
+    monotonic_cst : array of shape (n_features,) or dict, optional
+        1 where the prediction must rise with a column, -1 where it must fall, and otherwise 0. A
+        dict's keys are columns. With two classes, it limits the probability of the second.
     min_impurity : float, default=0.0
         A node of less impurity counts as pure.
     chi2_alpha : float, optional
@@ -239,6 +275,8 @@ class DecisionTreeClassifier(Classifier, _Cart):
     missing_values : number, str or list, optional
         Values that mean "missing" in any column, besides NaN and null, such as -999. The model
         keeps them, and applies them in every prediction.
+    negative_weights : {"error", "keep", "drop", "absolute"}, default="error"
+        Under "keep", sums of weights are signed, and a split needs a positive one on each side.
     n_jobs : int, optional
         Threads; all usable cores by default.
     random_state : int or RandomState, optional
@@ -269,8 +307,8 @@ class DecisionTreeRegressor(Regressor, _Cart):
     """A regression tree (CART), grown from histograms.
 
     Its parameters are those of ``DecisionTreeClassifier``, without ``class_weight`` and
-    ``chi2_alpha``. ``criterion`` is "squared_error", or "sdr": the standard deviation less the
-    weighted mean of the children's.
+    ``chi2_alpha``. ``criterion`` is "squared_error", "poisson" for counts, or "sdr": the
+    standard deviation less the weighted mean of the children's.
 
     Examples
     --------

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gputree.growth import min_impurity
+from gputree.growth.monotonic import clip_leaves
 from gputree.growth.multiway.tree import grow_multiway
 from gputree.growth.params import GINI_INDEX, TreeParams
 from gputree.growth.pruning.complexity import prune_at_alpha
@@ -15,7 +16,14 @@ from gputree.growth.splitter import BinarySplitter, Splitter, grow_levels
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.finish import finish
-from gputree.kernels.layouts import ENTROPY, SQUARED_ERROR, BinnedData, TreeInputs, Trees
+from gputree.kernels.layouts import (
+    ENTROPY,
+    NEWTON,
+    REGRESSION_CRITERIA,
+    BinnedData,
+    TreeInputs,
+    Trees,
+)
 from gputree.model.trees import TreeBuffer, count, take
 
 _TIMED_SUBTREE_ROWS = 64  # A deadline cannot stop a subtree kernel, so keep its work short.
@@ -44,6 +52,10 @@ def grow(
             one = slice(t, t + 1)
             buffer.add(_grow_one(backend, _select(inputs, one), params, keys[one], scales[one]))
         trees = buffer.finish()
+    criterion = params.split_params.criterion
+    directions = params.split_params.constraints.monotonic
+    if len(directions) and criterion != NEWTON:  # Newton steps are clipped as the tree grows.
+        clip_leaves(trees, directions, criterion not in REGRESSION_CRITERIA)
     return _pruned(trees, bins, params) if params.ccp_alpha else trees
 
 
@@ -108,7 +120,7 @@ def _grow_one(
 
 def _pruned(trees: Trees, bins: BinnedData, params: TreeParams) -> Trees:
     criterion = params.split_params.criterion
-    n_classes = 0 if criterion == SQUARED_ERROR else params.split_params.stats.width - 1
+    n_classes = 0 if criterion in REGRESSION_CRITERIA else params.split_params.stats.width - 1
     by_gini = params.multiway.impurity == GINI_INDEX if params.multiway else criterion != ENTROPY
     buffer = TreeBuffer()
     for t in range(count(trees)):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.data.category_ranks import RankingOptions
 from gputree.kernels.layouts import SplitParams, TreeLimits
 
 # Impurities: Gini's index, entropy in bits, variance and standard deviation.
@@ -41,6 +42,7 @@ class TreeParams(NamedTuple):
     ccp_alpha: float = 0.0
     excluded_features: tuple[int, ...] = ()
     multiway: MultiwayOptions | None = None
+    ranking: RankingOptions | None = None  # None searches the subsets of every categorical column
 
     def with_split_params(self, **changes: object) -> "TreeParams":
         return self._replace(split_params=self.split_params._replace(**changes))  # type: ignore[arg-type]

@@ -121,7 +121,7 @@ class Backend(Protocol):
         """NEWTON statistics, int32 [outputs, rows, 2], scaled by ``scales`` [outputs, 2].
 
         Rows of no weight, and rows that ``sample_counts`` [rows] leaves out, get zeros. Any other
-        hessian is at least 1.
+        hessian is at least 1 in size, and has the sign of its row's weight.
         """
 
     def route(self, bins: BinnedData, tree: Trees) -> Array:

@@ -8,7 +8,10 @@ from gputree.kernels import best_first, node_table
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.layouts import (
     COUNT,
-    SQUARED_ERROR,
+    NEWTON,
+    NODE,
+    POISSON,
+    REGRESSION_CRITERIA,
     WEIGHT,
     Array,
     RawTrees,
@@ -22,6 +25,7 @@ from gputree.kernels.node_table import EXPANDED, FINISHED, READY, SUBTREE
 from gputree.kernels.split_rules import NEARLY
 
 _NO_NODES = np.empty(0, np.int64)
+_ALL_ALLOWED = np.empty((0, 0), np.bool_)
 
 
 class TreeBuilder(ABC):
@@ -88,23 +92,38 @@ class TreeBuilder(ABC):
         self._unsplit = _NO_NODES  # nodes that hold a slot and have found no split so far
         self._first_rank = 0  # of the feature batch that they are searching
 
+    def _new_roots(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> np.ndarray:
+        """The roots, as far as they do not depend on their sums.
+
+        Except under NEWTON, ``min_gain`` is still to be multiplied by the root's weight.
+        """
+        roots = np.zeros(self.n_trees, NODE)
+        roots["start"] = self.root_starts
+        roots["key"] = keys
+        roots["tree"] = np.arange(self.n_trees)
+        for name in ("l2", "l1", "min_weight", "min_gain"):
+            roots[name] = scales[name]
+        roots["lower"] = -scales["max_step"]
+        roots["upper"] = scales["max_step"]
+        if limits.min_decrease:
+            with np.errstate(over="ignore"):
+                roots["min_gain"] = limits.min_decrease / scales["value_unit"]
+                if self.params.criterion != POISSON:  # Other gains are squares of values.
+                    roots["min_gain"] /= scales["value_unit"]
+        return roots
+
     def _enter_roots(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> None:
         n = self.n_trees
         totals = self._communicator.sum(self.root_totals)
         weights = totals[:, 1:].sum(1) if self.params.stats.by_class else totals[:, WEIGHT]
         roots = self.table.nodes[:n]
-        roots.view(np.uint8)[:] = 0
-        roots["start"] = self.root_starts
+        roots[:] = self._new_roots(keys, scales, limits)
         roots["stop"] = self.root_starts + self.root_totals[:, COUNT]
-        roots["key"] = keys
-        roots["tree"] = np.arange(n)
-        roots["l2"] = scales["l2"]
         by_fraction = np.ceil(weights * limits.min_weight_fraction).astype(np.int64)
-        roots["min_weight"] = np.maximum(by_fraction, scales["min_weight"])
+        roots["min_weight"] = np.maximum(by_fraction, roots["min_weight"])
         if limits.min_decrease:
             with np.errstate(over="ignore"):
-                decrease = limits.min_decrease / scales["value_unit"] / scales["value_unit"]
-                roots["min_gain"] = decrease * weights * NEARLY
+                roots["min_gain"] = roots["min_gain"] * weights * NEARLY
         self.table.totals[:n] = totals
         self.table.splits["feature"][:n] = -1
         self.table.parents[:n] = -1
@@ -167,8 +186,13 @@ class TreeBuilder(ABC):
     def find_splits(self) -> None:
         """Scan the histograms just built, and write the best split of each node to the table."""
         nodes, totals = self._to_scan
-        split_info = self.split(nodes, totals, self._first_rank)
-        if self.params.criterion == SQUARED_ERROR:
+        constraints = self.params.constraints
+        allowed = _ALL_ALLOWED
+        if constraints.limits_features:
+            ids = self._unsplit
+            allowed = node_table.allowed_features(self.table, constraints, ids, self.n_candidates)
+        split_info = self.split(nodes, totals, self._first_rank, allowed)
+        if self.params.criterion in REGRESSION_CRITERIA:
             split_info.splits["feature"][~np.isnan(self.shared_targets(nodes))] = -1
         self._unsplit = node_table.record_splits(self.table, self._unsplit, split_info)
 
@@ -197,7 +221,7 @@ class TreeBuilder(ABC):
         self.n_nodes += 2 * len(ids)
         if self.n_nodes > len(self.table.states):
             self.table = node_table.enlarged(self.table, 2 * self.n_nodes)
-        node_table.add_children(self.table, ids, first)
+        node_table.add_children(self.table, self.params, ids, first)
         return np.arange(first, self.n_nodes)
 
     def _partition_local_rows(self, nodes: np.ndarray, info: SplitInfo) -> None:
@@ -250,7 +274,9 @@ class TreeBuilder(ABC):
         raw_trees.leaves[:n] = table.totals[:n]
         for side in ("left", "right"):
             splits[side][is_split] = references[splits[side][is_split]]
-        if self.params.criterion == SQUARED_ERROR:
+        if self.params.criterion == NEWTON:
+            node_table.write_steps(table, raw_trees.targets[:n])
+        if self.params.criterion in REGRESSION_CRITERIA:
             leaves = np.flatnonzero(~is_split & (states != SUBTREE))
             if len(leaves):
                 raw_trees.targets[leaves] = self.leaf_targets(leaves)
@@ -267,8 +293,13 @@ class TreeBuilder(ABC):
         """
 
     @abstractmethod
-    def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> SplitInfo:
-        """Find the best split in each node's slot, whatever its ``min_gain``."""
+    def split(
+        self, nodes: np.ndarray, totals: np.ndarray, first_rank: int, allowed: np.ndarray
+    ) -> SplitInfo:
+        """Find the best split in each node's slot, whatever its ``min_gain``.
+
+        ``allowed`` is bool [n, features], or has no rows if every feature is allowed.
+        """
 
     @abstractmethod
     def partition(self, nodes: np.ndarray, split_info: SplitInfo) -> Array:

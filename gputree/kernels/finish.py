@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.arithmetic import between
+from gputree.kernels.constraints import clipped
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     COUNT,
@@ -14,9 +15,9 @@ from gputree.kernels.layouts import (
     IS_CATEGORICAL,
     IS_LEAF,
     LEAVES_AT,
+    NEWTON,
     NODES_AT,
     SETS_AT,
-    SQUARED_ERROR,
     TREE_NODE,
     TWO_CLASS_GINI,
     VALUE,
@@ -177,36 +178,40 @@ def _value_leaf(
     value = leaf_stats[VALUE]
     node.test = IS_LEAF
     if criterion == TWO_CLASS_GINI:
-        node.number = value / weight
+        node.number = clipped(value / max(weight, 1), 0.0, 1.0)  # Signed sums may lie outside.
         node.test |= (value > weight - value) << INDEX_SHIFT
-    elif criterion == SQUARED_ERROR and not np.isnan(target):
-        node.number = target
+    elif criterion == NEWTON:
+        node.number = leaf_value(target, scales)
+    elif np.isnan(target):
+        node.number = leaf_value(value / max(weight, 1), scales)
     else:
-        node.number = leaf_value(leaf_stats, scales)
+        node.number = target
     return weight
 
 
 @inline
-def leaf_value(sums: np.ndarray, scale: Record) -> float:
+def leaf_value(step: float, scale: Record) -> float:
     """The mean target of a leaf, or its Newton step, in the user's units."""
-    mean = sums[VALUE] / (max(sums[WEIGHT], scale.min_weight) + scale.l2)
-    return scale.offset + mean * scale.value_unit
+    return scale.offset + step * scale.value_unit
 
 
 @inline
 def _class_leaf(leaf_stats: np.ndarray, fractions: np.ndarray, n_mixed: int, node: Record) -> int:
+    """A class whose signed weights add up to less than 0 gets a share of 0."""
     weight = 0
+    positive = 0
     heaviest = 0
     for k in range(len(leaf_stats) - 1):
         weight += leaf_stats[1 + k]
+        positive += max(leaf_stats[1 + k], 0)
         heaviest = k if leaf_stats[1 + k] > leaf_stats[1 + heaviest] else heaviest
     node.test = heaviest << INDEX_SHIFT | IS_LEAF
-    node.number = leaf_stats[2] / weight if len(leaf_stats) == 3 else 0.0
+    node.number = max(leaf_stats[2], 0) / max(positive, 1) if len(leaf_stats) == 3 else 0.0
     if _is_mixed(leaf_stats):
         node.number = n_mixed
         node.test = node.test | HAS_FRACTIONS
         for k in range(len(leaf_stats) - 1):
-            fractions[n_mixed, k] = leaf_stats[1 + k] / weight
+            fractions[n_mixed, k] = max(leaf_stats[1 + k], 0) / positive
     return weight
 
 

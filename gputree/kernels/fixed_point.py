@@ -26,5 +26,5 @@ def scaled(values: Array, shift: int) -> Array:
 
 def mean_weight(weights: Array) -> float:
     """The mean of finite weights, from an integer sum."""
-    shift = shift_for.py_func(float(weights.max()), len(weights))
+    shift = shift_for.py_func(float(np.abs(weights).max()), len(weights))
     return math.ldexp(int(scaled(weights, shift).sum()) / len(weights), -shift)

@@ -6,8 +6,9 @@ from gputree.kernels.intrinsics import bits_float, float_bits
 from gputree.kernels.jit import Record, inline, kernel
 from gputree.kernels.layouts import GRADIENT_BITS, QUANTIZATION_SCALE, BoostParams
 
-_MIN_HESSIAN = 1e-3  # of a leaf, in rows of mean weight
-_MAX_HESSIAN_SHIFT = 70  # so that the minimum above still fits a sum when all hessians vanish
+_MAX_HESSIAN_SHIFT = (
+    70  # so that the least hessian of a leaf still fits a sum when all hessians vanish
+)
 _MAX_GRADIENT_SHIFT = 1023
 
 
@@ -40,8 +41,13 @@ def set_scale(
     scale.value_unit = params.learning_rate * per_hessian / per_gradient
     scale.offset = 0.0
     scale.l2 = min(params.l2 / params.weight_unit * per_hessian, 1e100)
-    min_hessian = _MIN_HESSIAN * params.mean_weight * per_hessian
+    min_hessian = params.min_hessian * per_hessian
     scale.min_weight = np.ceil(min(max(min_hessian, 1.0), 2.0**61))
+    scale.l1 = min(params.l1 / params.weight_unit * per_gradient, 1e100)
+    scale.max_step = params.max_step * per_gradient / per_hessian
+    scale.min_gain = (
+        params.min_gain / params.weight_unit * per_gradient / per_hessian * per_gradient
+    )
 
 
 @kernel

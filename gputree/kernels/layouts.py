@@ -60,13 +60,15 @@ Bins = BinnedData  # Pickles of release 0.1 use this name.
 #   GINI, ENTROPY       w         the class           count, w of class 0, w of class 1, ...
 #   TWO_CLASS_GINI      w         w if class 1        count, sum of weight, sum of value
 #   SQUARED_ERROR       w         w (y - centre)      the same
+#   POISSON             w         w y                 the same
 #   NEWTON              hessian   -gradient           the same
 #
 # Rows of weight 0 take no part. With int32, the total weight of a tree is under 2^31, except under
 # NEWTON, where both numbers of a row are at most 2^GRADIENT_BITS in size. With int64, sums stay
-# under 2^62.
+# under 2^62. Signed weights are int64, except under NEWTON.
 
-GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, NEWTON = range(5)
+GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, POISSON, NEWTON = range(6)
+REGRESSION_CRITERIA = (SQUARED_ERROR, POISSON)
 COUNT, WEIGHT, VALUE = range(3)
 GRADIENT_BITS = 26
 
@@ -76,20 +78,23 @@ class StatsLayout(NamedTuple):
 
     width: int  # how many there are, the count included
     by_class: bool  # whether they are a weight for each class, or one weight and one value
+    signed: bool = False  # whether some rows have negative weights
 
 
 WEIGHT_AND_VALUE = StatsLayout(3, by_class=False)
 
 
-def stats_layout(criterion: int, n_classes: int = 0) -> StatsLayout:
+def stats_layout(criterion: int, n_classes: int = 0, signed: bool = False) -> StatsLayout:
     if criterion in (GINI, ENTROPY):
-        return StatsLayout(1 + n_classes, by_class=True)
-    return WEIGHT_AND_VALUE
+        return StatsLayout(1 + n_classes, True, signed)
+    return WEIGHT_AND_VALUE._replace(signed=signed)
 
 
 # How the integer statistics of one tree relate to the user's numbers. A leaf with sums W and S has
 #
-#   weight = W * weight_unit        value = offset + S / (max(W, min_weight) + l2) * value_unit
+#   weight = W * weight_unit        value = offset + step * value_unit
+#
+# where the step is S / (max(W, min_weight) + l2), unless ``constraints.py`` shrinks or clips it.
 QUANTIZATION_SCALE = np.dtype(
     [
         ("weight_unit", np.float64),
@@ -97,6 +102,9 @@ QUANTIZATION_SCALE = np.dtype(
         ("offset", np.float64),
         ("l2", np.float64),
         ("min_weight", np.int64),
+        ("l1", np.float64),
+        ("max_step", np.float64),
+        ("min_gain", np.float64),
     ],
     align=True,
 )
@@ -104,10 +112,31 @@ QUANTIZATION_SCALE = np.dtype(
 
 def make_scale(weight_unit: float, value_unit: float = 1.0, offset: float = 0.0) -> np.ndarray:
     """The QUANTIZATION_SCALE [1] of a tree without regularisation."""
-    return np.array([(weight_unit, value_unit, offset, 0.0, 1)], QUANTIZATION_SCALE)
+    return np.array(
+        [(weight_unit, value_unit, offset, 0.0, 1, 0.0, np.inf, 0.0)], QUANTIZATION_SCALE
+    )
 
 
 # What a tree is grown from
+
+
+class Constraints(NamedTuple):
+    """Limits on the values of a tree, and on the features that its nodes may use."""
+
+    limits_values: bool = False  # whether any node has bounds on its step, or an L1 penalty
+    monotonic: np.ndarray = np.empty(0, np.int8)  # [features]: 1, 0 or -1; empty if all are 0
+    # uint64 [features, words], or empty: a bit for each group of features that may interact.
+    groups: np.ndarray = np.empty((0, 0), np.uint64)
+    max_path_features: int = 0  # the distinct features from the root to a leaf; 0 is no limit
+    n_tree_features: int = 0  # how many features each tree draws; 0 for all
+
+    @property
+    def limits_interactions(self) -> bool:
+        return bool(len(self.groups) or self.max_path_features)
+
+    @property
+    def limits_features(self) -> bool:
+        return self.limits_interactions or self.n_tree_features > 0
 
 
 class SplitParams(NamedTuple):
@@ -122,6 +151,7 @@ class SplitParams(NamedTuple):
     shuffle_features: bool  # whether a node ranks the features at random, or in column order
     random_cuts: bool
     missing_follows_count: bool  # see ``split_rules.missing_goes_left``
+    constraints: Constraints = Constraints()
 
 
 class TreeLimits(NamedTuple):
@@ -149,7 +179,7 @@ class TreeInputs(NamedTuple):
     row_stats: Array  # int32 or int64 [1 or trees, rows, 2]
     sample_counts: Array | None  # uint32 [trees, rows]: how often each tree drew each row
     features: np.ndarray  # int32 [trees, candidates]: the columns that each tree may use, ascending
-    targets: Array | None  # float64 [rows], under SQUARED_ERROR, to tell when a node is pure
+    targets: Array | None  # float64 [rows], in regression, to tell when a node is pure
 
 
 # Growing trees
@@ -162,6 +192,9 @@ NODE = np.dtype(
         ("min_weight", np.int64),  # of a child, and at least 1
         ("min_gain", np.float64),
         ("l2", np.float64),
+        ("l1", np.float64),
+        ("lower", np.float64),  # the bounds on its step, which its children inherit
+        ("upper", np.float64),
         ("tree", np.int32),  # within the batch
         ("depth", np.int32),
         ("slot", np.int32),  # where its histogram is
@@ -199,7 +232,8 @@ class RawTrees(NamedTuple):
     splits: np.ndarray  # SPLIT [n]
     sets: np.ndarray  # uint32 [n, set_words], beside splits
     leaves: np.ndarray  # int64 [n, width]
-    targets: np.ndarray  # float64 [n]: under SQUARED_ERROR, the target that a leaf's rows share
+    # float64 [n]: in regression, the target that a leaf's rows share or NaN; under NEWTON, its step
+    targets: np.ndarray
 
 
 def max_histogram_length(bins: BinnedData) -> int:
@@ -285,23 +319,30 @@ class PredictMode(NamedTuple):
 # Boosting
 
 SQUARED_LOSS, QUANTILE_LOSS, POISSON_LOSS, GAMMA_LOSS, BINARY_LOSS, MULTICLASS_LOSS = range(6)
+HUBER_LOSS, TWEEDIE_LOSS = range(6, 8)
+GIVEN_LOSS = (
+    8  # The derivatives are known: "targets" are negative gradients, and "scores" hessians.
+)
 
 
 class BoostParams(NamedTuple):
     """The parameters of a boosting round, besides those of its trees."""
 
     learning_rate: float
-    l2: float  # in the user's units of weight
     weight_unit: float  # the user's weight of a row whose weight in ``LossInputs`` is 1
-    mean_weight: float  # in ``LossInputs``, of the rows that have any
+    min_hessian: float  # of a leaf, in the units of the weights in ``LossInputs``
+    l2: float  # This and the next three are in the user's units.
+    l1: float
+    min_gain: float
+    max_step: float  # in size, before the learning rate; may be infinite
     subsample: float
-    max_leaf_value: float  # in size, after the learning rate; may be infinite
+    max_leaf_value: float  # in size, after the learning rate; the search for splits ignores it
 
 
 class LossInputs(NamedTuple):
     """A built-in loss and the labels of some rows, as the gradient kernels take them."""
 
     loss: int
-    quantile: float
+    parameter: float  # the quantile, Huber's delta or Tweedie's power
     targets: Array  # float64 [rows]; a class is its index
     weights: Array | None  # float64 [rows]

@@ -8,8 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
+from gputree.kernels.constraints import bound_children, mark_allowed, step_of
 from gputree.kernels.jit import inline, kernel
-from gputree.kernels.layouts import COUNT, NODE, SPLIT, SQUARED_ERROR, SplitInfo, SplitParams
+from gputree.kernels.layouts import (
+    COUNT,
+    NODE,
+    REGRESSION_CRITERIA,
+    SPLIT,
+    VALUE,
+    WEIGHT,
+    Constraints,
+    SplitInfo,
+    SplitParams,
+)
 from gputree.kernels.split_rules import may_split
 
 # The states of a node.
@@ -176,7 +187,7 @@ def record_splits(table: NodeTable, searched: np.ndarray, split_info: SplitInfo)
 
 
 @kernel
-def add_children(table: NodeTable, ids: np.ndarray, first: int) -> None:
+def add_children(table: NodeTable, params: SplitParams, ids: np.ndarray, first: int) -> None:
     """Write the children of the nodes ``ids`` to the table, from index ``first``."""
     nodes = table.nodes
     for j in range(len(ids)):
@@ -198,6 +209,35 @@ def add_children(table: NodeTable, ids: np.ndarray, first: int) -> None:
         for k in range(table.totals.shape[1]):
             table.totals[left, k] = table.left[i, k]
             table.totals[right, k] = table.totals[i, k] - table.left[i, k]
+        totals = table.totals
+        feature = table.splits[i].feature
+        bound_children(params, feature, nodes[left], nodes[right], totals[left], totals[right])
+
+
+@kernel
+def allowed_features(
+    table: NodeTable, constraints: Constraints, ids: np.ndarray, n_features: int
+) -> np.ndarray:
+    """The features that some nodes may split on: bool [nodes, features]."""
+    allowed = np.empty((len(ids), n_features), np.bool_)
+    for j in range(len(ids)):
+        path = np.empty(table.nodes[ids[j]].depth, np.int32)
+        ancestor = ids[j]
+        n = 0
+        while table.parents[ancestor] >= 0:
+            ancestor = table.parents[ancestor]
+            path[n] = table.splits[ancestor].feature
+            n += 1
+        root = table.nodes[table.nodes[ids[j]].tree]
+        mark_allowed(constraints, root.key, path[:n], allowed[j])
+    return allowed
+
+
+@kernel
+def write_steps(table: NodeTable, steps: np.ndarray) -> None:
+    """Write the Newton step of each of the first ``len(steps)`` nodes."""
+    for i in range(len(steps)):
+        steps[i] = step_of(table.nodes[i], table.totals[i, WEIGHT], table.totals[i, VALUE])
 
 
 @kernel
@@ -214,7 +254,7 @@ def splits_to_partition(
         split = table.splits[i]
         # A regression leaf reads its rows, to tell whether they all have the same target.
         if (
-            params.criterion == SQUARED_ERROR
+            params.criterion in REGRESSION_CRITERIA
             or _may_split(table, params, np.int64(split.left))
             or _may_split(table, params, np.int64(split.right))
         ):

@@ -35,12 +35,16 @@ class NodeStats(NamedTuple):
     rows: int
     weight: int
     value: int
-    n_classes: int  # that have any weight in the node
+    n_classes: int  # that have any weight in the node; all of them, under signed weights
     information: float  # under ENTROPY: weight times entropy, in nats
     min_rows: int
     min_weight: int
     l2: float
     missing_follows_count: bool
+    limits_values: bool  # whether the next three apply; see ``constraints.py``
+    l1: float
+    lower: float
+    upper: float
 
 
 @inline
@@ -50,12 +54,12 @@ def may_split(params: SplitParams, depth: int, min_weight: int, total: np.ndarra
     if depth >= params.max_depth or not enough:
         return False
     if params.criterion == TWO_CLASS_GINI:
-        return (total[VALUE] > 0) & (total[VALUE] < total[WEIGHT])
+        return (total[VALUE] != 0) & (total[VALUE] != total[WEIGHT])
     if not params.stats.by_class:
         return total[WEIGHT] // 2 >= min_weight
     n_classes = 0
     for k in range(1, len(total)):
-        n_classes += total[k] > 0
+        n_classes += total[k] != 0
     return n_classes > 1
 
 
@@ -95,7 +99,7 @@ def feature_at_rank(is_shuffled: bool, key: int, rank: int, n_candidates: int) -
 @inline
 def category_key(value: int, weight: int, l2: float) -> float:
     """Categories are sorted by this number, and then by their codes."""
-    return float(value) / (float(weight) + l2)
+    return float(value) / (float(max(weight, 1)) + l2)
 
 
 @inline

@@ -37,6 +37,7 @@ def check_schema(schema: Schema) -> None:
         distinct = {name for name in schema.names if isinstance(name, str)}
         require(len(distinct) == len(schema.names) == schema.n_features, "wrong feature names")
     require(schema.missing_values == as_markers(schema.missing_values), "wrong missing_values")
+    require(set(schema.ordered) <= schema.categories.keys(), "an order for no categories")
     for feature, (values, codes) in schema.categories.items():
         require(is_count(feature, 0, schema.n_features - 1), "categories of no feature")
         kinds = {type(value) for value in values}

@@ -32,6 +32,8 @@ TRAINING_KEYS = {
     "early_stopping": "do_early_stopping_",
     "train_scores": "train_score_",
     "validation_scores": "validation_score_",
+    "history": "_fitted_history",
+    "chosen_parameters": "chosen_params_",
 }
 _TREE_KEYS = ("starts", "nodes", "leaf_weights", "leaf_rows", "sets", "fractions")
 
@@ -80,6 +82,7 @@ def _model_document(model: Model) -> dict[str, Any]:
         "feature_names": model.schema.names,
         "categories": dict(model.schema.categories),
         "missing_values": model.schema.missing_values,
+        "ordered": model.schema.ordered,
         "classes": model.classes,
         "leaf_classes": model.n_classes,
         "criterion": model.criterion,
@@ -94,7 +97,11 @@ def _model_document(model: Model) -> dict[str, Any]:
 def _parse_model(document: dict[str, Any]) -> Model:
     schema = _schema(document["n_features"], document["feature_names"], document["categories"])
     return Model(
-        schema=replace(schema, missing_values=tuple(document["missing_values"])),
+        schema=replace(
+            schema,
+            missing_values=tuple(document["missing_values"]),
+            ordered=tuple(document["ordered"]),
+        ),
         trees=Trees(*(document[key] for key in _TREE_KEYS)),
         n_classes=document["leaf_classes"],
         criterion=document["criterion"],

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ class Categories(NamedTuple):
     """The values of a categorical column, and the code that trees see for each.
 
     The rarest values may share a code. A declared value that training never met has code -1,
-    and counts as missing.
+    and counts as missing, unless the column is ordered: then it has its nearest neighbour's code.
     """
 
     values: tuple[Any, ...]  # all text, or all numbers
@@ -36,6 +36,8 @@ class Schema:
     names: tuple[str, ...] | None
     categories: Mapping[int, Categories]  # by feature
     missing_values: Markers = ()
+    # The categorical features whose codes are in the order of a scale. Only training reads this.
+    ordered: tuple[int, ...] = field(default=(), compare=False)
 
     def name(self, feature: int) -> str:
         return f"feature_{feature}" if self.names is None else self.names[feature]

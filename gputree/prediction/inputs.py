@@ -41,6 +41,7 @@ class PredictInput(NamedTuple):
     model: Model
     table: Table
     backend: Backend
+    offset: np.ndarray | None = None  # float64 [rows, outputs], which a booster adds to its sums
 
     def chunks(self, n_outputs: int) -> Iterator[Array]:
         """The table in blocks on the back end, each with room for ``n_outputs`` floats a row."""
@@ -65,11 +66,24 @@ class PredictInput(NamedTuple):
         parts = list(map(self.backend.read, parts) if self.table.gpu is None else parts)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def _transform(self, model: Model, sums: Iterable[Array], transform: OutputTransform) -> Array:
+        """The result for the whole table, from the sums of each of its blocks."""
+
+        def results() -> Iterator[Array]:
+            first = 0
+            for part in sums:
+                if self.offset is not None:
+                    part += self.backend.upload(self.offset[first : first + len(part)])
+                first += len(part)
+                yield transform(model, self.backend, part)
+
+        return self._join(results())
+
     def _run(self, mode: PredictMode, n_outputs: int, transform: OutputTransform) -> Array:
         with self.backend.current():
             predictor = self.model.predictor(self.backend)
             sums = (predictor(values, mode) for values in self._blocks(n_outputs))
-            return self._join(transform(self.model, self.backend, part) for part in sums)
+            return self._transform(self.model, sums, transform)
 
     def predict(self, transform: OutputTransform) -> Array:
         model = self.model
@@ -118,7 +132,7 @@ class PredictInput(NamedTuple):
                 else:
                     sums = [old + new for old, new in zip(sums, added, strict=True)]
                 so_far = model.take(0, first + step)
-                result = self._join(transform(so_far, backend, part.copy()) for part in sums)
+                result = self._transform(so_far, (part.copy() for part in sums), transform)
             yield result
 
 

@@ -108,14 +108,18 @@ class CpuTreeBuilder(TreeBuilder):
     def read(self, array: np.ndarray) -> np.ndarray:
         return array
 
-    def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> SplitInfo:
+    def split(
+        self, nodes: np.ndarray, totals: np.ndarray, first_rank: int, allowed: np.ndarray
+    ) -> SplitInfo:
         n = len(nodes)
         split_info = SplitInfo(
             np.empty(n, SPLIT), np.empty_like(totals), np.empty((n, self.set_words), "u4")
         )
         n_threads = min(n, threads_for(2 * n * self._pool[0].size, self._n_threads))
         shared = self._bins, self.params, self._features, self._pool
-        parallel_run(n_threads, split_nodes, *shared, nodes, totals, first_rank, split_info)
+        parallel_run(
+            n_threads, split_nodes, *shared, nodes, totals, first_rank, allowed, split_info
+        )
         return split_info
 
     def partition(self, nodes: np.ndarray, split_info: SplitInfo) -> np.ndarray:

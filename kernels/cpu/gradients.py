@@ -10,9 +10,12 @@ from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.layouts import (
     BINARY_LOSS,
     GAMMA_LOSS,
+    GIVEN_LOSS,
+    HUBER_LOSS,
     POISSON_LOSS,
     QUANTILE_LOSS,
     SQUARED_LOSS,
+    TWEEDIE_LOSS,
     Array,
     LossInputs,
 )
@@ -141,11 +144,16 @@ def _derivatives(
             hessians[i] = 1.0
             neg_gradients[i] = targets[i] - scores[i]
     elif loss == QUANTILE_LOSS:
-        above = loss_inputs.quantile
-        under = loss_inputs.quantile - 1.0
+        above = loss_inputs.parameter
+        under = above - 1.0
+        for i in range(n):  # A row that is predicted exactly pulls in neither direction.
+            hessians[i] = 1.0
+            neg_gradients[i] = above * (targets[i] > scores[i]) + under * (targets[i] < scores[i])
+    elif loss == HUBER_LOSS:
+        delta = loss_inputs.parameter
         for i in range(n):
             hessians[i] = 1.0
-            neg_gradients[i] = above if targets[i] >= scores[i] else under
+            neg_gradients[i] = min(max(targets[i] - scores[i], -delta), delta)
     elif loss == POISSON_LOSS:
         for i in range(n):
             mean = exp(scores[i])
@@ -156,6 +164,17 @@ def _derivatives(
             ratio = targets[i] * exp(-scores[i])
             hessians[i] = ratio
             neg_gradients[i] = ratio - 1.0
+    elif loss == TWEEDIE_LOSS:
+        power = loss_inputs.parameter
+        for i in range(n):
+            observed = targets[i] * exp((1.0 - power) * scores[i])
+            expected = exp((2.0 - power) * scores[i])
+            hessians[i] = (power - 1.0) * observed + (2.0 - power) * expected
+            neg_gradients[i] = observed - expected
+    elif loss == GIVEN_LOSS:
+        for i in range(n):
+            hessians[i] = scores[i]
+            neg_gradients[i] = targets[i]
 
 
 @routine
@@ -208,9 +227,11 @@ def quantise(
     hessian_scale = scales[0]
     gradient_scale = scales[1]
     for i in range(len(weights)):
-        hessian = max(np.int32(np.rint(hessians[i] * weights[i] * hessian_scale)), np.int32(1))
+        size = np.int32(np.rint(hessians[i] * abs(weights[i]) * hessian_scale))
+        size = max(size, np.int32(1))
+        hessian = np.int32(-size) if weights[i] < 0 else np.int32(size)
         neg_gradient = np.int32(np.rint(neg_gradients[i] * weights[i] * gradient_scale))
-        kept = (weights[i] > 0) & (counts[i] > 0)
+        kept = (weights[i] != 0) & (counts[i] > 0)
         out[2 * i] = hessian if kept else 0
         out[2 * i + 1] = neg_gradient if kept else 0
 

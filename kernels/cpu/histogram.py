@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
+from gputree.kernels.cpu.packed import ONE_ROW, PACKED_ROWS, unpack
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, reads_by_row, span
 from gputree.kernels.intrinsics import add_pair, add_to_run, copy_block, fetch_add, prefetch
 from gputree.kernels.jit import Record, inline, kernel, routine
-from gputree.kernels.layouts import COUNT, GRADIENT_BITS, VALUE, WEIGHT, SplitParams
+from gputree.kernels.layouts import COUNT, VALUE, WEIGHT, SplitParams
 from gputree.kernels.split_rules import (
     feature_at_rank,
 )
@@ -22,11 +23,6 @@ _TILE = 4096
 _BLOCK = 32  # bytes; rows of bins are padded to a multiple of it
 _BY_ROW_RATIO = 12
 
-# With int32 statistics, the row count is packed into the high bits of the weight, so that one
-# vector addition updates a bin. This many rows cannot overflow either part.
-_PACKED_RUN = 1 << 18
-_COUNT_SHIFT = GRADIENT_BITS + 19
-_ONE_ROW = 1 << _COUNT_SHIFT
 # With a length of 256, the same bin of every feature would compete for one cache set.
 _BYTE_HISTOGRAM_LENGTH = 260
 
@@ -192,7 +188,7 @@ def _fill_packed(
             _add_packed(_source(table, node), tile, feature_batch, scratch.packed)
         n_tiles = n_tiles + 1
         is_last = len(tile[1]) < _TILE
-        if is_last or n_tiles % (_PACKED_RUN // _TILE) == 0:
+        if is_last or n_tiles % (PACKED_ROWS // _TILE) == 0:
             _merge(scratch.packed, node, task, pool)
         if is_last:
             return
@@ -209,8 +205,7 @@ def _merge(packed: np.ndarray, node: Record, task: np.ndarray, pool: np.ndarray)
         histogram = pool[node.slot, j]
         sibling = pool[max(node.sibling_slot, 0), j]
         for at in range(uint64(len(histogram))):
-            rows = int64(uint64(sums[at, 0]) >> uint64(_COUNT_SHIFT))
-            weight = sums[at, 0] & (_ONE_ROW - 1)
+            rows, weight = unpack(sums[at, 0])
             value = sums[at, 1]
             sums[at, 0] = 0
             sums[at, 1] = 0
@@ -302,7 +297,7 @@ def _add_run(work: tuple[np.ndarray, np.ndarray, np.ndarray], n: int) -> int:
     blocks, pairs, packed = work
     in_block = uint64(_BLOCK // blocks.itemsize)
     for i in range(uint64(len(pairs))):
-        add_to_run(packed, blocks, pairs, (i * in_block, i), n, _BYTE_HISTOGRAM_LENGTH, _ONE_ROW)
+        add_to_run(packed, blocks, pairs, (i * in_block, i), n, _BYTE_HISTOGRAM_LENGTH, ONE_ROW)
     return n
 
 
@@ -334,7 +329,7 @@ def _add_packed(
         for i in range(uint64(len(row_stats))):
             prefetch(a, rows[i + PREFETCH_DISTANCE] * row_step)
             at = rows[i] * row_step
-            weight = row_stats[i, 0] + _ONE_ROW
+            weight = row_stats[i, 0] + ONE_ROW
             value = int64(row_stats[i, 1])
             add_pair(to_a, a[at] * two, weight, value)
             if n > 1:

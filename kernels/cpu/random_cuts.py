@@ -13,7 +13,7 @@ from gputree.kernels.cpu.subtree_search import SubtreeScratch, locate, note_cons
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import prefetch
 from gputree.kernels.jit import Record, inline, routine
-from gputree.kernels.layouts import VALUE, WEIGHT, SplitParams
+from gputree.kernels.layouts import POISSON, VALUE, WEIGHT, SplitParams
 from gputree.kernels.split_rules import (
     NodeStats,
     is_allowed,
@@ -24,7 +24,8 @@ from gputree.kernels.split_rules import (
 @inline
 def can_cut(table: BinnedView, params: SplitParams) -> bool:
     """Whether ``search_random`` can search a subtree, provided that it meets no missing value."""
-    applies = params.random_cuts and not params.stats.by_class
+    applies = params.random_cuts and not params.stats.by_class and params.criterion != POISSON
+    applies &= not params.constraints.limits_values
     for categorical in table.categorical:
         applies &= not categorical
     return applies

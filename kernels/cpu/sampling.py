@@ -149,7 +149,7 @@ def _sum_tile(
     value = 0
     for i in range(len(counts)):
         drawn = source[i, 0] * int64(counts[i])
-        rows += drawn > 0
+        rows += drawn != 0
         weight += drawn
         value += source[i, 1] * int64(counts[i])
     tile_totals[:] = 0
@@ -188,5 +188,5 @@ def _copy_tile(
         if len(row_stats):
             row_stats[at, 0] = weight
             row_stats[at, 1] = source[row, 1] * (1 if by_class else count)
-        at += uint64(weight > 0)
+        at += uint64(weight != 0)
         row += uint64(1)

@@ -11,23 +11,29 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.arithmetic import FIRST_CUT, below, random_bits, unit_interval
+from gputree.kernels.constraints import direction_of, keeps_order
 from gputree.kernels.cpu.scores import (
     NO_SCORE,
+    bounded_score,
     gain_of,
     gini_term,
     information,
     newton_score,
+    own_decrease,
+    poisson_score,
     variance_score,
     weight_of,
     x_log_x,
 )
+from gputree.kernels.cpu.sort_bins import sort_bins
 from gputree.kernels.cpu.views import BinnedView
-from gputree.kernels.intrinsics import choose, float_bits
+from gputree.kernels.intrinsics import choose
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     COUNT,
     ENTROPY,
     NEWTON,
+    POISSON,
     VALUE,
     WEIGHT,
     SplitParams,
@@ -41,15 +47,13 @@ from gputree.kernels.split_rules import (
     random_point,
 )
 
-_SHORT_KEY_BINS = 512  # The number of a bin then fits below 23 bits of its key.
-
 
 class ScanScratch(NamedTuple):
     """One thread's working memory."""
 
     order: np.ndarray  # uint32 [bins]: the occupied bins
     keys: np.ndarray  # float64 [bins]: what categories are sorted by
-    short_keys: np.ndarray  # int32 [bins]: for ``_sort_bins``
+    short_keys: np.ndarray  # int32 [bins]: for ``sort_bins``
     classes: np.ndarray  # uint32 [width]: where the node's classes are in a bin's sums
     running: np.ndarray  # int64 [width]: the left child's sums during a scan
 
@@ -69,15 +73,12 @@ def describe_node(
     params: SplitParams, node: Record, total: np.ndarray, classes: np.ndarray
 ) -> NodeStats:
     weight = weight_of(params.stats.by_class, total)
-    value = 0
     n_classes = 0
     nats = 0.0
-    if not params.stats.by_class:
-        value = total[VALUE]
-    else:
+    if params.stats.by_class:
         for k in range(1, len(total)):
             classes[n_classes] = k
-            n_classes += total[k] > 0
+            n_classes += (total[k] > 0) | params.stats.signed
         if params.criterion == ENTROPY:
             nats = information(total, weight)
     return NodeStats(
@@ -85,14 +86,38 @@ def describe_node(
         params.stats.by_class,
         total[COUNT],
         weight,
-        value,
+        total[VALUE],
         n_classes,
         nats,
         params.min_samples_leaf,
         node.min_weight,
         node.l2,
         params.missing_follows_count,
+        params.constraints.limits_values,
+        node.l1,
+        node.lower,
+        node.upper,
     )
+
+
+@inline
+def _pair_score(
+    node_stats: NodeStats, own: float, direction: int, weight: int, value: int
+) -> float:
+    """The score of a cut whose left child has this weight and value."""
+    if node_stats.criterion == NEWTON:
+        h_right = float(node_stats.weight - weight)
+        g_right = float(node_stats.value - value)
+        if node_stats.limits_values:
+            return bounded_score(
+                node_stats, own, direction, float(weight), float(value), h_right, g_right
+            )
+        return newton_score(float(weight), float(value), h_right, g_right, node_stats.l2)
+    if not keeps_order(node_stats, direction, weight, value):
+        return NO_SCORE
+    if node_stats.criterion == POISSON:
+        return poisson_score(weight, value, node_stats.weight, node_stats.value)
+    return variance_score(weight, value, node_stats.weight, node_stats.value)
 
 
 @inline
@@ -103,8 +128,10 @@ def _scan_pairs(
     first: int,
     stop: int,
     extra: int,
+    direction: int,
 ) -> tuple[float, int]:
     """The best of positions ``first..stop - 1``, with bin ``extra``, if any, on the left."""
+    own = own_decrease(node_stats) if node_stats.limits_values else 0.0
     rows = 0
     weight = 0
     value = 0
@@ -120,12 +147,7 @@ def _scan_pairs(
         weight += histogram[at, WEIGHT]
         value += histogram[at, VALUE]
         if position >= first and is_allowed(node_stats, rows, weight):
-            if node_stats.criterion == NEWTON:
-                h_right = float(node_stats.weight - weight)
-                g_right = float(node_stats.value - value)
-                score = newton_score(float(weight), float(value), h_right, g_right, node_stats.l2)
-            else:
-                score = variance_score(weight, value, node_stats.weight, node_stats.value)
+            score = _pair_score(node_stats, own, direction, weight, value)
             best_position = choose(score > best, position, best_position)
             best = score if score > best else best
     return best, best_position
@@ -174,10 +196,11 @@ def _scan(
     total: np.ndarray,
     positions: tuple[int, int],
     extra: int,
+    direction: int,
 ) -> tuple[float, int]:
     first, stop = positions
     if not node_stats.by_class:
-        return _scan_pairs(node_stats, histogram, scan_scratch.order, first, stop, extra)
+        return _scan_pairs(node_stats, histogram, scan_scratch.order, first, stop, extra, direction)
     scan_scratch.running[:] = 0
     rows = 0
     weight = 0
@@ -190,48 +213,12 @@ def _scan(
         at = scan_scratch.order[position]
         rows += histogram[at, COUNT]
         weight += _add_classes(node_stats, scan_scratch, histogram, at)
-        if position >= first and is_allowed(node_stats, rows, weight):
+        is_cut = position >= first and is_allowed(node_stats, rows, weight)
+        if is_cut and keeps_order(node_stats, direction, weight, scan_scratch.running[VALUE]):
             score = _class_score(node_stats, scan_scratch, total, weight)
             best_position = choose(score > best, position, best_position)
             best = score if score > best else best
     return best, best_position
-
-
-@routine
-def _sort_bins(order: np.ndarray, keys: np.ndarray, short_keys: np.ndarray) -> None:
-    """Sort bins by their keys, then by their numbers.
-
-    Comparisons that branch are mostly mispredicted. So, with few enough bins, each first goes to
-    the rank of its key's leading bits, which a vectorised loop counts. That leaves next to nothing
-    for the last pass of Shell's sort.
-    """
-    n = uint64(len(order))
-    gap = 1
-    if len(keys) <= _SHORT_KEY_BINS:
-        for i in range(n):
-            bits = float_bits(keys[order[i]] + 0.0)
-            sortable = (bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)) >> 32
-            short_keys[i] = sortable & -_SHORT_KEY_BINS | order[i]
-        for i in range(n):
-            rank = np.int32(0)
-            for j in range(n):
-                rank = np.int32(rank + (short_keys[j] < short_keys[i]))
-            order[uint64(rank)] = short_keys[i] & (_SHORT_KEY_BINS - 1)
-    else:
-        while gap < len(order) // 3:
-            gap = 3 * gap + 1
-    while gap:
-        for first in range(gap, len(order)):
-            moving = order[first]
-            at = first
-            while at >= gap:
-                other = order[at - gap]
-                if keys[other] < keys[moving] or (keys[other] == keys[moving] and other < moving):
-                    break
-                order[at] = other
-                at -= gap
-            order[at] = moving
-        gap //= 3
 
 
 @inline
@@ -242,7 +229,7 @@ def _sort_by_share(
     for at in scan_scratch.order[:n]:
         weight = weight_of(node_stats.by_class, histogram[at])
         scan_scratch.keys[at] = category_key(histogram[at, k], weight, node_stats.l2)
-    _sort_bins(scan_scratch.order[:n], scan_scratch.keys, scan_scratch.short_keys)
+    sort_bins(scan_scratch.order[:n], scan_scratch.keys, scan_scratch.short_keys)
 
 
 @inline
@@ -298,7 +285,7 @@ def _scan_categories(
         stat = int64(VALUE) if two_classes else int64(scan_scratch.classes[i])
         _sort_by_share(node_stats, scan_scratch, histogram, n, stat)
         score, position = _scan(
-            node_stats, scan_scratch, histogram, total, (int64(0), n - 1), int64(-1)
+            node_stats, scan_scratch, histogram, total, (int64(0), n - 1), int64(-1), int64(0)
         )
         if score > best:
             best = score
@@ -355,7 +342,7 @@ def search_feature(
         if categorical:
             for at in order[:n]:
                 scan_scratch.keys[at] = unit_interval(random_bits(bits, at))
-            _sort_bins(order[:n], scan_scratch.keys, scan_scratch.short_keys)
+            sort_bins(order[:n], scan_scratch.keys, scan_scratch.short_keys)
             first = below(bits, n - 1)
         elif n_non_missing > 1:
             low, high = int64(order[0]), int64(order[n_non_missing - 1])
@@ -366,10 +353,12 @@ def search_feature(
 
     best = NO_SCORE
     best_cut = 0
+    direction = direction_of(params.constraints, feature)
     for side in range(1 if categorical or n_non_missing == n else 2):
         positions = (first, min(stop, n_non_missing - 1) if side else stop)
+        extra = missing if side else int64(-1)
         score, position = _scan(
-            node_stats, scan_scratch, histogram, total, positions, missing if side else int64(-1)
+            node_stats, scan_scratch, histogram, total, positions, extra, direction
         )
         if score > best or (score == best and 2 * position + side < best_cut):
             best = score
@@ -429,11 +418,9 @@ def write_split(
 
 
 @inline
-def score_to_gain(node_stats: NodeStats, total: np.ndarray, split: Record) -> None:
+def score_to_gain(node_stats: NodeStats, split: Record) -> None:
     """Turn the best score into a gain."""
     if split.feature >= 0:
-        split.gain = gain_of(
-            node_stats.criterion, split.gain, total, node_stats.weight, node_stats.l2
-        )
+        split.gain = gain_of(node_stats, split.gain)
         if split.gain < 0:
             split.feature = -1

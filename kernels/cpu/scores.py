@@ -6,11 +6,14 @@ A score orders the splits of one node; ``gain_of`` turns the best one into a gai
 import numpy as np
 
 from gputree.kernels.arithmetic import LOG2_E, log
+from gputree.kernels.constraints import clipped, shrunk
 from gputree.kernels.intrinsics import cross_difference
 from gputree.kernels.jit import inline
-from gputree.kernels.layouts import ENTROPY, NEWTON, TWO_CLASS_GINI, VALUE, WEIGHT
+from gputree.kernels.layouts import ENTROPY, NEWTON, POISSON, TWO_CLASS_GINI, WEIGHT
+from gputree.kernels.split_rules import NodeStats
 
 NO_SCORE = -1.0
+_ROUNDING = 2.0**-48  # A gain below this share of the score of its node is only rounding error.
 
 
 @inline
@@ -27,6 +30,55 @@ def newton_score(h_left: float, g_left: float, h_right: float, g_right: float, l
     h_left = h_left + l2
     h_right = h_right + l2
     return (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
+
+
+@inline
+def _decrease(hessian: float, gradient: float, step: float, l1: float) -> float:
+    """Twice the fall of the second-order loss when a node takes ``step``."""
+    return 2.0 * (gradient * step - l1 * abs(step)) - hessian * step * step
+
+
+@inline
+def own_decrease(node: NodeStats) -> float:
+    """What the node achieves as a leaf, within its bounds."""
+    hessian = float(node.weight) + node.l2
+    gradient = float(node.value)
+    step = clipped(shrunk(gradient, node.l1) / hessian, node.lower, node.upper)
+    return _decrease(hessian, gradient, step, node.l1)
+
+
+@inline
+def bounded_score(
+    node: NodeStats,
+    own: float,
+    direction: int,
+    h_left: float,
+    g_left: float,
+    h_right: float,
+    g_right: float,
+) -> float:
+    """The gain of a cut whose steps are shrunk and clipped. ``own`` is ``own_decrease(node)``."""
+    h_left = h_left + node.l2
+    h_right = h_right + node.l2
+    inverse = 1.0 / (h_left * h_right)
+    left = clipped(shrunk(g_left, node.l1) * h_right * inverse, node.lower, node.upper)
+    right = clipped(shrunk(g_right, node.l1) * h_left * inverse, node.lower, node.upper)
+    both = _decrease(h_left, g_left, left, node.l1) + _decrease(h_right, g_right, right, node.l1)
+    gain = both - own
+    is_ordered = (left != right) & ((right - left) * direction >= 0)
+    return gain if is_ordered & (gain > abs(own) * _ROUNDING) else NO_SCORE
+
+
+@inline
+def poisson_score(left_weight: int, left_value: int, weight: int, value: int) -> float:
+    """The fall of half the Poisson deviance. Each side needs a positive mean."""
+    right_value = value - left_value
+    if left_value <= 0 or right_value <= 0:
+        return NO_SCORE
+    mean = float(value) / float(weight)
+    left = float(left_value) * log(float(left_value) / float(left_weight) / mean)
+    right = float(right_value) * log(float(right_value) / float(weight - left_weight) / mean)
+    return max(left + right, 0.0)
 
 
 @inline
@@ -61,15 +113,17 @@ def information(bin_stats: np.ndarray, weight: int) -> float:
 
 
 @inline
-def gain_of(criterion: int, score: float, total: np.ndarray, weight: int, l2: float) -> float:
+def gain_of(node: NodeStats, score: float) -> float:
     """Weight times the decrease of impurity; negative where a split is not to be made."""
+    criterion = node.criterion
     if criterion == ENTROPY:
         return score * LOG2_E
+    if criterion == POISSON or (criterion == NEWTON and node.limits_values):
+        return score
     if criterion == NEWTON:
-        parent_score = float(total[VALUE]) * float(total[VALUE]) / (float(weight) + l2)
+        parent_score = float(node.value) * float(node.value) / (float(node.weight) + node.l2)
         gain = score - parent_score
-        # A smaller gain is only rounding error.
-        return gain if gain > parent_score * 2.0**-48 else NO_SCORE
+        return gain if gain > parent_score * _ROUNDING else NO_SCORE
     if criterion == TWO_CLASS_GINI:
-        return 2.0 * score / float(weight)
-    return score / float(weight)
+        return 2.0 * score / float(node.weight)
+    return score / float(node.weight)

@@ -26,7 +26,7 @@ from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     COUNT,
-    SQUARED_ERROR,
+    REGRESSION_CRITERIA,
     VALUE,
     WEIGHT,
     RawTrees,
@@ -109,7 +109,7 @@ def _grow(
         split.gain = NO_SCORE
         split.feature = -1
         target = np.nan
-        if params.criterion == SQUARED_ERROR:
+        if params.criterion in REGRESSION_CRITERIA:
             target = uniform_target(rows.indices, targets, uint64(node.start), uint64(node.stop))
         if np.isnan(target) and may_split(params, node.depth, node.min_weight, total):
             node_workspace = (scratch, scan_scratch, stack.constant[top])
@@ -119,7 +119,7 @@ def _grow(
             )
         if split.feature >= 0 and split.gain >= node.min_gain:
             _partition(sparse, table, rows, node, split, members)
-            push_children(stack, top, raw_trees)
+            push_children(stack, params, top, raw_trees)
             top = top + 1
         else:
             pop_leaf(stack, top, target, raw_trees)
@@ -157,7 +157,7 @@ def _search(
         scratch.group[0] = feature
         if _build_histogram(sparse, params, rows, node, total, feature, scratch):
             search_marked(table, params, node, node_stats, total, 0, workspace, best_split)
-    score_to_gain(node_stats, total, best_split[0])
+    score_to_gain(node_stats, best_split[0])
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gputree.kernels.constraints import direction_of
 from gputree.kernels.cpu.newton_cuts import MAX_ROWS, best_cut
 from gputree.kernels.cpu.scan import (
     ScanScratch,
@@ -39,6 +40,7 @@ def split_nodes(
     nodes: np.ndarray,
     totals: np.ndarray,
     first_rank: int,
+    allowed: np.ndarray,
     split_info: SplitInfo,
 ) -> None:
     """A thread takes a node at a time. ``pool`` is int64 [slots, max_features, bins, width]."""
@@ -61,6 +63,7 @@ def split_nodes(
             node,
             totals[i],
             first_rank,
+            allowed[i : i + 1],
             workspace,
             best_split,
         )
@@ -75,10 +78,11 @@ def _split_node(
     node: Record,
     total: np.ndarray,
     first_rank: int,
+    allowed: np.ndarray,
     workspace: tuple[ScanScratch, np.ndarray, np.ndarray],
     best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
-    """Find the best split of one node.
+    """Find the best split of one node. ``allowed`` has its mask of features, or no rows.
 
     Under NEWTON, a vectorised pass first finds the best score of each numeric feature that has no
     missing values. Of those features, only the ones with the top score get the full search.
@@ -95,8 +99,11 @@ def _split_node(
         feature, histogram = _feature(params, candidates, histograms, node, first_rank, j)
         best_scores[j] = np.inf
         n_bins = table.n_bins[feature]
-        if screens and not (table.categorical[feature] or histogram[n_bins, COUNT]):
-            best_scores[j] = _best_score(node_stats, histogram, n_bins, sums)
+        if len(allowed) and not allowed[0, feature]:
+            best_scores[j] = -np.inf
+        elif screens and not (table.categorical[feature] or histogram[n_bins, COUNT]):
+            direction = direction_of(params.constraints, feature)
+            best_scores[j] = _best_score(node_stats, histogram, n_bins, direction, sums)
             top_score = max(top_score, best_scores[j])
     for j in range(n_batch_features):
         if best_scores[j] < top_score:
@@ -129,7 +136,7 @@ def _split_node(
                     best,
                     best_split,
                 )
-    score_to_gain(node_stats, total, split)
+    score_to_gain(node_stats, split)
 
 
 @inline
@@ -149,7 +156,7 @@ def _feature(
 
 @routine
 def _best_score(
-    node_stats: NodeStats, histogram: np.ndarray, n_bins: int, sums: np.ndarray
+    node_stats: NodeStats, histogram: np.ndarray, n_bins: int, direction: int, sums: np.ndarray
 ) -> float:
     """A numeric feature's best NEWTON score, from a loop that is vectorised."""
     rows = 0
@@ -162,7 +169,7 @@ def _best_score(
         sums[COUNT, at] = rows
         sums[WEIGHT, at] = weight
         sums[VALUE, at] = value
-    return best_cut(node_stats, sums, np.int64(0), np.int64(n_bins), np.int64(-1))
+    return best_cut(node_stats, sums, np.int64(0), np.int64(n_bins), np.int64(-1), direction)
 
 
 @inline

@@ -6,9 +6,10 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
+from gputree.kernels.constraints import bound_children
 from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import inline, kernel
-from gputree.kernels.layouts import COUNT, NODE, RawTrees
+from gputree.kernels.layouts import COUNT, NODE, RawTrees, SplitParams
 
 RUN = 256  # A thread reserves this many splits or leaves of ``RawTrees`` at a time.
 SPLITS, LEAVES = range(2)
@@ -61,7 +62,7 @@ def pop_leaf(stack: Stack, top: int, target: float, raw_trees: RawTrees) -> None
 
 
 @inline
-def push_children(stack: Stack, top: int, raw_trees: RawTrees) -> None:
+def push_children(stack: Stack, params: SplitParams, top: int, raw_trees: RawTrees) -> None:
     """Keep the split at the next free index, and replace the top node with its two children.
 
     The smaller child goes on top.
@@ -87,6 +88,11 @@ def push_children(stack: Stack, top: int, raw_trees: RawTrees) -> None:
         total = stack.totals[top, k]
         stack.totals[left, k] = stack.left[k]
         stack.totals[right, k] = total - stack.left[k]
+    feature = raw_trees.splits[split].feature
+    nodes = stack.nodes
+    bound_children(
+        params, feature, nodes[left], nodes[right], stack.totals[left], stack.totals[right]
+    )
     for word in range(stack.constant.shape[1]):
         stack.constant[top + 1, word] = stack.constant[top, word]
 

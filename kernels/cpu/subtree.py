@@ -22,7 +22,7 @@ from gputree.kernels.cpu.subtree_search import (
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine
-from gputree.kernels.layouts import COUNT, SQUARED_ERROR, RawTrees, SplitParams
+from gputree.kernels.layouts import COUNT, REGRESSION_CRITERIA, RawTrees, SplitParams
 from gputree.kernels.split_rules import (
     bin_goes_left,
     feature_at_rank,
@@ -86,7 +86,7 @@ def _grow(
         split.gain = NO_SCORE
         split.feature = -1
         target = np.nan
-        if params.criterion == SQUARED_ERROR:
+        if params.criterion in REGRESSION_CRITERIA:
             start, stop = span(row_buffers, node)
             target = uniform_target(row_buffers.row_indices, targets, start, stop)
         if np.isnan(target) and may_split(params, node.depth, node.min_weight, total):
@@ -106,7 +106,7 @@ def _grow(
 
         if split.feature >= 0 and split.gain >= node.min_gain:
             stack.left[COUNT] = _partition(table, row_buffers, node, split, members)
-            push_children(stack, top, raw_trees)
+            push_children(stack, params, top, raw_trees)
             top = top + 1
         else:
             pop_leaf(stack, top, target, raw_trees)
@@ -166,7 +166,7 @@ def _search(
                     workspace,
                     best_split,
                 )
-    score_to_gain(node_stats, total, best_split[0])
+    score_to_gain(node_stats, best_split[0])
     return use_fast_path
 
 

@@ -171,6 +171,7 @@ def can_count(table: BinnedView, params: SplitParams, node: Record, total: np.nd
     of counts exactly, so the scores equal those of ``variance_score``.
     """
     applies = params.min_samples_leaf == 1 and node.min_weight == 1 and not params.random_cuts
+    applies &= not (params.stats.signed or params.constraints.limits_values)
     for categorical in table.categorical:
         applies &= not categorical
     return applies and params.criterion == TWO_CLASS_GINI and total[WEIGHT] < 1 << 26

@@ -41,8 +41,8 @@ KERNEL fill_gradients(Boosting fit, RowBuffers buffers, RoundLog log) {
             permute(key, u32(i), u32(labels.n_rows)) >= fit.n_sampled)
             return {};
         const Row row(labels, i, fit.softmax ? fit.softmax[i] : Softmax{});
-        if (!(row.weight > 0)) return {};
-        const Gradient gradient = quantize(row.weighted(labels, output), multipliers.of);
+        if (row.weight == 0) return {};
+        const Gradient gradient = row.quantized(labels, output, multipliers.of);
         return {gradient.hessian, gradient.neg_gradient};
     });
 }
@@ -65,7 +65,11 @@ KERNEL start_round(Boosting fit, SplitParams params, Levels levels, RoundLog log
         root.start = k * fit.labels.n_rows;
         root.key = tree_key(fit.seed, progress.round * levels.n_trees + k, ROOT_STREAM);
         root.min_weight = scale.min_weight;
+        root.min_gain = scale.min_gain;
         root.l2 = scale.l2;
+        root.l1 = scale.l1;
+        root.lower = -scale.max_step;
+        root.upper = scale.max_step;
         root.tree = k;
         levels.start_tree(params, root, fit.root_totals + 3 * k);
         for (int i = 0; i < 3; ++i) fit.root_totals[3 * k + i] = 0;
@@ -94,8 +98,9 @@ KERNEL log_trees(Boosting fit, BinnedView table, Levels levels, RoundLog log) {
         if (node.state != EXPANDED) {
             for (int k = 0; k < 3; ++k) logged.totals[k] = node.totals()[k];
             fit.route_nodes[id] = {-1, 0, 0, 0};
+            logged.step = step_of(node.node, node.totals());
             fit.leaf_values[id] =
-                leaf_value(node.totals(), fit.scales[tree], fit.params.max_leaf_value);
+                leaf_value(logged.step, fit.scales[tree], fit.params.max_leaf_value);
             continue;
         }
         const Split split = node.split;

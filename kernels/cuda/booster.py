@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.data.statistics import order_free_mean
 from gputree.kernels.booster import BoostedRounds, BoosterInputs, EvalRows
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.gradients import DeviceLossInputs, at_scores
@@ -14,10 +13,10 @@ from gputree.kernels.cuda.round_log import DeviceLog, LoggedRounds, RoundLog
 from gputree.kernels.cuda.runtime import Gpu, Kernel, Launch
 from gputree.kernels.cuda.views import Batch
 from gputree.kernels.finish import finish
+from gputree.kernels.fixed_point import mean_weight
 from gputree.kernels.gradient_scales import GradientOverflowError
 from gputree.kernels.layouts import (
     IS_LEAF,
-    QUANTILE_LOSS,
     QUANTIZATION_SCALE,
     Array,
     BoostParams,
@@ -57,9 +56,9 @@ class _EvalSets(NamedTuple):
 
 
 def make_booster(gpu: Gpu, inputs: BoosterInputs) -> "CudaBooster | None":
-    """None for the quantile loss, which refits its leaves, or if the workspace does not fit."""
+    """None if the workspace does not fit, or if the host must plan each level."""
     n_outputs = inputs.raw_scores.shape[1]
-    if inputs.labels.loss == QUANTILE_LOSS or _MAGNITUDE_BYTES * n_outputs > gpu.shared_limit:
+    if _MAGNITUDE_BYTES * n_outputs > gpu.shared_limit:
         return None
     features = np.tile(np.arange(len(inputs.bins.n_bins), dtype=np.int32), (n_outputs, 1))
     no_rows = np.empty((n_outputs, 0, 2), np.int32)  # Gradients go straight to the row buffers.
@@ -232,4 +231,4 @@ class CudaBooster:
 def _total_weight(eval_set: EvalRows) -> float:
     """What ``order_free_mean`` divides by."""
     n_rows = len(eval_set.rows)
-    return n_rows if eval_set.weights is None else order_free_mean(eval_set.weights, None) * n_rows
+    return n_rows if eval_set.weights is None else mean_weight(eval_set.weights) * n_rows

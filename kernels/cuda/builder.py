@@ -15,7 +15,7 @@ from gputree.kernels.cuda.sampling import init_roots
 from gputree.kernels.cuda.split import split_nodes, uniform_targets
 from gputree.kernels.cuda.subtree import grow_subtrees, plan_subtrees
 from gputree.kernels.cuda.views import Batch, RowBuffers
-from gputree.kernels.layouts import NEWTON, NODE, Array, RawTrees, SplitInfo, TreeInputs, TreeLimits
+from gputree.kernels.layouts import NEWTON, Array, RawTrees, SplitInfo, TreeInputs, TreeLimits
 from gputree.kernels.node_table import READY, new_node_table
 from gputree.kernels.spans import buffer_positions
 
@@ -32,7 +32,9 @@ class CudaTreeBuilder(TreeBuilder):
         self.root_starts = np.arange(n_trees) * len(inputs.bins.by_row)
         self._root_totals = init_roots(batch, inputs)
         self._plan = plan_subtrees(batch)
-        self.subtree_max_rows = 0 if params.criterion == NEWTON else self._plan.capacity
+        needs_levels = params.stats.signed or params.constraints.limits_values
+        needs_levels |= params.criterion == NEWTON
+        self.subtree_max_rows = 0 if needs_levels else self._plan.capacity
         most_nodes = min(int(batch.row_buffers.size), n_trees << min(params.max_depth, 30))
         fitting = pool_bytes(gpu) // (8 * batch.slot_size)
         self.n_slots = max(1, min(fitting, most_nodes, tuning.POOL_SLOTS))
@@ -52,23 +54,8 @@ class CudaTreeBuilder(TreeBuilder):
             return
         self._reset(limits)
         levels = DeviceLevels(self._batch, self.n_trees, bounds)
-        roots = self._roots(keys, scales, limits)
+        roots = self._new_roots(keys, scales, limits)
         self._load(levels, levels.grow(roots, self._root_totals, limits.min_weight_fraction))
-
-    def _roots(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> np.ndarray:
-        """All that ``start_trees`` in ``plan.cu`` needs besides the roots' totals."""
-        roots = np.zeros(self.n_trees, NODE)
-        roots["start"] = self.root_starts
-        roots["key"] = keys
-        roots["tree"] = np.arange(self.n_trees)
-        roots["l2"] = scales["l2"]
-        roots["min_weight"] = scales["min_weight"]
-        if limits.min_decrease:
-            with np.errstate(over="ignore"):
-                roots["min_gain"] = (
-                    limits.min_decrease / scales["value_unit"] / scales["value_unit"]
-                )
-        return roots
 
     def _load(self, levels: DeviceLevels, n_nodes: np.ndarray) -> None:
         """Copy the device's nodes to the host's table, the roots first."""
@@ -117,8 +104,10 @@ class CudaTreeBuilder(TreeBuilder):
     def read(self, array: Array) -> np.ndarray:
         return self._batch.gpu.read(array)
 
-    def split(self, nodes: np.ndarray, totals: np.ndarray, first_rank: int) -> SplitInfo:
-        return split_nodes(self._batch, self._pool, nodes, totals, first_rank)
+    def split(
+        self, nodes: np.ndarray, totals: np.ndarray, first_rank: int, allowed: np.ndarray
+    ) -> SplitInfo:
+        return split_nodes(self._batch, self._pool, nodes, totals, first_rank, allowed)
 
     def partition(self, nodes: np.ndarray, split_info: SplitInfo) -> Array:
         return partition_nodes(self._batch, nodes, split_info)

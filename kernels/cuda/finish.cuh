@@ -50,10 +50,7 @@ struct BinEdges {
     }
 };
 
-// The value of a leaf whose sums are `total` [3], held to `limit` in size.
-DEVICE double leaf_value(const i64* total, const QuantizationScale& scale, double limit) {
-    const double mean =
-        double(total[VALUE]) / (double(greater(total[WEIGHT], scale.min_weight)) + scale.l2);
-    const double value = scale.offset + mean * scale.value_unit;
-    return lesser(greater(value, -limit), limit);
+// The value of a leaf that takes this step, held to `limit` in size.
+DEVICE double leaf_value(double step, const QuantizationScale& scale, double limit) {
+    return lesser(greater(scale.offset + step * scale.value_unit, -limit), limit);
 }

@@ -4,15 +4,17 @@
 #include "losses.cuh"
 
 constexpr int GRADIENT_BITS = 26;
-constexpr double MIN_HESSIAN = 1e-3;
 constexpr int MAX_HESSIAN_SHIFT = 70;
 constexpr int MAX_GRADIENT_SHIFT = 1023;
 
 struct BoostParams {
     double learning_rate;
-    double l2;
     double weight_unit;
-    double mean_weight;
+    double min_hessian;
+    double l2;
+    double l1;
+    double min_gain;
+    double max_step;
     double subsample;
     double max_leaf_value;
 };
@@ -23,6 +25,9 @@ struct QuantizationScale {
     double offset;
     double l2;
     i64 min_weight;
+    double l1;
+    double max_step;
+    double min_gain;
 };
 
 // A scale depends only on the exponent of the greatest size. A magnitude is 0 for zero, and
@@ -46,9 +51,14 @@ struct Multipliers {
     DEVICE QuantizationScale scale(const BoostParams& params) const {
         const double per_hessian = of[0];
         const double per_gradient = of[1];
-        const double min_hessian = MIN_HESSIAN * params.mean_weight * per_hessian;
-        return {params.weight_unit / per_hessian, params.learning_rate * per_hessian / per_gradient,
-                0.0, lesser(params.l2 / params.weight_unit * per_hessian, 1e100),
-                __double2ll_ru(lesser(greater(min_hessian, 1.0), 0x1p61))};
+        const double min_hessian = params.min_hessian * per_hessian;
+        return {params.weight_unit / per_hessian,
+                params.learning_rate * per_hessian / per_gradient,
+                0.0,
+                lesser(params.l2 / params.weight_unit * per_hessian, 1e100),
+                __double2ll_ru(lesser(greater(min_hessian, 1.0), 0x1p61)),
+                lesser(params.l1 / params.weight_unit * per_gradient, 1e100),
+                params.max_step * per_gradient / per_hessian,
+                params.min_gain / params.weight_unit * per_gradient / per_hessian * per_gradient};
     }
 };

@@ -39,9 +39,9 @@ KERNEL gradients(LossInputs inputs, const double* scales, const u32* sample_coun
     const i64 i = grid_thread();
     if (i >= inputs.n_rows) return;
     const Row row(inputs, i);
-    const bool kept = row.weight > 0 && (!sample_counts || sample_counts[i] > 0);
+    const bool kept = row.weight != 0 && (!sample_counts || sample_counts[i] > 0);
     for (int k = 0; k < inputs.n_outputs; ++k) {
-        const Gradient gradient = quantize(row.weighted(inputs, k), scales + 2 * k);
+        const Gradient gradient = row.quantized(inputs, k, scales + 2 * k);
         out[k * inputs.n_rows + i] = kept ? gradient : Gradient{0, 0};
     }
 }

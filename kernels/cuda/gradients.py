@@ -17,7 +17,7 @@ class DeviceLossInputs(NamedTuple):
     targets: Array
     weights: Array | None
     scores: Array
-    quantile: np.float64
+    parameter: np.float64
     n_rows: np.int64
     n_outputs: np.int32
     loss: np.int32
@@ -39,9 +39,9 @@ def elementwise(gpu: Gpu, name: str, values: Array) -> Array:
 
 
 def at_scores(loss_inputs: LossInputs, scores: Array) -> DeviceLossInputs:
-    loss, quantile, targets, weights = loss_inputs
+    loss, parameter, targets, weights = loss_inputs
     n_rows, n_outputs = scores.shape
-    numbers = np.float64(quantile), np.int64(n_rows), np.int32(n_outputs), np.int32(loss)
+    numbers = np.float64(parameter), np.int64(n_rows), np.int32(n_outputs), np.int32(loss)
     return DeviceLossInputs(targets, weights, scores, *numbers)
 
 

@@ -76,7 +76,8 @@ struct SharedBin {
             const u32 weight_wrap = add_signed(WEIGHT, u32(pair.weight));
             const u32 value_wrap = add_signed(VALUE, u32(pair.value));
             if (int(weight_wrap | value_wrap) >= 0) return;
-            if (weight_wrap >> 31) add_global(bin_stats + WEIGHT, WORD_RANGE);
+            if (weight_wrap >> 31)
+                add_global(bin_stats + WEIGHT, pair.weight < 0 ? -WORD_RANGE : WORD_RANGE);
             if (value_wrap >> 31)
                 add_global(bin_stats + VALUE, pair.value < 0 ? -WORD_RANGE : WORD_RANGE);
         } else {

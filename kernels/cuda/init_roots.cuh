@@ -38,7 +38,7 @@ template <class StatsOf> DEVICE void fill_root(const RootTile& tile, const RowBu
     for (int u = 0; u < ROWS_PER_THREAD; ++u) {
         const i64 row = first_row + 32 * u;
         pairs[u] = row < tile.n_rows ? stats_of(row) : Pair{};
-        n_kept += pairs[u].weight > 0;
+        n_kept += pairs[u].weight != 0;
     }
 
     i64 next = tile.tree * tile.n_rows +
@@ -48,10 +48,10 @@ template <class StatsOf> DEVICE void fill_root(const RootTile& tile, const RowBu
 #pragma unroll
     for (int u = 0; u < ROWS_PER_THREAD; ++u) {
         const Pair pair = pairs[u];
-        const u32 kept = warp_ballot(pair.weight > 0);
+        const u32 kept = warp_ballot(pair.weight != 0);
         const i64 at = next + __popc(kept & lanes_before());
         next += __popc(kept);
-        if (pair.weight <= 0) continue;
+        if (pair.weight == 0) continue;
         buffers.row_indices[at] = u32(first_row + 32 * u);
         buffers.row_stats[at] = pair;
         if (!BY_CLASS) {

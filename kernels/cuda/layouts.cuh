@@ -10,7 +10,7 @@ using i64 = long long;
 #define DEVICE __device__ __forceinline__
 #define KERNEL extern "C" __global__ void
 
-enum { GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, NEWTON };
+enum { GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, POISSON, NEWTON };
 enum { COUNT, WEIGHT, VALUE };
 
 struct Node {
@@ -20,6 +20,9 @@ struct Node {
     i64 min_weight;
     double min_gain;
     double l2;
+    double l1;
+    double lower;
+    double upper;
     int tree;
     int depth;
     int slot;
@@ -47,3 +50,4 @@ struct alignas(16) TreeNode {
 };
 
 enum { SQUARED_LOSS, QUANTILE_LOSS, POISSON_LOSS, GAMMA_LOSS, BINARY_LOSS, MULTICLASS_LOSS };
+enum { HUBER_LOSS = 6, TWEEDIE_LOSS, GIVEN_LOSS };

@@ -100,7 +100,7 @@ KERNEL __launch_bounds__(1024, 1)
     const int n_to_search = levels.counts->n_to_search;
     if (grid_thread() == 0) levels.counts->n_to_score = n_to_search;
     if (n_to_search == 0) return;
-    for (int i = blockIdx.x; CRITERION == SQUARED_ERROR && i < n_to_search; i += gridDim.x) {
+    for (int i = blockIdx.x; REGRESSION && i < n_to_search; i += gridDim.x) {
         TableNode& searched = levels.at(levels.to_search[i]);
         const double target = uniform_target(table, buffers, searched.node);
         if (threadIdx.x == 0) searched.target = target;
@@ -146,7 +146,10 @@ KERNEL score_level(BinnedView table, SplitParams params, Levels levels, ScratchL
 
         const NodeStats stats = describe_node(params, node, searched.totals(), scratch);
         Scan<i64> scan = {table, params, stats, scratch, histogram, candidate.feature};
-        const Cut cut = scan.search(node.key);
+        const u64 root_key = levels.at(node.tree, 0).node.key;
+        const bool may_use = CRITERION != NEWTON ||
+                             is_tree_feature(params, root_key, candidate.feature, table.n_candidates);
+        const Cut cut = may_use ? scan.search(node.key) : Cut{};
         const double gain = gain_of(stats, cut.score);
         const i64 at = i64(node.slot) * params.max_features + j;
         if (lane() == 0) levels.scores[at] = cut.score;

@@ -91,9 +91,12 @@ def plan_bounds(
 ) -> TreeBounds | None:
     """The size of the workspace, or None if the card has no room for it.
 
+    It is also None under interaction constraints, for which the host plans each level.
     The slots always suffice. So do the nodes, unless a tree with subtrees is very unbalanced.
     """
     params = batch.split_params
+    if params.constraints.limits_interactions:
+        return None
     n_rows = int(batch.table.n_rows)
     subtracts = params.max_features == batch.n_candidates
     by_depth = 1 << min(params.max_depth, 40)

@@ -10,7 +10,7 @@ struct LossInputs {
     const double* targets;  // [n_rows]
     const double* weights;  // [n_rows], or null
     const double* scores;   // [n_rows, n_outputs]
-    double quantile;
+    double parameter;       // the quantile, Huber's delta or Tweedie's power
     i64 n_rows;
     int n_outputs;
     int loss;
@@ -56,12 +56,22 @@ struct Row {
 
     DEVICE Row(const LossInputs& inputs, i64 row) : Row(inputs, row, softmax_of(inputs, row)) {}
 
-    // Unweighted. The quantile loss is left to the host.
+    // Unweighted. The quantile loss and a loss of the user's are left to the host.
     DEVICE double loss(const LossInputs& inputs) const {
         const double score = scores[0];
         switch (inputs.loss) {
         case SQUARED_LOSS:
             return 0.5 * (score - target) * (score - target);
+        case HUBER_LOSS: {
+            const double error = bits_float(abs_bits(score - target));
+            const double inner = lesser(error, inputs.parameter);
+            return inner * (error - 0.5 * inner);
+        }
+        case TWEEDIE_LOSS: {
+            const double one = 1.0 - inputs.parameter;
+            const double two = 2.0 - inputs.parameter;
+            return portable_exp(two * score) / two - target * portable_exp(one * score) / one;
+        }
         case POISSON_LOSS:
             return portable_exp(score) - target * score;
         case GAMMA_LOSS:
@@ -81,7 +91,18 @@ struct Row {
         case SQUARED_LOSS:
             return {1.0, target - score};
         case QUANTILE_LOSS:
-            return {1.0, target >= score ? inputs.quantile : inputs.quantile - 1.0};
+            if (target == score) return {1.0, 0.0};
+            return {1.0, target > score ? inputs.parameter : inputs.parameter - 1.0};
+        case HUBER_LOSS:
+            return {1.0, lesser(greater(target - score, -inputs.parameter), inputs.parameter)};
+        case GIVEN_LOSS:
+            return {score, target};
+        case TWEEDIE_LOSS: {
+            const double power = inputs.parameter;
+            const double observed = target * portable_exp((1.0 - power) * score);
+            const double expected = portable_exp((2.0 - power) * score);
+            return {(power - 1.0) * observed + (2.0 - power) * expected, observed - expected};
+        }
         case POISSON_LOSS: {
             const double mean = portable_exp(score);
             return {mean, target - mean};
@@ -107,10 +128,12 @@ struct Row {
         const Derivatives plain = unweighted(inputs, k);
         return {plain.hessian * weight, plain.neg_gradient * weight};
     }
-};
 
-// The integer statistics of a row that takes part in a tree. `multipliers` is [2].
-DEVICE Gradient quantize(const Derivatives& found, const double* multipliers) {
-    return {greater(__double2int_rn(found.hessian * multipliers[0]), 1),
-            __double2int_rn(found.neg_gradient * multipliers[1])};
-}
+    // The integer statistics of a row that takes part in a tree. `multipliers` is [2].
+    DEVICE Gradient quantized(const LossInputs& inputs, int k, const double* multipliers) const {
+        const Derivatives found = weighted(inputs, k);
+        const int hessian = __double2int_rn(found.hessian * multipliers[0]);
+        return {weight < 0 ? lesser(hessian, -1) : greater(hessian, 1),
+                __double2int_rn(found.neg_gradient * multipliers[1])};
+    }
+};

@@ -13,7 +13,7 @@ enum { FINISHED, SUBTREE, UNSEARCHED, READY, EXPANDED };
 struct TableNode {
     Node node;      // its slot is -1 if it holds none
     Split split;    // once EXPANDED, `left` and `right` are indices among the nodes of its tree
-    double target;  // under SQUARED_ERROR: the target that its rows share, or NaN
+    double target;  // in regression: the target that its rows share, or NaN
     i64 filled[2];  // the rows that the partition has reserved in each child
     int state;
     int first_rank;    // of the feature batch that it searches
@@ -99,7 +99,7 @@ struct Levels {
         const i64* total = added.totals();
         NodeStats stats = {int(total[COUNT]), 0, 0, 0, 0.0, added.node.min_weight, 0.0};
         if (BY_CLASS) {
-            for (int k = 1; k < params.width(); ++k) stats.n_classes += total[k] > 0;
+            for (int k = 1; k < params.width(); ++k) stats.n_classes += total[k] != 0;
         } else {
             stats.weight = Sum(total[WEIGHT]);
             stats.value = Sum(total[VALUE]);

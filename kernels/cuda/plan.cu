@@ -55,7 +55,7 @@ struct Planner {
         const SplitRecord record = winning_record(searched);
         const Split split = record.split();
         searched.split = split;
-        if (CRITERION == SQUARED_ERROR && searched.target == searched.target) {
+        if (REGRESSION && searched.target == searched.target) {
             searched.state = FINISHED;
         } else if (split.feature >= 0 && split.gain >= searched.node.min_gain) {
             searched.state = READY;
@@ -82,7 +82,7 @@ struct Planner {
         parent.split.right = first + 1;
         const i64* left = winning_record(parent).left();
         const i64 middle = parent.node.start + left[COUNT];
-        bool reads_rows = CRITERION == SQUARED_ERROR;  // a regression leaf compares its targets
+        bool reads_rows = REGRESSION;  // a regression leaf compares its targets
         for (int side = LEFT_CHILD; side <= RIGHT_CHILD; ++side) {
             TableNode& child = levels.at(tree, first + side);
             child.node = parent.node;
@@ -95,6 +95,10 @@ struct Planner {
             if (levels.open(params, child)) queue_search(first + side);
             reads_rows |= child.state != FINISHED;
         }
+        TableNode& left_child = levels.at(tree, first);
+        TableNode& right_child = levels.at(tree, first + 1);
+        bound_children(direction_of(params, parent.split.feature), left_child.node, right_child.node,
+                       left_child.totals(), right_child.totals());
         if (reads_rows) {
             parent.filled[0] = 0;
             parent.filled[1] = 0;
@@ -182,9 +186,8 @@ KERNEL plan_level(BinnedView table, SplitParams params, Levels levels) {
     if (!after.is_growing) atomicSub(&levels.counts->n_growing, 1);
 }
 
-// A thread starts a tree, as TreeBuilder.start does. `totals` is [trees, width]. In `roots`
-// [trees], min_gain is for each unit of the root's weight, and min_weight ignores
-// `min_weight_fraction`.
+// A thread starts a tree, as TreeBuilder.start does. `totals` is [trees, width], and `roots` [trees]
+// is the result of TreeBuilder._new_roots.
 KERNEL start_trees(SplitParams params, Levels levels, const Node* roots, const i64* totals,
                    double min_weight_fraction) {
     if (grid_thread() >= levels.n_trees) return;
@@ -194,6 +197,6 @@ KERNEL start_trees(SplitParams params, Levels levels, const Node* roots, const i
     for (int k = 2; BY_CLASS && k < params.width(); ++k) weight += total[k];
     root.min_weight =
         greater(root.min_weight, __double2ll_ru(double(weight) * min_weight_fraction));
-    root.min_gain = root.min_gain * double(weight) * NEARLY;
+    if (CRITERION != NEWTON) root.min_gain = root.min_gain * double(weight) * NEARLY;
     levels.start_tree(params, root, total);
 }

@@ -20,7 +20,7 @@ struct RawTrees {
     Split* splits;               // [capacity]
     u32* sets;                   // [capacity, set_words], zero at first
     i64* leaves;                 // [capacity, width], zero at first
-    double* targets;             // [capacity]; only under SQUARED_ERROR
+    double* targets;             // [capacity]; only in regression
     WarpSubtree* warp_subtrees;  // [capacity]
     int n_roots;
     int spare;  // elements at the start of each array that stay unused
@@ -47,7 +47,7 @@ struct RawTrees {
             bin_stats[WEIGHT] = leaf.weight;
             bin_stats[VALUE] = leaf.value;
         }
-        if (CRITERION == SQUARED_ERROR) targets[at] = target;
+        if (REGRESSION) targets[at] = target;
         *link = ~(at + shift);
         return at;
     }

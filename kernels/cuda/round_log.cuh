@@ -34,6 +34,7 @@ struct LoggedTree {
 struct LoggedNode {
     Split split;
     i64 totals[3];
+    double step;  // at a leaf
 };
 
 // The log is a Progress, then for each round a LossSum for each evaluation set and a LoggedTree for

@@ -44,7 +44,7 @@ class LoggedRounds:
             nodes["split"].flatten(),
             nodes["set"].copy().reshape(nodes.size, nodes["set"].shape[-1]),
             nodes["totals"].copy().reshape(nodes.size, 3),
-            np.full(nodes.size, np.nan),
+            nodes["step"].flatten(),
         )
 
     def losses(self, total_weights: list[float]) -> np.ndarray:
@@ -65,7 +65,8 @@ class RoundLog:
     ) -> None:
         self._gpu = gpu
         node = np.dtype(
-            [("split", SPLIT), ("totals", "i8", (3,)), ("set", "u4", (set_words,))], align=True
+            [("split", SPLIT), ("totals", "i8", (3,)), ("step", "f8"), ("set", "u4", (set_words,))],
+            align=True,
         )
         header = [("scale", QUANTIZATION_SCALE), ("root", "i4"), ("n_levels", "i4")]
         tree = np.dtype([*header, ("nodes", node, (n_nodes,))], align=True)

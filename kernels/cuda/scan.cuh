@@ -46,8 +46,9 @@ DEVICE void list_classes(const SplitParams& params, const ScanScratch& scratch, 
     stats.n_classes = 0;
     for (int k = 1 + lane(); k - lane() < params.width(); k += 32) {
         const Sum own = k < params.width() ? scratch.total[k] : 0;
-        const u32 present = warp_ballot(own > 0);
-        if (own > 0) scratch.classes[stats.n_classes + __popc(present & lanes_before())] = k;
+        const bool is_present = own > 0 || (params.is_signed && k < params.width());
+        const u32 present = warp_ballot(is_present);
+        if (is_present) scratch.classes[stats.n_classes + __popc(present & lanes_before())] = k;
         stats.n_classes += __popc(present);
         weight += own;
     }
@@ -178,17 +179,21 @@ template <class BinSum> struct Scan {
     DEVICE Cut best_prefix(int first, int stop, const BinSum* extra) const {
         int rows = extra ? int(extra[COUNT]) : 0;
         Sum weight = extra ? weight_of(extra) : 0;
-        Sum value = !BY_CLASS && extra ? Sum(extra[VALUE]) : 0;
+        constexpr bool SUMS_VALUES = !BY_CLASS || LIMITS_VALUES;
+        const int direction = direction_of(params, feature);
+        Sum value = SUMS_VALUES && extra ? Sum(extra[VALUE]) : 0;
         Cut best;
         for (int position = lane(); position - lane() < stop; position += 32) {
             const bool inside = position < stop;
             const BinSum* own = bin_stats(inside ? scratch.order[position] : 0);
             rows = warp_read(rows, 31) + warp_prefix(inside ? int(own[COUNT]) : 0);
             weight = warp_read(weight, 31) + warp_prefix(inside ? weight_of(own) : 0);
+            if (SUMS_VALUES)
+                value = warp_read(value, 31) + warp_prefix(inside ? Sum(own[VALUE]) : 0);
             const bool allowed =
-                inside && position >= first && is_allowed(params, stats, rows, weight);
+                inside && position >= first && is_allowed(params, stats, rows, weight) &&
+                (CRITERION == NEWTON || keeps_order(stats, direction, weight, value));
             ClassScore classes(stats, weight);
-            if (!BY_CLASS) value = warp_read(value, 31) + warp_prefix(inside ? Sum(own[VALUE]) : 0);
             for (int i = 0; BY_CLASS && i < stats.n_classes; ++i) {
                 const int k = scratch.classes[i];
                 Sum left = inside ? Sum(own[k]) : 0;
@@ -199,7 +204,8 @@ template <class BinSum> struct Scan {
                 if (allowed) classes.add(left, scratch.total[k]);
             }
             if (allowed)
-                best.improve({BY_CLASS ? classes.result(stats) : pair_score(stats, weight, value),
+                best.improve({BY_CLASS ? classes.result(stats)
+                                       : pair_score(stats, weight, value, direction),
                               4 * position + (extra ? 2 : 0) +
                                   missing_goes_left(params, stats, rows, weight)});
         }

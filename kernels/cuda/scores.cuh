@@ -1,8 +1,10 @@
 // The scores of splits. They repeat kernels/cpu/scores.py, operation for operation.
 #pragma once
-#include "split_rules.cuh"
+#include "constraints.cuh"
 
 constexpr double NO_SCORE = -1.0;
+// A gain below this share of the score of its node is only rounding error.
+constexpr double ROUNDING = 0x1p-48;
 
 DEVICE double cross_difference(int a, int b, int c, int d) {
     return double(i64(a) * b - i64(c) * d);
@@ -17,13 +19,48 @@ DEVICE double cross_difference(i64 a, i64 b, i64 c, i64 d) {
     return double(high) * 0x1p64 + double(i64(low));
 }
 
+// Twice the fall of the second-order loss when a node takes `step`.
+DEVICE double decrease(double hessian, double gradient, double step, double l1) {
+    return 2.0 * (gradient * step - l1 * greater(step, -step)) - hessian * step * step;
+}
+
+// The gain of a cut whose steps are shrunk and clipped. The hessians include l2.
+DEVICE double bounded_score(const NodeStats& node, int direction, double h_left, double g_left,
+                            double h_right, double g_right) {
+    const double hessian = double(node.weight) + node.l2;
+    const double gradient = double(node.value);
+    const double step = clipped(shrunk(gradient, node.l1) / hessian, node.lower, node.upper);
+    const double own = decrease(hessian, gradient, step, node.l1);
+    const double inverse = 1.0 / (h_left * h_right);
+    const double left = clipped(shrunk(g_left, node.l1) * h_right * inverse, node.lower, node.upper);
+    const double right =
+        clipped(shrunk(g_right, node.l1) * h_left * inverse, node.lower, node.upper);
+    const double gain =
+        (decrease(h_left, g_left, left, node.l1) + decrease(h_right, g_right, right, node.l1)) - own;
+    const bool is_ordered = left != right && (right - left) * direction >= 0;
+    return is_ordered && gain > greater(own, -own) * ROUNDING ? gain : NO_SCORE;
+}
+
+// The fall of half the Poisson deviance. Each side needs a positive mean.
+DEVICE double poisson_score(const NodeStats& node, Sum left_weight, Sum left_value) {
+    if (left_value <= 0 || node.value - left_value <= 0) return NO_SCORE;
+    const double mean = double(node.value) / double(node.weight);
+    const double left = double(left_value);
+    const double right = double(node.value - left_value);
+    return greater(left * portable_log(left / double(left_weight) / mean) +
+                       right * portable_log(right / double(node.weight - left_weight) / mean),
+                   0.0);
+}
+
 // The score of a cut whose left child has this weight and value.
-DEVICE double pair_score(const NodeStats& stats, Sum weight, Sum value) {
+DEVICE double pair_score(const NodeStats& stats, Sum weight, Sum value, int direction = 0) {
+    if (CRITERION == POISSON) return poisson_score(stats, weight, value);
     if (CRITERION == NEWTON) {
         const double h_left = double(weight) + stats.l2;
         const double h_right = double(stats.weight - weight) + stats.l2;
         const double g_left = double(value);
         const double g_right = double(stats.value - value);
+        if (LIMITS_VALUES) return bounded_score(stats, direction, h_left, g_left, h_right, g_right);
         return (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right);
     }
     const double excess = cross_difference(value, stats.weight, stats.value, weight);
@@ -67,10 +104,11 @@ struct ClassScore {
 DEVICE double gain_of(const NodeStats& stats, double score) {
     if (score < 0) return NO_SCORE;
     if (CRITERION == ENTROPY) return score * LOG2_E;
+    if (CRITERION == POISSON || (CRITERION == NEWTON && LIMITS_VALUES)) return score;
     if (CRITERION == NEWTON) {
         const double value = double(stats.value);
         const double before = value * value / (double(stats.weight) + stats.l2);
-        return score - before > before * 0x1p-48 ? score - before : NO_SCORE;
+        return score - before > before * ROUNDING ? score - before : NO_SCORE;
     }
     return (CRITERION == TWO_CLASS_GINI ? 2.0 * score : score) / double(stats.weight);
 }

@@ -5,10 +5,11 @@
 #include "split.cuh"
 
 struct Level {
-    const Node* nodes;  // [n_nodes]
-    const i64* totals;  // [n_nodes, width]
-    const i64* pool;    // [slots, max_features, bins, width]
-    double* scores;     // [n_nodes, features in the batch]
+    const Node* nodes;    // [n_nodes]
+    const i64* totals;    // [n_nodes, width]
+    const i64* pool;      // [slots, max_features, bins, width]
+    double* scores;       // [n_nodes, features in the batch]
+    const bool* allowed;  // [n_nodes, features], or null
     int n_nodes;
     int first_rank;
 };
@@ -24,7 +25,9 @@ KERNEL score_features(BinnedView table, SplitParams params, Level level, Scratch
         const Candidate candidate(table, params, node, level.first_rank, int(task % n_features));
         const i64* histogram = level.pool + node.slot * slot_size(table, params) + candidate.offset;
         Scan<i64> scan = {table, params, stats, scratch, histogram, candidate.feature};
-        const Cut cut = scan.search(node.key);
+        const bool may_use =
+            !level.allowed || level.allowed[i * table.n_candidates + candidate.feature];
+        const Cut cut = may_use ? scan.search(node.key) : Cut{};
         if (lane() == 0) level.scores[task] = cut.score;
     }
 }

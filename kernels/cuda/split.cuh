@@ -13,7 +13,12 @@ DEVICE NodeStats describe_node(const SplitParams& params, const Node& node, cons
         list_classes(params, scratch, stats);
     } else {
         stats.weight = Sum(total[WEIGHT]);
-        stats.value = Sum(total[VALUE]);
+    }
+    if (!BY_CLASS || LIMITS_VALUES) stats.value = Sum(total[VALUE]);
+    if (LIMITS_VALUES) {
+        stats.l1 = node.l1;
+        stats.lower = node.lower;
+        stats.upper = node.upper;
     }
     return stats;
 }

@@ -18,6 +18,7 @@ class _Level(NamedTuple):
     totals: Array
     pool: Array
     scores: Array
+    allowed: Array | None
     n_nodes: np.int32
     first_rank: np.int32
 
@@ -30,7 +31,12 @@ def split_record(batch: Batch) -> np.dtype:
 
 
 def split_nodes(
-    batch: Batch, pool: Array, nodes: np.ndarray, totals: np.ndarray, first_rank: int
+    batch: Batch,
+    pool: Array,
+    nodes: np.ndarray,
+    totals: np.ndarray,
+    first_rank: int,
+    allowed: np.ndarray,
 ) -> SplitInfo:
     gpu = batch.gpu
     n = len(nodes)
@@ -43,7 +49,12 @@ def split_nodes(
     arguments = (
         batch.table,
         batch.device_params,
-        _Level(*arrays, np.int32(n), np.int32(first_rank)),
+        _Level(
+            *arrays,
+            gpu.upload(allowed) if len(allowed) else None,
+            np.int32(n),
+            np.int32(first_rank),
+        ),
         in_global_memory(batch, scratch_layout, n_blocks * SCAN_WARPS),
     )
     batch.kernel("split", "score_features")(n_blocks, 32 * SCAN_WARPS, *arguments)

@@ -14,17 +14,20 @@ struct NodeStats {
     int rows;
     Sum weight;
     Sum value;
-    int n_classes;       // that have any weight in the node
+    int n_classes;       // that have any weight in the node; all, under signed weights
     double information;  // under ENTROPY: weight times entropy, in nats
     i64 min_weight;
     double l2;
+    double l1;  // This and the bounds are set only under LIMITS_VALUES.
+    double lower;
+    double upper;
 };
 
 // Whether a node needs a search. It does not at a limit, or if it has one class only. The host has
 // already raised min_samples_split to twice min_samples_leaf.
 DEVICE bool may_split(const SplitParams& params, const NodeStats& node, int depth) {
     if (depth >= params.max_depth || node.rows < params.min_samples_split) return false;
-    if (CRITERION == TWO_CLASS_GINI) return node.value > 0 && node.value < node.weight;
+    if (CRITERION == TWO_CLASS_GINI) return node.value != 0 && node.value != node.weight;
     return BY_CLASS ? node.n_classes > 1 : node.weight / 2 >= node.min_weight;
 }
 
@@ -56,7 +59,7 @@ DEVICE int feature_at_rank(bool is_shuffled, u64 key, int rank, int n_candidates
 
 // Categories are sorted by this number, and then by their codes.
 DEVICE double category_key(Sum value, Sum weight, double l2) {
-    return double(value) / (double(weight) + l2);
+    return double(value) / (double(greater<Sum>(weight, 1)) + l2);
 }
 
 // Where a random cut falls between the least and the greatest value in a node.

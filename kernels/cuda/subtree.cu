@@ -114,7 +114,7 @@ struct Subtree {
     }
 
     DEVICE double uniform_target(const Task& task) const {
-        if (CRITERION != SQUARED_ERROR) return not_a_number();
+        if (!REGRESSION) return not_a_number();
         const u16* own = local_rows(task.depth);
         const double first = table.targets[rows[own[task.start]]];
         for (int i = task.start + lane(); i - lane() < task.stop; i += 32)

@@ -8,7 +8,13 @@ from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.grids import pieces, resident_blocks, scratch_bytes
 from gputree.kernels.cuda.scratch import ScratchLayout, in_global_memory, lay_out, plan_scratch
 from gputree.kernels.cuda.views import Batch
-from gputree.kernels.layouts import SPLIT, SQUARED_ERROR, Array, RawTrees, max_subtree_leaves
+from gputree.kernels.layouts import (
+    REGRESSION_CRITERIA,
+    SPLIT,
+    Array,
+    RawTrees,
+    max_subtree_leaves,
+)
 
 _N_SPLITS, _N_LEAVES, _N_WARP_SUBTREES, _N_ROOTS_TAKEN, _N_COUNTS = range(5)
 _STATIC_BYTES = 144  # a bound on the shared memory that the kernel declares, for each warp
@@ -115,7 +121,7 @@ def _allocate(batch: Batch, nodes: np.ndarray, room: int, spare: int, shift: int
         gpu.zeros((size, SPLIT.itemsize // 8), np.int64),
         gpu.zeros((size, batch.set_words), np.uint32),
         gpu.zeros((size, batch.split_params.stats.width), np.int64),
-        gpu.zeros(size if batch.split_params.criterion == SQUARED_ERROR else 0, np.float64),
+        gpu.zeros(size if batch.split_params.criterion in REGRESSION_CRITERIA else 0, np.float64),
         gpu.empty(room, _WARP_SUBTREE),
         *map(np.int32, (len(nodes), spare, shift)),
     )

@@ -4,11 +4,17 @@
 #include "arithmetic.cuh"
 #include "threads.cuh"
 
+// Only the kernels that search for splits are compiled for Constraints.limits_values as well.
+#ifndef LIMITS_VALUES
+#define LIMITS_VALUES 0
+#endif
+
 using Bin = BIN;
 using RowStat = ROW_STAT;
 
 // After its count of rows, a bin holds either a weight for each class, or a weight and a value.
 constexpr bool BY_CLASS = CRITERION == GINI || CRITERION == ENTROPY;
+constexpr bool REGRESSION = CRITERION == SQUARED_ERROR || CRITERION == POISSON;
 // Whether every sum over a tree's rows fits 32 bits, as int32 class weights do.
 constexpr bool INT32_SUMS = sizeof(RowStat) == 4 && (BY_CLASS || CRITERION == TWO_CLASS_GINI);
 
@@ -43,7 +49,7 @@ struct BinnedView {
     const bool* categorical;    // [features]
     const double* bin_centres;  // [features, n_centres]; only for random cuts
     const int* candidates;      // [trees, n_candidates]
-    const double* targets;      // [n_rows]; only under SQUARED_ERROR
+    const double* targets;      // [n_rows]; only in regression
     i64 n_rows;
     int row_length;
     int histogram_length;
@@ -57,6 +63,8 @@ struct BinnedView {
 };
 
 struct SplitParams {
+    const signed char* monotonic;  // [features], or null
+    int n_tree_features;           // 0 for all
     int stats_width;
     int max_depth;
     int min_samples_split;
@@ -65,6 +73,7 @@ struct SplitParams {
     bool shuffle_features;
     bool random_cuts;
     bool missing_follows_count;
+    bool is_signed;
 
     DEVICE int width() const { return BY_CLASS ? stats_width : 3; }
 };

@@ -14,6 +14,8 @@ from gputree.kernels.layouts import (
     set_words,
 )
 
+_SEARCHING_FILES = ("split", "levels", "plan")
+
 
 class RowBuffers(NamedTuple):
     row_indices: Array
@@ -38,6 +40,8 @@ class BinnedView(NamedTuple):
 
 
 class DeviceSplitParams(NamedTuple):
+    monotonic: Array | None
+    n_tree_features: np.int32
     stats_width: np.int32
     max_depth: np.int32
     min_samples_split: np.int32
@@ -46,6 +50,7 @@ class DeviceSplitParams(NamedTuple):
     shuffle_features: np.bool_
     random_cuts: np.bool_
     missing_follows_count: np.bool_
+    is_signed: np.bool_
 
 
 class Tiles(NamedTuple):
@@ -75,7 +80,7 @@ class Batch:
         )
         # Whether every sum fits 32 bits.
         self.int32_sums = self.row_stat_dtype == np.int32 and self.split_params.criterion != NEWTON
-        self.device_params = _device_params(self.split_params)
+        self.device_params = _device_params(gpu, self.split_params)
         n_rows, row_length = bins.by_row.shape
         sizes = (
             row_length,
@@ -102,6 +107,8 @@ class Batch:
 
     def kernel(self, file: str, name: str, **defines: object) -> Kernel:
         types = {"BIN": self.table.by_row.dtype, "ROW_STAT": self.row_stat_dtype}
+        if self.split_params.constraints.limits_values and file in _SEARCHING_FILES:
+            defines["LIMITS_VALUES"] = True
         return self.gpu.kernel(
             file, name, CRITERION=self.split_params.criterion, **types, **defines
         )
@@ -117,16 +124,24 @@ class Batch:
         return tiles, int(firsts[-1])
 
 
-def _device_params(params: SplitParams) -> DeviceSplitParams:
+def _device_params(gpu: Gpu, params: SplitParams) -> DeviceSplitParams:
     min_samples_split = max(params.min_samples_split, 2 * params.min_samples_leaf)
     counts = (
+        params.constraints.n_tree_features,
         params.stats.width,
         params.max_depth,
         min_samples_split,
         params.min_samples_leaf,
         params.max_features,
     )
-    flags = params.shuffle_features, params.random_cuts, params.missing_follows_count
+    flags = (
+        params.shuffle_features,
+        params.random_cuts,
+        params.missing_follows_count,
+        params.stats.signed,
+    )
+    directions = params.constraints.monotonic
+    monotonic = gpu.upload(directions) if len(directions) else None
     return DeviceSplitParams._make(
-        [*(np.int32(min(n, 2**31 - 1)) for n in counts), *map(np.bool_, flags)]
+        [monotonic, *(np.int32(min(n, 2**31 - 1)) for n in counts), *map(np.bool_, flags)]
     )

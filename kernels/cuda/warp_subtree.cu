@@ -121,7 +121,7 @@ struct Lane {
     DEVICE int leader() const { return peers ? first_lane(peers) : 0; }
 
     DEVICE double uniform_target(double target) const {
-        if (CRITERION != SQUARED_ERROR) return not_a_number();
+        if (!REGRESSION) return not_a_number();
         const double first = warp_read(target, leader());
         return warp_ballot(target != first) & peers ? not_a_number() : first + 0.0;
     }
@@ -277,7 +277,7 @@ KERNEL grow_warp_subtrees(BinnedView table, SplitParams params, RowBuffers buffe
                      buffers.row_stats[position],
                      peers,
                      warp_subtree.key};
-        const double own_target = CRITERION == SQUARED_ERROR ? table.targets[self.row] : 0.0;
+        const double own_target = REGRESSION ? table.targets[self.row] : 0.0;
         int* link = warp_subtree.link;
 
         for (int depth = warp_subtree.depth; warp_any(self.peers != 0); ++depth) {

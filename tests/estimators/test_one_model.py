@@ -17,6 +17,10 @@ LIMITS = {
     "min_impurity_decrease": 1e-5,
 }
 STOPPING = {"early_stopping": True, "n_iter_no_change": 1, "learning_rate": 0.9}
+MONOTONIC = {"monotonic_cst": [1, 0, -1, 0, 1]}
+SIGNED = {"weights": "signed", "negative_weights": "keep"}
+RANKED = {"max_exhaustive_categories": 6}
+PENALTIES = {"l1_regularization": 0.5, "max_delta_step": 0.3, "min_split_gain": 0.05}
 
 # "classes" and "weights" choose the table; the rest are parameters.
 CASES = [(name, {}) for name in NAMES] + [
@@ -50,6 +54,16 @@ CASES = [(name, {}) for name in NAMES] + [
     ("HistGradientBoostingRegressor", {"loss": "quantile", "quantile": 0.8, "weights": "real"}),
     ("HistGradientBoostingRegressor", {"loss": "poisson", "max_features": 0.5, **STOPPING}),
     ("HistGradientBoostingRegressor", {"loss": "gamma", "max_bins": 1000, **STOPPING}),
+    ("DecisionTreeClassifier", {"classes": 2, "criterion": "entropy", **MONOTONIC}),
+    ("DecisionTreeClassifier", {"criterion": "entropy", **SIGNED}),
+    ("DecisionTreeRegressor", {"splitter": "random", **MONOTONIC, **RANKED}),
+    ("RandomForestClassifier", {"classes": 2, **SIGNED, **MONOTONIC}),
+    ("RandomForestClassifier", {"oob_score": True, **RANKED}),
+    ("RandomForestRegressor", {"max_depth": 5, **SIGNED}),
+    ("HistGradientBoostingClassifier", {"classes": 2, **MONOTONIC, **SIGNED, **STOPPING}),
+    ("HistGradientBoostingClassifier", {"max_features_per_tree": 0.5, **RANKED, **STOPPING}),
+    ("HistGradientBoostingRegressor", {"interaction_cst": [[0, 1], [1, 2]], **PENALTIES}),
+    ("HistGradientBoostingRegressor", {"loss": "absolute_error", **MONOTONIC, **PENALTIES}),
 ]
 each_case = pytest.mark.parametrize(
     ("name", "options"), CASES, ids=["-".join([name, *options]) for name, options in CASES]
@@ -65,6 +79,7 @@ def outcome(name, options, n_rows, **where):
     X, y = untidy(n_rows, n_classes if is_classifier(model) else 0)
     rng = np.random.default_rng(0)
     weights = {"whole": rng.integers(0, 4, n_rows), "real": rng.lognormal(0, 1, n_rows)}
+    weights["signed"] = rng.normal(1, 1, n_rows)
     model.fit(X, y, weights.get(weighting))
     methods = [m for m in ("predict", "predict_proba", "apply") if hasattr(model, m)]
     fitted = ("oob_prediction_", "oob_decision_function_", "train_score_", "validation_score_")

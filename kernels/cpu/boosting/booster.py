@@ -15,7 +15,7 @@ from gputree.kernels.cpu.thread_pool import parallel_run
 from gputree.kernels.finish import finish
 from gputree.kernels.fixed_point import mean_weight, shift_for
 from gputree.kernels.gradient_scales import GradientOverflowError
-from gputree.kernels.layouts import IS_LEAF, QUANTILE_LOSS
+from gputree.kernels.layouts import IS_LEAF
 
 _MAX_LEAVES = 1 << 15  # so that 16 bits number a tree's nodes
 _MAX_BEST_FIRST_LEAVES = 1 << 12  # The next leaf is found by a linear search.
@@ -34,9 +34,9 @@ def make_booster(inputs: BoosterInputs, n_threads: int) -> "CpuBooster | None":
     by_size = min(max(1, n_rows // params.min_samples_leaf), 1 << min(params.max_depth, 32))
     max_leaves = min(inputs.max_leaves or by_size, by_size)
     most = _MAX_BEST_FIRST_LEAVES if inputs.max_leaves else _MAX_LEAVES
-    if inputs.labels.loss == QUANTILE_LOSS or n_rows >= MAX_ROWS or max_leaves > most:
+    if n_rows >= MAX_ROWS or max_leaves > most:
         return None
-    layout = plan_layout(inputs.bins, params.min_samples_leaf, params.shuffle_features)
+    layout = plan_layout(inputs.bins, params)
     n_slots = max_leaves if inputs.max_leaves else min(max_leaves, params.max_depth + 1)
     pool_bytes = 24 * n_slots * (int(layout.offsets[-1]) + 1)
     if pool_bytes > _POOL_BYTES:

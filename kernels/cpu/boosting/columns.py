@@ -16,10 +16,11 @@ b have left since then, r has moved by at most k max|g_i| + |m| b + |change of m
 import numpy as np
 from numba import int64, uint64
 
+from gputree.kernels.constraints import direction_of
 from gputree.kernels.cpu.boosting.layout import position_of
 from gputree.kernels.cpu.boosting.workspace import Team, Workspace
-from gputree.kernels.cpu.newton_cuts import best_cut, exact_float
-from gputree.kernels.cpu.scores import NO_SCORE
+from gputree.kernels.cpu.newton_cuts import best_sparse_cut, exact_float
+from gputree.kernels.cpu.scores import NO_SCORE, own_decrease
 from gputree.kernels.intrinsics import bits_float, float_bits
 from gputree.kernels.jit import Record, inline, routine
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
@@ -47,7 +48,11 @@ def score_column(
     hessian = ws.pool[team.first, own.slot, WEIGHT, position]
     bound = ws.bounds[team.first, own.slot, feature]
     max_gradient = ws.max_gradients[team.thread, output]
-    if _score_bound(bound, stats, count, hessian, max_gradient) * _SAFETY < to_beat:
+    # Limits on values only lower a gain. Negative hessians break the bound.
+    if stats.limits_values:
+        to_beat += own_decrease(stats)
+    is_beaten = _score_bound(bound, stats, count, hessian, max_gradient) * _SAFETY < to_beat
+    if is_beaten and not ws.split_params.stats.signed:
         return NO_SCORE
 
     column_histogram(ws, team, output, node, feature)
@@ -60,7 +65,8 @@ def score_column(
         _note_bound(bound, stats, sums, n)
         bound.count = count
         bound.hessian = hessian
-    return best_cut(stats, sums, int64(0), n, int64(-1))
+    direction = direction_of(ws.split_params.constraints, feature)
+    return best_sparse_cut(stats, sums, int64(0), n, ws.layout.default_bins[feature], direction)
 
 
 @inline
@@ -114,7 +120,7 @@ def column_histogram(ws: Workspace, team: Team, output: int, node: int, feature:
     gradient = 0
     for at in range(uint64(sparse.starts[feature]), uint64(sparse.starts[feature + 1])):
         row = sparse.rows[at]
-        is_inside = int64((labels[row] == label) & (gradients[row, 0] > 0))
+        is_inside = int64((labels[row] == label) & (gradients[row, 0] != 0))
         h = gradients[row, 0] & -is_inside
         g = gradients[row, 1] & -is_inside
         own = histogram[sparse.bins[at]]

@@ -9,7 +9,14 @@ from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, Workspace
 from gputree.kernels.fixed_point import shift_for
 from gputree.kernels.intrinsics import bits_float, float_bits
 from gputree.kernels.jit import inline, routine
-from gputree.kernels.layouts import BINARY_LOSS, MULTICLASS_LOSS, POISSON_LOSS, SQUARED_LOSS
+from gputree.kernels.layouts import (
+    BINARY_LOSS,
+    HUBER_LOSS,
+    MULTICLASS_LOSS,
+    POISSON_LOSS,
+    SQUARED_LOSS,
+    TWEEDIE_LOSS,
+)
 
 
 @routine
@@ -83,6 +90,16 @@ def _row_losses(ws: Workspace, scratch: np.ndarray, rows: np.ndarray, losses: np
         for i in range(n):
             error = scores[i] - targets[i]
             losses[i] = 0.5 * error * error
+    elif loss == HUBER_LOSS:
+        for i in range(n):
+            error = abs(scores[i] - targets[i])
+            inner = min(error, ws.labels.parameter)
+            losses[i] = inner * (error - 0.5 * inner)
+    elif loss == TWEEDIE_LOSS:
+        one = 1.0 - ws.labels.parameter
+        two = 2.0 - ws.labels.parameter
+        for i in range(n):
+            losses[i] = exp(two * scores[i]) / two - targets[i] * exp(one * scores[i]) / one
     elif loss == POISSON_LOSS:
         for i in range(n):
             losses[i] = exp(scores[i]) - targets[i] * scores[i]

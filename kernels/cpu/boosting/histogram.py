@@ -2,26 +2,24 @@
 
 In a thread's partial histogram a bin is two words, so that one vector addition updates it. The
 first has the row count above the hessian sum, and the second has the gradient sum. Those two parts
-of a word hold the sums of ``_PACKED_ROWS`` rows, so a larger node moves them to ``carries``.
+of a word hold the sums of ``PACKED_ROWS`` rows, so a larger node moves them to ``carries``.
 """
 
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import int64, types, uint64
+from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gputree.kernels.cpu.boosting.layout import MAX_PASS_FEATURES
 from gputree.kernels.cpu.boosting.workspace import LOOKAHEAD, START, STOP, TILE, Team, Workspace
+from gputree.kernels.cpu.packed import ONE_ROW, PACKED_ROWS, unpack
 from gputree.kernels.intrinsics import add_pair, prefetch
 from gputree.kernels.jit import inline, routine
-from gputree.kernels.layouts import COUNT, GRADIENT_BITS, VALUE, WEIGHT
+from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 
-_PACKED_ROWS = 1 << 18
-_COUNT_SHIFT = GRADIENT_BITS + 19
-_ONE_ROW = 1 << _COUNT_SHIFT
 _LONG = ir.IntType(64)
 _INT = ir.IntType(32)
 _BYTES = ir.IntType(8).as_pointer()
@@ -98,14 +96,14 @@ def build_partial(ws: Workspace, team: Team, output: int, node: int) -> None:
             carries[WEIGHT, at] = 0
 
     for first in range(start, stop, TILE):
-        if first > start and (first - start) % _PACKED_ROWS == 0:
+        if first > start and (first - start) % PACKED_ROWS == 0:
             _carry(partial, carries)
         rows = row_indices[first : min(first + TILE, stop)]
         ahead = row_indices[first + LOOKAHEAD :]
         for i in range(uint64(len(rows))):
             row = uint64(rows[i])
             prefetch(gradients, uint64(2) * ahead[i])
-            pairs[i, 0] = gradients[row, 0] + _ONE_ROW
+            pairs[i, 0] = gradients[row, 0] + ONE_ROW
             pairs[i, 1] = gradients[row, 1]
         for p in range(len(layout.passes) - 1):
             offsets = layout.dense_offsets[layout.passes[p] : layout.passes[p + 1]]
@@ -116,7 +114,7 @@ def build_partial(ws: Workspace, team: Team, output: int, node: int) -> None:
 
 @inline
 def _needs_carries(n_rows: int) -> bool:
-    return n_rows > _PACKED_ROWS
+    return n_rows > PACKED_ROWS
 
 
 @inline
@@ -138,8 +136,9 @@ def _add_sparse(
 @inline
 def _carry(partial: np.ndarray, carries: np.ndarray) -> None:
     for at in range(uint64(len(partial))):
-        carries[COUNT, at] += int64(uint64(partial[at, 0]) >> uint64(_COUNT_SHIFT))
-        carries[WEIGHT, at] += partial[at, 0] & (_ONE_ROW - 1)
+        count, hessian = unpack(partial[at, 0])
+        carries[COUNT, at] += count
+        carries[WEIGHT, at] += hessian
         partial[at, 0] = 0
 
 
@@ -175,8 +174,7 @@ def merge(ws: Workspace, team: Team, node: int, sibling: int, start: int, stop: 
             hessians[i] = counted_hessian
             gradients[i] = gradient
         for i in range(n):
-            counts[i] = int64(uint64(hessians[i]) >> uint64(_COUNT_SHIFT))
-            hessians[i] &= _ONE_ROW - 1
+            counts[i], hessians[i] = unpack(hessians[i])
     if sibling >= 0:
         for k in range(3):
             parent = ws.pool[team.first, nodes[sibling].slot, k, start:stop]
@@ -198,9 +196,9 @@ def _merge_large(ws: Workspace, team: Team, sums: np.ndarray, start: int, stop: 
         hessian &= continues[at]
         gradient &= continues[at]
         for member in range(uint64(team.first), uint64(team.first + team.size)):
-            packed = partials[member, at, 0]
-            count += carries[member, COUNT, at] + int64(uint64(packed) >> uint64(_COUNT_SHIFT))
-            hessian += carries[member, WEIGHT, at] + (packed & (_ONE_ROW - 1))
+            own_count, own_hessian = unpack(partials[member, at, 0])
+            count += carries[member, COUNT, at] + own_count
+            hessian += carries[member, WEIGHT, at] + own_hessian
             gradient += partials[member, at, 1]
         sums[COUNT, at] = count
         sums[WEIGHT, at] = hessian

@@ -24,7 +24,7 @@ import numpy as np
 from numba import uint64
 
 from gputree.kernels.jit import inline, kernel
-from gputree.kernels.layouts import BinnedData, SparseBins
+from gputree.kernels.layouts import BinnedData, SparseBins, SplitParams
 from gputree.kernels.spans import offsets_of
 from gputree.kernels.sparse import dense_columns, empty_sparse_bins
 
@@ -62,10 +62,7 @@ def position_of(bin_index: int, default_bin: int, n_bins: int) -> int:
     return bin_index if bin_index < default_bin else default_bin + n_bins - 1 - bin_index
 
 
-def plan_layout(
-    bins: BinnedData, min_samples_leaf: int, scores_each_feature: bool
-) -> FeatureLayout:
-    """With ``scores_each_feature``, as nodes that draw features need, each feature is a run."""
+def plan_layout(bins: BinnedData, params: SplitParams) -> FeatureLayout:
     n_rows = len(bins.by_row)
     if bins.sparse is None:
         common_bins, n_others, has_missing = _find_common_bins(bins.by_column, bins.n_bins)
@@ -75,7 +72,7 @@ def plan_layout(
         has_missing = _stores_missing(bins.sparse, bins.n_bins)
 
     # One side of any split lies outside the common bin.
-    is_useful = n_others >= min_samples_leaf
+    is_useful = n_others >= params.min_samples_leaf
     is_sparse = is_useful & (n_others <= _SPARSE_SHARE * n_rows) & ~has_missing & ~bins.categorical
     # A row's loop over its sparse features has a length that the processor cannot predict.
     if is_sparse.sum() < 10 + 2 * n_others[is_sparse].sum() / n_rows:
@@ -114,7 +111,10 @@ def plan_layout(
         if is_whole_table and bins.by_row.size
         else _transposed(columns, column_of[dense])
     )
-    stands_alone = (has_missing | bins.categorical) & is_useful | scores_each_feature
+    stands_alone = (has_missing | bins.categorical) & is_useful
+    # A node can skip a run, or keep to a direction in it, only as a whole.
+    stands_alone |= params.shuffle_features or params.constraints.limits_features
+    stands_alone[np.flatnonzero(params.constraints.monotonic)] = True
     runs = _group_runs(sizes, stands_alone, is_unbinned)
     costs = sizes * np.select(
         [bins.categorical, is_unbinned, has_missing], [_SORTING_COST, 20, 2], 1

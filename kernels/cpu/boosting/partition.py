@@ -20,7 +20,7 @@ def init_root(ws: Workspace, team: Team, output: int, start: int, stop: int) -> 
     gradient = 0
     for i in range(uint64(len(rows))):
         rows[i] = uint64(start) + i
-        n += gradients[i, 0] > 0
+        n += gradients[i, 0] != 0
         hessian += gradients[i, 0]
         gradient += gradients[i, 1]
     if n < len(rows):
@@ -29,7 +29,7 @@ def init_root(ws: Workspace, team: Team, output: int, start: int, stop: int) -> 
         for i in range(uint64(len(rows))):
             rows[n_kept] = uint64(start) + i
             others[i - n_kept] = uint64(start) + i
-            n_kept += uint64(gradients[i, 0] > 0)
+            n_kept += uint64(gradients[i, 0] != 0)
         _copy(others, rows[n:])
     sums = ws.root_sums[team.thread]
     sums[COUNT] = n

@@ -7,10 +7,11 @@ itself is worked out by ``scan.py``, with all its rules, when the node is about 
 import numpy as np
 from numba import int64, uint64
 
+from gputree.kernels.constraints import direction_of
 from gputree.kernels.cpu.boosting.columns import column_histogram, score_column
 from gputree.kernels.cpu.boosting.layout import position_of
 from gputree.kernels.cpu.boosting.workspace import Team, Workspace
-from gputree.kernels.cpu.newton_cuts import best_cut
+from gputree.kernels.cpu.newton_cuts import best_cut, best_sparse_cut
 from gputree.kernels.cpu.scan import ScanScratch, search_feature, write_split
 from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.jit import inline, routine
@@ -19,10 +20,9 @@ from gputree.kernels.split_rules import NodeStats
 
 
 @inline
-def _node_stats(ws: Workspace, team: Team, output: int, node: int) -> NodeStats:
+def node_stats_of(ws: Workspace, team: Team, node: int) -> NodeStats:
     total = ws.totals[team.thread, node]
-    scale = ws.scales[team.thread, output]
-    min_rows = ws.split_params.min_samples_leaf
+    own = ws.nodes[team.thread, node]
     return NodeStats(
         NEWTON,
         False,
@@ -31,10 +31,14 @@ def _node_stats(ws: Workspace, team: Team, output: int, node: int) -> NodeStats:
         total[VALUE],
         0,
         0.0,
-        min_rows,
-        scale.min_weight,
-        scale.l2,
+        ws.split_params.min_samples_leaf,
+        own.min_weight,
+        own.l2,
         True,
+        ws.split_params.constraints.limits_values,
+        own.l1,
+        own.lower,
+        own.upper,
     )
 
 
@@ -53,7 +57,7 @@ def score_features(
         return NO_SCORE
     if ws.table.categorical[first] and layout.offsets[first + 1] == end:
         return scan_feature(ws, team, output, node, first, np.bool_(False))
-    node_stats = _node_stats(ws, team, output, node)
+    node_stats = node_stats_of(ws, team, node)
     if layout.is_unbinned[first]:
         best = NO_SCORE
         for feature in range(first, stop):
@@ -62,11 +66,14 @@ def score_features(
             )
         return best
     sums = ws.pool[team.first, ws.nodes[team.thread, node].slot]
+    direction = direction_of(ws.split_params.constraints, first)  # Such a feature is a whole run.
+    if direction and layout.default_bins[first] >= 0:
+        return best_sparse_cut(node_stats, sums, start, end, layout.default_bins[first], direction)
     has_missing = layout.has_missing[first] and layout.offsets[first + 1] == end
     best = NO_SCORE
     for missing_left in range(2 if has_missing and sums[COUNT, end - 1] else 1):
         missing = end - 1 if missing_left else -1
-        best = max(best, best_cut(node_stats, sums, start, end - missing_left, missing))
+        best = max(best, best_cut(node_stats, sums, start, end - has_missing, missing, direction))
     return best
 
 
@@ -94,7 +101,7 @@ def scan_feature(
         n += uint64(histogram[at, COUNT] > 0)
     if n < 2:
         return NO_SCORE
-    node_stats = _node_stats(ws, team, output, node)
+    node_stats = node_stats_of(ws, team, node)
     scratch = ScanScratch(order, ws.keys[thread], ws.short_keys[thread], order[:0], total[:0])
     table = ws.table
     params = ws.split_params

@@ -10,15 +10,16 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
+from gputree.kernels.constraints import bound_children, clipped, mark_allowed, step_of
 from gputree.kernels.cpu.boosting.barrier import barrier
 from gputree.kernels.cpu.boosting.histogram import build_partial, merge
 from gputree.kernels.cpu.boosting.partition import init_root, partition
-from gputree.kernels.cpu.boosting.search import scan_feature, score_features
+from gputree.kernels.cpu.boosting.search import node_stats_of, scan_feature, score_features
 from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
 from gputree.kernels.cpu.scores import NO_SCORE, gain_of
 from gputree.kernels.finish import leaf_value
 from gputree.kernels.jit import Record, inline, routine
-from gputree.kernels.layouts import COUNT, NEWTON, WEIGHT
+from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 from gputree.kernels.split_rules import feature_at_rank, may_split
 
 
@@ -34,10 +35,9 @@ def _wait(ws: Workspace, team: Team) -> None:
 
 
 @inline
-def _may_split(ws: Workspace, team: Team, output: int, node: int) -> bool:
-    depth = ws.nodes[team.thread, node].depth
-    min_weight = ws.scales[team.thread, output].min_weight
-    return may_split(ws.split_params, depth, min_weight, ws.totals[team.thread, node])
+def _may_split(ws: Workspace, team: Team, node: int) -> bool:
+    own = ws.nodes[team.thread, node]
+    return may_split(ws.split_params, own.depth, own.min_weight, ws.totals[team.thread, node])
 
 
 @inline
@@ -53,8 +53,7 @@ def grow_tree(ws: Workspace, team: Team, output: int, key: int, log_index: int) 
         totals[0, k] = 0
         for member in range(team.first, team.first + team.size):
             totals[0, k] += ws.root_sums[member, k]
-    _enter(nodes[0], key, 0)
-    nodes[0].slot = 0
+    _enter_root(nodes[0], key, ws.scales[team.thread, output])
 
     n_nodes = int64(1)
     n_slots = 1
@@ -119,11 +118,28 @@ def _write_rows(ws: Workspace, team: Team, output: int, node: int, which: int) -
 
 
 @inline
-def _enter(node: Record, key: int, depth: int) -> None:
-    node.key = key
-    node.gain = NO_SCORE
-    node.depth = depth
-    node.left = 0
+def _enter_root(root: Record, key: int, scale: Record) -> None:
+    root.key = key
+    root.gain = NO_SCORE
+    root.depth = 0
+    root.slot = 0
+    root.left = 0
+    root.min_weight = scale.min_weight
+    root.l2 = scale.l2
+    root.l1 = scale.l1
+    root.lower = -scale.max_step
+    root.upper = scale.max_step
+
+
+@inline
+def _enter_child(nodes: np.ndarray, parent: int, side: int) -> None:
+    index = nodes[parent].left + side
+    nodes[index] = nodes[parent]
+    child = nodes[index]
+    child.key = random_bits(child.key, side)
+    child.depth += 1
+    child.parent = parent
+    child.left = 0
 
 
 @inline
@@ -163,8 +179,10 @@ def _expand(ws: Workspace, team: Team, output: int, parent: int, left: int) -> N
     node.gain = NO_SCORE
     for k in range(3):
         totals[left + 1, k] = totals[parent, k] - totals[left, k]
-    _enter(nodes[left], random_bits(node.key, LEFT_CHILD), node.depth + 1)
-    _enter(nodes[left + 1], random_bits(node.key, RIGHT_CHILD), node.depth + 1)
+    _enter_child(nodes, parent, LEFT_CHILD)
+    _enter_child(nodes, parent, RIGHT_CHILD)
+    right = left + 1
+    bound_children(ws.split_params, feature, nodes[left], nodes[right], totals[left], totals[right])
     partition(ws, team, parent)
 
 
@@ -192,12 +210,14 @@ def _runs_before(costs: np.ndarray, twice_cost: int) -> int:
 def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -> None:
     """Build the histograms of two new nodes, or of the root, and find their gains."""
     unsplit = (  # one bit for each of the two that still needs a split
-        _may_split(ws, team, output, smaller)
-        + 2 * (larger >= 0 and _may_split(ws, team, output, larger))
+        _may_split(ws, team, smaller) + 2 * (larger >= 0 and _may_split(ws, team, larger))
     )
     if not unsplit:
         return
     build_partial(ws, team, output, smaller)
+    for side in range(2 if ws.allowed.shape[2] else 0):
+        if unsplit >> side & 1:
+            _mark_allowed(ws, team, larger if side else smaller, side)
     layout = ws.layout
     params = ws.split_params
     n_features = len(layout.default_bins)
@@ -229,11 +249,23 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
             return
 
 
+@routine
+def _mark_allowed(ws: Workspace, team: Team, node: int, side: int) -> None:
+    nodes = ws.nodes[team.thread]
+    path = ws.path[team.thread, : nodes[node].depth]
+    for i in range(len(path)):
+        node = nodes[node].parent
+        path[i] = ws.splits[team.thread, node].feature
+    mark_allowed(ws.split_params.constraints, nodes[0].key, path, ws.allowed[team.thread, side])
+
+
 @inline
 def _try_run(
     ws: Workspace, team: Team, output: int, node: int, side: int, run: int, rank: int
 ) -> None:
     runs = ws.layout.runs
+    if ws.allowed.shape[2] and not ws.allowed[team.thread, side, runs[run]]:
+        return
     best = ws.best_runs[team.thread, side]
     score = score_features(ws, team, output, node, runs[run], runs[run + 1], best.score)
     if score > best.score:
@@ -253,11 +285,11 @@ def _compare(ws: Workspace, team: Team, output: int, node: int, side: int) -> bo
     if best.score < 0:
         return False
     own = ws.nodes[team.thread, node]
-    total = ws.totals[team.thread, node]
     own.score = best.score
     own.run = best.run
-    own.gain = gain_of(NEWTON, best.score, total, total[WEIGHT], ws.scales[team.thread, output].l2)
-    return own.gain >= 0
+    gain = gain_of(node_stats_of(ws, team, node), best.score)
+    own.gain = gain if gain >= ws.scales[team.thread, output].min_gain else NO_SCORE
+    return gain >= 0
 
 
 @routine
@@ -289,6 +321,8 @@ def _finish(ws: Workspace, team: Team, output: int, n_nodes: int, log_index: int
             for word in range(log.sets.shape[1]):
                 log.sets[base + i, word] = ws.sets[thread, i, word]
         else:
-            ws.leaf_values[output, i] = min(max(leaf_value(total, scale), -limit), limit)
+            step = step_of(nodes[i], total[WEIGHT], total[VALUE])
+            log.targets[base + i] = step
+            ws.leaf_values[output, i] = clipped(leaf_value(step, scale), -limit, limit)
             for k in range(3):
                 log.leaves[base + i, k] = total[k]

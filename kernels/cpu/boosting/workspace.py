@@ -10,6 +10,7 @@ from gputree.kernels.cpu.boosting.layout import FeatureLayout
 from gputree.kernels.cpu.views import BinnedView, binned_view
 from gputree.kernels.finish import ColumnEdges
 from gputree.kernels.layouts import (
+    NODE,
     QUANTIZATION_SCALE,
     SPLIT,
     BoostParams,
@@ -29,6 +30,8 @@ BOOSTED_NODE = np.dtype(
         ("key", np.uint64),
         ("gain", np.float64),  # of its best split; negative if it has none, or has children
         ("score", np.float64),  # of that split
+        *((name, NODE[name]) for name in ("min_weight", "l2", "l1", "lower", "upper")),
+        ("parent", np.int64),
         ("run", np.int64),  # the run of features that holds that split
         ("depth", np.int64),
         ("slot", np.int64),  # of its histogram in the pool
@@ -101,6 +104,8 @@ class Workspace(NamedTuple):
     sets: np.ndarray  # uint32 [threads, nodes, set words]
     ranges: np.ndarray  # int64 [threads, nodes, 4]
     free_slots: np.ndarray  # int64 [threads, slots]
+    path: np.ndarray  # int32 [threads, nodes]: the features of the splits above a node
+    allowed: np.ndarray  # bool [threads, 2, features]: of the two new nodes; or with no features
     root_sums: np.ndarray  # int64 [threads, 3 and padding]: over each thread's rows
     best_runs: np.ndarray  # BEST_RUN [threads, 2 and padding]: for the left and the right child
 
@@ -156,6 +161,7 @@ def new_workspace(
     eval_rows = [eval_set.rows for eval_set in inputs.eval_sets]
     eval_weights = [np.ones(len(rows)) if w is None else w for rows, w in inputs.eval_sets]
     labels = inputs.labels
+    n_masked = len(bins.n_bins) * inputs.split_params.constraints.limits_features
     by_thread = n_threads, _padded(n_nodes)
     loss_shape = n_rounds, len(eval_rows), n_threads
     return Workspace(
@@ -187,6 +193,8 @@ def new_workspace(
         sets=np.empty((*by_thread, set_words(bins)), np.uint32),
         ranges=np.empty((*by_thread, 4), np.int64),
         free_slots=np.empty((n_threads, _padded(n_slots)), np.int64),
+        path=np.empty(by_thread, np.int32),
+        allowed=np.empty((n_threads, 2, n_masked), np.bool_),
         root_sums=np.empty((n_threads, 16), np.int64),
         best_runs=np.empty((n_threads, 8), BEST_RUN),
         row_indices=np.zeros((n_teams, n_rows + LOOKAHEAD), np.uint32),

@@ -154,6 +154,8 @@ def roots_of(builder, scene):
     nodes["min_weight"] = scene.min_weight
     nodes["min_gain"] = scene.min_gain
     nodes["sibling_slot"] = -1
+    nodes["lower"] = -np.inf
+    nodes["upper"] = np.inf
     nodes["l2"] = 1e6 if scene.criterion == NEWTON else 0
     return nodes
 

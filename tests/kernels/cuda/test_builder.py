@@ -57,7 +57,10 @@ def compare_levels(cpu, gpu, scene, n_levels):
         for first_rank in sorted({last_rank, 0}, reverse=True):
             for builder in builders:
                 builder.histogram(built, first_rank)
-            split_info, other = (builder.split(nodes, totals, first_rank) for builder in builders)
+            split_info, other = (
+                builder.split(nodes, totals, first_rank, np.empty((0, 0), bool))
+                for builder in builders
+            )
             assert describe_found(inputs.bins, other) == describe_found(inputs.bins, split_info)
         splitting = split_info.splits["feature"] >= 0
         assert splitting.any()

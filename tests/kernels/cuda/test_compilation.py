@@ -15,13 +15,14 @@ BOTH = False, True
 BINS = (np.uint8, np.uint16)
 REALS = (np.float32, np.float64)
 GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
+SEARCH = {**GROWTH, "LIMITS_VALUES": BOTH}
 MACROS = {
     "binning": {"BIN": BINS, "REAL": REALS},
     "histogram": {**GROWTH, "IN_SHARED_MEMORY": BOTH},
     "partition": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
     "init_roots": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
-    "levels": {**GROWTH, "IN_SHARED_MEMORY": BOTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
-    "plan": GROWTH,
+    "levels": {**SEARCH, "IN_SHARED_MEMORY": BOTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "plan": SEARCH,
     "booster": {
         "BIN": BINS,
         "ROW_STAT": [np.int32],
@@ -31,7 +32,7 @@ MACROS = {
     "predict": {"REAL": REALS},
     "route": {"BIN": BINS},
     "sampling": {},
-    "split": GROWTH,
+    "split": SEARCH,
     "gradients": {},
     "subtree": {
         **GROWTH,

@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
-from gputree.data.dataset import bin_data
 from gputree.data.tables import open_table
+from gputree.data.training_data import bin_data
 from gputree.kernels.cuda import builder, subtree, tuning, views
 from gputree.kernels.cuda.backend import CudaBackend
 from gputree.kernels.cuda.runtime import Gpu

@@ -1,0 +1,216 @@
+"""Columns of many categories, as numeric columns that a tree cannot overfit.
+
+Searching the subsets of many categories finds a split that fits the training rows, whatever the
+target. So the categories are put in the order of their smoothed mean target, and a tree cuts that
+order. A row must not gain from its own target. In training, a row of a rare category therefore
+takes the rank that the other folds of rows would give its category:
+
+    category   rows   mean   rank        a training row gets
+    Oslo       900    0.21   0           0
+    Rome       3      0.34   1           the rank nearest to Rome's mean without the row's fold
+    Lima       700    0.58   2           2
+
+In a column of ids, all rows get the same rank, so no tree splits on it. ``model/ranked_splits.py``
+turns the cuts back into sets of categories. Sums are of integers, so that every device and any
+number of workers find the same ranks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.data.binning import blank_bins, with_columns, with_rows
+from gputree.data.statistics import order_free_mean
+from gputree.data.training_data import TrainingData
+from gputree.kernels import arithmetic
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import Array, BinnedData
+from gputree.model.ranked_splits import RankedColumn
+from gputree.model.schema import Schema
+
+_N_FOLDS = 5
+_TRUSTED_ROWS = 100  # A category with this many rows keeps its own rank in every row.
+_MAX_RANKS = 255
+_POWER_ITERATIONS = 30
+
+
+class RankingOptions(NamedTuple):
+    max_exhaustive: int  # Columns of more categories are ranked.
+    smoothing: float  # A category's mean includes this many rows of the overall mean.
+    by_class: bool  # whether the targets are classes
+    adds_counts: bool = False  # whether each ranked column also gives a column of frequencies
+
+
+class RankedTable(NamedTuple):
+    bins: BinnedData  # Ranked columns are numeric here. Any added columns follow the table's own.
+    columns: dict[int, RankedColumn]  # by their position in ``bins``
+
+    def routing_bins(self) -> BinnedData:
+        """The same rows for trees that have sets again: a rank stands for one of its categories."""
+        values = self.bins.bin_upper_bounds.copy()
+        for j, column in self.columns.items():
+            values[j, column.ranks] = np.arange(len(column.ranks))
+        return self.bins._replace(bin_upper_bounds=values)
+
+    def substitute(self, backend: Backend, block: Array, first_row: int) -> None:
+        """In a block of the raw table, give each row a category of the rank that it trains with."""
+        values = self.routing_bins().bin_upper_bounds
+        for j in self.columns:
+            values[j, self.bins.n_bins[j]] = np.nan
+            ranks = self.bins.by_column[j, first_row : first_row + len(block)]
+            block[:, j] = backend.upload(values[j])[ranks]
+
+
+def rank_categories(
+    backend: Backend, data: TrainingData, options: RankingOptions, held_out: np.ndarray | None
+) -> RankedTable | None:
+    """None if no column needs it. The targets of ``held_out`` rows, a mask, are not used."""
+    schema = data.schema
+    unordered = sorted(schema.categories.keys() - schema.ordered)
+    many = [j for j in unordered if schema.categories[j].n_codes > options.max_exhaustive]
+    if not many and not schema.ordered:
+        return None
+    bins = data.bins(backend)
+    columns = {j: RankedColumn(j, np.arange(bins.n_bins[j])) for j in schema.ordered}
+    row_ranks: dict[int, np.ndarray] = {}
+    if many:
+        ranker = _Ranker(data, options, held_out)
+        for j in many:
+            codes = backend.read(bins.by_column[j])
+            n_codes = int(bins.n_bins[j])
+            ranks, row_ranks[j] = ranker.by_target(codes, n_codes)
+            columns[j] = RankedColumn(j, ranks)
+            if options.adds_counts:
+                added = max(len(bins.n_bins), max(columns) + 1)
+                ranks, row_ranks[added] = ranker.by_count(codes, n_codes)
+                columns[added] = RankedColumn(j, ranks)
+    return RankedTable(_with_ranks(backend, bins, columns, row_ranks), columns)
+
+
+class _Ranker:
+    """The rows that one worker holds, with their folds, weights and targets."""
+
+    def __init__(
+        self, data: TrainingData, options: RankingOptions, held_out: np.ndarray | None
+    ) -> None:
+        select = data.shard.select
+        self._communicator = data.shard.communicator
+        self._smoothing = options.smoothing
+        self._n_rows = data.n_rows
+        is_used = np.ones(data.n_rows, np.bool_) if held_out is None else ~held_out
+        weights = is_used * 1.0
+        if data.weights is not None:
+            weights *= np.abs(data.weights) / np.abs(data.weights).max()
+            weights /= order_free_mean(weights[is_used], None)
+            weights *= np.sign(data.weights)
+        self._weights = select(weights)
+        self._is_used = select(is_used)
+        self._n_classes = len(data.classes) if options.by_class else 0
+        self._targets = select(data.labels if options.by_class else _within_one(data.targets))
+        # Unused rows have a fold of their own, which has no weight.
+        folds = arithmetic.stream(np.uint64(0), np.arange(data.n_rows)) % np.uint64(_N_FOLDS)
+        self._folds = select(np.where(is_used, folds.astype(np.int64), _N_FOLDS))
+
+    def _sums(self, cells: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
+        """Each cell's sum over all workers, of terms whose sizes add up to at most the rows."""
+        scale = 2.0 ** (51 - self._n_rows.bit_length())  # Whole numbers then add up exactly.
+        sums = np.bincount(cells, np.rint(terms * scale), size).astype(np.int64)
+        return self._communicator.sum(sums) / scale
+
+    def _counts(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
+        return self._communicator.sum(np.bincount(codes[self._is_used], None, n_codes + 1))[:-1]
+
+    def by_count(self, codes: np.ndarray, n_codes: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rank of each category by its number of rows, and of each row."""
+        counts = self._counts(codes, n_codes)
+        ranks = _merged(np.unique(counts, return_inverse=True)[1], counts)
+        return ranks, np.append(ranks, ranks.max() + 1)[codes]
+
+    def by_target(self, codes: np.ndarray, n_codes: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rank of each category by its mean target, and the rank that each row trains with."""
+        shape = n_codes + 1, _N_FOLDS + 1
+        cells = codes.astype(np.int64) * shape[1] + self._folds
+        targets = self._targets if self._n_classes <= 2 else self._class_scores(codes, n_codes)
+        weights = self._sums(cells, self._weights, shape[0] * shape[1]).reshape(shape)
+        values = self._sums(cells, self._weights * targets, weights.size).reshape(shape)
+        overall = values.sum() / (weights.sum() or 1.0)
+        # Leave out each fold in turn. The last fold is empty, so its column has the full means.
+        weights = weights.sum(axis=1, keepdims=True) - weights
+        values = values.sum(axis=1, keepdims=True) - values
+        means = (values - overall * weights) / (np.maximum(weights, 0.0) + self._smoothing)
+        full = means[:-1, -1]
+
+        counts = self._counts(codes, n_codes)
+        is_trusted = counts >= _TRUSTED_ROWS
+        order = np.argsort(full, kind="stable")
+        is_new = (np.diff(full[order]) > 0) | is_trusted[order][1:] | is_trusted[order][:-1]
+        ranks = np.empty(n_codes, np.int64)
+        ranks[order] = np.append(0, np.cumsum(is_new))
+        ranks = _merged(ranks, counts)
+
+        middles = 0.5 * (full[order][1:] + full[order][:-1])
+        by_cell = ranks[order][np.searchsorted(middles, means)]
+        by_cell[:-1][is_trusted] = ranks[is_trusted, None]
+        by_cell[:-1, -1] = ranks
+        by_cell[-1] = ranks.max() + 1  # Missing values stay missing.
+        return ranks, by_cell.astype(np.uint8).reshape(-1)[cells]
+
+    def _class_scores(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
+        """A number for each row's class: the first principal axis of the categories' shares."""
+        cells = codes.astype(np.int64) * self._n_classes + self._targets
+        table = self._sums(cells, np.abs(self._weights), (n_codes + 1) * self._n_classes)
+        table = table.reshape(-1, self._n_classes)
+        totals = table.sum(axis=1, keepdims=True)
+        excess = table - totals * (table.sum(axis=0) / table.sum())
+        excess /= np.sqrt(totals + self._smoothing)
+        axis = excess[np.abs(excess).max(axis=1).argmax()]
+        for _ in range(_POWER_ITERATIONS):  # Unlike a matrix product, cumsum adds in a fixed order.
+            loadings = np.cumsum(excess * axis, axis=1)[:, -1:]
+            axis = np.cumsum(excess * loadings, axis=0)[-1]
+            axis /= np.abs(axis).max() or 1.0
+        return axis[self._targets]
+
+
+def _within_one(targets: np.ndarray) -> np.ndarray:
+    centred = targets - (0.5 * targets.min() + 0.5 * targets.max())
+    return centred / (np.abs(centred).max() or 1.0)
+
+
+def _merged(ranks: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Join neighbouring ranks into groups of about equal rows, if there are too many for a byte."""
+    if ranks.max() < _MAX_RANKS:
+        return ranks
+    rows = np.bincount(ranks, counts).astype(np.int64)
+    groups = (np.cumsum(rows) - rows) * _MAX_RANKS // (rows.sum() + 1)
+    return np.unique(groups, return_inverse=True)[1][ranks]
+
+
+def _with_ranks(
+    backend: Backend,
+    bins: BinnedData,
+    columns: dict[int, RankedColumn],
+    row_ranks: dict[int, np.ndarray],
+) -> BinnedData:
+    """A copy of the table in which ``columns`` are numeric, with their ranks as values."""
+    n_own, n_rows = bins.by_column.shape
+    n_features = max(n_own, max(columns) + 1)
+    edges = []
+    for j in range(n_features):
+        if j in columns:
+            values = np.arange(columns[j].ranks.max() + 1.0)
+            edges.append((values, values, True))
+        else:
+            own = j, slice(bins.n_bins[j])
+            edges.append((bins.bin_upper_bounds[own], bins.bin_centres[own], bins.lossless[j]))
+    blank = blank_bins(edges, Schema(n_features, None, {}))
+    blank.categorical[:n_own] = bins.categorical
+    blank.categorical[list(columns)] = False
+    if not row_ranks:
+        return blank._replace(by_row=bins.by_row, by_column=bins.by_column)
+    by_column = backend.empty((n_features, n_rows), blank.by_column.dtype.type)
+    by_column[:n_own] = bins.by_column.astype(by_column.dtype, copy=False)
+    for j, ranks in row_ranks.items():
+        by_column[j] = backend.upload(ranks.astype(by_column.dtype, copy=False))
+    if not bins.by_row.shape[1]:  # The table is kept by columns alone, to save memory.
+        return with_columns(blank, by_column)
+    return with_rows(backend, blank._replace(by_column=by_column))

@@ -1,0 +1,46 @@
+"""Sorting the bins of a categorical feature."""
+
+import numpy as np
+from numba import uint64
+
+from gputree.kernels.intrinsics import float_bits
+from gputree.kernels.jit import routine
+
+_SHORT_KEY_BINS = 512  # The number of a bin then fits below 23 bits of its key.
+
+
+@routine
+def sort_bins(order: np.ndarray, keys: np.ndarray, short_keys: np.ndarray) -> None:
+    """Sort bins by their keys, then by their numbers.
+
+    Comparisons that branch are mostly mispredicted. So, with few enough bins, each first goes to
+    the rank of its key's leading bits, which a vectorised loop counts. That leaves next to nothing
+    for the last pass of Shell's sort.
+    """
+    n = uint64(len(order))
+    gap = 1
+    if len(keys) <= _SHORT_KEY_BINS:
+        for i in range(n):
+            bits = float_bits(keys[order[i]] + 0.0)
+            sortable = (bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)) >> 32
+            short_keys[i] = sortable & -_SHORT_KEY_BINS | order[i]
+        for i in range(n):
+            rank = np.int32(0)
+            for j in range(n):
+                rank = np.int32(rank + (short_keys[j] < short_keys[i]))
+            order[uint64(rank)] = short_keys[i] & (_SHORT_KEY_BINS - 1)
+    else:
+        while gap < len(order) // 3:
+            gap = 3 * gap + 1
+    while gap:
+        for first in range(gap, len(order)):
+            moving = order[first]
+            at = first
+            while at >= gap:
+                other = order[at - gap]
+                if keys[other] < keys[moving] or (keys[other] == keys[moving] and other < moving):
+                    break
+                order[at] = other
+                at -= gap
+            order[at] = moving
+        gap //= 3
