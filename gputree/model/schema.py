@@ -38,6 +38,11 @@ class Schema:
     missing_values: Markers = ()
     # The categorical features whose codes are in the order of a scale. Only training reads this.
     ordered: tuple[int, ...] = field(default=(), compare=False)
+    # These two describe the training rows, and decide only how a tree is printed.
+    # The features that had missing values; None in a model of release 0.1, which did not note them.
+    with_missing: tuple[int, ...] | None = field(default=None, compare=False)
+    # The features with values that differ only in their last digits, such as 0.3 and 0.1 + 0.2.
+    with_close_values: tuple[int, ...] = field(default=(), compare=False)
 
     def name(self, feature: int) -> str:
         return f"feature_{feature}" if self.names is None else self.names[feature]
