@@ -14,12 +14,13 @@ from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from gputree.data.edges import Edges, distinct, find_edges, with_unseen
 from gputree.data.tables import SparseColumns, Table
 from gputree.kernels import arithmetic, devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import MAX_BINS, MAX_FEATURES, MAX_ROWS, Array, BinnedData
+from gputree.kernels.layouts import MAX_BINS, MAX_FEATURES, MAX_ROWS, Array, BinnedData, SparseBins
 from gputree.kernels.sparse import bin_sparse, dense_columns
 from gputree.model.schema import Schema
 
@@ -274,3 +275,28 @@ def with_rows(backend: Backend, bins: BinnedData) -> BinnedData:
         for rows in (slice(first, first + step) for first in range(0, n_rows, step)):
             by_row[rows, :n_features] = bins.by_column[:, rows].T
     return bins._replace(by_row=by_row)
+
+
+def take_rows(backend: Backend, bins: BinnedData, rows: np.ndarray) -> BinnedData:
+    """The same edges, over some rows of a table that is on a back end, in any order."""
+    if bins.sparse is not None:
+        sparse = _take_sparse_rows(bins.sparse, len(bins.by_row), rows)
+        return bins._replace(by_row=np.empty((len(rows), 0), bins.by_row.dtype), sparse=sparse)
+    with backend.current():
+        rows = backend.upload(rows)
+        by_row = bins.by_row.take(rows, axis=0)
+        return bins._replace(by_row=by_row, by_column=bins.by_column.take(rows, axis=1))
+
+
+def _take_sparse_rows(sparse: SparseBins, n_rows: int, rows: np.ndarray) -> SparseBins:
+    shape = n_rows, len(sparse.default_bins)
+    # SciPy moves the stored bins without looking at them, so bin 0 stays stored.
+    by_row = csc_array((sparse.bins, sparse.rows, sparse.starts), shape).tocsr()[rows]
+    by_column = by_row.tocsc()
+    return sparse._replace(
+        starts=by_column.indptr.astype(np.int64),
+        rows=by_column.indices.astype(np.uint32),
+        bins=by_column.data,
+        row_starts=by_row.indptr.astype(np.int64),
+        row_features=by_row.indices.astype(np.int32),
+    )

@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gputree.data import stored
-from gputree.data.parts import bin_batches
+from gputree.data.binned_table import BinnedTable, places_by_kind, values_of_rows
+from gputree.data.binning import kept_rows
+from gputree.data.parts import BinningOptions, bin_batches
 from gputree.data.tables import open_table
+from gputree.data.targets import check_weights, check_y
 from gputree.data.training_data import TrainingData, bin_data
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.interrupts import interruptible
 from gputree.model.file import StrPath
 from gputree.model.format import markers_in_metadata
-from gputree.model.schema import as_markers, marker_texts
+from gputree.model.schema import Schema, as_markers, marker_texts
 
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
@@ -25,6 +28,9 @@ Binned = TrainingData  # Pickles of release 0.1 use this name.
 
 class Dataset:
     """A table binned once, which any ``fit`` takes in place of ``X, y``.
+
+    ``data[rows]`` selects rows without binning again, and ``predict`` and ``score`` take the
+    result. So ``cross_val_score`` and ``GridSearchCV`` take a dataset as their ``X``.
 
     It keeps no reference to ``X``. A table on a GPU is binned there, and stays there.
 
@@ -55,7 +61,12 @@ class Dataset:
     >>> data = Dataset([[0], [1], [2], [3]], [0, 1, 0, 1])
     >>> [DecisionTreeClassifier(max_depth=d).fit(data).get_n_leaves() for d in (1, 3)]
     [2, 4]
+    >>> DecisionTreeClassifier().fit(data[:3]).predict(data[[3, 1]])
+    array([0, 1])
     """
+
+    # The features of the rows of weight 0, which have no bins. Files of release 0.1 lack them.
+    _zero_weight_rows: Any = None
 
     @interruptible()
     def __init__(
@@ -85,10 +96,13 @@ class Dataset:
             n_jobs=n_jobs,
         )
         self._binned.own_y()  # the caller may change the original
+        if (kept := self._binned.kept) is not None:
+            rows = np.delete(np.arange(table.n_rows), kept)
+            self._zero_weight_rows = values_of_rows(table, self._binned.schema, rows)
 
     @classmethod
     def _of(cls, content: stored.Content, max_bins: int) -> Self:
-        schema, bins, y, weights = content
+        schema, bins, y, weights = content[:4]
         data = TrainingData(schema, bins, devices.cpu(), y, weights)
         data.own_y()
         return cls._wrap(data, max_bins)
@@ -112,11 +126,29 @@ class Dataset:
 
     def _content(self) -> stored.Content:
         data = self._binned
-        weights = self._binned.weights
-        if data.kept is not None:
-            weights = np.zeros(self.shape[0])
-            weights[data.kept] = data.weights
-        return stored.Content(data.schema, data.columns(), data.all_y, weights)
+        return stored.Content(data.schema, data.columns(), data.all_y, self.sample_weight)
+
+    def _table(self, schema: Schema) -> BinnedTable:
+        return BinnedTable(self._binned, self._zero_weight_rows, schema)
+
+    def _training_data(self, y: Any, weights: Any, negative_weights: str) -> TrainingData:
+        """The bins, with any ``y`` and ``weights`` of the fit in place of the dataset's own."""
+        data = self._binned
+        if not len(self):
+            raise ValueError("The Dataset has no rows. Select some.")
+        y = None if y is None else check_y(y, len(self))
+        if weights is None:
+            # A selection of rows may have no weight left.
+            own = check_weights(self.sample_weight, len(self), negative_weights="keep")
+            return data if y is None else data.relabelled(y, own)
+        weights = check_weights(weights, len(self), negative_weights=negative_weights)
+        if data.kept is not None and (revived := (self.sample_weight == 0) & (weights != 0)).any():
+            raise ValueError(
+                f"sample_weight is not 0 in row {revived.argmax()}, which has weight 0 in the "
+                "Dataset and so has no bins. Make the Dataset without sample_weight."
+            )
+        positions = kept_rows(weights if data.kept is None else weights[data.kept])
+        return data.relabelled(data.all_y if y is None else y, weights, positions)
 
     @classmethod
     @interruptible()
@@ -127,6 +159,7 @@ class Dataset:
         *,
         categorical_features: Any = "from_dtype",
         missing_values: Any = None,
+        negative_weights: str = "error",
         n_jobs: int | None = None,
     ) -> Self:
         """Bin a table that need not fit in memory. The result is that of the whole table.
@@ -136,7 +169,7 @@ class Dataset:
         batches : a function that returns an iterable, or a collection
             Of ``(X, y)`` or ``(X, y, sample_weight)``. It is read up to four times (more if the
             table is very wide), and must give the same rows in the same batches each time.
-        max_bins, categorical_features, missing_values, n_jobs
+        max_bins, categorical_features, missing_values, negative_weights, n_jobs
             As for ``Dataset``.
 
         Examples
@@ -145,8 +178,8 @@ class Dataset:
         <Dataset of 6 rows and 1 features, max_bins=255>
         """
         markers = as_markers(missing_values)
-        content = bin_batches(batches, max_bins, categorical_features, markers, n_jobs)
-        return cls._of(content, max_bins)
+        options = BinningOptions(max_bins, categorical_features, markers, negative_weights)
+        return cls._of(bin_batches(batches, options, n_jobs), max_bins)
 
     @classmethod
     @interruptible()
@@ -160,6 +193,7 @@ class Dataset:
         ignore: Iterable[str] = (),
         categorical_features: Any = "from_dtype",
         missing_values: Any = None,
+        negative_weights: str = "error",
         options: "ReadOptions | None" = None,
         n_jobs: int | None = None,
     ) -> Self:
@@ -173,7 +207,7 @@ class Dataset:
             Columns. All others are features, but for those that ``ignore`` names.
         options : gputree.data.files.ReadOptions, optional
             Its ``missing`` values count as ``missing_values``.
-        max_bins, categorical_features, missing_values, n_jobs
+        max_bins, categorical_features, missing_values, negative_weights, n_jobs
             As for ``Dataset``.
 
         Examples
@@ -193,6 +227,7 @@ class Dataset:
             max_bins,
             categorical_features=categorical_features,
             missing_values=markers,
+            negative_weights=negative_weights,
             n_jobs=n_jobs,
         )
 
@@ -219,8 +254,72 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows, those of weight 0 included, and of features."""
         return len(self._binned._y), self._binned.schema.n_features
+
+    @property
+    def y(self) -> np.ndarray:
+        """A copy of the targets."""
+        return self._binned.all_y.copy()
+
+    @property
+    def sample_weight(self) -> np.ndarray | None:
+        """A copy of the weights, after ``negative_weights`` was applied; None if there are none."""
+        data = self._binned
+        if data.weights is None:
+            return None
+        weights = np.zeros(len(self))
+        weights[slice(None) if data.kept is None else data.kept] = data.weights
+        return weights
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        """A dataset of some rows, with the same bin edges and categories.
+
+        ``key`` is a slice, a boolean mask, or row numbers in any order, which may repeat.
+        """
+        rows = _row_numbers(key, len(self))
+        data = self._binned
+        weights = self.sample_weight
+        positions = rows
+        values = None
+        if weights is not None:
+            places = places_by_kind(weights != 0)[rows]
+            weights = weights[rows]
+            positions = places[weights != 0]
+            if self._zero_weight_rows is not None and not weights.all():
+                values = self._zero_weight_rows[places[weights == 0]]
+        selected = self._wrap(data.relabelled(data.all_y[rows], weights, positions), self.max_bins)
+        selected.metadata = dict(self.metadata)
+        selected._zero_weight_rows = values
+        return selected
+
+    def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
+        raise TypeError(
+            "A Dataset holds bins, which only gputree's estimators can read. Pass the table itself."
+        )
 
     def __repr__(self) -> str:
         n_rows, n_features = self.shape
         return f"<Dataset of {n_rows:,} rows and {n_features:,} features, max_bins={self.max_bins}>"
+
+
+def _row_numbers(key: Any, n_rows: int) -> np.ndarray:
+    """scikit-learn writes ``X[rows, ...]``."""
+    if isinstance(key, tuple) and len(key) == 2 and _selects_all(key[1]):
+        key = key[0]
+    if isinstance(key, slice):
+        return np.arange(n_rows)[key]
+    rows = None if isinstance(key, tuple) else np.asarray(devices.to_host(key))
+    if rows is None or rows.ndim != 1 or (rows.size and rows.dtype.kind not in "biu"):
+        raise TypeError(
+            f"A Dataset cannot be indexed by {key!r:.60}. Select rows with a slice, a boolean "
+            "mask or a list of row numbers, as in data[[3]]. Its columns are fixed."
+        )
+    return np.arange(n_rows)[rows if rows.size else []]
+
+
+def _selects_all(key: Any) -> bool:
+    return key is Ellipsis or (isinstance(key, slice) and key == slice(None))

@@ -22,7 +22,7 @@ from gputree.data.binning import Edges, Known, UnseenValues
 from gputree.data.categories import CategoryCounter, CategoryCounts, count_categories, mixed_column
 from gputree.data.stored import Content
 from gputree.data.tables import Table, open_table
-from gputree.data.targets import as_floats, check_weights, check_y
+from gputree.data.targets import apply_weight_policy, as_floats, check_weights, check_y
 from gputree.kernels import devices
 from gputree.kernels.layouts import BinnedData
 from gputree.model.schema import Markers, Schema
@@ -30,19 +30,32 @@ from gputree.model.schema import Markers, Schema
 Summary = TypeVar("Summary", covariant=True)
 
 
+class BinningOptions(NamedTuple):
+    max_bins: int
+    categorical_features: Any
+    markers: Markers
+    negative_weights: str
+    max_codes: int | None = None  # of a categorical column, if not ``max_bins``
+
+
 class Part:
     """Consecutive rows of a table."""
 
     def __init__(
-        self, number: int, X: Any, y: Any, weights: Any = None, *, markers: Markers
+        self, number: int, X: Any, y: Any, weights: Any = None, *, options: BinningOptions
     ) -> None:
         self.number = number
-        self.table = open_table(devices.to_host(X), markers=markers)
+        self.table = open_table(devices.to_host(X), markers=options.markers)
         self.y = self._vector(y, "y")
         self.weights = None
+        self.kept = None
         if weights is not None:
             self.weights = as_floats(self._vector(weights, "sample_weight"), "sample_weight")
-        self.kept = binning.kept_rows(self.weights)
+            # Weights are checked once they are joined, so that an error can name the table's row.
+            policy = "drop" if options.negative_weights == "drop" else "keep"
+            self.kept = binning.kept_rows(
+                apply_weight_policy(self.weights, policy, "sample_weight")
+            )
         self.n_kept = self.table.n_rows if self.kept is None else len(self.kept)
 
     def _vector(self, values: Any, name: str) -> np.ndarray:
@@ -86,13 +99,11 @@ class _PartitionSummary(NamedTuple):
     n_kept: int
 
 
-def plan_bins(
-    visit: Visit, max_bins: int, categorical_features: Any, markers: Markers, n_threads: int
-) -> Plan:
-    binning.check_max_bins(max_bins)
-    max_bins = int(max_bins)
-    schema, y, weights, starts = _merge(visit(partial(_summarise, categorical_features)), max_bins)
-    schema = replace(schema, missing_values=markers)
+def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
+    binning.check_max_bins(options.max_bins)
+    max_bins = int(options.max_bins)
+    categorical_features = options.categorical_features
+    schema, y, weights, starts = _merge(visit(partial(_summarise, categorical_features)), options)
     n_rows = int(starts[-1])
     n_columns = schema.n_features
     n_sampled = len(_sample_rows(n_rows, max_bins))
@@ -135,7 +146,7 @@ def _shared(y: np.ndarray) -> np.ndarray:
 
 
 def _merge(
-    summaries: Iterable[_PartitionSummary], max_bins: int
+    summaries: Iterable[_PartitionSummary], options: BinningOptions
 ) -> tuple[Schema, np.ndarray, np.ndarray | None, np.ndarray]:
     counter = CategoryCounter()
     sizes = [0]
@@ -152,8 +163,11 @@ def _merge(
     y = np.concatenate([summary.y for summary in filled])
     binning.check_size(len(y), n_columns)
     weighted = [summary.weights for summary in filled if summary.weights is not None]
-    weights = check_weights(np.concatenate(weighted) if weighted else None, len(y))
-    return counter.schema(n_columns, names, max_bins), check_y(y, len(y)), weights, np.cumsum(sizes)
+    joined = np.concatenate(weighted) if weighted else None
+    weights = check_weights(joined, len(y), negative_weights=options.negative_weights)
+    schema = counter.schema(n_columns, names, options.max_codes or int(options.max_bins))
+    schema = replace(schema, missing_values=options.markers)
+    return schema, check_y(y, len(y)), weights, np.cumsum(sizes)
 
 
 def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
@@ -222,11 +236,9 @@ def empty_columns(blank: BinnedData, n_rows: int) -> BinnedData:
     return binning.with_columns(blank, by_column)
 
 
-def bin_batches(
-    batches: Any, max_bins: int, categorical_features: Any, markers: Markers, n_jobs: Any
-) -> Content:
-    stream = _Stream(batches, markers)
-    plan = plan_bins(stream, max_bins, categorical_features, markers, devices.thread_count(n_jobs))
+def bin_batches(batches: Any, options: BinningOptions, n_jobs: Any) -> Content:
+    stream = _Stream(batches, options)
+    plan = plan_bins(stream, options, devices.thread_count(n_jobs))
     bins = empty_columns(plan.blank, int(plan.starts[-1]))
     for part in stream.parts():
         bin_part(part, plan.schema, bins, int(plan.starts[part.number]), n_jobs)
@@ -236,8 +248,8 @@ def bin_batches(
 class _Stream:
     """Batches that are read again for each pass, and must not change."""
 
-    def __init__(self, batches: Any, markers: Markers) -> None:
-        self._markers = markers
+    def __init__(self, batches: Any, options: BinningOptions) -> None:
+        self._options = options
         if isinstance(batches, Iterator):
             raise TypeError(
                 "batches is an iterator, which can be read only once. Pass the function that "
@@ -254,7 +266,7 @@ class _Stream:
         for number, batch in enumerate(self._open()):
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
                 raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight).")
-            part = Part(number, *batch, markers=self._markers)
+            part = Part(number, *batch, options=self._options)
             # A few targets are enough to tell that a loader shuffles its rows.
             targets = hash(repr(part.y[:: len(part.y) // 64 + 1].tolist()))
             signatures.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))

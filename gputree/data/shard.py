@@ -1,12 +1,14 @@
 """The rows of a table that one worker holds."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gputree.kernels.arithmetic import permute
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.jit import kernel
-from gputree.kernels.layouts import Array, Sampling
+from gputree.kernels.layouts import Array, Sampling, Trees
 from gputree.kernels.spans import concatenate_ranges
 
 
@@ -41,6 +43,10 @@ class Shard:
             raise TypeError("Rows on different workers can be drawn only without replacement.")
         rows = concatenate_ranges(*self._ranges.T)
         return backend.upload(_draw_rows(keys, rows, sampling.n_rows, sampling.n_draws))
+
+    def grow_round(self, grow: Callable[[], Trees]) -> Trees:
+        """The trees of a fit's next round. A cluster records them, to survive a worker's death."""
+        return grow()
 
 
 WHOLE_TABLE = Shard(LOCAL, None)

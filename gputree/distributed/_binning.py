@@ -11,13 +11,13 @@ from distributed import Client, Future
 
 from gputree.data.binning import with_columns
 from gputree.data.dataset import Dataset
-from gputree.data.parts import Part, Plan, bin_part, empty_columns, plan_bins
+from gputree.data.parts import BinningOptions, Part, Plan, bin_part, empty_columns, plan_bins
 from gputree.data.stored import Content
 from gputree.data.targets import check_weights, check_y
 from gputree.distributed._cluster import results, wait_for, workers
 from gputree.kernels import devices
 from gputree.kernels.layouts import BinnedData
-from gputree.model.schema import Markers, Schema
+from gputree.model.schema import Schema
 
 
 class BinnedPartitions(NamedTuple):
@@ -29,13 +29,7 @@ class BinnedPartitions(NamedTuple):
 
 
 def bin_collection(
-    client: Client,
-    X: Any,
-    y: Any,
-    weights: Any,
-    max_bins: int,
-    categorical_features: Any,
-    markers: Markers,
+    client: Client, X: Any, y: Any, weights: Any, options: BinningOptions
 ) -> BinnedPartitions:
     if not dask.is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
         raise TypeError(
@@ -51,14 +45,14 @@ def bin_collection(
 
     def submit(function: Callable[[Part], Any]) -> list[Future]:
         return [
-            client.submit(_OnPart(function, markers), i, block, *labels[i], pure=False)
+            client.submit(_OnPart(function, options), i, block, *labels[i], pure=False)
             for i, block in enumerate(blocks)
         ]
 
     def visit(summarise: Callable[[Part], Any]) -> Iterable[Any]:
         return results(client, submit(summarise))
 
-    plan = plan_bins(visit, max_bins, categorical_features, markers, devices.thread_count(None))
+    plan = plan_bins(visit, options, devices.thread_count(None))
     return BinnedPartitions(plan, submit(_Binner(plan.schema, plan.blank, plan.starts)), labels)
 
 
@@ -110,12 +104,12 @@ def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
 class _OnPart:
     """A callable object, so that Dask takes no text among the markers for the key of a task."""
 
-    def __init__(self, function: Callable[[Part], Any], markers: Markers) -> None:
+    def __init__(self, function: Callable[[Part], Any], options: BinningOptions) -> None:
         self._function = function
-        self._markers = markers
+        self._options = options
 
     def __call__(self, number: int, X: Any, y: Any, weights: Any) -> Any:
-        return self._function(Part(number, X, y, weights, markers=self._markers))
+        return self._function(Part(number, X, y, weights, options=self._options))
 
 
 class _Binner:
@@ -135,30 +129,31 @@ class _Binner:
         return bins.by_column
 
 
-def whole_table(client: Client, partitioned: BinnedPartitions, max_bins: int) -> Future:
+def whole_table(client: Client, partitioned: BinnedPartitions, options: BinningOptions) -> Future:
     """A task that joins the binned partitions into a ``Dataset``."""
     ys, weights = map(list, zip(*partitioned.labels, strict=True))
-    joiner = _Joiner(partitioned.plan.schema, partitioned.plan.blank, max_bins)
+    joiner = _Joiner(partitioned.plan.schema, partitioned.plan.blank, options)
     return client.submit(joiner, partitioned.columns, ys, weights, pure=False)
 
 
 class _Joiner:
-    def __init__(self, schema: Schema, blank: BinnedData, max_bins: int) -> None:
+    def __init__(self, schema: Schema, blank: BinnedData, options: BinningOptions) -> None:
         self._schema = schema
         self._blank = blank
-        self._max_bins = max_bins
+        self._options = options
 
     def __call__(self, columns: list[np.ndarray], ys: list[Any], weights: list[Any]) -> Dataset:
         bins = with_columns(self._blank, np.concatenate(columns, axis=1))
         y = _joined(ys).reshape(-1)
         all_weights = None if weights[0] is None else _joined(weights).reshape(-1)
-        checked = check_y(y, len(y)), check_weights(all_weights, len(y))
-        return Dataset._of(Content(self._schema, bins, *checked), self._max_bins)
+        policy = self._options.negative_weights
+        checked = check_y(y, len(y)), check_weights(all_weights, len(y), negative_weights=policy)
+        return Dataset._of(Content(self._schema, bins, *checked), self._options.max_bins)
 
 
 def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:
     """Give each worker an equal run of the rows of a table that is binned already."""
-    schema, bins, y, weights = dataset._content()
+    schema, bins, y, weights = dataset._content()[:4]
     addresses = list(workers(client))
     starts = np.arange(len(addresses) + 1) * bins.by_column.shape[1] // len(addresses)
     columns = [

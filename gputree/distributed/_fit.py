@@ -8,6 +8,7 @@ from distributed import Client
 from sklearn.base import clone
 
 from gputree.data.dataset import Dataset
+from gputree.data.parts import BinningOptions
 from gputree.distributed._binning import bin_collection, scatter_rows, whole_table
 from gputree.distributed._cluster import WorkerLostError, connected, workers
 from gputree.distributed._sharded import fit_sharded
@@ -96,14 +97,17 @@ def _fit_working_copy(
             return fit_sharded(client, working_copy, scatter_rows(client, X), X.max_bins)
         table = client.scatter(X, workers=list(workers(client)), broadcast=True, hash=False)
         return fit_whole(client, working_copy, table)
-    categorical_features = estimator._setting("categorical_features")
-    markers = as_markers(working_copy.missing_values)
-    partitioned = bin_collection(
-        client, X, y, weights, working_copy.max_bins, categorical_features, markers
+    options = BinningOptions(
+        working_copy.max_bins,
+        estimator._setting("categorical_features"),
+        as_markers(working_copy.missing_values),
+        working_copy.negative_weights,
+        estimator._max_category_codes,
     )
+    partitioned = bin_collection(client, X, y, weights, options)
     if by_rows:
         return fit_sharded(client, working_copy, partitioned, working_copy.max_bins)
-    table = whole_table(client, partitioned, working_copy.max_bins)
+    table = whole_table(client, partitioned, options)
     del partitioned  # so that the workers may drop them
     return fit_whole(client, working_copy, table)
 
