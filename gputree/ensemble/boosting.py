@@ -84,7 +84,7 @@ class BoostingFit:
             min_gain=options.min_gain,
             max_step=options.max_step,
             subsample=options.subsample,
-            max_leaf_value=loss.max_step * options.learning_rate,
+            max_leaf_value=loss.max_leaf_value(options.learning_rate),
         )
         select = context.data.shard.select
         own_weights = None if weights is None else select(weights)

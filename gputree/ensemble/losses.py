@@ -17,6 +17,11 @@ from gputree.model.model import Link
 from gputree.prediction.outputs import row_sums, softmax
 
 _MIN_HESSIAN = 1e-3  # in rows of mean weight
+_MAX_STEP = 100.0
+_MAX_LEAF_VALUE = 2.0
+_RARE_SHARE = 0.1  # of the rows. Rarer events raise the least hessian of a leaf.
+_SKEWED_WEIGHTS = 4  # It is raised too if the typical weight is this many times the mean.
+_MIN_LEAVES = 8  # The least hessian leaves room for this many leaves in the first tree.
 _MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite baseline
 
 
@@ -30,14 +35,15 @@ class Loss(ABC):
     parameter = 0.0  # see ``LossInputs``
     is_fused = True  # whether a back end's ``Booster`` can compute it
 
-    @property
-    def max_step(self) -> float:
-        """The largest size of a leaf's Newton step.
+    def max_leaf_value(self, learning_rate: float) -> float:
+        """The most that one tree may change a raw score.
 
         Under a logarithmic link, a leaf whose rows are confidently wrong has almost no hessian.
         Its full step would overshoot, and later rounds would oscillate.
         """
-        return math.inf if self.link == Link.IDENTITY else 100.0
+        if self.link == Link.IDENTITY:
+            return math.inf
+        return min(_MAX_STEP * learning_rate, _MAX_LEAF_VALUE)
 
     def kernel_inputs(
         self, backend: Backend, targets: np.ndarray, weights: np.ndarray | None
@@ -80,6 +86,14 @@ class Loss(ABC):
 
 def _mean_weight(weights: np.ndarray | None) -> float:
     return 1.0 if weights is None else order_free_mean(np.abs(weights[weights != 0]), None)
+
+
+def _event_floor(event_hessian: float, share: float, total_hessian: float) -> float:
+    """Up to the hessian of one expected event, if that ``share`` of the rows is small.
+
+    A leaf that expects far less than one event, and holds one by chance, takes a huge step.
+    """
+    return min(event_hessian * (1.0 - share / _RARE_SHARE), total_hessian / _MIN_LEAVES)
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray | None, share: float) -> np.ndarray:
@@ -167,6 +181,15 @@ class _LogLinkLoss(Loss):
 
     link = Link.EXP
 
+    def min_hessian(self, targets: np.ndarray, weights: np.ndarray | None) -> float:
+        is_trained = np.ones(len(targets), np.bool_) if weights is None else weights != 0
+        n_rows = np.count_nonzero(is_trained)
+        n_events = max(1, np.count_nonzero(is_trained & (targets > 0)))
+        at_start = arithmetic.exps((2.0 - self.parameter) * self.baseline(targets, weights))[0]
+        total = float(at_start) * n_rows * _mean_weight(weights)
+        usual = super().min_hessian(targets, weights) * min(1.0, float(at_start))
+        return max(usual, _event_floor(total / n_events, n_events / n_rows, total))
+
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         return arithmetic.logs(np.array([order_free_mean(targets, weights)]))
 
@@ -208,6 +231,19 @@ class TweedieLoss(_LogLinkLoss):
 
 
 class _LogLoss(Loss):
+    def min_hessian(self, targets: np.ndarray, weights: np.ndarray | None) -> float:
+        n_classes = max(2, self.n_outputs)
+        shares = arithmetic.exps(_log_shares(targets, weights, n_classes))
+        rarest = float(shares[shares > 2 * _MIN_CLASS_SHARE].min())
+        mean = _mean_weight(weights)
+        n_rows = len(targets) if weights is None else np.count_nonzero(weights)
+        total = rarest * (1.0 - rarest) * n_rows * mean
+        # The noise in a sum of gradients comes from the heavy rows.
+        typical = 1.0 if weights is None else order_free_mean(np.abs(weights), np.abs(weights))
+        for_skew = min(typical - _SKEWED_WEIGHTS * mean, total / _MIN_LEAVES)
+        floor = max(_event_floor(typical, rarest, total), for_skew) / (n_classes - 1)
+        return max(super().min_hessian(targets, weights), floor)
+
     def baseline_beside(
         self, offset: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray:

@@ -65,13 +65,12 @@ def test_a_monotonic_tree_is_that_of_scikit_learn(name):
 @pytest.mark.parametrize(
     "options",
     [
-        {"monotonic_cst": [1, 0, -1, 1, 0]},
         {"interaction_cst": [[0, 1], [1, 2]]},
         {"interaction_cst": "pairwise"},
         {"interaction_cst": "no_interactions"},
     ],
 )
-def test_a_constrained_booster_is_that_of_scikit_learn(options):
+def test_interaction_constraints_are_those_of_scikit_learn(options):
     X, y = numbers(2000, n_values=40)
     shared = {"max_iter": 8, "max_leaf_nodes": 8, **options}
     ours = gputree.HistGradientBoostingRegressor(**shared).fit(X, y)
@@ -84,11 +83,12 @@ def test_a_constrained_booster_is_that_of_scikit_learn(options):
     [
         ({"l1_regularization": 20}, {"reg_alpha": 20}),
         ({"min_child_weight": 300}, {"min_child_weight": 300}),
+        ({"monotonic_cst": [1, 0, -1, 1, 0]}, {"monotone_constraints": (1, 0, -1, 1, 0)}),
         ({"min_split_gain": 30}, {"gamma": 30}),
         ({"max_delta_step": 0.2}, {"max_delta_step": 0.2}),
     ],
 )
-def test_penalties_are_those_of_xgboost(ours, theirs):
+def test_penalties_and_monotonic_constraints_are_those_of_xgboost(ours, theirs):
     xgboost = pytest.importorskip("xgboost")
     X, y = numbers(1000, n_values=40)
     weights = np.arange(1000) % 3 + 1.0
