@@ -62,11 +62,19 @@ def _textbook_trees() -> None:
         _use(gputree.DecisionTreeClassifier().set_params(**options), X[:, :2], y > 0)
 
 
+def _explanations() -> None:
+    X, y = next(_tables(500))
+    model = gputree.HistGradientBoostingRegressor(max_iter=2, device="cpu").fit(X, y)
+    model.shap_values(X)
+    model.describe()  # for the importances
+
+
 TASKS: dict[str, Callable[[], None]] = {
     "forests and AdaBoost": partial(_forests, 255),
     "gradient boosting": partial(_boosting, 255),
     "large tables": _large_tables,
     "multi-way splits and pruning": _textbook_trees,
+    "SHAP values and importances": _explanations,
     "forests and AdaBoost with over 255 bins": partial(_forests, _WIDE_BINS),
     "gradient boosting with over 255 bins": partial(_boosting, _WIDE_BINS),
 }

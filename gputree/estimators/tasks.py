@@ -1,20 +1,19 @@
 """The prediction methods of classifiers and of regressors. They read only the ``Model``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from gputree.estimators.explaining import Explaining
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
 from gputree.prediction import outputs
-from gputree.prediction.inputs import PredictInput
 
 
-class Classifier(ClassifierMixin):
+class Classifier(ClassifierMixin, Explaining):
     classes_: np.ndarray
-    _predict_input: Callable[..., PredictInput]
 
     @property
     def n_classes_(self) -> int:
@@ -65,9 +64,7 @@ class Classifier(ClassifierMixin):
         return accuracy_score(y, predicted, sample_weight=weights)
 
 
-class Regressor(RegressorMixin):
-    _predict_input: Callable[..., PredictInput]
-
+class Regressor(RegressorMixin, Explaining):
     def predict(self, X: Any) -> Array:
         """The predicted number for each row."""
         return self._predict_input(X).predict(outputs.values)
@@ -94,6 +91,14 @@ class BoostedClassifier(Classifier):
         """
         return self._predict_input(X).predict(outputs.raw_scores)
 
+    def apply(self, X: Any) -> Array:
+        """The node index of each row's leaf in each tree: (n_rows, n_trees).
+
+        The trees are in the order of training. Where a round has a tree for each class, tree
+        ``t`` belongs to class ``t % n_trees_per_iteration_``.
+        """
+        return self._predict_input(X).leaves()
+
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """``predict`` after each round."""
         return map(self._labels, self._predict_input(X).staged(outputs.class_indices))
@@ -109,6 +114,14 @@ class BoostedClassifier(Classifier):
 
 class BoostedRegressor(Regressor):
     """A regressor that is trained in rounds."""
+
+    def apply(self, X: Any) -> Array:
+        """The node index of each row's leaf in each tree: (n_rows, n_trees).
+
+        The trees are in the order of training. Where a round has a tree for each output, tree
+        ``t`` belongs to output ``t % n_trees_per_iteration_``.
+        """
+        return self._predict_input(X).leaves()
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """``predict`` after each round."""

@@ -23,6 +23,7 @@ from gputree.kernels.layouts import (
     TreeInputs,
     Trees,
 )
+from gputree.kernels.shap import Paths
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -145,3 +146,9 @@ class Backend(Protocol):
     # Prediction
 
     def predictor(self, trees: Trees) -> Predictor: ...
+
+    def add_shap_values(self, values: Array, paths: Paths, rule: np.ndarray, sums: Array) -> None:
+        """Add the terms of ``rule``, some rows of ``shap.quadrature``, to the SHAP values.
+
+        ``values`` is as in ``bin``, and ``sums`` is contiguous float64 [features, rows].
+        """

@@ -11,7 +11,7 @@ import numpy as np
 
 from gputree.kernels import arithmetic, devices
 from gputree.kernels.booster import Booster, BoosterInputs
-from gputree.kernels.cpu import binning, gradients, route, sampling
+from gputree.kernels.cpu import binning, gradients, route, sampling, shap
 from gputree.kernels.cpu.boosting.booster import make_booster
 from gputree.kernels.cpu.builder import CpuTreeBuilder
 from gputree.kernels.cpu.predict import CpuPredictor
@@ -24,6 +24,7 @@ from gputree.kernels.layouts import (
     TreeInputs,
     Trees,
 )
+from gputree.kernels.shap import Paths
 
 _BYTES_PER_ROW = 26  # The row buffers take this much for each row of a growing tree.
 _FREE_BYTES = 128 << 20  # growing trees may take this much, however small the table
@@ -134,3 +135,8 @@ class CpuBackend:
 
     def predictor(self, trees: Trees) -> CpuPredictor:
         return CpuPredictor(trees, self.n_threads)
+
+    def add_shap_values(
+        self, values: np.ndarray, paths: Paths, rule: np.ndarray, sums: np.ndarray
+    ) -> None:
+        shap.add_shap_values(values, paths, rule, sums, self.n_threads)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.booster import Booster, BoosterInputs
-from gputree.kernels.cuda import binning, gradients, route, sampling, tuning
+from gputree.kernels.cuda import binning, gradients, route, sampling, shap, tuning
 from gputree.kernels.cuda.booster import make_booster
 from gputree.kernels.cuda.builder import CudaTreeBuilder
 from gputree.kernels.cuda.grids import pieces
@@ -24,6 +24,7 @@ from gputree.kernels.layouts import (
     TreeInputs,
     Trees,
 )
+from gputree.kernels.shap import Paths
 
 _BYTES_IN_FLIGHT = 44  # for each row of a growing tree: its count, and two row buffers
 
@@ -142,3 +143,6 @@ class CudaBackend:
 
     def predictor(self, trees: Trees) -> CudaPredictor:
         return CudaPredictor(self._gpu, trees)
+
+    def add_shap_values(self, values: Array, paths: Paths, rule: np.ndarray, sums: Array) -> None:
+        shap.add_shap_values(self._gpu, values, paths, rule, sums)

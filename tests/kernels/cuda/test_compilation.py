@@ -32,6 +32,7 @@ MACROS = {
     "predict": {"REAL": REALS},
     "route": {"BIN": BINS},
     "sampling": {},
+    "shap": {"REAL": REALS},
     "split": SEARCH,
     "gradients": {},
     "subtree": {

@@ -1,0 +1,28 @@
+"""The importance of each feature in gradient boosting, by the gain of its splits."""
+
+import numpy as np
+
+from gputree.kernels.layouts import IS_LEAF
+from gputree.model.model import Model
+from gputree.model.tree import Tree
+
+
+def gain_importances(model: Model) -> np.ndarray:
+    """Each feature's share of the gain of all splits in all trees; zeros if there is none.
+
+    A model holds each leaf's value v and sum of hessians H, and no gains. Without regularisation,
+    v is proportional to G / H, so that the gain G_L^2 / H_L + G_R^2 / H_R - G^2 / H is proportional
+    to H_L (v_L - v)^2 + H_R (v_R - v)^2, where v is the weighted mean of v_L and v_R.
+    """
+    nodes = model.trees.nodes
+    # Both units keep squares and products in range, whatever the size of targets and weights.
+    value_unit = np.abs(nodes["number"][nodes["test"] & IS_LEAF != 0]).max() or 1.0
+    weight_unit = model.trees.leaf_weights.max()
+    totals = np.zeros(model.schema.n_features)
+    for t in range(len(model)):
+        tree = Tree(model.take(t, t + 1))
+        values = tree.value[:, 0, 0] / value_unit
+        parents = tree.parent[1:]
+        gains = tree.weighted_n_node_samples[1:] / weight_unit * (values[1:] - values[parents]) ** 2
+        np.add.at(totals, tree.feature[parents], gains)
+    return totals / (totals.sum() or 1.0)

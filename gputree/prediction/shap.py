@@ -1,0 +1,157 @@
+"""SHAP values of a model that is a sum or a mean of trees, on either back end.
+
+Each output is written as a constant plus one leaf's value from each tree. The outputs are the raw
+scores of boosted models, and the predictions or probabilities of the others.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import (
+    FRACTIONS_AT,
+    HAS_FRACTIONS,
+    INDEX_SHIFT,
+    IS_LEAF,
+    LEAVES_AT,
+    NO_WEIGHT,
+    NODES_AT,
+    Array,
+    Trees,
+)
+from gputree.kernels.shap import find_paths, quadrature
+from gputree.model.model import Aggregation, Link, Model
+from gputree.prediction.inputs import PredictInput
+
+_BATCH_NODES = 1 << 16  # Trees are taken in batches of about this size, which bounds the memory.
+_POINTS_AT_ONCE = 16  # of a quadrature rule, since a kernel's stack holds depth x points numbers
+
+
+class NotAdditiveError(ValueError, AttributeError):
+    """A model has no SHAP values. As an AttributeError, it lets ``hasattr`` answer False."""
+
+
+class _Term(NamedTuple):
+    """What some trees add to one output."""
+
+    output: int
+    trees: Trees
+    cover: np.ndarray  # float64 [leaves]
+    values: np.ndarray  # float64 [nodes]; 0 at the splits
+
+
+def shap_values(rows: PredictInput) -> Array:
+    """[rows, features], or [rows, features, outputs] if there are several outputs."""
+    model = rows.model
+    backend = rows.backend
+    n_outputs = len(_constants_and_factors(model)[0])
+    shape = rows.table.n_rows, model.schema.n_features, n_outputs
+    on_host = rows.table.gpu is None
+    with backend.current():
+        result = np.empty(shape) if on_host else backend.empty(shape, np.float64)
+        first = 0
+        for values in rows.chunks(model.schema.n_features * (n_outputs + 1)):
+            sums = _explain_chunk(model, backend, values, n_outputs)
+            result[first : first + len(values)] = (backend.read(sums) if on_host else sums).T
+            first += len(values)
+        return result[:, :, 0] if n_outputs == 1 else result
+
+
+def _explain_chunk(model: Model, backend: Backend, values: Array, n_outputs: int) -> Array:
+    """float64 [outputs, features, rows]."""
+    sums = backend.empty((n_outputs, model.schema.n_features, len(values)), np.float64)
+    sums.fill(0.0)
+    for term in _terms(model) if len(values) else ():
+        paths = find_paths(term.trees, term.cover, term.values, model.mixes_missing)
+        n_points = (paths.max_features + 1) // 2
+        for first in range(0, n_points, _POINTS_AT_ONCE):
+            rule = quadrature(n_points)[first : first + _POINTS_AT_ONCE]
+            backend.add_shap_values(values, paths, rule, sums[term.output])
+    return sums
+
+
+def expected_values(model: Model) -> np.ndarray:
+    """Each output's mean when no feature is known, so that every leaf counts by its cover."""
+    means = _constants_and_factors(model)[0].copy()
+    for output, trees, cover, values in _terms(model):
+        is_leaf = trees.nodes["test"] & IS_LEAF != 0
+        tree = _tree_of_nodes(trees)[is_leaf]
+        cover = cover[trees.starts[tree, LEAVES_AT] + trees.nodes["child"][is_leaf]]
+        shares = cover / np.bincount(tree, cover)[tree]
+        means[output] += np.bincount(tree, shares * values[is_leaf]).cumsum()[-1]
+    return means
+
+
+def _constants_and_factors(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The constant of each output, and the factor on the leaves of each tree."""
+    if model.aggregation == Aggregation.MEDIAN:
+        raise NotAdditiveError(
+            "SHAP values need a sum or a mean of trees, and AdaBoostRegressor takes their weighted "
+            "median. Use a forest or gradient boosting, or explain this model with "
+            "sklearn.inspection.permutation_importance."
+        )
+    if model.aggregation == Aggregation.SUM:
+        return model.baseline, np.ones(len(model))
+    if model.link == Link.IDENTITY:
+        n_outputs = 1 if model.classes is None else len(model.classes)
+        return np.zeros(n_outputs), np.full(len(model), 1 / len(model))
+    # AdaBoost's decision function is linear in a class's share of the votes.
+    votes = model.tree_weights / model.tree_weights.cumsum()[-1]
+    if model.link == Link.LOGISTIC:
+        return np.array([-2.0]), 4 * votes
+    n = model.n_classes
+    return np.full(n, -1 / (n - 1)), n / (n - 1) * votes
+
+
+def _terms(model: Model) -> Iterator[_Term]:
+    constants, factors = _constants_and_factors(model)
+    batch_of_tree = model.trees.starts[:-1, NODES_AT] // _BATCH_NODES
+    firsts = np.unique(batch_of_tree, return_index=True)[1].tolist()
+    for first, stop in pairwise([*firsts, len(model)]):
+        batch = model.take(first, stop)
+        trees = batch.trees
+        cover = _cover(batch)
+        tree = first + _tree_of_nodes(trees)
+        leaf_factors = factors[tree] * (trees.nodes["test"] & IS_LEAF != 0)
+        for output in range(len(constants)):
+            counts = leaf_factors != 0
+            if model.aggregation == Aggregation.SUM:
+                counts &= tree % len(constants) == output
+            values = np.where(counts, _leaf_values(batch, output), 0.0) * leaf_factors
+            yield _Term(output, trees, cover, values)
+
+
+def _tree_of_nodes(trees: Trees) -> np.ndarray:
+    sizes = np.diff(trees.starts[:, NODES_AT])
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _cover(model: Model) -> np.ndarray:
+    """How much of the training data each leaf holds."""
+    trees = model.trees
+    if not model.is_bagged:  # A boosted tree's weights are hessians, or a round's own.
+        return trees.leaf_rows.astype(np.float64)
+    return np.where(
+        (trees.leaf_weights == NO_WEIGHT) & (trees.leaf_rows == 0), 0, trees.leaf_weights
+    )
+
+
+def _leaf_values(model: Model, output: int) -> np.ndarray:
+    """Each leaf's number, vote or class fraction: float64 [nodes], with anything at the splits."""
+    trees = model.trees
+    numbers = trees.nodes["number"]
+    if not model.n_classes:
+        return numbers
+    label = 1 if model.link == Link.LOGISTIC else output
+    votes = (trees.nodes["test"] >> INDEX_SHIFT == label).astype(np.float64)
+    if model.aggregation == Aggregation.VOTE:
+        return votes
+    if model.n_classes == 2:
+        return numbers if label else 1 - numbers
+    mixed = np.flatnonzero(trees.nodes["test"] & HAS_FRACTIONS)
+    first_rows = trees.starts[_tree_of_nodes(trees)[mixed], FRACTIONS_AT]
+    votes[mixed] = trees.fractions[first_rows + numbers[mixed].astype(np.intp), label]
+    return votes
