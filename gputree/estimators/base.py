@@ -15,6 +15,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.dataset import Dataset
+from gputree.data.observed import with_observations
 from gputree.data.tables import open_table
 from gputree.data.targets import WEIGHT_POLICIES
 from gputree.data.training_data import TrainingData, bin_data
@@ -162,6 +163,9 @@ class Estimator(BaseEstimator):
             params = self._tree_params(data)
             context = FitContext(backend, data, params, seed, (*callbacks, bar), deadline)
             working_copy._train(context, earlier, **options)
+            working_copy._fitted_model = with_observations(
+                working_copy._model, backend, data, None if earlier is None else earlier._model
+            )
         return working_copy
 
     def _setting(self, name: str) -> Any:
