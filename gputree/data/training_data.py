@@ -11,6 +11,7 @@ from gputree.data.binning import (
     check_size,
     dense_bins,
     kept_rows,
+    take_rows,
     with_columns,
     with_rows,
 )
@@ -62,7 +63,7 @@ class TrainingData:
     @property
     def is_signed(self) -> bool:
         """Whether any row has a negative weight."""
-        return self.weights is not None and bool(self.weights.min() < 0)
+        return self.weights is not None and bool(self.weights.min(initial=0) < 0)
 
     def own_y(self) -> None:
         """Keep a copy of the targets: in a byte each if they are small whole numbers."""
@@ -95,8 +96,24 @@ class TrainingData:
             return dense_bins(devices.cpu(), self._original)
         return with_columns(self._original, self._home.read(self._original.by_column))
 
+    def host_bins(self) -> BinnedData:
+        """As ``columns``, except that a sparse table keeps its sparse bins."""
+        return self.columns() if self._original.sparse is None else self._original
+
+    def relabelled(
+        self, all_y: np.ndarray, all_weights: np.ndarray | None, positions: np.ndarray | None = None
+    ) -> "TrainingData":
+        """Other targets and weights for the same bins, or for their rows at ``positions``."""
+        bins = self._original
+        if positions is not None:
+            bins = take_rows(self._home, bins, positions)
+        other = TrainingData(self.schema, bins, self._home, all_y, all_weights)
+        if positions is None:
+            other._bins = self._bins
+        return other
+
     def __getstate__(self) -> dict[str, Any]:
-        bins = self.columns() if self._original.sparse is None else self._original
+        bins = self.host_bins()
         return {**vars(self), "gpu": None, "_home": None, "_original": bins, "_bins": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

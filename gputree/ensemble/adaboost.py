@@ -68,7 +68,11 @@ def _row_weights(context: FitContext, log_weights: Array) -> Array:
 
 def _grow_tree(context: FitContext, number: int, inputs: TreeInputs, scale: np.ndarray) -> Trees:
     key = tree_keys(context.seed, range(number, number + 1), RngStream.ROOT)
-    return grow(context.backend, lambda: inputs, context.params, key, scale, context.communicator)
+    return context.data.shard.grow_round(
+        lambda: grow(
+            context.backend, lambda: inputs, context.params, key, scale, context.communicator
+        )
+    )
 
 
 def _leaves_of_rows(context: FitContext, tree: Trees, by_node: np.ndarray) -> Array:

@@ -45,6 +45,12 @@ class StepwiseBooster:
     def round(self, number: int) -> Trees:
         """Grow the trees of a round, and add them to the raw scores."""
         context = self._context
+        trees = context.data.shard.grow_round(partial(self._fitted_trees, number))
+        context.backend.add_scores(context.bins, trees, self._raw_scores)
+        return trees
+
+    def _fitted_trees(self, number: int) -> Trees:
+        context = self._context
         backend = context.backend
         parts = self._loss.derivative_inputs(backend, self._labels, self._raw_scores)
         own_max = np.concatenate([backend.max_abs_gradients(*part) for part in parts])
@@ -73,7 +79,6 @@ class StepwiseBooster:
                     clip_leaves(trees, directions, False)
         limit = self._params.max_leaf_value
         np.clip(values, -limit, limit, out=values, where=is_leaf)
-        backend.add_scores(context.bins, trees, self._raw_scores)
         return trees
 
     def _gradients(

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.data.binned_table import BinnedTable
 from gputree.data.dataset import Dataset
 from gputree.data.observed import with_observations
 from gputree.data.tables import open_table
@@ -73,6 +74,9 @@ class Estimator(BaseEstimator):
         "max_time": [reals(0.0, None, "neither"), None],
     }
 
+    # A cluster sets these on a worker's copy, to follow its rounds.
+    _loop_callbacks: ClassVar[tuple[Callback, ...]] = ()
+
     # What a subclass defines
 
     @property
@@ -122,20 +126,18 @@ class Estimator(BaseEstimator):
         X : array, sparse matrix, data frame, CUDA array or Dataset
             NaN and null are missing values. Text and categorical columns are categories.
         y : array of shape (n_rows,)
-            Left out with a ``Dataset``, which holds its own.
+            A ``Dataset`` holds its own ``y`` and ``sample_weight``, for any that is left out.
         sample_weight : array of shape (n_rows,), optional
             Rows of weight 0 act as if dropped.
         """
         return self._fit(X, y, sample_weight)
 
-    def _fit(
-        self, X: Any, y: Any, weights: Any, callbacks: tuple[Callback, ...] = (), **options: Any
-    ) -> Self:
+    def _fit(self, X: Any, y: Any, weights: Any, **options: Any) -> Self:
         """Train a copy, and take over its result only once that has succeeded."""
         self._validate_params()
         self._check_parameters()
         deadline = time.monotonic() + (self.max_time or math.inf)
-        attempt = partial(self._fit_copy, (X, y, weights), deadline, callbacks, options)
+        attempt = partial(self._fit_copy, (X, y, weights), deadline, options)
         with interruptible():
             return self._take_over(devices.falling_back(self._setting("device"), attempt))
 
@@ -143,7 +145,6 @@ class Estimator(BaseEstimator):
         self,
         given: tuple[Any, Any, Any],
         deadline: float,
-        callbacks: tuple[Callback, ...],
         options: dict[str, Any],
         device: str,
     ) -> Self:
@@ -157,6 +158,7 @@ class Estimator(BaseEstimator):
             working_copy.classes_ = data.classes.copy()
         if earlier is not None:
             self._check_continues(data)
+        callbacks = self._loop_callbacks
         if deadline < math.inf:
             callbacks += (Deadline(deadline, data.shard.communicator),)
         with backend.current(), progress_bar(self._setting("verbose"), self._n_rounds) as bar:
@@ -190,9 +192,10 @@ class Estimator(BaseEstimator):
     ) -> tuple[Backend, TrainingData]:
         n_jobs = self._setting("n_jobs")
         if isinstance(X, Dataset):
-            self._check_dataset(X, y, weights)
+            self._check_dataset(X, weights)
+            data = X._training_data(y, weights, self._setting("negative_weights"))
             size = X.shape[0] * X.shape[1] * self._n_rounds
-            return X._backend(device, n_jobs, size), X._binned
+            return X._backend(device, n_jobs, size), data
         schema = None if earlier is None else earlier._model.schema
         if schema is None:
             table = open_table(X, markers=as_markers(self._setting("missing_values")))
@@ -213,9 +216,7 @@ class Estimator(BaseEstimator):
             max_codes=self._max_category_codes,
         )
 
-    def _check_dataset(self, dataset: Dataset, y: Any, weights: Any) -> None:
-        if y is not None or weights is not None:
-            raise ValueError("A Dataset holds its own y and sample_weight. Call fit(dataset).")
+    def _check_dataset(self, dataset: Dataset, weights: Any) -> None:
         if not self._is_default("max_bins") and self._setting("max_bins") != dataset.max_bins:
             raise ValueError(
                 f"max_bins={self._setting('max_bins')}, but the Dataset was binned with "
@@ -223,7 +224,8 @@ class Estimator(BaseEstimator):
             )
         if not self._is_default("categorical_features"):
             raise ValueError("A Dataset is already binned. Set categorical_features on it instead.")
-        if dataset._binned.is_signed and self._setting("negative_weights") != "keep":
+        is_signed = weights is None and dataset._binned.is_signed
+        if is_signed and self._setting("negative_weights") != "keep":
             raise ValueError(
                 "The Dataset holds negative weights. Set negative_weights='keep' on the estimator, "
                 "or 'drop' or 'absolute' on the Dataset."
@@ -346,6 +348,8 @@ class Estimator(BaseEstimator):
     def _predict_input(self, X: Any) -> PredictInput:
         model = self._model
         table = open_input(model.schema, X, type(self).__name__)
+        if isinstance(table, BinnedTable):
+            table.check_thresholds(model.trees)
         check_outputs(model)
         size = table.n_rows * table.n_columns * len(model)
         backend = devices.for_prediction(

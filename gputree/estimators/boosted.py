@@ -167,7 +167,7 @@ class Boosted(Rounds):
         ----------
         X : array, sparse matrix, data frame, CUDA array or Dataset
         y, sample_weight : array of shape (n_rows,)
-            Left out with a ``Dataset``, which holds its own.
+            A ``Dataset`` holds its own, for any that is left out.
         X_val, y_val, sample_weight_val, offset_val : optional
             Rows for early stopping, in place of a held-out share.
         offset : array of shape (n_rows,) or (n_rows, n_classes), optional
@@ -185,10 +185,6 @@ class Boosted(Rounds):
             raise ValueError(
                 "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
                 "rows without stopping, pass them as eval_set."
-            )
-        if isinstance(X, Dataset) and has_callable(self.scoring):
-            raise ValueError(
-                "A callable scoring needs X itself, not a Dataset. Use a scorer's name."
             )
         return self._fit(X, y, sample_weight, extras=extras)
 

@@ -104,7 +104,7 @@ class _Cart(DecisionTree):
         X : array, sparse matrix, data frame, CUDA array or Dataset
             NaN and null are missing values. Text and categorical columns are categories.
         y : array of shape (n_rows,)
-            Left out with a ``Dataset``, which holds its own.
+            A ``Dataset`` holds its own ``y`` and ``sample_weight``, for any that is left out.
         sample_weight : array of shape (n_rows,), optional
             Rows of weight 0 act as if dropped.
         X_val, y_val, sample_weight_val : optional
