@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gputree.data.targets import check_offset
-from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor
+from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor, scored_labels
 from gputree.kernels.layouts import Array
 from gputree.prediction import outputs
 from gputree.prediction.inputs import PredictInput
@@ -55,8 +55,9 @@ class OffsetClassifier(_TakesOffset, BoostedClassifier):
         """``predict_proba`` after each round."""
         return self._with_offset(X, offset).staged(outputs.probabilities)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The weighted share of rows whose class is predicted."""
+        y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X, offset), sample_weight)
 
 
@@ -73,6 +74,7 @@ class OffsetRegressor(_TakesOffset, BoostedRegressor):
         """``predict`` after each round."""
         return self._with_offset(X, offset).staged(outputs.values)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The weighted R^2 of the predictions."""
+        y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X, offset), sample_weight)

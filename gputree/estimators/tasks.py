@@ -6,10 +6,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from gputree.data.dataset import Dataset
 from gputree.estimators.explaining import Explaining
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
 from gputree.prediction import outputs
+
+
+def scored_labels(X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+    """The targets and weights for ``score``. With no ``y``, a ``Dataset`` supplies both."""
+    if y is not None:
+        return y, weights
+    if not isinstance(X, Dataset):
+        raise TypeError("score needs y. Only a Dataset holds its own.")
+    return X.y, X.sample_weight if weights is None else weights
 
 
 class Classifier(ClassifierMixin, Explaining):
@@ -52,8 +62,9 @@ class Classifier(ClassifierMixin, Explaining):
         with backend.current():
             return backend.upload(self.classes_)[indices]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The weighted share of rows whose class is predicted."""
+        y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X), sample_weight)
 
     @staticmethod
@@ -69,8 +80,9 @@ class Regressor(RegressorMixin, Explaining):
         """The predicted number for each row."""
         return self._predict_input(X).predict(outputs.values)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The weighted R^2 of the predictions."""
+        y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X), sample_weight)
 
     @staticmethod
