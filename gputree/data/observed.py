@@ -9,7 +9,7 @@ from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import BinnedData
 from gputree.model.model import Model
 
-_CLOSE = 1e-12  # as a share of the values' size
+_CLOSE = 1e-8  # as a share of the values' size
 
 
 def with_observations(
@@ -49,7 +49,7 @@ def _greatest_bins(backend: Backend, bins: BinnedData) -> np.ndarray:
 
 
 def _has_close_values(bins: BinnedData) -> np.ndarray:
-    """Whether two bins of each feature differ only in the last digits: bool [features]."""
+    """Whether two bins of each feature agree in their first eight digits: bool [features]."""
     centres = bins.bin_centres[:, : bins.n_bins.max()]
     is_bin = np.arange(1, centres.shape[1]) < bins.n_bins[:, None]
     half_gaps = 0.5 * centres[:, 1:] - 0.5 * centres[:, :-1]  # halved, so that none overflows

@@ -27,12 +27,8 @@ class Summary:
         return "\n".join([self.title, *lines])
 
     def _repr_html_(self) -> str:
-        bin_stats = (
-            '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
-        )
-        rows = "".join(
-            bin_stats.format(escape(name), escape(fact)) for name, fact in self.facts.items()
-        )
+        row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+        rows = "".join(row.format(escape(name), escape(fact)) for name, fact in self.facts.items())
         return f"<table><caption>{escape(self.title)}</caption>{rows}</table>"
 
 
@@ -57,7 +53,7 @@ def summarise(estimator: Any, model: Model) -> Summary:
     n_leaves = len(model.trees.leaf_rows)
     facts["Leaves"] = f"{n_leaves:,}" + (f", {n_leaves / n:,.0f} a tree" if n > 1 else "")
     facts["Depth"] = f"{min(depths)} to {max(depths)}" if len(set(depths)) > 1 else f"{depths[0]}"
-    if (shares := getattr(estimator, "feature_importances_", None)) is not None and shares.any():
+    if (shares := estimator.feature_importances_).any():
         order = [j for j in np.argsort(-shares, kind="stable")[:5] if shares[j] > 0]
         facts["Most important"] = _some([f"{schema.name(j)} {shares[j]:.1%}" for j in order])
     if hasattr(estimator, "oob_score_"):

@@ -1,22 +1,24 @@
 """The words in a drawing of a tree, for Graphviz and for matplotlib alike."""
 
 import colorsys
+import math
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from gputree.export._shown import ShownTree
 from gputree.export.text import printable
-from gputree.model.model import model_of
-from gputree.model.tree import Branch, Tree, view_of
+from gputree.model.tree import Branch, Tree
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#777777")
 _GOLDEN = 0.618  # Hues advance by this share of a turn, so that neighbouring classes differ.
 _NAME_WIDTH = 32  # characters
 _BRANCH_WIDTH = 30
+_HEADING_WIDTH = 90
+_THRESHOLD_WIDTH = 12
 
 
 @dataclass
@@ -42,20 +44,12 @@ def shortened(value: Any, width: int = _NAME_WIDTH) -> str:
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
-def boxes(estimator: Any, max_depth: int | None, feature_names: Sequence[str] | None) -> list[Box]:
-    model = model_of(estimator)
-    schema = model.schema
-    if not hasattr(type(estimator), "tree_"):
-        raise TypeError(
-            f"One tree is needed, not a {type(estimator).__name__}. For a forest, pass one of "
-            "its estimators_."
-        )
-    if feature_names is None:
-        feature_names = [schema.name(j) for j in range(schema.n_features)]
-    if len(feature_names) != schema.n_features:
-        raise ValueError(f"feature_names has {len(feature_names)} names. Give {schema.n_features}.")
-    tree = view_of(model)
-    classes = model.classes
+def heading(shown: ShownTree) -> str:
+    return shortened(shown.heading, _HEADING_WIDTH)
+
+
+def boxes(shown: ShownTree, max_depth: int | None) -> list[Box]:
+    tree = shown.tree
     span = tree.value.min(), tree.value.max()
     drawn: list[Box] = []
     stack: list[tuple[int, list[str], Box | None]] = [(0, [], None)]
@@ -66,32 +60,44 @@ def boxes(estimator: Any, max_depth: int | None, feature_names: Sequence[str] | 
             parent.children.append(len(drawn))
         drawn.append(box)
         if tree.is_leaf[node] or (max_depth is not None and box.depth >= max_depth):
-            box.lines, box.fill = _leaf(tree, node, classes, span)
+            box.lines, box.fill = _leaf(shown, node, span)
             continue
-        branches = tree.branches(node)
-        cut, answers = _split(tree, node, branches, shortened(feature_names[tree.feature[node]]))
-        box.lines = [cut, f"gain {tree.gain[node]:.3g}, {_rows(tree, node)}"]
+        branches = shown.branches(node)
+        cut, answers = _split(tree, node, branches, shortened(shown.features[tree.feature[node]]))
+        gain = "" if shown.holds_steps else f"gain {tree.gain[node]:.3g}, "
+        box.lines = [cut, gain + _size(tree, node)]
         stack += [(b.child, a, box) for b, a in zip(branches, answers, strict=True)][::-1]
     return drawn
 
 
-def _rows(tree: Tree, node: int) -> str:
+def _size(tree: Tree, node: int) -> str:
+    """A node's rows. C4.5 shares rows out among branches, so there it may give their weight."""
     n = tree.n_node_samples[node]
+    weight = tree.weighted_n_node_samples[node]
+    if (tree.mixes_missing or not n) and not math.isclose(weight, n):
+        return f"weight {weight:,.0f}" if weight >= 1000 else f"weight {weight:.3g}"
     return f"{n:,} row{'' if n == 1 else 's'}"
 
 
-def _leaf(tree: Tree, node: int, classes: Any, span: tuple[float, float]) -> tuple[list[str], str]:
+def _leaf(shown: ShownTree, node: int, span: tuple[float, float]) -> tuple[list[str], str]:
+    """The lines and the fill of a leaf. ``span`` is the least and greatest value in the tree."""
+    tree = shown.tree
     values = tree.value[node, 0]
-    rows = _rows(tree, node)
-    rows += "" if tree.is_leaf[node] else ", split further"
-    if classes is None:
-        height = (values[0] - span[0]) / ((span[1] - span[0]) or 1.0)
-        digits = 4 + int(np.log10(max(1.0, abs(values[0]) / ((span[1] - span[0]) or 1.0))))
-        shown = float(f"{values[0]:.{digits}g}")  # enough to tell the leaves apart
-        return [f"{shown:,}".removesuffix(".0"), rows], _tint(class_colour(0), height)
+    size = _size(tree, node) + ("" if tree.is_leaf[node] else ", split further")
+    if shown.holds_steps:
+        strength = abs(values[0]) / (max(-span[0], span[1]) or 1.0)
+        return [f"{values[0]:+.4g}", size], _tint(class_colour(int(values[0] > 0)), strength)
+    if not shown.classes:
+        width = (span[1] - span[0]) or 1.0
+        digits = 4 + int(np.log10(max(1.0, abs(values[0]) / width)))  # to tell the leaves apart
+        rounded = float(f"{values[0]:.{digits}g}")
+        fill = _tint(class_colour(0), (values[0] - span[0]) / width)
+        return [f"{rounded:,}".removesuffix(".0"), size], fill
     k = int(values.argmax())
-    lines = [shortened(classes[k]), f"{values[k]:.1%} of {rows}"]
-    return lines, _tint(class_colour(k), values[k] ** 2)
+    label = shortened(shown.classes[k])
+    if not tree.weighted_n_node_samples[node]:  # C4.5 keeps such a branch, with its parent's class.
+        return [label, "no training rows"], _tint(class_colour(k), 0.0)
+    return [label, f"{values[k]:.1%} of {size}"], _tint(class_colour(k), values[k] ** 2)
 
 
 def _tint(colour: str, strength: float) -> str:
@@ -101,20 +107,24 @@ def _tint(colour: str, strength: float) -> str:
 
 
 def _split(tree: Tree, node: int, branches: list[Branch], name: str) -> tuple[str, list[list[str]]]:
-    if np.isfinite(tree.threshold[node]):
-        cut = f"{name} ≤ {_number(tree.threshold[node])}"
+    if np.isfinite(tree.threshold[node]) and branches[0].high is not None:
+        cut = f"{name} ≤ {_number(branches[0].high)}"
         answers = ["yes", "no"]
     else:
         cut = name
         answers = [_values(branch) for branch in branches]
     for i, branch in enumerate(branches):
-        if branch.missing and not tree.mixes_missing:
-            answers[i] += " or missing" if answers[i] else "missing"
+        if not answers[i]:
+            answers[i] = "missing"
+        elif branch.missing:
+            answers[i] += " or missing"
     return cut, [textwrap.wrap(text, _BRANCH_WIDTH, break_on_hyphens=False) for text in answers]
 
 
 def _number(threshold: float) -> str:
-    """Six significant digits, or all that stand before the point and one more."""
+    """A short threshold in full. Another gets six digits, or all before the point and one more."""
+    if len(text := repr(threshold).removesuffix(".0")) <= _THRESHOLD_WIDTH:
+        return text
     digits = max(6, len(f"{abs(threshold):.0f}") + 1) if abs(threshold) < 1e15 else 6
     return f"{threshold:.{digits}g}"
 

@@ -50,7 +50,7 @@ def metadata(model: Model) -> dict[str, Any]:
     }
 
 
-def warn_of_markers(model: Model, target: str) -> None:
+def warn_of_markers(model: Model, target: str, stacklevel: int = 3) -> None:
     """Warn that a format in which only NaN can be missing will ignore ``missing_values``."""
     schema = model.schema
     markers = numeric_markers(schema.missing_values)
@@ -58,5 +58,5 @@ def warn_of_markers(model: Model, target: str) -> None:
         warnings.warn(
             f"{target} cannot express missing_values={markers}: it takes them for ordinary "
             "numbers. Replace them with NaN in its input, as gputree.export.encode does.",
-            stacklevel=3,
+            stacklevel=stacklevel,
         )

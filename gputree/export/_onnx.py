@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gputree._extras import import_extra
-from gputree.export._additive import Additive, BinaryTree, additive_form
+from gputree.export._additive import Additive, additive_form
+from gputree.export._binary_tree import BinaryTree
 from gputree.export._inputs import metadata
 from gputree.model.schema import Schema, numeric_markers
 
@@ -22,13 +23,20 @@ _MOST_BYTES = 2**31  # Protobuf cannot serialise a larger message.
 _BYTES_A_SPLIT = 38
 
 
-def to_onnx(estimator: Any) -> "ModelProto":
+def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
     """A fitted model as an ONNX graph that predicts the same. Needs the extra ``onnx``.
 
-    Its input ``X`` is float64, as ``encode`` gives it. A classifier has the outputs ``label`` and
+    Its input ``X`` is a matrix as ``encode`` gives it. A classifier has the outputs ``label`` and
     ``probabilities``; a regressor has ``prediction``. ``metadata_props`` hold ``features``,
     ``categories``, ``classes`` and ``fingerprint``, each as JSON. The graph itself treats the
     numbers in ``missing_values`` as missing.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator
+    dtype : {"float64", "float32"}, default="float64"
+        The type of the input. The graph widens float32 before it compares or adds anything, so it
+        predicts as the estimator does on float32 rows. The outputs are always float64.
 
     Examples
     --------
@@ -37,14 +45,16 @@ def to_onnx(estimator: Any) -> "ModelProto":
     >>> [output.name for output in exported.graph.output]
     ['label', 'probabilities']
     """
+    if dtype not in ("float64", "float32", np.float64, np.float32):
+        raise ValueError(f"dtype={dtype!r} is not supported. Use 'float64' or 'float32'.")
     form = additive_form(estimator, "ONNX")
-    graph = _Graph()
+    graph = _Graph(np.dtype(dtype))
     # Two class fractions add up to 1, so the second will do.
     complement = form.classes is not None and form.link == "identity" and len(form.classes) == 2
     attributes = _ensemble(form, first_output=int(complement))
     scores = graph.apply(
         "TreeEnsemble",
-        _without_markers(graph, form.model.schema),
+        _input(graph, form.model.schema),
         domain="ai.onnx.ml",
         **attributes,
     )
@@ -71,13 +81,16 @@ def to_onnx(estimator: Any) -> "ModelProto":
     )
 
 
-def _without_markers(graph: "_Graph", schema: Schema) -> str:
-    """The input with NaN for each marker. The code of a category is never a marker."""
-    values = "X"
+def _input(graph: "_Graph", schema: Schema) -> str:
+    """The input as float64, with NaN for each marker. The code of a category is never a marker."""
+    given = values = "X" if graph.input_type == np.float64 else graph.cast("X", np.float64)
     is_categorical = np.isin(np.arange(schema.n_features), list(schema.categories))
     for marker in numeric_markers(schema.missing_values):
-        is_marker = graph.apply("Equal", "X", np.where(is_categorical, np.nan, marker))
-        values = graph.apply("Where", is_marker, np.array(np.nan), values)
+        with np.errstate(over="ignore"):
+            rounded = float(graph.input_type.type(marker))  # as ``predict`` rounds it
+        if np.isfinite(rounded) == np.isfinite(marker):
+            is_marker = graph.apply("Equal", given, np.where(is_categorical, np.nan, rounded))
+            values = graph.apply("Where", is_marker, np.array(np.nan), values)
     return values
 
 
@@ -89,7 +102,8 @@ def _labels(classes: np.ndarray) -> np.ndarray:
 class _Graph:
     """Operators in order, with their values named for them."""
 
-    def __init__(self) -> None:
+    def __init__(self, input_type: np.dtype) -> None:
+        self.input_type = input_type
         self._onnx = import_extra("onnx", "onnx")
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
@@ -112,13 +126,19 @@ class _Graph:
         self._nodes.append(node)
         return result
 
+    def cast(self, value: str, dtype: Any) -> str:
+        return self.apply("Cast", value, to=self._tensor_type(dtype))
+
+    def _tensor_type(self, dtype: Any) -> int:
+        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
     def _constant(self, array: np.ndarray) -> str:
         name = f"constant_{len(self._constants)}"
         self._constants.append(self._onnx.numpy_helper.from_array(array, name))
         return name
 
     def _declare(self, name: str, dtype: Any, *widths: int) -> Any:
-        kind = self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        kind = self._tensor_type(dtype)
         return self._onnx.helper.make_tensor_value_info(name, kind, ["rows", *widths])
 
     def output(self, name: str, value: str, dtype: Any, *widths: int) -> None:
@@ -127,7 +147,7 @@ class _Graph:
 
     def finish(self, name: str, n_features: int, facts: dict[str, Any]) -> "ModelProto":
         helper = self._onnx.helper
-        inputs = [self._declare("X", np.float64, n_features)]
+        inputs = [self._declare("X", self.input_type, n_features)]
         exported = helper.make_model_gen_version(
             helper.make_graph(self._nodes, name, inputs, self._outputs, self._constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
@@ -174,8 +194,12 @@ def _ensemble(form: Additive, first_output: int) -> dict[str, Any]:
 def _one_output_each(form: Additive, first: int) -> Iterator[tuple[BinaryTree, np.ndarray, int]]:
     """An ONNX leaf holds one number, so a tree is written once for each output that it serves."""
     for term in form.terms():
-        for k in range(first, term.values.shape[1]):
-            yield term.tree, term.values[:, k], term.first_output + k - first
+        by_score = term.values.tocsc()
+        for k in range(first, by_score.shape[1]):
+            stored = slice(*by_score.indptr[k : k + 2])
+            values = np.zeros(by_score.shape[0])
+            values[by_score.indices[stored]] = by_score.data[stored]
+            yield term.tree, values, term.first_score + k - first
 
 
 def _part(tree: BinaryTree, values: np.ndarray, output: int, n_splits: int, n_leaves: int) -> _Part:

@@ -12,8 +12,8 @@ def to_shap(estimator: Any) -> dict[str, Any]:
     """A fitted model on numeric columns, for ``shap.TreeExplainer``.
 
     A row's SHAP values and the expected value add up to its ``predict`` or ``predict_proba``; for
-    a boosted classifier, to ``decision_function``; under a Poisson or gamma loss, to the
-    logarithm of ``predict``.
+    a boosted classifier, to ``decision_function``; under a Poisson, gamma or Tweedie loss, to
+    the logarithm of ``predict``. The model's own ``shap_values`` also takes categories.
 
     Examples
     --------
@@ -25,8 +25,7 @@ def to_shap(estimator: Any) -> dict[str, Any]:
     if categories := form.model.schema.categories:
         raise ValueError(
             f"Column {form.model.schema.name(min(categories))!r} is categorical, and SHAP's "
-            "dictionary has no test for a set of categories. Train on numeric columns, or use "
-            "sklearn.inspection.permutation_importance."
+            "dictionary has no test for a set of categories. Use model.shap_values(X), which takes them."
         )
     warn_of_markers(form.model, "SHAP's dictionary")
     exported = {
@@ -44,8 +43,9 @@ def to_shap(estimator: Any) -> dict[str, Any]:
 def _tree(form: Additive, term: Term) -> dict[str, np.ndarray]:
     tree = term.tree
     values = np.zeros((len(tree.is_leaf), len(form.initial)))
-    outputs = slice(term.first_output, term.first_output + term.values.shape[1])
-    values[tree.is_leaf, outputs] = term.values / (form.divisor if form.link == "identity" else 1)
+    scores = slice(term.first_score, term.first_score + term.values.shape[1])
+    divisor = form.divisor if form.link == "identity" else 1
+    values[tree.is_leaf, scores] = term.values.toarray() / divisor
     # A boosted tree's weights are hessians or a round's own, not those of the training rows.
     is_boosted = form.stacked or form.link != "identity"
     weights = tree.rows() if is_boosted else tree.weights()

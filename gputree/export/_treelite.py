@@ -5,11 +5,16 @@ Its model builder takes three calls a node, which is too slow for a forest of mi
 
 import json
 import struct
+import tempfile
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from gputree._atomic import atomic_write
 from gputree._extras import import_extra
 from gputree.export._additive import Additive, Term, additive_form
 from gputree.export._inputs import metadata, warn_of_markers
@@ -22,6 +27,9 @@ _BINARY, _REGRESSION, _MULTICLASS = range(3)
 _LEAF, _NUMERIC, _CATEGORICAL = range(3)
 _LESS_OR_EQUAL = 3
 _POSTPROCESSORS = {"logistic": "sigmoid", "softmax": "softmax", "exp": "exponential"}
+_BYTES_A_NODE = 82
+_BLOCK_VALUES = 1 << 17  # Leaf vectors are made dense this many values at a time.
+_ANNOUNCED_BYTES = 32 * 10**6
 
 
 def to_treelite(estimator: Any) -> "treelite.Model":
@@ -30,7 +38,8 @@ def to_treelite(estimator: Any) -> "treelite.Model":
     Its input is float64, as ``encode`` gives it. It returns the number, or each class's
     probability; for two boosted classes, only the second's. Its ``attributes`` hold ``features``,
     ``categories``, ``classes`` and ``fingerprint``. Treelite cannot express ``missing_values``,
-    so a model that has them draws a warning.
+    so a model that has them draws a warning. So does an export that is far larger than the model,
+    which happens with very many classes or categories.
 
     Examples
     --------
@@ -38,13 +47,44 @@ def to_treelite(estimator: Any) -> "treelite.Model":
     >>> to_treelite(RandomForestRegressor(3).fit([[1], [2]], [5, 7])).num_tree
     3
     """
-    form = additive_form(estimator, "Treelite")
-    warn_of_markers(form.model, "Treelite")
     library = import_extra("treelite", "treelite")
-    pieces = list(_header(form, json.dumps(metadata(form.model), default=str)))
-    for term in form.terms():
-        pieces += _tree(term, form.divisor)
-    return library.Model.deserialize_bytes(b"".join(pieces))
+    # Through a file, only Treelite's own copy is in memory. It would copy bytes several times.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.tl")
+        write_treelite(estimator, path)
+        return library.Model.deserialize(path)
+
+
+def write_treelite(estimator: Any, path: Path) -> None:
+    """Write a checkpoint, a piece at a time."""
+    form = additive_form(estimator, "Treelite")
+    warn_of_markers(form.model, "Treelite", stacklevel=4)
+    _announce_size(form)
+    with atomic_write(path) as file:
+        file.writelines(_header(form, json.dumps(metadata(form.model), default=str)))
+        for term in form.terms():
+            file.writelines(_tree(term, form.divisor))
+
+
+def _announce_size(form: Additive) -> None:
+    """Warn if leaf vectors or lists of categories make most of a large export."""
+    trees = form.model.trees
+    n_scores = 0 if form.stacked or len(form.initial) == 1 else len(form.initial)
+    vector_bytes = 8 * n_scores * len(trees.leaf_rows)
+    category_bytes = 0
+    for term in form.terms() if len(trees.sets) else ():
+        category_bytes += 4 * len(term.tree.members(np.flatnonzero(term.tree.is_set))[0])
+    node_bytes = _BYTES_A_NODE * len(trees.nodes)
+    size = node_bytes + vector_bytes + category_bytes
+    if size > max(_ANNOUNCED_BYTES, 2 * node_bytes):
+        reason = "every split lists its categories"
+        if vector_bytes > category_bytes:
+            reason = f"every leaf lists {n_scores:,} values"
+        warnings.warn(
+            f"This model takes about {size / 1e6:,.0f} MB in Treelite, where {reason}. "
+            "A C header would be smaller.",
+            stacklevel=4,
+        )
 
 
 def _array(values: Any, dtype: str) -> bytes:
@@ -78,7 +118,7 @@ def _header(form: Additive, attributes: str) -> Iterator[bytes]:
 
 def _tree(term: Term, divisor: int) -> Iterator[bytes]:
     tree = term.tree
-    values = term.values / divisor
+    values = term.values
     n = len(tree.is_leaf)
     vectors = values.shape[1] > 1
     kinds = np.select([tree.is_leaf, tree.is_set], [_LEAF, _CATEGORICAL], _NUMERIC)
@@ -91,18 +131,28 @@ def _tree(term: Term, divisor: int) -> Iterator[bytes]:
     for links in (tree.left, tree.right, tree.feature):
         yield _array(links, "i4")
     yield _array(tree.missing_left, "?")
-    yield _array(np.zeros(n) if vectors else tree.spread(values), "f8")
+    yield _array(np.zeros(n) if vectors else tree.spread(values.toarray() / divisor), "f8")
     yield _array(tree.threshold, "f8")
     yield _array((kinds == _NUMERIC) * _LESS_OR_EQUAL, "i1")
     yield _array(tree.is_set & tree.missing_left, "?")  # whether the listed codes go right
-    yield _ragged(values if vectors else [], "f8", tree.is_leaf * vectors * values.shape[1])
-    yield _ragged(codes, "u4", n_codes)
+    yield from _leaf_vectors(values, divisor) if vectors else [_array([], "f8")]
+    yield _bounds(tree.is_leaf * vectors * values.shape[1])
+    yield _array(codes, "u4") + _bounds(n_codes)
     yield _array(tree.rows(), "u8") + _array(np.ones(n), "?")  # and where they are present
     yield _array(tree.weights(), "f8") + _array(np.ones(n), "?")
     yield _array([], "f8") + _array([], "?")  # gains
     yield struct.pack("=2i", 0, 0)  # optional fields
 
 
-def _ragged(values: Any, dtype: str, sizes: np.ndarray) -> bytes:
+def _leaf_vectors(values: csr_array, divisor: int) -> Iterator[bytes]:
+    n_leaves, width = values.shape
+    yield struct.pack("=Q", n_leaves * width)
+    step = max(1, _BLOCK_VALUES // width)
+    for first in range(0, n_leaves, step):
+        yield (values[first : first + step].toarray() / divisor).tobytes()
+
+
+def _bounds(sizes: np.ndarray) -> bytes:
+    """Where each node's part of the array before starts and ends."""
     ends = sizes.cumsum()
-    return _array(values, dtype) + _array(ends - sizes, "u8") + _array(ends, "u8")
+    return _array(ends - sizes, "u8") + _array(ends, "u8")

@@ -5,21 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from gputree.export.text import condition, facts_of, named, prediction_text
+from gputree.export._shown import ShownTree
+from gputree.export.text import condition, facts_of, prediction_text
 from gputree.model.tree import Branch
 
 
 def to_rules(
     decision_tree: Any,
     *,
+    tree_index: int | None = None,
     feature_names: Sequence[str] | None = None,
     class_names: Sequence[str] | None = None,
     decimals: int = 3,
 ) -> list[str]:
     """One rule for each leaf, with the tests of each feature on its path merged into one.
 
-    Every row meets exactly one rule, but for a row with missing values in a C4.5 tree, which
-    mixes several. The parameters are those of ``export_text``.
+    Every training row meets exactly one rule, except for a row with missing values in a C4.5
+    tree, which mixes several. The parameters are those of ``export_text``.
 
     Examples
     --------
@@ -28,20 +30,21 @@ def to_rules(
     >>> print(*export.to_rules(tree, feature_names=["size"]), sep="\\n")
     IF (size <= 3.0) THEN no  (weight 2; no 1)
     IF (3.0 < size <= 5.0) THEN yes  (weight 1; yes 1)
-    IF (size > 5.0 or missing) THEN no  (weight 1; no 1)
+    IF (size > 5.0) THEN no  (weight 1; no 1)
     """
-    tree, features, classes = named(decision_tree, feature_names, class_names, "to_rules")
+    shown = ShownTree(decision_tree, "to_rules", tree_index, feature_names, class_names)
+    tree = shown.tree
     rules = []
     stack = [(0, dict[int, Branch]())]
     while stack:
         node, path = stack.pop()
         feature = tree.feature[node]
-        for branch in reversed(tree.branches(node)):
+        for branch in reversed(shown.branches(node)):
             stack.append((branch.child, path | {feature: _both(path.get(feature, branch), branch)}))
         if tree.is_leaf[node]:
-            tests = (f"({condition(features[j], b, tree.mixes_missing)})" for j, b in path.items())
-            outcome = prediction_text(tree, node, classes, decimals)
-            facts = facts_of(tree, node, classes, decimals)
+            tests = (f"({condition(shown.features[j], b)})" for j, b in path.items())
+            outcome = prediction_text(shown, node, decimals)
+            facts = facts_of(shown, node, decimals)
             rules.append(f"IF {' AND '.join(tests) or 'true'} THEN {outcome}  ({facts})")
     return rules
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gputree.model.model import model_of
-from gputree.model.tree import Branch, Tree, view_of
+from gputree.export._shown import ShownTree
+from gputree.model.tree import Branch
 
 _CLASSES_SHOWN = 6
 
@@ -19,6 +19,7 @@ def printable(value: Any) -> str:
 def export_text(
     decision_tree: Any,
     *,
+    tree_index: int | None = None,
     feature_names: Sequence[str] | None = None,
     class_names: Sequence[str] | None = None,
     max_depth: int | None = 10,
@@ -30,7 +31,11 @@ def export_text(
 
     Parameters
     ----------
-    decision_tree : a fitted tree, or one of an ensemble's ``estimators_``
+    decision_tree : a fitted tree, forest or booster
+    tree_index : int, optional
+        Which of an ensemble's trees to show, from 0. A forest needs it; a booster shows its first
+        tree by default. In gradient boosting with ``k > 2`` classes, round ``r`` (from 0) has the
+        tree ``r * k + c`` for class ``c``.
     feature_names, class_names : sequence of str, optional
         By default, those of the training data.
     max_depth : int or None, default=10
@@ -38,9 +43,11 @@ def export_text(
     spacing : int, default=3
         The indent of a level.
     decimals : int, default=3
-        For values, fractions and gains. Thresholds are exact, so that they read back the same.
+        For values, fractions and gains. A threshold has as many digits as it needs to divide the
+        training rows as the tree does.
     show_weights : bool, default=True
-        Whether to show each node's weight, class fractions and gain.
+        Whether to show each node's weight, class fractions and gain; in gradient boosting, its
+        rows and the sum of their hessians.
 
     Examples
     --------
@@ -48,11 +55,12 @@ def export_text(
     >>> tree = DecisionTreeClassifier().fit([[1], [2], [4]], ["no", "no", "yes"])
     >>> print(export_text(tree, feature_names=["size"]))
     all rows  (weight 3; no 0.667, yes 0.333; gain 0.444)
-    |--- size <= 3.0 or missing: no  (weight 2; no 1)
+    |--- size <= 3.0: no  (weight 2; no 1)
     |--- size > 3.0: yes  (weight 1; yes 1)
     """
-    tree, features, classes = named(decision_tree, feature_names, class_names, "export_text")
-    lines = []
+    shown = ShownTree(decision_tree, "export_text", tree_index, feature_names, class_names)
+    tree = shown.tree
+    lines = [printable(shown.heading)] if shown.heading else []
     stack = [(0, "all rows")]
     while stack:
         node, test = stack.pop()
@@ -60,45 +68,22 @@ def export_text(
         line = ("|" + " " * spacing) * (depth - 1) + (f"|{'-' * spacing} " if depth else "") + test
         cut_off = not tree.is_leaf[node] and max_depth is not None and depth >= max_depth
         if tree.is_leaf[node] or cut_off:
-            line += ": " + prediction_text(tree, node, classes, decimals)
+            line += ": " + prediction_text(shown, node, decimals)
         if show_weights:
-            line += f"  ({facts_of(tree, node, classes, decimals)})"
+            line += f"  ({facts_of(shown, node, decimals)})"
         lines.append(line + (" ..." if cut_off else ""))
         if not tree.is_leaf[node] and not cut_off:
-            stack += reversed(_branches(tree, node, features[tree.feature[node]]))
+            name = shown.features[tree.feature[node]]
+            stack += [(b.child, condition(name, b)) for b in reversed(shown.branches(node))]
     return "\n".join(lines)
 
 
-def named(
-    estimator: Any,
-    feature_names: Sequence[str] | None,
-    class_names: Sequence[str] | None,
-    caller: str,
-) -> tuple[Tree, list[str], list[str]]:
-    """An estimator's tree, and the printable names of its features and classes."""
-    if not hasattr(type(estimator), "tree_"):
-        raise TypeError(
-            f"{caller} takes one gputree tree, not a {type(estimator).__name__}. "
-            "For a forest, pass one of its estimators_."
-        )
-    model = model_of(estimator)
-    schema = model.schema
-    classes = [] if model.classes is None else list(model.classes)
-    known = [schema.name(j) for j in range(schema.n_features)]
-    features = _names(feature_names, known, "feature_names")
-    return view_of(model), features, _names(class_names, classes, "class_names")
-
-
-def prediction_text(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
-    """What a node predicts."""
-    values = tree.value[node, 0]
-    return classes[values.argmax()] if classes else _number(values[0], decimals)
-
-
-def _names(given: Sequence[str] | None, known: list[Any], parameter: str) -> list[str]:
-    if given is not None and len(given) != len(known):
-        raise ValueError(f"{parameter} has {len(given)} names. Give {len(known)}.")
-    return [printable(name) for name in (known if given is None else given)]
+def prediction_text(shown: ShownTree, node: int, decimals: int) -> str:
+    """What a node predicts, or adds to the raw score."""
+    values = shown.tree.value[node, 0]
+    if shown.classes:
+        return printable(shown.classes[values.argmax()])
+    return ("+" if shown.holds_steps and values[0] >= 0 else "") + _number(values[0], decimals)
 
 
 def _number(value: float, decimals: int) -> str:
@@ -108,29 +93,35 @@ def _number(value: float, decimals: int) -> str:
     return np.format_float_positional(value, decimals, trim="-")
 
 
-def facts_of(tree: Tree, node: int, classes: list[str], decimals: int) -> str:
+def facts_of(shown: ShownTree, node: int, decimals: int) -> str:
+    """What training saw at a node."""
+    tree = shown.tree
+    weight = _number(tree.weighted_n_node_samples[node], decimals)
+    if shown.holds_steps:
+        return f"rows {tree.n_node_samples[node]}; hessian {weight}"
+    if not tree.weighted_n_node_samples[node]:
+        return "weight 0; no training rows"
     values = tree.value[node, 0]
-    facts = [f"weight {_number(tree.weighted_n_node_samples[node], decimals)}"]
-    if classes:
-        shown = sorted(k for k in np.argsort(-values, kind="stable")[:_CLASSES_SHOWN] if values[k])
-        listed = ", ".join(f"{classes[k]} {_number(values[k], decimals)}" for k in shown)
-        facts.append(listed + (", ..." if np.count_nonzero(values) > len(shown) else ""))
+    facts = [f"weight {weight}"]
+    if shown.classes:
+        facts.append(_fractions(shown.classes, values, decimals))
     if not tree.is_leaf[node]:
-        if not classes:
+        if not shown.classes:
             facts.append(f"mean {_number(values[0], decimals)}")
         facts.append(f"gain {_number(tree.gain[node], decimals)}")
     return "; ".join(facts)
 
 
-def _branches(tree: Tree, node: int, name: str) -> list[tuple[int, str]]:
-    """Each child, with the test that leads to it."""
-    return [(b.child, condition(name, b, tree.mixes_missing)) for b in tree.branches(node)]
+def _fractions(classes: list[str], values: np.ndarray, decimals: int) -> str:
+    largest = sorted(k for k in np.argsort(-values, kind="stable")[:_CLASSES_SHOWN] if values[k])
+    listed = ", ".join(f"{printable(classes[k])} {_number(values[k], decimals)}" for k in largest)
+    return listed + (", ..." if np.count_nonzero(values) > len(largest) else "")
 
 
-def condition(name: str, branch: Branch, mixes_missing: bool = False) -> str:
-    """A branch's test in words. Where missing values take every branch, none mentions them."""
+def condition(feature_name: str, branch: Branch) -> str:
+    """A branch's test in words."""
     _, low, high, categories, missing = branch
-    missing = missing and not mixes_missing
+    name = printable(feature_name)
     if categories == [] or low == np.inf:
         return f"{name} is missing"
     if categories is not None:

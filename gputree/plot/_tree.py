@@ -10,7 +10,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch
 from matplotlib.textpath import text_to_path
 
-from gputree.export._captions import Box, boxes
+from gputree.export._captions import Box, boxes, heading
+from gputree.export._shown import ShownTree
 from gputree.plot._canvas import INK, literal
 
 # In points, which are also the axes' units.
@@ -19,16 +20,31 @@ _PAD = 6.0
 _BOX_HEIGHT = 28.0
 _GAP = 6.0
 _STEM = 10.0
+_HEADING_HEIGHT = 20.0
 _MOST_LEAVES = 256
 
 
 def tree(
-    estimator: Any, *, max_depth: int | None = 5, feature_names: Sequence[str] | None = None
+    estimator: Any,
+    *,
+    tree_index: int | None = None,
+    max_depth: int | None = 5,
+    feature_names: Sequence[str] | None = None,
 ) -> Axes:
-    """Draw a fitted tree, or one of an ensemble's ``estimators_``, down to ``max_depth``.
+    """Draw a fitted tree, or one tree of an ensemble.
 
     A split shows its cut, gain and rows. A leaf shows its prediction, that class's share of the
-    leaf's weight, and its rows.
+    leaf's weight, and its rows. In gradient boosting, a leaf shows what it adds to the raw score.
+
+    Parameters
+    ----------
+    estimator : a fitted tree, forest or booster
+    tree_index : int, optional
+        Which of an ensemble's trees to draw, as in ``export_text``.
+    max_depth : int or None, default=5
+        Deeper nodes are left out.
+    feature_names : sequence of str, optional
+        By default, those of the training data.
 
     Examples
     --------
@@ -37,7 +53,8 @@ def tree(
     >>> ax.texts[0].get_text()
     'size ≤ 1.5'
     """
-    drawn = boxes(estimator, max_depth, feature_names)
+    shown = ShownTree(estimator, "plot.tree", tree_index, feature_names)
+    drawn = boxes(shown, max_depth)
     if (n_leaves := sum(not box.children for box in drawn)) > _MOST_LEAVES:
         raise ValueError(
             f"{n_leaves:,} leaves are too many for one picture, which holds {_MOST_LEAVES}. "
@@ -45,11 +62,14 @@ def tree(
         )
     fonts = FontProperties(size=9, weight="bold"), FontProperties(size=8)
     lefts, widths = _columns(drawn, *fonts)
-    heights, bottom = _heights(drawn)
-    right = lefts[-1] + widths[-1] + _GAP
+    title = heading(shown)
+    heights, bottom = _heights(drawn, _HEADING_HEIGHT if title else _GAP)
+    right = max(lefts[-1] + widths[-1], _GAP + _width(title, fonts[0])) + _GAP
     ax = pyplot.figure(figsize=(right / 72, bottom / 72)).add_axes((0, 0, 1, 1))
     ax.set(xlim=(0, right), ylim=(bottom, 0))
     ax.set_axis_off()
+    if title:
+        ax.text(_GAP, _HEADING_HEIGHT - _GAP, literal(title), font=fonts[0], color=INK)
 
     for box, y in zip(drawn, heights, strict=True):
         x = lefts[box.depth]
@@ -71,28 +91,28 @@ def tree(
     return ax
 
 
+def _width(text: str, font: FontProperties) -> float:
+    # Hinting widens small type on a screen.
+    return 1.05 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
 def _columns(
     drawn: list[Box], bold: FontProperties, small: FontProperties
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where the boxes of each depth start, and how wide they are."""
-
-    def width(text: str, font: FontProperties) -> float:
-        # Hinting widens small type on a screen.
-        return 1.05 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
-
     widths, leads = np.zeros((2, max(box.depth for box in drawn) + 1))
     for box in drawn:
-        own = max(map(width, box.lines, (bold, small))) + 2 * _PAD
+        own = max(map(_width, box.lines, (bold, small))) + 2 * _PAD
         widths[box.depth] = max(widths[box.depth], own)
         for line in box.branch:
-            leads[box.depth] = max(leads[box.depth], width(line, small) + _STEM + 2 * _PAD)
+            leads[box.depth] = max(leads[box.depth], _width(line, small) + _STEM + 2 * _PAD)
     return _GAP + np.cumsum(widths + leads) - widths, widths
 
 
-def _heights(drawn: list[Box]) -> tuple[np.ndarray, float]:
+def _heights(drawn: list[Box], top: float) -> tuple[np.ndarray, float]:
     """Each box's middle, from the top, and the height of all. Every leaf has a row to itself."""
     heights = np.zeros(len(drawn))
-    bottom = _GAP
+    bottom = top
     above = _BOX_HEIGHT / 2
     for i, box in enumerate(drawn):
         above = max(above, _LINE * len(box.branch) + 2)  # room for the words on the way here

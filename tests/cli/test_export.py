@@ -1,3 +1,4 @@
+import errno
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,35 @@ def test_dot_draws_the_chosen_tree(run, forest):
     assert Path("t.dot").read_text("utf-8") == expected
 
 
+def test_a_c_header_takes_the_given_name(run, forest):
+    assert "Call bird_predict(" in run("export", forest, "--out", "m.h", "--name", "bird").out
+    assert Path("m.h").read_text() == gputree.export.to_c(gputree.load(forest), "bird")
+
+
+def test_onnx_takes_float32_on_request(run, forest):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    assert "Input X: float32" in run("export", forest, "--out", "m.onnx", "--float32").out
+    assert onnxruntime.InferenceSession("m.onnx").get_inputs()[0].type == "tensor(float)"
+
+
+def test_dot_draws_a_boosters_tree(run, fails, tree):
+    tree("x,y\n" + "1,0.5\n2,1.5\n" * 20, "--model", "boosting", "--set", "max_iter=3")
+    assert run("export", "m", "--out", "t.dot", "--tree", 1).status == 0
+    assert "Tree 1 (round 2)" in Path("t.dot").read_text("utf-8")
+    assert "predicts nothing alone" in fails("export", "m", "--out", "t.h", "--tree", 1)
+
+
+@pytest.mark.parametrize("out", ["m.h", "m.onnx", "m.tl", "m.dot"])
+def test_a_full_disk_leaves_the_earlier_export(fails, forest, monkeypatch, out):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path(out).write_text("earlier")
+    monkeypatch.setattr("os.fsync", full)
+    assert out in fails("export", forest, "--out", out, "--tree", 0)
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {out: "earlier"}
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -46,6 +76,9 @@ def test_dot_draws_the_chosen_tree(run, forest):
         ("--out t.dot", "--tree 0"),
         ("--out t.dot --tree 10", "has 10 trees"),
         ("--out m.onnx --depth 2", "--depth is for DOT"),
+        ("--out m.onnx --name bird", "--name is for a C header"),
+        ("--out m.h --float32", "--float32 is for ONNX"),
+        ("--out m.h --name 2nd", "not valid in C"),
         ("--out nowhere/m.onnx", "does not exist"),
     ],
 )

@@ -21,7 +21,12 @@ def test_an_ensembles_tree_is_printed_on_request(run, fails, forest):
     assert "has 10 trees" in fails("show", forest, "--tree", 10)
 
 
-def test_boosted_trees_are_counted_but_not_printed(run, fails, tree):
-    tree("x,y\n1,0.5\n2,1.5\n", "--model", "boosting", "--set", "max_iter=3")
-    assert run("show", "m", "--json").json["trees"] == 3
-    assert "cannot be printed" in fails("show", "m", "--tree", 0)
+def test_a_booster_shows_its_importances_and_any_tree(run, fails, tree):
+    tree("x,z,y\n" + "1,0,0.5\n2,0,1.5\n" * 20, "--model", "boosting", "--set", "max_iter=3")
+    shown = run("show", "m", "--tree", 2, "--json").json
+    assert shown["trees"] == 3
+    assert [column["importance"] for column in shown["columns"]] == [1, 0]
+    assert shown["tree"].startswith("Tree 2 (round 3)")
+    assert "x <= 1.5: -" in shown["tree"]
+    assert "x 100.0%" in run("show", "m").out
+    assert "has 3 trees" in fails("show", "m", "--tree", 3)

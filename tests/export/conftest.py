@@ -4,9 +4,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.base import clone, is_classifier
 
 import gputree as gt
+
+
+class Logistic:
+    def gradients(self, y, raw):
+        p = expit(raw)
+        return p - (y if raw.ndim == 1 else np.eye(raw.shape[1])[y]), p * (1 - p)
+
+
+class SmoothL1:
+    def gradients(self, y, raw):
+        return np.tanh(raw - y), np.ones_like(raw)
+
 
 _CLASSIFIERS = {
     "tree": gt.DecisionTreeClassifier(),
@@ -24,6 +37,8 @@ _CLASSIFIERS = {
     "bagging": gt.BaggingClassifier(n_estimators=5, max_features=0.7),
     "adaboost": gt.AdaBoostClassifier(gt.DecisionTreeClassifier(max_depth=2), n_estimators=8),
     "boosting": gt.HistGradientBoostingClassifier(max_iter=6, min_samples_leaf=3),
+    "signed forest": gt.RandomForestClassifier(2, max_depth=5, negative_weights="keep"),
+    "boosting by a user's loss": gt.HistGradientBoostingClassifier(Logistic(), max_iter=2),
 }
 _REGRESSORS = {
     "tree": gt.DecisionTreeRegressor(),
@@ -34,14 +49,29 @@ _REGRESSORS = {
     "extra trees": gt.ExtraTreesRegressor(5),
     "bagging": gt.BaggingRegressor(n_estimators=4),
     "few bins": gt.DecisionTreeRegressor(max_bins=8),
+    "poisson tree": gt.DecisionTreeRegressor(criterion="poisson", max_depth=4),
+    "monotonic forest": gt.RandomForestRegressor(2, max_depth=4, monotonic_cst={"size": 1}),
+    "monotonic boosting": gt.HistGradientBoostingRegressor(max_iter=3, monotonic_cst={"size": -1}),
+    "signed boosting": gt.HistGradientBoostingRegressor(max_iter=3, negative_weights="keep"),
+    "boosting by a user's loss": gt.HistGradientBoostingRegressor(SmoothL1(), max_iter=3),
+    "ranked categories": gt.DecisionTreeRegressor(max_depth=5, max_exhaustive_categories=3),
     **{
         f"{loss} boosting": gt.HistGradientBoostingRegressor(loss, max_iter=6)
-        for loss in ("squared_error", "absolute_error", "poisson", "gamma")
+        for loss in ("squared_error", "absolute_error", "poisson", "gamma", "huber", "tweedie")
     },
 }
 _CASES = {
     **{f"{name}, {n} classes": (model, n) for name, model in _CLASSIFIERS.items() for n in (2, 4)},
     **{f"{name}, regression": (model, 0) for name, model in _REGRESSORS.items()},
+}
+# Of all the exports that predict, only C can express these.
+_C_CASES = {
+    "c4.5, 2 classes": (gt.C45Classifier(), 2),
+    "c4.5, 4 classes": (gt.C45Classifier(pruning=False), 4),
+    "adaboost, regression": (gt.AdaBoostRegressor(n_estimators=6), 0),
+    "tree, 1 class": (gt.DecisionTreeClassifier(), 1),
+    "boosting, 1 class": (gt.HistGradientBoostingClassifier(max_iter=1), 1),
+    "adaboost, 1 class": (gt.AdaBoostClassifier(n_estimators=1), 1),
 }
 
 
@@ -67,7 +97,7 @@ def _table(rng, n, n_towns):
 
 @cache
 def _fit(name, numeric):
-    model, n_classes = _CASES[name]
+    model, n_classes = (_CASES | _C_CASES)[name]
     rng = np.random.default_rng(0)
     X = _table(rng, 500, 70)
     unseen = _table(rng, 1000, 80)
@@ -79,7 +109,10 @@ def _fit(name, numeric):
         signal += 2 * X["colour"].isin(["red", "grey"]) + X["town"].str.endswith("1").eq(True)
     y = pd.qcut(signal, n_classes, list("abcd"[:n_classes])) if n_classes else np.exp(signal / 3)
     model = clone(model).set_params(random_state=0, device="cpu")
-    model.fit(X, np.asarray(y), sample_weight=rng.integers(1, 4, 500))
+    weights = rng.integers(1, 4, 500)
+    if model.negative_weights == "keep":
+        weights[::6] = -1
+    model.fit(X, np.asarray(y), sample_weight=weights)
     predict = model.predict_proba if is_classifier(model) else model.predict
     return Case(model, unseen, predict(unseen))
 
@@ -93,3 +126,13 @@ def case(request):
 @pytest.fixture(params=_CASES)
 def numeric_case(request):
     return _fit(request.param, numeric=True)
+
+
+@pytest.fixture(scope="session")
+def every_case():
+    return {name: _fit(name, numeric=False) for name in _CASES | _C_CASES}
+
+
+@pytest.fixture(params=_CASES | _C_CASES)
+def case_name(request):
+    return request.param

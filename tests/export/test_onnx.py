@@ -61,3 +61,18 @@ def test_an_unknown_code_counts_as_missing():
     X = pd.DataFrame({"colour": ["blue", "green", "red", None] * 5})
     model = gputree.DecisionTreeRegressor().fit(X, [1, 2, 3, 4] * 5)
     assert run(to_onnx(model), np.array([[-1.0], [3], [99], [np.nan]]))[0].tolist() == [4] * 4
+
+
+def test_float32_rows_get_the_decisions_of_python():
+    values = np.float32(0.1) + np.arange(-3, 4, dtype=np.float32) * np.spacing(np.float32(0.1))
+    X = np.append(values, np.float32([-999.9, np.nan, 3e38]))[:, None]
+    model = gputree.DecisionTreeRegressor(missing_values=[-999.9, 1e300])
+    model.fit(X, [*range(7), 9, 9, 20])
+    X = np.append(X, np.float32([[np.inf]]), axis=0)
+    [predicted] = run(to_onnx(model, dtype="float32"), X)
+    assert predicted.tolist() == model.predict(X).tolist() == [*range(7), 9, 9, 20, 20]
+
+
+def test_another_input_type_is_refused():
+    with pytest.raises(ValueError, match="Use 'float64' or 'float32'"):
+        to_onnx(gputree.DecisionTreeRegressor().fit([[1]], [1]), dtype="float16")

@@ -14,7 +14,7 @@ def test_values_add_up_to_the_prediction(numeric_case):
     expected = numeric_case.expected[:100]
     if hasattr(model, "decision_function"):
         expected = model.decision_function(X)
-    elif getattr(model, "loss", None) in ("poisson", "gamma"):
+    elif getattr(model, "loss", None) in ("poisson", "gamma", "tweedie"):
         expected = np.log(expected)
     explainer = shap.TreeExplainer(to_shap(model))
     assert_allclose(explainer.shap_values(X).sum(1) + explainer.expected_value, expected, atol=1e-9)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,3 +34,20 @@ def test_attributes_list_the_categories_and_an_unknown_code_is_missing():
     assert exported.attributes["categories"] == listed
     codes = np.array([[0.0], [1], [2], [-1], [99], [np.nan]])
     assert treelite.gtil.predict(exported, codes).ravel().tolist() == [1, 2, 3, 4, 4, 4]
+
+
+def test_many_classes_are_announced_and_written_in_pieces():
+    X, y = np.arange(1100.0)[:, None], np.arange(1100)
+    model = gputree.ExtraTreesClassifier(4, max_bins=1100, random_state=0).fit(X, y)
+    tracemalloc.start()
+    try:
+        with pytest.warns(UserWarning, match="about 39 MB in Treelite"):
+            exported = to_treelite(model)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 10e6
+    assert len(exported.serialize_bytes()) == pytest.approx(39e6, rel=0.02)
+    assert treelite.gtil.predict(exported, X[::100], nthread=1)[:, 0].argmax(1).tolist() == [
+        *y[::100]
+    ]

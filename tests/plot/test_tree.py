@@ -21,7 +21,7 @@ def wordy_table():
 
 @pytest.mark.parametrize("kind", [gputree.DecisionTreeClassifier, gputree.DecisionTreeRegressor])
 def test_five_levels_are_legible(legible, kind):
-    model = kind(min_samples_leaf=20).fit(*wordy_table())
+    model = kind(min_samples_leaf=20, max_exhaustive_categories=None).fit(*wordy_table())
     ax = plot.tree(model)
     legible(ax)
     frames = [patch.get_window_extent() for patch in ax.patches]
@@ -36,7 +36,7 @@ def test_nodes_show_their_cut_and_gain_and_leaves_their_prediction(legible):
     X, y = [[20261203]] * 3 + [[20261204]] * 4, ["no"] * 4 + ["yes"] * 3
     words = legible(plot.tree(gputree.DecisionTreeClassifier().fit(X, y), feature_names=["day"]))
     assert words == [
-        *("day ≤ 20261203.5", "gain 0.276, 7 rows", "yes", "no or missing"),
+        *("day ≤ 20261203.5", "gain 0.276, 7 rows", "yes", "no"),
         *("no", "100.0% of 3 rows", "yes", "75.0% of 4 rows"),
     ]
 
@@ -49,7 +49,7 @@ def test_close_predictions_are_told_apart(legible):
 def test_names_are_not_read_as_formulas(legible):
     X = pd.DataFrame({r"$\frac{$": ["$a^$", "line\nbreak"]})
     words = legible(plot.tree(gputree.DecisionTreeClassifier().fit(X, ["$_$", "_x"])))
-    assert {r"\$\frac{\$", r"\$_\$", r"line\nbreak or missing"} <= set(words)
+    assert {r"\$\frac{\$", r"\$_\$", r"line\nbreak"} <= set(words)
 
 
 def test_what_does_not_fit_a_picture_is_refused():
@@ -71,3 +71,13 @@ def test_wide_splits_are_legible(legible):
     ax = plot.tree(gputree.ID3Classifier().fit(X[["trade"]], y))
     assert {"worker of kind 29", "missing"} <= set(legible(ax))
     assert len(ax.patches) == 1 + 31
+
+
+def test_a_boosters_tree_is_headed_by_the_score_that_it_adds_to(legible):
+    model = gputree.HistGradientBoostingClassifier(max_iter=2, learning_rate=0.5)
+    words = legible(plot.tree(model.fit([[0], [1]] * 20, ["no", "yes"] * 20)))
+    assert words[:3] == [
+        "Tree 0 (round 1) adds to the raw score of class yes",
+        *("feature_0 ≤ 0.5", "40 rows"),
+    ]
+    assert [word[0] for word in words[5::2]] == ["-", "+"]

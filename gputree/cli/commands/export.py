@@ -7,97 +7,150 @@ from typing import Annotated, Any
 import typer
 
 import gputree
+from gputree._atomic import atomic_write
 from gputree.cli._flags import Json, ModelPath, check_output, flag
 from gputree.cli._terminal import count, listed, say, say_json
+from gputree.cli.commands.show import check_tree_number
 
 
 class Format(StrEnum):
+    C = "c"
     ONNX = "onnx"
     TREELITE = "treelite"
     DOT = "dot"
 
 
-_FORMATS = {".onnx": Format.ONNX, ".tl": Format.TREELITE, ".dot": Format.DOT, ".gv": Format.DOT}
+_FORMATS = {
+    ".h": Format.C,
+    ".hpp": Format.C,
+    ".onnx": Format.ONNX,
+    ".tl": Format.TREELITE,
+    ".dot": Format.DOT,
+    ".gv": Format.DOT,
+}
 
 
 def export(
     model: ModelPath,
     *,
-    out: Annotated[Path, flag("FILE", "Where to write: .onnx, .tl (Treelite) or .dot.")],
+    out: Annotated[Path, flag("FILE", "Where to write: .h (C), .onnx, .tl (Treelite) or .dot.")],
     format: Annotated[Format | None, typer.Option(help="By default, from the extension.")] = None,
     tree: Annotated[int | None, flag("N", "Only an ensemble's Nth tree, from 0.", min=0)] = None,
     depth: Annotated[int | None, flag("N", "For DOT: how many levels to draw.", min=0)] = None,
+    name: Annotated[
+        str | None,
+        flag("PREFIX", "For C: the prefix of its names.", "--name", show_default="model"),
+    ] = None,
+    float32: Annotated[bool, typer.Option("--float32", help="For ONNX: take float32.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a model for onnxruntime or Treelite, or a tree for Graphviz.
+    """Write a model for C or C++, onnxruntime or Treelite, or a tree for Graphviz.
 
     \b
     Examples:
-      gputree export penguins.gputree --out penguins.onnx
+      gputree export penguins.gputree --out model.h
+      gputree export penguins.gputree --out penguins.onnx --float32
       gputree export penguins.gputree --out first.dot --tree 0 --depth 3
     """
     if (format := format or _FORMATS.get(out.suffix.lower())) is None:
         raise ValueError(
-            f"--out {out} names no format. End it in .onnx, .tl or .dot, or pass --format."
+            f"--out {out} names no format. End it in .h, .onnx, .tl or .dot, or pass --format."
         )
     if depth is not None and format is not Format.DOT:
         raise ValueError("--depth is for DOT. A model for prediction is exported whole.")
+    if name is not None and format is not Format.C:
+        raise ValueError("--name is for a C header. Leave it out, or end --out in .h.")
+    if float32 and format is not Format.ONNX:
+        raise ValueError("--float32 is for ONNX. Leave it out, or end --out in .onnx.")
     check_output(out, model)
 
     from gputree.export._inputs import metadata
     from gputree.model.model import model_of
 
     fitted = gputree.load(model)
-    chosen = fitted if tree is None else _member(fitted, tree)
-    out.write_bytes(_contents(chosen, format, depth))
+    check_tree_number(fitted, tree)
+    name = "model" if name is None else name
+    dtype = "float32" if float32 else "float64"
+    if format is Format.DOT:
+        chosen = fitted
+        _write_drawing(fitted, out, tree, depth)
+    else:
+        chosen = fitted if tree is None else _member(fitted, tree)
+        _write_model(chosen, out, format, name, dtype)
     facts = metadata(model_of(chosen))
     if as_json:
         say_json({"file": str(out), "format": format, **facts})
         return
     say(f"Wrote {out}: {type(chosen).__name__}, {count(out.stat().st_size, 'byte')}.")
     if format is not Format.DOT:
-        _say_interface(facts, format, fitted.metadata_.get("columns", {}))
+        _say_input(facts, format, name, dtype)
+        _say_dates(fitted.metadata_.get("columns", {}))
+        _say_outputs(facts["classes"], format)
 
 
 def _member(fitted: Any, tree: int) -> Any:
     trees = [fitted] if hasattr(fitted, "tree_") else getattr(fitted, "estimators_", None)
     if trees is None:
         raise ValueError("A tree of gradient boosting predicts nothing alone. Leave out --tree.")
-    if tree >= len(trees):
-        raise ValueError(f"--tree counts from 0, and this model has {count(len(trees), 'tree')}.")
     return trees[tree]
 
 
-def _contents(fitted: Any, format: Format, depth: int | None) -> bytes:
-    from gputree.export import to_dot, to_onnx, to_treelite
+def _write_drawing(fitted: Any, out: Path, tree: int | None, depth: int | None) -> None:
+    from gputree.export import to_dot
+    from gputree.export._shown import has_default_tree
 
-    if format is Format.ONNX:
-        return to_onnx(fitted).SerializeToString()
+    if tree is None and not has_default_tree(fitted):
+        kind = type(fitted).__name__
+        raise ValueError(f"DOT draws one tree, and this is a {kind}. Pass --tree 0.")
+    with atomic_write(out) as file:
+        file.write(to_dot(fitted, tree_index=tree, max_depth=depth).encode())
+
+
+def _write_model(fitted: Any, out: Path, format: Format, name: str, dtype: str) -> None:
+    from gputree.export import to_c, to_onnx
+    from gputree.export._treelite import write_treelite
+
     if format is Format.TREELITE:
-        return to_treelite(fitted).serialize_bytes()
-    if not hasattr(fitted, "tree_"):
-        fix = "Pass --tree 0." if hasattr(fitted, "estimators_") else "Export it to ONNX instead."
-        raise ValueError(f"DOT draws one tree, and this is a {type(fitted).__name__}. {fix}")
-    return to_dot(fitted, max_depth=depth).encode()
+        write_treelite(fitted, out)
+        return
+    is_c = format is Format.C
+    contents = to_c(fitted, name).encode() if is_c else to_onnx(fitted, dtype).SerializeToString()
+    with atomic_write(out) as file:
+        file.write(contents)
 
 
-def _say_interface(facts: dict[str, Any], format: Format, kinds: dict[str, str]) -> None:
+def _say_input(facts: dict[str, Any], format: Format, name: str, dtype: str) -> None:
     features = facts["features"]
-    is_onnx = format is Format.ONNX
-    say(
-        f"Input{' X' * is_onnx}: float64, NaN where missing, with {count(len(features), 'column')}:"
-    )
+    if format is Format.C:
+        say(f"Call {name}_predict(const double *x, double *out) for each row.")
+    variable = {Format.C: " x", Format.ONNX: " X"}.get(format, "")
+    say(f"Input{variable}: {dtype}, NaN where missing, with {count(len(features), 'column')}:")
     say(f"  {listed(features, most=60)}")
     if markers := facts.get("missing_values"):
-        how = "The graph treats these as missing" if is_onnx else "Replace these with NaN first"
-        say(f"{how}: {listed(markers)}")
+        how = {
+            Format.C: "The header treats these as missing",
+            Format.ONNX: "The graph treats these as missing",
+            Format.TREELITE: "Replace these with NaN first",
+        }
+        say(f"{how[format]}: {listed(markers)}")
     if facts["categories"]:
-        say("Categories go in as codes, which the file's metadata and --json list:")
+        source = f"{name}_category_code" if format is Format.C else "the file's metadata"
+        say(f"Categories go in as codes, which {source} and --json give:")
         say(f"  {listed(list(facts['categories']))}")
+
+
+def _say_dates(kinds: dict[str, str]) -> None:
     if dates := [name for name, kind in kinds.items() if kind == "date"]:
         say(f"Dates go in as seconds since 1970, UTC:\n  {listed(dates)}")
-    if facts["classes"]:
-        outputs = "Outputs: label, and probabilities of" if is_onnx else "Classes:"
-        say(f"{outputs} {listed(facts['classes'])}")
-    elif is_onnx:
-        say("Output: prediction")
+
+
+def _say_outputs(classes: list[Any] | None, format: Format) -> None:
+    if classes:
+        opening = {
+            Format.C: "Output out: probabilities of",
+            Format.ONNX: "Outputs: label, and probabilities of",
+            Format.TREELITE: "Classes:",
+        }
+        say(f"{opening[format]} {listed(classes)}")
+    elif format is not Format.TREELITE:
+        say("Output: prediction" if format is Format.ONNX else "Output out: the predicted value")

@@ -19,7 +19,7 @@ def show(
     depth: Annotated[int, flag("N", "How many levels of a tree to print.", min=0)] = 5,
     as_json: Json = False,
 ) -> None:
-    """Describe a saved model: its size, its columns and, for a tree, its cuts.
+    """Describe a saved model: its size, its columns and, for a tree or with --tree, the cuts.
 
     \b
     Example:
@@ -45,15 +45,18 @@ def show(
 
 
 def _tree_text(model: Any, number: int | None, depth: int) -> str | None:
-    is_tree = hasattr(model, "tree_")
-    if number is None and not is_tree:
+    if number is None and not hasattr(model, "tree_"):
         return None
-    trees = [model] if is_tree else getattr(model, "estimators_", None)
-    if trees is None:
-        raise ValueError(f"The trees of a {type(model).__name__} cannot be printed one by one.")
-    if (number or 0) >= len(trees):
-        raise ValueError(f"--tree counts from 0, and this model has {count(len(trees), 'tree')}.")
-    return gputree.export_text(trees[number or 0], max_depth=depth)
+    check_tree_number(model, number)
+    return gputree.export_text(model, tree_index=number, max_depth=depth)
+
+
+def check_tree_number(model: Any, number: int | None) -> None:
+    """Refuse a ``--tree`` that the model does not have."""
+    from gputree.model.model import model_of
+
+    if number is not None and number >= (n_trees := len(model_of(model))):
+        raise ValueError(f"--tree counts from 0, and this model has {count(n_trees, 'tree')}.")
 
 
 def _facts(saved: "SavedModel") -> dict[str, Any]:
@@ -73,20 +76,18 @@ def _facts(saved: "SavedModel") -> dict[str, Any]:
 
 def _columns(saved: "SavedModel") -> list[dict[str, Any]]:
     schema = saved.schema
-    importances = getattr(saved.model, "feature_importances_", None)
+    importances = saved.model.feature_importances_
     columns = []
     for i in range(schema.n_features):
         name = schema.name(i)
         kind = "category" if i in schema.categories else "number"
-        column: dict[str, Any] = {"name": name, "kind": saved.training.columns.get(name, kind)}
-        if importances is not None:
-            column["importance"] = float(importances[i])
-        columns.append(column)
+        kind = saved.training.columns.get(name, kind)
+        columns.append({"name": name, "kind": kind, "importance": float(importances[i])})
     return columns
 
 
 def _say_columns(columns: list[dict[str, Any]]) -> None:
-    ranked = sorted(columns, key=lambda column: -column.get("importance", 0))
+    ranked = sorted(columns, key=lambda column: -column["importance"])
     header = ["column", *list(columns[0])[1:]]
     say_table((list(column.values()) for column in ranked[:_MOST_COLUMNS]), header)
     if len(columns) > _MOST_COLUMNS:

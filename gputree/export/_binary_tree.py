@@ -1,0 +1,113 @@
+"""A stored tree as arrays, for the exports that predict."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, identity, vstack
+
+from gputree.kernels.layouts import (
+    HAS_FRACTIONS,
+    INDEX_SHIFT,
+    IS_CATEGORICAL,
+    IS_LEAF,
+    MISSING_LEFT,
+)
+from gputree.model.checks import words_for
+from gputree.model.model import Model
+
+
+class BinaryTree:
+    """One tree as it is stored, in which a multi-way split is several binary ones.
+
+    Each array has an element for each node, and a right child follows its sibling.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        nodes = model.trees.nodes
+        self.is_leaf = nodes["test"] & IS_LEAF != 0
+        self.is_set = ~self.is_leaf & (nodes["test"] & IS_CATEGORICAL != 0)
+        self.missing_left = ~self.is_leaf & (nodes["test"] & MISSING_LEFT != 0)
+        self.feature = np.where(self.is_leaf, -1, (nodes["test"] >> INDEX_SHIFT).astype(np.int32))
+        self.threshold = np.where(self.is_leaf | self.is_set, 0.0, nodes["number"])
+        self.left = np.where(self.is_leaf, -1, nodes["child"])
+        self.right = np.where(self.is_leaf, -1, self.left + 1)
+        self.default = np.where(self.missing_left, self.left, self.right)  # takes missing values
+
+    @cached_property
+    def _levels(self) -> list[np.ndarray]:
+        """The splits of each depth."""
+        levels = []
+        nodes = np.zeros(1, np.intp)
+        while len(splits := nodes[~self.is_leaf[nodes]]):
+            levels.append(splits)
+            nodes = np.append(self.left[splits], self.right[splits])
+        return levels
+
+    def summed(self, at_leaves: np.ndarray) -> np.ndarray:
+        """For each node, the sum over the leaves below it."""
+        sums = self.spread(at_leaves)
+        for splits in reversed(self._levels):
+            sums[splits] = sums[self.left[splits]] + sums[self.right[splits]]
+        return sums
+
+    def spread(self, at_leaves: np.ndarray) -> np.ndarray:
+        """Expand an array over the leaves to one over all nodes, with zeros at the splits."""
+        at_nodes = np.zeros((len(self.is_leaf), *at_leaves.shape[1:]), at_leaves.dtype)
+        at_nodes[self.is_leaf] = at_leaves
+        return at_nodes
+
+    @cached_property
+    def _leaves(self) -> np.ndarray:
+        return self._model.trees.nodes[self.is_leaf]
+
+    def rows(self) -> np.ndarray:
+        return self.summed(self._model.trees.leaf_rows[self._leaves["child"]].astype(np.uint64))
+
+    def weights(self) -> np.ndarray:
+        return self.summed(self._model.trees.leaf_weights[self._leaves["child"]])
+
+    def leaf_votes(self) -> csr_array:
+        """[leaves, classes]: 1 for the heaviest class."""
+        n_leaves = len(self._leaves)
+        places = np.arange(n_leaves), self._leaves["test"] >> INDEX_SHIFT
+        return csr_array((np.ones(n_leaves), places), (n_leaves, self._model.n_classes))
+
+    def leaf_values(self) -> csr_array:
+        """[leaves, classes or 1]: class fractions, or a number.
+
+        The array is sparse, because a leaf seldom holds more than a few of many classes.
+        """
+        numbers = self._leaves["number"]
+        if self._model.n_classes == 0:
+            return csr_array(numbers[:, None])
+        if self._model.n_classes == 2:
+            return csr_array(np.column_stack([1.0 - numbers, numbers]))
+        # A pure leaf takes a row of the identity matrix, and a mixed one a row of the fractions.
+        n_classes = self._model.n_classes
+        choices = vstack([identity(n_classes), csr_array(self._model.trees.fractions)], "csr")
+        is_mixed = self._leaves["test"] & HAS_FRACTIONS != 0
+        rows = np.where(is_mixed, n_classes + numbers, self._leaves["test"] >> INDEX_SHIFT)
+        return csr_array(choices)[rows.astype(np.intp)]
+
+    def left_set(self, node: int) -> np.ndarray:
+        """The words in which bit ``c`` is set if a set split sends code ``c`` left."""
+        first = int(self._model.trees.nodes["number"][node])
+        n_codes = self._model.schema.categories[self.feature[node]].n_codes
+        return self._model.trees.sets[first : first + words_for(n_codes)]
+
+    def members(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The codes that set splits send away from their default child, and how many each does.
+
+        Listing this side lets any unknown code go the way of a missing value, as in ``predict``.
+        """
+        if not len(nodes):
+            return np.empty(0, np.intp), np.empty(0, np.intp)
+        features, at = np.unique(self.feature[nodes], return_inverse=True)
+        sizes = np.array([self._model.schema.categories[j].n_codes for j in features])[at]
+        owner = np.repeat(np.arange(len(nodes)), sizes)
+        codes = np.arange(len(owner)) - (sizes.cumsum() - sizes)[owner]
+        first_word = self._model.trees.nodes["number"][nodes].astype(np.intp)
+        goes_left = self._model.trees.sets[first_word[owner] + (codes >> 5)] >> (codes & 31) & 1
+        listed = goes_left != self.missing_left[nodes][owner]
+        return codes[listed], np.bincount(owner[listed], minlength=len(nodes))

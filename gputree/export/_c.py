@@ -1,0 +1,148 @@
+"""A model as one C header: its trees in constant arrays, and the functions that walk them."""
+
+import re
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from gputree.data.statistics import wide_weights
+from gputree.export import _c_code as code
+from gputree.export._additive import Additive
+from gputree.export._c_tables import Tables, TreeTables, number, utf8
+from gputree.model.checks import check_outputs
+from gputree.model.model import Aggregation, Link, Model, model_of
+from gputree.model.schema import Schema, numeric_markers
+
+_LINKS = {
+    Link.IDENTITY: code.IDENTITY,
+    Link.EXP: code.EXP,
+    Link.LOGISTIC: code.LOGISTIC,
+    Link.SOFTMAX: code.SOFTMAX,
+}
+
+
+def to_c(model: Any, name: str = "model") -> str:
+    """A fitted model as a header for C99 or C++, which needs only the standard library.
+
+    The header defines ``void model_predict(const double *x, double *out)``. It takes one row, as
+    ``encode`` gives it, and writes the row of ``predict_proba`` or the value of ``predict``. It
+    treats the numbers in ``missing_values`` as missing. ``model_category_code`` gives the code of
+    a category, and the comment at the top of the header lists the other functions.
+
+    Parameters
+    ----------
+    model : a fitted estimator of any kind
+    name : str, default="model"
+        The prefix of every name in the header, so that one program can include several models.
+
+    Returns
+    -------
+    str
+        The header, in ASCII.
+
+    Examples
+    --------
+    >>> from gputree import DecisionTreeClassifier
+    >>> header = to_c(DecisionTreeClassifier().fit([[1], [2]], ["no", "yes"]), name="cut")
+    >>> "void cut_predict(const double *x, double *out)" in header
+    True
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise ValueError(
+            f"The name {name!r:.80} is not valid in C. Use ASCII letters, digits and underscores, "
+            "and start with a letter."
+        )
+    fitted = model_of(model)
+    check_outputs(fitted)
+    form = Additive.of(fitted)
+    tables = Tables(name)
+    facts = _add_names(tables, fitted) | _add_categories(tables, fitted.schema) | _facts(form, name)
+    _add_trees(tables, form)
+
+    def filled(piece: str) -> str:
+        return Template(re.sub(r"\bmodel_", f"{name}_", piece)).substitute(facts)
+
+    functions = (
+        code.LOOKUPS,
+        code.WALK,
+        code.ADD_TREE_MIXING if fitted.mixes_missing else code.ADD_TREE,
+        code.MEDIAN if fitted.aggregation == Aggregation.MEDIAN else code.SUM,
+        Template(code.PREDICT).substitute(body=_link_code(form)),
+    )
+    return "\n".join([filled(code.OPENING), *tables.definitions, *map(filled, functions)])
+
+
+def _facts(form: Additive, name: str) -> dict[str, Any]:
+    """The values that the code's placeholders stand for."""
+    model = form.model
+    has_classes = model.classes is not None
+    markers = numeric_markers(model.schema.missing_values)
+    is_marker = " || ".join(f"value == {number(marker)}" for marker in markers)
+    return {
+        "fingerprint": model.fingerprint,
+        # Two models of one name then fail to compile, where otherwise the second would be skipped.
+        "guard": f"GPUTREE_{name}_{model.fingerprint[:16]}",
+        "outputs": "the probability of each class" if has_classes else "the predicted values",
+        "n_features": model.schema.n_features,
+        "n_outputs": len(form.initial if model.classes is None else model.classes),
+        "n_scores": len(form.initial),
+        "n_trees": len(model),
+        "divisor": form.divisor,
+        "marker_test": f"{is_marker} ? 2 : " if markers else "",
+    }
+
+
+def _link_code(form: Additive) -> str:
+    knows_one_class = form.classes is not None and len(form.classes) == 1
+    return code.CERTAIN if knows_one_class else _LINKS[form.link]
+
+
+def _add_names(tables: Tables, model: Model) -> dict[str, int]:
+    schema = model.schema
+    classes = [] if model.classes is None else list(model.classes)
+    tables.add_strings("feature_names", [schema.name(j) for j in range(schema.n_features)])
+    tables.add_strings("class_names", classes)
+    return {"n_classes": len(classes)}
+
+
+def _add_categories(tables: Tables, schema: Schema) -> dict[str, int]:
+    """Every category can be found by its text, and a number also by its value."""
+    known = [
+        (feature, value, category_code)
+        for feature, categories in schema.categories.items()
+        for value, category_code in zip(*categories, strict=True)
+        if category_code >= 0
+    ]
+    by_text = sorted((j, utf8(value), c) for j, value, c in known)
+    by_number = sorted((j, value, c) for j, value, c in known if _is_double(value))
+    texts = [f"{{{j}, {c}, {tables.string(text)}}}" for j, text, c in by_text]
+    numbers = [f"{{{j}, {c}, {number(value)}}}" for j, value, c in by_number]
+    tables.add(f"{tables.prefix}_text_category", "text_categories", texts, '{0, 0, ""}')
+    tables.add(f"{tables.prefix}_number_category", "number_categories", numbers, "{0, 0, 0}")
+    n_codes = np.zeros(schema.n_features, np.int64)
+    for feature, categories in schema.categories.items():
+        n_codes[feature] = categories.n_codes
+    tables.add("int32_t", "n_codes", n_codes.tolist())
+    return {"n_texts": len(texts), "n_numbers": len(numbers)}
+
+
+def _is_double(value: Any) -> bool:
+    return not isinstance(value, str) and float(value) == value
+
+
+def _add_trees(tables: Tables, form: Additive) -> None:
+    model = form.model
+    trees = TreeTables(form)
+    tables.add("int32_t", "roots", trees.roots)
+    tables.add(f"{tables.prefix}_split", "splits", trees.splits, "{0, 0, -1, {-1, -1, -1}}")
+    tables.add("uint32_t", "sets", map(hex, trees.words))
+    tables.add("int32_t", "leaf_starts", trees.leaf_starts)
+    tables.add(f"{tables.prefix}_term", "terms", trees.terms, "{0, 0}")
+    if model.mixes_missing:
+        tables.add("double", "left_shares", map(number, trees.left_shares))
+    if model.aggregation == Aggregation.MEDIAN:
+        weights, _ = wide_weights(model.tree_weights, 2 * len(model))
+        tables.add("int64_t", "tree_weights", weights.tolist())
+    else:
+        tables.add("double", "initial", map(number, form.initial))

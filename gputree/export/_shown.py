@@ -1,0 +1,95 @@
+"""One tree of a model, with the names and tests that text, rules and pictures show."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+from gputree.export._thresholds import shortest
+from gputree.model.model import Aggregation, Model, model_of
+from gputree.model.tree import Branch, Tree, view_of
+
+
+def has_default_tree(estimator: Any) -> bool:
+    """A lone tree has, and so has a booster: its first. The trees of a forest have no order."""
+    return hasattr(type(estimator), "tree_") or hasattr(type(estimator), "staged_predict")
+
+
+class ShownTree:
+    """The tree that ``tree_index`` chooses. Its names are the user's, and not yet printable."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        caller: str,
+        tree_index: int | None,
+        feature_names: Sequence[str] | None,
+        class_names: Sequence[str] | None = None,
+    ) -> None:
+        if tree_index is None and not has_default_tree(estimator):
+            raise TypeError(
+                f"{caller} takes one gputree tree, not a {type(estimator).__name__}. For a forest, "
+                "pass tree_index=0, or one of its estimators_."
+            )
+        self._model = model = model_of(estimator)
+        self._index = index = _checked_index(model, tree_index)
+        self.tree: Tree = view_of(model if len(model) == 1 else model.take(index, index + 1))
+        # The leaves of gradient boosting hold steps of the raw score, even in a classifier.
+        self.holds_steps = model.aggregation == Aggregation.SUM
+        features = [model.schema.name(j) for j in range(model.schema.n_features)]
+        self.features = _names(feature_names, features, "feature_names")
+        labels = [] if model.classes is None else list(model.classes)
+        self._labels = _names(class_names, labels, "class_names")
+        self.classes = [] if self.holds_steps else self._labels  # those that a leaf tells apart
+
+    @property
+    def heading(self) -> str:
+        """What a tree of gradient boosting adds to. Other trees need no heading."""
+        if not self.holds_steps:
+            return ""
+        n_scores = self._model.trees_per_round
+        round_index, score = divmod(self._index, n_scores)
+        if self._labels:
+            owner = f" of class {self._labels[score if n_scores > 1 else -1]}"
+        else:
+            owner = f" of output {score}" if n_scores > 1 else ""
+        return f"Tree {self._index} (round {round_index + 1}) adds to the raw score{owner}"
+
+    def branches(self, node: int) -> list[Branch]:
+        """A node's branches, with short thresholds.
+
+        ``missing`` is set only where it is worth saying: the column had missing values in
+        training, and they take one branch, unlike in C4.5.
+        """
+        schema = self._model.schema
+        feature = self.tree.feature[node]
+        had_missing = schema.with_missing is None or feature in schema.with_missing
+        says_missing = had_missing and not self.tree.mixes_missing
+        is_delicate = feature in schema.with_close_values
+
+        def short(bound: float | None) -> float | None:
+            if bound is None or is_delicate:
+                return bound
+            shorter = shortest(bound)
+            # C4.5 cuts at the value of a training row, which must stay on the left.
+            return max(shorter, bound) if self.tree.mixes_missing else shorter
+
+        return [
+            b._replace(low=short(b.low), high=short(b.high), missing=b.missing and says_missing)
+            for b in self.tree.branches(node)
+        ]
+
+
+def _checked_index(model: Model, tree_index: Any) -> int:
+    if tree_index is None:
+        return 0
+    if not isinstance(tree_index, Integral) or not 0 <= int(tree_index) < len(model):
+        raise ValueError(
+            f"tree_index={tree_index!r} is not a tree of this model. Use 0 to {len(model) - 1}."
+        )
+    return int(tree_index)
+
+
+def _names(given: Sequence[str] | None, known: list[Any], parameter: str) -> list[str]:
+    if given is not None and len(given) != len(known):
+        raise ValueError(f"{parameter} has {len(given)} names. Give {len(known)}.")
+    return [str(name) for name in (known if given is None else given)]
