@@ -19,6 +19,7 @@ from gputree.cli.commands.predict import predict
 from gputree.cli.commands.report import report
 from gputree.cli.commands.show import show
 from gputree.cli.commands.train import train
+from gputree.data.cautions import CategoryWarning
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,6 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _terminal.note(f"Warning: {message}")
+            warnings.simplefilter("ignore", CategoryWarning)
             app(arguments, prog_name="gputree")
     except (ValueError, TypeError, RuntimeError, OSError, ImportError, MemoryError) as error:
         if os.environ.get("GPUTREE_TRACEBACK"):

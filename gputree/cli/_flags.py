@@ -22,7 +22,7 @@ def flag(metavar: str, help: str, *names: str, **settings: Any) -> Any:
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 TablePath = Annotated[
-    Path, typer.Argument(metavar="FILE", help="CSV or TSV (gzipped too), Parquet, ARFF or ROOT.")
+    Path, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet, ARFF, LIBSVM or ROOT.")
 ]
 TargetColumn = Annotated[str | None, flag("COLUMN", "By default, the target of training.")]
 WeightColumn = Annotated[str | None, flag("COLUMN", "By default, the weights of training.")]
@@ -30,7 +30,7 @@ Unweighted = Annotated[bool, typer.Option("--unweighted", help="Count rows alike
 TablePaths = Annotated[
     Path,
     typer.Argument(
-        metavar="FILE", help="CSV or TSV (gzipped too), Parquet, ARFF or ROOT; or a quoted pattern."
+        metavar="FILE", help="CSV, TSV, Parquet, ARFF, LIBSVM or ROOT; or a quoted pattern."
     ),
 ]
 TaskFlag = Annotated[Task | None, typer.Option(help="Inferred from the target by default.")]
@@ -44,9 +44,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def _read_options(
-    separator: Annotated[str | None, flag("CHAR", "What separates cells, or 'tab'.")] = None,
+    separator: Annotated[
+        str | None, flag("CHAR", "What separates cells; or 'tab' or 'space'.")
+    ] = None,
     decimal: Annotated[str | None, flag("CHAR", "The decimal mark: '.' or ','.")] = None,
     skip_rows: Annotated[int | None, flag("N", "Lines above the header.")] = None,
+    no_header: Annotated[bool, typer.Option("--no-header", help="The first row is data.")] = False,
+    row_names: Annotated[
+        bool, typer.Option("--row-names", help="Each row starts with its name, as in R's files.")
+    ] = False,
     encoding: Annotated[str, flag("NAME", "The text encoding, such as cp1252.")] = "utf-8",
     date_format: Annotated[str | None, flag("FORMAT", "Such as %d/%m/%Y.")] = None,
     missing: Annotated[
@@ -57,10 +63,10 @@ def _read_options(
     ] = None,
     root_tree: Annotated[str | None, flag("NAME", "The tree to read from a ROOT file.")] = None,
 ) -> "ReadOptions":
-    from gputree.data.files import ReadOptions
+    from gputree.data.files._options import SEPARATOR_WORDS, FlagOptions
 
-    return ReadOptions(
-        separator="\t" if separator in ("tab", "\\t") else separator,
+    return FlagOptions(
+        separator=None if separator is None else SEPARATOR_WORDS.get(separator, separator),
         decimal=decimal,
         skip_rows=skip_rows,
         encoding=encoding,
@@ -68,6 +74,8 @@ def _read_options(
         missing=tuple(missing or ()),
         literal=tuple(literal or ()),
         root_tree=root_tree,
+        no_header=no_header,
+        row_names=row_names,
     )
 
 

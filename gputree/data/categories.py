@@ -1,14 +1,20 @@
 """Which columns are categorical, and which code each category gets."""
 
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.data.cautions import CategoryWarning, warn, warn_of_numbers_as_text
 from gputree.data.markers import comparable
 from gputree.data.tables import Rows, Table
 from gputree.kernels import devices
-from gputree.model.schema import Categories, Schema
+from gputree.model.schema import Categories, Schema, column_position
+
+_CHECKED_ROWS = 2000  # of a table to predict on, evenly spaced
+_MANY_ROWS = 20  # Among fewer, new categories can be the majority by chance.
 
 
 class CategoryCounts(NamedTuple):
@@ -26,7 +32,63 @@ def learn_schema(table: Table, rows: Rows, categorical_features: Any, max_bins: 
         j: _code(category_counts, max_bins) for j, category_counts in counts_by_column.items()
     }
     ordered = tuple(j for j, counts in counts_by_column.items() if counts.ordered)
-    return Schema(table.n_columns, table.names, categories, table.missing_values, ordered)
+    schema = Schema(table.n_columns, table.names, categories, table.missing_values, ordered)
+    undeclared = [j for j, counts in counts_by_column.items() if not counts.declared]
+    _check_text(schema, undeclared, categorical_features)
+    return replace(schema, blank=table.blank_columns())
+
+
+def _check_text(schema: Schema, undeclared: Iterable[int], categorical_features: Any) -> None:
+    """Check the columns that are categorical only because they hold text."""
+    asked = asked_columns(categorical_features, schema.names, schema.n_features)
+    for j in undeclared:
+        if j not in asked and schema.categories[j].are_text:
+            warn_of_numbers_as_text(_label(schema.names, j), schema.categories[j].values)
+
+
+def warn_of_unseen(table: Table, schema: Schema) -> None:
+    """Warn of a column whose categories are mostly new, or are spelt otherwise than in training."""
+    if table.gpu is not None or table.sparse_rows() is not None:
+        return
+    rows = slice(None, None, table.n_rows // _CHECKED_ROWS + 1)
+    for j, known in schema.categories.items():
+        labels = table.labels(j)
+        is_text = labels is not None and labels.are_text
+        if (
+            not known.values
+            or is_text != known.are_text
+            or not (is_text or table.n_rows >= _MANY_ROWS)
+        ):
+            continue
+        values, counts, _, _ = _count(table, j, rows)
+        met = set(known.values)
+        unseen = {values[i]: counts[i] for i in np.flatnonzero(counts) if values[i] not in met}
+        if not unseen:
+            continue
+        share = sum(unseen.values()) / counts.sum()
+        spellings = {_folded(value): value for value in known.values} if is_text else {}
+        if respelt := [value for value in unseen if is_text and _folded(value) in spellings]:
+            example = (
+                f"{respelt[0]!r:.60}, where training had {spellings[_folded(respelt[0])]!r:.60}"
+            )
+        elif share > 0.5 and counts.sum() >= _MANY_ROWS:
+            example = f"{next(iter(unseen))!r:.60}"
+        else:
+            continue
+        warn(
+            f"Column {table.label(j)} holds categories that training never saw, such as {example}. "
+            f"They count as missing, and are {100 * share:.3g}% of its values. Spell them as in "
+            "training or, if the column is an identifier, train without it.",
+            CategoryWarning,
+        )
+
+
+def _folded(text: str) -> str:
+    return text.strip().casefold()
+
+
+def _label(names: tuple[str, ...] | None, j: int) -> str:
+    return str(j) if names is None else repr(names[j])
 
 
 def count_categories(
@@ -53,7 +115,13 @@ class CategoryCounter:
             if values and not ordered:
                 self._unordered.add(j)
 
-    def schema(self, n_columns: int, names: tuple[str, ...] | None, max_bins: int) -> Schema:
+    def schema(
+        self,
+        n_columns: int,
+        names: tuple[str, ...] | None,
+        categorical_features: Any,
+        max_bins: int,
+    ) -> Schema:
         """Declared categories stand in the order in which the parts first declare them."""
         categories = {}
         ordered = tuple(
@@ -61,13 +129,15 @@ class CategoryCounter:
         )
         for j, counts in sorted(self._counts.items()):
             if len({isinstance(value, str) for value in counts}) > 1:
-                raise mixed_column(str(j) if names is None else repr(names[j]))
+                raise mixed_column(_label(names, j))
             values = sorted(counts) if j in self._sorted else list(counts)
             totals = np.array([counts[value] for value in values], np.int64)
             categories[j] = _code(
                 CategoryCounts(values, totals, j not in self._sorted, j in ordered), max_bins
             )
-        return Schema(n_columns, names, categories, ordered=ordered)
+        schema = Schema(n_columns, names, categories, ordered=ordered)
+        _check_text(schema, sorted(self._sorted), categorical_features)
+        return schema
 
 
 def mixed_column(label: str) -> ValueError:
@@ -82,12 +152,17 @@ def _categorical_columns(table: Table, asked: Any) -> set[int]:
     text = {j for j, labels in labelled.items() if labels.are_text}
     if isinstance(asked, str) and asked == "from_dtype":
         return set(labelled)
-    if asked is None:
-        if text:
-            raise ValueError(
-                f"Column {table.label(min(text))} holds text, but categorical_features=None allows "
-                "no categories. Use 'from_dtype', or convert the column to numbers."
-            )
+    if asked is None and text:
+        raise ValueError(
+            f"Column {table.label(min(text))} holds text, but categorical_features=None allows "
+            "no categories. Use 'from_dtype', or convert the column to numbers."
+        )
+    return text | asked_columns(asked, table.names, table.n_columns)
+
+
+def asked_columns(asked: Any, names: tuple[str, ...] | None, n_columns: int) -> set[int]:
+    """The columns that ``categorical_features`` lists."""
+    if asked is None or (isinstance(asked, str) and asked == "from_dtype"):
         return set()
     if isinstance(asked, str) or not np.iterable(asked):
         raise ValueError(
@@ -96,29 +171,17 @@ def _categorical_columns(table: Table, asked: Any) -> set[int]:
         )
     items = list(asked)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != table.n_columns:
+        if len(items) != n_columns:
             raise ValueError(
-                f"categorical_features has {len(items)} booleans for {table.n_columns} columns. "
+                f"categorical_features has {len(items)} booleans for {n_columns} columns. "
                 "Give one for each."
             )
-        return text | {j for j, item in enumerate(items) if item}
-    return text | {_position(table, item) for item in items}
-
-
-def _position(table: Table, item: Any) -> int:
-    if isinstance(item, str) and table.names is not None and item in table.names:
-        return table.names.index(item)
-    if isinstance(item, int | np.integer) and 0 <= item < table.n_columns:
-        return int(item)
-    names = "" if table.names is None else "a column's name or "
-    raise ValueError(
-        f"categorical_features holds {item!r}, which is no column of X. "
-        f"Use {names}a position from 0 to {table.n_columns - 1}."
-    )
+        return {j for j, item in enumerate(items) if item}
+    return {column_position(item, names, n_columns, "categorical_features") for item in items}
 
 
 def _count(table: Table, j: int, rows: Rows) -> CategoryCounts:
-    if labels := table.labels(j):
+    if labels := table.labels(j) or table.keys(j):
         counts = np.bincount(labels.indices[rows] + 1, None, len(labels.values) + 1)
         return CategoryCounts(labels.values, counts[1:], labels.declared, labels.ordered)
     with table.current():

@@ -21,11 +21,16 @@ class CategoricalColumn(NamedTuple):
     def are_text(self) -> bool:
         return bool(self.values) and isinstance(self.values[0], str)
 
+    def take(self, rows: slice | np.ndarray) -> "CategoricalColumn":
+        return self._replace(indices=self.indices[rows])
+
     def as_numbers(self) -> np.ndarray:
         return np.array([*self.values, np.nan], np.float64)[self.indices]
 
 
+# Integers that floats would round stay integers, in a masked array if some are missing.
 Column = np.ndarray | CategoricalColumn
+_EXACT_INTEGERS = 1 << 53  # float64 holds every integer up to this
 
 
 def exact_float(dtype: np.dtype) -> type:
@@ -33,16 +38,46 @@ def exact_float(dtype: np.dtype) -> type:
     return np.float32 if dtype == np.float32 or dtype.itemsize <= 2 else np.float64
 
 
+def large_integers(numbers: np.ndarray) -> bool:
+    """Whether an array holds integers that float64 would round."""
+    if numbers.dtype.kind not in "iu" or numbers.dtype.itemsize < 8 or not numbers.size:
+        return False
+    return max(-int(numbers.min()), int(numbers.max())) > _EXACT_INTEGERS
+
+
+def with_nan(column: Column) -> Column:
+    """NaN in place of the masked values of a column."""
+    if isinstance(column, np.ma.MaskedArray):
+        return column.astype(np.float64).filled(np.nan)
+    return column
+
+
 def from_series(series: Any, name: str, markers: Markers = ()) -> Column:
     """Convert a narwhals series."""
     import narwhals as nw
 
     if nw.dependencies.is_pandas_series(native := series.to_native()):
-        if isinstance(native.dtype, np.dtype) or hasattr(native, "sparse"):
-            return from_array(native.to_numpy(), name, markers)
-    elif series.implementation.is_polars() and series.dtype == nw.Categorical:
+        return _from_pandas(native, name, markers)
+    if series.implementation.is_polars() and series.dtype == nw.Categorical:
         series = series.cast(nw.String)  # its order is an accident of the process
     return _from_arrow(series.to_arrow(), name)
+
+
+def _from_pandas(series: Any, name: str, markers: Markers) -> Column:
+    import pandas as pd
+    import pyarrow as pa
+
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
+    if isinstance(series.dtype, np.dtype | pd.SparseDtype):
+        return from_array(series.to_numpy(), name, markers)
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype == object:
+        values = [_plain(value) for value in series.cat.categories]
+        if len({isinstance(value, str) for value in values}) > 1:  # as in 1, 2, "3+"
+            texts = list(map(str, values))
+            column = _labels(texts, pa.array(series.cat.codes), list(dict.fromkeys(texts)))
+            return column._replace(declared=True, ordered=bool(series.dtype.ordered))
+    return _from_arrow(pa.array(series), name)
 
 
 def from_array(array: np.ndarray, name: str, markers: Markers = ()) -> Column:
@@ -50,7 +85,7 @@ def from_array(array: np.ndarray, name: str, markers: Markers = ()) -> Column:
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "Mm":
-        return _seconds(array)
+        return seconds(array)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: split column {name} into two real ones.")
     import pyarrow as pa
@@ -114,10 +149,19 @@ def _from_arrow(array: Any, name: str) -> Column:
         values = [_plain(value) for value in array.dictionary.to_pylist()]
         order = [value for value in dict.fromkeys(values) if value is not None and value == value]
         return _labels(values, array.indices, order)._replace(declared=True, ordered=kind.ordered)
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        encoded = pc.dictionary_encode(array.cast(pa.large_string()))
-        values = encoded.dictionary.to_pylist()
-        return _labels(values, encoded.indices, sorted(values))
+    is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+    if (
+        is_text
+        or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+        or types.is_fixed_size_binary(kind)
+    ):
+        encoded = pc.dictionary_encode(array.cast(pa.large_binary()))
+        values = [
+            value.decode(errors="backslashreplace") for value in encoded.dictionary.to_pylist()
+        ]
+        return _labels(values, encoded.indices, sorted(set(values)))
+    if types.is_integer(kind) and large_integers(integers := array.fill_null(0).to_numpy()):
+        return np.ma.array(integers, mask=array.is_null().to_numpy(zero_copy_only=False))
     if types.is_floating(kind):
         return array.to_numpy(zero_copy_only=False)
     if any(test(kind) for test in (types.is_integer, types.is_boolean, types.is_decimal)):
@@ -127,7 +171,7 @@ def _from_arrow(array: Any, name: str) -> Column:
     if types.is_time(kind):
         array = array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     if types.is_temporal(kind) and not types.is_interval(kind):
-        return _seconds(array.to_numpy(zero_copy_only=False))
+        return seconds(array.to_numpy(zero_copy_only=False))
     raise TypeError(
         f"Column {name} has type {kind}. Every value of the argument must be a string, a number "
         "or a date. Convert that column, or leave it out."
@@ -135,6 +179,8 @@ def _from_arrow(array: Any, name: str) -> Column:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
@@ -144,11 +190,19 @@ def _labels(values: list[Any], indices: Any, order: list[Any]) -> CategoricalCol
     return CategoricalColumn(order, moved[indices.cast("int64").fill_null(-1).to_numpy()])
 
 
-def _seconds(times: np.ndarray) -> np.ndarray:
-    """Seconds since 1970, or of a duration; the same float whatever the column's unit."""
+def times_of(objects: np.ndarray) -> np.ndarray:
+    """Python's dates or durations as NumPy's. A date with a time zone is taken in UTC."""
+    import pyarrow as pa
+
+    times = pa.array(objects.ravel(), from_pandas=True).to_numpy(zero_copy_only=False)
+    return times.reshape(objects.shape)
+
+
+def seconds(times: np.ndarray) -> np.ndarray:
+    """Seconds since 1970, or of a duration; the same float whatever the array's unit."""
     known = ~np.isnat(times)
     spans = times[known] - np.datetime64(0, "s") if times.dtype.kind == "M" else times[known]
     whole, part = divmod(spans, np.timedelta64(1, "s"))
-    seconds = np.full(len(times), np.nan)
-    seconds[known] = whole + part / np.timedelta64(1, "s")
-    return seconds
+    floats = np.full(times.shape, np.nan)
+    floats[known] = whole + part / np.timedelta64(1, "s")
+    return floats

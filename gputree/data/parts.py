@@ -20,6 +20,7 @@ import numpy as np
 from gputree.data import binning
 from gputree.data.binning import Edges, Known, UnseenValues
 from gputree.data.categories import CategoryCounter, CategoryCounts, count_categories, mixed_column
+from gputree.data.cautions import warn_of_row_order
 from gputree.data.stored import Content
 from gputree.data.tables import Table, open_table
 from gputree.data.targets import apply_weight_policy, as_floats, check_weights, check_y
@@ -46,6 +47,7 @@ class Part:
     ) -> None:
         self.number = number
         self.table = open_table(devices.to_host(X), markers=options.markers)
+        warn_of_row_order(X, y=y, sample_weight=weights)
         self.y = self._vector(y, "y")
         self.weights = None
         self.kept = None
@@ -94,6 +96,7 @@ class _PartitionSummary(NamedTuple):
     number: int
     columns: tuple[int, tuple[str, ...] | None]  # how many, and their names
     counts_by_column: dict[int, CategoryCounts]
+    blank: tuple[int, ...]
     y: np.ndarray
     weights: np.ndarray | None
     n_kept: int
@@ -132,7 +135,13 @@ def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
     counts_by_column = count_categories(table, rows, categorical_features) if table.n_rows else {}
     columns = table.n_columns, table.names
     return _PartitionSummary(
-        part.number, columns, counts_by_column, _shared(part.y), part.weights, part.n_kept
+        part.number,
+        columns,
+        counts_by_column,
+        table.blank_columns(),
+        _shared(part.y),
+        part.weights,
+        part.n_kept,
     )
 
 
@@ -165,8 +174,10 @@ def _merge(
     weighted = [summary.weights for summary in filled if summary.weights is not None]
     joined = np.concatenate(weighted) if weighted else None
     weights = check_weights(joined, len(y), negative_weights=options.negative_weights)
-    schema = counter.schema(n_columns, names, options.max_codes or int(options.max_bins))
-    schema = replace(schema, missing_values=options.markers)
+    max_codes = options.max_codes or int(options.max_bins)
+    schema = counter.schema(n_columns, names, options.categorical_features, max_codes)
+    blank = set.intersection(*(set(summary.blank) for summary in filled))
+    schema = replace(schema, missing_values=options.markers, blank=tuple(sorted(blank)))
     return schema, check_y(y, len(y)), weights, np.cumsum(sizes)
 
 

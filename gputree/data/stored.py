@@ -20,10 +20,11 @@ class Content(NamedTuple):
     bins: BinnedData
     y: np.ndarray
     weights: np.ndarray | None
+    zero_weight_rows: np.ndarray | None = None  # their features: floats [rows, features]
 
 
 def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[str, Any]) -> None:
-    schema, bins, y, weights = content
+    schema, bins, y, weights, zero_weight_rows = content
     labels = None
     if y.dtype.kind == "O":
         labels = sorted(set(y))
@@ -35,6 +36,7 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         "categories": [[j, *categories] for j, categories in schema.categories.items()],
         "missing_values": schema.missing_values,
         "ordered": schema.ordered,
+        "blank": schema.blank,
         "labels": labels,
         "metadata": metadata,
     }
@@ -47,7 +49,8 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         bins.bin_centres,
         y,
     ]
-    file.write(path, {"dataset": document}, arrays if weights is None else [*arrays, weights])
+    arrays += [array for array in (weights, zero_weight_rows) if array is not None]
+    file.write(path, {"dataset": document}, arrays)
 
 
 def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
@@ -62,6 +65,7 @@ def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
         if version == 1:
             document["missing_values"] = markers_in_metadata(document["metadata"])
             document["ordered"] = []
+            document["blank"] = []
         return _content(document, *arrays), document["max_bins"], document["metadata"]
     except MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree dataset: {error}") from error
@@ -76,6 +80,7 @@ def _content(
     bin_centres: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray | None = None,
+    zero_weight_rows: np.ndarray | None = None,
 ) -> Content:
     require(by_column.ndim == 2 and y.ndim == 1, "arrays of the wrong shape")
     names = document["names"]
@@ -87,6 +92,7 @@ def _content(
         known,
         tuple(document["missing_values"]),
         tuple(document["ordered"]),
+        tuple(document["blank"]),
     )
     check_schema(schema)
     check_size(len(y), n_features)
@@ -106,7 +112,17 @@ def _content(
     bins = BinnedData(None, None, n_bins, categorical, lossless, bin_upper_bounds, bin_centres)
     bins = with_columns(bins, by_column)
     _check_bins(bins, schema, document["max_bins"])
-    return Content(schema, bins, y, weights)
+    if zero_weight_rows is not None:
+        _check_values(zero_weight_rows, (len(y) - n_kept, n_features), schema)
+    return Content(schema, bins, y, weights, zero_weight_rows)
+
+
+def _check_values(values: np.ndarray, shape: tuple[int, int], schema: Schema) -> None:
+    is_float = values.dtype in (np.float32, np.float64)
+    require(is_float and values.shape == shape, "rows of weight 0 of the wrong shape")
+    for j, categories in schema.categories.items():
+        is_known = np.isin(values[:, j], np.arange(categories.n_codes)) | np.isnan(values[:, j])
+        require(is_known.all(), "a category that its feature does not have")
 
 
 def _check_bins(bins: BinnedData, schema: Schema, max_bins: int) -> None:

@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gputree.data.categories import asked_columns
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, kind_of
 from gputree.model.file import StrPath
+
+_EXACT_INTEGERS = 2.0**53
 
 Batch = tuple[pa.Table, np.ndarray, np.ndarray | None]
 
@@ -33,6 +37,7 @@ class FileStream:
     def __init__(self, path_or_glob: StrPath, options: ReadOptions | None) -> None:
         self.files = [TableFile(path, options) for path in find_files(path_or_glob)]
         self.first = self.files[0]
+        self.weight = next((file.weight for file in self.files if file.weight), None)
 
     def batches(self, names: Iterable[str]) -> Iterator[Rows]:
         names = list(names)
@@ -62,19 +67,48 @@ def _shown_kind(rows: Rows, name: str) -> Kind | None:
     return kind
 
 
+def _needs_text(stream: FileStream, names: list[str]) -> set[str]:
+    """Those of some categorical columns whose codes cannot all be read as numbers, exactly."""
+    found = set()
+    kinds: dict[str, set[Kind | None]] = {name: set() for name in names}
+    for rows in stream.batches(names) if names else ():
+        for name in set(names) - found:
+            try:
+                column = rows.column(name)
+            except ValueError:
+                found.add(name)
+                continue
+            if column.null_count < len(column):
+                kinds[name].add(kind_of(column.type))
+            is_large = (
+                pa.types.is_floating(column.type)
+                and (pc.max(pc.abs(column)).as_py() or 0) >= _EXACT_INTEGERS
+            )
+            if is_large or len(kinds[name]) > 1:
+                found.add(name)
+    return found
+
+
 def labelled_batches(
-    stream: FileStream, target: str, weight: str | None, ignore: Iterable[str]
+    stream: FileStream,
+    target: str,
+    weight: str | None,
+    ignore: Iterable[str],
+    categorical_features: Any = "from_dtype",
 ) -> Callable[[], Iterator[Batch]]:
     """For ``Dataset.from_batches``. Rows that hold no value at all are left out."""
     find = stream.first.find
     target = find(target)
-    weight = None if weight is None else find(weight)
+    weight = stream.weight if weight is None else find(weight)
     ignored = set(map(find, [ignore] if isinstance(ignore, str) else ignore))
     features = [name for name in stream.first.names if name not in {target, weight, *ignored}]
     if target == weight or not features:
         raise ValueError(f"{stream.first.path} needs a target, and other columns to predict it.")
     weight_kinds: dict[str, Kind | None] = {} if weight is None else {weight: "number"}
-    kinds = stream.settle(dict.fromkeys([*features, target]) | weight_kinds)
+    asked = asked_columns(categorical_features, tuple(features), len(features))
+    as_text = _needs_text(stream, [features[j] for j in asked])
+    given: dict[str, Kind | None] = {n: "category" if n in as_text else None for n in features}
+    kinds = stream.settle(given | {target: None} | weight_kinds)
 
     def batches() -> Iterator[Batch]:
         for rows in stream.batches(kinds):

@@ -1,6 +1,6 @@
 """Any table that a user brings, read in blocks of floats with categories as codes."""
 
-import sys
+import re
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -9,7 +9,15 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
-from gputree.data.columns import CategoricalColumn, Column, exact_float, from_array, from_series
+from gputree.data.columns import (
+    CategoricalColumn,
+    Column,
+    exact_float,
+    from_array,
+    large_integers,
+    with_nan,
+)
+from gputree.data.frames import open_frame
 from gputree.data.markers import comparable, mask_column, mask_numbers
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
@@ -17,8 +25,7 @@ from gputree.kernels.layouts import Array
 from gputree.model.schema import Categories, Markers
 
 Rows = slice | np.ndarray
-_SHORT_FRAME_ROWS = 10_000
-_WIDE_FRAME_COLUMNS = 32
+_FIRST_ROWS = 64  # enough to rule out most columns, in a search for those with no value
 
 
 class SparseColumns(NamedTuple):
@@ -33,6 +40,7 @@ class Table:
     n_rows: int
     n_columns: int
     names: tuple[str, ...] | None = None
+    index: Any = None  # the labels of a pandas frame's rows
     gpu: int | None = None  # the GPU that holds the table, if any
     missing_values: Markers = ()  # Its blocks have NaN in their place.
     itemsize = 8  # of its blocks, at most
@@ -44,6 +52,17 @@ class Table:
     def labels(self, j: int) -> CategoricalColumn | None:
         """The column, if it is text or declared categories."""
         return None
+
+    def keys(self, j: int) -> CategoricalColumn | None:
+        """The column as categories, if it holds integers that floats could not tell apart."""
+        return None
+
+    def blank_columns(self) -> tuple[int, ...]:
+        """The columns of numbers in which every value is missing, if the table is on the host."""
+        return ()
+
+    def ignore_text(self, columns: Sequence[int]) -> None:
+        """Read any text in these columns as missing values."""
 
     def current(self) -> AbstractContextManager[object]:
         """A context in which NumPy's operators may be used on its blocks."""
@@ -87,12 +106,13 @@ class Table:
     def _encode(self, j: int, numbers: Array, known: Categories, home: Backend | None) -> Array:
         """Codes for a column of numbers, which is on ``home`` or on the host."""
         if known.are_text:
-            if not bool((numbers != numbers).all()):
+            codes = self._encode(j, numbers, _whole_numbers(known), home)
+            if bool(((codes != codes) & (numbers == numbers)).any()):
                 raise ValueError(
                     f"Column {self.label(j)} holds numbers, but in training it held text such as "
                     f"{known.values[0]!r}. Pass it as text."
                 )
-            return numbers
+            return codes
         values = np.array(known.values, np.float64)
         order = np.argsort(values)
         values = np.append(values[order], np.inf)
@@ -112,6 +132,23 @@ def _float_codes(codes: Sequence[int]) -> np.ndarray:
     return floats
 
 
+def _whole_numbers(known: Categories) -> Categories:
+    """Those text categories that a number can stand for, as 1 does among "1", "2" and "3+"."""
+    pairs = [
+        (int(value), code)
+        for value, code in zip(*known, strict=True)
+        if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value)
+    ]
+    return Categories(tuple(value for value, _ in pairs), tuple(code for _, code in pairs))
+
+
+def _look_up(column: CategoricalColumn, known: Categories) -> np.ndarray:
+    """The code of each row, as a float."""
+    codes = dict(zip(*known, strict=True))
+    values = map(str, column.values) if known.are_text else column.values
+    return _float_codes([codes.get(value, -1) for value in values])[column.indices]
+
+
 class _Matrix(Table):
     """A numeric array on the host or a GPU."""
 
@@ -129,20 +166,35 @@ class _Matrix(Table):
         self.n_rows, self.n_columns = self._values.shape
         self._dtype = exact_float(self._values.dtype)
         self.itemsize = 4 if self._dtype is np.float32 else 8
+        self._keys: dict[int, CategoricalColumn | None] = {}
+
+    def keys(self, j: int) -> CategoricalColumn | None:
+        if self._values.dtype.kind not in "iu" or self._values.dtype.itemsize < 8:
+            return None
+        if j not in self._keys:
+            with self.current():
+                self._keys[j] = _keys(devices.to_host(self._values[:, j]), self.missing_values)
+        return self._keys[j]
+
+    def blank_columns(self) -> tuple[int, ...]:
+        if not isinstance(self._values, np.ndarray) or self._values.dtype.kind != "f":
+            return ()
+        candidates = np.flatnonzero(np.isnan(self._values[:_FIRST_ROWS]).all(axis=0))
+        return tuple(j for j in candidates.tolist() if np.isnan(self._values[:, j]).all())
 
     def current(self) -> AbstractContextManager[object]:
         return super().current() if self._home is None else self._home.current()
 
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
-        if self._home is None:
-            return self._block(rows, columns, categories)
+        upload = np.asarray if self._home is None else self._home.upload
         with self.current():
-            rows = rows if isinstance(rows, slice) else self._home.upload(rows)
-            return self._block(rows, columns, categories)
-
-    def _block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
-        block = self._values[rows, columns.start : columns.stop]
-        return self._coded(block, columns, categories)
+            chosen = rows if isinstance(rows, slice) else upload(rows)
+            keyed = {j: keys for j in categories if j in columns and (keys := self.keys(j))}
+            others = {j: known for j, known in categories.items() if j not in keyed}
+            block = self._coded(self._values[chosen, columns.start : columns.stop], columns, others)
+            for j, keys in keyed.items():  # The block is a copy, since the table holds integers.
+                block[:, j - columns.start] = upload(_look_up(keys.take(rows), categories[j]))
+            return block
 
     def _coded(self, block: Array, columns: range, categories: Mapping[int, Categories]) -> Array:
         coded = [j for j in categories if j in columns]
@@ -156,11 +208,18 @@ class _Matrix(Table):
 class _SparseMatrix(_Matrix):
     """A SciPy CSR matrix."""
 
-    def __init__(self, values: Any, markers: Markers) -> None:
+    def __init__(self, values: Any, markers: Markers, names: tuple[str, ...] | None = None) -> None:
         if not values.has_canonical_format:
             values = values.copy()
             values.sum_duplicates()
-        super().__init__(values, markers)
+        super().__init__(values, markers, names)
+
+    def keys(self, j: int) -> None:
+        if large_integers(self._values.data) and large_integers(self._values[:, [j]].data):
+            raise ValueError(
+                f"Column {self.label(j)} holds categories beyond 2**53, which a sparse matrix "
+                "cannot keep apart. Number them from 0, or pass a dense array."
+            )
 
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         block = self._values[rows, columns.start : columns.stop].toarray()
@@ -196,7 +255,9 @@ class _Columns(Table):
         markers: Markers,
         names: tuple[str, ...] | None = None,
     ) -> None:
-        self._columns = [mask_column(column, markers) for column in columns]
+        self._given = columns
+        self._columns = [mask_column(with_nan(column), markers) for column in columns]
+        self._keys: dict[int, CategoricalColumn | None] = {}
         self.missing_values = markers
         self.n_rows = n_rows
         self.n_columns = len(columns)
@@ -206,15 +267,35 @@ class _Columns(Table):
         column = self._columns[j]
         return column if isinstance(column, CategoricalColumn) else None
 
+    def keys(self, j: int) -> CategoricalColumn | None:
+        if j not in self._keys:
+            self._keys[j] = _keys(self._given[j], self.missing_values)
+        return self._keys[j]
+
+    def blank_columns(self) -> tuple[int, ...]:
+        return tuple(
+            j
+            for j, column in enumerate(self._columns)
+            if isinstance(column, np.ndarray)
+            and not (column[:_FIRST_ROWS] == column[:_FIRST_ROWS]).any()
+            and np.isnan(column).all()
+        )
+
+    def ignore_text(self, columns: Sequence[int]) -> None:
+        for j in filter(self.labels, columns):
+            self._columns[j] = np.full(self.n_rows, np.nan, np.float32)
+
     def block(self, rows: Rows, columns: range, categories: Mapping[int, Categories]) -> Array:
         parts = [self._part(j, rows, categories.get(j)) for j in columns]
         needs_float64 = any(exact_float(part.dtype) is np.float64 for part in parts)
         return np.array(parts, np.float64 if needs_float64 else np.float32).T
 
     def _part(self, j: int, rows: Rows, known: Categories | None) -> np.ndarray:
+        if known is not None and (keys := self.keys(j)):
+            return _look_up(keys.take(rows), known)
         column = self._columns[j]
         if isinstance(column, CategoricalColumn):
-            column = CategoricalColumn(column.values, column.indices[rows])
+            column = column.take(rows)
             if column.are_text and (known is None or (known.values and not known.are_text)):
                 if len(at := np.flatnonzero(column.indices >= 0)):
                     raise ValueError(
@@ -224,29 +305,39 @@ class _Columns(Table):
                     )
                 return np.full(len(column.indices), np.nan, np.float32)
             if known is not None and (column.are_text or not known.are_text):
-                codes = dict(zip(*known, strict=True))
-                return _float_codes([codes.get(v, -1) for v in column.values])[column.indices]
+                return _look_up(column, known)
             numbers = column.as_numbers()
         else:
             numbers = column[rows]
         return numbers if known is None else self._encode(j, numbers, known, None)
 
 
-def open_table(X: Any, wanted: Sequence[str] | None = None, markers: Markers = ()) -> Table:
+def _keys(column: Column, markers: Markers) -> CategoricalColumn | None:
+    if isinstance(column, CategoricalColumn) or not large_integers(column):
+        return None
+    values, places = np.unique(np.ma.getdata(column), return_inverse=True)
+    indices = np.where(np.ma.getmaskarray(column), -1, places)
+    keys = mask_column(CategoricalColumn(values.tolist(), indices), markers)
+    assert isinstance(keys, CategoricalColumn)
+    return keys
+
+
+def open_table(X: Any, wanted: tuple[str, ...] | None = None, markers: Markers = ()) -> Table:
     """``X`` as a table. If it has column names, ``wanted`` picks and orders its columns."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
         return _Matrix(X, markers)
     if devices.gpu_of(X) is not None:
         return _Matrix(X, markers)
-    if not isinstance(X, np.ndarray | list | tuple) and not issparse(X):
-        import narwhals as nw
-
-        frame = nw.from_native(X, pass_through=True)
-        if isinstance(frame, nw.LazyFrame):
-            raise TypeError("X is a lazy table. Collect it first.")
-        if isinstance(frame, nw.DataFrame):
-            return _open_frame(frame, wanted, markers)
-    return _open_array(X, markers)
+    if isinstance(X, np.ndarray) or issparse(X) or not (frame := open_frame(X, wanted, markers)):
+        return _open_array(X, markers)
+    table: Table
+    if isinstance(frame.values, list):
+        table = _Columns(frame.values, frame.n_rows, markers, frame.names)
+    else:
+        matrix_type = _SparseMatrix if issparse(frame.values) else _Matrix
+        table = matrix_type(frame.values, markers, frame.names)
+    table.index = frame.row_labels
+    return table
 
 
 def _open_array(X: Any, markers: Markers) -> Table:
@@ -280,55 +371,4 @@ def _from_rows(rows: Sequence[Any]) -> np.ndarray:
             ) from None
         raise
     # NumPy turns the numbers beside any text into text too.
-    return np.array(rows, object) if array.dtype.kind == "U" else array
-
-
-def _is_numeric(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
-def _pandas_columns(frame: Any, markers: Markers) -> list[Column]:
-    """Taking a column out of a frame costs as much as copying thousands of its numbers."""
-    import narwhals as nw
-
-    def convert(series: Any) -> Column:
-        if _is_numeric(series.dtype):
-            return series.to_numpy()
-        return from_series(nw.from_native(series, series_only=True), repr(series.name), markers)
-
-    if len(frame) > _SHORT_FRAME_ROWS or frame.shape[1] < _WIDE_FRAME_COLUMNS:
-        return [convert(series) for _, series in frame.items()]
-    dtypes = list(frame.dtypes)
-    numbers: dict[int, np.ndarray] = {}
-    for dtype in set(filter(_is_numeric, dtypes)):
-        positions = [j for j, other in enumerate(dtypes) if _is_numeric(other) and other == dtype]
-        block = frame.iloc[:, positions].to_numpy()
-        if (
-            dtype.kind in "iu"
-            and not markers
-            and (block == (small := block.astype(np.int16))).all()
-        ):
-            block = small  # It is then read as float32.
-        numbers.update(zip(positions, block.T, strict=True))
-    return [numbers[j] if j in numbers else convert(frame.iloc[:, j]) for j in range(len(dtypes))]
-
-
-def _open_frame(frame: Any, wanted: Sequence[str] | None, markers: Markers) -> Table:
-    keys = frame.columns
-    named = all(isinstance(key, str) for key in keys)
-    if named and wanted is not None and keys != list(wanted):
-        if absent := sorted(set(wanted) - set(keys)):
-            listed = ", ".join(map(repr, absent[:10])) + (", ..." if len(absent) > 10 else "")
-            raise ValueError(f"X lacks columns that the model was trained on: {listed}. Add them.")
-        frame = frame[:, list(wanted)]
-        keys = list(wanted)
-    names = tuple(map(str, keys)) if named else None
-    native = frame.to_native()
-    if (pandas := sys.modules.get("pandas")) and isinstance(native, pandas.DataFrame):
-        dtypes = set(native.dtypes)
-        if len(dtypes) == 1 and _is_numeric(dtypes.pop()):
-            return _Matrix(native.to_numpy(), markers, names)
-        columns = _pandas_columns(native, markers)
-    else:
-        columns = [from_series(part, repr(part.name), markers) for part in frame.iter_columns()]
-    return _Columns(columns, len(frame), markers, names)
+    return np.array(rows, object) if array.dtype.kind in "SU" else array

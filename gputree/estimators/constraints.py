@@ -1,13 +1,12 @@
 """From ``monotonic_cst`` and ``interaction_cst`` to the arrays that the kernels take."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gputree.kernels.layouts import Constraints
-from gputree.model.schema import Schema
+from gputree.model.schema import Schema, column_position
 
 _PATH_FEATURES = {"no_interactions": 1, "pairwise": 2}
 
@@ -31,15 +30,7 @@ def make_constraints(
 
 
 def _position(column: Any, schema: Schema, parameter: str) -> int:
-    if isinstance(column, str) and column in (schema.names or ()):
-        return (schema.names or ()).index(column)
-    if isinstance(column, Integral) and 0 <= int(column) < schema.n_features:
-        return int(column)
-    names = "" if schema.names is None else "a column's name or "
-    raise ValueError(
-        f"{parameter} holds {column!r}, which is no column of X. "
-        f"Use {names}a position from 0 to {schema.n_features - 1}."
-    )
+    return column_position(column, schema.names, schema.n_features, parameter)
 
 
 def _directions(monotonic_cst: Any, schema: Schema) -> np.ndarray:

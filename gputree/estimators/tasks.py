@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from gputree.data.cautions import warn_of_row_order
 from gputree.data.dataset import Dataset
+from gputree.data.targets import as_floats, check_y
 from gputree.estimators.explaining import Explaining
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
@@ -16,10 +18,17 @@ from gputree.prediction import outputs
 def scored_labels(X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
     """The targets and weights for ``score``. With no ``y``, a ``Dataset`` supplies both."""
     if y is not None:
+        warn_of_row_order(X, y=y, sample_weight=weights)
         return y, weights
     if not isinstance(X, Dataset):
         raise TypeError("score needs y. Only a Dataset holds its own.")
     return X.y, X.sample_weight if weights is None else weights
+
+
+def _as_in_fit(y: Any, n_rows: int) -> np.ndarray:
+    """The targets on the host. Python objects get the type that ``fit`` gives them."""
+    array = np.asarray(devices.to_host(y))
+    return check_y(array, n_rows) if array.dtype == object and array.ndim == 1 else array
 
 
 class Classifier(ClassifierMixin, Explaining):
@@ -71,8 +80,8 @@ class Classifier(ClassifierMixin, Explaining):
     def _measure(y: Any, predicted: Any, weights: Any) -> float:
         from sklearn.metrics import accuracy_score
 
-        y, predicted, weights = map(devices.to_host, (y, predicted, weights))
-        return accuracy_score(y, predicted, sample_weight=weights)
+        predicted, weights = map(devices.to_host, (predicted, weights))
+        return accuracy_score(_as_in_fit(y, len(predicted)), predicted, sample_weight=weights)
 
 
 class Regressor(RegressorMixin, Explaining):
@@ -89,7 +98,8 @@ class Regressor(RegressorMixin, Explaining):
     def _measure(y: Any, predicted: Any, weights: Any) -> float:
         from sklearn.metrics import r2_score
 
-        y, predicted, weights = map(devices.to_host, (y, predicted, weights))
+        predicted, weights = map(devices.to_host, (predicted, weights))
+        y = as_floats(_as_in_fit(y, len(predicted)), "y")
         return r2_score(y, predicted, sample_weight=weights)
 
 

@@ -1,4 +1,6 @@
-"""Keeping Ctrl-C out of the places where it is not safe.
+"""Letting Ctrl-C end a long call at once, and keeping it out of the places where it is not safe.
+
+Python handles no signal while its main thread is in a kernel, so a long kernel runs on another.
 
 To hand back a kernel's arrays and named tuples, Numba calls Python, and does not expect an
 exception. But that is just where a signal that came during the kernel is handled, so
@@ -9,12 +11,30 @@ in the callback of a weak reference.
 import signal
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 _RETRY_SECONDS = 0.005
 _UNSAFE_MODULES = ("numba.core.serialize", "namedtuple_", "weakref", "_weakrefset")
+
+
+def call_detached(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function on another thread, and wait. After Ctrl-C, it ends in the background."""
+    if threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="gputree", daemon=True).start()
+    return outcome.result()
 
 
 def _is_unsafe(frame: FrameType | None) -> bool:

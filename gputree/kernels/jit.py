@@ -3,6 +3,8 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, update_wrapper
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -11,6 +13,9 @@ from numba import njit
 from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+from gputree.kernels.disk_cache import KernelCache
+from gputree.kernels.interrupts import call_detached
 
 # One element of an array with a record dtype. Compiled code reads its fields as attributes, which
 # NumPy's own type for it, ``np.void``, does not have.
@@ -58,10 +63,15 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # Numba notices changes to a function's own file only. A hash of all the source that the
     # function can call goes into its cache key, so that the cache cannot go stale.
     function.__qualname__ += "_" + source_digest(function)
-    try:
-        return njit(cache=True, no_cfunc_wrapper=True, **_COMMON, **options)(function)
-    except RuntimeError:  # Numba found no folder that it may write to
-        return njit(no_cfunc_wrapper=True, **_COMMON, **options)(function)
+    compiled = njit(no_cfunc_wrapper=True, **_COMMON, **options)(function)
+    with suppress(RuntimeError):  # Numba found no folder that it may write to.
+        compiled._cache = KernelCache(function)
+    return compiled
+
+
+def long_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that may run for seconds, so Ctrl-C does not wait for it. Only Python calls it."""
+    return update_wrapper(partial(call_detached, kernel(function)), function)
 
 
 def standalone(function: Callable[..., Any]) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputree.kernels.backend import Backend, Predictor
-from gputree.kernels.jit import kernel
+from gputree.kernels.jit import long_kernel
 from gputree.kernels.layouts import (
     FIND_LEAVES,
     HAS_FRACTIONS,
@@ -38,7 +38,7 @@ class FractionalPredictor:
         return sums
 
 
-@kernel
+@long_kernel
 def _mix(tree: Trees, values: np.ndarray, n_outputs: int) -> np.ndarray:
     """Class fractions, or with one output the second class's."""
     nodes = tree.nodes

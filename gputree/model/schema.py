@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +43,26 @@ class Schema:
     with_missing: tuple[int, ...] | None = field(default=None, compare=False)
     # The features with values that differ only in their last digits, such as 0.3 and 0.1 + 0.2.
     with_close_values: tuple[int, ...] = field(default=(), compare=False)
+    # The features that held no value in training. Text in them is ignored, and not refused.
+    blank: tuple[int, ...] = field(default=(), compare=False)
 
     def name(self, feature: int) -> str:
         return f"feature_{feature}" if self.names is None else self.names[feature]
+
+
+def column_position(
+    column: Any, names: tuple[str, ...] | None, n_columns: int, parameter: str
+) -> int:
+    """The column that a parameter means. An integer is a position, if there is one so high."""
+    if isinstance(column, Integral) and 0 <= int(column) < n_columns:
+        return int(column)
+    if names is not None and str(column) in names:
+        return names.index(str(column))
+    or_name = "" if names is None else "a column's name or "
+    raise ValueError(
+        f"{parameter} holds {column!r}, which is no column of X. "
+        f"Use {or_name}a position from 0 to {n_columns - 1}."
+    )
 
 
 def as_markers(missing_values: Any) -> Markers:

@@ -1,14 +1,16 @@
 """Checking a table to predict on, and passing it through a back end in chunks."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.data.categories import warn_of_unseen
+from gputree.data.cautions import warn
 from gputree.data.dataset import Dataset
 from gputree.data.tables import Table, open_table
 from gputree.kernels.backend import Backend
+from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import FIND_LEAVES, NODES_AT, Array, PredictMode
 from gputree.model.model import EMPTY, Aggregation, Model
 from gputree.model.schema import Schema
@@ -19,7 +21,7 @@ from gputree.prediction.outputs import OutputTransform
 def open_input(schema: Schema, X: Any, estimator_name: str) -> Table:
     """``X`` with the columns of training in their order, and with its markers as missing."""
     if isinstance(X, Dataset):
-        raise TypeError("A Dataset holds only bins, for fit. Pass the table itself.")
+        return X._table(schema)
     table = open_table(X, schema.names, schema.missing_values)
     if table.n_columns != schema.n_features:
         raise ValueError(
@@ -27,12 +29,25 @@ def open_input(schema: Schema, X: Any, estimator_name: str) -> Table:
             f"{schema.n_features} features as input. Pass the columns that it was trained on."
         )
     if table.names is None and schema.names is not None:
-        warnings.warn(
+        warn(
             f"X does not have valid feature names, but {estimator_name} was fitted with them. "
-            "Columns are matched by position.",
-            stacklevel=4,
+            "Columns are matched by position."
         )
+    if schema.names is None and table.names is not None:
+        _check_numbering(table.names, estimator_name)
+    table.ignore_text(schema.blank)
+    warn_of_unseen(table, schema)
     return table
+
+
+def _check_numbering(names: tuple[str, ...], estimator_name: str) -> None:
+    """A model without names takes columns by position, so pandas' numbers must be in order."""
+    numbers = tuple(map(str, range(len(names))))
+    if names != numbers and set(names) == set(numbers):
+        raise ValueError(
+            f"The columns of X are numbered from 0, but not in order, and {estimator_name} takes "
+            "them by position. Put them in order, or pass X.to_numpy() if they are as in training."
+        )
 
 
 class PredictInput(NamedTuple):
@@ -80,7 +95,7 @@ class PredictInput(NamedTuple):
         return self._join(results())
 
     def _run(self, mode: PredictMode, n_outputs: int, transform: OutputTransform) -> Array:
-        with self.backend.current():
+        with interruptible(), self.backend.current():
             predictor = self.model.predictor(self.backend)
             sums = (predictor(values, mode) for values in self._blocks(n_outputs))
             return self._transform(self.model, sums, transform)
@@ -122,7 +137,7 @@ class PredictInput(NamedTuple):
             mode = stage.predict_mode()
             if first:
                 mode = mode._replace(initial=np.zeros_like(mode.initial))
-            with backend.current():
+            with interruptible(), backend.current():
                 predictor = stage.predictor(backend)
                 added = [predictor(values, mode) for values in chunks]
                 if not sums:

@@ -1,5 +1,6 @@
 """Prediction: a block of rows goes down one tree after another."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numba import int64, uint64
 from gputree.kernels.cpu.binning import as_strided
 from gputree.kernels.cpu.predict_packed import ROW_BLOCK, Packed, copy_rows, pack, predict_packed
 from gputree.kernels.cpu.predict_sweep import can_sweep, sweep_values
+from gputree.kernels.cpu.route import LONG_VISITS
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.walk import walk
 from gputree.kernels.intrinsics import fetch_add
@@ -54,18 +56,20 @@ class CpuPredictor:
             sums[:] = predict_mode.initial
         n_threads = threads_for(8 * n_rows * n_trees, self._n_threads)
         outputs = predict_mode, sums, leaves
+        steps_per_leaf = 1 + self._trees.fractions.shape[1] // 64
+        run = partial(parallel_run, n_threads, long=n_rows * n_trees * steps_per_leaf > LONG_VISITS)
         if not isinstance(values, np.ndarray):
             matrix = (
                 values.indptr.astype(np.int64),
                 values.indices.astype(np.uint32),
                 values.data.astype(np.float64),
             )
-            parallel_run(n_threads, _predict_sparse, matrix, n_features, self._trees, *outputs)
+            run(_predict_sparse, matrix, n_features, self._trees, *outputs)
             return out
         packed = pack(self._trees, values, n_threads)
         block = max(256, _BLOCK_VALUES // (len(packed.features) or n_features))
         block = max(1, min(block, 4096, -(-n_rows // n_threads)))
-        parallel_run(n_threads, _predict, as_strided(values), block, self._trees, packed, *outputs)
+        run(_predict, as_strided(values), block, self._trees, packed, *outputs)
         return out
 
 

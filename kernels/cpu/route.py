@@ -27,6 +27,7 @@ from gputree.kernels.layouts import (
 from gputree.kernels.split_rules import value_goes_right
 
 _TILE = 2048
+LONG_VISITS = 1 << 23  # rows times trees; in deep trees, a few tenths of a second
 SWEPT_NODES = 255  # One byte can then hold the index of a row's node.
 _NO_SCORES = np.empty((0, 0))
 _NO_LEAVES = np.empty(0, np.int32)
@@ -55,8 +56,10 @@ def _run(
 ) -> None:
     bin_values = bins.bin_upper_bounds.copy()
     bin_values[np.arange(len(bin_values)), bins.n_bins] = np.nan
-    n_threads = threads_for(2 * len(bins.by_row) * (len(trees.starts) - 1), n_threads)
-    parallel_run(n_threads, _route, bins, bin_values, trees, scores, leaves)
+    n_visits = len(bins.by_row) * (len(trees.starts) - 1)
+    n_threads = threads_for(2 * n_visits, n_threads)
+    arguments = bins, bin_values, trees, scores, leaves
+    parallel_run(n_threads, _route, *arguments, long=n_visits > LONG_VISITS)
 
 
 @kernel

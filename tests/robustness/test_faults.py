@@ -15,12 +15,15 @@ from itertools import cycle, islice
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import gputree
 from gputree.kernels import devices
+from gputree.kernels.cpu import predict, route
 from gputree.kernels.cpu.thread_pool import parallel_run
 from gputree.kernels.cuda.backend import CudaBackend
 from gputree.kernels.cuda.booster import CudaBooster
+from gputree.kernels.interrupts import call_detached
 from tests.emulator import DeviceArray, emulated_gpu
 from tests.robustness.zoo import ESTIMATORS, each, in_a_fork, noisy, small
 
@@ -103,6 +106,43 @@ def test_ctrl_c_does_not_wait_for_a_long_kernel():
         parallel_run(1, long_kernel, long=True)
     released.set()
     assert task_counters[0][0] > 2**40
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("max_depth", [2, None])
+def test_ctrl_c_ends_a_long_prediction(max_depth, form, monkeypatch):
+    """The kernel runs on other threads, which take no more rows after Ctrl-C."""
+    model = gputree.RandomForestRegressor(100, max_depth=max_depth, n_jobs=1).fit(*noisy(2000))
+    table = form(np.tile(LARGE[0], (4, 1)))
+    task_counters = []
+
+    def interrupt(task_counter, *arguments):
+        task_counters.append(task_counter)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        assert stopped.wait(60)
+
+    stopped = threading.Event()
+    for module, name in ((predict, "_predict"), (predict, "_predict_sparse"), (route, "_route")):
+        monkeypatch.setattr(module, name, interrupt)
+    with ctrl_c_after(0):
+        model.predict(table)
+    stopped.set()
+    assert task_counters[0][0] > 2**40
+
+
+def test_ctrl_c_does_not_wait_for_a_detached_call():
+    assert call_detached(divmod, 7, 2) == (3, 1)
+    with pytest.raises(ZeroDivisionError):
+        call_detached(divmod, 7, 0)
+    stopped = threading.Event()
+
+    def long_call():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        stopped.wait(60)
+
+    with ctrl_c_after(0):
+        call_detached(long_call)
+    stopped.set()
 
 
 # A full GPU

@@ -1,7 +1,9 @@
 """Every public estimator, found by looking, so that a new one meets these tests unasked."""
 
 import multiprocessing
+import resource
 import warnings
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -70,3 +72,14 @@ def in_a_fork(function):
     code = child.exitcode
     child.kill()
     return code
+
+
+@contextmanager
+def full_disk():
+    """Within it, no file can grow beyond 100 bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -1,4 +1,4 @@
-"""Table files in and out: CSV, TSV, Parquet, ARFF and ROOT, as Arrow tables."""
+"""Table files in and out: CSV, TSV, Parquet, ARFF, LIBSVM and ROOT, as Arrow tables."""
 
 from gputree.data.files._columns import Kind, category_text, kind_of
 from gputree.data.files._options import ReadOptions

@@ -6,6 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+SHOWN_CHARACTERS = 100  # of a cell or a name, in a message
+
 
 class CellError(ValueError):
     """A value that cannot be read. The caller adds the column's name and the row.

@@ -70,7 +70,7 @@ def from_text(
     if kind == "date":
         return dates.parse(cells)
     if kind == "number":
-        return _numbers(parse_numbers(cells, options.decimal), options)
+        return _numbers(parse_numbers(cells, options), options)
     return _booleans(cells)
 
 
@@ -120,7 +120,11 @@ def _declared_categories(column: pa.ChunkedArray, options: ReadOptions) -> pa.Ch
     column = column.combine_chunks()
     declared = pa.chunked_array([column.dictionary.cast(pa.string())])
     renamed = _categories(blank_out(declared, _spellings(set(), options))).combine_chunks()
-    return pa.chunked_array([renamed.dictionary_encode().take(column.indices)])
+    encoded = renamed.dictionary_encode().take(column.indices)
+    ordered = column.type.ordered
+    return pa.chunked_array(
+        [pa.DictionaryArray.from_arrays(encoded.indices, encoded.dictionary, ordered=ordered)]
+    )
 
 
 def _booleans(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.data.files._cells import CellError, first_row, mostly_match
+from gputree.data.files._options import ReadOptions
 
 TIMESTAMP = pa.timestamp("us")
 
@@ -32,8 +33,9 @@ _CLOCKS = ["", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p
 class DateParser:
     """Reads one column's dates, and holds later batches to the format of the first."""
 
-    def __init__(self, date_format: str | None) -> None:
-        self._named = date_format
+    def __init__(self, declared_format: str | None, options: ReadOptions) -> None:
+        self._named = declared_format or options.date_format
+        self._spell = options.spell
         self._formats: list[str] = []
 
     def recognises(self, cells: pa.ChunkedArray) -> bool:
@@ -59,7 +61,7 @@ class DateParser:
             raise CellError(
                 first_row(cells, values[max(map(len, readings.values()))]),
                 "is not a date in the column's format. "
-                "Correct it, or pass --date-format or --missing",
+                f"Correct it, or pass {self._spell('date_format')} or {self._spell('missing')}",
             )
 
         (form, dates), *others = whole.items()
@@ -68,7 +70,8 @@ class DateParser:
                 raise CellError(
                     first_row(cells, values[i]),
                     f"could be {dates[i]:%d %B %Y} or {other_dates[i]:%d %B %Y}. "
-                    f"Pass --date-format {form!r} or --date-format {other_form!r}",
+                    f"Pass {self._spell('date_format', form)} or "
+                    f"{self._spell('date_format', other_form)}",
                 )
         self._formats = list(whole)
         return pc.take(pa.array(dates, TIMESTAMP), pc.index_in(cells, distinct))

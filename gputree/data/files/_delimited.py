@@ -15,14 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gputree.data.files._header import Record, find_header, find_separator, records
-from gputree.data.files._lines import is_gzipped, read_lines
+from gputree.data.files._header import Record, find_separator, records, skip_titles, usual_width
+from gputree.data.files._limits import MAX_CELL, MAX_LINE, long_cell
+from gputree.data.files._lines import is_gzipped, read_lines, take_lines
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._source import BATCH_ROWS, Source
+from gputree.data.files._totals import check_last_row
 
 _SAMPLE_LINES = 200
-_BLOCK_BYTES = 4 << 20  # Also the longest row that can be read.
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_SAMPLE_CHARACTERS = 1 << 22
+_BLOCK_BYTES = 4 << 20  # Arrow fails on a row that is longer than its block.
+_BATCH_CELLS = 1 << 21  # that are held as Python strings at once
 
 
 def open_delimited(path: Path, options: ReadOptions, notes: list[str]) -> Source:
@@ -30,8 +33,9 @@ def open_delimited(path: Path, options: ReadOptions, notes: list[str]) -> Source
     text = _Text(path, options)
     names = text.header.cells
     if text.has_title:
-        notes.append(f"Took line {text.header.first_line} as the header (--skip-rows sets it).")
-    if not names[0]:
+        flag = options.spell("skip_rows")
+        notes.append(f"Took line {text.header.first_line} as the header ({flag} sets it).")
+    if not names[0] and not options.row_names:
         # pandas and R write row numbers there, which give away the target of a sorted table.
         notes.append("Left out the first column, which has no name, as a row index.")
     named = [i for i, name in enumerate(names) if name]
@@ -39,51 +43,88 @@ def open_delimited(path: Path, options: ReadOptions, notes: list[str]) -> Source
     def scan(positions: list[int]) -> Iterator[pa.Table]:
         return (cells.select([named[i] for i in positions]) for cells in text.batches())
 
-    return Source(pa.schema([(names[i], pa.string()) for i in named]), scan, is_text=True)
+    return Source([names[i] for i in named], scan, is_text=True)
 
 
 class _Text:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path = path
         self._options = options
-        skipped = options.skip_rows or 0
-        with closing(read_lines(path, options.encoding)) as lines:
-            head = ["\n" for _ in islice(lines, skipped)] + list(islice(lines, _SAMPLE_LINES))
+        with closing(read_lines(path, options)) as lines:
+            head = ["\n" for _ in islice(lines, options.skip_rows or 0)]
+            head += take_lines(lines, _SAMPLE_LINES, _SAMPLE_CHARACTERS)
         if any("\0" in line for line in head):
-            raise ValueError("this is binary data, or text that needs --encoding utf-16-le.")
+            flag = options.spell("encoding", "utf-16-le")
+            raise ValueError(f"this is binary data, or text that needs {flag}.")
         self._separator = options.separator or find_separator(head)
-        header = find_header(head, self._separator, skip_titles=options.skip_rows is None)
-        if header is None:
-            raise ValueError("no lines are left after --skip-rows." if skipped else "it is empty.")
-        self.header = header
-        self.has_title = any(line.strip() for line in head[: header.first_line - 1])
-        self._names = [str(i) for i in range(len(header.cells))]
+        self.header = self._find_header(head)
+        self.has_title = any(line.strip() for line in head[: self.header.first_line - 1])
+        self._names = [str(i) for i in range(len(self.header.cells))]
         # Arrow takes a quote after a space as part of the cell, and splits runs of spaces.
         padded_quote = re.compile(rf'(^|{re.escape(self._separator)}) +"')
         self._suits_arrow = self._separator != " " and not any(map(padded_quote.search, head))
+
+    def _find_header(self, head: list[str]) -> Record:
+        """A name for each column, or "" for one to leave out. The data follow its `last_line`."""
+        options = self._options
+        rows = [row for row in records(head, self._separator) if any(row.cells)]
+        if not rows and options.skip_rows:
+            raise ValueError(f"no lines are left after {options.spell('skip_rows')}.")
+        if not rows:
+            raise ValueError("it is empty.")
+        if options.no_header:
+            n_named = len(rows[0].cells) - options.row_names
+            names = [""] * options.row_names + [f"column_{i + 1}" for i in range(n_named)]
+            return Record(names, rows[0].first_line, options.skip_rows or 0)
+        if options.row_names:
+            names = rows[0].cells
+            is_short = len(names) < usual_width(row.cells for row in rows)[0]
+            return rows[0]._replace(cells=["", *(names if is_short else names[1:])])
+        return skip_titles(rows) if options.skip_rows is None else rows[0]
 
     def batches(self) -> Iterator[pa.Table]:
         """Every column's trimmed cells, checked for what would otherwise be misread in silence."""
         quotes_checked = False
         last_filled = None
-        for cells in self._cut_by_arrow() if self._suits_arrow else self._cut_by_python():
+        for cells in self._cut():
             if not quotes_checked and any(map(_has_line_break, cells.columns)):
                 self._check_lines(strict=True)  # An open quote swallows the rows below it.
                 quotes_checked = True
-            self._check_unnamed(cells)
+            self._check_cells(cells)
             filled = reduce(pc.or_, (pc.not_equal(column, "") for column in cells.columns))
             if len(rows := pc.indices_nonzero(filled)):
                 last_filled = cells.slice(0, rows[-1].as_py() + 1)
             yield cells
         if last_filled is not None:
-            self._check_totals(last_filled)
+            check_last_row(last_filled, self._cut, self._options)
 
-    def _cut_by_arrow(self) -> Iterator[pa.Table]:
+    def _cut(self) -> Iterator[pa.Table]:
+        if not self._suits_arrow:
+            yield from self._cut_by_python()
+            return
+        n_done = 0
+        try:
+            for cells in self._cut_by_arrow(_BLOCK_BYTES):
+                yield cells
+                n_done += len(cells)
+        except (ValueError, OSError):
+            if self._check_lines():  # They are sound, so one of them is longer than the block.
+                yield from self._cut_long_rows(n_done)
+
+    def _cut_long_rows(self, n_skipped: int) -> Iterator[pa.Table]:
+        try:
+            for cells in self._cut_by_arrow(4 * MAX_LINE):  # UTF-8 has up to 4 bytes a character.
+                yield cells.slice(min(n_skipped, len(cells)))
+                n_skipped = max(0, n_skipped - len(cells))
+        except (ValueError, OSError) as error:
+            raise ValueError(f"it cannot be read ({error!s:.200}).") from None
+
+    def _cut_by_arrow(self, block_bytes: int) -> Iterator[pa.Table]:
         reading = pyarrow.csv.ReadOptions(
             column_names=self._names,
             skip_rows=self.header.last_line,
             encoding=self._options.encoding,
-            block_size=_BLOCK_BYTES,
+            block_size=block_bytes,
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(
@@ -93,18 +134,14 @@ class _Text:
             invalid_row_handler=lambda row: "skip" if self._is_blank(row.text) else "error",
         )
         as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()))
-        try:
-            with pa.input_stream(self._path, "gzip" if is_gzipped(self._path) else None) as stream:
-                for batch in pyarrow.csv.open_csv(stream, reading, parsing, as_text):
-                    trimmed = [pc.utf8_trim_whitespace(column) for column in batch.columns]
-                    yield pa.table(trimmed, names=self._names)
-        except (ValueError, OSError) as error:
-            if self._check_lines():
-                raise ValueError(f"it cannot be read ({error}).") from None
+        with pa.input_stream(self._path, "gzip" if is_gzipped(self._path) else None) as stream:
+            for batch in pyarrow.csv.open_csv(stream, reading, parsing, as_text):
+                trimmed = [pc.utf8_trim_whitespace(column) for column in batch.columns]
+                yield pa.table(trimmed, names=self._names)
 
     def _cut_by_python(self) -> Iterator[pa.Table]:
         rows = (record.cells for record in self._rows())
-        while batch := list(islice(rows, BATCH_ROWS)):
+        while batch := list(islice(rows, min(BATCH_ROWS, _BATCH_CELLS // len(self._names)))):
             yield pa.table(list(zip(*batch, strict=True)), names=self._names)
 
     def _is_blank(self, text: str) -> bool:
@@ -114,7 +151,7 @@ class _Text:
         """The rows under the header, which must all be as wide as it is."""
         skipped = self.header.last_line
         width = len(self._names)
-        with closing(read_lines(self._path, self._options.encoding)) as lines:
+        with closing(read_lines(self._path, self._options)) as lines:
             body = chain(repeat("\n", skipped), islice(lines, skipped, None))
             for record in records(body, self._separator, strict=strict):
                 if len(record.cells) == width:
@@ -127,34 +164,33 @@ class _Text:
         return sum(1 for _ in self._rows(strict=strict))
 
     def _wrong_width(self, record: Record) -> str:
+        spell = self._options.spell
         if record.last_line > record.first_line:
             advice = "It opens a quote, which runs into the lines below: close it"
         else:
             advice = f"Mend it (a cell that holds {self._separator!r} needs quotes)"
+        advice += f", or set {spell('separator')} or {spell('skip_rows')}."
+        if len(record.cells) == len(self._names) + 1 and not self._options.row_names:
+            advice += (
+                f" If each row starts with its name, as in R, pass {spell('row_names', True)}."
+            )
+        model = "line" if self._options.no_header else "the header on line"
         return (
-            f"line {record.first_line} has {len(record.cells)} cells, but the header on line "
-            f"{self.header.first_line} has {len(self._names)}. {advice}, "
-            "or set --separator or --skip-rows."
+            f"line {record.first_line} has {len(record.cells)} cells, but {model} "
+            f"{self.header.first_line} has {len(self._names)}. {advice}"
         )
 
-    def _check_unnamed(self, cells: pa.Table) -> None:
-        for i, name in enumerate(self.header.cells):
-            if i and not name and pc.any(pc.not_equal(cells[i], "")).as_py():
+    def _check_cells(self, cells: pa.Table) -> None:
+        spell = self._options.spell
+        for i, (name, column) in enumerate(zip(self.header.cells, cells.columns, strict=True)):
+            if column.nbytes > MAX_CELL and pc.max(pc.utf8_length(column)).as_py() > MAX_CELL:
+                raise long_cell(f"column {i + 1}")
+            if i and not name and pc.any(pc.not_equal(column, "")).as_py():
                 raise ValueError(
                     f"column {i + 1} has values but no name on line {self.header.first_line}. "
-                    "Name it or, if the header is on another line, set --skip-rows."
+                    f"Name the unnamed columns, or set {spell('skip_rows')} if the header is on "
+                    f"another line, or pass {spell('no_header', True)} if there is none."
                 )
-
-    def _check_totals(self, cells: pa.Table) -> None:
-        last = len(cells) - 1
-        column = next(column for column in cells.columns if column[last].as_py())
-        word = column[last].as_py()
-        is_alone = last > 1 and pc.index(column, word).as_py() == last
-        if is_alone and _TOTAL.fullmatch(word) and word not in self._options.literal:
-            raise ValueError(
-                f"the last row starts with {word!r}, like a row of totals. "
-                f"Delete it or, if it is data, pass --literal {word!r}."
-            )
 
 
 def _has_line_break(column: pa.ChunkedArray) -> bool:

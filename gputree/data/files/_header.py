@@ -1,12 +1,17 @@
-"""Find the separator and the header in the first lines of delimited text."""
+"""Cut lines into cells, and find the separator and the header in the first lines of a file."""
 
 import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from gputree.data.files._limits import MAX_CELL, MAX_LINE, check_width, long_cell
+
 # A tie goes to the earlier one: commas also turn up inside numbers and names.
 _SEPARATORS = "\t;,|"
+
+# The module has one limit for the whole process, 131,072 characters, which a wide row exceeds.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 
 class Record(NamedTuple):
@@ -19,12 +24,31 @@ class Record(NamedTuple):
 
 def records(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[Record]:
     """Every row of the text. `strict` refuses a quote that does not end at a separator."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    for cells, first_line, last_line in _cut(lines, separator, strict):
+        check_width(len(cells))
+        if max(map(len, cells), default=0) > MAX_CELL:
+            raise long_cell(f"line {first_line}")
+        yield Record([cell.strip() for cell in cells], first_line, last_line)
+
+
+def _cut(lines: Iterable[str], separator: str, strict: bool) -> Iterator[Record]:
     first_line = 1
+    row_length = 0
+
+    def bounded() -> Iterator[str]:
+        nonlocal row_length
+        for line in lines:
+            if (row_length := row_length + len(line)) > MAX_LINE + 1:
+                raise csv.Error
+            # Columns that are aligned with spaces may also be aligned with tabs.
+            yield line.replace("\t", " ").strip() + "\n" if separator == " " else line
+
+    reader = csv.reader(bounded(), delimiter=separator, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
-            yield Record([cell.strip() for cell in cells], first_line, reader.line_num)
+            yield Record(cells, first_line, reader.line_num)
             first_line = reader.line_num + 1
+            row_length = 0
     except csv.Error:
         raise ValueError(
             f"line {first_line} has a quote that does not close its cell. "
@@ -36,32 +60,30 @@ def find_separator(lines: list[str]) -> str:
     """The separator that cuts the most lines into the same number of cells."""
 
     def agreement(separator: str) -> tuple[int, bool]:
-        width, count = _usual_width(_filled(lines, separator))
+        rows = (row.cells for row in _cut(lines, separator, strict=False))
+        width, count = usual_width(cells for cells in rows if any(map(str.strip, cells)))
         return (count, width > 2) if width > 1 else (0, separator == ",")
 
     return max(_SEPARATORS, key=agreement)
 
 
-def find_header(lines: list[str], separator: str, *, skip_titles: bool) -> Record | None:
-    """The first row that holds anything, or the first that fills over half of the columns."""
-    rows = _filled(lines, separator)
-    if not rows:
-        return None
+def skip_titles(rows: list[Record]) -> Record:
+    """The first row that is not a comment or a title, which fills at most half of the columns."""
     used = len({i for row in rows for i, cell in enumerate(row.cells) if cell})
-    width = min(used, _usual_width(rows)[0])
+    width = min(used, usual_width(row.cells for row in rows)[0])
 
     def is_title(cells: list[str]) -> bool:
-        is_comment = cells[0].startswith("# ") and len(cells) != width
-        return is_comment or (cells[0] != "" and 2 * sum(map(bool, cells)) <= width)
+        if cells[0].startswith("# ") and len(cells) != width:
+            return True
+        n_filled = sum(map(bool, cells))
+        # As wide as the table, a row with several names is a header that lacks the others.
+        most_filled = width // 2 if len(cells) < width else min(1, width // 2)
+        return cells[0] != "" and n_filled <= most_filled
 
-    return next((row for row in rows if skip_titles and not is_title(row.cells)), rows[0])
+    return next((row for row in rows if not is_title(row.cells)), rows[0])
 
 
-def _filled(lines: list[str], separator: str) -> list[Record]:
-    return [record for record in records(lines, separator) if any(record.cells)]
-
-
-def _usual_width(rows: list[Record]) -> tuple[int, int]:
+def usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
     """The commonest number of cells in a row, and how many rows have it."""
-    counts = Counter(len(row.cells) for row in rows)
+    counts = Counter(map(len, rows))
     return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))

@@ -5,7 +5,9 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.data.files._cells import CellError, first_row, mostly_match
+from gputree.data.files._cells import SHOWN_CHARACTERS, CellError, first_row, mostly_match
+from gputree.data.files._options import ReadOptions
+from gputree.data.files._times import looks_like_times, parse_times
 
 _SPACES = " '\u00a0\u2009\u202f\u2019"
 _MINUS = "\u2212"
@@ -19,12 +21,12 @@ _NUMBER_LIKE = (
     rf"'?{_SIGN}(\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?{_SIGN}{_DIGITS}(\pZ?{_UNIT})?[-)]?"
     r"|[-+]?(?i:inf|infinity)"
 )
-_ORDINAL = r"^\d+(st|nd|rd|th)$"
+_RANKED_LABEL = r"^\d+(st|nd|rd|th)$|^\d+\.\pZ?\pL"  # "2nd", "1. Basic"
 
 
 def looks_like_numbers(cells: pa.ChunkedArray) -> bool:
     """Whether the column was meant to hold numbers, be they readable or not."""
-    return mostly_match(cells, _NUMBER_LIKE, unless=_ORDINAL)
+    return mostly_match(cells, _NUMBER_LIKE, unless=_RANKED_LABEL) or looks_like_times(cells)
 
 
 def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -36,8 +38,9 @@ def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return None
 
 
-def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray:
+def parse_numbers(cells: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:
     """Read text as float64, or raise `CellError` for the first cell that is no number."""
+    decimal = options.decimal
     if decimal != "," and (numbers := plain_numbers(cells)) is not None:
         return numbers
     plain = pc.replace_substring(cells, _MINUS, "-")
@@ -45,8 +48,10 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArra
         plain = _without_grouping(plain, decimal)
     if (numbers := plain_numbers(plain)) is not None:
         return numbers
+    if looks_like_times(cells):
+        return parse_times(cells)
     row = first_row(pc.match_substring_regex(plain, _PLAIN), False)
-    raise CellError(row, _complaint(cells[row].as_py(), decimal))
+    raise CellError(row, _complaint(cells[row].as_py(), options))
 
 
 def _grouped(decimal: str) -> str:
@@ -63,19 +68,23 @@ def _without_grouping(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
     return cells
 
 
-def _complaint(value: str, decimal: str | None) -> str:
+def _complaint(value: str, options: ReadOptions) -> str:
     signed = value.replace(_MINUS, "-")
     fits = [
         mark
         for mark in ",."
         if re.match(_grouped(mark), signed) or re.fullmatch(rf"[-+]?\d*[{mark}]\d+(e.+)?", signed)
     ]
-    if fits and decimal is not None:
-        return f"does not fit --decimal {decimal!r}. Use one decimal mark in the whole file"
+    if fits and options.decimal is not None:
+        given = options.spell("decimal", options.decimal)
+        return f"does not fit {given}. Use one decimal mark in the whole file"
     if fits:
         example = {",": "1.234,5", ".": "1,234.5"}
-        ways = " or ".join(f"--decimal {mark!r} for numbers like {example[mark]}" for mark in fits)
+        ways = " or ".join(
+            f"{options.spell('decimal', mark)} for numbers like {example[mark]}" for mark in fits
+        )
         return f"needs its decimal mark named. Pass {ways}"
     if re.search(r"\d", value) and not value.startswith("#"):  # Not a spreadsheet's "#DIV/0!".
         return "is not a plain number. Write it in digits 0-9 with a leading sign and no unit"
-    return f"is not a number. Correct it, or pass --missing {value!r} if it means no value"
+    marker = options.spell("missing", value[:SHOWN_CHARACTERS])
+    return f"is not a number. Correct it, or pass {marker} if it means no value"

@@ -2,6 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
+
+_TAB = "\t"
+SEPARATOR_WORDS = {"\\t": _TAB, "tab": _TAB, "space": " "}  # as the flag takes them
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,7 @@ class ReadOptions:
     ----------
     separator : str, optional
         The character between cells. By default the comma, semicolon, tab or bar that fits.
+        A space stands for any run of spaces and tabs.
     decimal : {".", ","}, optional
         The decimal mark. Once it is given, digits may also be grouped in thousands.
     skip_rows : int, optional
@@ -26,6 +31,11 @@ class ReadOptions:
         Categories to take as they stand, such as ``"NA"`` for Namibia.
     root_tree : str, optional
         The tree to read from a ROOT file that holds several.
+    no_header : bool, default=False
+        Whether the first row is data. The columns are then named ``column_1``, ``column_2``, ...
+    row_names : bool, default=False
+        Whether each row starts with a name of its own, which is left out. The header need not have
+        a cell above it, and has none in the files of R's ``write.table``.
 
     Examples
     --------
@@ -41,19 +51,52 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     literal: tuple[str, ...] = ()
     root_tree: str | None = None
+    no_header: bool = False
+    row_names: bool = False
 
     def __post_init__(self) -> None:
         if self.separator is not None and not re.fullmatch(r"[\t !#-~]", self.separator):
             raise ValueError(
-                f"--separator takes one ASCII character or 'tab', not {self.separator!r}."
+                f"{self.spell('separator')} takes one ASCII character, not {self.separator!r}. "
+                f"A tab is {self.spell('separator', _TAB)}."
             )
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+            raise ValueError(f"{self.spell('decimal')} takes '.' or ',', not {self.decimal!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:
-            raise ValueError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
+            raise ValueError(f"{self.spell('skip_rows')} must be 0 or more, not {self.skip_rows}.")
         try:
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(
-                f"--encoding {self.encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
+                f"{self.spell('encoding', self.encoding)} is unknown. Try utf-8, cp1252 or utf-16."
             ) from None
+        for name in ("missing", "literal"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, (value,))
+
+    def spell(self, option: str, value: Any = None) -> str:
+        """How the user gives an option, for a message that advises it.
+
+        Examples
+        --------
+        >>> ReadOptions().spell("decimal", ",")
+        "ReadOptions(decimal=',')"
+        """
+        if option in ("categorical_features", "ignore"):  # These go to the function that reads.
+            return f"{option}={[value]!r}"
+        if value is None:
+            return f"ReadOptions({option}=...)"
+        return f"ReadOptions({option}={(value,) if option in ('missing', 'literal') else value!r})"
+
+
+class FlagOptions(ReadOptions):
+    """Options that came from the command line, so that messages name its flags."""
+
+    def spell(self, option: str, value: Any = None) -> str:
+        flag = "--" + option.removesuffix("_features").replace("_", "-")
+        if value is None or value is True:
+            return flag
+        if option == "separator":
+            value = {mark: word for word, mark in SEPARATOR_WORDS.items()}.get(value, value)
+        is_bare = option in ("encoding", "skip_rows") or (option == "separator" and value.isalpha())
+        return f"{flag} {value if is_bare else repr(value)}"

@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,20 +13,33 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.data.files._cells import CellError
+from gputree.data.files._arff import open_arff
+from gputree.data.files._cells import SHOWN_CHARACTERS, CellError
 from gputree.data.files._columns import Kind, from_text, from_typed, kind_of, tidy
 from gputree.data.files._dates import DateParser
 from gputree.data.files._delimited import open_delimited
-from gputree.data.files._numbers import looks_like_numbers
+from gputree.data.files._libsvm import open_libsvm
+from gputree.data.files._limits import check_width
+from gputree.data.files._lines import format_suffix
+from gputree.data.files._numbers import looks_like_numbers, plain_numbers
 from gputree.data.files._options import ReadOptions
-from gputree.data.files._typed_formats import open_arff, open_parquet, open_root
+from gputree.data.files._typed_formats import open_parquet, open_root
+from gputree.data.frames import SparseFrame
 
-_OPENERS = {".parquet": open_parquet, ".pq": open_parquet, ".arff": open_arff, ".root": open_root}
+_OPENERS = {
+    ".parquet": open_parquet,
+    ".pq": open_parquet,
+    ".arff": open_arff,
+    ".libsvm": open_libsvm,
+    ".svm": open_libsvm,
+    ".svmlight": open_libsvm,
+    ".root": open_root,
+}
 _UNREAD = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst", ".feather"}
 
 
 class TableFile:
-    """A CSV, TSV, Parquet, ARFF or ROOT file, to be read whole or in batches.
+    """A CSV, TSV, Parquet, ARFF, LIBSVM or ROOT file, to be read whole or in batches.
 
     Columns get their types when asked for, so one that nobody asks for can hold anything.
     A row of bare separators is a row of missing values; a blank line is not a row.
@@ -40,6 +53,8 @@ class TableFile:
     Attributes
     ----------
     names : list of str
+    weight : str or None
+        The column of row weights, if an ARFF file states any. It is not among `names`.
     notes : list of str
         What was skipped or assumed so far, for the user to see.
 
@@ -55,7 +70,7 @@ class TableFile:
         self.notes: list[str] = []
         self._options = options or ReadOptions()
         self.path.stat()  # Every format reports a wrong path in the same words.
-        suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
+        suffix = format_suffix(self.path)
         with self._named_in_errors():
             if not self.path.is_file():
                 raise ValueError("this is a folder or a pipe. Name a file.")
@@ -63,8 +78,11 @@ class TableFile:
                 raise ValueError(f"{suffix} files are not read. Save the table as CSV or Parquet.")
             opener = _OPENERS.get(suffix, open_delimited)
             self._source = opener(self.path, self._options, self.notes)
-            self.names = _distinct([tidy(name) for name in self._source.schema.names])
+            self.names = [tidy(name) for name in self._source.names]
+            self._check_names()
+        self.weight = self._source.weight
         self._positions = {name: i for i, name in enumerate(self.names)}
+        self._aliases: dict[str, str] = {}
         self._dates: dict[str, DateParser] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -74,25 +92,59 @@ class TableFile:
         """The file's spelling of a column's name, which may differ in case."""
         if (match := self._match(name)) is not None:
             return match
+        listed = ", ".join(repr(other[:SHOWN_CHARACTERS]) for other in self.names[:20])
         more = f" and {len(self.names) - 20} more" if len(self.names) > 20 else ""
-        advice = f"Its columns are {', '.join(map(repr, self.names[:20]))}{more}."
-        if close := difflib.get_close_matches(name, self.names, n=1, cutoff=0.85):
-            advice += f" The nearest is {close[0]!r}."
-        elif self._source.is_text:
-            advice += " If those are not its names, check the header, --separator and --skip-rows."
-        raise ValueError(f"{self.path} has no column {name!r}. {advice}")
+        close = difflib.get_close_matches(name, self.names, n=1, cutoff=0.85)
+        advice = f" The nearest is {close[0]!r}." if close else self._layout_advice()
+        raise ValueError(
+            f"{self.path} has no column {name!r}. Its columns are {listed}{more}.{advice}"
+        )
+
+    def features(
+        self, names: Sequence[str] | None, n_features: int, others: Iterable[str]
+    ) -> list[str]:
+        """The names under which to read a model's features, in the model's order.
+
+        If the model has no `names`, or the file has no header, the features are the file's columns
+        in their order, without the `others`.
+
+        Examples
+        --------
+        >>> TableFile("examples/penguins.csv").features(None, 7, ["species"])[:2]
+        ['island', 'bill_length_mm']
+        """
+        if names is not None and (not self._options.no_header or all(n in self for n in names)):
+            return list(names)
+        taken = set(map(self.find, others))
+        offered = [name for name in self.names if name not in taken]
+        if names is None and self._source.implied(f"feature_{n_features}") is not None:
+            first = 0 if "feature_0" in offered else 1  # LIBSVM: trailing features may be absent.
+            return [f"feature_{first + i}" for i in range(n_features)]
+        if len(offered) != n_features:
+            raise ValueError(
+                f"The model takes {n_features} columns by position, since it or the file has no "
+                f"names for them, and {self.path} offers {len(offered)}. Give it just those "
+                f"columns, in the same order.{self._layout_advice()}"
+            )
+        if names is None:
+            self._check_has_header(offered)
+            return offered
+        self._aliases = dict(zip(map(tidy, names), offered, strict=True))
+        return list(names)
 
     def read(self, names: Iterable[str] | None = None) -> "Rows":
         """All rows of the named columns, or of every column."""
-        return Rows(self, pa.concat_tables([rows.cells for rows in self.batches(names)]), 0)
+        parts = [rows.cells for rows in self.batches(names)]
+        return Rows(self, parts[0] if len(parts) == 1 else pa.concat_tables(parts), 0)
 
     def batches(self, names: Iterable[str] | None = None) -> Iterator["Rows"]:
-        """The same rows as `read` gives, a bounded number at a time (ARFF apart).
+        """The same rows as `read` gives, in batches. ARFF and LIBSVM are in memory anyway.
 
         A batch's values need not show the kind of the whole column, so name the kinds when
         converting: those of training, or of the first batch.
         """
-        found = self.names if names is None else list(dict.fromkeys(map(self.find, names)))
+        names = [*self.names, *filter(None, [self.weight])] if names is None else names
+        found = list(dict.fromkeys(map(self.find, names)))
         start = 0
         with self._named_in_errors():
             for cells in self._source.scan([self._positions[name] for name in found]):
@@ -109,18 +161,65 @@ class TableFile:
         except ValueError as error:
             raise ValueError(f"{self.path}: {error}") from None
 
+    def _check_names(self) -> None:
+        if not self.names:
+            raise ValueError("it has no columns.")
+        check_width(len(self.names))
+        name, count = Counter(self.names).most_common(1)[0]
+        if count > 1:
+            raise ValueError(
+                f"{count} columns are named {name[:SHOWN_CHARACTERS]!r}. Give each its own name."
+                + self._layout_advice()
+            )
+
+    def _layout_advice(self) -> str:
+        """The options that change which names a text file is taken to have."""
+        if not self._source.is_text or self._options.no_header:
+            return ""
+        spell = self._options.spell
+        if len(self.names) == 1 and " " in self.names[0]:
+            return f" If spaces separate the columns, pass {spell('separator', ' ')}."
+        return (
+            f" If the header was misread, set {spell('separator')} or {spell('skip_rows')}; if "
+            f"there is none, pass {spell('no_header', True)}."
+        )
+
+    def _check_has_header(self, names: list[str]) -> None:
+        """Nothing else would notice that a row was taken for the header of such columns."""
+        options = self._options
+        if not self._source.is_text or options.no_header or options.skip_rows is not None:
+            return
+        numbers = [
+            name
+            for name in names
+            if plain_numbers(pa.chunked_array([[name.replace(",", ".")]])) is not None
+        ]
+        no_header = options.spell("no_header", True)
+        is_from_pandas = len(names) > 2 and names == list(map(str, range(len(names))))
+        if 2 * len(numbers) > len(names) and not is_from_pandas:
+            raise ValueError(
+                f"{self.path}: its header holds numbers, such as {numbers[0]!r}, like a row of "
+                f"data. If it is one, pass {no_header}. If it is the header, pass "
+                f"{options.spell('skip_rows', 0)}."
+            )
+        if numbers:
+            self.notes.append(f"Took the first row as the header. If it is data, pass {no_header}.")
+
     def _match(self, name: str) -> str | None:
         name = tidy(name)
         if name in self._positions:
+            return name
+        if name in self._aliases:
+            return self._aliases[name]
+        if (position := self._source.implied(name)) is not None:
+            self._positions[name] = position
             return name
         alike = [other for other in self.names if other.casefold() == name.casefold()]
         return alike[0] if len(alike) == 1 else None
 
     def _convert(self, name: str, cells: pa.ChunkedArray, kind: Kind | None) -> pa.ChunkedArray:
-        field = self._source.schema.field(self._positions[name])
-        declared_format = (field.metadata or {}).get(b"date_format")
-        date_format = (declared_format or b"").decode() or self._options.date_format
-        dates = self._dates.setdefault(name, DateParser(date_format))
+        declared_format = self._source.date_formats.get(self._positions[name])
+        dates = self._dates.setdefault(name, DateParser(declared_format, self._options))
         if self._source.is_text:
             return from_text(cells, kind, self._options, dates)
 
@@ -128,7 +227,7 @@ class TableFile:
         if declared is None:
             raise ValueError(
                 f"{self.path}: column {name!r} holds {cells.type}, which is not a number, a "
-                f"category or a date. Convert it, or pass --ignore {name!r}."
+                f"category or a date. Convert it, or pass {self._options.spell('ignore', name)}."
             )
         if kind is None and declared == "category" and not pa.types.is_dictionary(cells.type):
             text = cells.cast(pa.string())
@@ -162,33 +261,56 @@ class Rows:
         try:
             return self.file._convert(self.file.find(name), self.verbatim(name), kind)
         except CellError as error:
-            way_out = (
-                "" if kind else f". If the column holds categories, pass --categorical {name!r}"
-            )
+            option = self.file._options.spell("categorical_features", name)
+            way_out = "" if kind else f". If the column holds categories, pass {option}"
             raise self.error(name, error.row, error.complaint + way_out) from None
 
     def table(self, kinds: Mapping[str, Kind | None]) -> pa.Table:
-        """The columns that `kinds` names, in its order and under its spelling of their names."""
+        """The columns that `kinds` names, in its order and under its spelling of their names.
+
+        Hundreds of numeric columns from a LIBSVM file come as a sparse table, which `fit` takes.
+        """
         for name, count in Counter(map(self.file.find, kinds)).items():
             if count > 1:
                 wanted = [other for other in kinds if self.file.find(other) == name]
                 raise ValueError(f"{self.file.path} has only {name!r} for the columns {wanted}.")
+        if isinstance(self.cells, SparseFrame) and set(kinds.values()) <= {None, "number"}:
+            return self.cells.select(list(map(self.file.find, kinds))).rename_columns(list(kinds))
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             return pa.table(list(pool.map(self.column, kinds, kinds.values())), names=list(kinds))
 
     def error(self, name: str, row: int, complaint: str) -> ValueError:
         """An error about one cell. `complaint` continues a sentence that starts with its value."""
         value = self.verbatim(name)[row].as_py()
+        shown = "an empty cell" if value in (None, "") else repr(str(value)[:SHOWN_CHARACTERS])
         return ValueError(
-            f"{self.file.path}: column {name!r}, row {self.start + row + 1}: "
-            f"{'an empty cell' if value in (None, '') else repr(str(value))} {complaint}."
+            f"{self.file.path}: column {name!r}, row {self.start + row + 1}: {shown} {complaint}."
         )
 
 
-def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> pa.Table:
+def read_table(
+    path: str | os.PathLike[str],
+    options: ReadOptions | None = None,
+    *,
+    categorical_features: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+) -> pa.Table:
     """Read a whole file, each column as numbers, categories, booleans or dates.
 
     Rows that hold no value at all are left out.
+
+    Parameters
+    ----------
+    path : path-like
+    options : ReadOptions, optional
+    categorical_features : list of str
+        Columns to read as text, whatever their values look like.
+    ignore : list of str
+        Columns to leave out.
+
+    Returns
+    -------
+    pyarrow.Table
 
     Raises
     ------
@@ -201,17 +323,10 @@ def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
     (344, 8)
     """
     file = TableFile(path, options)
-    table = file.read().table(dict.fromkeys(file.names))
+    ignored = set(map(file.find, ignore))
+    as_text = set(map(file.find, categorical_features))
+    names = [name for name in (*file.names, file.weight) if name and name not in ignored]
+    table = file.read(names).table({n: "category" if n in as_text else None for n in names})
+    if isinstance(table, SparseFrame):
+        return table.dense()
     return table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
-
-
-def _distinct(names: list[str]) -> list[str]:
-    if not names:
-        raise ValueError("it has no columns.")
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise ValueError(
-                f"{count} columns are named {name!r}. Give each its own name or, if the header "
-                "is on another line, set --skip-rows."
-            )
-    return names

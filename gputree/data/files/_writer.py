@@ -15,7 +15,7 @@ import pyarrow.csv
 from gputree._atomic import atomic_write
 from gputree.data.files._cells import map_distinct
 from gputree.data.files._columns import kind_of
-from gputree.data.files._lines import is_gzipped
+from gputree.data.files._lines import format_suffix, is_gzipped
 
 # A spreadsheet runs a cell that starts like this, quoted or not. A signed number or a lone sign
 # is harmless, and common as a label.
@@ -32,8 +32,8 @@ def write_tables(batches: Iterable[pa.Table], path: str | os.PathLike[str]) -> N
     >>> write_tables([pa.table({"prediction": [1, 0]})], "predictions.csv")  # doctest: +SKIP
     """
     path = Path(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".arff", ".root", ".xlsx", ".xls", ".json"):
+    suffix = format_suffix(path)
+    if suffix in (".arff", ".root", ".libsvm", ".svm", ".xlsx", ".xls", ".json"):
         raise ValueError(f"Cannot write {path.name}: use .csv, .tsv, .csv.gz or .parquet.")
     with atomic_write(path) as file:
         if suffix in (".parquet", ".pq"):

@@ -5,6 +5,7 @@ from math import inf
 import pytest
 
 from gputree.data.files import ReadOptions, TableFile
+from gputree.data.files._options import FlagOptions
 
 
 @pytest.fixture
@@ -43,9 +44,9 @@ def test_a_named_missing_value_matches_however_it_is_written(column):
 @pytest.mark.parametrize(
     ("cells", "row", "advice"),
     [
-        (["1", "2", "unknown", "3"], 3, "--missing 'unknown'"),
-        (["1", "2,5", "3,25"], 2, "--decimal ','"),
-        (["1,234", "2,500"], 1, "--decimal ',' .* or --decimal '.'"),
+        (["1", "2", "unknown", "3"], 3, r"missing=\('unknown',\)"),
+        (["1", "2,5", "3,25"], 2, "decimal=','"),
+        (["1,234", "2,500"], 1, "decimal=','.* or .*decimal='.'"),
         (["12 kg", "15 kg"], 1, "no unit"),
         (["$12.50", "$3"], 1, "no unit"),
         (["45%", "5%"], 1, "no unit"),
@@ -54,7 +55,9 @@ def test_a_named_missing_value_matches_however_it_is_written(column):
 )
 def test_malformed_numbers_never_become_categories(column, cells, row, advice):
     value = re.escape(repr(cells[row - 1]))
-    with pytest.raises(ValueError, match=f"'x', row {row}: {value} .*{advice}.*--categorical 'x'"):
+    with pytest.raises(
+        ValueError, match=f"'x', row {row}: {value} .*{advice}.*categorical_features=.'x'"
+    ):
         column(cells)
     assert column(cells, "category") == cells
 
@@ -68,6 +71,19 @@ def test_a_named_decimal_mark_allows_thousands(column):
 
 def test_codes_are_the_same_category_however_pandas_wrote_them(column):
     assert column(["3", "3.0", "007"], "category") == ["3", "3", "007"]
+
+
+@pytest.mark.parametrize("cells", [["1. Basic", "2. Plus"], ["1.Low", "2.High"], ["1) a", "2) b"]])
+def test_numbered_labels_are_categories(column, cells):
+    assert column(cells) == cells
+
+
+@pytest.mark.parametrize("kind", [None, "number"])
+def test_times_are_seconds(column, kind):
+    cells = ["13:08", "9:05:30.5", "", "12:01 AM", "1:00 pm", "26:30"]
+    assert column(cells, kind) == [47280, 32730.5, None, 60, 46800, 95400]
+    with pytest.raises(ValueError, match="row 3: '13:80' is not a time"):
+        column(["13:08", "14:00", "13:80"], kind)
 
 
 def test_booleans(column):
@@ -93,7 +109,7 @@ def test_dates(column, cells):
 
 
 def test_the_order_of_day_and_month_is_never_guessed(column):
-    with pytest.raises(ValueError, match=r"01 February 2024 or 02 January 2024.*--date-format"):
+    with pytest.raises(ValueError, match=r"01 February 2024 or 02 January 2024.*date_format="):
         column(["01/02/2024"])
     assert column(["01/02/2024"], date_format="%m/%d/%Y") == [datetime(2024, 1, 2)]
 
@@ -115,6 +131,9 @@ def test_names_match_in_any_case_where_that_is_unambiguous(save):
 @pytest.mark.parametrize(
     "option", [{"separator": ";;"}, {"decimal": ";"}, {"skip_rows": -1}, {"encoding": "morse"}]
 )
-def test_bad_options_name_their_flag(option):
-    with pytest.raises(ValueError, match="--" + next(iter(option)).replace("_", "-")):
+def test_a_bad_option_is_named_as_the_user_gave_it(option):
+    (name,) = option
+    with pytest.raises(ValueError, match=rf"ReadOptions\({name}="):
         ReadOptions(**option)
+    with pytest.raises(ValueError, match="--" + name.replace("_", "-")):
+        FlagOptions(**option)

@@ -3,7 +3,7 @@ import gzip
 import pyarrow as pa
 import pytest
 
-from gputree.data.files import TableFile, _delimited, read_table
+from gputree.data.files import ReadOptions, TableFile, _delimited, read_table
 
 CLEAN = "city,price,sold\nZürich,1.5,yes\nOslo,,no\nLima,-3,yes\n"
 TABLE = {"city": ["Zürich", "Oslo", "Lima"], "price": [1.5, None, -3], "sold": ["yes", "no", "yes"]}
@@ -45,13 +45,13 @@ def test_gzip(read):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_must_be_named(read, encoding):
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         read(CLEAN.encode(encoding))
     assert read(CLEAN.encode(encoding), encoding=encoding) == TABLE
 
 
 def test_a_wrong_byte_far_down_is_explained_too(read):
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding="):
         read(b"a,b\n" + b"1,x\n" * 9000 + b"2,\xe9\n")
 
 
@@ -59,6 +59,50 @@ def test_flags_settle_what_cannot_be_recognised(read):
     assert read(CLEAN.replace(",", ":"), separator=":") == TABLE
     assert read("a,full,title\n" + CLEAN, skip_rows=1) == TABLE
     assert read("a   b\n1 2\n 3   4\n", separator=" ") == {"a": [1, 3], "b": [2, 4]}
+
+
+def test_a_file_without_a_header(read):
+    assert read("\n1,\n3,4\n", no_header=True) == {"column_1": [1, 3], "column_2": [None, 4]}
+    assert read("\ufeffa,2\n", no_header=True) == {"column_1": ["a"], "column_2": [2]}
+    assert read("Title\nr,2\n", no_header=True, skip_rows=1, row_names=True) == {"column_1": [2]}
+
+
+def test_a_row_of_numbers_is_not_taken_for_the_header_in_silence(save):
+    path = save("1.5,2\n3,4\n")
+    with pytest.raises(ValueError, match="no_header=True"):
+        TableFile(path).features(None, 2, [])
+    assert TableFile(path, ReadOptions(skip_rows=0)).features(None, 2, []) == ["1.5", "2"]
+    file = TableFile(path, ReadOptions(no_header=True))
+    kinds = dict.fromkeys(file.features(["u", "v"], 2, []))
+    assert file.read(kinds).table(kinds).to_pydict() == {"u": [1.5, 3], "v": [2, 4]}
+
+
+def test_aligned_columns_are_read_with_the_option_that_the_message_names(read, save):
+    text = "   a\t  b \n   1   20 \n 3.5    4\n"
+    with pytest.raises(ValueError, match="separator=' '"):
+        TableFile(save(text.replace("\t", ""))).find("a")
+    assert read(text, separator=" ") == {"a": [1, 3.5], "b": [20, 4]}
+
+
+@pytest.mark.parametrize("separator", [",", " ", "\t"])
+def test_a_header_from_r_is_read_with_the_option_that_the_message_names(read, separator):
+    text = '"a","b"\n"1",5,"x"\n"2",NA,"y"\n'.replace(",", separator)
+    with pytest.raises(ValueError, match="row_names=True"):
+        read(text, separator=separator)
+    assert read(text, separator=separator, row_names=True) == {"a": [5, None], "b": ["x", "y"]}
+
+
+@pytest.mark.parametrize("header", ["a,,,y", "a,b,,"])
+def test_a_header_with_gaps_is_no_title(read, header):
+    with pytest.raises(ValueError, match=r"no name on line 1. Name the unnamed columns"):
+        read(header + "\n1,2,3,4\n5,6,7,8\n")
+
+
+def test_a_last_row_is_refused_only_if_it_is_the_total(read):
+    text = "what,n\nmin,4\nmax,5\nmean,9\n"
+    assert read(text + "sum,3\n")["n"] == [4, 5, 9, 3]
+    with pytest.raises(ValueError, match="row of totals"):
+        read(text + "sum,18\n")
 
 
 def test_what_was_skipped_is_noted(save):
@@ -122,6 +166,10 @@ class TestBatches:
         batches = [rows.table(kinds) for rows in file.batches(kinds)]
         assert len(batches) > 10
         assert pa.concat_tables(batches).equals(file.read().table(kinds))
+
+    def test_a_row_may_be_longer_than_a_block(self, read):
+        table = read(CLEAN + BODY * 100 + "x" * 2000 + ",7,no\n" + BODY)
+        assert table["price"] == TABLE["price"] * 101 + [7] + TABLE["price"]
 
     def test_errors_count_rows_from_the_top(self, save):
         batches = TableFile(save(CLEAN + BODY * 100 + "Rome,cheap,no\n")).batches()

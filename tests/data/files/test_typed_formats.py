@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from gputree import Dataset, DecisionTreeClassifier
 from gputree.data.files import ReadOptions, TableFile, _typed_formats, read_table
 
 
@@ -71,7 +72,7 @@ def test_numbers_stored_as_text_are_noted(parquet):
 def test_a_nested_column_matters_only_when_asked_for(parquet):
     rows = TableFile(parquet(x=[1], jets=[[1, 2]])).read()
     assert rows.column("x").to_pylist() == [1]
-    with pytest.raises(ValueError, match="--ignore 'jets'"):
+    with pytest.raises(ValueError, match=r"ignore=.'jets'"):
         rows.column("jets")
 
 
@@ -120,6 +121,24 @@ class TestArff:
         text = "@relation r\n@attribute x real\n@attribute c {u,v}\n@data\n{0 2}\n{1 v}\n"
         assert read(text, "t.arff") == {"x": [2, 0], "c": ["u", "v"]}
 
+    WEIGHTED = (
+        "@relation two words % a shop\n@attribute\tx\tnumeric % litres\n"
+        "@attribute c {jug\t'50% off', mug} % it's a class\n@data % rows\n"
+        "1\tjug\n1,mug,{8}\n2 , '50% off' {0.5} % cheap\n{0 3, 1 mug}, {2}\n{0 4}\n"
+    )
+
+    def test_all_that_weka_allows(self, read):
+        assert read(self.WEIGHTED, "t.arff") == {
+            "x": [1, 1, 2, 3, 4],
+            "c": ["jug", "mug", "50% off", "mug", "jug"],
+            "instance_weight": [1, 8, 0.5, 2, 1],
+        }
+
+    def test_weights_are_used_and_are_no_feature(self, save):
+        data = Dataset.from_file(save(self.WEIGHTED, "t.arff"), "c")
+        tree = DecisionTreeClassifier().fit(data)
+        assert tree.predict_proba({"x": 1})[0] == pytest.approx([0, 1 / 9, 8 / 9])
+
     @pytest.mark.parametrize("row", ["Rome,1,?,x", "Oslo,50%,?,x", "Oslo,1"])
     def test_a_bad_row_is_named(self, read, row):
         with pytest.raises(ValueError, match=r"not valid ARFF.*line 10"):
@@ -146,7 +165,7 @@ class TestRoot:
         assert "jets" in file.notes[0]
 
     def test_one_of_several_trees_must_be_named(self, path):
-        with pytest.raises(ValueError, match="--root-tree: 'events', 'runs'"):
+        with pytest.raises(ValueError, match=r"root_tree.*: 'events', 'runs'"):
             TableFile(path)
 
     def test_a_cut_off_file(self, path, read):

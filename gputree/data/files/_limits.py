@@ -1,0 +1,27 @@
+"""The limits on a table file. Real files stay far below them; they bound the cost of a bad one."""
+
+MAX_LINE = 1 << 24  # characters, also of a row that spans several lines
+MAX_CELL = 1 << 22  # characters
+MAX_COLUMNS = 100_000
+
+
+def long_line(number: int) -> ValueError:
+    return ValueError(
+        f"line {number} is longer than the limit of {MAX_LINE:,} characters. Check that the file "
+        "is a table, with a line break after each row."
+    )
+
+
+def long_cell(place: str) -> ValueError:
+    return ValueError(
+        f"{place} has a cell that is longer than the limit of {MAX_CELL:,} characters. Shorten it "
+        "or, if it opens a quote, close that."
+    )
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"it has more than the limit of {MAX_COLUMNS:,} columns. Load so wide a table in "
+            "Python, as an array or a sparse matrix, and pass that to fit."
+        )
