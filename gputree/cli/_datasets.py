@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from gputree.cli._examples import Examples, Target
-from gputree.cli._models import Task
+from gputree.cli._models import NegativeWeights, Task
+from gputree.cli._problem import Problem, Roles
 from gputree.cli._streaming import binned
 from gputree.cli._terminal import count, note
-from gputree.cli._training import Problem, Roles
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, ReadOptions
 from gputree.model.schema import marker_texts
@@ -19,7 +19,12 @@ _TARGET_KINDS: dict[str, Kind] = {"O": "category", "U": "category", "b": "boolea
 
 def save_dataset(problem: Problem, max_bins: int, out: Path) -> Dataset:
     """Bin and save the rows, with all that a model must remember of their file."""
-    dataset = binned(problem.examples, max_bins, problem.reading.missing, n_jobs=None)
+    dataset = binned(
+        problem.examples,
+        max_bins,
+        missing_values=problem.reading.missing,
+        negative_weights=problem.negative_weights.value,
+    )
     dataset.metadata.update(
         target=problem.target.name,
         task=problem.target.task,
@@ -39,7 +44,7 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     name = known.get("target", roles.target)
     task = roles.task or known.get("task")
     renamed = roles.target not in (None, name) or roles.weight not in (None, known.get("weight"))
-    if renamed or roles.ignore or roles.categorical:
+    if renamed or roles.features or roles.ignore or roles.categorical:
         raise ValueError(
             f"{path} is binned already, so its target, weight and columns are settled. Give "
             "those flags to 'gputree bin'."
@@ -48,7 +53,7 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     if name is None or (task is None and kind == "number"):
         raise ValueError(f"{path} was not written by 'gputree bin'. Pass --target NAME and --task.")
     y = data.all_y.astype(str) if kind == "category" else data.all_y
-    examples = Examples(dataset, np.asarray(y), None)
+    examples = Examples(dataset, np.asarray(y), dataset.sample_weight)
 
     texts = {j for j, categories in data.schema.categories.items() if categories.are_text}
     shown = {
@@ -59,6 +64,17 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     )
     target = Target(name, kind, Task(task or Task.CLASSIFICATION))
     note(f"Opened {count(len(examples), 'binned row')} from {path}, for {target.task} of {name!r}.")
-    return Problem(
-        path, reading, examples, target, known.get("weight"), known.get("columns", shown)
-    )
+    columns = known.get("columns", shown)
+    policy = _policy(path, data.is_signed, roles.negative_weights)
+    return Problem(path, reading, examples, target, known.get("weight"), columns, policy)
+
+
+def _policy(path: Path, is_signed: bool, given: NegativeWeights | None) -> NegativeWeights:
+    if not is_signed:
+        return given or NegativeWeights.ERROR
+    if given not in (None, NegativeWeights.KEEP):
+        raise ValueError(
+            f"{path} was binned with its negative weights kept. Give --negative-weights {given} "
+            "to 'gputree bin'."
+        )
+    return NegativeWeights.KEEP

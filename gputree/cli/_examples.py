@@ -1,7 +1,8 @@
 """Rows of a file as an estimator takes them: features, target and weights."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gputree.cli._models import Task
-from gputree.cli._terminal import count, note
+from gputree.cli._models import NegativeWeights, Task
+from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, Rows, TableFile, kind_of
+from gputree.data.targets import apply_weight_policy
 
 _MOST_NUMBERED_CLASSES = 20
 
@@ -34,6 +36,15 @@ class Examples:
         weight = None if self.weight is None else self.weight[mask]
         return Examples(self.X.filter(mask), self.y[mask], weight)
 
+    def under(self, policy: NegativeWeights) -> "Examples":
+        """The same rows, with their negative weights kept, dropped or made positive."""
+        if self.weight is None:
+            return self
+        return replace(self, weight=apply_weight_policy(self.weight, policy, "The weight"))
+
+    def weights_or_ones(self) -> NDArray[np.float64]:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
 
 @dataclass(frozen=True)
 class Target:
@@ -46,8 +57,26 @@ class Target:
 
 def find_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
     """The columns that a repeatable flag names, each use with one name or a list with commas."""
-    names = (name for text in arguments for name in ([text] if text in file else text.split(",")))
-    return list(dict.fromkeys(map(file.find, names)))
+    return list(dict.fromkeys(map(file.find, _listed_names(file, arguments))))
+
+
+def match_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
+    """As `find_columns`, where a name may also be a pattern with the shell's wildcards."""
+    found = []
+    for text in _listed_names(file, arguments):
+        if text in file or not any(mark in text for mark in "*?["):
+            found.append(file.find(text))
+        elif matches := [name for name in file.names if fnmatchcase(name, text.strip())]:
+            found += matches
+        else:
+            raise ValueError(
+                f"No column of {file.path} matches {text!r}. Its columns are {listed(file.names)}."
+            )
+    return found
+
+
+def _listed_names(file: TableFile, arguments: Iterable[str]) -> list[str]:
+    return [name for text in arguments for name in ([text] if text in file else text.split(","))]
 
 
 def infer_target(rows: Rows, name: str, task: Task | None, as_text: bool) -> tuple[Target, str]:
@@ -81,8 +110,13 @@ def infer_target(rows: Rows, name: str, task: Task | None, as_text: bool) -> tup
     return target, given if task else reason
 
 
-def read_examples(rows: Rows, X: pa.Table, target: Target, weight: str | None) -> Examples:
-    """Add the rows' targets to their features, where they have one. Prints the file's notes."""
+def read_examples(
+    rows: Rows, X: pa.Table, target: Target, weight: str | None, policy: NegativeWeights
+) -> Examples:
+    """Add the rows' targets to their features, where they have one. Prints the file's notes.
+
+    Weights keep their signs. `policy` only decides whether a negative one is an error.
+    """
     column = rows.column(target.name, target.kind)
     for text in rows.file.notes:
         note(text)
@@ -97,7 +131,7 @@ def read_examples(rows: Rows, X: pa.Table, target: Target, weight: str | None) -
         X = X.filter(known)
     if target.kind == "number" and (row := pc.index(pc.is_inf(column), True).as_py()) >= 0:
         raise rows.error(target.name, row, "cannot be a target. Correct it, or leave it empty")
-    weights = None if weight is None else _weights(rows, weight, known)
+    weights = None if weight is None else _weights(rows, weight, known, policy)
     return Examples(X, _target_values(column.drop_null(), target), weights)
 
 
@@ -107,7 +141,7 @@ def hold_out(examples: Examples, share: float, task: Task, seed: int) -> NDArray
         return np.zeros(len(examples), dtype=bool)
     order = np.random.default_rng(seed).permutation(len(examples))
     if examples.weight is not None:
-        order = order[examples.weight[order] > 0]
+        order = order[examples.weight[order] != 0]
     sizes = np.array([len(order)])
     if task is Task.CLASSIFICATION:
         _, classes, sizes = np.unique(examples.y[order], return_inverse=True, return_counts=True)
@@ -134,10 +168,15 @@ def _target_values(column: pa.ChunkedArray, target: Target) -> NDArray[Any]:
     return values.astype(np.int64) if values.dtype.kind == "f" and _is_whole(values) else values
 
 
-def _weights(rows: Rows, name: str, used: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _weights(
+    rows: Rows, name: str, used: NDArray[np.bool_], policy: NegativeWeights
+) -> NDArray[np.float64]:
     weights = rows.column(name, "number").to_numpy().astype(np.float64)
-    if len(bad := np.flatnonzero(used & ~(np.isfinite(weights) & (weights >= 0)))):
-        raise rows.error(name, int(bad[0]), "cannot be a weight. Use a finite number, 0 or more")
+    if len(bad := np.flatnonzero(used & ~np.isfinite(weights))):
+        raise rows.error(name, int(bad[0]), "cannot be a weight. Use a finite number")
+    if policy is NegativeWeights.ERROR and len(bad := np.flatnonzero(used & (weights < 0))):
+        advice = "If that is meant, pass --negative-weights keep, drop or absolute"
+        raise rows.error(name, int(bad[0]), f"is a negative weight. {advice}")
     if not weights[used].any():
         raise ValueError(f"{rows.file.path}: every weight in {name!r} is 0.")
     return weights[used]

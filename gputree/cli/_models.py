@@ -22,6 +22,14 @@ class Family(StrEnum):
     EXTRA_TREES = "extra-trees"
     ADABOOST = "adaboost"
     BOOSTING = "boosting"
+    AUTO = "auto"
+
+
+class NegativeWeights(StrEnum):
+    ERROR = "error"
+    KEEP = "keep"
+    DROP = "drop"
+    ABSOLUTE = "absolute"
 
 
 class Pruning(StrEnum):
@@ -46,19 +54,21 @@ _STEMS = {
     Family.EXTRA_TREES: "ExtraTrees",
     Family.ADABOOST: "AdaBoost",
     Family.BOOSTING: "HistGradientBoosting",
+    Family.AUTO: "AutoBoosting",
 }
 _WORDS = {"true": True, "false": False, "none": None}
 # Parameters that a flag sets, because it affects more than the estimator.
 _FLAGS = {
     "missing_values": "--missing",
     "categorical_features": "--categorical",
+    "negative_weights": "--negative-weights",
     "random_state": "--seed",
     "device": "--device",
 }
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:
-    """Read each NAME=VALUE. A value is a Python literal, or else a plain word."""
+    """Read each NAME=VALUE. A value is a Python literal, in which a word needs no quotes."""
     parameters = {}
     for setting in settings:
         name, _, text = (part.strip() for part in setting.partition("="))
@@ -67,11 +77,25 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
         name = name.replace("-", "_")
         if name in _FLAGS:
             raise ValueError(f"Set {name} with {_FLAGS[name]}, not with --set.")
-        try:
-            parameters[name] = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            parameters[name] = _WORDS.get(text.lower(), text)
+        parameters[name] = _parse_value(text)
     return parameters
+
+
+class _QuoteWords(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.Constant:
+        return ast.Constant(_WORDS.get(node.id.lower(), node.id))
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return ast.literal_eval(_QuoteWords().visit(ast.parse(text, mode="eval")))
+    except (ValueError, SyntaxError, TypeError):
+        if text[0] in "[({":
+            raise ValueError(
+                f"--set cannot read {text!r}. Write a list as [a,b] and a dict as {{a:1,b:-1}}, "
+                "with quotes around any name that is not one word."
+            ) from None
+        return text
 
 
 def make_estimator(family: Family, task: Task, parameters: dict[str, Any]) -> Any:

@@ -1,42 +1,95 @@
 """A model's predictions for a file, a batch at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gputree.cli._models import Task
 from gputree.cli._saved import SavedModel
 from gputree.cli._terminal import note
-from gputree.data.files import TableFile
+from gputree.data.files import TableFile, kind_of
+from gputree.export.text import printable
+
+_MOST_SHAP_CELLS = 1 << 24  # in one batch
 
 
 class Predictions:
-    """Tables with a row for each row of the file: kept columns, prediction, probabilities."""
+    """Tables with a row for each row of the file: kept columns, predictions, and explanations."""
 
-    def __init__(self, saved: SavedModel, file: TableFile, keep: list[str], proba: bool) -> None:
+    def __init__(
+        self, saved: SavedModel, file: TableFile, keep: list[str], proba: bool, shap: bool
+    ) -> None:
         if proba and saved.task is Task.REGRESSION:
             raise ValueError("--proba needs a classifier, but this model predicts numbers.")
+        if (proba or shap) and saved.task is Task.CLASSIFICATION and not saved.labels():
+            raise ValueError(
+                "--proba and --shap take a classifier of one target. For several, call "
+                "predict_proba or shap_values in Python."
+            )
         self._saved = saved
         self._file = file
         self._keep = keep
         self._proba = proba
-        labels = saved.model.classes_.tolist() if proba else []
-        added = ["prediction", *(f"probability_{label}" for label in labels)]
+        self._shap = shap
+        n_outputs = saved.model.n_outputs_
+        added = ["prediction"] if n_outputs == 1 else [f"prediction_{k}" for k in range(n_outputs)]
+        added += [f"probability_{label}" for label in saved.labels() if proba]
+        added += _shap_names(saved) if shap else []
         if taken := [name for name in keep if name in added]:
             raise ValueError(f"Cannot keep {taken[0]!r}: the output has a column of that name.")
+        if repeated := [name for name, number in Counter(added).items() if number > 1]:
+            raise ValueError(
+                f"The output would have two columns named {repeated[0]!r}. Rename the feature, or "
+                "call shap_values in Python."
+            )
         self.names = [*keep, *added]
         self.rows_done = 0
 
     def __iter__(self) -> Iterator[pa.Table]:
-        model = self._saved.model
         features = self._saved.features(self._file, others=self._keep)
         for rows in self._file.batches([*features.kinds, *self._keep]):
             X = features.read(rows)
-            columns = [*map(rows.verbatim, self._keep), model.predict(X)]
-            if self._proba:
-                columns.extend(model.predict_proba(X).T)
-            yield pa.table(columns, names=self.names)
+            step = max(1, _MOST_SHAP_CELLS // len(self.names)) if self._shap else len(rows)
+            for start in range(0, len(rows), step):
+                kept = [rows.verbatim(name).slice(start, step) for name in self._keep]
+                yield pa.table([*kept, *self._columns(X.slice(start, step))], names=self.names)
             self.rows_done += len(rows)
         for text in dict.fromkeys(self._file.notes):
             note(text)
         features.note_unseen()
+
+    def _columns(self, X: pa.Table) -> Iterator[Any]:
+        model = self._saved.model
+        yield from model.predict(X).reshape(len(X), -1).T
+        if self._proba:
+            yield from model.predict_proba(X).T
+        if self._shap:
+            values = np.atleast_3d(model.shap_values(X))
+            for k, expected in enumerate(np.atleast_1d(model.expected_value_)):
+                yield np.full(len(X), expected)
+                yield from values[:, :, k].T
+
+
+def _shap_names(saved: SavedModel) -> list[str]:
+    """For each output, the expected value and then the features."""
+    suffixes = [""]
+    if np.ndim(expected := saved.model.expected_value_):
+        suffixes = [f"_{output}" for output in saved.labels() or range(len(expected))]
+    features = [f"shap_{saved.schema.name(j)}" for j in range(saved.schema.n_features)]
+    return [name + suffix for suffix in suffixes for name in ("expected_value", *features)]
+
+
+def for_terminal(table: pa.Table) -> pa.Table:
+    """The table with its control characters escaped, in names and in cells."""
+
+    def escaped(column: pa.ChunkedArray) -> Any:
+        if kind_of(column.type) not in ("category", None):
+            return column
+        cells = column.cast(pa.string()).to_pylist()
+        return pa.array([cell and printable(cell) for cell in cells], pa.string())
+
+    names = [printable(name) for name in table.column_names]
+    return pa.table([escaped(column) for column in table.columns], names=names)

@@ -7,12 +7,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 import gputree
 from gputree.cli._examples import Examples, Target, read_examples
-from gputree.cli._models import Task
+from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, note
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
 from gputree.model.model import model_of
@@ -33,6 +34,9 @@ class Training:
     digest: str | None = None  # of the file; with the next two, it tells which rows were held out
     holdout: float = 0.0
     seed: int = 0
+    folds: int = 0  # with the next two, it tells how to fit the folds' models again
+    fold_by: str | None = None
+    pruning: str | None = None
 
     def store(self, model: Any) -> None:
         """Put the record where ``model.save`` finds it."""
@@ -95,6 +99,11 @@ class SavedModel:
         self, file: TableFile, target: str | None, weight: str | None, unweighted: bool
     ) -> tuple[str, str | None]:
         """The target and the weights to score with: those given, or else those of training."""
+        if self.model.n_outputs_ > 1:
+            raise ValueError(
+                f"The model predicts {self.model.n_outputs_} targets, and this command scores one. "
+                "Use 'gputree predict', or score the model in Python."
+            )
         if unweighted and weight is not None:
             raise ValueError("Pass --weight or --unweighted, not both.")
         if (target := target or self.training.target) is None:
@@ -108,23 +117,36 @@ class SavedModel:
                 )
         return target, weight
 
-    def examples(self, file: TableFile, target: str, weight: str | None) -> Examples:
-        """Read a file whose target is known, with labels of the same type as the model's."""
+    def target(self, name: str) -> Target:
+        """How to read that column, so that its labels have the type of the model's."""
+        labels = self.labels()
+        kind = _LABEL_KINDS.get(type(labels[0]), "number") if labels else "number"
+        return Target(name, kind, self.task)
+
+    def examples(
+        self, file: TableFile, target: str, weight: str | None, policy: NegativeWeights
+    ) -> Examples:
+        """Read a file whose target is known, to score the model on it."""
         others = [target, *filter(None, [weight])]
         features = self.features(file, others)
-        labels = self.labels()
         rows = file.read([*features.kinds, *others])
-        kind = _LABEL_KINDS.get(type(labels[0]), "number") if labels else "number"
-        examples = read_examples(rows, features.read(rows), Target(target, kind, self.task), weight)
+        read_as = self.target(target)
+        examples = read_examples(rows, features.read(rows), read_as, weight, policy).under(policy)
         features.note_unseen()
-        if kind == "category":
-            y = _respell(pa.array(examples.y), labels).to_numpy(zero_copy_only=False)
+        if (total := examples.weights_or_ones().sum()) <= 0:
+            raise ValueError(
+                f"{file.path}: the weights in {weight!r} add up to {total:g}, and a score needs a "
+                "positive total. Check their signs, or pass --negative-weights absolute."
+            )
+        if read_as.kind == "category":
+            y = _respell(pa.array(examples.y), self.labels()).to_numpy(zero_copy_only=False)
             return replace(examples, y=y.astype(str))
         return examples
 
     def labels(self) -> list[Any]:
-        """The classes; none for regression."""
-        return [] if self.fitted.classes is None else self.fitted.classes.tolist()
+        """The classes; none for regression, or for several outputs."""
+        classes = self.fitted.classes
+        return classes.tolist() if isinstance(classes, np.ndarray) else []
 
     def _categories(self) -> dict[int, Sequence[str]]:
         """The values of each column of text, by position."""

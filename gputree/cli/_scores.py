@@ -1,19 +1,19 @@
 """How well a model does on rows whose target is known. Every figure is weighted.
 
-A figure that the rows do not define is NaN.
+Weights keep their signs. A figure that the rows do not define is NaN.
 """
 
 from dataclasses import dataclass
 from math import nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
-from sklearn.base import is_classifier
 
 from gputree.cli._examples import Examples
 from gputree.cli._streaming import Streamed
+from gputree.metrics import roc_auc
 
 _Floats = NDArray[np.float64]
 
@@ -61,40 +61,74 @@ class RegressionScores:
 Scores = ClassificationScores | RegressionScores
 
 
-def score(model: Any, examples: Examples) -> Scores:
-    """Predict the examples, and compare."""
-    methods = [model.predict, *([model.predict_proba] if is_classifier(model) else [])]
-    batches = examples.X if isinstance(examples.X, Streamed) else [examples.X]
-    answers = [[method(X) for method in methods] for X in batches]
-    predicted, *proba = map(np.concatenate, zip(*answers, strict=True))
-    if proba:
-        return classification_scores(
-            examples.y, predicted, proba[0], model.classes_, examples.weight
+class Outputs(NamedTuple):
+    """What a model says of some rows."""
+
+    predicted: NDArray[Any]
+    proba: _Floats  # [rows, classes]; it has no columns in regression
+    classes: NDArray[Any] | None
+
+
+def predict(model: Any, X: Any) -> Outputs:
+    """Predict a table, or features that are read in batches."""
+    classes = getattr(model, "classes_", None)
+    answers = [
+        (
+            model.predict(rows),
+            np.empty((len(rows), 0)) if classes is None else model.predict_proba(rows),
         )
-    return regression_scores(examples.y, predicted, examples.weight)
+        for rows in (X if isinstance(X, Streamed) else [X])
+    ]
+    predicted, proba = map(np.concatenate, zip(*answers, strict=True))
+    return Outputs(predicted, proba, classes)
 
 
-def regression_scores(y: _Floats, predicted: _Floats, weight: _Floats | None) -> RegressionScores:
-    """Compare predicted numbers with the true ones."""
-    varies = np.ptp(y if weight is None else y[weight > 0]) > 0
+def constant_outputs(training: Examples, classes: NDArray[Any] | None, n_rows: int) -> Outputs:
+    """The training rows' mean target, or their classes' shares, for each of `n_rows` rows."""
+    weights = training.weights_or_ones()
+    if classes is None:
+        mean = training.y @ weights / weights.sum()
+        return Outputs(np.full(n_rows, mean), np.empty((n_rows, 0)), None)
+    labels = _labels(classes, training.y)
+    totals = np.bincount(_codes(training.y, labels), weights, len(labels))[: len(classes)].clip(0)
+    proba = np.tile(totals / totals.sum(), (n_rows, 1))
+    return Outputs(classes[proba.argmax(1)], proba, classes)
+
+
+def compare(examples: Examples, outputs: Outputs) -> Scores:
+    """Score a model's outputs for the examples."""
+    if outputs.classes is None:
+        return _regression_scores(examples, outputs.predicted)
+    return _classification_scores(examples, outputs, outputs.classes)
+
+
+def _regression_scores(examples: Examples, predicted: _Floats) -> RegressionScores:
+    y = examples.y
+    weights = examples.weights_or_ones()
+
+    def mean_size(sizes: _Floats) -> float:
+        mean = _ratio(sizes @ weights, weights.sum())
+        return mean if mean >= 0 else nan  # Negative weights can outweigh the others.
+
+    squared_error = mean_size((y - predicted) ** 2)
+    varies = np.ptp(y[weights != 0]) > 0
+    variance = mean_size((y - _ratio(y @ weights, weights.sum())) ** 2) if varies else 0.0
     return RegressionScores(
         rows=len(y),
-        weighted=weight is not None,
-        rmse=float(metrics.root_mean_squared_error(y, predicted, sample_weight=weight)),
-        mae=float(metrics.mean_absolute_error(y, predicted, sample_weight=weight)),
-        r2=float(metrics.r2_score(y, predicted, sample_weight=weight)) if varies else nan,
+        weighted=examples.weight is not None,
+        rmse=squared_error**0.5,
+        mae=mean_size(np.abs(y - predicted)),
+        r2=1 - _ratio(squared_error, variance),
     )
 
 
-def classification_scores(
-    y: NDArray[Any],
-    predicted: NDArray[Any],
-    proba: _Floats,
-    classes: NDArray[Any],
-    weight: _Floats | None,
+def _classification_scores(
+    examples: Examples, outputs: Outputs, classes: NDArray[Any]
 ) -> ClassificationScores:
-    """Compare predicted labels, and probabilities of `classes`, with the true labels."""
-    labels = list(dict.fromkeys([*classes.tolist(), *np.unique(y).tolist()]))
+    y = examples.y
+    weight = examples.weight
+    predicted, proba, _ = outputs
+    labels = _labels(classes, y)
     truth = _codes(y, labels)
     guess = _codes(predicted, labels)
     n = len(labels)
@@ -106,8 +140,8 @@ def classification_scores(
     def of_class(i: int) -> ClassScores:
         is_member = truth == i
         auc = nan
-        if i < len(classes) and actual[i] > 0 and np.count_nonzero(actual) > 1:
-            auc = float(metrics.roc_auc_score(is_member, proba[:, i], sample_weight=weight))
+        if i < len(classes) and actual[i] > 0 and np.delete(actual, i).sum() > 0:
+            auc = roc_auc(is_member, proba[:, i], weight)
         efficiency = _ratio(right[i], actual[i])
         purity = _ratio(right[i], claimed[i])
         return ClassScores(labels[i], int(is_member.sum()), efficiency, purity, auc)
@@ -115,7 +149,7 @@ def classification_scores(
     per_class = [of_class(i) for i in range(n)]
     aucs = [scores.auc for scores in per_class if not np.isnan(scores.auc)]
     log_loss = nan
-    if n == len(classes) > 1:
+    if n == len(classes) > 1 and actual.sum() > 0:
         log_loss = float(metrics.log_loss(truth, proba, sample_weight=weight, labels=range(n)))
     return ClassificationScores(
         rows=len(y),
@@ -129,6 +163,11 @@ def classification_scores(
     )
 
 
+def _labels(classes: NDArray[Any], y: NDArray[Any]) -> list[Any]:
+    """The classes, and then any other labels of `y`."""
+    return list(dict.fromkeys([*classes.tolist(), *np.unique(y).tolist()]))
+
+
 def _codes(values: NDArray[Any], labels: list[Any]) -> NDArray[np.intp]:
     distinct, inverse = np.unique(values, return_inverse=True)
     code_of = {label: code for code, label in enumerate(labels)}
@@ -136,4 +175,4 @@ def _codes(values: NDArray[Any], labels: list[Any]) -> NDArray[np.intp]:
 
 
 def _ratio(part: float, whole: float) -> float:
-    return float(part / whole) if whole else nan
+    return float(part / whole) if whole > 0 else nan

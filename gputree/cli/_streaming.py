@@ -1,6 +1,6 @@
 """Features that stay in their files, and are read a batch at a time whenever they are needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gputree.cli._examples import Examples, Target, infer_target, read_examples
-from gputree.cli._models import Task
+from gputree.cli._models import NegativeWeights, Task
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, Rows
 from gputree.data.streams import FileStream
@@ -54,6 +54,7 @@ def stream_examples(
     labels: tuple[str, str | None],
     task: Task | None,
     as_text: bool,
+    policy: NegativeWeights,
 ) -> tuple[Examples, Target, str]:
     """Read only `labels`, the target and the weight. Returns the reason for the task too."""
     name, weight = labels
@@ -65,7 +66,7 @@ def stream_examples(
     joined = Rows(stream.first, pa.concat_tables(cells, promote_options="permissive"), 0)
     target, reason = infer_target(joined, name, task, as_text)
 
-    parts = [read_examples(rows, rows.cells, target, weight) for rows in each_file]
+    parts = [read_examples(rows, rows.cells, target, weight, policy) for rows in each_file]
     known = [rows.column(name, target.kind).is_valid().to_numpy() for rows in each_file]
     weights: list[Any] = [part.weight for part in parts]
     examples = Examples(
@@ -76,10 +77,11 @@ def stream_examples(
     return examples, target, reason
 
 
-def binned(
-    examples: Examples, max_bins: int, missing: Sequence[str], n_jobs: int | None
-) -> Dataset:
-    """The examples as a dataset, whether they are in memory, in files, or binned already."""
+def binned(examples: Examples, max_bins: int, **options: Any) -> Dataset:
+    """The examples as a dataset, whether they are in memory, in files, or binned already.
+
+    `options` are those of `Dataset`.
+    """
     X = examples.X
     y = examples.y
     weight = examples.weight
@@ -94,5 +96,5 @@ def binned(
             yield table, y[rows], None if weight is None else weight[rows]
 
     if isinstance(X, Streamed):
-        return Dataset.from_batches(batches, max_bins, missing_values=missing, n_jobs=n_jobs)
-    return Dataset(X, y, weight, max_bins, missing_values=missing, n_jobs=n_jobs)
+        return Dataset.from_batches(batches, max_bins, **options)
+    return Dataset(X, y, weight, max_bins, **options)

@@ -12,7 +12,9 @@ from typing import Any, TextIO
 
 # Characters that a terminal would act on, or that would reorder a line: every control character
 # except the line feed.
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
+)
 
 
 def say(text: str = "") -> None:
@@ -40,8 +42,8 @@ def say_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> N
     from rich.text import Text
 
     def cell(value: object) -> Text:
-        text = figure(value) if isinstance(value, float) else str(value)
-        return Text(_printable(text.replace("\n", "\\n"), sys.stdout))
+        text = figure(value) if isinstance(value, float) else _one_line(value)
+        return Text(_printable(text, sys.stdout))
 
     table = Table(box=None, pad_edge=False, show_header=bool(header))
     for i, name in enumerate(header):
@@ -69,7 +71,11 @@ def count(number: int, noun: str) -> str:
 def listed(names: Sequence[object], most: int = 12) -> str:
     """The first names of a list that may be long."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + rest
+    return ", ".join(map(_one_line, names[:most])) + rest
+
+
+def _one_line(value: object) -> str:
+    return str(value).replace("\n", "\\n")
 
 
 def _printable(text: str, stream: TextIO) -> str:

@@ -6,26 +6,54 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from gputree.kernels.devices import to_host
+
 
 def weighted_rows(
     y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.float64]]:
-    """Labels, scores and weights as arrays, without the rows of weight 0."""
-    labels = column_or_1d(y)
-    scores = np.asarray(score, dtype=np.float64)
+    """Labels, scores and signed weights as host arrays, without the rows of weight 0."""
+    labels = column_or_1d(to_host(y))
+    scores = np.asarray(to_host(score), dtype=np.float64)
     if sample_weight is None:
         weights = np.ones(len(labels))
     else:
-        weights = column_or_1d(sample_weight, dtype=np.float64)
+        weights = column_or_1d(to_host(sample_weight), dtype=np.float64)
     check_consistent_length(labels, scores, weights)
 
     if len(unlabelled := np.flatnonzero((labels != labels) | np.equal(labels, np.array(None)))):
         raise ValueError(f"Row {unlabelled[0]} has no label. Leave such rows out.")
-    if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
-        raise ValueError(
-            f"Row {bad[0]} has the weight {weights[bad[0]]}. Weights must be finite and 0 or more."
-        )
-    kept = weights > 0
-    if not kept.any():
+    if len(bad := np.flatnonzero(~np.isfinite(weights))):
+        raise ValueError(f"Row {bad[0]} has the weight {weights[bad[0]]}. Weights must be finite.")
+    if not (weights > 0).any():
         raise ValueError("There is no row with a weight above 0.")
+    check_total(weights.sum(), "the rows")
+    kept = weights != 0
     return labels[kept], scores[kept], weights[kept]
+
+
+def check_total(total: float, whose: str) -> None:
+    """Refuse signed weights of which no share can be taken."""
+    if not total > 0:
+        raise ValueError(
+            f"The weights of {whose} add up to {total:g}, and a positive total is needed. Check "
+            "their signs, or use more rows."
+        )
+
+
+def check_one_score(scores: NDArray[np.float64]) -> None:
+    """Refuse a matrix where a vector of scores is needed."""
+    if scores.ndim != 1:
+        raise ValueError("score must have one value per row, such as predict_proba(X)[:, 1].")
+
+
+def signal_label(labels: NDArray[Any], signal: Any) -> Any:
+    """The label that counts as signal: the given one, or the later of two."""
+    classes = np.unique(labels).tolist()
+    if len(classes) < 2:
+        raise ValueError(f"Signal and background are needed, but y holds only {classes[0]!r}.")
+    if signal is None and len(classes) == 2:
+        return classes[1]
+    if signal not in classes:
+        raise ValueError(f"Pass one of y's labels as signal, not {signal!r}: {classes[:20]}.")
+    return signal

@@ -1,18 +1,15 @@
 """Training and validation scores as a model gets deeper, or gains trees."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import clone
 
-from gputree.kernels.devices import to_host
+from gputree.metrics._measures import Measure, Metric, ResponseMethod
 from gputree.metrics._members import member_outputs
 from gputree.model.model import model_of
-
-Metric = Callable[..., float]
 
 
 class Curve(NamedTuple):
@@ -42,7 +39,8 @@ def depth_curve(
     depths: Iterable[int] = range(1, 13),
     sample_weight: ArrayLike | None = None,
     sample_weight_val: ArrayLike | None = None,
-    metric: Metric | None = None,
+    metric: Metric | str | None = None,
+    response_method: ResponseMethod = "auto",
 ) -> Curve:
     """Fit a copy of an estimator at each depth, and score it on both tables.
 
@@ -53,8 +51,13 @@ def depth_curve(
     X, y, sample_weight : the rows to train on
     X_val, y_val, sample_weight_val : other rows
     depths : iterable of int, default=1 to 12
-    metric : callable, optional
+    metric : str or callable, optional
+        "accuracy", "log_loss", "roc_auc", "r2", "rmse", "mae", or a function
         ``metric(y, predicted, sample_weight=...)``. Accuracy or R^2 by default.
+    response_method : {"auto", "predict", "predict_proba"}, default="auto"
+        What the metric is given. "auto" gives probabilities to the log loss, and to a function
+        whose second argument has "score" or "prob" in its name, as scikit-learn's metrics of
+        probabilities have. With two classes, they are those of the second.
 
     Examples
     --------
@@ -70,16 +73,17 @@ def depth_curve(
             f"This {type(estimator).__name__} has no max_depth to vary. Give it a tree as its "
             "estimator, such as estimator=DecisionTreeClassifier()."
         )
-    measure, name = _metric(estimator, metric)
+    measure = Measure(estimator, metric, response_method)
     values = np.fromiter(depths, np.int64)
     train = []
     validation = []
     weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
     for depth in values.tolist():
         model = clone(estimator).set_params(**dict.fromkeys(names, depth)).fit(X, y, **weighted)
-        train.append(measure(y, model.predict(X), sample_weight))
-        validation.append(measure(y_val, model.predict(X_val), sample_weight_val))
-    return Curve(values, np.array(train), np.array(validation), "depth", name)
+        predict = getattr(model, measure.method)
+        train.append(measure(model, y, predict(X), sample_weight))
+        validation.append(measure(model, y_val, predict(X_val), sample_weight_val))
+    return Curve(values, np.array(train), np.array(validation), "depth", measure.name)
 
 
 def ensemble_curve(
@@ -91,7 +95,8 @@ def ensemble_curve(
     *,
     sample_weight: ArrayLike | None = None,
     sample_weight_val: ArrayLike | None = None,
-    metric: Metric | None = None,
+    metric: Metric | str | None = None,
+    response_method: ResponseMethod = "auto",
 ) -> Curve:
     """Score a fitted ensemble's first tree, its first two, and so on. Nothing is fitted again.
 
@@ -105,31 +110,29 @@ def ensemble_curve(
     >>> ensemble_curve(AdaBoostClassifier(n_estimators=3).fit(X, y), X, y, X, y).train
     array([0.75, 0.75, 1.  ])
     """
-    measure, name = _metric(ensemble, metric)
-    train = [measure(y, guess, sample_weight) for guess in _stages(ensemble, X)]
-    validation = [measure(y_val, guess, sample_weight_val) for guess in _stages(ensemble, X_val)]
+    measure = Measure(ensemble, metric, response_method)
+
+    def scores(X: Any, y: ArrayLike, weights: ArrayLike | None) -> NDArray[np.float64]:
+        stages = _stages(ensemble, X, measure.method)
+        return np.array([measure(ensemble, y, output, weights) for output in stages])
+
+    train = scores(X, y, sample_weight)
+    validation = scores(X_val, y_val, sample_weight_val)
     setting = "rounds" if model_of(ensemble).trees_per_round > 1 else "trees"
-    return Curve(np.arange(1, len(train) + 1), np.array(train), np.array(validation), setting, name)
+    return Curve(np.arange(1, len(train) + 1), train, validation, setting, measure.name)
 
 
-def _metric(estimator: Any, given: Metric | None) -> tuple[Metric, str]:
-    metric, name = (accuracy_score, "accuracy") if is_classifier(estimator) else (r2_score, "R²")
-    if given is not None:
-        metric = given
-        name = getattr(given, "__name__", "score").replace("_", " ")
-
-    def measure(y: Any, predicted: Any, weights: Any) -> float:
-        return float(metric(to_host(y), to_host(predicted), sample_weight=to_host(weights)))
-
-    return measure, name
-
-
-def _stages(ensemble: Any, X: Any) -> Iterator[Any]:
+def _stages(ensemble: Any, X: Any, method: str) -> Iterator[Any]:
     model = model_of(ensemble)
     if not model.is_bagged:
-        yield from ensemble.staged_predict(X)
+        yield from getattr(ensemble, f"staged_{method}")(X)
         return
     total: Any = 0.0
     for n, output in enumerate(member_outputs(ensemble, X), 1):
         total = total + output
-        yield total[:, 0] / n if model.classes is None else model.classes[total.argmax(1)]
+        if method == "predict_proba":
+            yield total / n
+        elif model.classes is not None:
+            yield model.classes[total.argmax(1)]
+        else:
+            yield total[:, 0] / n if total.shape[1] == 1 else total / n

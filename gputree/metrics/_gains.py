@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 
 from gputree.metrics._checks import weighted_rows
-from gputree.metrics._cuts import midpoints
+from gputree.metrics._thresholds import midpoints
 
 Criterion = Literal["gini", "entropy", "squared_error"]
 _Floats = NDArray[np.float64]
@@ -30,7 +30,8 @@ def gain_scan(
 ) -> GainScan:
     """Try a split midway between each two neighbouring values of a numeric feature.
 
-    Rows whose value is missing go to the side that gains more, as in training.
+    Rows whose value is missing go to the side that gains more, as in training. With negative
+    weights, a split needs a positive weight on both sides; any other gains 0.
 
     Examples
     --------
@@ -69,5 +70,10 @@ def gain_scan(
 def _purity(sums: _Floats, criterion: Criterion) -> _Floats:
     """Minus weight times impurity, but for a term that no split changes."""
     weight = sums[:, 0]
-    means = sums[:, 1:] / sums[:, :1]
-    return weight * (-entr(means) / np.log(2) if criterion == "entropy" else means**2).sum(1)
+    means = sums[:, 1:] / np.where(weight > 0, weight, np.inf)[:, None]
+    if criterion != "squared_error" and (means < 0).any():
+        # As in a leaf, a class whose signed weight is negative has a probability of 0.
+        means = means.clip(0)
+        means /= np.where(weight > 0, means.sum(1), 1.0)[:, None]
+    purity = weight * (-entr(means) / np.log(2) if criterion == "entropy" else means**2).sum(1)
+    return np.where(weight > 0, purity, -np.inf)

@@ -59,14 +59,14 @@ def tree_correlation(
     n_rows = np.shape(X)[0]
     if n_trees < 2:
         raise ValueError("A correlation needs two trees or more. Pass a forest.")
-    weights = check_weights(sample_weight, n_rows, "sample_weight")
+    weights = check_weights(sample_weight, n_rows, negative_weights="keep")
     truth = np.zeros((1, 1))
     if y is not None:
         column = check_y(y, n_rows, "y")[:, None]
         truth = column.astype(np.float64) if model.classes is None else column == model.classes
 
     def variance(values: NDArray[np.float64]) -> float:
-        values = values[:, 1:] if values.shape[1] == 2 else values
+        values = values[:, 1:] if model.n_classes == 2 else values
         deviations = values - np.average(values, 0, weights)
         return float(np.average(deviations**2, 0, weights).sum())
 
@@ -90,7 +90,7 @@ def member_outputs(forest: Any, X: Any) -> Iterator[NDArray[np.float64]]:
         )
     for tree in forest.estimators_:
         if model.classes is None:
-            yield to_host(tree.predict(X))[:, None]
+            yield np.column_stack([to_host(tree.predict(X))])
         elif model.aggregation == Aggregation.VOTE:
             yield (to_host(tree.predict(X))[:, None] == model.classes).astype(np.float64)
         else:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import kstwo
 
+from gputree.kernels.devices import to_host
 from gputree.metrics._checks import weighted_rows
 
 _Floats = NDArray[np.float64]
@@ -51,11 +52,12 @@ def overtraining_check(
         One score per row, or the output of ``predict_proba``, of which each class is judged on
         its own column.
     weight_train, weight_test : array-like of shape (n_rows,), optional
+        They may be negative.
 
     Returns
     -------
     dict
-        A `ScoreComparison` for each label that has rows of positive weight in both sets.
+        A `ScoreComparison` for each label whose total weight is positive in both sets.
 
     Examples
     --------
@@ -65,7 +67,7 @@ def overtraining_check(
     """
     train_y, train_scores, train_weights = weighted_rows(y_train, score_train, weight_train)
     test_y, test_scores, test_weights = weighted_rows(y_test, score_test, weight_test)
-    classes = np.unique(np.asarray(y_train)).tolist()
+    classes = np.unique(np.asarray(to_host(y_train))).tolist()
     shapes = {train_scores.shape[1:], test_scores.shape[1:]}
     if shapes not in ({()}, {(len(classes),)}):
         raise ValueError(
@@ -80,7 +82,7 @@ def overtraining_check(
         train = train_y == label
         test = test_y == label
         column = (i,) if train_scores.ndim == 2 else ()
-        if train.any() and test.any():
+        if train_weights[train].sum() > 0 and test_weights[test].sum() > 0:
             result[label] = _compare(
                 train_scores[train, *column],
                 train_weights[train],

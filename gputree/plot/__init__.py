@@ -9,11 +9,13 @@ from gputree._extras import import_extra
 import_extra("matplotlib", "plot")
 
 from gputree.plot._fits import decision_regions, fitted_steps, row_weights
-from gputree.plot._models import curve, gain_scan, importances, predictions
-from gputree.plot._scores import cut_scan, efficiency_rejection, overtraining
+from gputree.plot._models import curve, gain_scan, importances, predictions, residuals
+from gputree.plot._scores import calibration, cut_scan, efficiency_rejection, overtraining
+from gputree.plot._shap import shap_summary
 from gputree.plot._tree import tree
 
 __all__ = [
+    "calibration",
     "curve",
     "cut_scan",
     "decision_regions",
@@ -23,6 +25,8 @@ __all__ = [
     "importances",
     "overtraining",
     "predictions",
+    "residuals",
     "row_weights",
+    "shap_summary",
     "tree",
 ]

@@ -50,3 +50,11 @@ def thinned(n: int, *kept: int) -> np.ndarray:
     """Evenly spaced indices below ``n``, and those ``kept``: enough to draw a line."""
     spaced = np.linspace(0, n - 1, min(n, _MOST_POINTS)).round()
     return np.union1d(spaced, kept).astype(np.intp)
+
+
+def bin_edges(values: np.ndarray, n_bins: int) -> np.ndarray:
+    """Even bins over the finite values, even if those are all but equal."""
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+    padding = 0.0 if high - low > 1e-9 * abs(high) else max(0.5, abs(high))
+    return np.linspace(low - padding, high + padding, n_bins + 1)

@@ -237,7 +237,7 @@ def row_weights(
 
 def _weights(adaboost: Any, X: Any, y: np.ndarray, first: ArrayLike | None) -> Iterator[np.ndarray]:
     """Each round's weights, worked out again from the votes, since a model does not keep them."""
-    given = check_weights(first, len(y), "sample_weight")
+    given = check_weights(first, len(y), negative_weights=adaboost._setting("negative_weights"))
     weights = np.ones(len(y)) if given is None else given
     for tree, vote in zip(adaboost.estimators_, adaboost.estimator_weights_, strict=False):
         weights = weights / weights.sum()

@@ -9,10 +9,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from gputree.export._captions import class_colour
+from gputree.kernels.devices import to_host
 from gputree.metrics import Curve, GainScan
+from gputree.metrics._checks import weighted_rows
 from gputree.model.model import model_of
 from gputree.plot._canvas import INK, axes, legend, named, thinned
 
+_RESIDUAL_GROUPS = 10
 _GAINS = {
     "gini": "decrease of Gini impurity",
     "entropy": "information gain, in bits",
@@ -37,6 +40,9 @@ def curve(scores: Curve, *, ax: Axes | None = None) -> Axes:
     for k, (name, values) in enumerate(lines.items()):
         [line] = ax.plot(scores.values, values, color=class_colour(k), marker=marker, markersize=4)
         legend_items.append((line, name))
+    # The log loss of a forest's first few trees is so large that it would flatten the rest.
+    if scores.metric == "log loss" and 0 < 5 * scores.validation.min() < scores.validation.max():
+        ax.set_yscale("log", nonpositive="mask")
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     legend(ax, legend_items)
     return ax
@@ -58,7 +64,7 @@ def gain_scan(scan: GainScan, *, name: str = "the feature", ax: Axes | None = No
     ax.plot(scan.threshold[at], scan.gain[at], color=class_colour(0), marker=marker)
     [mark] = ax.plot(scan.threshold[best], scan.gain[best], "o", color=class_colour(1))
     ax.set_ylim(bottom=0)
-    legend(ax, [(mark, f"best: {scan.gain[best]:.3g} at {scan.threshold[best]:.6g}")])
+    legend(ax, [(mark, f"best: {scan.gain[best]:.3g} at {scan.threshold[best]:.15g}")])
     return ax
 
 
@@ -75,7 +81,7 @@ def importances(
 
     Examples
     --------
-    >>> ax = importances({"age": 0.01, "income": 0.2}, measure="loss of accuracy")
+    >>> ax = importances({"age": 0.01, "income": 0.2}, measure="rise of log loss")
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['income', 'age']
     """
@@ -95,13 +101,7 @@ def importances(
 
 def _own_importances(estimator: Any) -> list[tuple[str, float]]:
     schema = model_of(estimator).schema
-    shares = getattr(estimator, "feature_importances_", None)
-    if shares is None:
-        raise ValueError(
-            f"A {type(estimator).__name__} has no feature_importances_. Pass a dictionary from "
-            "names to the means of sklearn.inspection.permutation_importance."
-        )
-    return [(schema.name(j), share) for j, share in enumerate(shares)]
+    return [(schema.name(j), share) for j, share in enumerate(estimator.feature_importances_)]
 
 
 def predictions(
@@ -114,7 +114,7 @@ def predictions(
     >>> predictions([1, 2], [1.1, 1.8], name="price").get_ylabel()
     'predicted price'
     """
-    pairs = np.column_stack([y, predicted]).astype(np.float64)
+    pairs = np.column_stack([to_host(y), to_host(predicted)]).astype(np.float64)
     shown = pairs[thinned(len(pairs))]
     ax = axes(ax, f"true {named(name)}", f"predicted {named(name)}")
     points = ax.scatter(
@@ -123,4 +123,44 @@ def predictions(
     [line] = ax.plot(*[[shown.min(), shown.max()]] * 2, color=INK, linestyle="--", linewidth=1)
     rows = "rows" if len(shown) == len(pairs) else f"{len(shown):,} of {len(pairs):,} rows"
     legend(ax, [(points, rows), (line, "no error")])
+    return ax
+
+
+def residuals(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    *,
+    name: str = "target",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a regressor's errors against its predictions, to show where it is too high or too low.
+
+    The points are 2,000 evenly spaced rows at most. The line joins the weighted mean errors of ten
+    groups of all the rows, with their statistical errors.
+
+    Examples
+    --------
+    >>> residuals([1, 2], [1.5, 1.5], name="price").get_ylabel()
+    'true minus predicted price'
+    """
+    truth, values, weights = weighted_rows(y, predicted, sample_weight)
+    errors = truth.astype(np.float64) - values
+    ax = axes(ax, f"predicted {named(name)}", f"true minus predicted {named(name)}")
+    shown = thinned(len(values))
+    points = ax.scatter(values[shown], errors[shown], 10, class_colour(0), alpha=0.4, linewidths=0)
+    zero = ax.axhline(0, color=INK, linestyle="--", linewidth=1)
+
+    group = np.searchsorted(np.sort(values), values) * _RESIDUAL_GROUPS // len(values)
+    totals = np.bincount(group, weights)
+    shares = weights / np.where(totals > 0, totals, np.inf)[group]
+    means = np.bincount(group, shares * errors)
+    spreads = np.sqrt(np.bincount(group, (shares * (errors - means[group])) ** 2))
+    centres = np.bincount(group, shares * values)
+    kept = totals > 0
+    line = ax.errorbar(
+        centres[kept], means[kept], spreads[kept], fmt="o-", markersize=4, color=class_colour(5)
+    )
+    rows = "rows" if len(shown) == len(values) else f"{len(shown):,} of {len(values):,} rows"
+    legend(ax, [(points, rows), (line[0], "mean error"), (zero, "no error")])
     return ax

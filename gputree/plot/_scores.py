@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogitLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from gputree.export._captions import class_colour
-from gputree.metrics import CutScan, overtraining_check
+from gputree.kernels.devices import to_host
+from gputree.metrics import Calibration, CutScan, overtraining_check
 from gputree.metrics._checks import weighted_rows
 from gputree.metrics._cuts import Goal
-from gputree.plot._canvas import INK, axes, legend, named, thinned
+from gputree.plot._canvas import INK, axes, bin_edges, legend, named, thinned
 
 _BINS = 25
 
@@ -49,32 +52,90 @@ def cut_scan(
 ) -> Axes:
     """Draw a ``metrics.cut_scan`` against the threshold, and mark the best cut for ``goal``.
 
-    ``name`` says what was cut on.
+    ``name`` says what was cut on. The right axis shows the Asimov significance and its error if
+    that is the goal, and otherwise S / sqrt(S + B). Cuts that keep too little background to be
+    believed are shaded.
 
     Examples
     --------
     >>> from gputree import metrics
-    >>> cut_scan(metrics.cut_scan([0, 1, 0, 1], [1, 2, 3, 4]), name="mass").get_xlabel()
+    >>> scan = metrics.cut_scan([0, 1, 0, 1], [1, 2, 3, 4], min_background=1)
+    >>> cut_scan(scan, name="mass").get_xlabel()
     'cut on mass: rows above pass'
     """
     best = scan.best(goal)
     ax = axes(ax, f"cut on {named(name)}: rows {scan.passing} pass", "share")
-    twin = ax.twinx()
-    twin.spines["top"].set_visible(False)
     at = thinned(len(scan.threshold), int(np.searchsorted(scan.threshold, best.threshold)))
     at = at[np.isfinite(scan.threshold[at])]
-    legend_items = []
+    x = scan.threshold[at]
+    legend_items: list[tuple[Artist, str]] = []
     style: dict[str, Any] = {"marker": "o" if len(at) <= 20 else None, "markersize": 4}
-    for k, figure in enumerate(("efficiency", "rejection", "purity", "significance")):
-        side = twin if figure == "significance" else ax
-        values = getattr(scan, figure)[at]
-        [line] = side.plot(scan.threshold[at], values, color=class_colour(k), **style)
-        legend_items.append((line, figure + (" (right)" if side is twin else "")))
+    for k, figure in enumerate(("efficiency", "rejection", "purity")):
+        [line] = ax.plot(x, getattr(scan, figure)[at], color=class_colour(k), **style)
+        legend_items.append((line, figure))
     ax.set_ylim(0, 1.02)
-    twin.set(ylabel="significance: S / √(S + B)", ylim=(0, 1.1 * scan.significance.max()))
-    where = f"at {best.threshold:.4g}" if np.isfinite(best.threshold) else "with no cut"
+    legend_items.append(_draw_significance(ax.twinx(), scan, at, goal, style))
+    if (is_scant := ~scan.is_reliable[at]).any():
+        shade: dict[str, Any] = {"color": "#000000", "alpha": 0.08, "linewidth": 0}
+        area = ax.fill_between(x, 0, 1.02, where=is_scant, **shade)
+        legend_items.append((area, "too little background"))
+    if len(x) > 20 and x[0] > 0 and x[-1] < 1 and not 0.05 < best.threshold < 0.95:
+        _stretch_ends(ax)
+    where = f"at {best.threshold_text}" if np.isfinite(best.threshold) else "with no cut"
     mark = ax.axvline(best.threshold, color=INK, linestyle="--", linewidth=1)
-    legend(ax, [*legend_items, (mark, f"best {goal.replace('_', ' x ')} {where}")])
+    aim = "AMS" if goal == "ams" else goal.replace("_", " x ")
+    legend(ax, [*legend_items, (mark, f"best {aim} {where}")])
+    return ax
+
+
+def _draw_significance(
+    ax: Any, scan: CutScan, at: np.ndarray, goal: Goal, style: dict[str, Any]
+) -> tuple[Artist, str]:
+    """Draw on the right axis, which is scaled to the reliable cuts. Returns the legend's item."""
+    x = scan.threshold[at]
+    values = scan.ams if goal == "ams" else scan.significance
+    [line] = ax.plot(x, values[at], color=class_colour(3), **style)
+    if goal == "ams":
+        error = scan.ams_error[at]
+        low, high = values[at] - error, values[at] + error
+        ax.fill_between(x, low, high, color=class_colour(3), alpha=0.2, linewidth=0)
+    reliable = scan.is_reliable
+    highest = np.nan_to_num(values[reliable] if reliable.any() else values).max()
+    label = "Asimov significance (AMS)" if goal == "ams" else "significance: S / √(S + B)"
+    ax.set(ylabel=label, ylim=(0, 1.4 * highest or 1.0))
+    ax.spines["top"].set_visible(False)
+    return line, f"{'AMS' if goal == 'ams' else 'significance'} (right)"
+
+
+def _stretch_ends(ax: Axes) -> None:
+    """Put probabilities on a logit axis, on which cuts near 0 or 1 can be told apart."""
+    ax.set_xscale("logit")
+    ax.xaxis.set_major_locator(LogitLocator(nbins=6))
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.15g}"))
+
+
+def calibration(found: Calibration, *, name: str = "signal", ax: Axes | None = None) -> Axes:
+    """Draw a ``metrics.calibration`` of the class called ``name``.
+
+    The axes are logarithmic if that class is rare.
+
+    Examples
+    --------
+    >>> from gputree import metrics
+    >>> calibration(metrics.calibration([0, 1], [0.2, 0.9]), name="fraud").get_ylabel()
+    'observed share of fraud'
+    """
+    ax = axes(ax, f"predicted probability of {named(name)}", f"observed share of {named(name)}")
+    style: dict[str, Any] = {"fmt": "o-", "markersize": 4, "color": class_colour(0)}
+    points = ax.errorbar(found.predicted, found.observed, found.error, **style)
+    drawn = np.r_[found.predicted, found.observed]
+    ends = [0.0, 1.0]
+    if found.predicted.min() > 0 and found.predicted.mean() < 0.05:
+        ends = [drawn[drawn > 0].min() / 2, 2 * drawn.max()]
+        ax.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
+    [line] = ax.plot(ends, ends, color=INK, linestyle="--", linewidth=1)
+    legend(ax, [(points[0], "groups of rows"), (line, "true probabilities")])
     return ax
 
 
@@ -103,11 +164,10 @@ def overtraining(
     check = overtraining_check(y_train, score_train, y_test, score_test, **weights)
     train = weighted_rows(y_train, score_train, weight_train)
     test = weighted_rows(y_test, score_test, weight_test)
-    scores = np.r_[train[1], test[1]]
-    edges = np.histogram_bin_edges(scores[np.isfinite(scores)], _BINS)
+    edges = bin_edges(np.r_[train[1], test[1]], _BINS)
     ax = axes(ax, named(name, 60), "share of the class's weight")
     legend_items = []
-    for k, label in enumerate(np.unique(np.asarray(y_train)).tolist()):
+    for k, label in enumerate(np.unique(np.asarray(to_host(y_train))).tolist()):
         if label not in check:
             continue
         colour = class_colour(k)

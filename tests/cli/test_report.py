@@ -16,8 +16,8 @@ import gputree
 pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
 
-CLASSES = ["Efficiency and rejection", "Cut scan", "Overtraining"]
-FEATURES = ["Importances", "Gain against threshold"]
+CLASSES = ["Efficiency and rejection", "Cut scan", "Calibration", "Overtraining"]
+FEATURES = ["Importances", "Gain against threshold", "SHAP values"]
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "=$a^$ & '日本'"]
 
 
@@ -48,7 +48,7 @@ def table():
         ),
         (
             "y --ignore label,b --model boosting --set max_iter=5",
-            ["Predictions", "Number of trees", *FEATURES, "Fitted steps"],
+            ["Predictions", "Residuals", "Number of trees", *FEATURES, "Fitted steps"],
         ),
     ],
 )
@@ -144,4 +144,4 @@ def test_a_browser_shows_every_picture_and_no_markup_of_the_users(hostile_page):
     flags += " --disable-background-networking" + " --no-sandbox" * (os.geteuid() == 0)
     command = ["chromium", *flags.split(), Path("frame.html").resolve().as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert "<title>4,4,0,true,true</title>" in shown
+    assert "<title>6,6,0,true,true</title>" in shown

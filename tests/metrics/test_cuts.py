@@ -50,12 +50,16 @@ def test_the_cuts_are_the_points_of_the_roc_curve():
     ],
 )
 def test_best_cut(goal, threshold):
-    assert cut_scan([0, 0, 1, 0, 1, 1], [1, 2, 3, 4, 5, 6]).best(goal).threshold == threshold
+    scan = cut_scan([0, 0, 1, 0, 1, 1], [1, 2, 3, 4, 5, 6], min_background=0)
+    assert scan.best(goal).threshold == threshold
 
 
 def test_neighbouring_floats_are_told_apart():
     score = np.array([1.0 + 2**-52, 1.0 + 2**-51])
-    assert (score > cut_scan([0, 1], score).best().threshold).tolist() == [False, True]
+    assert (score > cut_scan([0, 1], score, min_background=0).best().threshold).tolist() == [
+        False,
+        True,
+    ]
 
 
 def test_a_light_tail_survives_heavy_rows():
@@ -65,7 +69,9 @@ def test_a_light_tail_survives_heavy_rows():
 
 def test_signal_is_the_later_label_unless_named():
     assert cut_scan(["sig", "bkg"], [1, 0]).signal == "sig"
-    assert cut_scan(["a", "b", "c"], [3, 2, 1], signal="a").best().threshold == 2.5
+    assert (
+        cut_scan(["a", "b", "c"], [3, 2, 1], signal="a", min_background=0).best().threshold == 2.5
+    )
 
 
 @pytest.mark.parametrize(
@@ -79,7 +85,10 @@ def test_signal_is_the_later_label_unless_named():
         ({"score": [1, 2]}, "inconsistent"),
         ({"score": np.ones((3, 2))}, "one value per row"),
         ({"score": [np.nan] * 3}, "No row can pass"),
-        ({"sample_weight": [1, -1, 1]}, "Row 1 has the weight -1"),
+        ({"sample_weight": [1, -1, 1]}, "signal add up to 0"),
+        ({"sample_weight": [1, np.inf, 1]}, "Row 1 has the weight inf"),
+        ({"yields": (1, 0)}, "two positive numbers"),
+        ({"min_background": -1}, "min_background"),
         ({"sample_weight": [0, 0, 0]}, "no row with a weight"),
         ({"passing": "left"}, "'above' or 'below'"),
     ],

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from gputree.cli._column_flags import FeaturePatterns, TrainingWeightPolicy
 from gputree.cli._flags import (
     Categorical,
     Ignore,
@@ -29,6 +30,8 @@ def bin(
     max_bins: Annotated[int, flag("N", "The most bins of a column.", min=2, max=65535)] = 255,
     task: TaskFlag = None,
     weight: Weight = None,
+    negative_weights: TrainingWeightPolicy = None,
+    features: FeaturePatterns = None,
     ignore: Ignore = None,
     categorical: Categorical = None,
     as_json: Json = False,
@@ -42,11 +45,13 @@ def bin(
       gputree train events.bins --out events.gputree --valid test.parquet
     """
     from gputree.cli._datasets import save_dataset
-    from gputree.cli._training import Roles, read_problem
+    from gputree.cli._problem import Roles, read_problem
     from gputree.data.streams import find_files
 
     check_output(out, *find_files(file))
-    roles = Roles(target, weight, ignore or [], categorical or [], task)
+    roles = Roles(
+        target, weight, features or [], ignore or [], categorical or [], task, negative_weights
+    )
     dataset = save_dataset(read_problem(file, roles, reading, stream=False), max_bins, out)
     n_rows, n_columns = dataset.shape
     size = out.stat().st_size

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from gputree.cli._column_flags import ScoringWeightPolicy
 from gputree.cli._flags import (
     Device,
     Json,
@@ -14,6 +15,7 @@ from gputree.cli._flags import (
     check_device,
     reads_tables,
 )
+from gputree.cli._models import NegativeWeights
 from gputree.cli._terminal import count, say, say_json
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ def evaluate(
     target: TargetColumn = None,
     weight: WeightColumn = None,
     unweighted: Unweighted = False,
+    negative_weights: ScoringWeightPolicy = NegativeWeights.KEEP,
     device: Device = "auto",
     as_json: Json = False,
     reading: "ReadOptions",
@@ -44,19 +47,20 @@ def evaluate(
     check_device(device)
 
     from gputree.cli._saved import SavedModel
-    from gputree.cli._score_tables import say_classes, say_summary
-    from gputree.cli._scores import ClassificationScores, score
+    from gputree.cli._score_tables import say_classes, say_summary, summary
+    from gputree.cli._scores import ClassificationScores, compare, predict
 
     saved = SavedModel.load(model, device)
     table = saved.open(file, reading)
     target, weight = saved.roles(table, target, weight, unweighted)
-    scores = score(saved.model, saved.examples(table, target, weight))
+    examples = saved.examples(table, target, weight, negative_weights)
+    scores = compare(examples, predict(saved.model, examples.X))
 
     if as_json:
         say_json({"task": saved.task, "target": target, "weight": weight, **asdict(scores)})
         return
     weighted = "" if weight is None else f", weighted by {weight!r}"
     say(f"Score on {count(scores.rows, 'row')} of {file}{weighted}:")
-    say_summary(scores)
+    say_summary(scores, summary(scores))
     if isinstance(scores, ClassificationScores):
         say_classes(scores)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 import gputree
+from gputree.cli._column_flags import FeaturePatterns, TrainingWeightPolicy
 from gputree.cli._flags import (
     Categorical,
     Device,
@@ -27,6 +28,8 @@ def gains(
     target: Annotated[str, flag("COLUMN", "The column to predict.")],
     task: TaskFlag = None,
     weight: Weight = None,
+    negative_weights: TrainingWeightPolicy = None,
+    features: FeaturePatterns = None,
     ignore: Ignore = None,
     categorical: Categorical = None,
     device: Device = "auto",
@@ -39,11 +42,18 @@ def gains(
     Example:
       gputree gains penguins.csv --target species
     """
-    from gputree.cli._training import Roles, read_problem
+    from gputree.cli._problem import Roles, read_problem
 
-    roles = Roles(target, weight, ignore or [], categorical or [], task)
+    roles = Roles(
+        target, weight, features or [], ignore or [], categorical or [], task, negative_weights
+    )
     problem = read_problem(file, roles, reading, stream=False, in_memory=True)
-    rows = problem.examples
+    rows = problem.examples.under(problem.negative_weights)
+    if rows.weights_or_ones().min() < 0:
+        raise ValueError(
+            "These gains have no meaning with negative weights. Pass --negative-weights drop or "
+            "absolute."
+        )
     found = gputree.split_gains(
         rows.X, rows.y, rows.weight, task=problem.target.task, device=device
     )

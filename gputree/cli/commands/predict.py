@@ -31,6 +31,9 @@ def predict(
         Path | None, flag("FILE", "A .csv, .tsv, .csv.gz or .parquet file; else standard output.")
     ] = None,
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
+    shap: Annotated[
+        bool, typer.Option("--shap", help="Add each column's share in the raw score: SHAP values.")
+    ] = False,
     keep: Annotated[list[str] | None, flag("COLUMNS", "Input columns to copy: a,b,c.")] = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -49,19 +52,21 @@ def predict(
     check_device(device)
 
     from gputree.cli._examples import find_columns
-    from gputree.cli._predictions import Predictions
+    from gputree.cli._predictions import Predictions, for_terminal
     from gputree.cli._saved import SavedModel
     from gputree.data.files import write_csv, write_tables
 
     saved = SavedModel.load(model, device)
     table = saved.open(file, reading)
-    predictions = Predictions(saved, table, find_columns(table, keep or []), proba)
+    predictions = Predictions(saved, table, find_columns(table, keep or []), proba, shap)
+    is_shown = sys.stdout.isatty() if out is None else out.is_char_device()
+    batches = map(for_terminal, predictions) if is_shown else predictions
     if out is None and as_json:
         say_json([row for batch in predictions for row in batch.to_pylist()])
     elif out is None:
-        write_csv(predictions, sys.stdout.buffer)
+        write_csv(batches, sys.stdout.buffer)
     else:
-        write_tables(predictions, out)
+        write_tables(batches, out)
         if as_json:
             say_json({"out": str(out), "rows": predictions.rows_done, "columns": predictions.names})
         else:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gputree.cli._column_flags import FeaturePatterns, TrainingWeightPolicy
 from gputree.cli._flags import (
     Categorical,
     Device,
@@ -20,10 +21,11 @@ from gputree.cli._flags import (
     flag,
     reads_tables,
 )
-from gputree.cli._models import SINGLE_TREES, Family, Pruning, parse_settings
-from gputree.cli._terminal import count, say, say_json
+from gputree.cli._models import SINGLE_TREES, Family, Pruning, make_estimator, parse_settings
+from gputree.cli._terminal import count, note, say, say_json, say_table
 
 if TYPE_CHECKING:
+    from gputree.cli._problem import Problem
     from gputree.cli._training import Outcome
     from gputree.data.files import ReadOptions
 
@@ -45,6 +47,8 @@ def train(
     prune: Annotated[Pruning | None, typer.Option(help="Prune a single tree.")] = None,
     task: TaskFlag = None,
     weight: Weight = None,
+    negative_weights: TrainingWeightPolicy = None,
+    features: FeaturePatterns = None,
     ignore: Ignore = None,
     categorical: Categorical = None,
     valid: Annotated[
@@ -53,6 +57,15 @@ def train(
     holdout: Annotated[
         float | None,
         flag("SHARE", f"The share of rows kept for the score: {_HOLDOUT}, unless set. May be 0."),
+    ] = None,
+    folds: Annotated[
+        int | None, flag("K", "Score every row, each with a model of the other folds.", min=2)
+    ] = None,
+    fold_by: Annotated[
+        str | None, flag("COLUMN", "Whole numbers, such as event numbers: the fold is that mod K.")
+    ] = None,
+    fold_predictions: Annotated[
+        Path | None, flag("FILE", "Write each row's out-of-fold prediction: .csv or .parquet.")
     ] = None,
     device: Device = "auto",
     seed: Annotated[int, flag("N", "Seeds the model and the split.", min=0, max=2**32 - 1)] = 0,
@@ -70,20 +83,21 @@ def train(
       gputree train penguins.csv --target species --out penguins.gputree
       gputree train sales.parquet --target price --out sales.gputree \\
         --model boosting --set max_iter=500 --ignore id,notes
+      gputree train events.root --target label --out events.gputree --model auto \\
+        --features 'DER_*,PRI_*' --weight w --negative-weights keep --folds 5 --fold-by event
     """
-    if holdout is not None and valid is not None:
-        raise ValueError("--valid gives the rows to score on, so leave out --holdout.")
-    if holdout is not None and not 0 <= holdout < 1:
-        raise ValueError(f"--holdout takes a share, at least 0 and less than 1, not {holdout}.")
+    _check_scoring_flags(valid, holdout, folds, fold_by, fold_predictions)
 
     from gputree.data.streams import find_files
     from gputree.model.file import is_container
 
     check_output(out, *find_files(file), valid)
+    if fold_predictions is not None:
+        _check_predictions_file(fold_predictions, out, find_files(file))
     is_binned = file.is_file() and is_container(file)
     if target is None and not is_binned:
         raise typer.BadParameter("name the column to predict.", param_hint="--target")
-    if is_binned and holdout:
+    if is_binned and (holdout or folds):
         raise ValueError(f"{file} holds only bins, which cannot be scored. Use --valid FILE.")
     parameters = {"device": device, "random_state": seed, "verbose": int(sys.stderr.isatty())}
     parameters |= parse_settings(settings or [])
@@ -100,23 +114,71 @@ def train(
         check_device(device)
 
     from gputree.cli._datasets import open_dataset
-    from gputree.cli._training import Roles, cluster, fit, read_problem, split, with_validation
+    from gputree.cli._problem import Roles, read_problem
+    from gputree.cli._training import Trainer, cluster, split, split_in_folds, train_and_score
 
-    roles = Roles(target, weight, ignore or [], categorical or [], task)
+    columns = (features or [], ignore or [], categorical or [])
+    roles = Roles(target, weight, *columns, task, negative_weights, fold_by)
     with cluster(scheduler) as client:
         if is_binned:
             problem = open_dataset(file, roles, reading)
             holdout = 0
         else:
             problem = read_problem(file, roles, reading, stream, in_memory=in_memory)
-        rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
-        if stops_early or (prune is not None and prune.needs_validation):
-            rows = with_validation(rows, problem.target.task, seed)
-        outcome = fit(problem, rows, model, parameters, out, client, prune)
+        if folds is None:
+            rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
+        else:
+            rows = split_in_folds(problem, folds, fold_by, seed)
+        parameters["missing_values"] = list(problem.reading.missing) or None
+        parameters["negative_weights"] = problem.negative_weights.value
+        estimator = make_estimator(model, problem.target.task, parameters)
+        trainer = Trainer(estimator, problem.target.task, seed, prune, client)
+        outcome = train_and_score(problem, trainer, rows, out)
+    if fold_predictions is not None:
+        _write_fold_predictions(outcome, problem, fold_predictions)
     if as_json:
         say_json(_as_json(outcome, out))
     else:
         _say(outcome, out)
+    _warn(outcome)
+
+
+def _check_scoring_flags(
+    valid: Path | None,
+    holdout: float | None,
+    folds: int | None,
+    fold_by: str | None,
+    fold_predictions: Path | None,
+) -> None:
+    ways = {"--valid": valid, "--folds": folds, "--holdout": holdout}
+    if len(given := [name for name, value in ways.items() if value is not None]) > 1:
+        raise ValueError(f"{given[0]} gives the rows to score on, so leave out {given[1]}.")
+    if holdout is not None and not 0 <= holdout < 1:
+        raise ValueError(f"--holdout takes a share, at least 0 and less than 1, not {holdout}.")
+    for name, value in {"--fold-by": fold_by, "--fold-predictions": fold_predictions}.items():
+        if value is not None and folds is None:
+            raise ValueError(f"{name} needs the number of folds. Add --folds K.")
+
+
+def _check_predictions_file(path: Path, model: Path, inputs: list[Path]) -> None:
+    if path.resolve() == model.resolve():
+        raise ValueError("--fold-predictions would overwrite the model. Name another file.")
+    try:
+        check_output(path, *inputs)
+    except ValueError as error:
+        raise ValueError(str(error).replace("--out", "--fold-predictions", 1)) from None
+
+
+def _write_fold_predictions(outcome: "Outcome", problem: "Problem", path: Path) -> None:
+    from gputree.cli._folds import fold_table
+    from gputree.data.files import write_tables
+
+    folds = outcome.rows.folds
+    assert folds is not None
+    assert outcome.outputs is not None
+    names = problem.target.name, problem.weight
+    write_tables([fold_table(problem.examples, folds, outcome.outputs, *names)], path)
+    note(f"Wrote {count(len(problem.examples), 'out-of-fold prediction')} to {path}.")
 
 
 def _as_json(outcome: "Outcome", out: Path) -> dict[str, Any]:
@@ -129,20 +191,41 @@ def _as_json(outcome: "Outcome", out: Path) -> dict[str, Any]:
         "device": outcome.model.device_,
         "seconds": outcome.seconds,
         "fingerprint": outcome.model.fingerprint_,
+        "chosen_params": getattr(outcome.model, "chosen_params_", None),
         "scores": outcome.scores and asdict(outcome.scores),
+        "constant": outcome.constant and asdict(outcome.constant),
     }
 
 
 def _say(outcome: "Outcome", out: Path) -> None:
-    from gputree.cli._score_tables import say_summary
+    from gputree.cli._score_tables import headline, say_summary
 
     model = outcome.model
     scores = outcome.scores
     say(f"Trained {type(model).__name__} on {model.device_} in {outcome.seconds:.2f} s.")
+    if chosen := getattr(model, "chosen_params_", None):
+        say("It chose:")
+        say_table((f"  {name}", str(value)) for name, value in chosen.items())
     if scores is None:
         say("No rows were held out, so there is no score.")
     else:
-        weighted = "Weighted score" if scores.weighted else "Score"
-        say(f"{weighted} on {count(scores.rows, 'held-out row')}:")
-        say_summary(scores)
+        scored = count(scores.rows, "held-out row")
+        if (folds := outcome.rows.folds) is not None:
+            scored = f"all {count(scores.rows, 'row')}, held out in {folds.describe()}"
+        say(f"{'Weighted score' if scores.weighted else 'Score'} on {scored}:")
+        say_summary(scores, headline(scores), outcome.constant)
     say(f"Saved {out}, trained on {outcome.rows.description}.")
+
+
+def _warn(outcome: "Outcome") -> None:
+    from gputree.cli._score_tables import is_too_good, worse_than_constant
+
+    if outcome.scores is None or outcome.constant is None:
+        return
+    if warning := worse_than_constant(outcome.model, outcome.scores, outcome.constant):
+        note(f"Warning: {warning}")
+    if is_too_good(outcome.scores):
+        note(
+            "A score this good often means that a column gives the target away. "
+            "'gputree show' lists the model's columns, and --ignore leaves one out."
+        )

@@ -1,0 +1,82 @@
+"""Give a metric the predictions that it needs: labels, values or probabilities."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, get_args
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import is_classifier
+
+from gputree.kernels.devices import to_host
+from gputree.metrics._probabilities import roc_auc
+
+Metric = Callable[..., float]
+ResponseMethod = Literal["auto", "predict", "predict_proba"]
+
+# Each metric's name in a picture, and its function.
+_BY_NAME: dict[str, tuple[str, Metric]] = {
+    "accuracy": ("accuracy", metrics.accuracy_score),
+    "log_loss": ("log loss", metrics.log_loss),
+    "roc_auc": ("AUC", roc_auc),
+    "r2": ("R²", metrics.r2_score),
+    "rmse": ("RMSE", metrics.root_mean_squared_error),
+    "mae": ("MAE", metrics.mean_absolute_error),
+}
+
+
+class Measure:
+    """A metric, its name in words, and the estimator's method whose output it scores."""
+
+    def __init__(
+        self, estimator: Any, metric: Metric | str | None, response_method: ResponseMethod
+    ) -> None:
+        if response_method not in get_args(ResponseMethod):
+            raise ValueError(
+                f"response_method must be one of {get_args(ResponseMethod)}, not "
+                f"{response_method!r}."
+            )
+        if metric is None:
+            metric = "accuracy" if is_classifier(estimator) else "r2"
+        self.name, self._metric = _named(metric)
+        is_auto = response_method == "auto" and is_classifier(estimator)
+        wants_probabilities = is_auto and _takes_probabilities(self._metric)
+        self.method = "predict_proba" if wants_probabilities else "predict"
+        if response_method != "auto":
+            self.method = response_method
+        if not hasattr(estimator, self.method):
+            raise ValueError(f"A {type(estimator).__name__} has no {self.method}. Use 'predict'.")
+
+    def __call__(self, estimator: Any, y: Any, output: Any, weights: Any) -> float:
+        """Score `output`, which came from `method` of the fitted `estimator`."""
+        output = np.asarray(to_host(output))
+        options = {"sample_weight": to_host(weights)}
+        if self._metric is metrics.log_loss:  # The rows may lack one of the classes.
+            options["labels"] = estimator.classes_
+        elif self.method == "predict_proba" and output.shape[1] == 2:
+            output = output[:, 1]
+        return float(self._metric(to_host(y), output, **options))
+
+
+def _named(metric: Metric | str) -> tuple[str, Metric]:
+    if isinstance(metric, str):
+        if metric not in _BY_NAME:
+            raise ValueError(f"metric must be a function or one of {[*_BY_NAME]}, not {metric!r}.")
+        return _BY_NAME[metric]
+    name = getattr(_unwrapped(metric), "__name__", "score").replace("_", " ")
+    # scikit-learn's AUC takes neither negative weights nor, without an option, several classes.
+    return name, roc_auc if metric is metrics.roc_auc_score else metric
+
+
+def _unwrapped(metric: Metric) -> Metric:
+    return metric.func if isinstance(metric, partial) else metric
+
+
+def _takes_probabilities(metric: Metric) -> bool:
+    """By scikit-learn's convention, such a metric's second argument is y_score or y_proba."""
+    function = _unwrapped(metric)
+    if getattr(function, "__name__", "").removeprefix("d2_").startswith("log_loss"):
+        return True  # Its second argument is called y_pred.
+    second = list(inspect.signature(function).parameters)[1:2]
+    return any("score" in name or "prob" in name for name in second)
