@@ -6,9 +6,11 @@ import re
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
+import gputree
 from tests.emulator import emulated_gpu
 
 ROOT = Path(__file__).parents[1]
@@ -35,6 +37,24 @@ def test_the_docstrings_examples_give_what_they_show(name):
     failed, attempted = doctest.testmod(module, verbose=False)
     assert attempted
     assert not failed
+
+
+def reference_entries():
+    pages = (page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    return {name for text in pages for name in re.findall(r"^::: (\S+)", text, re.MULTILINE)}
+
+
+def test_the_reference_has_every_public_name():
+    public = {f"gputree.{name}" for name in dir(gputree) if not name.startswith("_")}
+    assert public - reference_entries() == set()
+
+
+@pytest.mark.parametrize("name", sorted(reference_entries()))
+def test_all_in_the_reference_has_a_docstring(name):
+    entry = resolve_name(name)
+    # The reference shows a module as the names in its ``__all__``.
+    shown = [getattr(entry, member) for member in getattr(entry, "__all__", ())] or [entry]
+    assert [item for item in shown if not item.__doc__] == []
 
 
 def examples_of(page):
