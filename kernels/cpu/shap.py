@@ -15,7 +15,8 @@ from gputree.kernels.shap import FAILED_EARLIER, FAILS, PASSES, Paths
 from gputree.kernels.split_rules import value_goes_right
 
 _BLOCK = 128  # With this many rows, two depths of a stack stay in the L1 cache.
-_STEPS_PER_CALL = 1 << 28  # rows x edges x points for each thread, so that Ctrl-C need not wait
+_MIN_BLOCK = 32  # With fewer, most of the time goes to what an edge costs for any number of rows.
+_STEPS_PER_CALL = 1 << 27  # rows x edges x points for each thread, so that Ctrl-C need not wait
 
 
 class _Stack(NamedTuple):
@@ -33,8 +34,9 @@ def add_shap_values(
     n_rows = len(values)
     steps_per_row = len(paths.edges) * len(rule)
     n_threads = threads_for(n_rows * steps_per_row, n_threads)
-    block = min(_BLOCK, -(-n_rows // n_threads))
-    step = n_threads * block * max(1, _STEPS_PER_CALL // (block * steps_per_row))
+    rows_per_thread = max(_MIN_BLOCK, _STEPS_PER_CALL // steps_per_row)
+    block = min(_BLOCK, rows_per_thread, -(-n_rows // n_threads))
+    step = n_threads * (rows_per_thread - rows_per_thread % block)
     for start in range(0, n_rows, step):
         rows = start, min(start + step, n_rows), block
         parallel_run(n_threads, _add_shap_values, columns, rows, paths, rule, sums)
@@ -50,14 +52,14 @@ def _add_shap_values(
     sums: np.ndarray,
 ) -> None:
     """A thread takes ``block`` rows at a time. ``columns`` and ``sums`` are [features, rows]."""
-    first_row, last_row, block = rows
+    first_row, stop_row, block = rows
     shape = paths.max_depth + 1, len(rule), block
     stack = _Stack(np.full((shape[0], block), PASSES), np.ones(shape), np.zeros(shape))
     while True:
         start = first_row + fetch_add(task_counter, 0, block)
-        if start >= last_row:
+        if start >= stop_row:
             break
-        _visit_edges(columns, start, min(start + block, last_row), paths, rule, stack, sums)
+        _visit_edges(columns, start, min(start + block, stop_row), paths, rule, stack, sums)
 
 
 @routine
