@@ -110,7 +110,9 @@ def race_forests(table: Table, split: Split, size: Size, threads: int) -> Race:
     seconds, values = timed(model.set_params(n_jobs=1).shap_values, X)
     explain = partial(TreeExplainer(to_shap(model)).shap_values, check_additivity=False)
     peer_seconds, expected = timed(explain, X)
-    work = f"{table.source}: a forest of {size.trees} trees of depth {FOREST_DEPTH}, {len(X):,} rows"
+    work = (
+        f"{table.source}: a forest of {size.trees} trees of depth {FOREST_DEPTH}, {len(X):,} rows"
+    )
     return Race(work, seconds, {"shap": peer_seconds}, FOREST_TARGET, abs(values - expected).max())
 
 

@@ -98,7 +98,7 @@ def test_a_boosters_values_are_shapleys_with_rows_as_the_cover():
 
 
 def test_a_path_of_many_features_is_exact():
-    """The output is 1 if all 70 flags are 0, so one leaf has a value and its path tests them all."""
+    """The output is 1 if all 70 flags are 0, so the one leaf with a value is below them all."""
     n = 70
     X = np.eye(n + 1, n)
     model = gputree.DecisionTreeRegressor().fit(X, ~X.any(axis=1))
