@@ -1,26 +1,20 @@
-"""ONNX: one ``TreeEnsemble`` operator, and the link function in ordinary ones."""
+"""ONNX: one ``TreeEnsemble`` operator, with ordinary ones for its input and the link function."""
 
-import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gputree._extras import import_extra
 from gputree.export._additive import Additive, additive_form
-from gputree.export._binary_tree import BinaryTree
 from gputree.export._inputs import metadata
+from gputree.export._onnx_graph import Graph
+from gputree.export._onnx_trees import ensemble_attributes
+from gputree.export._ranks import with_ranks
+from gputree.model.model import Link
 from gputree.model.schema import Schema, numeric_markers
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-_OPSETS = {"": 21, "ai.onnx.ml": 5}
-_LEQ = 0
-_GT = 3
-_MEMBER = 6
-_MOST_BYTES = 2**31  # Protobuf cannot serialise a larger message.
-_BYTES_A_SPLIT = 38
 
 
 def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
@@ -48,40 +42,59 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
     if dtype not in ("float64", "float32", np.float64, np.float32):
         raise ValueError(f"dtype={dtype!r} is not supported. Use 'float64' or 'float32'.")
     form = additive_form(estimator, "ONNX")
-    graph = _Graph(np.dtype(dtype))
-    # Two class fractions add up to 1, so the second will do.
-    complement = form.classes is not None and form.link == "identity" and len(form.classes) == 2
-    attributes = _ensemble(form, first_output=int(complement))
-    scores = graph.apply(
-        "TreeEnsemble",
-        _input(graph, form.model.schema),
-        domain="ai.onnx.ml",
-        **attributes,
-    )
-    if form.initial.any():
-        scores = graph.apply("Add", scores, form.initial)
-    if form.divisor != 1:
-        scores = graph.apply("Div", scores, np.array(float(form.divisor)))
-
+    graph = Graph(np.dtype(dtype))
+    scores = _scores(graph, form)
     if form.classes is None:
-        scores = graph.apply("Exp", scores) if form.link == "exp" else scores
-        graph.output("prediction", graph.apply("Squeeze", scores, np.array([1])), np.float64)
+        values = graph.apply("Exp", scores) if form.link == Link.EXP else scores
+        graph.output("prediction", graph.apply("Squeeze", values, np.array([1])), np.float64)
     else:
-        if complement:
-            scores = graph.apply("Concat", graph.apply("Sub", np.ones(1), scores), scores, axis=1)
-        elif form.link == "logistic":
-            scores = graph.apply("Mul", scores, np.array([0.0, 1.0]))
-        labels = _labels(form.classes)
-        winners = graph.apply("ArgMax", scores, axis=1, keepdims=0)
-        graph.output("label", graph.apply("Gather", labels, winners), labels.dtype)
-        shares = scores if form.link == "identity" else graph.apply("Softmax", scores, axis=1)
-        graph.output("probabilities", shares, np.float64, len(labels))
+        _add_class_outputs(graph, scores, form.classes, form.link)
     return graph.finish(
         type(estimator).__name__, form.model.schema.n_features, metadata(form.model)
     )
 
 
-def _input(graph: "_Graph", schema: Schema) -> str:
+def _scores(graph: Graph, form: Additive) -> str:
+    """The raw scores, with a column for each class or value."""
+    model, ranks = with_ranks(form.model)
+    columns = _input(graph, model.schema)
+    if ranks:
+        looked_up = [_look_up(graph, columns, feature, table) for feature, table in ranks.items()]
+        columns = graph.apply("Concat", columns, *looked_up, axis=1)
+    # Two class fractions add up to 1, so the second will do.
+    complement = model.n_classes == 2 and form.link == Link.IDENTITY
+    attributes = ensemble_attributes(replace(form, model=model), first_output=int(complement))
+    scores = graph.apply("TreeEnsemble", columns, domain="ai.onnx.ml", **attributes)
+    if form.initial.any():
+        scores = graph.apply("Add", scores, form.initial)
+    if form.divisor != 1:
+        scores = graph.apply("Div", scores, np.array(float(form.divisor)))
+    if complement:
+        return graph.apply("Concat", graph.apply("Sub", np.ones(1), scores), scores, axis=1)
+    if form.link == Link.LOGISTIC:
+        return graph.apply("Mul", scores, np.array([0.0, 1.0]))
+    return scores
+
+
+def _add_class_outputs(graph: Graph, scores: str, classes: np.ndarray, link: Link) -> None:
+    labels = _labels(classes)
+    winners = graph.apply("ArgMax", scores, axis=1, keepdims=0)
+    graph.output("label", graph.apply("Gather", labels, winners), labels.dtype)
+    shares = scores if link == Link.IDENTITY else graph.apply("Softmax", scores, axis=1)
+    graph.output("probabilities", shares, np.float64, len(labels))
+
+
+def _look_up(graph: Graph, columns: str, feature: int, table: np.ndarray) -> str:
+    """The row of ``table`` for each code in a column, or NaN for anything that is not a code."""
+    n_codes = float(len(table))
+    codes = graph.apply("Gather", columns, np.array(feature), axis=1)
+    clipped = graph.apply("Clip", graph.apply("Floor", codes), np.array(0.0), np.array(n_codes))
+    rows = graph.apply("Where", graph.apply("Equal", codes, clipped), codes, np.array(n_codes))
+    padded = np.vstack([table, np.full(table.shape[1], np.nan)]).astype(np.float32)
+    return graph.cast(graph.apply("Gather", padded, graph.cast(rows, np.int64)), np.float64)
+
+
+def _input(graph: Graph, schema: Schema) -> str:
     """The input as float64, with NaN for each marker. The code of a category is never a marker."""
     given = values = "X" if graph.input_type == np.float64 else graph.cast("X", np.float64)
     is_categorical = np.isin(np.arange(schema.n_features), list(schema.categories))
@@ -97,141 +110,3 @@ def _input(graph: "_Graph", schema: Schema) -> str:
 def _labels(classes: np.ndarray) -> np.ndarray:
     labels = np.array(classes.tolist())
     return labels if labels.dtype.kind in "biuf" else labels.astype(str).astype(object)
-
-
-class _Graph:
-    """Operators in order, with their values named for them."""
-
-    def __init__(self, input_type: np.dtype) -> None:
-        self.input_type = input_type
-        self._onnx = import_extra("onnx", "onnx")
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-        self._outputs: list[Any] = []
-
-    def apply(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        result = f"{operator.lower()}_{len(self._nodes)}"
-        arrays = {k: attributes.pop(k) for k, v in [*attributes.items()] if np.ndim(v)}
-        node = self._onnx.helper.make_node(operator, names, [result], **attributes)
-        for name, array in arrays.items():
-            # make_node would check the type of each of millions of integers.
-            attribute = node.attribute.add(name=name)
-            if array.dtype in (np.float64, np.uint8):
-                attribute.type = attribute.TENSOR
-                attribute.t.CopyFrom(self._onnx.numpy_helper.from_array(array))
-            else:
-                attribute.type = attribute.INTS
-                attribute.ints.extend(array.astype(np.int64).tolist())
-        self._nodes.append(node)
-        return result
-
-    def cast(self, value: str, dtype: Any) -> str:
-        return self.apply("Cast", value, to=self._tensor_type(dtype))
-
-    def _tensor_type(self, dtype: Any) -> int:
-        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-    def _constant(self, array: np.ndarray) -> str:
-        name = f"constant_{len(self._constants)}"
-        self._constants.append(self._onnx.numpy_helper.from_array(array, name))
-        return name
-
-    def _declare(self, name: str, dtype: Any, *widths: int) -> Any:
-        kind = self._tensor_type(dtype)
-        return self._onnx.helper.make_tensor_value_info(name, kind, ["rows", *widths])
-
-    def output(self, name: str, value: str, dtype: Any, *widths: int) -> None:
-        self._nodes.append(self._onnx.helper.make_node("Identity", [value], [name]))
-        self._outputs.append(self._declare(name, dtype, *widths))
-
-    def finish(self, name: str, n_features: int, facts: dict[str, Any]) -> "ModelProto":
-        helper = self._onnx.helper
-        inputs = [self._declare("X", self.input_type, n_features)]
-        exported = helper.make_model_gen_version(
-            helper.make_graph(self._nodes, name, inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
-            producer_name="gputree",
-        )
-        helper.set_model_props(exported, {k: json.dumps(v, default=str) for k, v in facts.items()})
-        return exported
-
-
-class _Part(NamedTuple):
-    """One tree's share of the operator's attributes, under their names."""
-
-    tree_roots: np.ndarray
-    nodes_featureids: np.ndarray
-    nodes_modes: np.ndarray
-    nodes_splits: np.ndarray
-    nodes_trueleafs: np.ndarray
-    nodes_truenodeids: np.ndarray
-    nodes_falseleafs: np.ndarray
-    nodes_falsenodeids: np.ndarray
-    membership_values: np.ndarray
-    leaf_targetids: np.ndarray
-    leaf_weights: np.ndarray
-
-
-def _ensemble(form: Additive, first_output: int) -> dict[str, Any]:
-    parts = []
-    n_splits = 0
-    n_leaves = 0
-    for tree, values, output in _one_output_each(form, first_output):
-        parts.append(_part(tree, values, output, n_splits, n_leaves))
-        n_splits += len(parts[-1].nodes_modes)
-        n_leaves += len(parts[-1].leaf_weights)
-        if n_splits * _BYTES_A_SPLIT > _MOST_BYTES:
-            raise ValueError(
-                "This model is over ONNX's limit of 2 GB. Export it to Treelite, or train fewer "
-                "or smaller trees."
-            )
-    columns = zip(_Part._fields, map(np.concatenate, zip(*parts, strict=True)), strict=True)
-    attributes: dict[str, Any] = {name: column for name, column in columns if len(column)}
-    return attributes | {"n_targets": len(form.initial) - first_output}
-
-
-def _one_output_each(form: Additive, first: int) -> Iterator[tuple[BinaryTree, np.ndarray, int]]:
-    """An ONNX leaf holds one number, so a tree is written once for each output that it serves."""
-    for term in form.terms():
-        by_score = term.values.tocsc()
-        for k in range(first, by_score.shape[1]):
-            stored = slice(*by_score.indptr[k : k + 2])
-            values = np.zeros(by_score.shape[0])
-            values[by_score.indices[stored]] = by_score.data[stored]
-            yield term.tree, values, term.first_score + k - first
-
-
-def _part(tree: BinaryTree, values: np.ndarray, output: int, n_splits: int, n_leaves: int) -> _Part:
-    """A subtree of zeros becomes one leaf, which keeps the copies for each class small.
-
-    Missing values always take the false branch. onnxruntime merges neighbouring set tests with no
-    regard to ``nodes_missing_value_tracks_true``, so that attribute is not to be relied on.
-    """
-    is_split = ~tree.is_leaf & tree.summed(values != 0)
-    splits = np.flatnonzero(is_split)
-    false = tree.default[splits]
-    true = tree.left[splits] + tree.right[splits] - false
-    modes = np.where(tree.is_set, _MEMBER, np.where(tree.missing_left, _GT, _LEQ))[splits]
-    if not len(splits):  # a lone leaf is written as a split that leads to it twice
-        splits = true = false = np.zeros(1, np.intp)
-        modes = np.array([_LEQ])
-    children = np.union1d(true, false)
-    leaves = children[~is_split[children]]
-    ids = np.empty(len(is_split), np.int64)
-    ids[splits] = n_splits + np.arange(len(splits))
-    ids[leaves] = n_leaves + np.arange(len(leaves))
-    codes, counts = tree.members(splits[modes == _MEMBER])
-    return _Part(
-        tree_roots=np.array([n_splits]),
-        nodes_featureids=np.maximum(tree.feature[splits], 0),
-        nodes_modes=modes.astype(np.uint8),
-        nodes_splits=tree.threshold[splits],
-        nodes_trueleafs=~is_split[true],
-        nodes_truenodeids=ids[true],
-        nodes_falseleafs=~is_split[false],
-        nodes_falsenodeids=ids[false],
-        membership_values=np.insert(codes.astype(np.float64), counts.cumsum(), np.nan),
-        leaf_targetids=np.full(len(leaves), output),
-        leaf_weights=tree.spread(values)[leaves],
-    )

@@ -25,7 +25,8 @@ def to_shap(estimator: Any) -> dict[str, Any]:
     if categories := form.model.schema.categories:
         raise ValueError(
             f"Column {form.model.schema.name(min(categories))!r} is categorical, and SHAP's "
-            "dictionary has no test for a set of categories. Use model.shap_values(X), which takes them."
+            "dictionary has no test for a set of categories. Use model.shap_values(X), which "
+            "takes them."
         )
     warn_of_markers(form.model, "SHAP's dictionary")
     exported = {

@@ -1,7 +1,9 @@
 """Headers are compiled, with every warning an error, and called through ctypes."""
 
 import ctypes
+import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gputree
 from gputree.export import encode, to_c
 
-WARNINGS = "-pedantic -Wall -Wextra -Wconversion -Wshadow -Wdouble-promotion -Werror".split()
+WARNINGS = [
+    "-pedantic",
+    "-Wall",
+    "-Wextra",
+    "-Wconversion",
+    "-Wshadow",
+    "-Wdouble-promotion",
+    "-Werror",
+]
 CALLERS = """
 #include "NAME.h"
 #include "NAME.h"
@@ -90,7 +100,7 @@ def test_the_header_predicts_the_same(every_kind, every_case, case_name):
 def special(tmp_path_factory):
     """Small models, compiled with the flags under which NaN is most easily lost."""
     tree = gputree.DecisionTreeRegressor
-    texts = pd.DataFrame({name: AWKWARD for name in AWKWARD})
+    texts = pd.DataFrame(dict.fromkeys(AWKWARD, AWKWARD))
     floors = pd.DataFrame(
         {"floor": pd.Categorical([30, 10, -999, 2.5, None] * 2, [30, 10, 2.5, -999, 7])}
     )
@@ -146,3 +156,20 @@ def test_thresholds_and_leaves_keep_every_digit(special):
 def test_a_name_that_c_does_not_take_is_refused(name):
     with pytest.raises(ValueError, match="not valid in C"):
         to_c(gputree.DecisionTreeRegressor().fit([[1]], [1]), name)
+
+
+def test_the_program_in_the_manual_prints_the_models_probabilities(tmp_path):
+    root = Path(__file__).parents[2]
+    [program] = re.findall(
+        r"```c\n(.*?)```", (root / "docs/exports.md").read_text("utf-8"), re.DOTALL
+    )
+    X = pd.read_csv(root / "examples/penguins.csv")
+    y = X.pop("species")
+    model = gputree.HistGradientBoostingClassifier(max_iter=3).fit(X, y)
+    (tmp_path / "model.h").write_text(to_c(model))
+    (tmp_path / "main.c").write_text(program)
+    subprocess.run(["gcc", "main.c", "-lm"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output([tmp_path / "a.out"], text=True)
+    row = pd.DataFrame([["Dream", 49, 19.5, 198, np.nan, "male", 2008]], columns=X.columns)
+    expected = zip(model.classes_, model.predict_proba(row)[0], strict=True)
+    assert printed.splitlines() == [f"{name} {share:.6f}" for name, share in expected]

@@ -76,3 +76,23 @@ def test_float32_rows_get_the_decisions_of_python():
 def test_another_input_type_is_refused():
     with pytest.raises(ValueError, match="Use 'float64' or 'float32'"):
         to_onnx(gputree.DecisionTreeRegressor().fit([[1]], [1]), dtype="float16")
+
+
+@pytest.mark.parametrize("most_exhaustive", [8, None])
+def test_long_sets_of_categories_predict_the_same(most_exhaustive):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 600, (6000, 2)).astype(float)
+    y = np.digitize(rng.normal(size=600)[X.astype(int)].sum(1), [-0.5, 0.5])
+    X[::50] = np.nan
+    model = gputree.HistGradientBoostingClassifier(
+        max_iter=8,
+        max_bins=600,
+        categorical_features=[0, 1],
+        max_exhaustive_categories=most_exhaustive,
+    ).fit(X, y)
+    exported = to_onnx(model)
+    assert_allclose(run(exported, encode(model, X))[1], model.predict_proba(X), rtol=1e-12)
+    if most_exhaustive:  # Listing the codes would take about 1 kB a split.
+        assert exported.ByteSize() < 150 * 8 * 3 * 30
+        impossible = run(exported, np.array([[-1, 600], [0.5, np.inf], [1e300, -np.inf]]))[1]
+        assert_allclose(impossible, model.predict_proba(np.full((3, 2), np.nan)), rtol=1e-12)

@@ -1,0 +1,98 @@
+"""The attributes of ONNX's ``TreeEnsemble`` operator."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.export._additive import Additive
+from gputree.export._binary_tree import BinaryTree
+
+_LEQ = 0
+_GT = 3
+_MEMBER = 6
+_MOST_BYTES = 2**31  # Protobuf cannot serialise a larger message.
+_BYTES_A_SPLIT = 38
+
+
+class _Part(NamedTuple):
+    """One tree's share of the operator's attributes, under their names."""
+
+    tree_roots: np.ndarray
+    nodes_featureids: np.ndarray
+    nodes_modes: np.ndarray
+    nodes_splits: np.ndarray
+    nodes_trueleafs: np.ndarray
+    nodes_truenodeids: np.ndarray
+    nodes_falseleafs: np.ndarray
+    nodes_falsenodeids: np.ndarray
+    membership_values: np.ndarray
+    leaf_targetids: np.ndarray
+    leaf_weights: np.ndarray
+
+
+def ensemble_attributes(form: Additive, first_output: int) -> dict[str, Any]:
+    """The operator that sums the scores from ``first_output`` on."""
+    parts = []
+    n_splits = 0
+    n_leaves = 0
+    set_bytes = 0
+    for tree, values, output in _one_output_each(form, first_output):
+        parts.append(_part(tree, values, output, n_splits, n_leaves))
+        n_splits += len(parts[-1].nodes_modes)
+        n_leaves += len(parts[-1].leaf_weights)
+        set_bytes += parts[-1].membership_values.nbytes
+        if n_splits * _BYTES_A_SPLIT + set_bytes > _MOST_BYTES:
+            raise ValueError(
+                "This model is over ONNX's limit of 2 GB. Export it to C or Treelite, or train "
+                "fewer or smaller trees."
+            )
+    columns = zip(_Part._fields, map(np.concatenate, zip(*parts, strict=True)), strict=True)
+    attributes: dict[str, Any] = {name: column for name, column in columns if len(column)}
+    return attributes | {"n_targets": len(form.initial) - first_output}
+
+
+def _one_output_each(form: Additive, first: int) -> Iterator[tuple[BinaryTree, np.ndarray, int]]:
+    """An ONNX leaf holds one number, so a tree is written once for each output that it serves."""
+    for term in form.terms():
+        by_score = term.values.tocsc()
+        for k in range(first, by_score.shape[1]):
+            stored = slice(*by_score.indptr[k : k + 2])
+            values = np.zeros(by_score.shape[0])
+            values[by_score.indices[stored]] = by_score.data[stored]
+            yield term.tree, values, term.first_score + k - first
+
+
+def _part(tree: BinaryTree, values: np.ndarray, output: int, n_splits: int, n_leaves: int) -> _Part:
+    """A subtree of zeros becomes one leaf, which keeps the copies for each class small.
+
+    Missing values always take the false branch. onnxruntime merges neighbouring set tests with no
+    regard to ``nodes_missing_value_tracks_true``, so that attribute is not to be relied on.
+    """
+    is_split = ~tree.is_leaf & tree.summed(values != 0)
+    splits = np.flatnonzero(is_split)
+    false = tree.default[splits]
+    true = tree.left[splits] + tree.right[splits] - false
+    modes = np.where(tree.is_set, _MEMBER, np.where(tree.missing_left, _GT, _LEQ))[splits]
+    if not len(splits):  # a lone leaf is written as a split that leads to it twice
+        splits = true = false = np.zeros(1, np.intp)
+        modes = np.array([_LEQ])
+    children = np.union1d(true, false)
+    leaves = children[~is_split[children]]
+    ids = np.empty(len(is_split), np.int64)
+    ids[splits] = n_splits + np.arange(len(splits))
+    ids[leaves] = n_leaves + np.arange(len(leaves))
+    codes, counts = tree.members(splits[modes == _MEMBER])
+    return _Part(
+        tree_roots=np.array([n_splits]),
+        nodes_featureids=np.maximum(tree.feature[splits], 0),
+        nodes_modes=modes.astype(np.uint8),
+        nodes_splits=tree.threshold[splits],
+        nodes_trueleafs=~is_split[true],
+        nodes_truenodeids=ids[true],
+        nodes_falseleafs=~is_split[false],
+        nodes_falsenodeids=ids[false],
+        membership_values=np.insert(codes.astype(np.float64), counts.cumsum(), np.nan),
+        leaf_targetids=np.full(len(leaves), output),
+        leaf_weights=tree.spread(values)[leaves],
+    )
