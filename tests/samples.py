@@ -34,6 +34,18 @@ def numbers(n_rows=300, n_classes=0, seed=0, n_values=None):
     return X, np.argsort(np.argsort(signal)) * n_classes // n_rows
 
 
+def outputs(n_rows, n_classes, n_outputs, **options):
+    """As ``numbers``, with further targets that each follow other columns."""
+    X, y = numbers(n_rows, n_classes, **options)
+    noise = np.random.default_rng(7).normal(0, 0.5, (n_outputs, n_rows))
+    signals = [X[:, j] - X[:, 0] / 2 + noise[j] for j in range(1, n_outputs)]
+    if n_classes:
+        others = [np.argsort(np.argsort(signal)) * n_classes // n_rows for signal in signals]
+    else:
+        others = [np.exp(signal / 3) for signal in signals]
+    return X, np.column_stack([y, *others]) if others else y
+
+
 def numbers_for(model, n_rows=300, n_classes=3, **options):
     return numbers(n_rows, n_classes if is_classifier(model) else 0, **options)
 

@@ -105,7 +105,7 @@ class _Ranker:
             weights *= np.sign(data.weights)
         self._weights = select(weights)
         self._is_used = select(is_used)
-        self._n_classes = len(data.classes) if options.by_class else 0
+        self._n_classes = data.leaf_classes if options.by_class else 0
         self._targets = select(data.labels if options.by_class else _within_one(data.targets))
         # Unused rows have a fold of their own, which has no weight.
         folds = arithmetic.stream(np.uint64(0), np.arange(data.n_rows)) % np.uint64(_N_FOLDS)
@@ -130,7 +130,7 @@ class _Ranker:
         """The rank of each category by its mean target, and the rank that each row trains with."""
         shape = n_codes + 1, _N_FOLDS + 1
         cells = codes.astype(np.int64) * shape[1] + self._folds
-        targets = self._targets if self._n_classes <= 2 else self._class_scores(codes, n_codes)
+        targets = self._target_scores(codes, n_codes)
         weights = self._sums(cells, self._weights, shape[0] * shape[1]).reshape(shape)
         values = self._sums(cells, self._weights * targets, weights.size).reshape(shape)
         overall = values.sum() / (weights.sum() or 1.0)
@@ -155,24 +155,42 @@ class _Ranker:
         by_cell[-1] = ranks.max() + 1  # Missing values stay missing.
         return ranks, by_cell.astype(np.uint8).reshape(-1)[cells]
 
-    def _class_scores(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
-        """A number for each row's class: the first principal axis of the categories' shares."""
-        cells = codes.astype(np.int64) * self._n_classes + self._targets
-        table = self._sums(cells, np.abs(self._weights), (n_codes + 1) * self._n_classes)
-        table = table.reshape(-1, self._n_classes)
-        totals = table.sum(axis=1, keepdims=True)
-        excess = table - totals * (table.sum(axis=0) / table.sum())
-        excess /= np.sqrt(totals + self._smoothing)
+    def _target_scores(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
+        """One number of at most 1 in size for each row's target.
+
+        Many classes or outputs are projected on the first principal axis of the categories' means.
+        """
+        if self._targets.ndim == 1 and self._n_classes <= 2:
+            return self._targets
+        sizes = np.abs(self._weights)
+        outputs = np.atleast_2d(self._targets.T)
+        if not self._n_classes:
+            table = np.column_stack([self._sums(codes, sizes * y, n_codes + 1) for y in outputs])
+            totals = self._sums(codes, sizes, n_codes + 1)[:, None]
+            axis = self._principal_axis(table, totals, totals.sum())
+            return np.cumsum(outputs * axis[:, None], axis=0)[-1] / len(outputs)
+        shape = n_codes + 1, self._n_classes
+        cells = codes.astype(np.int64) * self._n_classes + outputs
+        tables = [self._sums(own, sizes, shape[0] * shape[1]).reshape(shape) for own in cells]
+        totals = tables[0].sum(axis=1, keepdims=True)
+        axis = self._principal_axis(np.hstack(tables), totals, tables[0].sum())
+        by_output = np.take_along_axis(axis.reshape(len(outputs), -1), outputs, axis=1)
+        return np.cumsum(by_output, axis=0)[-1] / len(outputs)
+
+    def _principal_axis(self, table: np.ndarray, weights: np.ndarray, total: float) -> np.ndarray:
+        """``table`` has each category's weighted sums in a row, and ``weights`` is [codes, 1]."""
+        excess = table - weights * (table.sum(axis=0) / total)
+        excess /= np.sqrt(weights + self._smoothing)
         axis = excess[np.abs(excess).max(axis=1).argmax()]
         for _ in range(_POWER_ITERATIONS):  # Unlike a matrix product, cumsum adds in a fixed order.
             loadings = np.cumsum(excess * axis, axis=1)[:, -1:]
             axis = np.cumsum(excess * loadings, axis=0)[-1]
             axis /= np.abs(axis).max() or 1.0
-        return axis[self._targets]
+        return axis
 
 
 def _within_one(targets: np.ndarray) -> np.ndarray:
-    centred = targets - (0.5 * targets.min() + 0.5 * targets.max())
+    centred = targets - (0.5 * targets.min(axis=0) + 0.5 * targets.max(axis=0))
     return centred / (np.abs(centred).max() or 1.0)
 
 

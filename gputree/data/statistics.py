@@ -9,14 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels import fixed_point
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import LOCAL, Communicator
+from gputree.kernels.fixed_point import scaled, shift_for
 from gputree.kernels.layouts import Array
 
 _NARROW = 2**31
-_scaled = fixed_point.scaled
-_shift_for = fixed_point.shift_for.py_func
 
 
 class Statistics(NamedTuple):
@@ -30,8 +28,10 @@ def wide_weights(
     weights: Array, n_terms: int, communicator: Communicator = LOCAL
 ) -> tuple[Array, float]:
     """int64 weights and their unit, for sums of ``n_terms``. None becomes 0 unless it was 0."""
-    shift = _shift_for(float(communicator.max(np.array(float(np.abs(weights).max())))), n_terms)
-    whole = _scaled(weights, shift)
+    shift = shift_for.py_func(
+        float(communicator.max(np.array(float(np.abs(weights).max())))), n_terms
+    )
+    whole = scaled(weights, shift)
     return np.where(whole == 0, np.sign(weights).astype(np.int64), whole), 2.0**-shift
 
 
@@ -53,9 +53,9 @@ def order_free_mean(
     if not math.isfinite(max_abs := float(communicator.max(np.array(own_max)))):
         return max_abs
     n = int(communicator.sum(np.array(len(terms))))
-    shift = _shift_for(max_abs, n)
+    shift = shift_for.py_func(max_abs, n)
     total = n if weights is None else order_free_mean(weights, None, communicator) * n
-    integer_sum = communicator.sum(np.array(int(_scaled(terms, shift).sum())))
+    integer_sum = communicator.sum(np.array(int(scaled(terms, shift).sum())))
     return math.ldexp(int(integer_sum) / total, -shift)
 
 
@@ -110,8 +110,8 @@ def target_statistics(
     centre = centre if centred else 0.0
     half_range = max(high - centre, centre - low)
     if whole.dtype == np.int32:  # then a row of weight 2 is exactly two rows
-        shift = _shift_for(half_range, int(whole.max()) * n_terms)
-        values = whole * _scaled(targets - centre, shift)
+        shift = shift_for.py_func(half_range, int(whole.max()) * n_terms)
+        values = whole * scaled(targets - centre, shift)
     else:
         shift = -min(math.frexp(half_range)[1], 1023)
         # Rounded towards 0, so that the mean of very light rows stays within the targets' range.

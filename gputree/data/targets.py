@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from gputree.data.columns import is_missing
@@ -13,19 +14,21 @@ WEIGHT_POLICIES = ("error", "keep", "drop", "absolute")
 _NOT_A_FLOAT = (ValueError, TypeError, OverflowError)
 
 
-def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
+def _by_row(values: Any, name: str, n_rows: int, several_outputs: bool = False) -> np.ndarray:
     if np.ma.is_masked(values):
-        raise _missing(name, int(np.ma.getmaskarray(values).argmax()), "masked")
+        raise _missing(name, int(np.argwhere(np.ma.getmaskarray(values))[0, 0]), "masked")
     array = np.asarray(devices.to_host(values))
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         given = np.array(values, object)  # NumPy has turned any number among the text into text
         array = array if (given == array).all() else given
     if array.ndim == 2 and array.shape[1] == 1 and name.startswith("y"):
         array = column_or_1d(array, warn=True)
-    if array.ndim != 1:
+    is_table = array.ndim == 2 and array.shape[1] > 1
+    if array.ndim != 1 and not (is_table and several_outputs):
+        hint = ", or a column for each output" if several_outputs else ""
         raise ValueError(
-            f"{name} should be a 1d array, got shape {array.shape}. Give one value for each row; "
-            "for several outputs, fit a model to each."
+            f"{name} should be a 1d array, got shape {array.shape}. "
+            f"Give one value for each row{hint}."
         )
     if len(array) != n_rows:
         raise ValueError(
@@ -37,15 +40,39 @@ def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
     return array
 
 
-def check_y(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+def check_y(y: Any, n_rows: int, name: str = "y", several_outputs: bool = False) -> np.ndarray:
+    """[rows], or with ``several_outputs`` also [rows, outputs] if there are two or more."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    array = _vector(y, name, n_rows)
+    if sparse.issparse(y):
+        raise ValueError(f"A sparse matrix is not supported as {name}. Pass {name}.toarray().")
+    array = _by_row(y, name, n_rows, several_outputs)
+    if array.ndim == 2:
+        return side_by_side(output_columns(array, name))
     if array.dtype.kind == "O":
         array = _convert_objects(array, name)
     if array.dtype.kind in "fMm" and not (finite := np.isfinite(array)).all():
         raise _missing(name, int(finite.argmin()), array[finite.argmin()])
     return array
+
+
+def output_columns(y: np.ndarray, name: str = "y") -> list[np.ndarray]:
+    """The checked columns of a [rows, outputs] array. Among objects, each gets its own dtype."""
+    return [check_y(column, len(y), f"{name}[:, {j}]") for j, column in enumerate(y.T)]
+
+
+def side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    """[rows, outputs], as objects where one column holds text and another does not."""
+    is_mixed = len({column.dtype.kind in "biuf" for column in columns}) > 1
+    return np.stack(columns, axis=1, dtype=object if is_mixed else None)
+
+
+def check_n_outputs(y: np.ndarray, n_outputs: int, name: str) -> None:
+    if (given := 1 if y.ndim == 1 else y.shape[1]) != n_outputs:
+        raise ValueError(
+            f"{name} has {given} column(s), but the y of training has {n_outputs}. "
+            "Give a column for each output."
+        )
 
 
 def _missing(name: str, row: int, value: Any) -> ValueError:
@@ -75,6 +102,8 @@ def _convert_objects(array: np.ndarray, name: str) -> np.ndarray:
 
 def as_floats(array: np.ndarray, name: str) -> np.ndarray:
     """A float64 copy."""
+    if array.ndim == 2:
+        return np.stack([as_floats(c, f"{name}[:, {j}]") for j, c in enumerate(array.T)], axis=1)
     try:
         return array.astype(np.float64)
     except _NOT_A_FLOAT:
@@ -96,7 +125,7 @@ def check_weights(
         return None
     if np.isscalar(weights):
         weights = np.full(n_rows, weights)
-    floats = as_floats(_vector(weights, name, n_rows), name)
+    floats = as_floats(_by_row(weights, name, n_rows), name)
     if not (is_finite := np.isfinite(floats)).all():
         row = is_finite.argmin()
         raise ValueError(
@@ -148,6 +177,10 @@ def refuse_targets(
 
 
 def check_counts(option: str, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:
+    if targets.ndim == 2:
+        for j, column in enumerate(targets.T):
+            check_counts(option, column, f"{name}[:, {j}]", rows)
+        return
     bad = targets < 0 if targets.any() else targets == 0
     refuse_targets(f"{option} needs targets of at least 0, not all 0", bad, targets, name, rows)
 

@@ -18,7 +18,7 @@ from gputree.data.binning import (
 from gputree.data.categories import learn_schema
 from gputree.data.shard import WHOLE_TABLE, Shard
 from gputree.data.tables import Table
-from gputree.data.targets import as_floats, check_weights, check_y, number_classes
+from gputree.data.targets import as_floats, check_weights, check_y, number_classes, output_columns
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import BinnedData
@@ -32,6 +32,7 @@ _ROW_COPY_BYTES = 256 << 20
 class TrainingData:
     """What a fit reads. Rows of weight 0 are left out of every array here but ``all_y``.
 
+    With several outputs, ``all_y``, ``targets`` and ``labels`` are [rows, outputs].
     On a worker of a cluster, the bins are only those of its shard. All else is for all rows.
     """
 
@@ -59,6 +60,25 @@ class TrainingData:
     @property
     def all_y(self) -> np.ndarray:
         return self._y.astype(self._y_type, copy=False)
+
+    @property
+    def all_weights(self) -> np.ndarray | None:
+        if self.kept is None:
+            return self.weights
+        weights = np.zeros(len(self._y))
+        weights[self.kept] = self.weights
+        return weights
+
+    @property
+    def n_outputs(self) -> int:
+        return 1 if self._y.ndim == 1 else self._y.shape[1]
+
+    def by_output(self) -> list["TrainingData"]:
+        """The same table with each column of ``y`` alone. All of them share the bins."""
+        if self.n_outputs == 1:
+            return [self]
+        weights = self.all_weights
+        return [self.relabelled(column, weights) for column in output_columns(self.all_y)]
 
     @property
     def is_signed(self) -> bool:
@@ -120,13 +140,22 @@ class TrainingData:
         vars(self).update(state, _home=devices.cpu())
 
     @cached_property
-    def _numbered(self) -> tuple[np.ndarray, np.ndarray]:
-        classes, labels = number_classes(self.all_y)
-        return classes, self._keep(labels)
+    def _numbered(self) -> tuple[Any, np.ndarray]:
+        if self.n_outputs == 1:
+            classes, labels = number_classes(self.all_y)
+            return classes, self._keep(labels)
+        by_output, columns = zip(*map(number_classes, output_columns(self.all_y)), strict=True)
+        return list(by_output), self._keep(np.stack(columns, axis=1))
 
     @property
-    def classes(self) -> np.ndarray:
+    def classes(self) -> Any:
+        """The sorted classes: an array, or a list of each output's."""
         return self._numbered[0]
+
+    @property
+    def leaf_classes(self) -> int:
+        """The classes that a leaf tells apart: the most of any output, and at least two."""
+        return max(2, *map(len, self.classes if self.n_outputs > 1 else [self.classes]))
 
     @property
     def labels(self) -> np.ndarray:
@@ -135,7 +164,7 @@ class TrainingData:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        return self._keep(check_y(as_floats(self.all_y, "y"), len(self._y)))
+        return self._keep(check_y(as_floats(self.all_y, "y"), len(self._y), several_outputs=True))
 
 
 def on_backend(backend: Backend, columns: BinnedData) -> BinnedData:
@@ -169,7 +198,7 @@ def bin_data(
     """
     check_max_bins(max_bins)
     check_size(table.n_rows, table.n_columns)
-    y = check_y(y, table.n_rows)
+    y = check_y(y, table.n_rows, several_outputs=True)
     weights = check_weights(sample_weight, table.n_rows, negative_weights=negative_weights)
     kept = kept_rows(weights)
     with backend.current():

@@ -29,8 +29,8 @@ from gputree.kernels.layouts import (
     Trees,
     make_scale,
 )
+from gputree.model.leaves import leaf_values
 from gputree.model.model import Aggregation, Model
-from gputree.model.tree import Tree
 from gputree.model.trees import TreeBuffer, count
 
 _CELLS_PER_STORED_BIN = 32  # In a fuller table, the dense kernels are the faster.
@@ -113,7 +113,7 @@ def bins_for_growth(context: FitContext) -> BinnedData:
     bins = context.stored_bins
     params = context.params
     needs_levels = params.multiway or params.min_impurity or params.limits.max_leaves
-    if bins.sparse is None or needs_levels or params.max_time < math.inf:
+    if bins.sparse is None or needs_levels or params.row_search or params.max_time < math.inf:
         return context.bins
     n_cells = len(bins.by_row) * len(bins.n_bins)
     return bins if _CELLS_PER_STORED_BIN * len(bins.sparse.rows) < n_cells else context.bins
@@ -125,12 +125,14 @@ def _row_statistics(
     """The integer statistics of the rows, and for regression their targets, on the back end."""
     data = context.data
     params = context.params.split_params
+    row_search = context.params.row_search
     # The scales depend on all rows, so a worker computes them on the host before it takes its own.
     is_distributed = context.communicator.is_distributed
     backend = devices.cpu(1) if is_distributed else context.backend
     targets = None
     if params.criterion in REGRESSION_CRITERIA:
-        targets = backend.upload(data.targets)
+        # A row search has the targets itself, and takes only the weights from the builder.
+        targets = backend.upload(np.zeros(data.n_rows) if row_search else data.targets)
         statistics = target_statistics(
             backend, targets, weights, n_terms, params.criterion != POISSON
         )
@@ -158,38 +160,44 @@ class _Balancer:
         self._unit = row_stats.weight_unit
         self._n_terms = n_terms
         self._weights = row_stats.pairs[0, :, 0].astype(np.float64)
-        self._labels = context.backend.upload(context.data.labels).astype(np.int64)
+        by_output = context.data.labels.reshape(context.data.n_rows, -1).T
+        self._labels = [context.backend.upload(labels.astype(np.int64)) for labels in by_output]
         self._two_class_gini = not context.params.split_params.stats.by_class
 
     def row_stats(self, sample_counts: Array) -> tuple[Array, list[float]]:
         pairs = []
         units = []
         for t in range(len(sample_counts)):
-            # Sums of whole numbers this small are exact in float64.
-            counts = self._backend.read(
-                np.bincount(self._labels, sample_counts[t].astype(np.float64))
-            )
-            factors = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1) * (counts > 0)
-            weights = self._weights * self._backend.upload(factors)[self._labels]
+            weights = self._weights
+            for labels in self._labels:
+                weights = weights * self._factors(labels, sample_counts[t])
             whole, unit = wide_weights(weights, self._n_terms)
-            pairs.append(class_pairs(whole, self._labels, self._two_class_gini))
+            # A row search reads only the weights, and a value of 0 cannot overflow.
+            classes = self._labels[0] * (len(self._labels) == 1)
+            pairs.append(class_pairs(whole, classes, self._two_class_gini))
             units.append(unit * self._unit)
         return np.stack(pairs), units
 
+    def _factors(self, labels: Array, sample_counts: Array) -> Array:
+        # Sums of whole numbers this small are exact in float64.
+        counts = self._backend.read(np.bincount(labels, sample_counts.astype(np.float64)))
+        factors = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1) * (counts > 0)
+        return self._backend.upload(factors)[labels]
 
-def leaf_table(tree: Model, votes: bool) -> np.ndarray:
-    """Each leaf's value or class fractions, or with ``votes`` a 1 for its heaviest class."""
-    view = Tree(tree, as_stored=True)
-    table = np.empty((view.n_leaves, view.value.shape[2]))
-    table[tree.trees.nodes["child"][view.is_leaf]] = view.value[view.is_leaf, 0]
-    return np.equal.outer(table.argmax(1), range(table.shape[1])) * 1.0 if votes else table
+
+def _leaf_table(tree: Model) -> np.ndarray:
+    """What each leaf adds to a row's sums. In a vote, that is 1 for its heaviest class."""
+    table = leaf_values(tree.trees, tree.leaf_kind)
+    if tree.aggregation != Aggregation.VOTE:
+        return table
+    return np.equal.outer(table.argmax(1), range(table.shape[1])) * 1.0
 
 
 def out_of_bag(context: FitContext, sample_counts: Iterable[Array], model: Model) -> np.ndarray:
     """Each row's mean over the trees that did not draw it; NaN where all did."""
     bins = context.with_ranked_categories().routing_bins
     backend = context.backend
-    sums = backend.empty((context.data.n_rows, max(model.n_classes, 1)), np.float64)
+    sums = backend.empty((context.data.n_rows, model.leaf_kind.width), np.float64)
     counts = backend.empty((context.data.n_rows, 1), np.float64)
     sums[...] = 0.0
     counts[...] = 0.0
@@ -198,7 +206,7 @@ def out_of_bag(context: FitContext, sample_counts: Iterable[Array], model: Model
     for t, drawn in enumerate(sample_counts):
         tree = model.take(t, t + 1)
         unseen = (drawn == 0).T
-        table = backend.upload(leaf_table(tree, model.aggregation == Aggregation.VOTE) * scale)
+        table = backend.upload(_leaf_table(tree) * scale)
         sums += table[backend.route(bins, tree.trees)] * unseen
         counts += unseen
     with np.errstate(invalid="ignore"):

@@ -19,7 +19,6 @@ from gputree.estimators.tree import Members
 from gputree.growth.params import TreeParams
 from gputree.model.checks import require
 from gputree.model.model import Aggregation, Link
-from gputree.model.tree import feature_importances
 
 
 @parameters
@@ -77,11 +76,6 @@ class _AdaBoost(Estimator):
     def _check_state(self) -> None:
         super()._check_state()
         require(self.estimator_errors_.shape == self.estimator_weights_.shape, "wrong errors")
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the decrease of impurity, averaged over the trees."""
-        return feature_importances(self._model)
 
     @property
     def estimator_(self) -> DecisionTree:

@@ -19,7 +19,8 @@ from gputree.estimators.tasks import Classifier
 from gputree.estimators.tree import DecisionTree, Members
 from gputree.kernels.layouts import Array, Sampling
 from gputree.model.checks import require
-from gputree.model.tree import feature_importances
+
+_OFTEN_DRAWN = 2.5  # A row that a tree draws this often is out of bag for only 1 tree in 12.
 
 
 @parameters
@@ -52,6 +53,11 @@ class Bagged(Estimator):
     @property
     def _n_rounds(self) -> int:
         return int(self.n_estimators)
+
+    def _check_outputs(self, data: TrainingData) -> None:
+        super()._check_outputs(data)
+        if data.n_outputs > 1 and getattr(self, "voting", None) == "hard":
+            raise ValueError("voting='hard' is for one output. With several, use voting='soft'.")
 
     def _row_sampling(self, n_rows: int) -> Sampling | None:
         wanted = 1.0 if self.max_samples is None else self.max_samples
@@ -99,35 +105,52 @@ class Bagged(Estimator):
         means = out_of_bag(context, sample_counts, self._model)
         scored = ~np.isnan(means[:, 0])
         if not scored.all():
-            warnings.warn(
-                f"{(~scored).sum():,} rows were drawn by every tree. Their out-of-bag predictions "
-                "are NaN, and oob_score_ leaves them out. More trees would cover them.",
-                stacklevel=7,
-            )
+            warnings.warn(self._never_out_of_bag(data, ~scored), stacklevel=7)
         by_row = np.full((len(data.all_y), means.shape[1]), np.nan)
         by_row[slice(None) if data.kept is None else data.kept] = means
-        if isinstance(self, Classifier):
+        if not isinstance(self, Classifier):
+            self.oob_prediction_ = by_row.reshape(data.all_y.shape)
+            truth = data.targets[scored]
+            guess = means.reshape(data.targets.shape)[scored]
+        elif data.n_outputs == 1:
             self.oob_decision_function_ = by_row[:, : len(data.classes)]
             truth = data.classes[data.labels[scored]]
             guess = data.classes[means[scored].argmax(1)]
         else:
-            self.oob_prediction_ = by_row[:, 0]
-            truth = data.targets[scored]
-            guess = means[scored, 0]
+            by_output = data.n_outputs, data.leaf_classes
+            self.oob_decision_function_ = by_row.reshape(-1, *by_output).swapaxes(1, 2).copy()
+            truth = self._labels(data.labels[scored])
+            guess = self._labels(means[scored].reshape(-1, *by_output).argmax(2))
         metric = (
             self.oob_score if callable(self.oob_score) else partial(self._measure, weights=None)
         )
         self.oob_score_ = float(metric(truth, guess)) if scored.any() else np.nan
 
+    def _never_out_of_bag(self, data: TrainingData, missed: np.ndarray) -> str:
+        """The warning about rows that every tree drew, with its cause."""
+        problem = (
+            f"{missed.sum():,} rows were drawn by every tree. Their out-of-bag predictions are "
+            "NaN, and oob_score_ leaves them out."
+        )
+        rows = self._sampling_records[-1].rows
+        odds = (
+            np.ones(data.n_rows) if rows.cumulative is None else np.diff(rows.cumulative, 1, 0, 0)
+        )
+        shares = odds[missed] / odds.sum()
+        if (n_draws := shares.max() * rows.n_draws) < _OFTEN_DRAWN:
+            return f"{problem} More trees would cover them."
+        if shares.max() * data.n_rows < _OFTEN_DRAWN:
+            return f"{problem} A tree draws each about {n_draws:.0f} times. Lower max_samples."
+        return (
+            f"{problem} The cause is class_weight, which sets the odds of the bootstrap: a tree "
+            f"draws a row of the heaviest class about {n_draws:.0f} times. Use "
+            "class_weight='balanced_subsample', which draws all rows with the same odds."
+        )
+
     def _check_state(self) -> None:
         super()._check_state()
         check_records(self._sampling_records, len(self._model), self.n_features_in_)
         require(isinstance(getattr(self, "oob_score_", 0.0), float), "an impossible oob_score_")
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the decrease of impurity, averaged over the trees."""
-        return feature_importances(self._model)
 
     @property
     def estimator_(self) -> DecisionTree:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags, check_random_state, get_tags
 
 from gputree.data.binned_table import BinnedTable
 from gputree.data.dataset import Dataset
@@ -58,7 +57,7 @@ class Estimator(BaseEstimator):
     if TYPE_CHECKING:  # At run time, these annotations would become parameters.
         device_: str = field(init=False)
         metadata_: dict[str, Any] = field(init=False)
-        classes_: np.ndarray = field(init=False)
+        classes_: Any = field(init=False)
         _fitted_model: Model = field(init=False)
         _fitted_seed: int = field(init=False)
 
@@ -125,8 +124,9 @@ class Estimator(BaseEstimator):
         ----------
         X : array, sparse matrix, data frame, CUDA array or Dataset
             NaN and null are missing values. Text and categorical columns are categories.
-        y : array of shape (n_rows,)
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
             A ``Dataset`` holds its own ``y`` and ``sample_weight``, for any that is left out.
+            AdaBoost, ID3 and C4.5 take only one output.
         sample_weight : array of shape (n_rows,), optional
             Rows of weight 0 act as if dropped.
         """
@@ -150,12 +150,13 @@ class Estimator(BaseEstimator):
     ) -> Self:
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
         backend, data = self._bin(*given, earlier, device)
+        self._check_outputs(data)
         working_copy = self._unfitted_copy()
         working_copy.device_ = backend.name
         working_copy.metadata_ = {}
         working_copy._fitted_seed = seed = self._seed(earlier)
         if isinstance(self, ClassifierMixin):
-            working_copy.classes_ = data.classes.copy()
+            working_copy.classes_ = copy.deepcopy(data.classes)
         if earlier is not None:
             self._check_continues(data)
         callbacks = self._loop_callbacks
@@ -237,9 +238,21 @@ class Estimator(BaseEstimator):
                 f"with missing_values={list(markers) or None}. Set it on the Dataset."
             )
 
+    def _check_outputs(self, data: TrainingData) -> None:
+        if data.n_outputs > 1 and not get_tags(self).target_tags.multi_output:
+            raise ValueError(
+                f"y should be a 1d array, got shape {data.all_y.shape}. {type(self).__name__} "
+                "has one output: fit a model to each column, or use a tree or a forest."
+            )
+
     def _check_continues(self, data: TrainingData) -> None:
         model = self._model
-        same_classes = model.classes is None or np.array_equal(model.classes, data.classes)
+        if data.n_outputs != model.n_outputs:
+            raise ValueError(
+                f"y has {data.n_outputs} column(s), but warm_start needs the {model.n_outputs} of "
+                "the earlier fit. Pass the same, or set warm_start=False."
+            )
+        same_classes = model.classes is None or _same_classes(model.classes, data.classes)
         markers = as_markers(self._setting("missing_values"))
         same_markers = markers in ((), model.schema.missing_values)
         if data.schema != model.schema or not same_classes or not same_markers:
@@ -259,8 +272,11 @@ class Estimator(BaseEstimator):
     def _keep(self, context: FitContext, trees: Trees, criterion: str, **fields: Any) -> None:
         """Store the fitted trees as a complete model."""
         has_classes = isinstance(self, ClassifierMixin) and "baseline" not in fields
-        n_classes = max(2, len(self.classes_)) if has_classes else 0  # A lone class counts as two.
-        self._fitted_model = Model(context.data.schema, trees, n_classes, criterion, **fields)
+        data = context.data
+        n_classes = data.leaf_classes if has_classes else 0
+        self._fitted_model = Model(
+            data.schema, trees, n_classes, criterion, n_outputs=data.n_outputs, **fields
+        )
         self._fitted_model = self._model
 
     def _state(self) -> dict[str, Any]:
@@ -329,8 +345,8 @@ class Estimator(BaseEstimator):
 
     @property
     def n_outputs_(self) -> int:
-        check_is_fitted(self)
-        return 1
+        """The number of columns of ``y``."""
+        return self._model.n_outputs
 
     @property
     def fingerprint_(self) -> str:
@@ -356,3 +372,9 @@ class Estimator(BaseEstimator):
             self._setting("device"), self._setting("n_jobs"), size, table.gpu
         )
         return PredictInput(model, table, backend)
+
+
+def _same_classes(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, list):
+        return all(map(np.array_equal, ours, theirs))
+    return np.array_equal(ours, theirs)

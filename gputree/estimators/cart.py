@@ -11,7 +11,7 @@ from gputree.kernels.layouts import SplitParams
 
 UNLIMITED_DEPTH = 2**31 - 1
 CLASS_CRITERIA = [one_of("gini", "entropy", "log_loss")]
-NUMBER_CRITERIA = [one_of("squared_error", "friedman_mse", "poisson")]
+NUMBER_CRITERIA = [one_of("squared_error", "friedman_mse", "absolute_error", "poisson")]
 CART_CONSTRAINTS: dict[str, Any] = {
     "max_depth": [integers(1), None],
     "min_samples_split": [integers(2), shares("right")],

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import MultiOutputMixin
 
 from gputree.data.statistics import whole_weights
 from gputree.data.training_data import TrainingData
@@ -16,7 +17,8 @@ from gputree.estimators.cart import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRI
 from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters
 from gputree.estimators.many_categories import CATEGORY_SMOOTHING, MAX_EXHAUSTIVE_CATEGORIES
-from gputree.estimators.tasks import Classifier, Regressor
+from gputree.estimators.several_outputs import SeveralOutputsClassifier
+from gputree.estimators.tasks import Regressor
 from gputree.estimators.tree import DecisionTree
 from gputree.growth.params import TreeParams
 
@@ -77,7 +79,7 @@ _CLASSIFIER_CONSTRAINTS = {
     **Bagged._parameter_constraints,
     **CART_CONSTRAINTS,
     "criterion": CLASS_CRITERIA,
-    "class_weight": [dict, one_of("balanced", "balanced_subsample"), None],
+    "class_weight": [dict, list, one_of("balanced", "balanced_subsample"), None],
     "voting": [one_of("soft", "hard")],
 }
 _REGRESSOR_CONSTRAINTS = {
@@ -88,7 +90,7 @@ _REGRESSOR_CONSTRAINTS = {
 
 
 @parameters
-class RandomForestClassifier(Classifier, _Forest):
+class RandomForestClassifier(SeveralOutputsClassifier, _Forest):
     """The mean of trees that each see a bootstrap of the rows, and some features at each node.
 
     It takes the parameters of ``DecisionTreeClassifier``, but for ``splitter``, and these.
@@ -101,8 +103,9 @@ class RandomForestClassifier(Classifier, _Forest):
         Rows are drawn uniformly, and weigh their multiplicity times their ``sample_weight``.
     max_samples : int or float, optional
         Draws for each tree; as many as there are rows by default.
-    class_weight : dict, "balanced" or "balanced_subsample", optional
-        With ``bootstrap``, the first two set the odds of drawing a row.
+    class_weight : dict, list of dicts, "balanced" or "balanced_subsample", optional
+        With ``bootstrap``, all but the last set the odds of drawing a row, so the rows of a rare
+        class are seldom out of bag. "balanced_subsample" weighs each tree's sample instead.
     voting : {"soft", "hard"}, default="soft"
         Average the leaves' class fractions, or count each tree's class.
     oob_score : bool or callable, default=False
@@ -126,7 +129,7 @@ class RandomForestClassifier(Classifier, _Forest):
 
 
 @parameters
-class RandomForestRegressor(Regressor, _Forest):
+class RandomForestRegressor(MultiOutputMixin, Regressor, _Forest):
     """A random forest for numbers.
 
     Its parameters are those of ``RandomForestClassifier``, without ``class_weight`` and
@@ -147,7 +150,7 @@ class RandomForestRegressor(Regressor, _Forest):
 
 
 @parameters
-class ExtraTreesClassifier(Classifier, _Forest):
+class ExtraTreesClassifier(SeveralOutputsClassifier, _Forest):
     """A forest whose trees try one random cut for each drawn feature, within the node's range.
 
     Its parameters are those of ``RandomForestClassifier``, with ``bootstrap=False``.
@@ -169,7 +172,7 @@ class ExtraTreesClassifier(Classifier, _Forest):
 
 
 @parameters
-class ExtraTreesRegressor(Regressor, _Forest):
+class ExtraTreesRegressor(MultiOutputMixin, Regressor, _Forest):
     """Extra trees for numbers, with ``RandomForestRegressor``'s parameters and no bootstrap.
 
     Examples

@@ -64,7 +64,7 @@ class SplitGains(Mapping[str, Row]):
 
     def _repr_html_(self) -> str:
         rows = (
-            "".join(f"<t{kind}>{escape(bin_stats)}</t{kind}>" for bin_stats in line)
+            "".join(f"<t{kind}>{escape(cell)}</t{kind}>" for cell in line)
             for kind, line in zip("h" + "d" * len(self), self._cells(), strict=True)
         )
         return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"

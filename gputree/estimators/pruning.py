@@ -6,13 +6,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from scipy.special import kl_div
 from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.data.targets import as_floats, check_weights, check_y
-from gputree.ensemble.bagging import leaf_table
+from gputree.data.targets import as_floats, check_n_outputs, check_weights, check_y, output_columns
 from gputree.ensemble.context import FitContext
 from gputree.estimators.class_weights import weights_times
 from gputree.estimators.declaring import reals
@@ -27,6 +27,7 @@ from gputree.growth.pruning.pruning_tree import (
 from gputree.kernels import devices
 from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import Trees
+from gputree.model.leaves import leaf_values
 from gputree.model.model import Model
 from gputree.prediction.inputs import PredictInput
 
@@ -54,13 +55,18 @@ def prune(tree: TreeEstimator, method: str, given: Given, options: dict[str, Any
 def _check_request(tree: TreeEstimator, method: str, given: Given, options: dict[str, Any]) -> None:
     if not isinstance(method, str) or method not in _OPTIONS:
         raise ValueError(f"method={method!r} is unknown. Use one of {', '.join(_OPTIONS)}.")
-    if is_unseen := options.keys() - _OPTIONS[method].keys():
-        raise ValueError(f"{min(is_unseen)} has no meaning for {method!r} pruning. Leave it out.")
+    if unknown := options.keys() - _OPTIONS[method].keys():
+        raise ValueError(f"{min(unknown)} has no meaning for {method!r} pruning. Leave it out.")
     validate_parameter_constraints(_OPTIONS[method], options, "prune")
     if method not in _VALIDATED and not isinstance(tree, Classifier):
         raise ValueError(
             f"{method!r} pruning is defined for classes. For a regression tree, use "
             "'reduced_error' or 'cost_complexity'."
+        )
+    if method not in _VALIDATED and tree.n_outputs_ > 1:
+        raise ValueError(
+            f"{method!r} pruning is defined for one output. For several, use 'reduced_error' or "
+            "'cost_complexity'."
         )
     has_rows = any(part is not None for part in given)
     if has_rows and (given[0] is None or given[1] is None):
@@ -77,15 +83,12 @@ def _by_validation(
     tree: TreeEstimator, method: str, given: Given, options: dict[str, Any]
 ) -> Trees:
     pruning_tree = _pruning_tree(tree._model)
-    by_gini = tree._model.criterion == "gini"
     if "alpha" in options:
-        return assemble(
-            pruning_tree, complexity.prune_at_alpha(pruning_tree, by_gini, options["alpha"])
-        )
+        return assemble(pruning_tree, complexity.prune_at_alpha(pruning_tree, options["alpha"]))
     losses = _losses(tree, pruning_tree, given, "")
     if method == "reduced_error":
         return assemble(pruning_tree, validation.reduced_error(pruning_tree, losses))
-    return assemble(pruning_tree, complexity.best_on_validation(pruning_tree, by_gini, losses))
+    return assemble(pruning_tree, complexity.best_on_validation(pruning_tree, losses))
 
 
 def _by_counts(tree: TreeEstimator, method: str, given: Given, options: dict[str, Any]) -> Trees:
@@ -112,7 +115,7 @@ def _n_codes(model: Model) -> np.ndarray:
 
 
 def _pruning_tree(model: Model) -> PruningTree:
-    return to_pruning_tree(model.trees, model.n_classes, _n_codes(model))
+    return to_pruning_tree(model.trees, model.leaf_kind, _n_codes(model))
 
 
 def _read(
@@ -122,19 +125,30 @@ def _read(
     predict_input = tree._predict_input(given[0])
     if not (n_rows := predict_input.table.n_rows):
         raise ValueError(f"X{suffix} has no rows. Pass some.")
-    y = check_y(given[1], n_rows, f"y{suffix}")
+    name = f"y{suffix}"
+    y = check_y(given[1], n_rows, name, several_outputs=True)
+    check_n_outputs(y, tree.n_outputs_, name)
     weights = check_weights(given[2], n_rows, f"sample_weight{suffix}")
     weights = np.ones(n_rows) if weights is None else weights
     if not isinstance(tree, Classifier):
-        return predict_input, check_y(as_floats(y, f"y{suffix}"), n_rows, f"y{suffix}"), weights
-    places = {label: place for place, label in enumerate(tree.classes_.tolist())}
+        targets = check_y(as_floats(y, name), n_rows, name, several_outputs=True)
+    elif y.ndim == 1:
+        targets = _class_indices(tree.classes_, y, name)
+    else:
+        by_output = zip(tree.classes_, output_columns(y, name), strict=True)
+        targets = np.column_stack([_class_indices(*output, name) for output in by_output])
+    return predict_input, targets, weights
+
+
+def _class_indices(classes: np.ndarray, y: np.ndarray, name: str) -> np.ndarray:
+    places = {label: place for place, label in enumerate(classes.tolist())}
     labels = np.array([places.get(label, -1) for label in y.tolist()])
     if labels.max() < 0:
         raise ValueError(
-            f"y{suffix} holds {y.tolist()[0]!r} and none of the tree's classes, which are "
+            f"{name} holds {y.tolist()[0]!r} and none of the tree's classes, which are "
             f"{list(places)[:20]}. Pass labels like those of training."
         )
-    return predict_input, labels, weights
+    return labels
 
 
 def _losses(
@@ -198,12 +212,22 @@ def grow_until_stalled(
 def complexity_path(tree: TreeEstimator, X: Any, y: Any, sample_weight: Any) -> Bunch:
     whole = clone(tree).set_params(ccp_alpha=0.0, n_iter_no_change=None).fit(X, y, sample_weight)
     model = whole._model
-    path = complexity.path_of(_pruning_tree(model), model.criterion == "gini")
-    within_leaves = 0.0
-    if not model.n_classes:  # a tree does not keep its leaves' variances
-        backend, data = whole._bin(X, y, sample_weight, None, whole.device_)
-        with backend.current():
-            leaves = backend.read(backend.route(data.bins(backend), model.trees))
-        misses = data.targets - leaf_table(model, votes=False)[leaves, 0]
-        within_leaves = float(np.average(misses**2, weights=data.weights))
-    return Bunch(ccp_alphas=path.alphas, impurities=path.impurities + within_leaves)
+    path = complexity.path_of(_pruning_tree(model))
+    impurities = path.impurities
+    if not model.n_classes and not model.leaf_kind.has_medians:
+        impurities = impurities + _impurity_of_leaves(whole, (X, y, sample_weight))
+    return Bunch(ccp_alphas=path.alphas, impurities=impurities)
+
+
+def _impurity_of_leaves(tree: TreeEstimator, given: Given) -> float:
+    """The total impurity of leaves that hold means. The tree does not keep it."""
+    model = tree._model
+    backend, data = tree._bin(*given, None, tree.device_)
+    with backend.current():
+        context = FitContext(backend, data, tree._tree_params(data), tree._fitted_seed)
+        bins = context.with_ranked_categories().routing_bins
+        leaves = backend.read(backend.route(bins, model.trees))
+    means = leaf_values(model.trees, model.leaf_kind)[leaves]
+    targets = data.targets.reshape(means.shape)
+    losses = kl_div(targets, means) if model.criterion == "poisson" else (targets - means) ** 2
+    return float(np.average(losses.mean(axis=1), weights=data.weights))

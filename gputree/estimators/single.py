@@ -5,8 +5,6 @@ import time
 import warnings
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams, grow_bagged
 from gputree.ensemble.context import FitContext
@@ -18,7 +16,7 @@ from gputree.growth.params import TreeParams
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
 from gputree.model.checks import require
-from gputree.model.tree import Tree, feature_importances, view_of
+from gputree.model.tree import Tree, view_of
 
 _IDENTIFIER_SHARE = 0.9
 _IDENTIFIER_ROWS = 10
@@ -99,11 +97,6 @@ class DecisionTree(Estimator):
     @property
     def tree_(self) -> Tree:
         return view_of(self._model)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the decrease of impurity."""
-        return feature_importances(self._model)
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""

@@ -5,6 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
 from gputree.data.dataset import Dataset
 from gputree.data.targets import check_counts, needs_positive_weights
 from gputree.data.training_data import TrainingData
@@ -27,6 +30,7 @@ from gputree.estimators.many_categories import (
     MAX_EXHAUSTIVE_CATEGORIES,
     ranking_options,
 )
+from gputree.estimators.several_outputs import SeveralOutputsClassifier
 from gputree.estimators.single import DecisionTree
 from gputree.estimators.tasks import Classifier, Regressor
 from gputree.growth.params import (
@@ -38,6 +42,7 @@ from gputree.growth.params import (
     SUBSET,
     VARIANCE,
     MultiwayOptions,
+    RowSearch,
     TreeParams,
 )
 from gputree.kernels.interrupts import interruptible
@@ -55,6 +60,10 @@ from gputree.kernels.layouts import (
 _IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
 _MULTIWAY_OPTIONS = "multi-way or one-vs-rest splits, chi2_alpha, 'gain_ratio' or 'sdr'"
 _CATEGORICAL_SPLITS = {"subset": SUBSET, "one_vs_rest": ONE_VS_REST, "multiway": MULTIWAY}
+
+
+def _conflict(subject: str, other: str) -> ValueError:
+    return ValueError(f"{subject} does not go with {other}. Leave one out.")
 
 
 @parameters
@@ -103,7 +112,7 @@ class _Cart(DecisionTree):
         ----------
         X : array, sparse matrix, data frame, CUDA array or Dataset
             NaN and null are missing values. Text and categorical columns are categories.
-        y : array of shape (n_rows,)
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
             A ``Dataset`` holds its own ``y`` and ``sample_weight``, for any that is left out.
         sample_weight : array of shape (n_rows,), optional
             Rows of weight 0 act as if dropped.
@@ -145,7 +154,8 @@ class _Cart(DecisionTree):
     @property
     def _needs_all_rows(self) -> bool:
         """Whether growth needs all the rows in one process."""
-        return self._is_multiway or self.max_categories is not None or self.min_impurity > 0
+        has_medians = self.criterion == "absolute_error"
+        return bool(self._is_multiway or has_medians or self.max_categories or self.min_impurity)
 
     def _kernel_criterion(self, n_classes: int) -> int:
         if not n_classes:
@@ -156,22 +166,42 @@ class _Cart(DecisionTree):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if self._is_multiway and (self.monotonic_cst is not None or self.criterion == "poisson"):
-            option = "criterion='poisson'" if self.monotonic_cst is None else "monotonic_cst"
-            raise ValueError(f"{option} does not go with {_MULTIWAY_OPTIONS}. Leave one out.")
+        if self._is_multiway and self.monotonic_cst is not None:
+            raise _conflict("monotonic_cst", _MULTIWAY_OPTIONS)
+        if self.criterion in ("poisson", "absolute_error"):
+            self._refuse_extras(f"criterion={self.criterion!r}")
+
+    def _refuse_extras(self, subject: str) -> None:
+        if self._is_multiway:
+            raise _conflict(subject, _MULTIWAY_OPTIONS)
+        if self.min_impurity:
+            raise _conflict(subject, "min_impurity, though it does with min_impurity_decrease")
 
     def _check_data(self, data: TrainingData) -> None:
         if data.is_signed and (self._is_multiway or self.min_impurity):
             raise needs_positive_weights(f"A tree with min_impurity, {_MULTIWAY_OPTIONS}")
+        if data.is_signed and self.criterion == "absolute_error":
+            raise needs_positive_weights("criterion='absolute_error'")
         if self.criterion == "poisson":
             check_counts("criterion='poisson'", data.targets, "y", data.kept)
+        if data.n_outputs > 1:
+            self._refuse_extras("A y of several outputs")
+            if self.monotonic_cst is not None:
+                raise _conflict("A y of several outputs", "monotonic_cst")
+
+    def _row_search(self, data: TrainingData, n_classes: int) -> RowSearch | None:
+        if data.n_outputs == 1 and self.criterion != "absolute_error":
+            return None
+        targets = np.ascontiguousarray(data.labels if n_classes else data.targets, np.float64)
+        return RowSearch(self._criterion_name, n_classes, targets.reshape(data.n_rows, -1))
 
     def _member_params(
         self, data: TrainingData, n_candidates: int, *, shuffle_features: bool
     ) -> TreeParams:
         self._check_data(data)
-        n_classes = max(2, len(data.classes)) if isinstance(self, Classifier) else 0
-        criterion = self._kernel_criterion(n_classes)
+        n_classes = data.leaf_classes if isinstance(self, Classifier) else 0
+        row_search = self._row_search(data, n_classes)
+        criterion = SQUARED_ERROR if row_search else self._kernel_criterion(n_classes)
         max_features = resolve_max_features(self.max_features, n_candidates)
         split_params = SplitParams(
             criterion=criterion,
@@ -200,6 +230,7 @@ class _Cart(DecisionTree):
             excluded_features=self._excluded_features(data),
             multiway=self._multiway_options if self._is_multiway else None,
             ranking=None if self._is_multiway else ranking_options(self),
+            row_search=row_search,
         )
 
     def _train(self, context: FitContext, earlier: None, given: Any = None) -> None:
@@ -221,10 +252,11 @@ class _Cart(DecisionTree):
 
 
 @parameters
-class DecisionTreeClassifier(Classifier, _Cart):
+class DecisionTreeClassifier(SeveralOutputsClassifier, _Cart):
     """A classification tree (CART), grown from histograms.
 
-    It takes scikit-learn's parameters, and those that all gputree estimators have.
+    It takes scikit-learn's parameters, and those that all gputree estimators have. A ``y`` of
+    several columns gives one tree that predicts all of them, and whose impurity is their mean.
 
     Parameters
     ----------
@@ -265,7 +297,9 @@ class DecisionTreeClassifier(Classifier, _Cart):
         The cost of a leaf in cost-complexity pruning. See also ``prune``.
     max_time : float, optional
         Seconds after which growth ends. The model then depends on the machine.
-    class_weight : dict or "balanced", optional
+    class_weight : dict, list of dicts or "balanced", optional
+        "balanced" counts rows, whatever they weigh; see ``balanced_weights``. Several outputs take
+        a dict for each, and their weights are multiplied.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         The fitted model is the same on each. "cuda" never falls back to the CPU.
     max_bins : int, default=255
@@ -298,17 +332,21 @@ class DecisionTreeClassifier(Classifier, _Cart):
         **_Cart._parameter_constraints,
         "criterion": [*CLASS_CRITERIA, one_of("gain_ratio")],
         "chi2_alpha": [reals(0.0, 1.0, "neither"), None],
-        "class_weight": [dict, one_of("balanced"), None],
+        "class_weight": [dict, list, one_of("balanced"), None],
     }
 
 
 @parameters
-class DecisionTreeRegressor(Regressor, _Cart):
+class DecisionTreeRegressor(MultiOutputMixin, Regressor, _Cart):
     """A regression tree (CART), grown from histograms.
 
     Its parameters are those of ``DecisionTreeClassifier``, without ``class_weight`` and
-    ``chi2_alpha``. ``criterion`` is "squared_error", "poisson" for counts, or "sdr": the
-    standard deviation less the weighted mean of the children's.
+    ``chi2_alpha``. ``criterion`` is one of:
+
+    - "squared_error", the default.
+    - "absolute_error", whose leaves hold weighted medians, so that outliers matter less.
+    - "poisson", half the Poisson deviance, for counts. No leaf has a mean of 0.
+    - "sdr", the standard deviation less the weighted mean of the children's.
 
     Examples
     --------

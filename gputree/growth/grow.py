@@ -7,11 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from gputree.growth import min_impurity
-from gputree.growth.monotonic import clip_leaves
+from gputree.growth.monotonic import clip_leaves, clip_medians
 from gputree.growth.multiway.tree import grow_multiway
 from gputree.growth.params import GINI_INDEX, TreeParams
 from gputree.growth.pruning.complexity import prune_at_alpha
 from gputree.growth.pruning.pruning_tree import assemble, to_pruning_tree
+from gputree.growth.row_search.leaves import with_leaves
+from gputree.growth.row_search.splitter import RowSplitter
 from gputree.growth.splitter import BinarySplitter, Splitter, grow_levels
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import LOCAL, Communicator
@@ -19,11 +21,13 @@ from gputree.kernels.finish import finish
 from gputree.kernels.layouts import (
     ENTROPY,
     NEWTON,
+    POISSON,
     REGRESSION_CRITERIA,
     BinnedData,
     TreeInputs,
     Trees,
 )
+from gputree.model.leaves import LeafKind
 from gputree.model.trees import TreeBuffer, count, take
 
 _TIMED_SUBTREE_ROWS = 64  # A deadline cannot stop a subtree kernel, so keep its work short.
@@ -42,6 +46,11 @@ def grow(
     The inputs come from a function, so that the caller keeps no reference to them. They are then
     freed as soon as the builder has copied them to its row buffers.
     """
+    if params.row_search and communicator.is_distributed:
+        raise ValueError(
+            "A tree of several outputs, or of the absolute error, needs all rows in one process. "
+            "Fit it on one machine."
+        )
     if not (params.multiway or params.excluded_features or params.min_impurity):
         trees, bins = _grow_binary(backend, make_inputs, params, keys, scales, communicator)
     else:
@@ -56,6 +65,8 @@ def grow(
     directions = params.split_params.constraints.monotonic
     if len(directions) and criterion != NEWTON:  # Newton steps are clipped as the tree grows.
         clip_leaves(trees, directions, criterion not in REGRESSION_CRITERIA)
+        if params.row_search:
+            clip_medians(trees)
     return _pruned(trees, bins, params) if params.ccp_alpha else trees
 
 
@@ -68,6 +79,8 @@ def _grow_binary(
     communicator: Communicator = LOCAL,
 ) -> tuple[Trees, BinnedData]:
     deadline = time.monotonic() + params.max_time
+    if params.row_search:
+        return _grow_from_rows(backend, make_inputs(), params, keys, scales, deadline)
     inputs = make_inputs()
     builder = backend.tree_builder(inputs)
     if not params.min_impurity:
@@ -91,6 +104,26 @@ def _grow_binary(
     if params.min_impurity:
         min_impurity.keep_released_bitsets(raw_trees, inputs)
     return finish(raw_trees, inputs.bins, params.split_params, scales), inputs.bins
+
+
+def _grow_from_rows(
+    backend: Backend,
+    inputs: TreeInputs,
+    params: TreeParams,
+    keys: np.ndarray,
+    scales: np.ndarray,
+    deadline: float,
+) -> tuple[Trees, BinnedData]:
+    assert params.row_search is not None
+    scales = scales.copy()
+    scales["value_unit"] = 1.0  # The splitter has its own units.
+    splitter = RowSplitter(backend, inputs, params)
+    builder = backend.tree_builder(inputs)
+    builder.subtree_max_rows = 0
+    builder.start(keys, scales, splitter.limits)
+    grow_levels(builder, splitter, deadline)
+    trees = finish(builder.finish(), inputs.bins, params.split_params, scales)
+    return with_leaves(backend, inputs, trees, params.row_search), inputs.bins
 
 
 def _select(inputs: TreeInputs, trees: slice) -> TreeInputs:
@@ -118,12 +151,19 @@ def _grow_one(
     return _grow_binary(backend, lambda: inputs, params, key, scale)[0]
 
 
-def _pruned(trees: Trees, bins: BinnedData, params: TreeParams) -> Trees:
+def _leaf_kind(params: TreeParams) -> LeafKind:
+    if search := params.row_search:
+        return LeafKind(search.criterion, search.n_classes, search.targets.shape[1])
     criterion = params.split_params.criterion
-    n_classes = 0 if criterion in REGRESSION_CRITERIA else params.split_params.stats.width - 1
+    if criterion in REGRESSION_CRITERIA:
+        return LeafKind("poisson" if criterion == POISSON else "squared_error")
     by_gini = params.multiway.impurity == GINI_INDEX if params.multiway else criterion != ENTROPY
+    return LeafKind("gini" if by_gini else "entropy", params.split_params.stats.width - 1)
+
+
+def _pruned(trees: Trees, bins: BinnedData, params: TreeParams) -> Trees:
     buffer = TreeBuffer()
     for t in range(count(trees)):
-        tree = to_pruning_tree(take(trees, t, t + 1), n_classes, bins.n_bins)
-        buffer.add(assemble(tree, prune_at_alpha(tree, by_gini, params.ccp_alpha)))
+        tree = to_pruning_tree(take(trees, t, t + 1), _leaf_kind(params), bins.n_bins)
+        buffer.add(assemble(tree, prune_at_alpha(tree, params.ccp_alpha)))
     return buffer.finish()

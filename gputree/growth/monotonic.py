@@ -5,6 +5,8 @@ import numpy as np
 from gputree.kernels.constraints import clipped
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF, LEAVES_AT, NODES_AT, Trees
+from gputree.model.leaves import node_medians
+from gputree.model.trees import count, take
 
 
 @kernel
@@ -43,3 +45,21 @@ def clip_leaves(trees: Trees, directions: np.ndarray, has_classes: bool) -> None
                 middle = clipped(0.5 * means[left] + 0.5 * means[left + 1], lower[i], upper[i])
                 upper[left + (direction < 0)] = middle
                 lower[left + (direction > 0)] = middle
+
+
+def clip_medians(trees: Trees) -> None:
+    """Hold each node's median between its children's, so that pruning keeps a tree monotonic."""
+    for t in range(count(trees)):
+        tree = take(trees, t, t + 1)
+        _clip_upwards(tree.nodes, node_medians(tree).values.reshape(-1))
+
+
+@kernel
+def _clip_upwards(nodes: np.ndarray, medians: np.ndarray) -> None:
+    for i in range(len(nodes) - 1, -1, -1):
+        if nodes[i].test & IS_LEAF:
+            medians[i] = nodes[i].number
+        else:
+            left = medians[nodes[i].child]
+            right = medians[nodes[i].child + 1]
+            medians[i] = clipped(medians[i], min(left, right), max(left, right))

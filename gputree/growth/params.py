@@ -34,6 +34,14 @@ class MultiwayOptions(NamedTuple):
     c45: C45Options | None = None
 
 
+class RowSearch(NamedTuple):
+    """What ``RowSplitter`` needs. The builder's statistics are then those of SQUARED_ERROR."""
+
+    criterion: str
+    n_classes: int  # the most of any output; 0 for numbers
+    targets: np.ndarray  # float64 [rows, outputs]; a class is its index
+
+
 class TreeParams(NamedTuple):
     split_params: SplitParams
     limits: TreeLimits = TreeLimits()
@@ -43,6 +51,7 @@ class TreeParams(NamedTuple):
     excluded_features: tuple[int, ...] = ()
     multiway: MultiwayOptions | None = None
     ranking: RankingOptions | None = None  # None searches the subsets of every categorical column
+    row_search: RowSearch | None = None  # for several outputs, and for the absolute error
 
     def with_split_params(self, **changes: object) -> "TreeParams":
         return self._replace(split_params=self.split_params._replace(**changes))  # type: ignore[arg-type]

@@ -6,15 +6,18 @@ import numpy as np
 
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
+    FRACTIONS_AT,
     HAS_FRACTIONS,
     INDEX_SHIFT,
     IS_CATEGORICAL,
     IS_JOINED,
     IS_LEAF,
+    LEAVES_AT,
     MAX_BINS,
     MAX_CLASSES,
     MAX_FEATURES,
     MISSING_LEFT,
+    NODES_AT,
     Trees,
 )
 from gputree.model import trees as tree_arrays
@@ -55,12 +58,19 @@ def _is_comparable(value: str | float) -> bool:
 
 def check_outputs(model: Model) -> None:
     """Check what an estimator's public attributes decide, since a user may have changed them."""
-    n_labels = 0 if model.classes is None else len(model.classes)
+    classes = model.classes
+    by_output = classes if isinstance(classes, list) and model.n_outputs > 1 else [classes]
+    n_labels = 0 if classes is None else max(map(len, by_output), default=0)
     if model.aggregation == Aggregation.SUM:
-        matches = model.n_classes == 0 and len(model.baseline) == (n_labels if n_labels > 2 else 1)
+        n_scores = n_labels if n_labels > 2 else model.n_outputs
+        matches = model.n_classes == 0 and len(model.baseline) == n_scores
     else:  # A lone class is held as the first of two.
-        matches = model.n_classes == (0 if model.classes is None else max(2, n_labels))
+        matches = model.n_classes == (0 if classes is None else max(2, n_labels))
+    matches &= classes is None or len(by_output) == model.n_outputs
     require(matches, "classes_ no longer has a label for each class of the fit.")
+    is_mean = model.aggregation == Aggregation.MEAN
+    is_summed = model.aggregation == Aggregation.SUM and classes is None
+    require(model.n_outputs == 1 or is_mean or is_summed, "Several outputs need voting='soft'.")
     is_adaboost = model.aggregation == Aggregation.MEDIAN or (
         model.aggregation == Aggregation.VOTE and model.link != Link.IDENTITY
     )
@@ -69,8 +79,8 @@ def check_outputs(model: Model) -> None:
 
 
 def _check_aggregation(model: Model) -> None:
-    classes = model.classes
-    if classes is not None:
+    by_output = model.classes if model.n_outputs > 1 else [model.classes]
+    for classes in () if model.classes is None else by_output:
         require(isinstance(classes, np.ndarray) and classes.ndim == 1, "no classes")
         require(0 < len(set(classes.tolist())) == len(classes), "repeated classes")
     for name in ("baseline", "tree_weights"):
@@ -87,6 +97,7 @@ def check_model(model: Model) -> None:
     """Raises a ValueError unless every index stays in bounds and every path ends in a leaf."""
     check_schema(model.schema)
     require(is_count(model.n_classes, 0, MAX_CLASSES), "an impossible number of classes")
+    require(is_count(model.n_outputs, 1, MAX_FEATURES), "an impossible number of outputs")
     require(isinstance(model.criterion, str), "no criterion")
     trees = model.trees
     for name, array, usual in zip(Trees._fields, trees, tree_arrays.NO_TREES, strict=True):
@@ -100,18 +111,32 @@ def check_model(model: Model) -> None:
     require((trees.starts[1:] >= trees.starts[:-1]).all(), "trees out of order")
     for name, at in tree_arrays.INDEXED_BY.items():
         require(len(getattr(trees, name)) == trees.starts[-1, at], f"the wrong number of {name}")
-    width = model.n_classes if model.n_classes > 2 else 0
-    require(trees.fractions.shape[1] == width, "class fractions of the wrong width")
-    require(((trees.fractions >= 0) & (trees.fractions <= 1)).all(), "impossible class fractions")
+    _check_fractions(model)
     require((trees.leaf_weights > 0).all(), "a leaf with no weight")
 
     words = np.zeros(model.schema.n_features, np.int64)
     for feature, categories in model.schema.categories.items():
         words[feature] = words_for(categories.n_codes)
     for t in range(len(model)):
-        node = _first_invalid_node(tree_arrays.take(trees, t, t + 1), words, model.n_classes)
+        tree = tree_arrays.take(trees, t, t + 1)
+        node = _first_invalid_node(tree, words, model.n_classes, model.has_vector_leaves)
         require(node < 0, f"node {node} of tree {t} is impossible")
     _check_aggregation(model)
+
+
+def _check_fractions(model: Model) -> None:
+    kind = model.leaf_kind
+    fractions = model.trees.fractions
+    require(fractions.shape[1] == kind.fractions_width, "class fractions of the wrong width")
+    is_valid = (fractions >= 0) & (fractions <= 1) if kind.n_classes else ~np.isnan(fractions)
+    require(is_valid.all(), "impossible class fractions")
+    if kind.n_outputs > 1 or kind.has_medians:
+        require(not (kind.has_medians and kind.n_classes), "medians of classes")
+        require(not model.mixes_missing, "C4.5 with several outputs")
+        sizes = np.diff(model.trees.starts, axis=0)
+        n_rows = (kind.n_outputs > 1) * sizes[:, LEAVES_AT]
+        n_rows += 2 * kind.has_medians * sizes[:, NODES_AT]
+        require((sizes[:, FRACTIONS_AT] == n_rows).all(), "the wrong number of fractions")
 
 
 def words_for(n_codes: int) -> int:
@@ -120,7 +145,7 @@ def words_for(n_codes: int) -> int:
 
 
 @kernel
-def _first_invalid_node(tree: Trees, words: np.ndarray, n_classes: int) -> int:
+def _first_invalid_node(tree: Trees, words: np.ndarray, n_classes: int, is_vector: bool) -> int:
     nodes = tree.nodes
     n_leaves = len(tree.leaf_rows)
     if len(nodes) != 2 * n_leaves - 1:
@@ -140,7 +165,9 @@ def _first_invalid_node(tree: Trees, words: np.ndarray, n_classes: int) -> int:
             if not (0 <= child < n_leaves and index < max(n_classes, 1)) or leaf_used[child]:
                 return i
             leaf_used[child] = True
-            if flags == IS_LEAF | HAS_FRACTIONS:
+            if is_vector:
+                is_valid = flags == IS_LEAF | HAS_FRACTIONS and number == child
+            elif flags == IS_LEAF | HAS_FRACTIONS:
                 is_valid = n_classes > 2 and whole and number < len(tree.fractions)
             else:
                 is_valid = flags == IS_LEAF and (n_classes == 0 or 0 <= number <= 1)

@@ -86,6 +86,7 @@ def _model_document(model: Model) -> dict[str, Any]:
         "with_missing": model.schema.with_missing,
         "with_close_values": model.schema.with_close_values,
         "classes": model.classes,
+        "n_outputs": model.n_outputs,
         "leaf_classes": model.n_classes,
         "criterion": model.criterion,
         "aggregation": model.aggregation.value,
@@ -114,6 +115,7 @@ def _parse_model(document: dict[str, Any]) -> Model:
         link=Link(document["link"]),
         baseline=document["baseline"],
         tree_weights=document["tree_weights"],
+        n_outputs=document["n_outputs"],
     )
 
 

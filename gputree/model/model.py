@@ -17,6 +17,7 @@ from gputree.kernels.layouts import (
 )
 from gputree.model import trees as tree_arrays
 from gputree.model.fractional import FractionalPredictor
+from gputree.model.leaves import LeafKind
 from gputree.model.schema import Schema
 
 EMPTY = np.empty(0)
@@ -49,11 +50,12 @@ class Model:
     trees: Trees
     n_classes: int  # classes in a leaf; 0 if leaves hold numbers, as in all boosted trees
     criterion: str  # or the name of the loss
-    classes: np.ndarray | None = None  # the labels; None for regression
+    classes: Any = None  # the labels, or a list of each output's; None for regression
     aggregation: Aggregation = Aggregation.MEAN
     link: Link = Link.IDENTITY
     baseline: np.ndarray = field(default_factory=lambda: EMPTY)  # float64 [outputs] under SUM
     tree_weights: np.ndarray = field(default_factory=lambda: EMPTY)  # float64 [trees] in AdaBoost
+    n_outputs: int = 1  # the columns of ``y``
     # What has been worked out from the trees and the schema. It is never saved.
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
 
@@ -67,6 +69,17 @@ class Model:
     def mixes_missing(self) -> bool:
         """Whether a missing value mixes a split's children by their weights, as in C4.5."""
         return self.criterion == C45
+
+    @property
+    def has_vector_leaves(self) -> bool:
+        """Whether each leaf holds all of several outputs. A booster has a tree for each instead."""
+        return self.n_outputs > 1 and self.aggregation != Aggregation.SUM
+
+    @property
+    def leaf_kind(self) -> LeafKind:
+        if self.aggregation == Aggregation.SUM:
+            return LeafKind("squared_error")
+        return LeafKind(self.criterion, self.n_classes, self.n_outputs)
 
     @property
     def trees_per_round(self) -> int:
@@ -95,6 +108,8 @@ class Model:
 
     def scaled(self, factor: float) -> "Model":
         """A copy whose leaves hold ``factor`` times their values."""
+        if self.has_vector_leaves:
+            return self.with_trees(self.trees._replace(fractions=self.trees.fractions * factor))
         nodes = self.trees.nodes.copy()
         nodes["number"][nodes["test"] & IS_LEAF != 0] *= factor
         return self.with_trees(self.trees._replace(nodes=nodes))
@@ -114,8 +129,8 @@ class Model:
             return PredictMode(SUM_VOTES, np.zeros(self.n_classes), self.weights_or_ones)
         if self.aggregation == Aggregation.MEDIAN:  # Each tree gets an output of its own.
             return PredictMode(SUM_NUMBERS, np.zeros(len(self)), EMPTY)
-        if self.n_classes > 2:
-            return PredictMode(SUM_FRACTIONS, np.zeros(self.n_classes), EMPTY)
+        if self.n_classes > 2 or self.has_vector_leaves:
+            return PredictMode(SUM_FRACTIONS, np.zeros(self.leaf_kind.width), EMPTY)
         return PredictMode(SUM_NUMBERS, np.zeros(1), EMPTY)  # With two classes, the second's share.
 
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import kl_div
 
 from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
-    HAS_FRACTIONS,
     INDEX_SHIFT,
     IS_CATEGORICAL,
     IS_JOINED,
@@ -17,6 +17,7 @@ from gputree.kernels.layouts import (
     NO_WEIGHT,
     Trees,
 )
+from gputree.model.leaves import leaf_values, node_medians
 from gputree.model.model import Model
 
 
@@ -66,6 +67,10 @@ class Tree:
         self.n_leaves = len(model.trees.leaf_rows)
         self.mixes_missing = model.mixes_missing  # if so, a branch's ``missing`` is for ``apply``
         self.n_features = model.schema.n_features
+
+    @property
+    def n_outputs(self) -> int:
+        return self._model.leaf_kind.n_outputs
 
     @property
     def binary(self) -> "Tree":
@@ -193,7 +198,8 @@ class Tree:
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The depth, rows, weight and value of each stored node."""
-        return _sum_upwards(self._model.trees, self._model.n_classes, self.is_multiway)
+        trees = self._model.trees
+        return _sum_upwards(trees, leaf_values(trees, self._model.leaf_kind), self.is_multiway)
 
     @cached_property
     def depth(self) -> np.ndarray:
@@ -215,37 +221,48 @@ class Tree:
 
     @cached_property
     def value(self) -> np.ndarray:
-        """Class fractions or the mean target, shaped [nodes, 1, classes or 1]."""
-        return self._sums[3][self._places, None, :]
+        """Class fractions, or the mean or median target, shaped [nodes, outputs, classes or 1]."""
+        values = self._sums[3][self._places]
+        if self._model.leaf_kind.has_medians:
+            values = np.where(self.is_leaf[:, None], values, node_medians(self._model.trees).values)
+        return values.reshape(self.node_count, self.n_outputs, -1)
 
     @cached_property
     def gain(self) -> np.ndarray:
         """A split's decrease of impurity per unit of its node's weight; 0 at a leaf.
 
-        Impurity is the variance for numbers. For classes it is Gini's under that criterion, and
-        otherwise the entropy.
+        For numbers, impurity is half the Poisson deviance or the mean absolute deviation under
+        those criteria, and otherwise the variance. For classes it is Gini's under that criterion,
+        and otherwise the entropy. With several outputs it is their mean.
         """
-        return self._gains(self.value[:, 0])
+        return self._gains(1.0)
 
-    def _gains(self, values: np.ndarray) -> np.ndarray:
+    def _gains(self, unit: float) -> np.ndarray:
+        """The gains, if ``unit`` were the unit of a numeric target."""
+        kind = self._model.leaf_kind
+        values = self.value.reshape(self.node_count, -1) / unit
         parents = self.parent[1:]
-        weights = self._sums[2][self._places]
-        if self._model.criterion == "gini" or not self._model.n_classes:
-            decreases = ((values[1:] - values[parents]) ** 2).sum(1)
+        if kind.has_medians:
+            impurities = node_medians(self._model.trees).impurities / unit
+            decreases = impurities[parents] - impurities[1:]
+        elif kind.criterion == "poisson":
+            decreases = kl_div(values[1:], values[parents])
+        elif kind.criterion == "gini" or not kind.n_classes:
+            decreases = (values[1:] - values[parents]) ** 2
         else:
-            bits = -(values * np.log2(values, where=values > 0, out=np.zeros_like(values))).sum(1)
-            decreases = bits[parents] - bits[1:]
-        shares = weights[1:] / weights[parents]
-        return np.maximum(np.bincount(parents, shares * decreases, self.node_count), 0.0)
+            bits = -(values * np.log2(values, where=values > 0, out=np.zeros_like(values)))
+            decreases = bits.sum(1, keepdims=True)[parents] - bits.sum(1, keepdims=True)[1:]
+        weights = self._sums[2][self._places]
+        terms = weights[1:] / weights[parents] * decreases.sum(1) / kind.n_outputs
+        return np.maximum(np.bincount(parents, terms, self.node_count), 0.0)
 
     def compute_feature_importances(self) -> np.ndarray:
         """Each feature's share of the tree's decrease of impurity; zeros if there is none."""
-        values = self.value[:, 0]
         weights = self.weighted_n_node_samples
         splits = ~self.is_leaf
-        if not self._model.n_classes:  # keeps the squares of huge or tiny targets in range
-            values = values / (np.abs(values).max() or 1.0)
-        decreases = self._gains(values) * (weights / weights[0])
+        # This unit keeps the squares of huge or tiny targets in range.
+        unit = 1.0 if self._model.n_classes else np.abs(self.value).max() or 1.0
+        decreases = self._gains(unit) * (weights / weights[0])
         totals = np.bincount(self.feature[splits], decreases[splits], self.n_features)
         return totals / (totals.sum() or 1.0)
 
@@ -308,23 +325,21 @@ def _fold(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @kernel
 def _sum_upwards(
-    tree: Trees, n_classes: int, folded: bool
+    tree: Trees, at_leaves: np.ndarray, folded: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     nodes = tree.nodes
     n = len(tree.nodes)
     depths = np.zeros(n, np.int64)
     rows = np.empty(n, np.int64)
     weights = np.empty(n)
-    values = np.zeros((n, max(n_classes, 1)))
+    values = np.empty((n, at_leaves.shape[1]))
     for i in range(n):
         if not nodes[i].test & IS_LEAF:
             step = 0 if folded and nodes[i].test & IS_JOINED else 1
             depths[nodes[i].child] = depths[nodes[i].child + 1] = depths[i] + step
     for i in range(n - 1, -1, -1):
-        number = nodes[i].number
         child = nodes[i].child
-        test = nodes[i].test
-        if not test & IS_LEAF:
+        if not nodes[i].test & IS_LEAF:
             rows[i] = rows[child] + rows[child + 1]
             weights[i] = weights[child] + weights[child + 1]
             left, right = weights[child] / weights[i], weights[child + 1] / weights[i]
@@ -333,14 +348,6 @@ def _sum_upwards(
             continue
         rows[i] = tree.leaf_rows[child]
         weights[i] = tree.leaf_weights[child]
-        if n_classes == 0:
-            values[i, 0] = number
-        elif n_classes == 2:
-            values[i, 0] = 1.0 - number
-            values[i, 1] = number
-        elif test & HAS_FRACTIONS:
-            for k in range(n_classes):
-                values[i, k] = tree.fractions[int(number), k]
-        else:
-            values[i, test >> INDEX_SHIFT] = 1.0
+        for k in range(values.shape[1]):
+            values[i, k] = at_leaves[child, k]
     return depths, rows, weights, values

@@ -16,13 +16,15 @@ OutputTransform = Callable[[Model, Backend, Array], Array]
 
 
 def values(model: Model, backend: Backend, sums: Array) -> Array:
-    """The predictions of a regression model: [rows]."""
-    if model.aggregation == Aggregation.MEAN:
-        return sums[:, 0] / len(model)
+    """The predictions of a regression model: [rows], or [rows, outputs] for several."""
     if model.aggregation == Aggregation.MEDIAN:
         weights = wide_weights(model.tree_weights, 2 * len(model))[0]
         return _weighted_median(sums, backend.upload(weights))
-    return (backend.exp(sums) if model.link == Link.EXP else sums)[:, 0]
+    if model.aggregation == Aggregation.MEAN:
+        sums /= len(model)
+    elif model.link == Link.EXP:
+        sums = backend.exp(sums)
+    return sums if model.n_outputs > 1 else sums[:, 0]
 
 
 def raw_scores(model: Model, backend: Backend, sums: Array) -> Array:
@@ -36,8 +38,9 @@ def raw_scores(model: Model, backend: Backend, sums: Array) -> Array:
 
 
 def probabilities(model: Model, backend: Backend, sums: Array) -> Array:
-    """[rows, classes]."""
-    assert model.classes is not None
+    """[rows, classes], or [rows, outputs, the most classes of any] for several outputs."""
+    if model.n_outputs > 1:
+        return (sums / len(model)).reshape(len(sums), model.n_outputs, model.n_classes)
     n_classes = len(model.classes)
     if model.link == Link.IDENTITY:
         sums /= len(model)
@@ -53,10 +56,9 @@ def probabilities(model: Model, backend: Backend, sums: Array) -> Array:
 
 
 def class_indices(model: Model, backend: Backend, sums: Array) -> Array:
-    """The likeliest class of each row, or the first in a tie: [rows]."""
-    assert model.classes is not None
+    """The likeliest class of each row, or the first in a tie: [rows], or [rows, outputs]."""
     if model.link == Link.IDENTITY:
-        return probabilities(model, backend, sums).argmax(1)
+        return probabilities(model, backend, sums).argmax(-1)
     if sums.shape[1] > 1:
         return sums.argmax(1)
     return (sums[:, 0] > 0).astype(np.int64) * (len(model.classes) - 1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 class Row(NamedTuple):
     x: tuple
-    y: Fraction
+    y: Fraction | tuple  # a tuple for several outputs
     weight: Fraction
 
 
@@ -60,6 +60,31 @@ def squared_error(rows):
     return sum(row.weight * (row.y - centre) ** 2 for row in rows)
 
 
+def median(rows):
+    """Midway between the least and the greatest number of least absolute error."""
+    errors = {row.y: sum(r.weight * abs(r.y - row.y) for r in rows) for row in rows}
+    best = [y for y, error in errors.items() if error == min(errors.values())]
+    return (min(best) + max(best)) / 2
+
+
+def absolute_error(rows):
+    return min(sum(row.weight * abs(row.y - y) for row in rows) for y in {row.y for row in rows})
+
+
+def poisson(rows):
+    """Half the deviance."""
+    centre = mean(rows)
+    bits = sum(row.weight * row.y * (_log2(row.y) - _log2(centre)) for row in rows if row.y)
+    return bits * Fraction(Context(60).ln(2))
+
+
+def by_output(rows):
+    """The rows with each of their targets alone."""
+    if not isinstance(rows[0].y, tuple):
+        return [rows]
+    return [[row._replace(y=row.y[j]) for row in rows] for j in range(len(rows[0].y))]
+
+
 def _numeric_tests(values):
     """Each midpoint with the missing rows right, then left; at last, the missing rows alone."""
     present = sorted({value for value in values if not isnan(value)})
@@ -82,12 +107,17 @@ class Cart:
         self.categorical = categorical
         self.limits = parameters
         self.total = weight(rows)
-        self.impurity = globals()[parameters["criterion"]]
+
+    def impurity(self, rows):
+        outputs = by_output(rows)
+        return sum(map(globals()[self.limits["criterion"]], outputs)) / len(outputs)
 
     def gain(self, left, right):
         return self.impurity(left + right) - self.impurity(left) - self.impurity(right)
 
     def allows(self, child):
+        if self.limits["criterion"] == "poisson" and not all(map(mean, by_output(child))):
+            return False
         least = Fraction(self.limits["min_weight_fraction_leaf"]) * self.total
         return len(child) >= self.limits["min_samples_leaf"] and weight(child) >= least
 

@@ -18,16 +18,16 @@ class Path(NamedTuple):
 
     cuts: np.ndarray  # the node; -1 at first
     alphas: np.ndarray  # the least ccp_alpha at which that tree is the best
-    impurities: np.ndarray  # of its leaves; in regression, minus that of the whole tree
+    impurities: np.ndarray  # of its leaves; for means, minus that of the whole tree
     losses: np.ndarray  # on validation rows
 
     def marks(self, pruning_tree: PruningTree, step: int) -> np.ndarray:
         return np.bincount(self.cuts[1 : step + 1], None, len(pruning_tree.nodes)) > 0
 
 
-def path_of(pruning_tree: PruningTree, by_gini: bool, losses: np.ndarray | None = None) -> Path:
+def path_of(pruning_tree: PruningTree, losses: np.ndarray | None = None) -> Path:
     """The pruning path. ``losses`` is the validation loss that each node would have as a leaf."""
-    risks, scale = _risks(pruning_tree, by_gini)
+    risks, scale = _risks(pruning_tree)
     costs = np.stack([risks, 0 * risks if losses is None else losses], axis=1)
     cuts, steps = _weakest_links(pruning_tree.nodes, parents_of(pruning_tree.nodes), costs)
     with np.errstate(over="ignore"):
@@ -35,39 +35,54 @@ def path_of(pruning_tree: PruningTree, by_gini: bool, losses: np.ndarray | None 
     return Path(cuts, alphas, impurities, steps[:, 2])
 
 
-def prune_at_alpha(pruning_tree: PruningTree, by_gini: bool, alpha: float) -> np.ndarray:
+def prune_at_alpha(pruning_tree: PruningTree, alpha: float) -> np.ndarray:
     """The splits that are not worth ``alpha`` for each leaf that they add."""
-    path = path_of(pruning_tree, by_gini)
+    path = path_of(pruning_tree)
     return path.marks(pruning_tree, int(np.searchsorted(path.alphas, alpha, "right")) - 1)
 
 
-def best_on_validation(pruning_tree: PruningTree, by_gini: bool, losses: np.ndarray) -> np.ndarray:
+def best_on_validation(pruning_tree: PruningTree, losses: np.ndarray) -> np.ndarray:
     """The cuts that give the tree of least validation loss. The smallest tree wins a tie."""
-    path = path_of(pruning_tree, by_gini, losses)
+    path = path_of(pruning_tree, losses)
     is_tree = np.append(path.alphas[1:] > path.alphas[:-1] * (1 + _SAME), True)
     is_tree[0] = True
     good = is_tree & (path.losses <= path.losses[is_tree].min() + 1e-12 * losses[0])
     return path.marks(pruning_tree, int(np.flatnonzero(good)[-1]))
 
 
-def _risks(pruning_tree: PruningTree, by_gini: bool) -> tuple[np.ndarray, float]:
+def _risks(pruning_tree: PruningTree) -> tuple[np.ndarray, float]:
     """Each node's impurity times its share of the weight, in units of a scale's square."""
     sums = pruning_tree.sums
     weights = pruning_tree.weights
+    kind = pruning_tree.kind
+    if pruning_tree.deviations is not None:
+        return weights / weights[0] * add_columns(pruning_tree.deviations) / kind.n_outputs, 1.0
     if not pruning_tree.has_classes:
-        scale = 2.0 ** min(np.frexp(np.abs(pruning_tree.values).max())[1], 1023)
-        means = pruning_tree.values[:, 0] / scale
-        parents = parents_of(pruning_tree.nodes)[1:]
-        spread = weights[1:] / weights[0] * (means[1:] - means[parents]) ** 2
-        return total_below(pruning_tree, np.bincount(parents, spread, len(means))), scale
-    if by_gini:
+        return _risks_of_means(pruning_tree)
+    if kind.criterion == "gini":
         scale = 2.0 ** -np.frexp(weights[0])[1]
         squares = np.maximum((weights * scale) ** 2, 5e-324)
-        impurities = 1.0 - add_columns((sums * scale) ** 2) / squares
+        impurities = kind.n_outputs - add_columns((sums * scale) ** 2) / squares
     else:
         shares = sums / np.maximum(weights, 5e-324)[:, None]
         impurities = -add_columns(shares * logs(shares.ravel()).reshape(sums.shape)) * LOG2_E
-    return weights * impurities / weights[0] + 0.0, 1.0
+    return weights * impurities / kind.n_outputs / weights[0] + 0.0, 1.0
+
+
+def _risks_of_means(pruning_tree: PruningTree) -> tuple[np.ndarray, float]:
+    """A tree does not keep its leaves' impurities, so a node's risk is the gain of its subtree."""
+    parents = parents_of(pruning_tree.nodes)[1:]
+    means = pruning_tree.values
+    if pruning_tree.kind.criterion == "poisson":
+        scale = 1.0
+        logarithms = logs(means.ravel()).reshape(means.shape)
+        decreases = means[1:] * (logarithms[1:] - logarithms[parents]) - means[1:] + means[parents]
+    else:
+        scale = 2.0 ** min(np.frexp(np.abs(means).max())[1], 1023)
+        decreases = (means[1:] / scale - means[parents] / scale) ** 2
+    weights = pruning_tree.weights
+    gains = weights[1:] / weights[0] * add_columns(decreases) / pruning_tree.kind.n_outputs
+    return total_below(pruning_tree, np.bincount(parents, gains, len(means))), scale
 
 
 @kernel

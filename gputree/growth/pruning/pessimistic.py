@@ -21,6 +21,8 @@ from gputree.kernels.layouts import INDEX_SHIFT, IS_JOINED, IS_LEAF, MISSING_LEF
 from gputree.kernels.split_rules import (
     value_goes_right,
 )
+from gputree.model.leaves import LeafKind
+from gputree.model.model import C45
 
 _SMALL = 1e-6  # weights that differ by less are equal
 _SLACK = 0.1 + _SMALL  # A simpler tree is preferred if it adds at most this many errors.
@@ -96,7 +98,7 @@ def finish_c45(
     n_classes = inputs.split_params.stats.width - 1
 
     def with_sums(tree: Trees) -> PruningTree:
-        return to_pruning_tree(tree, n_classes, options.arity, in_rows=True)
+        return to_pruning_tree(tree, LeafKind(C45, n_classes), options.arity, in_rows=True)
 
     pruning_tree = with_sums(tree)
     errors = pruning_tree.errors

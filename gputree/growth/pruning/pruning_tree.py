@@ -19,6 +19,7 @@ from gputree.kernels.layouts import (
     Trees,
 )
 from gputree.kernels.spans import concatenate_ranges, offsets_of
+from gputree.model.leaves import LeafKind, NodeMedians, leaf_values, node_medians, with_leaf_values
 
 _ROUNDING = 1e-12
 
@@ -27,14 +28,16 @@ class PruningTree(NamedTuple):
     nodes: np.ndarray  # TREE_NODE; a parent comes before its children
     sets: np.ndarray
     words: np.ndarray  # [features]: the 32-bit words in a set of that feature's categories
-    values: np.ndarray  # float64 [nodes, classes or 1]: class fractions, or the mean
-    sums: np.ndarray  # float64, the same shape: class weights or total weight, in units of rows
+    values: np.ndarray  # float64 [nodes, kind.width]: class fractions, means or medians
+    sums: np.ndarray  # float64: class weights in that shape, or [nodes, 1]; in units of rows
     rows: np.ndarray  # int64 [nodes]
     row_weight: float  # the sample weight that counts as one row
+    kind: LeafKind
+    deviations: np.ndarray | None  # float64 [nodes, outputs]: the impurities of the absolute error
 
     @property
     def weights(self) -> np.ndarray:
-        return add_columns(self.sums)
+        return add_columns(self.sums[:, : max(self.kind.n_classes, 1)])
 
     @property
     def errors(self) -> np.ndarray:
@@ -47,7 +50,7 @@ class PruningTree(NamedTuple):
 
     @property
     def has_classes(self) -> bool:
-        return self.values.shape[1] > 1
+        return self.kind.n_classes > 0
 
 
 def add_columns(table: np.ndarray) -> np.ndarray:
@@ -68,7 +71,7 @@ def count_as_rows(weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, fl
 
 
 def to_pruning_tree(
-    tree: Trees, n_classes: int, n_codes: np.ndarray, *, in_rows: bool = False
+    tree: Trees, kind: LeafKind, n_codes: np.ndarray, *, in_rows: bool = False
 ) -> PruningTree:
     """Work out the sums and values of every node of one fitted tree.
 
@@ -77,15 +80,9 @@ def to_pruning_tree(
     """
     nodes = tree.nodes
     leaves = np.flatnonzero(tree.nodes["test"] & IS_LEAF)
-    numbers, at, tests = (nodes[field][leaves] for field in ("number", "child", "test"))
-    leaf_values = np.zeros((len(leaves), max(n_classes, 1)))
-    if n_classes > 2:
-        mixed = tests & HAS_FRACTIONS != 0
-        leaf_values[np.arange(len(leaves)), tests >> INDEX_SHIFT] = 1.0
-        leaf_values[mixed] = tree.fractions[numbers[mixed].astype(np.int64)]
-    else:
-        leaf_values[:, 0] = 1.0 - numbers
-        leaf_values[:, -1] = numbers
+    at = nodes["child"][leaves]
+    n_classes = kind.n_classes
+    own_values = leaf_values(tree, kind)[at]
     weights = np.where(tree.leaf_weights > NO_WEIGHT, tree.leaf_weights, 0.0)
     unit = 1.0
     if not in_rows:
@@ -98,16 +95,20 @@ def to_pruning_tree(
         return add_upwards(nodes, table)
 
     # Fractions times a weight may miss whole counts by a bit, which would decide a tied vote.
-    sums = np.where(weights > 0, leaf_values * weights, 0.0) if n_classes else weights
+    sums = np.where(weights > 0, own_values * weights, 0.0) if n_classes else weights
     sums = upwards(np.where(np.abs(sums - sums.round()) <= _ROUNDING * sums, sums.round(), sums))
     with np.errstate(invalid="ignore"):
         if n_classes:
-            values = sums / add_columns(sums)[:, None]
+            values = sums / add_columns(sums[:, :n_classes])[:, None]
+        elif kind.has_medians:
+            values = node_medians(tree).values.copy()
         else:
-            values = upwards(leaf_values * (weights / sums[0])) / (sums / sums[0])
-    values[leaves] = leaf_values
+            values = upwards(own_values * (weights / sums[0])) / (sums / sums[0])
+    values[leaves] = own_values
     rows = upwards(tree.leaf_rows[at, None])[:, 0].astype(np.int64)
-    return PruningTree(nodes.copy(), tree.sets, n_codes // 32 + 1, values, sums, rows, unit)
+    deviations = node_medians(tree).impurities if kind.has_medians else None
+    words = n_codes // 32 + 1
+    return PruningTree(nodes.copy(), tree.sets, words, values, sums, rows, unit, kind, deviations)
 
 
 def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
@@ -142,9 +143,13 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
     nodes[new_indices] = nodes.copy()
     starts = np.array([[0] * 4, [len(nodes), len(leaves), len(sets), len(fractions)]], np.int64)
     leaf_weights = np.maximum(weights[leaves] * pruning_tree.row_weight, NO_WEIGHT)
-    return Trees(
-        starts, nodes, leaf_weights, pruning_tree.rows[leaves].astype("u4"), sets, fractions
-    )
+    leaf_rows = pruning_tree.rows[leaves].astype(np.uint32)
+    tree = Trees(starts, nodes, leaf_weights, leaf_rows, sets, fractions)
+    if pruning_tree.deviations is not None:
+        kept = visits[np.argsort(new_indices)]
+        medians = NodeMedians(pruning_tree.values[kept], pruning_tree.deviations[kept])
+        return with_leaf_values(tree, values, medians)
+    return with_leaf_values(tree, values) if pruning_tree.kind.n_outputs > 1 else tree
 
 
 @kernel

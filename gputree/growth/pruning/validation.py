@@ -12,34 +12,37 @@ _ROUNDING = 1e-12  # of the root's loss
 def losses_as_leaves(
     pruning_tree: PruningTree, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The weighted errors, or squared errors, that each node would make on the rows that pass it.
+    """The weighted loss that each node would have on the rows that pass it, over all outputs.
 
+    The loss is 1 for a wrong class, the size of the error for a median, and its square for a mean.
     ``leaves`` has each row's node. A class is its index, and -1 if the tree does not know it.
     """
-    predictions = pruning_tree.values.argmax(1).astype(np.float64)
-    if not pruning_tree.has_classes:
-        scale = max(np.abs(pruning_tree.values).max(), np.abs(targets).max()) or 1.0
-        predictions = pruning_tree.values[:, 0] / scale
-        targets = targets / scale
-    rows = leaves.astype(np.int64), targets.astype(np.float64), weights / weights.max()
-    return _sum_losses_upwards(
-        parents_of(pruning_tree.nodes), predictions, rows, pruning_tree.has_classes
-    )
+    kind = pruning_tree.kind
+    values = pruning_tree.values
+    targets = targets.reshape(len(leaves), kind.n_outputs).astype(np.float64)
+    if kind.n_classes:
+        predictions = values.reshape(len(values), kind.n_outputs, -1).argmax(2).astype(np.float64)
+    else:
+        scale = max(np.abs(values).max(), np.abs(targets).max()) or 1.0
+        predictions = values / scale
+        targets /= scale
+    power = 0 if kind.n_classes else 1 if kind.has_medians else 2
+    rows = leaves.astype(np.int64), np.ascontiguousarray(targets), weights / weights.max()
+    return _sum_losses_upwards(parents_of(pruning_tree.nodes), predictions, rows, power)
 
 
 @kernel
 def _sum_losses_upwards(
-    parents: np.ndarray, predictions: np.ndarray, rows: tuple, has_classes: bool
+    parents: np.ndarray, predictions: np.ndarray, rows: tuple, power: int
 ) -> np.ndarray:
     leaves, targets, weights = rows
     losses = np.zeros(len(parents))
     for row in range(len(leaves)):
         i = leaves[row]
         while i >= 0:
-            residual = targets[row] - predictions[i]
-            losses[i] += weights[row] * (
-                np.float64(residual != 0) if has_classes else residual * residual
-            )
+            for j in range(targets.shape[1]):
+                if error := abs(targets[row, j] - predictions[i, j]):
+                    losses[i] += weights[row] * error**power
             i = parents[i]
     return losses
 

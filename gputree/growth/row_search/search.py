@@ -1,0 +1,334 @@
+"""The best split of each node, from its rows.
+
+The candidates and the rules for ties are those of ``kernels/cpu/scan.py``. A split sends a prefix
+of an order of the node's occupied bins left: cut ``2 p`` sends positions 0 to p, and cut
+``2 p + 1`` sends a numeric feature's missing rows with them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.growth.row_search.sides import (
+    ABSOLUTE,
+    NO_SCORE,
+    Histogram,
+    Sides,
+    Targets,
+    add_row,
+    gain_of,
+    is_pure,
+    keeps_order,
+    move_bin,
+    n_sort_keys,
+    new_sides,
+    score,
+    sort_key,
+    width_of,
+)
+from gputree.kernels.arithmetic import FIRST_CUT, below, random_bits, unit_interval
+from gputree.kernels.constraints import direction_of
+from gputree.kernels.cpu.scan import random_bin
+from gputree.kernels.cpu.sort_bins import sort_bins
+from gputree.kernels.intrinsics import trailing_zeros
+from gputree.kernels.jit import Record, inline, kernel, routine
+from gputree.kernels.layouts import COUNT, WEIGHT, SplitInfo, SplitParams
+from gputree.kernels.split_rules import ALL_SUBSETS_UP_TO, feature_at_rank, is_large_enough
+
+
+class Columns(NamedTuple):
+    """The binned table on the host. The fields are those of ``BinnedData``."""
+
+    by_column: np.ndarray
+    n_bins: np.ndarray
+    categorical: np.ndarray
+    bin_centres: np.ndarray
+
+
+class NodeRows(NamedTuple):
+    """The rows of some nodes, end to end."""
+
+    bounds: np.ndarray  # int64 [nodes + 1]
+    indices: np.ndarray  # uint32
+    weights: np.ndarray  # int64
+
+
+class _Scratch(NamedTuple):
+    histogram: Histogram
+    marks: np.ndarray  # uint64: a bit for each occupied bin
+    order: np.ndarray  # uint32 [bins]: the occupied bins
+    keys: np.ndarray  # float64 [bins]: what categories are sorted by
+    short_keys: np.ndarray  # int32 [bins]: for ``sort_bins``
+
+
+class _Limits(NamedTuple):
+    min_rows: int
+    min_weight: int
+    direction: int  # of a monotonic constraint
+
+
+@kernel
+def search_nodes(
+    table: Columns,
+    targets: Targets,
+    params: SplitParams,
+    features: np.ndarray,
+    nodes: np.ndarray,
+    node_rows: NodeRows,
+    found: SplitInfo,
+) -> None:
+    """Write the best split of each node to ``found``, with its left side's count and weight."""
+    length = table.bin_centres.shape[1]
+    histogram = Histogram(
+        np.zeros((length, width_of(targets)), np.int64),
+        np.zeros(length, np.int64),
+        np.empty(len(node_rows.indices), np.int64),
+    )
+    marks = np.zeros(length // 64 + 1, np.uint64)
+    order = np.empty(length, np.uint32)
+    scratch = _Scratch(histogram, marks, order, np.empty(length), np.empty(length, np.int32))
+    for i in range(len(nodes)):
+        found.splits[i].feature = -1
+        own = slice(node_rows.bounds[i], node_rows.bounds[i + 1])
+        rows = node_rows.indices[own]
+        if not is_pure(targets, rows):
+            sides = new_sides(targets, rows, node_rows.weights[own])
+            best = found.splits[i], found.left[i], found.sets[i]
+            candidates = features[nodes[i].tree]
+            _search_node(table, params, candidates, nodes[i], rows, sides, scratch, best)
+
+
+@routine
+def _search_node(
+    table: Columns,
+    params: SplitParams,
+    candidates: np.ndarray,
+    node: Record,
+    rows: np.ndarray,
+    sides: Sides,
+    scratch: _Scratch,
+    best: tuple[Record, np.ndarray, np.ndarray],
+) -> None:
+    """Search one batch of ``max_features`` features after another, until one has a split."""
+    split = best[0]
+    best_score = NO_SCORE
+    for rank in range(len(candidates)):
+        if split.feature >= 0 and rank % params.max_features == 0:
+            break
+        place = feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
+        feature = int64(candidates[place])
+        n = _fill_histogram(sides, scratch, table.by_column[feature], rows)
+        if n > 1:
+            cut_score, cut, drawn_bin = _search_feature(
+                table, params, node, feature, sides, scratch, n
+            )
+            if cut_score > best_score:
+                best_score = cut_score
+                _write_split(table, feature, sides, scratch, cut, drawn_bin, best)
+        for at in scratch.order[:n]:
+            scratch.histogram.sums[at] = 0
+            scratch.histogram.last_rows[at] = 0
+    if split.feature >= 0:
+        split.gain = gain_of(sides, best_score)
+
+
+@inline
+def _fill_histogram(sides: Sides, scratch: _Scratch, bins: np.ndarray, rows: np.ndarray) -> int:
+    """Add up the rows by bin. List the occupied bins in ascending order, and count them."""
+    histogram = scratch.histogram
+    for i in range(len(rows)):
+        at = uint64(bins[rows[i]])
+        scratch.marks[at >> uint64(6)] |= uint64(1) << (at & uint64(63))
+        add_row(sides, i, histogram.sums[at])
+        if sides.criterion == ABSOLUTE:
+            histogram.earlier_rows[i] = histogram.last_rows[at]
+            histogram.last_rows[at] = i + 1
+    n = 0
+    for word in range(len(scratch.marks)):
+        while scratch.marks[word]:
+            scratch.order[n] = 64 * word + int64(trailing_zeros(scratch.marks[word]))
+            scratch.marks[word] &= scratch.marks[word] - uint64(1)
+            n += 1
+    return n
+
+
+@inline
+def _search_feature(
+    table: Columns,
+    params: SplitParams,
+    node: Record,
+    feature: int,
+    sides: Sides,
+    scratch: _Scratch,
+    n: int,
+) -> tuple[float, int, int]:
+    """The best score, its cut and, for a random numeric cut, the last bin on the left, or -1."""
+    order = scratch.order[:n]
+    direction = direction_of(params.constraints, feature)
+    limits = _Limits(params.min_samples_leaf, node.min_weight, direction)
+    categorical = table.categorical[feature]
+    n_present = n - (order[n - 1] == table.n_bins[feature])
+    drawn_bin = int64(-1)
+    if categorical and not params.random_cuts:
+        if n_present <= ALL_SUBSETS_UP_TO:
+            best, cut = _best_subset(sides, scratch.histogram, limits, order)
+        else:
+            best, cut = _best_sorted(sides, scratch, limits, order)
+        return best, cut, drawn_bin
+
+    first = int64(0)
+    stop = n - 1
+    if params.random_cuts:
+        bits = random_bits(node.key, FIRST_CUT + feature)
+        if categorical:
+            for at in order:
+                scratch.keys[at] = unit_interval(random_bits(bits, at))
+            sort_bins(order, scratch.keys, scratch.short_keys)
+            first = below(bits, n - 1)
+        elif n_present > 1:
+            low, high = int64(order[0]), int64(order[n_present - 1])
+            drawn_bin = random_bin(table.bin_centres[feature], low, high, bits)
+            for position in range(1, n_present):
+                first += order[position] <= drawn_bin
+        stop = first + 1
+    has_missing = n_present < n and not categorical
+    best, cut = _best_prefix(sides, scratch.histogram, limits, order, first, stop, has_missing)
+    return best, cut, drawn_bin
+
+
+@inline
+def _allowed_score(sides: Sides, limits: _Limits) -> float:
+    rows = min(sides.left[COUNT], sides.total[COUNT] - sides.left[COUNT])
+    weight = min(sides.left[WEIGHT], sides.total[WEIGHT] - sides.left[WEIGHT])
+    if not is_large_enough(rows, weight, limits.min_rows, limits.min_weight):
+        return NO_SCORE
+    return score(sides) if keeps_order(sides, limits.direction) else NO_SCORE
+
+
+@routine
+def _best_prefix(
+    sides: Sides,
+    histogram: Histogram,
+    limits: _Limits,
+    order: np.ndarray,
+    first: int,
+    stop: int,
+    has_missing: bool,
+) -> tuple[float, int]:
+    """The best cut at positions ``first..stop - 1``. Any missing bin is the last in ``order``.
+
+    The bins move left one by one. Then the missing bin joins them, and they move back.
+    """
+    best = NO_SCORE
+    best_cut = 0
+    for position in range(stop):
+        move_bin(sides, histogram, order[position], 1)
+        if position >= first and (found := _allowed_score(sides, limits)) > best:
+            best = found
+            best_cut = 2 * position
+    if has_missing:
+        move_bin(sides, histogram, order[-1], 1)
+    for position in range(stop - 1, -1, -1):
+        if has_missing and position >= first:
+            found = _allowed_score(sides, limits)
+            if found > best or (found == best and 2 * position + 1 < best_cut):
+                best = found
+                best_cut = 2 * position + 1
+        move_bin(sides, histogram, order[position], -1)
+    if has_missing:
+        move_bin(sides, histogram, order[-1], -1)
+    return best, best_cut
+
+
+@routine
+def _best_subset(
+    sides: Sides, histogram: Histogram, limits: _Limits, order: np.ndarray
+) -> tuple[float, int]:
+    """Try every subset that leaves the last bin on the right, and put the best first in ``order``.
+
+    In the order of a Gray code, each subset differs from the one before in a single bin.
+    """
+    best = NO_SCORE
+    best_mask = 0
+    mask = 0
+    for step in range(1, 1 << (len(order) - 1)):
+        i = int64(trailing_zeros(uint64(step)))
+        mask ^= 1 << i
+        move_bin(sides, histogram, order[i], 1 if mask >> i & 1 else -1)
+        found = _allowed_score(sides, limits)
+        if found > best or (found == best and mask < best_mask):
+            best = found
+            best_mask = mask
+    move_bin(sides, histogram, order[-2], -1)  # The code ends with that bin alone.
+    n_left = 0
+    for i in range(len(order) - 1):
+        if best_mask >> i & 1:
+            order[n_left], order[i] = order[i], order[n_left]
+            n_left += 1
+    return best, 2 * (n_left - 1)
+
+
+@routine
+def _best_sorted(
+    sides: Sides, scratch: _Scratch, limits: _Limits, order: np.ndarray
+) -> tuple[float, int]:
+    """Sort the categories by each output or class in turn, and leave them in the best order."""
+    best = NO_SCORE
+    best_cut = 0
+    best_key = int64(0)
+    for k in range(n_sort_keys(sides)):
+        _sort_categories(sides, scratch, order, k)
+        found, cut = _best_prefix(
+            sides, scratch.histogram, limits, order, int64(0), len(order) - 1, np.bool_(False)
+        )
+        if found > best:
+            best = found
+            best_cut = cut
+            best_key = k
+    _sort_categories(sides, scratch, order, best_key)
+    return best, best_cut
+
+
+@routine
+def _sort_categories(sides: Sides, scratch: _Scratch, order: np.ndarray, k: int) -> None:
+    for at in order:
+        scratch.keys[at] = sort_key(sides, scratch.histogram, at, k)
+    sort_bins(order, scratch.keys, scratch.short_keys)
+
+
+@inline
+def _write_split(
+    table: Columns,
+    feature: int,
+    sides: Sides,
+    scratch: _Scratch,
+    cut: int,
+    drawn_bin: int,
+    best: tuple[Record, np.ndarray, np.ndarray],
+) -> None:
+    split, left, members = best
+    sums = scratch.histogram.sums
+    missing = table.n_bins[feature]
+    n_left = (cut >> 1) + 1
+    missing_left = cut & 1
+    left[COUNT] = missing_left * sums[missing, COUNT]
+    left[WEIGHT] = missing_left * sums[missing, WEIGHT]
+    for at in scratch.order[:n_left]:
+        missing_left |= at == missing
+        left[COUNT] += sums[at, COUNT]
+        left[WEIGHT] += sums[at, WEIGHT]
+    if sums[missing, COUNT] == 0:
+        missing_left = int64(2 * left[WEIGHT] > sides.total[WEIGHT])
+
+    split.feature = feature
+    split.missing_left = missing_left
+    split.threshold_bin = drawn_bin if drawn_bin >= 0 else scratch.order[n_left - 1]
+    split.next_bin = drawn_bin + 1 if drawn_bin >= 0 else scratch.order[n_left]
+    if table.categorical[feature]:
+        members[:] = 0
+        for code in range(missing + 1):  # Absent categories go where missing values go.
+            if missing_left and sums[code, COUNT] == 0:
+                members[code >> 5] |= 1 << (code & 31)
+        for at in scratch.order[:n_left]:
+            members[at >> 5] |= 1 << (at & 31)
