@@ -73,9 +73,15 @@ class UserLoss(Loss):
     def baseline_beside(
         self, offset: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray:
-        return best_constant(
-            lambda constant: self._derivatives(targets, offset + constant), weights, self.n_outputs
-        )
+        def derivatives(constant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return self._derivatives(targets, offset + constant)
+
+        best = best_constant(derivatives, weights, self.n_outputs)
+        gradients, hessians = derivatives(best)
+        if gradients.any() and not hessians.any():
+            problem = "a hessian of 0 in every row. If the loss has no curvature, return 1"
+            raise self._refusal("gradients", problem)
+        return best
 
     def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
         values = np.array(self._call("value", *map(backend.read, (targets, raw_scores))), float)

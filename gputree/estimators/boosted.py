@@ -179,6 +179,8 @@ class Boosted(Rounds):
         callbacks : list of callables, optional
             Called in this fit, after those of the estimator's own ``callbacks``.
         """
+        if callable(callbacks):
+            raise TypeError("callbacks is a list of functions. Write callbacks=[function].")
         single = ValidationRows(X_val, y_val, sample_weight_val, offset_val)
         extras = FitExtras(X, offset, named_sets(eval_set, single), callbacks or ())
         if X_val is not None and not (self.early_stopping or self.keep_best):
@@ -262,6 +264,8 @@ class Boosted(Rounds):
         if extras.offset is not None:
             offset = check_offset(extras.offset, len(data.all_y), loss.n_outputs)
             offset = offset if data.kept is None else offset[data.kept]
+            if self._loss_name == "huber":  # Its default delta follows what is left to learn.
+                loss = self._loss(targets - offset[:, 0], weights)
         all_rows = rows = TrainingRows(targets, weights, offset)
         stopping = self._stopping(data, extras)
         held = None
@@ -286,7 +290,7 @@ class Boosted(Rounds):
             eval_sets = maker.build(all_rows, held, extras.validation)
         self._keep(context, fit.run(eval_sets, stopping), self._loss_name, baseline=fit.baseline)
         self.do_early_stopping_ = stopping is not None
-        self._keep_history(fit.history)
+        self._keep_history(fit.history, earlier)
         if self.keep_best:
             self._cut(self.best_iteration_)
 

@@ -49,6 +49,8 @@ def named_sets(eval_set: Any, single: ValidationRows) -> dict[str, ValidationRow
                 "(X, y, sample_weight, offset). Pass a list or a dict of such tuples."
             )
         sets[str(name)] = ValidationRows(*rows)
+    if single.X is not None and "validation" in sets:
+        raise ValueError("X_val has the name 'validation'. Give the set in eval_set another name.")
     return sets if single.X is None else {**sets, "validation": single}
 
 

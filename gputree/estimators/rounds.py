@@ -2,50 +2,94 @@
 
 import copy
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from gputree.ensemble.callbacks import History
 from gputree.estimators.base import Estimator
 from gputree.estimators.eval_sets import named_metrics
 from gputree.model.checks import require
 from gputree.model.trees import TreeBuffer
 
 
+class ScoreHistory(NamedTuple):
+    """The scores of a fit, which may go on beyond the rounds that the model kept."""
+
+    series: dict[str, np.ndarray]  # by set and then by metric, with the keys of ``History``
+    metrics: list[str]
+    last_round: int  # the round that the last score of each series belongs to
+    first_comparable: int  # Earlier rounds were not scored, or on other rows or by another metric.
+
+    @property
+    def sets(self) -> list[str]:
+        return list(self.series)[:: len(self.metrics)]
+
+    def until(self, n_rounds: int) -> "ScoreHistory":
+        n_dropped = self.last_round - n_rounds
+        series = {
+            key: scores[:n_kept]
+            for key, scores in self.series.items()
+            if (n_kept := len(scores) - n_dropped) > 0
+        }
+        return self._replace(series=series, last_round=n_rounds)
+
+    def since(self, first_round: int) -> np.ndarray:
+        """The first metric on the last set, from that round on, as far as it is known."""
+        if not self.series or first_round > self.last_round:
+            return np.empty(0)
+        return self.series[self.sets[-1]][first_round - self.last_round - 1 :]
+
+
 class Rounds(Estimator):
-    """``_fitted_history`` exists only where there are further validation sets or metrics."""
+    """``_fitted_history`` holds the fields of a ``ScoreHistory``, unless nothing was scored."""
 
     scoring: Any
     train_score_: np.ndarray
     validation_score_: np.ndarray
 
-    def _keep_history(self, history: dict[str, Any]) -> None:
-        series = {key: np.array(scores) for key, scores in history.items()}
-        sets = [key for key in series if "/" not in key or key.rpartition("/")[0] not in series]
-        self.train_score_ = series.get("train", np.empty(0))
-        self.validation_score_ = series[sets[-1]] if len(sets) > 1 else np.empty(0)
-        if series.keys() - {"train", "validation"}:
-            self._fitted_history = series
+    def _keep_history(self, scores: History, earlier: "Rounds | None" = None) -> None:
+        """Store the scores of all the rounds so far. ``earlier`` is the fit of a warm start."""
+        series = {key: np.array(values) for key, values in scores.items()}
+        history = ScoreHistory(series, list(named_metrics(self.scoring)), self.n_iter_, 0)
+        if earlier is not None:
+            # A warm start scores the earlier model again. The same score shows the same test.
+            start = earlier.n_iter_
+            before = earlier._history.until(start)
+            continues = np.array_equal(before.since(start), history.since(start)[:1])
+            first = min(before.first_comparable, start) if continues else start
+            history = history._replace(first_comparable=first)
+        self._history = history
 
-    def _history(self) -> dict[str, np.ndarray]:
+    @property
+    def _history(self) -> ScoreHistory:
+        if hasattr(self, "_fitted_history"):
+            return ScoreHistory(**self._fitted_history)
         usual = {"train": self.train_score_, "validation": self.validation_score_}
-        series = getattr(self, "_fitted_history", usual)
-        return {key: scores for key, scores in series.items() if len(scores)}
+        series = {name: scores for name, scores in usual.items() if len(scores)}
+        return ScoreHistory(series, list(named_metrics(self.scoring))[:1], self.n_iter_, 0)
+
+    @_history.setter
+    def _history(self, history: ScoreHistory) -> None:
+        sets = history.sets
+        self.train_score_ = history.series.get("train", np.empty(0))
+        self.validation_score_ = history.series[sets[-1]] if len(sets) > 1 else np.empty(0)
+        vars(self).pop("_fitted_history", None)
+        if sets:
+            self._fitted_history = history._asdict()
 
     def _history_until(self, n_rounds: int) -> dict[str, list[float]]:
-        """The history starts before the first round, unless a warm start began it later."""
-        return {
-            key: scores[: max(0, n_rounds + 1 - self._first_scored(scores))].tolist()
-            for key, scores in self._history().items()
-        }
-
-    def _first_scored(self, scores: np.ndarray) -> int:
-        return max(0, self.n_iter_ + 1 - len(scores))
+        series = self._history.until(n_rounds).series
+        return {key: scores.tolist() for key, scores in series.items()}
 
     def _check_state(self) -> None:
         super()._check_state()
-        require(self.train_score_.ndim == self.validation_score_.ndim == 1, "wrong scores")
-        require(all(scores.ndim == 1 for scores in self._history().values()), "wrong scores")
+        series, metrics, last_round, first_comparable = self._history
+        arrays = self.train_score_, self.validation_score_, *series.values()
+        require(all(a.ndim == 1 and a.dtype.kind == "f" for a in arrays), "wrong scores")
+        require(len(metrics) > 0 and all(isinstance(m, str) for m in metrics), "wrong metrics")
+        require(type(last_round) is type(first_comparable) is int, "wrong rounds of the scores")
 
     @property
     def n_trees_per_iteration_(self) -> int:
@@ -63,15 +107,13 @@ class Rounds(Estimator):
         That is the best validation score, or failing that training score. If the fit scored
         nothing, it is ``n_iter_``.
         """
-        n_rounds = self.n_iter_
-        scores = self.validation_score_ if len(self.validation_score_) else self.train_score_
-        if len(scores) < 2:
-            return n_rounds
-        first = self._first_scored(scores)
-        skipped = int(first == 0)  # A model has at least one round.
-        return min(
-            n_rounds, first + skipped + int(np.nan_to_num(scores[skipped:], nan=-np.inf).argmax())
-        )
+        check_is_fitted(self)
+        history = self._history
+        scores = history.since(max(1, history.first_comparable))  # A model has at least one round.
+        if not len(scores):
+            return self.n_iter_
+        n_later = len(scores) - 1 - int(np.nan_to_num(scores, nan=-np.inf).argmax())
+        return min(self.n_iter_, history.last_round - n_later)
 
     @property
     def evals_result_(self) -> dict[str, dict[str, np.ndarray]]:
@@ -79,15 +121,10 @@ class Rounds(Estimator):
 
         Higher is better, so the loss is negated.
         """
-        first_metric = next(iter(named_metrics(self.scoring)))
-        result: dict[str, dict[str, np.ndarray]] = {}
-        for key, scores in self._history().items() if self.n_iter_ else ():
-            name, _, metric = key.rpartition("/")
-            if name in result:
-                result[name][metric] = scores
-            else:
-                result[key] = {first_metric: scores}
-        return result
+        check_is_fitted(self)
+        history = self._history
+        series = iter(history.series.values())
+        return {name: dict(zip(history.metrics, series, strict=False)) for name in history.sets}
 
     def truncate(self, n_rounds: int) -> Self:
         """A new fitted estimator that has only the first rounds of this one.
@@ -111,7 +148,7 @@ class Rounds(Estimator):
             )
         shorter = copy.copy(self)
         shorter.metadata_ = copy.deepcopy(self.metadata_)
-        shorter._keep_history(self._history_until(n_rounds))
+        shorter._history = self._history.until(int(n_rounds))
         shorter._cut(n_rounds)
         return shorter
 
