@@ -171,17 +171,16 @@ def refuse_targets(
     need: str, bad: np.ndarray, targets: np.ndarray, name: str, rows: np.ndarray | None
 ) -> None:
     """Raise if any target is ``bad``. ``rows`` has the user's number of each row."""
-    if bad.any():
+    if targets.ndim == 2:
+        for j in range(targets.shape[1]):
+            refuse_targets(need, bad[:, j], targets[:, j], f"{name}[:, {j}]", rows)
+    elif bad.any():
         row = bad.argmax() if rows is None else rows[bad][0]
         raise ValueError(f"{need}, but {name} is {targets[bad][0]} in row {row}. Use another loss.")
 
 
 def check_counts(option: str, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:
-    if targets.ndim == 2:
-        for j, column in enumerate(targets.T):
-            check_counts(option, column, f"{name}[:, {j}]", rows)
-        return
-    bad = targets < 0 if targets.any() else targets == 0
+    bad = np.where(targets.any(axis=0), targets < 0, True)
     refuse_targets(f"{option} needs targets of at least 0, not all 0", bad, targets, name, rows)
 
 

@@ -1,6 +1,6 @@
 """Scoring a boosted model after each round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,21 +22,25 @@ class EvalSet(NamedTuple):
     """Rows to score on, with their labels on the host."""
 
     source: np.ndarray | Table  # ascending rows of the training table, or another table
-    targets: np.ndarray
+    targets: np.ndarray  # [rows], or [rows, outputs] for several
     weights: np.ndarray | None
     scorers: dict[str, Scorer | None]  # by the name of the metric; None is the loss
     offset: np.ndarray | None = None  # [rows, outputs], for another table
 
 
 class Evaluator:
-    """Keeps the raw scores and the labels of one evaluation set on the back end."""
+    """Keeps the raw scores and the labels of one evaluation set on the back end.
+
+    ``losses`` has the loss of each column of ``y``. The loss of a row is their mean.
+    """
 
     def __init__(
-        self, context: FitContext, loss: Loss, eval_set: EvalSet, baseline: np.ndarray
+        self, context: FitContext, losses: Sequence[Loss], eval_set: EvalSet, baseline: np.ndarray
     ) -> None:
         backend = context.backend
         self._backend = backend
-        self._loss = loss
+        self._losses = losses
+        self._n_outputs = len(baseline)
         self._scorers = eval_set.scorers
         self._offset = None if eval_set.offset is None else backend.upload(eval_set.offset)
         self.has_scorer = any(eval_set.scorers.values())
@@ -55,7 +59,12 @@ class Evaluator:
             self.rows = backend.upload(rows)
         weights = relative_weights(eval_set.weights)
         own_weights = None if weights is None else weights[self._own]
-        self.labels = loss.kernel_inputs(backend, eval_set.targets[self._own], own_weights)
+        columns = np.ascontiguousarray(np.atleast_2d(eval_set.targets[self._own].T))
+        self._labels = [
+            loss.kernel_inputs(backend, column, own_weights)
+            for loss, column in zip(losses, columns, strict=True)
+        ]
+        self.weights = self._labels[0].weights
 
     def _add_offset(self) -> None:
         if self._offset is not None:
@@ -65,7 +74,7 @@ class Evaluator:
         """Update the raw scores of another table, or with ``initial`` start them again."""
         if self.rows is not None:
             return
-        zeros = np.zeros(self._loss.n_outputs)
+        zeros = np.zeros(self._n_outputs)
         mode = PredictMode(SUM_NUMBERS, zeros if initial is None else initial, EMPTY)
         predictor = self._backend.predictor(trees)
         sums = np.concatenate([predictor(values, mode) for values in self._chunks])
@@ -79,9 +88,12 @@ class Evaluator:
         """The key of each metric in the history, if the set has this name."""
         return [name, *(f"{name}/{metric}" for metric in list(self._scorers)[1:])]
 
-    def evaluate(self, buffer: TreeBuffer, training_scores: Array) -> list[float]:
+    def evaluate(self, buffer: TreeBuffer, training_scores: Sequence[Array]) -> list[float]:
         """Each metric's score of the trees so far. Higher is better, so the loss is negated."""
-        raw_scores = self._raw_scores if self.rows is None else training_scores[self.rows]
+        if self.rows is None:
+            raw_scores = self._raw_scores
+        else:
+            raw_scores = np.concatenate([scores[self.rows] for scores in training_scores], axis=1)
         return [
             scorer(buffer, self._gathered(raw_scores)) if scorer else -self._mean_loss(raw_scores)
             for scorer in self._scorers.values()
@@ -89,12 +101,16 @@ class Evaluator:
 
     def _gathered(self, raw_scores: Array) -> np.ndarray:
         """Each row is zero on all workers but one, so a sum of the bits gathers the rows."""
-        all_rows = np.zeros((self._n_rows, self._loss.n_outputs))
+        all_rows = np.zeros((self._n_rows, self._n_outputs))
         all_rows[self._own] = self._backend.read(raw_scores)
         return self._communicator.sum(all_rows.view(np.int64)).view(np.float64)
 
     def _mean_loss(self, raw_scores: Array) -> float:
-        losses = self.labels.targets
-        if len(losses):
-            losses = self._loss.value(self._backend, self.labels.targets, raw_scores)
-        return order_free_mean(losses, self.labels.weights, self._communicator)
+        total = 0.0
+        for j, (loss, labels) in enumerate(zip(self._losses, self._labels, strict=True)):
+            own = raw_scores if len(self._losses) == 1 else raw_scores[:, j : j + 1].copy()
+            losses = labels.targets
+            if len(losses):
+                losses = loss.value(self._backend, labels.targets, own)
+            total += order_free_mean(losses, labels.weights, self._communicator)
+        return total / len(self._losses)

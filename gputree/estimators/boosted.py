@@ -14,13 +14,8 @@ from gputree.data.dataset import Dataset
 from gputree.data.tables import open_table
 from gputree.data.targets import check_offset
 from gputree.data.training_data import TrainingData
-from gputree.ensemble.boosting import (
-    BoostingFit,
-    BoostingOptions,
-    Stopping,
-    TrainingRows,
-    WarmStart,
-)
+from gputree.ensemble.boosted_target import BoostedTarget, BoostingOptions, TrainingRows, WarmStart
+from gputree.ensemble.boosting import BoostingFit, Stopping
 from gputree.ensemble.callbacks import UserCallback
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.hold_out import hold_out
@@ -166,11 +161,12 @@ class Boosted(Rounds):
         Parameters
         ----------
         X : array, sparse matrix, data frame, CUDA array or Dataset
-        y, sample_weight : array of shape (n_rows,)
+        y : array of shape (n_rows,), or for a regressor also (n_rows, n_outputs)
+        sample_weight : array of shape (n_rows,), optional
             A ``Dataset`` holds its own, for any that is left out.
         X_val, y_val, sample_weight_val, offset_val : optional
             Rows for early stopping, in place of a held-out share.
-        offset : array of shape (n_rows,) or (n_rows, n_classes), optional
+        offset : array of shape (n_rows,), (n_rows, n_classes) or (n_rows, n_outputs), optional
             Raw scores that the trees add to, such as the logarithm of an exposure or the output of
             an earlier model. The model does not keep them: pass an offset in prediction too.
         eval_set : list or dict of tuples, optional
@@ -259,13 +255,10 @@ class Boosted(Rounds):
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = _NO_EXTRAS) -> None:
         data = context.data
         targets, weights, strata = self._training_rows(data)
-        loss = self._checked_loss(targets, weights)
         offset = None
         if extras.offset is not None:
-            offset = check_offset(extras.offset, len(data.all_y), loss.n_outputs)
+            offset = check_offset(extras.offset, len(data.all_y), self._n_scores(data))
             offset = offset if data.kept is None else offset[data.kept]
-            if self._loss_name == "huber":  # Its default delta follows what is left to learn.
-                loss = self._loss(targets - offset[:, 0], weights)
         all_rows = rows = TrainingRows(targets, weights, offset)
         stopping = self._stopping(data, extras)
         held = None
@@ -275,10 +268,17 @@ class Boosted(Rounds):
             held = hold_out(key, strata, self.validation_fraction)
             rows = rows._replace(weights=~held * (1.0 if weights is None else weights))
         callbacks = self._user_callbacks(context, extras)
-        context = self._growing_context(context, held)
         context = context._replace(callbacks=(*context.callbacks, *callbacks))
         warm_start = None if earlier is None else self._warm_start(earlier, extras.X)
-        fit = BoostingFit(context, loss, rows, self._options(), warm_start)
+        options = self._options()
+        boosted = []
+        for j, own_data in enumerate(data.by_output()):
+            own_rows = rows if data.n_outputs == 1 else rows.of_output(j)
+            own_context = self._growing_context(context._replace(data=own_data), held)
+            loss = self._checked_loss(own_rows._replace(weights=weights))
+            own_start = warm_start and warm_start.of_output(j)
+            boosted.append(BoostedTarget(own_context, loss, own_rows, options, own_start))
+        fit = BoostingFit(context, boosted, options.n_rounds, warm_start)
         eval_sets = {}
         if validates or extras.validation or (callbacks and self._can_score):
             if not self._can_score:
@@ -297,12 +297,21 @@ class Boosted(Rounds):
     def _growing_context(self, context: FitContext, held: np.ndarray | None) -> FitContext:
         return context.with_ranked_categories(held)
 
-    def _checked_loss(self, targets: np.ndarray, weights: np.ndarray | None) -> Loss:
+    def _n_scores(self, data: TrainingData) -> int:
+        """The raw scores of a row."""
+        n_classes = len(data.classes) if is_classifier(self) else 0
+        return n_classes if n_classes > 2 else data.n_outputs
+
+    def _checked_loss(self, rows: TrainingRows) -> Loss:
+        """The loss of one column of ``y``."""
+        targets, weights, offset = rows
         if self.loss == USER_LOSS:
             raise ValueError(
                 "loss='custom' stands for a loss of your own, which a model file does not hold. "
                 "To train again, pass that object to set_params(loss=...)."
             )
+        if self.loss == "huber" and offset is not None:
+            targets = targets - offset[:, 0]  # The default delta follows what is left to learn.
         if isinstance(self.loss, str):
             return self._loss(targets, weights)
         n_classes = len(self.classes_) if is_classifier(self) else 0

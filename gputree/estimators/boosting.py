@@ -4,6 +4,7 @@ from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import MultiOutputMixin
 
 from gputree.data.targets import as_floats, check_counts, needs_positive_weights, refuse_targets
 from gputree.data.training_data import TrainingData
@@ -128,8 +129,11 @@ class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
 
 
 @parameters
-class HistGradientBoostingRegressor(OffsetRegressor, Boosted):
+class HistGradientBoostingRegressor(MultiOutputMixin, OffsetRegressor, Boosted):
     """Gradient-boosted trees for numbers.
+
+    With a ``y`` of several columns, each round grows a tree for each of them. They share the
+    parameters, and early stopping follows their mean loss.
 
     It takes the parameters of ``HistGradientBoostingClassifier`` but for ``class_weight``, and:
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from gputree.data.targets import check_offset, check_weights, check_y
-from gputree.ensemble.boosting import TrainingRows
+from gputree.data.targets import check_n_outputs, check_offset, check_weights, check_y
+from gputree.ensemble.boosted_target import TrainingRows
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer
 from gputree.kernels import devices
@@ -127,7 +127,8 @@ class EvalSets:
         table = open_input(self._context.data.schema, given.X, type(booster).__name__)
         if not (n_rows := table.n_rows):
             raise ValueError(f"X{suffix} has no rows. Give it some, or leave it out.")
-        y = check_y(given.y, n_rows, f"y{suffix}")
+        y = check_y(given.y, n_rows, f"y{suffix}", several_outputs=True)
+        check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
         policy = booster.negative_weights
         weights = check_weights(given.weights, n_rows, f"sample_weight{suffix}", policy)
         offset = None

@@ -11,6 +11,7 @@ from gputree.data.tables import open_table
 from gputree.data.training_data import TrainingData, bin_data
 from gputree.estimators.single import warn_of_identifiers
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.export._thresholds import shortest
 from gputree.export.text import printable
 from gputree.growth.multiway.histograms import HistogramReader
 from gputree.growth.multiway.impurity import DISTANCE, SQUARE, WHOLE
@@ -51,7 +52,9 @@ class SplitGains(Mapping[str, Row]):
         for feature, row in self.items():
             *measures, threshold = row.values()
             shown = [f"{x:.6f}" if not x or 1e-4 <= x < 1e12 else f"{x:.6g}" for x in measures]
-            lines.append([printable(feature), *shown, "" if threshold is None else repr(threshold)])
+            lines.append(
+                [printable(feature), *shown, "" if threshold is None else repr(shortest(threshold))]
+            )
         return lines
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 
 from gputree.kernels.layouts import FRACTIONS_AT, LEAVES_AT, NODES_AT, SETS_AT, TREE_NODE, Trees
+from gputree.kernels.spans import concatenate_ranges
 
 # The column of ``starts`` that indexes each of the other arrays.
 INDEXED_BY = {
@@ -34,6 +35,16 @@ def take(trees: Trees, first: int, stop: int) -> Trees:
     low, high = trees.starts[first], trees.starts[stop]
     arrays = {name: getattr(trees, name)[low[at] : high[at]] for name, at in INDEXED_BY.items()}
     return Trees(trees.starts[first : stop + 1] - low, **arrays)
+
+
+def gather(trees: Trees, order: np.ndarray) -> Trees:
+    """A copy of the trees whose numbers are in ``order``."""
+    low, high = trees.starts[order], trees.starts[order + 1]
+    arrays = {
+        name: getattr(trees, name)[concatenate_ranges(low[:, at], high[:, at])]
+        for name, at in INDEXED_BY.items()
+    }
+    return Trees(np.cumsum(np.vstack([trees.starts[:1], high - low]), axis=0), **arrays)
 
 
 class TreeBuffer:

@@ -15,10 +15,10 @@ def test_id3_grows_the_well_known_tree():
         "all rows",
         "|--- outlook = overcast: yes",
         "|--- outlook = rainy",
-        "|   |--- windy = no or missing: yes",
+        "|   |--- windy = no: yes",
         "|   |--- windy = yes: no",
-        "|--- outlook = sunny or missing",
-        "|   |--- humidity = high or missing: no",
+        "|--- outlook = sunny",
+        "|   |--- humidity = high: no",
         "|   |--- humidity = normal: yes",
     ]
 

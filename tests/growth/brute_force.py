@@ -116,7 +116,8 @@ class Cart:
         return self.impurity(left + right) - self.impurity(left) - self.impurity(right)
 
     def allows(self, child):
-        if self.limits["criterion"] == "poisson" and not all(map(mean, by_output(child))):
+        needs_counts = child and self.limits["criterion"] == "poisson"
+        if needs_counts and not all(map(mean, by_output(child))):
             return False
         least = Fraction(self.limits["min_weight_fraction_leaf"]) * self.total
         return len(child) >= self.limits["min_samples_leaf"] and weight(child) >= least

@@ -26,7 +26,7 @@ def assert_as_stepwise(monkeypatch):
             patch.setattr(CpuBackend, "booster", lambda backend, inputs: None)
             expected = fitted(X, y, weights, n_jobs=1, **parameters)
         with monkeypatch.context() as patch:
-            patch.delattr("gputree.ensemble.boosting.StepwiseBooster")
+            patch.delattr("gputree.ensemble.boosted_target.StepwiseBooster")
             for n_jobs in (1, 2, 3):
                 assert fitted(X, y, weights, n_jobs=n_jobs, **parameters) == expected
 

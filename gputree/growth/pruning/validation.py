@@ -41,7 +41,8 @@ def _sum_losses_upwards(
         i = leaves[row]
         while i >= 0:
             for j in range(targets.shape[1]):
-                if error := abs(targets[row, j] - predictions[i, j]):
+                error = abs(targets[row, j] - predictions[i, j])
+                if error:
                     losses[i] += weights[row] * error**power
             i = parents[i]
     return losses

@@ -224,7 +224,8 @@ def _best_prefix(
     best_cut = 0
     for position in range(stop):
         move_bin(sides, histogram, order[position], 1)
-        if position >= first and (found := _allowed_score(sides, limits)) > best:
+        found = _allowed_score(sides, limits) if position >= first else NO_SCORE
+        if found > best:
             best = found
             best_cut = 2 * position
     if has_missing:

@@ -1,0 +1,141 @@
+"""One column of ``y`` in a fit of gradient boosting: its loss, its raw scores and its booster."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.data.statistics import relative_weights
+from gputree.data.tables import Table
+from gputree.ensemble.boosting_round import StepwiseBooster
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.losses import Loss
+from gputree.kernels.booster import Booster, BoosterInputs, EvalRows
+from gputree.kernels.layouts import Array, BoostParams
+from gputree.model.model import Model
+from gputree.model.trees import gather
+
+
+class BoostingOptions(NamedTuple):
+    n_rounds: int
+    learning_rate: float
+    l2: float
+    l1: float
+    min_gain: float
+    max_step: float
+    min_hessian: float | None  # None leaves it to the loss
+    subsample: float
+
+
+class TrainingRows(NamedTuple):
+    """On the host. Rows of weight 0, such as held-out rows, get raw scores only."""
+
+    targets: np.ndarray
+    weights: np.ndarray | None
+    offset: np.ndarray | None  # float64 [rows, outputs]
+
+    def of_output(self, output: int) -> "TrainingRows":
+        """One of several outputs."""
+        offset = None if self.offset is None else self.offset[:, [output]]
+        return TrainingRows(self.targets[:, output].copy(), self.weights, offset)
+
+
+class WarmStart(NamedTuple):
+    """An earlier fit to add rounds to."""
+
+    model: Model
+    history: dict[str, list[float]]
+    table: Table | None  # the training table, unless it came binned
+
+    def of_output(self, output: int) -> "WarmStart":
+        """The part of the earlier model that predicts one column of ``y``."""
+        model = self.model
+        if model.n_outputs == 1:
+            return self
+        trees = gather(model.trees, np.arange(output, len(model), model.n_outputs))
+        baseline = model.baseline[output : output + 1]
+        return self._replace(model=model.with_trees(trees, baseline=baseline, n_outputs=1))
+
+
+class BoostedTarget:
+    """A target of several classes has a raw score for each, and any other target has one."""
+
+    def __init__(
+        self,
+        context: FitContext,
+        loss: Loss,
+        rows: TrainingRows,
+        options: BoostingOptions,
+        warm_start: WarmStart | None,
+    ) -> None:
+        self.context = context
+        self.loss = loss
+        targets, weights, offset = rows
+        weight_unit = 1.0 if weights is None else float(np.abs(weights).max())
+        weights = relative_weights(weights)
+        if options.min_hessian is None:
+            min_hessian = loss.min_hessian(targets, weights)
+        else:
+            min_hessian = options.min_hessian / weight_unit
+        self._params = BoostParams(
+            learning_rate=options.learning_rate,
+            weight_unit=weight_unit,
+            min_hessian=min_hessian,
+            l2=options.l2,
+            l1=options.l1,
+            min_gain=options.min_gain,
+            max_step=options.max_step,
+            subsample=options.subsample,
+            max_leaf_value=loss.max_leaf_value(options.learning_rate),
+        )
+        select = context.data.shard.select
+        own_weights = None if weights is None else select(weights)
+        self._labels = loss.kernel_inputs(context.backend, select(targets), own_weights)
+        if warm_start:
+            self.baseline = warm_start.model.baseline
+        elif offset is None:
+            self.baseline = loss.baseline(targets, weights)
+        else:
+            self.baseline = loss.baseline_beside(offset, targets, weights)
+        self.raw_scores = self._initial_scores(warm_start)
+        if offset is not None:
+            self.raw_scores += context.upload_rows(offset)
+
+    def _initial_scores(self, warm_start: WarmStart | None) -> Array:
+        backend, data = self.context[:2]
+        n_rows = len(self.context.stored_bins.by_row)
+        raw_scores = backend.empty((n_rows, self.loss.n_outputs), np.float64)
+        raw_scores[...] = backend.upload(self.baseline)
+        if warm_start is None:
+            return raw_scores
+        model, _, table = warm_start
+        if table is None:
+            backend.add_scores(self.context.routing_bins, model.trees, raw_scores)
+            return raw_scores
+        # Another table has other bins, and the earlier thresholds may fall inside them.
+        predictor = model.predictor(backend)
+        columns = range(table.n_columns)
+        for first, values in table.chunks(backend, model.schema.categories, columns, data.kept):
+            if self.context.ranked:
+                self.context.ranked.substitute(backend, values, first)
+            raw_scores[first : first + len(values)] = predictor(values, model.predict_mode())
+        return raw_scores
+
+    def fused_booster(self, eval_rows: tuple[EvalRows, ...]) -> Booster | None:
+        """Whole rounds inside the back end, if it can run them."""
+        context = self.context
+        if not self.loss.is_fused or context.communicator.is_distributed:
+            return None
+        inputs = BoosterInputs(
+            context.stored_bins,
+            context.params.split_params,
+            context.params.limits.max_leaves,
+            self._labels,
+            self._params,
+            context.seed,
+            self.raw_scores,
+            eval_rows,
+        )
+        return context.backend.booster(inputs)
+
+    def stepwise_booster(self) -> StepwiseBooster:
+        return StepwiseBooster(self.context, self.loss, self._labels, self._params, self.raw_scores)
