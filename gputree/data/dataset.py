@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gputree.data import stored
 from gputree.data.binned_table import BinnedTable, places_by_kind, values_of_rows
@@ -102,10 +103,12 @@ class Dataset:
 
     @classmethod
     def _of(cls, content: stored.Content, max_bins: int) -> Self:
-        schema, bins, y, weights = content[:4]
+        schema, bins, y, weights, zero_weight_rows = content
         data = TrainingData(schema, bins, devices.cpu(), y, weights)
         data.own_y()
-        return cls._wrap(data, max_bins)
+        dataset = cls._wrap(data, max_bins)
+        dataset._zero_weight_rows = zero_weight_rows
+        return dataset
 
     @classmethod
     def _wrap(cls, data: TrainingData, max_bins: int) -> Self:
@@ -126,7 +129,9 @@ class Dataset:
 
     def _content(self) -> stored.Content:
         data = self._binned
-        return stored.Content(data.schema, data.columns(), data.all_y, self.sample_weight)
+        values = self._zero_weight_rows
+        values = values.toarray() if issparse(values) else values
+        return stored.Content(data.schema, data.columns(), data.all_y, self.sample_weight, values)
 
     def _table(self, schema: Schema) -> BinnedTable:
         return BinnedTable(self._binned, self._zero_weight_rows, schema)
@@ -197,14 +202,15 @@ class Dataset:
         options: "ReadOptions | None" = None,
         n_jobs: int | None = None,
     ) -> Self:
-        """Bin CSV, TSV, Parquet, ARFF or ROOT files, a batch of rows at a time.
+        """Bin CSV, TSV, Parquet, ARFF, LIBSVM or ROOT files, a batch of rows at a time.
 
         Parameters
         ----------
         path_or_glob : path-like
             A pattern's files are read in the order of their names, as one table.
         target, weight : str
-            Columns. All others are features, but for those that ``ignore`` names.
+            Columns. All others are features, but for those that ``ignore`` names. A LIBSVM file's
+            target is ``"label"``, and an ARFF file's own row weights are the default ``weight``.
         options : gputree.data.files.ReadOptions, optional
             Its ``missing`` values count as ``missing_values``.
         max_bins, categorical_features, missing_values, negative_weights, n_jobs
@@ -221,7 +227,9 @@ class Dataset:
         options = options or ReadOptions()
         markers = as_markers([*as_markers(missing_values), *options.missing])
         options = replace(options, missing=marker_texts(markers))
-        batches = labelled_batches(FileStream(path_or_glob, options), target, weight, ignore)
+        batches = labelled_batches(
+            FileStream(path_or_glob, options), target, weight, ignore, categorical_features
+        )
         return cls.from_batches(
             batches,
             max_bins,

@@ -251,9 +251,15 @@ def bin_batches(batches: Any, options: BinningOptions, n_jobs: Any) -> Content:
     stream = _Stream(batches, options)
     plan = plan_bins(stream, options, devices.thread_count(n_jobs))
     bins = empty_columns(plan.blank, int(plan.starts[-1]))
+    columns = range(plan.schema.n_features)
+    zero_weight_rows = []
     for part in stream.parts():
         bin_part(part, plan.schema, bins, int(plan.starts[part.number]), n_jobs)
-    return Content(plan.schema, bins, plan.y, plan.weights)
+        if part.kept is not None:
+            rows = np.delete(np.arange(part.table.n_rows), part.kept)
+            zero_weight_rows.append(part.table.block(rows, columns, plan.schema.categories))
+    values = np.concatenate(zero_weight_rows) if zero_weight_rows else None
+    return Content(plan.schema, bins, plan.y, plan.weights, values)
 
 
 class _Stream:

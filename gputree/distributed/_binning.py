@@ -120,13 +120,17 @@ class _Binner:
 
     def __call__(self, part: Part) -> np.ndarray:
         if part.n_kept != self._sizes[part.number]:
-            raise ValueError(
-                f"Partition {part.number} came out differently when Dask computed it again. Seed "
-                "whatever is random in it."
-            )
+            raise changed_partition(part.number)
         bins = empty_columns(self._blank, part.n_kept)
         bin_part(part, self._schema, bins, 0, n_jobs=1)
         return bins.by_column
+
+
+def changed_partition(number: int) -> ValueError:
+    return ValueError(
+        f"Partition {number} came out differently when Dask computed it again. Seed whatever is "
+        "random in it."
+    )
 
 
 def whole_table(client: Client, partitioned: BinnedPartitions, options: BinningOptions) -> Future:
@@ -152,13 +156,13 @@ class _Joiner:
 
 
 def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:
-    """Give each worker an equal run of the rows of a table that is binned already."""
-    schema, bins, y, weights = dataset._content()[:4]
-    addresses = list(workers(client))
-    starts = np.arange(len(addresses) + 1) * bins.by_column.shape[1] // len(addresses)
-    columns = [
-        client.scatter(bins.by_column[:, start:stop].copy(), workers=[address], hash=False)
-        for address, (start, stop) in zip(addresses, pairwise(starts), strict=True)
-    ]
+    """Send a table that is binned already, as an equal run of rows for each worker."""
+    data = dataset._binned
+    bins = data.columns()
+    n_workers = len(workers(client))
+    starts = np.arange(n_workers + 1) * data.n_rows // n_workers
+    parts = [bins.by_column[:, start:stop].copy() for start, stop in pairwise(starts)]
+    columns = client.scatter(parts, hash=False)
     blank = with_columns(bins, bins.by_column[:, :0].copy())
-    return BinnedPartitions(Plan(schema, blank, y, weights, starts), columns, [])
+    plan = Plan(data.schema, blank, data.all_y, dataset.sample_weight, starts)
+    return BinnedPartitions(plan, columns, [])

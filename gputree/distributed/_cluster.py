@@ -13,6 +13,7 @@ from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 
 POLL_SECONDS = 0.5
+MAX_ATTEMPTS = 4  # at one piece of work, as Dask allows a task by default
 _PATIENCE_SECONDS = 60  # with no worker at all; enough for a nanny to restart one
 
 

@@ -39,7 +39,7 @@ class DaskCommunicator(Communicator):
         self._children = [child for child in (2 * rank + 1, 2 * rank + 2) if child < len(peers)]
 
     def _all_reduce(self, array: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        self._check_wanted()
+        self.check_wanted()
         for child in self._children:
             array = np.asarray(combine(array, self._receive(child)))
         if self._rank:
@@ -55,16 +55,19 @@ class DaskCommunicator(Communicator):
             self._wait(reply.result, TimeoutError)
 
     def _receive(self, sender: int) -> np.ndarray:
-        inbox = self._mailbox.of(sender)
-        return np.array(self._wait(lambda timeout: inbox.get(timeout=timeout), queue.Empty))
+        return np.array(self.take(self._mailbox.of(sender)))
+
+    def take(self, inbox: "queue.SimpleQueue[Any]") -> Any:
+        """Wait for the next item, for as long as the fit is wanted."""
+        return self._wait(lambda timeout: inbox.get(timeout=timeout), queue.Empty)
 
     def _wait(self, get: Callable[[float], Any], not_yet: type[Exception]) -> Any:
         while True:
             try:
                 return get(POLL_SECONDS)
             except not_yet:
-                self._check_wanted()
+                self.check_wanted()
 
-    def _check_wanted(self) -> None:
+    def check_wanted(self) -> None:
         if not self._is_wanted():
             raise WorkerLostError("The client has given up this fit.")

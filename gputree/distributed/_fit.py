@@ -1,17 +1,23 @@
 """Choosing how a cluster trains an estimator."""
 
 import copy
+import inspect
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
+import dask
 from distributed import Client
 from sklearn.base import clone
 
 from gputree.data.dataset import Dataset
 from gputree.data.parts import BinningOptions
 from gputree.distributed._binning import bin_collection, scatter_rows, whole_table
-from gputree.distributed._cluster import WorkerLostError, connected, workers
-from gputree.distributed._sharded import fit_sharded
+from gputree.distributed._cards import warn_of_shared_cards
+from gputree.distributed._cluster import MAX_ATTEMPTS, WorkerLostError, connected, workers
+from gputree.distributed._sharded import ShardedFit
 from gputree.distributed._whole import fit_whole
 from gputree.estimators.adaboost import AdaBoostClassifier
 from gputree.estimators.base import Estimator
@@ -44,11 +50,12 @@ def fit(
     y: Any = None,
     sample_weight: Any = None,
     client: Client | None = None,
+    **fit_params: Any,
 ) -> AnyEstimator:
     """Fit an estimator on a Dask cluster, and return it. The model is that of a fit in memory.
 
-    Forests are shared out by trees, and survive the death of a worker. Boosting and single trees
-    of limited size leave the rows where they are, and raise a RuntimeError if a worker dies.
+    Forests are shared out by trees. Boosting and single trees of limited size leave the rows where
+    they are. If a worker dies, training goes on from the last finished round or batch of trees.
 
     Parameters
     ----------
@@ -56,9 +63,19 @@ def fit(
         Its ``device`` and ``n_jobs`` apply to each worker.
     X : Dask array, Dask data frame or Dataset
     y, sample_weight : Dask array or series, or array, of shape (n_rows,)
-        Partitioned in any way. Left out with a ``Dataset``, which holds its own.
+        Partitioned in any way. A ``Dataset`` holds its own, for any that is left out.
     client : distributed.Client, optional
         By default the current one; with none, a cluster on loopback starts and stops.
+
+    **fit_params
+        Further arguments of the estimator's ``fit``, such as ``offset``, ``eval_set`` and
+        ``callbacks``. Dask collections among them are computed, and every worker gets them whole.
+        Callbacks are called once for each round, in this process.
+
+    Raises
+    ------
+    RuntimeError
+        If a dead worker held data that Dask cannot compute again. The estimator is then unchanged.
 
     Examples
     --------
@@ -72,44 +89,117 @@ def fit(
         raise TypeError(f"estimator is a {type(estimator).__name__}. Use one of gputree's.")
     estimator._validate_params()
     estimator._check_parameters()
-    if isinstance(X, Dataset):
-        estimator._check_dataset(X, y, sample_weight)
-    if has_callable(getattr(estimator, "scoring", None)):
-        raise ValueError("A callable scoring needs all of X in one place. Use a scorer's name.")
+    _check_fit_params(estimator, fit_params)
+    working_copy = _working_copy(estimator)
+    callbacks = _take_callbacks(working_copy, fit_params)
     with connected(client) as client:
         try:
-            fitted = _fit_working_copy(client, estimator, X, y, sample_weight)
+            warn_of_shared_cards(client, working_copy.device)
+            fit_params = _in_memory(client, fit_params)
+            training = _Training(client, working_copy, fit_params, callbacks)
+            if isinstance(X, Dataset):
+                fitted = training.on_dataset(_labelled(estimator, X, y, sample_weight, client))
+            else:
+                fitted = training.on_collection(X, y, sample_weight, _binning_options(estimator))
         except CancelledError as error:
             raise WorkerLostError(
-                "The cluster has lost data that it cannot compute again. Training has stopped, and "
-                "the estimator is unchanged. Fit again."
+                "A worker was lost with data that the cluster cannot compute again, such as "
+                "scattered rows. Training has stopped, and the estimator is unchanged. Load the "
+                "table from files, or replicate it, and fit again."
             ) from error
     return estimator._take_over(fitted)
 
 
-def _fit_working_copy(
-    client: Client, estimator: Estimator, X: Any, y: Any, weights: Any
-) -> Estimator:
-    working_copy = _working_copy(estimator)
-    by_rows = _keeps_rows_apart(estimator)
-    if isinstance(X, Dataset):
-        if by_rows:
-            return fit_sharded(client, working_copy, scatter_rows(client, X), X.max_bins)
-        table = client.scatter(X, workers=list(workers(client)), broadcast=True, hash=False)
-        return fit_whole(client, working_copy, table)
-    options = BinningOptions(
-        working_copy.max_bins,
-        estimator._setting("categorical_features"),
-        as_markers(working_copy.missing_values),
-        working_copy.negative_weights,
-        estimator._max_category_codes,
+def _check_fit_params(estimator: Estimator, fit_params: dict[str, Any]) -> None:
+    if unknown := fit_params.keys() - inspect.signature(estimator.fit).parameters.keys():
+        raise TypeError(
+            f"{type(estimator).__name__}.fit has no argument {min(unknown)!r}. Leave it out."
+        )
+
+
+def _take_callbacks(working_copy: Any, fit_params: dict[str, Any]) -> list[Callable[..., object]]:
+    """Remove the user's callbacks from all that goes to the workers, and return them."""
+    if not isinstance(working_copy, Boosted):
+        return []
+    callbacks = [*(working_copy.callbacks or ()), *(fit_params.pop("callbacks", None) or ())]
+    working_copy.callbacks = None
+    for callback in callbacks:
+        if not callable(callback):
+            raise TypeError(
+                f"callbacks holds a {type(callback).__name__}. Give it functions, which are "
+                "called as callback(round_number, scores)."
+            )
+    return callbacks
+
+
+def _in_memory(client: Client, value: Any) -> Any:
+    """Compute the Dask collections in some arguments.
+
+    One at a time, because ``dask.compute`` may change the order of a mix of frames and arrays.
+    """
+    if isinstance(value, Mapping):
+        return {name: _in_memory(client, item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_in_memory(client, item) for item in value]
+    return client.compute(value, sync=True) if dask.is_dask_collection(value) else value
+
+
+def _labelled(estimator: Estimator, X: Dataset, y: Any, weights: Any, client: Client) -> Dataset:
+    y, weights = _in_memory(client, (y, weights))
+    estimator._check_dataset(X, weights)
+    data = X._training_data(y, weights, estimator._setting("negative_weights"))
+    return Dataset._wrap(data, X.max_bins)
+
+
+def _binning_options(estimator: Estimator) -> BinningOptions:
+    return BinningOptions(
+        max_bins=estimator._setting("max_bins"),
+        categorical_features=estimator._setting("categorical_features"),
+        markers=as_markers(estimator._setting("missing_values")),
+        negative_weights=estimator._setting("negative_weights"),
+        max_codes=estimator._max_category_codes,
     )
-    partitioned = bin_collection(client, X, y, weights, options)
-    if by_rows:
-        return fit_sharded(client, working_copy, partitioned, working_copy.max_bins)
-    table = whole_table(client, partitioned, options)
-    del partitioned  # so that the workers may drop them
-    return fit_whole(client, working_copy, table)
+
+
+class _Training:
+    """A working copy that is ready to fit, with the rows apart or on the whole table."""
+
+    def __init__(
+        self,
+        client: Client,
+        working_copy: Estimator,
+        fit_params: dict[str, Any],
+        callbacks: list[Callable[..., object]],
+    ) -> None:
+        self._client = client
+        self._working_copy = working_copy
+        self._fit_whole = partial(fit_whole, client, working_copy, fit_params=fit_params)
+        # A scorer of the user's own is given X, so it needs all the rows.
+        on_one_worker = has_callable(getattr(working_copy, "scoring", None))
+        self._sharded = ShardedFit(client, working_copy, fit_params, callbacks, on_one_worker)
+
+    def on_collection(self, X: Any, y: Any, weights: Any, options: BinningOptions) -> Estimator:
+        partitioned = bin_collection(self._client, X, y, weights, options)
+        if _keeps_rows_apart(self._working_copy, partitioned.plan.y.ndim):
+            return self._sharded.run(lambda: partitioned, options.max_bins)
+        table = whole_table(self._client, partitioned, options)
+        partitioned.columns.clear()  # so that the workers may drop them
+        return self._fit_whole(table)
+
+    def on_dataset(self, dataset: Dataset) -> Estimator:
+        """The client has the bins, so it sends them again if the cluster loses them."""
+        client = self._client
+        if _keeps_rows_apart(self._working_copy, dataset._binned.all_y.ndim):
+            return self._sharded.run(partial(scatter_rows, client, dataset), dataset.max_bins)
+
+        def attempt() -> Estimator:
+            addresses = list(workers(client))
+            return self._fit_whole(client.scatter(dataset, addresses, broadcast=True, hash=False))
+
+        for _ in range(MAX_ATTEMPTS - 1):
+            with suppress(CancelledError):
+                return attempt()
+        return attempt()
 
 
 def _working_copy(estimator: Estimator) -> Estimator:
@@ -130,9 +220,11 @@ def _working_copy(estimator: Estimator) -> Estimator:
     return working_copy
 
 
-def _keeps_rows_apart(estimator: Estimator) -> bool:
+def _keeps_rows_apart(estimator: Estimator, y_ndim: int) -> bool:
     if isinstance(estimator, Boosted):
         return True
+    if y_ndim > 1:
+        return False
     tree = estimator._template if isinstance(estimator, AdaBoostClassifier) else estimator
     if not isinstance(tree, DecisionTreeClassifier | DecisionTreeRegressor) or tree._needs_all_rows:
         return False

@@ -1,161 +1,221 @@
-"""Training with the rows left on their workers.
+"""The client's side of training with the rows apart: starting the trainers, and starting again.
 
-Every worker runs the estimator's ordinary fit on its own rows, and all-reduces the histograms and
-the few other sums that a round needs. So all workers choose the same splits, and end with the same
-model, whichever rows each one holds.
+The binned partitions stay in the cluster as ordinary results, so Dask computes a dead worker's
+again. The client keeps the finished rounds, and calls the user's callbacks.
 """
 
-import asyncio
 import copy
+import logging
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import zlib
+from collections.abc import Callable, Collection
+from concurrent.futures import CancelledError
+from typing import Any
 
 import numpy as np
-from distributed import Client, Future, get_worker
+from distributed import Client, Future, KilledWorker
 
-from gputree.data.binning import with_columns
-from gputree.data.dataset import Dataset
-from gputree.data.parts import Plan
-from gputree.data.shard import Shard
 from gputree.data.training_data import TrainingData
-from gputree.distributed._binning import BinnedPartitions
-from gputree.distributed._cluster import WorkerLostError, on_worker, results, wait_for, workers
-from gputree.distributed._communicator import DaskCommunicator, Mailbox
-from gputree.ensemble.callbacks import History, progress_bar
+from gputree.distributed._binning import BinnedPartitions, changed_partition
+from gputree.distributed._cluster import (
+    MAX_ATTEMPTS,
+    POLL_SECONDS,
+    WorkerLostError,
+    results,
+    workers,
+)
+from gputree.distributed._trainer import Checkpoint, Message, Question, Setup, ShardTrainer
+from gputree.ensemble.callbacks import Callback, progress_bar
 from gputree.estimators.base import Estimator
+from gputree.estimators.single import DecisionTree
 from gputree.kernels import devices
+from gputree.kernels.layouts import Trees
 
-_POLL_SECONDS = 0.02
 _LOSS_NOTICE_SECONDS = 5  # for the scheduler to report a dead worker, after a peer has missed it
+# What Dask raises for a call that needed a dead worker, though each has other causes too.
+_SYMPTOMS = (OSError, RuntimeError, CancelledError, KilledWorker)
+_log = logging.getLogger("gputree.distributed")
 
 
-class _Setup:
-    """What a worker needs besides its bins. It is no tuple, because Dask would look inside one."""
-
-    def __init__(self, estimator: Estimator, plan: Plan, max_bins: int, ranges: np.ndarray) -> None:
-        self.estimator = estimator
-        self.plan = plan
-        self.max_bins = max_bins
-        self.ranges = ranges
+class _WorkerDied(Exception):
+    """Its argument is the worker's address."""
 
 
-class Progress(NamedTuple):
-    n_rounds: int
-    history: History
+class _CallbackFailed(Exception):
+    """Carries the error of a user's callback past the checks for a dead worker."""
 
 
-class ShardTrainer:
-    """The actor on each worker. Its methods are coroutines, so it can answer while it trains."""
+class ShardedFit:
+    """One fit, over as many attempts as the deaths of workers make necessary.
 
-    def __init__(self, setup: _Setup, *columns: np.ndarray) -> None:
-        self._setup = setup
-        self._estimator = on_worker(setup.estimator)
-        self._worker = get_worker()
-        self._bins = with_columns(setup.plan.blank, np.concatenate(columns, axis=1))
-        self._mailbox = Mailbox()
-        self._progress = Progress(0, {})
+    With ``on_one_worker``, a single trainer gets every partition.
+    """
 
-    async def deliver(self, sender: int, array: np.ndarray) -> None:
-        self._mailbox.of(sender).put(array)
+    def __init__(
+        self,
+        client: Client,
+        estimator: Any,
+        fit_params: dict[str, Any],
+        callbacks: list[Callable[..., object]],
+        on_one_worker: bool,
+    ) -> None:
+        self._client = client
+        self._estimator = copy.copy(estimator)
+        self._fit_params = fit_params
+        self._callbacks = callbacks
+        self._on_one_worker = on_one_worker
+        self._checkpoint = Checkpoint()
+        self._checksums: list[int] | None = None
+        self._deadline = None
+        # A fit in rounds has one deadline for all attempts. Any other starts afresh.
+        if estimator.max_time and not (on_one_worker or isinstance(estimator, DecisionTree)):
+            self._deadline = time.monotonic() + estimator.max_time
+            self._estimator.max_time = None
 
-    async def progress(self) -> Progress:
-        return self._progress
+    def run(self, partition: Callable[[], BinnedPartitions], max_bins: int) -> Estimator:
+        """``partition`` is called for each attempt, since it may have to send the bins again."""
+        rounds = self._checkpoint.rounds
+        n_failures = 0
+        while True:
+            n_earlier = len(rounds)
+            try:
+                return self._attempt(partition, max_bins)
+            except _CallbackFailed as failure:
+                raise failure.args[0] from failure.args[0].__cause__
+            except _WorkerDied as death:
+                address = death.args[0]
+            n_failures = 1 if len(rounds) > n_earlier else n_failures + 1
+            if n_failures == MAX_ATTEMPTS:
+                raise WorkerLostError(
+                    f"Workers were lost {n_failures} times with no round finished in between, "
+                    f"lastly the one at {address}. The estimator is unchanged. Their logs should "
+                    "say why; if they ran out of memory, add workers."
+                )
+            _log.warning("Lost the worker at %s. Going on after round %d.", address, len(rounds))
 
-    async def fit(self, rank: int, peers: Sequence[Any]) -> Estimator | None:
-        fitted = await asyncio.to_thread(self._fit, rank, peers)
-        return None if rank else fitted
+    def _attempt(self, partition: Callable[[], BinnedPartitions], max_bins: int) -> Estimator:
+        client = self._client
+        addresses = set(workers(client))
+        futures: list[Future] = []
+        try:
+            partitioned = partition()
+            self._wait_for_bins(partitioned)
+            assigned = _assign_partitions(client, partitioned, self._on_one_worker)
+            addresses |= assigned.keys()
+            for address, own in assigned.items():
+                futures.append(self._start_trainer(partitioned, max_bins, address, own))
+            with client.as_current():  # An actor's handle talks through the current client.
+                actors = [copy.copy(actor) for actor in results(client, futures)]
+            addresses = {actor._address for actor in actors}
+            return self._follow(actors, addresses)
+        except _SYMPTOMS:
+            self._check_alive(addresses, _LOSS_NOTICE_SECONDS)
+            raise
+        finally:
+            client.cancel(futures)  # The trainers that are left then stop.
 
-    def _fit(self, rank: int, peers: Sequence[Any]) -> Estimator:
-        plan = self._setup.plan
-        data = TrainingData(plan.schema, self._bins, devices.cpu(), plan.y, plan.weights)
-        communicator = DaskCommunicator(rank, peers, self._mailbox, self._is_wanted)
-        data.shard = Shard(communicator, self._setup.ranges)
-        dataset = Dataset._wrap(data, self._setup.max_bins)
-        return self._estimator._fit(dataset, None, None, callbacks=(self._note_progress,))
+    def _wait_for_bins(self, partitioned: BinnedPartitions) -> None:
+        """A partition that Dask has computed again must have the bins that it had before."""
+        if self._checksums is None:  # This checks the labels, and warns the caller about columns.
+            schema, blank, y, weights, _ = partitioned.plan
+            self._estimator._tree_params(TrainingData(schema, blank, devices.cpu(), y, weights))
+        if not partitioned.labels:  # The bins come from the client's Dataset.
+            self._checksums = []
+            return
+        futures = self._client.map(_checksum, partitioned.columns, pure=False)
+        checksums = list(results(self._client, futures))
+        for number, checksum in enumerate(self._checksums or ()):
+            if checksums[number] != checksum:
+                raise changed_partition(number)
+        self._checksums = checksums
 
-    def _is_wanted(self) -> bool:
-        """Dask drops an actor when its client releases it, or disconnects."""
-        return self in list(self._worker.state.actors.values())
-
-    def _note_progress(self, n_rounds: int, history: History) -> None:
-        self._progress = Progress(n_rounds, {name: scores[-1:] for name, scores in history.items()})
-
-
-def fit_sharded(
-    client: Client, estimator: Estimator, partitioned: BinnedPartitions, max_bins: int
-) -> Estimator:
-    plan = partitioned.plan
-    # This checks the labels, and gives any warning about the columns to the caller.
-    estimator._tree_params(
-        TrainingData(plan.schema, plan.blank, devices.cpu(), plan.y, plan.weights)
-    )
-    ranges = np.stack([plan.starts[:-1], plan.starts[1:]], axis=1)
-    futures = [
-        client.submit(
+    def _start_trainer(
+        self, partitioned: BinnedPartitions, max_bins: int, address: str, own: list[int]
+    ) -> Future:
+        starts = partitioned.plan.starts
+        setup = Setup(
+            estimator=self._estimator,
+            fit_params=self._fit_params,
+            has_callbacks=bool(self._callbacks),
+            seconds_left=None if self._deadline is None else self._deadline - time.monotonic(),
+            checkpoint=self._checkpoint,
+            plan=partitioned.plan,
+            max_bins=max_bins,
+            ranges=None if self._on_one_worker else np.stack([starts[:-1], starts[1:]], 1)[own],
+        )
+        return self._client.submit(
             ShardTrainer,
-            client.scatter(_Setup(estimator, plan, max_bins, ranges[own]), [address], hash=False),
+            self._client.scatter(setup, [address], hash=False),
             *(partitioned.columns[i] for i in own),
             actor=True,
             workers=[address],
             allow_other_workers=True,
             pure=False,
         )
-        for address, own in _assign_partitions(client, partitioned).items()
-    ]
-    try:
-        with client.as_current():  # An actor's handle talks through the current client.
-            actors = [copy.copy(actor) for actor in results(client, futures)]
-        partitioned.columns.clear()  # The actors have their own copies.
-        return _run(estimator, futures, actors)
-    finally:
-        for future in futures:
-            future.release()
 
+    def _follow(self, actors: list[Any], addresses: set[str]) -> Estimator:
+        """Start every trainer, and handle the messages of rank 0 until all have finished."""
+        replies = [actor.fit(rank, actors) for rank, actor in enumerate(actors)]
+        with progress_bar(self._estimator.verbose, self._estimator._n_rounds) as show:
+            while not all(reply.done() for reply in replies):
+                self._handle(self._wait(actors[0].messages(), addresses), actors[0], show)
+                for reply in replies:
+                    if reply.done():
+                        reply.result()  # The others would wait for ever for a trainer that failed.
+                self._check_alive(addresses)
+            self._handle(self._wait(actors[0].messages(), addresses), actors[0], show)
+        fitted, *_ = [reply.result() for reply in replies]
+        return fitted
 
-def _run(estimator: Estimator, futures: list[Future], actors: list[Any]) -> Estimator:
-    """Start every worker's fit, and wait. A dead worker never answers, so ask the scheduler too."""
-    replies = [actor.fit(rank, actors) for rank, actor in enumerate(actors)]
-    with progress_bar(estimator.verbose, estimator._n_rounds) as show:
+    def _handle(self, messages: list[Message], first: Any, show: Callback) -> None:
+        for message in messages:
+            if isinstance(message, Trees):
+                self._checkpoint.rounds.append(message)
+            elif isinstance(message, Question):
+                self._checkpoint.answers.append(stops := self._call_back(message))
+                first.answer(stops)
+            else:
+                show(message.n_rounds, message.history)
+
+    def _call_back(self, question: Question) -> bool:
+        try:
+            answers = [
+                callback(question.round_number, dict(question.scores))
+                for callback in self._callbacks
+            ]
+            return any(answers)
+        except Exception as error:
+            raise _CallbackFailed(error) from None
+
+    def _wait(self, reply: Any, addresses: set[str]) -> Any:
+        """A dead worker never answers, so ask the scheduler meanwhile."""
         while True:
-            _check_alive(futures, actors)
-            finished = [reply for reply in replies if reply.done()]
             try:
-                fitted = [reply.result() for reply in finished]
-                if estimator.verbose:
-                    show(*actors[0].progress().result(_LOSS_NOTICE_SECONDS))
+                return reply.result(POLL_SECONDS)
             except TimeoutError:
-                continue
-            except OSError:
-                _check_alive(futures, actors, _LOSS_NOTICE_SECONDS)
-                raise
-            if len(finished) == len(replies):
-                return fitted[0]
-            time.sleep(_POLL_SECONDS)
+                self._check_alive(addresses)
+
+    def _check_alive(self, addresses: Collection[str], watch_seconds: float = 0) -> None:
+        deadline = time.monotonic() + watch_seconds
+        while not (lost := set(addresses) - self._client.nthreads().keys()):
+            if time.monotonic() >= deadline:
+                return
+            time.sleep(POLL_SECONDS / 10)
+        raise _WorkerDied(min(lost))
 
 
-def _check_alive(futures: list[Future], actors: list[Any], watch_seconds: float = 0) -> None:
-    deadline = time.monotonic() + watch_seconds
-    while True:
-        for future, actor in zip(futures, actors, strict=True):
-            if future.status != "finished":
-                raise WorkerLostError(
-                    f"The worker at {actor._address} was lost, with its share of the rows. "
-                    "Training has stopped, and the estimator is unchanged. Fit again: any number "
-                    "of workers gives the same model."
-                )
-        if time.monotonic() >= deadline:
-            return
-        time.sleep(_POLL_SECONDS)
+def _checksum(bins: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(bins).reshape(-1).data)
 
 
-def _assign_partitions(client: Client, partitioned: BinnedPartitions) -> dict[str, list[int]]:
+def _assign_partitions(
+    client: Client, partitioned: BinnedPartitions, on_one_worker: bool
+) -> dict[str, list[int]]:
     """Each worker's partitions. One stays where it was binned, unless that worker has enough."""
-    wait_for(client, partitioned.columns)
     sizes = np.diff(partitioned.plan.starts)
     holders = client.who_has(partitioned.columns)
     filled = np.flatnonzero(sizes)
-    loads = dict.fromkeys(workers(client), 0)
+    loads = dict.fromkeys(list(workers(client))[: 1 if on_one_worker else None], 0)
     fair = sizes.sum() / len(loads)
     addresses = {}
     for i in filled[np.argsort(-sizes[filled], kind="stable")]:

@@ -31,12 +31,16 @@ _SHARES_EACH = 4
 _preparing = Lock()
 
 
-def fit_whole(client: Client, working_copy: Estimator, table: Future) -> Estimator:
+def fit_whole(
+    client: Client, working_copy: Estimator, table: Future, fit_params: dict[str, Any]
+) -> Estimator:
     """Forests are shared out by trees. Any other model is one task, as is one with max_time."""
-    shares = []
     if isinstance(working_copy, Bagged) and not working_copy.max_time:
         shares = _grow_shares(client, working_copy, table)
-    [fitted] = results(client, [client.submit(_fit, working_copy, table, *shares, pure=False)])
+        future = client.submit(_join, working_copy, table, *shares, pure=False)
+    else:
+        future = client.submit(_Fit(working_copy, fit_params), table, pure=False)
+    [fitted] = results(client, [future])
     return fitted
 
 
@@ -81,10 +85,17 @@ def _grow(working_copy: Bagged, table: Dataset, trees: range, n_threads: int) ->
         return list(grow_bagged(context, working_copy._bagging_params(data), trees))
 
 
-def _fit(working_copy: Estimator, table: Dataset, *shares: list[Trees]) -> Estimator:
-    """The ordinary fit, given any trees that are grown already."""
-    working_copy = on_worker(working_copy)
-    if not shares:
-        return working_copy.fit(table)
-    extras: dict[str, Any] = {"grow": lambda *_: chain(*shares)}
-    return working_copy._fit(table, None, None, **extras)
+def _join(working_copy: Bagged, table: Dataset, *shares: list[Trees]) -> Estimator:
+    """The ordinary fit, given the trees that are grown already."""
+    return on_worker(working_copy)._fit(table, None, None, grow=lambda *_: chain(*shares))
+
+
+class _Fit:
+    """A callable object, so that Dask takes nothing among the user's arguments for a task."""
+
+    def __init__(self, working_copy: Estimator, fit_params: dict[str, Any]) -> None:
+        self._working_copy = working_copy
+        self._fit_params = fit_params
+
+    def __call__(self, table: Dataset) -> Estimator:
+        return on_worker(self._working_copy).fit(table, **self._fit_params)

@@ -38,7 +38,7 @@ def partitioned():
     import dask.array as da
     import dask.dataframe as dd
 
-    def partitioned(table, cuts=(0, 150, 310, 480, 2950)):
+    def partitioned(table, cuts=(150, 310, 480, 2950)):
         bounds = [0, *(cut for cut in cuts if cut < len(table)), len(table)]
         if isinstance(table, np.ndarray):
             return da.from_array(table, chunks=(tuple(np.diff(bounds)), *table.shape[1:]))

@@ -18,7 +18,7 @@ pytest.importorskip("distributed")
 import dask.array as da
 import dask.dataframe as dd
 
-from gputree.distributed import _sharded, fit, predict
+from gputree.distributed import _trainer, fit, predict
 
 FEW = {"max_iter": 3, "max_leaf_nodes": 6}
 STOPPING = {**FEW, "early_stopping": True}
@@ -139,13 +139,13 @@ def test_workers_with_a_gpu_use_it(cuda, client, partitioned, name):
 def test_the_bytes_of_a_tree_are_those_of_its_histograms(client, monkeypatch):
     """The formula of docs/scale.md."""
     sizes = []
-    deliver = _sharded.ShardTrainer.deliver
+    deliver = _trainer.ShardTrainer.deliver
 
     async def measured(trainer, sender, array):
         sizes.append(array.nbytes)
         await deliver(trainer, sender, array)
 
-    monkeypatch.setattr(_sharded.ShardTrainer, "deliver", measured)
+    monkeypatch.setattr(_trainer.ShardTrainer, "deliver", measured)
     X = np.random.default_rng(0).random((6000, 28))
     model = DecisionTreeClassifier(max_depth=3)
     fit(model, da.from_array(X, (2000, 28)), X[:, :9].sum(axis=1) > 4.5, client=client)

@@ -1,6 +1,5 @@
 """Workers that are real processes, and their deaths."""
 
-import time
 from contextlib import contextmanager
 
 import pytest
@@ -12,8 +11,11 @@ from tests.data.scattered import awkward_table
 distributed = pytest.importorskip("distributed")
 
 FOREST = gputree.RandomForestClassifier(12, random_state=0)
+BOOSTER = gputree.HistGradientBoostingClassifier(
+    max_iter=4, max_depth=2, subsample=0.7, early_stopping=True, random_state=0
+)
 SHARDED = [
-    gputree.HistGradientBoostingClassifier(max_iter=2, max_depth=2, subsample=0.7, random_state=0),
+    BOOSTER,
     gputree.AdaBoostClassifier(n_estimators=4),
     gputree.DecisionTreeClassifier(max_depth=5),
 ]
@@ -32,23 +34,23 @@ def cluster(start_cluster, expected):
 
     # Otherwise the cluster may discard the nanny of a killed worker, and never replace it.
     patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
-    with patient, start_cluster(1) as cluster:
+    with patient, start_cluster(2) as cluster:
         yield cluster
 
 
 @pytest.fixture
 def fit(cluster, partitioned):
-    """Fit an estimator on the cluster, once it has so many workers."""
+    """Fit an estimator on the cluster, once it has both workers."""
     X, y, _, weights = awkward_table()
     cuts = [1100, 1100, 2950]
     with distributed.Client(cluster, set_as_default=False) as client:
 
-        def fit(model, n_workers):
-            cluster.scale(n_workers)
-            client.wait_for_workers(n_workers, timeout=120)
-            assert len(client.nthreads()) == n_workers
+        def fit(model, **options):
+            client.wait_for_workers(2, timeout=120)
             # The second partition is empty, and the last alone holds a category and a class.
-            return gputree.distributed.fit(model, partitioned(X, cuts), y, weights, client)
+            return gputree.distributed.fit(
+                model, partitioned(X, cuts), y, weights, client, **options
+            )
 
         yield fit
 
@@ -61,9 +63,8 @@ def kill(cluster, address):
     psutil.Process(nanny.pid).kill()
 
 
-@pytest.mark.parametrize("n_workers", [1, 2, 3])
-def test_any_number_of_workers_gives_the_same_models(fit, expected, n_workers):
-    assert {model: fit(clone(model), n_workers).fingerprint_ for model in expected} == expected
+def test_processes_give_the_models_of_one_machine(fit, expected):
+    assert {model: fit(clone(model)).fingerprint_ for model in expected} == expected
 
 
 def test_a_forest_outlives_a_worker_that_has_grown_trees(cluster, fit, expected, monkeypatch):
@@ -81,29 +82,14 @@ def test_a_forest_outlives_a_worker_that_has_grown_trees(cluster, fit, expected,
         yield advance
 
     monkeypatch.setattr("gputree.distributed._whole.progress_bar", progress)
-    assert fit(clone(FOREST), 3).fingerprint_ == expected[FOREST]
+    assert fit(clone(FOREST)).fingerprint_ == expected[FOREST]
     assert killed[0] not in cluster.scheduler.workers
 
 
-@pytest.mark.parametrize("model", SHARDED, ids=["boosting", "adaboost", "tree"])
-def test_sharded_training_stops_when_a_worker_dies(cluster, fit, monkeypatch, model):
-    from gputree.distributed import _sharded
+def test_boosting_outlives_a_killed_worker(cluster, fit, expected, caplog):
+    def kill_once(round_number, scores):
+        if round_number == 2:
+            kill(cluster, min(cluster.scheduler.workers))
 
-    check_alive = _sharded._check_alive
-    killed = {}
-
-    def kill_once(futures, actors, *arguments):
-        """The workers have been told to start by the time of the first check."""
-        if not killed:
-            killed[actors[1]._address] = time.monotonic()
-            kill(cluster, actors[1]._address)
-        check_alive(futures, actors, *arguments)
-
-    monkeypatch.setattr(_sharded, "_check_alive", kill_once)
-    model = clone(model)
-    with pytest.raises(RuntimeError, match="was lost, with its share of the rows") as failure:
-        fit(model, 3)
-    [(address, moment)] = killed.items()
-    assert address in str(failure.value)
-    assert time.monotonic() - moment < 25  # Dask would try to connect for 30 seconds
-    assert not model._is_fitted
+    assert fit(clone(BOOSTER), callbacks=[kill_once]).fingerprint_ == expected[BOOSTER]
+    assert "Going on after round 2" in caplog.text

@@ -1,0 +1,209 @@
+"""Each training option gives, on a cluster, the model of a fit in memory."""
+
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+
+import gputree
+from gputree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
+from gputree.kernels import devices
+from tests.data.scattered import awkward_table
+from tests.emulator import emulated_gpu
+
+pytest.importorskip("distributed")
+from gputree.distributed import fit
+
+FEW = {"max_iter": 3, "max_leaf_nodes": 5, "random_state": 0}
+RISING = {"monotonic_cst": {"smooth": 1, "gappy": -1}}
+
+
+class PseudoHuber:
+    def gradients(self, y, raw):
+        root = np.sqrt(1 + (raw - y) ** 2)
+        return (raw - y) / root, 1 / (root * root * root)
+
+    def value(self, y, raw):
+        return np.sqrt(1 + (raw - y) ** 2) - 1
+
+
+def booster(loss="squared_error", **options):
+    return HistGradientBoostingRegressor(loss, **{**FEW, **options})
+
+
+def table():
+    """With a column of many categories and an ordered one. Its numbers are positive."""
+    X, labels, numbers, weights = awkward_table(900)
+    X["code"] = (np.argsort(np.argsort(numbers + X["smooth"])) // 23).astype(str)
+    X["grade"] = pd.Categorical(np.clip(numbers, 0, 3).astype(int), range(6), ordered=True)
+    return X, labels, numbers - numbers.min(), weights
+
+
+MODELS = {
+    "constraints": booster(**RISING, interaction_cst=[[0, 4], [3, 6, 7]]),
+    "monotonic quantile": booster("absolute_error", **RISING),
+    "monotonic tree": DecisionTreeRegressor(max_depth=4, **RISING),
+    "monotonic forest": RandomForestRegressor(2, **RISING),
+    "penalties": booster(
+        l1_regularization=1,
+        min_child_weight=9,
+        min_split_gain=0.1,
+        max_delta_step=1,
+        max_features_per_tree=0.6,
+    ),
+    "huber": booster("huber"),
+    "tweedie": booster("tweedie", early_stopping=True),
+    "own loss": booster(PseudoHuber(), early_stopping=True),
+    "best round": booster(learning_rate=1.9, max_iter=6, keep_best=True),
+    "own scorer": booster(early_stopping=True, scoring=lambda m, X, y, **_: m.score(X, y)),
+    "poisson tree": DecisionTreeRegressor(criterion="poisson", max_depth=4),
+    "all subsets": DecisionTreeClassifier(max_depth=3, max_exhaustive_categories=None),
+    "ranked classes": HistGradientBoostingClassifier(**FEW, early_stopping=True),
+    "ranked adaboost": gputree.AdaBoostClassifier(n_estimators=3),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_option_changes_no_bit(client, partitioned, name):
+    """Binning on the cluster is slow, and matters only where categories are ranked."""
+    X, labels, numbers, weights = table()
+    model = clone(MODELS[name]).set_params(random_state=0)
+    y = labels if is_classifier(model) else numbers
+    expected = clone(model).fit(X, y, weights)
+    rows = partitioned(X) if "ranked" in name else gputree.Dataset(X, y, weights)
+    fit(model, rows, y, weights, client)
+    assert model.fingerprint_ == expected.fingerprint_
+    np.testing.assert_equal(*(getattr(m, "evals_result_", None) for m in (model, expected)))
+
+
+@pytest.mark.parametrize(
+    ("policy", "model"),
+    [
+        ("keep", HistGradientBoostingClassifier(**FEW)),
+        ("keep", DecisionTreeRegressor(max_depth=3)),
+        ("keep", RandomForestRegressor(2)),
+        ("drop", booster()),
+        ("drop", RandomForestRegressor(2)),
+        ("absolute", booster()),
+    ],
+)
+def test_negative_weights(client, partitioned, policy, model):
+    X, labels, numbers, weights = table()
+    weights[::9] *= -1
+    model = clone(model).set_params(negative_weights=policy, random_state=0)
+    y = labels if is_classifier(model) else numbers
+    expected = clone(model).fit(X, y, weights).fingerprint_
+    assert (
+        fit(model, partitioned(X, [400]), y, partitioned(weights, [7]), client).fingerprint_
+        == expected
+    )
+
+
+def test_offsets_and_validation_sets_may_be_dask_collections(client, partitioned):
+    X, _, y, weights = table()
+    offset = np.sin(np.arange(900))
+
+    def arguments(lazy):
+        other = lazy(X[:200]), lazy(y[:200]), None, offset[:200]
+        single = {"X_val": lazy(X[700:]), "y_val": y[700:], "offset_val": lazy(offset[700:])}
+        return {"offset": lazy(offset), "eval_set": {"other": other}, **single}
+
+    model = booster("poisson", scoring=["loss", "r2"])
+    expected = clone(model).fit(X, y, weights, **arguments(lambda table: table))
+    fit(model, partitioned(X), y, weights, client, **arguments(partitioned))
+    assert model.fingerprint_ == expected.fingerprint_
+    np.testing.assert_equal(model.evals_result_, expected.evals_result_)
+
+
+def test_a_tree_with_validation_rows_and_a_dataset_with_another_y(client):
+    X, y, numbers, _ = table()
+    model = DecisionTreeClassifier(n_iter_no_change=2, max_depth=8)
+    validation = {"X_val": X[::3], "y_val": y[::3]}
+    expected = clone(model).fit(X, y, **validation).fingerprint_
+    fit(model, gputree.Dataset(X, numbers), y, client=client, **validation)
+    assert model.fingerprint_ == expected
+
+
+def test_callbacks_run_once_a_round_in_the_callers_thread_and_can_stop(client, partitioned):
+    X, _, y, _ = table()
+    lock = threading.Lock()  # It cannot be pickled.
+    calls = []
+
+    def note(round_number, scores):
+        with lock:
+            calls.append((round_number, scores, threading.get_ident()))
+
+    model = booster(max_iter=9, callbacks=[note])
+    options = {"callbacks": [lambda round_number, scores: round_number == 4]}
+    expected = clone(model).fit(X, y, **options).fingerprint_
+    assert fit(model, partitioned(X), y, client=client, **options).fingerprint_ == expected
+    assert model.n_iter_ == 4
+    assert calls[4:] == calls[:4]
+    assert model.callbacks == [note]
+
+
+def test_a_callbacks_error_is_the_callers_and_frees_the_workers(client, partitioned):
+    X, _, y, _ = table()
+
+    def prune(round_number, scores):
+        raise TimeoutError("pruned")
+
+    with pytest.raises(TimeoutError, match="pruned"):
+        fit(booster(callbacks=[prune]), gputree.Dataset(X, y), client=client)
+    workers = client.cluster.workers.values()
+    for _ in range(600):
+        if any(worker.state.actors for worker in workers):
+            time.sleep(0.05)
+    assert not any(worker.state.actors for worker in workers)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (booster(), {"offset": [0.0, 1.0]}, r"offset has shape \(2,\), but \(900,\)"),
+        (booster(), {"callbacks": [3]}, "callbacks holds a int"),
+        (RandomForestRegressor(2), {"offset": 1}, "has no argument 'offset'"),
+        (booster(monotonic_cst={"town": 1}), {}, "'town'"),
+        (booster(), {"sample_weight": np.arange(900) - 1.0}, r"is -1\.0 in row 0"),
+    ],
+)
+def test_nonsense_is_named(client, partitioned, model, options, message):
+    X, _, y, _ = table()
+    with pytest.raises((ValueError, TypeError), match=message):
+        fit(model, partitioned(X, []), y, client=client, **options)
+
+
+def test_workers_that_share_a_card_get_a_warning(client, partitioned):
+    X, y = np.arange(90.0)[:, None], np.arange(90) > 40
+    with emulated_gpu(), pytest.warns(UserWarning, match="3 workers share one GPU.*CUDACluster"):
+        fit(DecisionTreeClassifier(max_depth=1), partitioned(X, [30, 60]), y, client=client)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_workers_with_a_card_each_get_none(client, partitioned, monkeypatch):
+    cards = iter("012")
+    monkeypatch.setattr(devices, "gpu_identity", lambda index: next(cards))
+    X, y = np.arange(90.0)[:, None], np.arange(90) > 40
+    with emulated_gpu():
+        fit(DecisionTreeClassifier(max_depth=1), partitioned(X, [30, 60]), y, client=client)
+    assert next(cards, None) is None
+
+
+def test_a_card_is_known_by_its_entry_in_cuda_visible_devices(monkeypatch):
+    """dask-cuda gives each worker the same list, rotated."""
+
+    def identity(visible, index):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        return devices.gpu_identity(index)
+
+    with emulated_gpu(devices=2):
+        assert identity("0,1", 1) == identity("1,0", 0) != identity("0,1", 0)
