@@ -1,12 +1,13 @@
 """Checking targets and sample weights, and numbering the classes."""
 
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
-from gputree.data.columns import is_missing
+from gputree.data.columns import is_missing, seconds, times_of
 from gputree.kernels import devices
 from gputree.kernels.layouts import MAX_CLASSES
 
@@ -87,6 +88,8 @@ def _convert_objects(array: np.ndarray, name: str) -> np.ndarray:
     is_text = np.array([isinstance(value, str) for value in array])
     if is_text.all():
         return array
+    if all(isinstance(value, date | timedelta) for value in array):
+        return times_of(array)
     for row in np.flatnonzero(~is_text):
         if is_missing(value := array[row]):
             raise _missing(name, int(row), value)
@@ -101,7 +104,9 @@ def _convert_objects(array: np.ndarray, name: str) -> np.ndarray:
 
 
 def as_floats(array: np.ndarray, name: str) -> np.ndarray:
-    """A float64 copy."""
+    """A float64 copy. Dates and durations are in seconds, whatever their unit."""
+    if array.dtype.kind in "Mm":
+        return seconds(array)
     if array.ndim == 2:
         return np.stack([as_floats(c, f"{name}[:, {j}]") for j, c in enumerate(array.T)], axis=1)
     try:

@@ -16,6 +16,7 @@ from gputree.data.binning import (
     with_rows,
 )
 from gputree.data.categories import learn_schema
+from gputree.data.cautions import warn_of_row_order
 from gputree.data.shard import WHOLE_TABLE, Shard
 from gputree.data.tables import Table
 from gputree.data.targets import as_floats, check_weights, check_y, number_classes, output_columns
@@ -198,6 +199,7 @@ def bin_data(
     """
     check_max_bins(max_bins)
     check_size(table.n_rows, table.n_columns)
+    warn_of_row_order(table, y=y, sample_weight=sample_weight)
     y = check_y(y, table.n_rows, several_outputs=True)
     weights = check_weights(sample_weight, table.n_rows, negative_weights=negative_weights)
     kept = kept_rows(weights)

@@ -14,7 +14,7 @@ from gputree.estimators.base import Estimator
 from gputree.estimators.base_tree import base_tree, check_base_tree
 from gputree.estimators.declaring import integers, one_of, parameters, reals
 from gputree.estimators.single import DecisionTree
-from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor, Classifier
+from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor, Classifier, scored_labels
 from gputree.estimators.tree import Members
 from gputree.growth.params import TreeParams
 from gputree.model.checks import require
@@ -85,8 +85,9 @@ class _AdaBoost(Estimator):
     def estimators_(self) -> Members:
         return Members(self, self._template)
 
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+    def staged_score(self, X: Any, y: Any = None, sample_weight: Any = None) -> Iterator[float]:
         """``score`` after each round."""
+        y, sample_weight = scored_labels(X, y, sample_weight)
         return (self._measure(y, guess, sample_weight) for guess in self.staged_predict(X))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import HasMethods, Hidden
 
+from gputree.data.cautions import warn_of_row_order
 from gputree.data.dataset import Dataset
 from gputree.data.tables import open_table
 from gputree.data.targets import check_offset
@@ -257,6 +258,7 @@ class Boosted(Rounds):
         targets, weights, strata = self._training_rows(data)
         offset = None
         if extras.offset is not None:
+            warn_of_row_order(extras.X, offset=extras.offset)
             offset = check_offset(extras.offset, len(data.all_y), self._n_scores(data))
             offset = offset if data.kept is None else offset[data.kept]
         all_rows = rows = TrainingRows(targets, weights, offset)

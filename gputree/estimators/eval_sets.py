@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from gputree.data.cautions import warn_of_row_order
 from gputree.data.targets import check_n_outputs, check_offset, check_weights, check_y
 from gputree.ensemble.boosted_target import TrainingRows
 from gputree.ensemble.context import FitContext
@@ -127,6 +128,8 @@ class EvalSets:
         table = open_input(self._context.data.schema, given.X, type(booster).__name__)
         if not (n_rows := table.n_rows):
             raise ValueError(f"X{suffix} has no rows. Give it some, or leave it out.")
+        vectors = {"y": given.y, "sample_weight": given.weights, "offset": given.offset}
+        warn_of_row_order(given.X, **{name + suffix: value for name, value in vectors.items()})
         y = check_y(given.y, n_rows, f"y{suffix}", several_outputs=True)
         check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
         policy = booster.negative_weights

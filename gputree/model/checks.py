@@ -41,7 +41,7 @@ def check_schema(schema: Schema) -> None:
         require(len(distinct) == len(schema.names) == schema.n_features, "wrong feature names")
     require(schema.missing_values == as_markers(schema.missing_values), "wrong missing_values")
     require(set(schema.ordered) <= schema.categories.keys(), "an order for no categories")
-    for features in (schema.with_missing or (), schema.with_close_values):
+    for features in (schema.with_missing or (), schema.with_close_values, schema.blank):
         require(all(is_count(j, 0, schema.n_features - 1) for j in features), "an unknown feature")
     for feature, (values, codes) in schema.categories.items():
         require(is_count(feature, 0, schema.n_features - 1), "categories of no feature")

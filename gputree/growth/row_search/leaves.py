@@ -8,7 +8,7 @@ import numpy as np
 from gputree.growth.params import RowSearch
 from gputree.growth.pruning.pruning_tree import parents_of
 from gputree.kernels.backend import Backend
-from gputree.kernels.jit import kernel
+from gputree.kernels.jit import long_kernel
 from gputree.kernels.layouts import IS_LEAF, TreeInputs, Trees
 from gputree.model.leaves import NodeMedians, with_leaf_values
 from gputree.model.trees import TreeBuffer, count, take
@@ -74,7 +74,7 @@ def _means(leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray, n: int)
     return least + halves + halves  # In halves, no step overflows.
 
 
-@kernel
+@long_kernel
 def _medians(
     parents: np.ndarray, row_nodes: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:

@@ -32,7 +32,7 @@ from gputree.kernels.constraints import direction_of
 from gputree.kernels.cpu.scan import random_bin
 from gputree.kernels.cpu.sort_bins import sort_bins
 from gputree.kernels.intrinsics import trailing_zeros
-from gputree.kernels.jit import Record, inline, kernel, routine
+from gputree.kernels.jit import Record, inline, long_kernel, routine
 from gputree.kernels.layouts import COUNT, WEIGHT, SplitInfo, SplitParams
 from gputree.kernels.split_rules import ALL_SUBSETS_UP_TO, feature_at_rank, is_large_enough
 
@@ -68,7 +68,7 @@ class _Limits(NamedTuple):
     direction: int  # of a monotonic constraint
 
 
-@kernel
+@long_kernel
 def search_nodes(
     table: Columns,
     targets: Targets,

@@ -21,7 +21,7 @@ _CRITERIA = {
     "poisson": sides.POISSON,
     "absolute_error": sides.ABSOLUTE,
 }
-_ROWS_PER_CALL = 1 << 17  # Ctrl-C is handled between calls.
+_ROWS_PER_CALL = 1 << 17  # This bounds the copies of rows, and the work that Ctrl-C abandons.
 
 
 class RowSplitter(BinarySplitter):
