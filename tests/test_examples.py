@@ -1,6 +1,8 @@
 """Each example runs, saves its pictures, and shows what it says that it shows."""
 
+import ctypes
 import runpy
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -62,3 +64,30 @@ def test_weather(run):
     assert all(rule.startswith("IF (outlook") for rule in shown["rules"])
     assert "temperature" not in "".join(shown["rules"])
     assert shown["tree"].score(shown["X"], shown["y"]) == 1
+
+
+def test_weighted_events(run):
+    shown = run("weighted_events", pictures=1)
+    cut = shown["cut"]
+    kept = shown["weight"][~shown["is_signal"] & (shown["score"] > float(cut.threshold_text))]
+    assert (kept.sum(), (kept < 0).any()) == (pytest.approx(cut.b), True)
+    assert shown["unlimited"].effective_background < 10 <= cut.effective_background
+    assert 2 < cut.ams < shown["unlimited"].ams
+
+    Path("use.c").write_text(
+        '#include "selection.h"\nvoid predict(double *x, double *p) { selection_predict(x, p); }'
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "use.c", "-o", "use.so", "-lm"], check=True)
+    event = shown["X"].slice(0, 1)
+    x = (ctypes.c_double * 3)(*event.to_pylist()[0].values())
+    ctypes.CDLL(Path("use.so").resolve()).predict(x, out := (ctypes.c_double * 2)())
+    assert list(out) == pytest.approx(shown["model"].predict_proba(event)[0])
+
+
+def test_credit(run):
+    shown = run("credit", pictures=1)
+    assert shown["wrong_steps"]["limited"] == 0 < shown["wrong_steps"]["free"]
+    reasons = shown["reasons"]
+    assert set(sorted(reasons, key=reasons.get)[-2:]) == {"debt_ratio", "late_payments"}
+    log_odds = shown["model"].expected_value_ + sum(reasons.values())
+    assert 1 / (1 + np.exp(-log_odds)) == pytest.approx(shown["risk"])

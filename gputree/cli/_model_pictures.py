@@ -11,6 +11,7 @@ from gputree.cli._report_rows import Study
 from gputree.cli._score_pictures import Drawings, largest_classes, which_model
 from gputree.export import encode
 from gputree.metrics._measures import Measure
+from gputree.model.model import Link
 
 _MOST_LEAVES = 48
 _MOST_ROWS = 10_000  # for a picture that predicts them again and again
@@ -87,7 +88,7 @@ def _features(study: Study) -> Drawings:
     if len(names) <= _MOST_SHUFFLED and rows and len(rows) > 1 and (loss := _loss(model)):
         shares = _shuffling_losses(model, rows, loss)
         ax = plot.importances(dict(zip(names, shares, strict=True)), measure=f"rise of {loss.name}")
-        caption = f"How far the {loss.name} of unseen rows rises when one column is shuffled."
+        caption = f"How far the {loss.name} rises when one column is shuffled."
         yield "Importances", caption + _sampled(test) + which_model(study), ax
     else:
         shares = study.saved.model.feature_importances_
@@ -133,6 +134,8 @@ def _shap(study: Study) -> Drawings:
         return
     output = None
     score = "the prediction"
+    if study.saved.fitted.link == Link.EXP:
+        score = "the logarithm of the prediction"
     if labels := study.saved.labels():
         label = study.signal
         if np.ndim(model.expected_value_):
@@ -140,7 +143,8 @@ def _shap(study: Study) -> Drawings:
             output = labels.index(label)
         else:
             label = labels[-1]
-        score = f"the score of {label}"
+        kind = "raw score" if hasattr(model, "decision_function") else "probability"
+        score = f"the {kind} of {label}"
     caption = (
         f"How far each column moves {score}, for {len(rows):,} of the scored rows. Categories and "
         "missing values are grey."

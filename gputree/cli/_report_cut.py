@@ -42,10 +42,10 @@ class BestCut:
         cut = self.cut
         return {
             "cut": self.rule,
-            "signal S": f"{figure(cut.s)} +- {figure(cut.s_error)}",
-            "background B": f"{figure(cut.b)} +- {figure(cut.b_error)}",
+            "signal S": _with_error(cut.s, cut.s_error),
+            "background B": _with_error(cut.b, cut.b_error),
             "effective background rows": f"{cut.effective_background:,.1f}",
-            "AMS": f"{figure(cut.ams)} +- {figure(cut.ams_error)}",
+            "AMS": _with_error(cut.ams, cut.ams_error),
             "S / sqrt(S + B)": figure(cut.significance),
             "efficiency": figure(cut.efficiency),
             "purity": figure(cut.purity),
@@ -100,6 +100,14 @@ def best_cut(study: Study, options: CutOptions) -> BestCut | None:
     )
     scaled_to = "the given yields" if options.yields else "those of the whole file"
     return BestCut(scan, options.goal, scan.best(options.goal), yields, scaled_to)
+
+
+def _with_error(value: float, error: float) -> str:
+    """Both to the decimals that two digits of the error need."""
+    if not 1e-6 < error < 1e15:
+        return f"{figure(value)} +- {figure(error)}"
+    decimals = max(0, 1 - int(np.floor(np.log10(error))))
+    return f"{value:,.{decimals}f} +- {error:,.{decimals}f}"
 
 
 def _totals(rows: Examples, signal: Any) -> tuple[float, float]:

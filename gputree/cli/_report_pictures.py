@@ -27,6 +27,7 @@ def draw(study: Study, cut: BestCut | None) -> list[Picture]:
     style: Any = {"svg.fonttype": "none", "savefig.dpi": 200}
     with pyplot.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "No cut keeps")  # Choosing the cut has said so.
         for title, caption, ax in chain(score_pictures(study, cut), model_pictures(study)):
             canvas: Any = ax.figure
             canvas.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})

@@ -67,7 +67,7 @@ def _calibration(study: Study, cut: BestCut | None) -> Drawings:
     rows = study.rows
     predicted, proba, _ = study.outputs
     if cut is None:
-        name, comes_true, claimed = "the predicted class", rows.y == predicted, proba.max(1)
+        name, comes_true, claimed = "the likeliest class", rows.y == predicted, proba.max(1)
     else:
         name = study.signal
         comes_true = rows.y == study.signal
@@ -131,8 +131,8 @@ def _verdict(check: dict[Any, metrics.ScoreComparison], is_boosted: bool) -> str
     differing = [label for label, result in check.items() if result.p_value < _OVERTRAINED_BELOW]
     if not differing:
         return (
-            "There is no sign of overtraining: training rows score like unseen ones, with "
-            f"p of at least {_OVERTRAINED_BELOW} in each class."
+            "The test finds no overtraining: in each class, training rows score like unseen ones "
+            f"(p of at least {_OVERTRAINED_BELOW})."
         )
     advice = "Deep trees and forests always do, and a forest is no worse for it."
     if is_boosted:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gputree.kernels.devices import to_host
 from gputree.metrics._checks import check_one_score, check_total, signal_label, weighted_rows
+from gputree.metrics._groups import group_means
 
 _Floats = NDArray[np.float64]
 
@@ -105,11 +106,4 @@ def calibration(
     if n_bins < 1:
         raise ValueError(f"n_bins must be at least 1, not {n_bins}.")
     is_signal = labels == signal_label(labels, signal)
-
-    group = np.searchsorted(np.sort(probabilities), probabilities) * n_bins // len(labels)
-    totals = np.bincount(group, weights)
-    shares = weights / np.where(totals > 0, totals, np.inf)[group]
-    predicted = np.bincount(group, shares * probabilities)
-    observed = np.bincount(group, shares * is_signal)
-    error = np.sqrt(np.bincount(group, (shares * (is_signal - observed[group])) ** 2))
-    return Calibration(predicted[totals > 0], observed[totals > 0], error[totals > 0])
+    return Calibration(*group_means(probabilities, is_signal.astype(np.float64), weights, n_bins))

@@ -12,6 +12,7 @@ from gputree.export._captions import class_colour
 from gputree.kernels.devices import to_host
 from gputree.metrics import Curve, GainScan
 from gputree.metrics._checks import weighted_rows
+from gputree.metrics._groups import group_means
 from gputree.model.model import model_of
 from gputree.plot._canvas import INK, axes, legend, named, thinned
 
@@ -150,17 +151,8 @@ def residuals(
     shown = thinned(len(values))
     points = ax.scatter(values[shown], errors[shown], 10, class_colour(0), alpha=0.4, linewidths=0)
     zero = ax.axhline(0, color=INK, linestyle="--", linewidth=1)
-
-    group = np.searchsorted(np.sort(values), values) * _RESIDUAL_GROUPS // len(values)
-    totals = np.bincount(group, weights)
-    shares = weights / np.where(totals > 0, totals, np.inf)[group]
-    means = np.bincount(group, shares * errors)
-    spreads = np.sqrt(np.bincount(group, (shares * (errors - means[group])) ** 2))
-    centres = np.bincount(group, shares * values)
-    kept = totals > 0
-    line = ax.errorbar(
-        centres[kept], means[kept], spreads[kept], fmt="o-", markersize=4, color=class_colour(5)
-    )
+    means = group_means(values, errors, weights, _RESIDUAL_GROUPS)
+    line = ax.errorbar(*means, fmt="o-", markersize=4, color=class_colour(5))
     rows = "rows" if len(shown) == len(values) else f"{len(shown):,} of {len(values):,} rows"
     legend(ax, [(points, rows), (line[0], "mean error"), (zero, "no error")])
     return ax

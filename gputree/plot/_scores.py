@@ -135,7 +135,7 @@ def calibration(found: Calibration, *, name: str = "signal", ax: Axes | None = N
         ends = [drawn[drawn > 0].min() / 2, 2 * drawn.max()]
         ax.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
     [line] = ax.plot(ends, ends, color=INK, linestyle="--", linewidth=1)
-    legend(ax, [(points[0], "groups of rows"), (line, "true probabilities")])
+    legend(ax, [(points[0], "groups of rows"), (line, "perfect calibration")])
     return ax
 
 

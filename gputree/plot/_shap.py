@@ -64,7 +64,7 @@ def shap_summary(
     which = (
         "feature" if schema.n_features <= top else f"top {top} of {schema.n_features:,} features"
     )
-    ax = axes(ax, "SHAP value: change of the raw score", which, max(2.8, 1 + 0.28 * len(shown)))
+    ax = axes(ax, "SHAP value", which, max(2.8, 1 + 0.28 * len(shown)))
     ax.axvline(0, color=INK, linewidth=0.6, zorder=0)
     # As an image, the points keep an SVG file small.
     style: dict[str, Any] = {"s": 9, "linewidths": 0, "rasterized": True}

@@ -20,8 +20,9 @@ class Result(NamedTuple):
         return json.loads(self.out, parse_constant=pytest.fail)
 
 
-def run_command(*arguments):
+def run_command(*arguments, is_terminal=False):
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    out.isatty = lambda: is_terminal
     with (
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),

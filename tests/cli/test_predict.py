@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -104,3 +105,29 @@ def test_mistakes_leave_the_old_output(tree, fails):
         assert message in fails("predict", "m", "new.csv", "--out", "old.csv", *flags)
     assert "table.csv" in fails("predict", "table.csv", "m")
     assert Path("old.csv").read_text() == "old"
+
+
+def test_shap_values_add_up_to_each_probability(run, forest, penguins):
+    run("predict", forest, penguins, "--proba", "--shap", "--out", "p.parquet")
+    written = pd.read_parquet("p.parquet")
+    for label in ("Adelie", "Gentoo"):
+        parts = written.filter(regex=f"^(shap_.*|expected_value)_{label}$")
+        assert parts.shape == (344, 8)
+        assert parts.sum(axis=1).tolist() == pytest.approx(written[f"probability_{label}"])
+
+
+def test_shap_values_worked_by_hand(run, tree):
+    tree("a,b,y\n0,0,0.5\n1,0,4.5\n")
+    first, _ = run("predict", "m", "table.csv", "--shap", "--json").json
+    assert first == {"prediction": 0.5, "expected_value": 2.5, "shap_a": -2, "shap_b": 0}
+
+
+@pytest.mark.parametrize("flags", [["--proba", "--shap"], ["--keep", "y"], ["--json"]])
+def test_a_terminal_is_sent_no_control_characters(run, tree, flags):
+    label = "a\x1b]0;title\x07\x9b2J\u202e"
+    trained = tree(f"x\x1b[2Jx,y\n0,{label}b\n1,b\n")
+    shown = run("predict", "m", "table.csv", *flags, is_terminal=True).out
+    others = run("evaluate", "m", "table.csv").out + run("gains", "table.csv", "--target", "y").out
+    assert "title" in shown
+    assert (shown + others + trained.out + trained.err).replace("\n", "").isprintable()
+    assert label in run("predict", "m", "table.csv").out

@@ -145,3 +145,17 @@ def test_a_browser_shows_every_picture_and_no_markup_of_the_users(hostile_page):
     command = ["chromium", *flags.split(), Path("frame.html").resolve().as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "<title>6,6,0,true,true</title>" in shown
+
+
+def test_a_boosters_page_follows_the_overtraining_test(run, table):
+    flags = "--target label --ignore y,w --out m --model boosting --set min_samples_leaf=1"
+    run("train", "t.csv", *flags.split(), "--holdout", "0.5", "--set", "max_iter=40")
+    run("report", "m", "t.csv", "--out", "r.html")
+    page = Path("r.html").read_text("utf-8")
+    assert {"raw score of s", "log loss", "rise of log loss"} <= words_in_pictures(page)
+    assert "score differently from unseen ones" in page
+    assert re.search("<th>set</th><td><code>max_iter=40</code>", page)
+
+    table[::-1].to_csv("same.csv", index=False)
+    run("report", "m", "same.csv", "--train", "same.csv", "--out", "r.html")
+    assert "The test finds no overtraining" in Path("r.html").read_text("utf-8")

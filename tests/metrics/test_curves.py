@@ -1,7 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import mean_absolute_error
+from sklearn.metrics import brier_score_loss, log_loss, mean_absolute_error, roc_auc_score
 
 import gputree as gt
 from gputree.metrics import depth_curve, ensemble_curve
@@ -72,3 +74,32 @@ def test_a_model_with_nothing_to_vary_is_refused():
         curve_of(depth_curve, gt.AdaBoostClassifier(), LABEL)
     with pytest.raises(TypeError, match="Pass a forest"):
         curve_of(ensemble_curve, gt.DecisionTreeClassifier().fit(X, LABEL), LABEL)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [gt.RandomForestClassifier(4, max_depth=3), gt.HistGradientBoostingClassifier(max_iter=4)],
+)
+@pytest.mark.parametrize(
+    "metric", [roc_auc_score, log_loss, brier_score_loss, partial(roc_auc_score, average="macro")]
+)
+def test_metrics_of_probabilities_are_given_probabilities(model, metric):
+    y = NUMBER > 0
+    model = clone(model).set_params(random_state=0).fit(X[TRAIN], y[TRAIN])
+    expected = metric(y[VALID], model.predict_proba(X[VALID])[:, 1], sample_weight=W[VALID])
+    curve = curve_of(ensemble_curve, model, y, metric=metric)
+    assert curve.validation[-1] == pytest.approx(expected)
+
+
+def test_a_function_of_ones_own_can_ask_for_probabilities():
+    def mean(y, predicted, sample_weight):
+        return predicted[:, 2].mean()
+
+    tree = gt.DecisionTreeClassifier()
+    curve = curve_of(
+        depth_curve, tree, LABEL, depths=[1], metric=mean, response_method="predict_proba"
+    )
+    proba = (
+        tree.set_params(max_depth=1).fit(X[TRAIN], LABEL[TRAIN], W[TRAIN]).predict_proba(X[VALID])
+    )
+    assert curve.validation == pytest.approx([proba[:, 2].mean()])

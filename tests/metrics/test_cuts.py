@@ -1,5 +1,8 @@
+import pickle
+
 import numpy as np
 import pytest
+from scipy.stats import gamma
 from sklearn.metrics import roc_curve
 
 from gputree.metrics import cut_scan
@@ -101,3 +104,71 @@ def test_bad_input(arguments, message):
 def test_unknown_goal():
     with pytest.raises(ValueError, match="purity_significance"):
         cut_scan([0, 1], [0, 1]).best("threshold")
+
+
+def rare_signal():
+    """Heavy background rows, a tenth of them negative, and none among the highest scores."""
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.5
+    signs = np.where(rng.random(2000) < 0.1, -1, 1)
+    return y, rng.normal(2.0 * y), np.where(y, 0.2, 50.0) * rng.uniform(0.5, 1.5, 2000) * signs
+
+
+def test_signed_yields_their_errors_and_ams_are_those_of_applying_the_cut():
+    y, score, w = rare_signal()
+    scan = cut_scan(y, score, w, yields=(70, 9000), ams_regularization=3)
+    w = w * np.where(y, 70 / w[y].sum(), 9000 / w[~y].sum())
+    passes = score > scan.threshold[:, None]
+    s, b = passes @ (w * y), passes @ (w * ~y)
+    np.testing.assert_allclose([scan.s, scan.b], [s, b], atol=1e-9)
+    np.testing.assert_allclose(scan.s_error**2, passes @ (w * y) ** 2)
+    np.testing.assert_allclose(scan.b_error**2, passes @ (w * ~y) ** 2)
+    # Twice the log-likelihood ratio of the Poisson means s + b and b, where s + b are observed.
+    s, b = s[:1500], b[:1500] + 3
+    ratio = gamma.logpdf(s + b, s + b + 1) - gamma.logpdf(b, s + b + 1)
+    np.testing.assert_allclose(scan.ams[:1500], np.sqrt(2 * ratio), rtol=1e-6)
+
+
+def test_the_error_of_ams_is_its_spread_over_resampled_events():
+    y, score, w = rare_signal()
+    passes = score > 1
+    counts = np.random.default_rng(1).poisson(size=(300, len(y)))
+    values = [cut_scan(y, passes, w * n).ams[1] for n in counts]
+    assert cut_scan(y, passes, w).ams_error[1] == pytest.approx(np.std(values), rel=0.15)
+
+
+@pytest.mark.parametrize("goal", ["significance", "ams", "purity"])
+def test_the_best_cut_keeps_enough_background(goal):
+    y, score, w = rare_signal()
+    assert cut_scan(y, score, w, min_background=0).best(goal).effective_background < 10
+    scan = cut_scan(y, score, w)
+    passes = score > scan.threshold[:, None]
+    b = passes @ (w * ~y)
+    is_allowed = (b > 0) & (b**2 >= 10 * (passes @ (w * ~y) ** 2))
+    assert getattr(scan.best(goal), goal) == getattr(scan, goal)[is_allowed].max()
+
+
+def test_too_little_background_is_a_warning_by_default_and_an_error_if_asked_for():
+    with pytest.warns(UserWarning, match="more than 2 effective rows"):
+        assert cut_scan([0, 0, 1], [1, 2, 3]).best().threshold == 2.5
+    with pytest.raises(ValueError, match="least allowed is 5"):
+        cut_scan([0, 0, 1], [1, 2, 3], min_background=5).best()
+    assert cut_scan([0] * 10 + [1], range(11), [0.1] * 11).best().threshold == -np.inf
+
+
+@pytest.mark.parametrize("passing", ["above", "below"])
+@pytest.mark.parametrize("offset", [1, 0, -1e6])
+@pytest.mark.parametrize("spread", [1e-3, 1e-9, 1e-15, 1e20])
+def test_a_printed_threshold_selects_the_same_rows(offset, spread, passing):
+    y, score, w = rare_signal()
+    score = offset + spread * (score if passing == "above" else -score)
+    cut = cut_scan(y, score, w, passing=passing).best()
+    assert np.array_equal(score > float(cut.threshold_text), score > cut.threshold)
+    assert f"threshold={cut.threshold_text}," in repr(cut)
+
+
+def test_a_cut_unpacks_into_five_figures_and_pickles_whole():
+    cut = cut_scan(*rare_signal()).best()
+    threshold, *_, significance = cut
+    assert (len(cut), threshold, significance) == (5, cut.threshold, cut.significance)
+    assert repr(pickle.loads(pickle.dumps(cut))) == repr(cut)

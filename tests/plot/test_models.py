@@ -43,3 +43,21 @@ def test_predictions_say_when_rows_are_left_out(legible):
     assert "2,000 of 5,000 rows" in legible(ax)
     true, predicted = ax.collections[0].get_offsets().T
     assert (predicted == 2 * true).all()
+
+
+def test_residuals_show_the_signed_mean_error(legible):
+    ax = plot.residuals([0, 4, 4, 12], [1, 1, 1, 10], [3, 2, -1, 1])
+    legible(ax)
+    assert ax.collections[0].get_offsets()[:, 1].tolist() == [-1, 3, 3, 2]
+    assert ax.lines[1].get_xydata().tolist() == [[1, 0], [10, 2]]
+
+
+def test_the_shap_summary_ranks_features_and_draws_each_rows_value(legible):
+    model = gputree.HistGradientBoostingRegressor(max_iter=5).fit(X, Y)
+    ax = plot.shap_summary(model, X[:50], top=2)
+    assert "top 2 of 30 features" in legible(ax)
+    assert [label.get_text()[-2:] for label in ax.get_yticklabels()] == [" 7", " 3"]
+    values, heights = ax.collections[0].get_offsets().T
+    assert values[heights < 0.5].tolist() == model.shap_values(X[:50])[:, 7].tolist()
+    colours = ax.collections[0].get_array()[heights < 0.5]
+    assert colours.argsort().tolist() == X.iloc[:50, 7].argsort().tolist()

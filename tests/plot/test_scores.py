@@ -38,3 +38,23 @@ def test_overtraining_shows_each_class_on_both_sets(legible):
     assert sum(word.endswith("p < 0.001") for word in words) == 1
     shares, edges, _ = ax.patches[1].get_data()
     assert shares == pytest.approx(np.histogram(SCORE[~Y], edges, weights=W[~Y])[0] / W[~Y].sum())
+
+
+def test_a_cut_near_one_is_printed_so_that_it_selects_the_same_rows(legible):
+    probability = 1 / (1 + np.exp(-12 - SCORE))
+    scan = metrics.cut_scan(Y, probability, W - 0.1, yields=(50, 1e4))
+    words = legible(plot.cut_scan(scan, goal="ams"))
+    [typed] = [float(word.split()[-1]) for word in words if word.startswith("best AMS")]
+    assert np.array_equal(probability > typed, probability > scan.best("ams").threshold)
+    assert "too little background" in words
+
+
+@pytest.mark.parametrize(("signal_weight", "scale"), [(1, "linear"), (1e-3, "log")])
+def test_calibration_draws_each_group_on_axes_that_suit_the_class(legible, signal_weight, scale):
+    odds = signal_weight * 3 / 7 * np.exp(SCORE - 0.5)
+    found = metrics.calibration(Y, odds / (1 + odds), np.where(Y, signal_weight, 1))
+    ax = plot.calibration(found)
+    legible(ax)
+    assert ax.get_xscale() == scale
+    assert np.array_equal(ax.lines[0].get_data(), found[:2])
+    assert (np.abs(found.observed - found.predicted) < 4 * found.error).all()

@@ -125,11 +125,11 @@ def train(
             holdout = 0
         else:
             problem = read_problem(file, roles, reading, stream, in_memory=in_memory)
+            parameters["missing_values"] = list(reading.missing) or None
         if folds is None:
             rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
         else:
             rows = split_in_folds(problem, folds, fold_by, seed)
-        parameters["missing_values"] = list(problem.reading.missing) or None
         parameters["negative_weights"] = problem.negative_weights.value
         estimator = make_estimator(model, problem.target.task, parameters)
         trainer = Trainer(estimator, problem.target.task, seed, prune, client)

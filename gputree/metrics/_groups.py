@@ -1,0 +1,23 @@
+"""Weighted means over groups of rows with similar predictions."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+
+def group_means(
+    predicted: _Floats, values: _Floats, weights: _Floats, n_groups: int
+) -> tuple[_Floats, _Floats, _Floats]:
+    """Each group's mean prediction, its mean value, and the statistical error of that mean.
+
+    Groups hold about equal numbers of rows, and equal predictions stay together. A group whose
+    weight is not positive is left out.
+    """
+    group = np.searchsorted(np.sort(predicted), predicted) * n_groups // len(predicted)
+    totals = np.bincount(group, weights)
+    kept = totals > 0
+    shares = weights / np.where(kept, totals, np.inf)[group]
+    means = np.bincount(group, shares * values)
+    errors = np.sqrt(np.bincount(group, (shares * (values - means[group])) ** 2))
+    return np.bincount(group, shares * predicted)[kept], means[kept], errors[kept]
