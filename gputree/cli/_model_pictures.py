@@ -17,6 +17,7 @@ _MOST_LEAVES = 48
 _MOST_ROWS = 10_000  # for a picture that predicts them again and again
 _MOST_SHUFFLED = 100  # columns
 _MOST_SCANNED = 5
+_MOST_CELLS = 20_000_000  # of a table that is made dense
 # SHAP values take time in proportion to rows times leaves.
 _SHAP_ROWS = (30, 500)
 _SHAP_ROWS_TIMES_LEAVES = 20_000_000
@@ -99,7 +100,8 @@ def _features(study: Study) -> Drawings:
         yield "Importances", caption, plot.importances(study.saved.model)
     categorical = study.saved.schema.categories
     numeric = [j for j in np.argsort(-shares, kind="stable") if j not in categorical]
-    yield from _gains(model, train or test, numeric[:_MOST_SCANNED])
+    if scanned := _sample(model, train or test, max(2, _MOST_CELLS // len(names))):
+        yield from _gains(model, scanned, numeric[:_MOST_SCANNED])
 
 
 def _gains(model: Any, rows: Examples, columns: list[int]) -> Drawings:

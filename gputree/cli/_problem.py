@@ -58,7 +58,7 @@ def read_problem(
     files = FileStream(path, reading)
     file = files.first
     name = file.find(roles.target or "")
-    weight = None if roles.weight is None else file.find(roles.weight)
+    weight = files.weight if roles.weight is None else file.find(roles.weight)
     policy = roles.negative_weights or NegativeWeights.ERROR
     if weight is None and policy is not NegativeWeights.ERROR:
         raise ValueError("--negative-weights needs weights. Name their column with --weight.")

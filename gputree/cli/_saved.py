@@ -80,20 +80,14 @@ class SavedModel:
 
     def features(self, file: TableFile, others: list[str]) -> "Features":
         """Find the model's columns: by name or, if it has none, as all columns but `others`."""
-        if self.schema.names is not None:
-            names = list(self.schema.names)
-        else:
-            taken = set(map(file.find, others))
-            names = [name for name in file.names if name not in taken]
-            if len(names) != self.model.n_features_in_:
-                raise ValueError(
-                    f"The model was fitted on an array of {self.model.n_features_in_} columns, "
-                    f"which have no names, and {file.path} offers {len(names)}. "
-                    "Give it just those columns, in the same order."
-                )
+        names = file.features(self.schema.names, self.model.n_features_in_, others)
         texts = {names[i]: values for i, values in self._categories().items()}
-        kinds = {n: self.training.columns.get(n, "category" if n in texts else None) for n in names}
-        return Features(kinds, texts)
+        own_names = self.schema.names or names  # They differ if the file has no header.
+        kinds = {
+            name: self.training.columns.get(own, "category" if name in texts else None)
+            for name, own in zip(names, own_names, strict=True)
+        }
+        return Features(kinds, texts, list(own_names))
 
     def roles(
         self, file: TableFile, target: str | None, weight: str | None, unweighted: bool
@@ -109,7 +103,7 @@ class SavedModel:
         if (target := target or self.training.target) is None:
             raise ValueError("The model does not name its target. Pass --target COLUMN.")
         if weight is None and not unweighted:
-            weight = self.training.weight
+            weight = self.training.weight or file.weight
             if weight is not None and weight not in file:
                 raise ValueError(
                     f"{file.path} has no column {weight!r}, which gave the weights in training. "
@@ -156,8 +150,11 @@ class SavedModel:
 class Features:
     """Reads a model's columns from batches of rows, and counts the categories that are new."""
 
-    def __init__(self, kinds: dict[str, Kind | None], texts: dict[str, Sequence[str]]) -> None:
+    def __init__(
+        self, kinds: dict[str, Kind | None], texts: dict[str, Sequence[str]], own_names: list[str]
+    ) -> None:
         self.kinds = kinds
+        self._own_names = own_names
         self._texts = texts
         self._unseen: dict[str, tuple[int, str]] = {}
 
@@ -171,7 +168,7 @@ class Features:
                 number, example = self._unseen.get(name, (0, unseen[0].as_py()))
                 self._unseen[name] = (number + len(unseen), example)
             table = table.set_column(table.schema.get_field_index(name), name, column)
-        return table
+        return table.rename_columns(self._own_names)
 
     def note_unseen(self) -> None:
         """Tell the user of the categories, among the rows read so far, that count as missing."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from sklearn.base import clone
 
 import gputree
@@ -17,8 +16,9 @@ from gputree.cli._models import NegativeWeights, Pruning, Task
 from gputree.cli._problem import Problem
 from gputree.cli._saved import Training, digest
 from gputree.cli._scores import Outputs, Scores, compare, constant_outputs, predict
-from gputree.cli._streaming import binned
+from gputree.cli._streaming import Streamed, binned
 from gputree.cli._terminal import count, note
+from gputree.data.dataset import Dataset
 from gputree.data.files import TableFile
 
 _VALIDATION_SHARE = 0.25  # of the rows that are not held out for the score
@@ -123,7 +123,7 @@ class Trainer:
     def fit(self, rows: Examples, validation: Examples | None) -> Any:
         """A new fitted estimator, from the two results of `set_aside`."""
         model = clone(self.estimator)
-        if self.client is None and isinstance(rows.X, pa.Table):
+        if self.client is None and not isinstance(rows.X, Streamed | Dataset):
             model.fit(rows.X, rows.y, rows.weight, **self._stopping_rows(validation))
         else:
             model._validate_params()  # before the long read

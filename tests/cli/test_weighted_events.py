@@ -197,7 +197,7 @@ def test_the_report_of_folds_has_a_cut_that_can_be_typed_back(train, report, mod
 
 def test_the_cut_on_atlas_higgs_can_be_believed(run, report):
     if "GPUTREE_DATA" not in os.environ:
-        pytest.skip("SKIPREASON")
+        pytest.skip("GPUTREE_DATA does not name the folder of the real tables")
     path = Path(os.environ["GPUTREE_DATA"], "data", "atlas_higgs.parquet")
     flags = "--target Label --weight Weight --features DER_*,PRI_* --model boosting --out m"
     assert "worse" not in run("train", path, *flags.split()).err
