@@ -45,7 +45,8 @@ class Explaining:
         Returns
         -------
         array of shape (n_rows, n_features) or (n_rows, n_features, n_outputs)
-            The last axis is there if the output has several columns. The array is dense, and is on
+            The last axis is there if the output has several columns. For a classifier of several
+            targets, it holds the classes of each target in turn. The array is dense, and is on
             the same device as ``X``.
 
         Raises

@@ -25,6 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Legendre
+from scipy.special import roots_legendre
 
 from gputree.kernels.jit import inline, kernel
 from gputree.kernels.layouts import (
@@ -84,7 +85,7 @@ def quadrature(n_points: int) -> np.ndarray:
     polynomial = Legendre.basis(n_points)
     slope = polynomial.deriv()
     # The last bits of the roots depend on the machine's LAPACK. Those of Newton's method do not.
-    roots = polynomial.roots().round(7)
+    roots = roots_legendre(n_points)[0].round(10)
     for _ in range(3):
         roots -= polynomial(roots) / slope(roots)
     return np.column_stack([(1 + roots) / 2, 1 / ((1 - roots * roots) * slope(roots) ** 2)])

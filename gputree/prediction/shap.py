@@ -96,14 +96,21 @@ def _constants_and_factors(model: Model) -> tuple[np.ndarray, np.ndarray]:
     if model.aggregation == Aggregation.SUM:
         return model.baseline, np.ones(len(model))
     if model.link == Link.IDENTITY:
-        n_outputs = 1 if model.classes is None else len(model.classes)
-        return np.zeros(n_outputs), np.full(len(model), 1 / len(model))
+        return np.zeros(len(_leaf_columns(model))), np.full(len(model), 1 / len(model))
     # AdaBoost's decision function is linear in a class's share of the votes.
     votes = model.tree_weights / model.tree_weights.cumsum()[-1]
     if model.link == Link.LOGISTIC:
         return np.array([-2.0]), 4 * votes
     n = model.n_classes
     return np.full(n, -1 / (n - 1)), n / (n - 1) * votes
+
+
+def _leaf_columns(model: Model) -> list[int]:
+    """For each output, its place among the numbers that a leaf holds."""
+    if model.classes is None:
+        return list(range(model.n_outputs))
+    labels = model.classes if model.has_vector_leaves else [model.classes]
+    return [j * model.n_classes + k for j, own in enumerate(labels) for k in range(len(own))]
 
 
 def _terms(model: Model) -> Iterator[_Term]:
@@ -114,14 +121,10 @@ def _terms(model: Model) -> Iterator[_Term]:
         batch = model.take(first, stop)
         trees = batch.trees
         cover = _cover(batch)
+        is_leaf = trees.nodes["test"] & IS_LEAF != 0
         tree = first + _tree_of_nodes(trees)
-        leaf_factors = factors[tree] * (trees.nodes["test"] & IS_LEAF != 0)
-        for output in range(len(constants)):
-            counts = leaf_factors != 0
-            if model.aggregation == Aggregation.SUM:
-                counts &= tree % len(constants) == output
-            values = np.where(counts, _leaf_values(batch, output), 0.0) * leaf_factors
-            yield _Term(output, trees, cover, values)
+        for output, values in enumerate(_leaf_values(batch, tree % len(constants))):
+            yield _Term(output, trees, cover, np.where(is_leaf, values, 0.0) * factors[tree])
 
 
 def _tree_of_nodes(trees: Trees) -> np.ndarray:
@@ -139,19 +142,28 @@ def _cover(model: Model) -> np.ndarray:
     )
 
 
-def _leaf_values(model: Model, output: int) -> np.ndarray:
-    """Each leaf's number, vote or class fraction: float64 [nodes], with anything at the splits."""
+def _leaf_values(model: Model, outputs: np.ndarray) -> Iterator[np.ndarray]:
+    """For each output, what each leaf holds for it: float64 [nodes], with anything at the splits.
+
+    In gradient boosting, ``outputs`` says which one each node's tree adds to.
+    """
+    if model.aggregation == Aggregation.SUM:
+        numbers = model.trees.nodes["number"]
+        return (np.where(outputs == k, numbers, 0.0) for k in range(len(model.baseline)))
+    columns = [1] if model.link == Link.LOGISTIC else _leaf_columns(model)
+    return (_leaf_column(model, column) for column in columns)
+
+
+def _leaf_column(model: Model, column: int) -> np.ndarray:
+    """One of the numbers that each leaf holds: a value, a vote or a class fraction."""
     trees = model.trees
     numbers = trees.nodes["number"]
-    if not model.n_classes:
-        return numbers
-    label = 1 if model.link == Link.LOGISTIC else output
-    votes = (trees.nodes["test"] >> INDEX_SHIFT == label).astype(np.float64)
+    values = (trees.nodes["test"] >> INDEX_SHIFT == column).astype(np.float64)
     if model.aggregation == Aggregation.VOTE:
-        return votes
-    if model.n_classes == 2:
-        return numbers if label else 1 - numbers
+        return values
+    if model.n_classes <= 2 and not model.has_vector_leaves:
+        return 1 - numbers if model.n_classes and column == 0 else numbers
     mixed = np.flatnonzero(trees.nodes["test"] & HAS_FRACTIONS)
     first_rows = trees.starts[_tree_of_nodes(trees)[mixed], FRACTIONS_AT]
-    votes[mixed] = trees.fractions[first_rows + numbers[mixed].astype(np.intp), label]
-    return votes
+    values[mixed] = trees.fractions[first_rows + numbers[mixed].astype(np.intp), column]
+    return values

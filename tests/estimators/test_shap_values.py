@@ -122,6 +122,36 @@ def test_hard_votes_are_explained_as_shares_of_the_vote(n_classes):
     assert_adds_up(quick("BaggingClassifier", voting="hard").fit(X, y), X)
 
 
+@pytest.mark.parametrize("kind", ["RandomForest", "HistGradientBoosting"])
+def test_several_targets_have_a_last_axis(kind):
+    X, y = numbers(150)
+    model = quick(kind + "Regressor").fit(X, np.column_stack([y, -2 * y, X[:, 4]]))
+    values = model.shap_values(X)
+    assert_allclose(values[:, :, 1], -2 * values[:, :, 0], atol=1e-6)
+    assert np.abs(values[:, :, 2]).sum(axis=0).argmax() == 4
+    assert_adds_up(model, X)
+
+
+def test_vector_leaves_give_shapleys_values():
+    X, y = untidy(150)
+    model = gputree.DecisionTreeRegressor(max_depth=4, **CATEGORICAL)
+    tree = model.fit(X[:, :4], np.column_stack([y, X[:, 4]])).tree_
+    rows = odd_rows(X)
+    expected = [shapley_values(tree, tree.weighted_n_node_samples, row)[0] for row in rows]
+    assert_allclose(model.shap_values(rows), expected, atol=1e-12)
+
+
+def test_the_classes_of_several_targets_follow_each_other():
+    X, y = numbers(150, 3)
+    model = quick("RandomForestClassifier").fit(X, np.column_stack([X[:, 4] > 0, y]))
+    assert_adds_up(model, X, np.hstack(model.predict_proba(X)))
+
+
+def test_leaves_that_hold_medians_add_up():
+    X, y = numbers(100)
+    assert_adds_up(quick("RandomForestRegressor", criterion="absolute_error").fit(X, y), X)
+
+
 def test_a_link_function_and_an_offset_are_left_out():
     X, y = numbers(200)
     model = quick("HistGradientBoostingRegressor", loss="poisson").fit(X, y, offset=X[:, 4])
