@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         HistGradientBoostingClassifier,
         HistGradientBoostingRegressor,
     )
+    from gputree.estimators.class_weights import balanced_weights
     from gputree.estimators.forest import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
@@ -43,6 +44,7 @@ _HOMES = {
     "ID3Classifier": "estimators.quinlan",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
+    "balanced_weights": "estimators.class_weights",
     "export_text": "export.text",
     "load": "estimators.saving",
     "split_gains": "estimators.gains",
@@ -65,6 +67,7 @@ __all__ = [
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "balanced_weights",
     "export_text",
     "load",
     "metrics",
