@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.export._inputs import labels_by_output
 from gputree.export.text import printable
 from gputree.model.model import Model
 from gputree.model.schema import marker_texts
@@ -41,8 +42,10 @@ def summarise(estimator: Any, model: Model) -> Summary:
     schema = model.schema
     n = len(model)
     facts = {}
-    if model.classes is not None:
-        facts["Classes"] = _some(model.classes.tolist())
+    if model.n_outputs > 1:
+        facts["Outputs"] = f"{model.n_outputs:,}"
+    for k, labels in enumerate(labels_by_output(model)[:_LISTED]):
+        facts["Classes" if model.n_outputs == 1 else f"Classes of output {k}"] = _some(labels)
     facts["Features"] = f"{schema.n_features:,}"
     if schema.categories:
         facts["Categorical"] = _some([schema.name(j) for j in schema.categories])

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gputree.export._binary_tree import BinaryTree
+from gputree.export._inputs import labels_by_output
+from gputree.kernels.layouts import IS_LEAF
 from gputree.model.checks import check_outputs
 from gputree.model.model import Aggregation, Link, Model, model_of
 
@@ -27,9 +29,10 @@ class Additive:
 
     model: Model
     initial: np.ndarray  # [scores]
-    divisor: int = 1
+    divisor: float = 1
     votes: np.ndarray | None = None  # of each tree, if leaves vote for their heaviest class
     stacked: bool = False  # whether the trees serve one score each, in turn
+    scale: float = 1  # of the leaves' values
 
     @classmethod
     def of(cls, model: Model) -> "Additive":
@@ -38,15 +41,21 @@ class Additive:
             return cls(model, model.baseline, stacked=True)
         if model.is_bagged or model.aggregation == Aggregation.MEDIAN:
             votes = model.weights_or_ones if model.aggregation == Aggregation.VOTE else None
-            return cls(model, np.zeros(model.n_classes or 1), len(model), votes)
+            scale = _safe_scale(model)
+            initial = np.zeros(model.leaf_kind.width)
+            return cls(model, initial, len(model) * scale, votes, scale=scale)
         # In AdaBoost, a tree gives 1 to its class and -1 / (n - 1) to each of the others.
         n = model.n_classes
         initial = np.zeros(1) if n == 2 else np.full(n, -1 / (n - 1))
         return cls(model, initial, n - 1, model.tree_weights / model.tree_weights.sum())
 
     @property
-    def classes(self) -> np.ndarray | None:
-        return self.model.classes
+    def labels(self) -> list[list[Any]]:
+        return labels_by_output(self.model)
+
+    @property
+    def knows_one_class(self) -> bool:
+        return [len(labels) for labels in self.labels] == [1]
 
     @property
     def link(self) -> Link:
@@ -56,7 +65,8 @@ class Additive:
         for t in range(len(self.model)):
             tree = BinaryTree(self.model.take(t, t + 1))
             if self.votes is None:
-                yield Term(tree, tree.leaf_values(), t % len(self.initial) if self.stacked else 0)
+                first_score = t % len(self.initial) if self.stacked else 0
+                yield Term(tree, tree.leaf_values() * self.scale, first_score)
             else:
                 yield Term(tree, self._vote_values(tree) * self.votes[t])
 
@@ -69,13 +79,25 @@ class Additive:
         return chosen * (1 + 1 / self.divisor)  # ``initial`` holds the part that all classes get.
 
 
+def _safe_scale(model: Model) -> float:
+    """1, or else the power of two that keeps a forest's sum of huge values from overflowing."""
+    if model.aggregation != Aggregation.MEAN or model.n_classes:
+        return 1
+    nodes = model.trees.nodes
+    numbers = nodes["number"][nodes["test"] & IS_LEAF != 0]
+    values = model.trees.fractions if model.has_vector_leaves else numbers
+    scale = 2.0 ** -len(model).bit_length()
+    return scale if np.abs(values).max() > scale * np.finfo(np.float64).max else 1
+
+
 def additive_form(estimator: Any, target: str) -> Additive:
     """Raises a ValueError, naming the format ``target``, if the model is not exactly such a sum."""
     model = model_of(estimator)
     check_outputs(model)
     refusal = f"This {type(estimator).__name__} has no exact equivalent in {target}"
     others = "export it as a C header, or deploy the file that save() writes."
-    if model.classes is not None and len(model.classes) == 1:
+    form = Additive.of(model)
+    if form.knows_one_class:
         raise ValueError(f"{refusal}: it knows one class only. Train on two or more.")
     if model.mixes_missing:
         raise ValueError(
@@ -87,4 +109,4 @@ def additive_form(estimator: Any, target: str) -> Additive:
             f"{refusal}, which adds trees up: AdaBoost.R2 takes their weighted median. "
             f"Use a forest or gradient boosting, {others}"
         )
-    return Additive.of(model)
+    return form

@@ -13,6 +13,7 @@ from gputree.kernels.layouts import (
     MISSING_LEFT,
 )
 from gputree.model.checks import words_for
+from gputree.model.leaves import leaf_values
 from gputree.model.model import Model
 
 
@@ -74,18 +75,17 @@ class BinaryTree:
         return csr_array((np.ones(n_leaves), places), (n_leaves, self._model.n_classes))
 
     def leaf_values(self) -> csr_array:
-        """[leaves, classes or 1]: class fractions, or a number.
+        """[leaves, outputs * (classes or 1)]: the class fractions or the number of each output.
 
         The array is sparse, because a leaf seldom holds more than a few of many classes.
         """
-        numbers = self._leaves["number"]
-        if self._model.n_classes == 0:
-            return csr_array(numbers[:, None])
-        if self._model.n_classes == 2:
-            return csr_array(np.column_stack([1.0 - numbers, numbers]))
+        model = self._model
+        n_classes = model.n_classes
+        if n_classes <= 2 or model.has_vector_leaves:
+            return csr_array(leaf_values(model.trees, model.leaf_kind)[self._leaves["child"]])
         # A pure leaf takes a row of the identity matrix, and a mixed one a row of the fractions.
-        n_classes = self._model.n_classes
-        choices = vstack([identity(n_classes), csr_array(self._model.trees.fractions)], "csr")
+        numbers = self._leaves["number"]
+        choices = vstack([identity(n_classes), csr_array(model.trees.fractions)], "csr")
         is_mixed = self._leaves["test"] & HAS_FRACTIONS != 0
         rows = np.where(is_mixed, n_classes + numbers, self._leaves["test"] >> INDEX_SHIFT)
         return csr_array(choices)[rows.astype(np.intp)]

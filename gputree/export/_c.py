@@ -11,7 +11,7 @@ from gputree.export import _c_code as code
 from gputree.export._additive import Additive
 from gputree.export._c_tables import Tables, TreeTables, number, utf8
 from gputree.model.checks import check_outputs
-from gputree.model.model import Aggregation, Link, Model, model_of
+from gputree.model.model import Aggregation, Link, model_of
 from gputree.model.schema import Schema, numeric_markers
 
 _LINKS = {
@@ -57,7 +57,7 @@ def to_c(model: Any, name: str = "model") -> str:
     check_outputs(fitted)
     form = Additive.of(fitted)
     tables = Tables(name)
-    facts = _add_names(tables, fitted) | _add_categories(tables, fitted.schema) | _facts(form, name)
+    facts = _add_names(tables, form) | _add_categories(tables, fitted.schema) | _facts(form, name)
     _add_trees(tables, form)
 
     def filled(piece: str) -> str:
@@ -76,16 +76,15 @@ def to_c(model: Any, name: str = "model") -> str:
 def _facts(form: Additive, name: str) -> dict[str, Any]:
     """The values that the code's placeholders stand for."""
     model = form.model
-    has_classes = model.classes is not None
     markers = numeric_markers(model.schema.missing_values)
     is_marker = " || ".join(f"value == {number(marker)}" for marker in markers)
     return {
         "fingerprint": model.fingerprint,
         # Two models of one name then fail to compile, where otherwise the second would be skipped.
         "guard": f"GPUTREE_{name}_{model.fingerprint[:16]}",
-        "outputs": "the probability of each class" if has_classes else "the predicted values",
+        "outputs": "the probability of each class" if form.labels else "the predicted values",
         "n_features": model.schema.n_features,
-        "n_outputs": len(form.initial if model.classes is None else model.classes),
+        "n_outputs": sum(map(len, form.labels)) or len(form.initial),
         "n_scores": len(form.initial),
         "n_trees": len(model),
         "divisor": form.divisor,
@@ -94,13 +93,18 @@ def _facts(form: Additive, name: str) -> dict[str, Any]:
 
 
 def _link_code(form: Additive) -> str:
-    knows_one_class = form.classes is not None and len(form.classes) == 1
-    return code.CERTAIN if knows_one_class else _LINKS[form.link]
+    if len(form.labels) > 1:
+        return code.UNPADDED
+    return code.CERTAIN if form.knows_one_class else _LINKS[form.link]
 
 
-def _add_names(tables: Tables, model: Model) -> dict[str, int]:
-    schema = model.schema
-    classes = [] if model.classes is None else list(model.classes)
+def _add_names(tables: Tables, form: Additive) -> dict[str, int]:
+    schema = form.model.schema
+    classes = [label for labels in form.labels for label in labels]
+    if len(form.labels) > 1:
+        width = form.model.n_classes
+        scores = (k * width + c for k, own in enumerate(form.labels) for c in range(len(own)))
+        tables.add("int32_t", "class_scores", scores)
     tables.add_strings("feature_names", [schema.name(j) for j in range(schema.n_features)])
     tables.add_strings("class_names", classes)
     return {"n_classes": len(classes)}

@@ -233,3 +233,11 @@ CERTAIN = """\
     (void)x;
     out[0] = 1;
 """
+
+# A classifier of several targets, whose scores are padded to the most classes that any has.
+UNPADDED = """\
+    double scores[model_n_scores];
+    int32_t i;
+    model_raw_scores(x, scores);
+    for (i = 0; i < model_n_outputs; i++) out[i] = scores[model_class_scores[i]];
+"""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputree.export._shown import ShownTree
-from gputree.export.text import printable
+from gputree.export.text import by_output, printable
 from gputree.model.tree import Branch, Tree
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -19,6 +19,7 @@ _NAME_WIDTH = 32  # characters
 _BRANCH_WIDTH = 30
 _HEADING_WIDTH = 90
 _THRESHOLD_WIDTH = 12
+_OUTPUTS_SHOWN = 4
 
 
 @dataclass
@@ -50,7 +51,7 @@ def heading(shown: ShownTree) -> str:
 
 def boxes(shown: ShownTree, max_depth: int | None) -> list[Box]:
     tree = shown.tree
-    span = tree.value.min(), tree.value.max()
+    least, greatest = tree.value.min(axis=(0, 2)), tree.value.max(axis=(0, 2))
     drawn: list[Box] = []
     stack: list[tuple[int, list[str], Box | None]] = [(0, [], None)]
     while stack:
@@ -60,7 +61,7 @@ def boxes(shown: ShownTree, max_depth: int | None) -> list[Box]:
             parent.children.append(len(drawn))
         drawn.append(box)
         if tree.is_leaf[node] or (max_depth is not None and box.depth >= max_depth):
-            box.lines, box.fill = _leaf(shown, node, span)
+            box.lines, box.fill = _leaf(shown, node, least, greatest)
             continue
         branches = shown.branches(node)
         cut, answers = _split(tree, node, branches, shortened(shown.features[tree.feature[node]]))
@@ -79,25 +80,45 @@ def _size(tree: Tree, node: int) -> str:
     return f"{n:,} row{'' if n == 1 else 's'}"
 
 
-def _leaf(shown: ShownTree, node: int, span: tuple[float, float]) -> tuple[list[str], str]:
-    """The lines and the fill of a leaf. ``span`` is the least and greatest value in the tree."""
+def _leaf(
+    shown: ShownTree, node: int, least: np.ndarray, greatest: np.ndarray
+) -> tuple[list[str], str]:
+    """The lines and the fill of a leaf, given the range of each output's values in the tree.
+
+    Of several outputs, the first decides the fill.
+    """
     tree = shown.tree
-    values = tree.value[node, 0]
     size = _size(tree, node) + ("" if tree.is_leaf[node] else ", split further")
+    if shown.classes:
+        return _class_leaf(shown, node, size)
+    values = tree.value[node, :, 0]
     if shown.holds_steps:
-        strength = abs(values[0]) / (max(-span[0], span[1]) or 1.0)
+        strength = abs(values[0]) / (max(-least[0], greatest[0]) or 1.0)
         return [f"{values[0]:+.4g}", size], _tint(class_colour(int(values[0] > 0)), strength)
-    if not shown.classes:
-        width = (span[1] - span[0]) or 1.0
-        digits = 4 + int(np.log10(max(1.0, abs(values[0]) / width)))  # to tell the leaves apart
-        rounded = float(f"{values[0]:.{digits}g}")
-        fill = _tint(class_colour(0), (values[0] - span[0]) / width)
-        return [f"{rounded:,}".removesuffix(".0"), size], fill
-    k = int(values.argmax())
-    label = shortened(shown.classes[k])
-    if not tree.weighted_n_node_samples[node]:  # C4.5 keeps such a branch, with its parent's class.
-        return [label, "no training rows"], _tint(class_colour(k), 0.0)
-    return [label, f"{values[k]:.1%} of {size}"], _tint(class_colour(k), values[k] ** 2)
+    widths = np.where(greatest > least, greatest - least, 1.0)
+    text = _listed(list(map(_leaf_value, values, widths)))
+    return [text, size], _tint(class_colour(0), (values[0] - least[0]) / widths[0])
+
+
+def _class_leaf(shown: ShownTree, node: int, size: str) -> tuple[list[str], str]:
+    fractions = shown.tree.value[node]
+    winners = fractions.argmax(axis=1).tolist()
+    labels = _listed([shortened(own[k]) for own, k in zip(shown.classes, winners, strict=True)])
+    colour = class_colour(winners[0])
+    if not shown.tree.weighted_n_node_samples[node]:  # In C4.5, it has its parent's class.
+        return [labels, "no training rows"], _tint(colour, 0.0)
+    shares = _listed([f"{share:.1%}" for share in fractions.max(axis=1)])
+    return [labels, f"{shares} of {size}"], _tint(colour, fractions[0].max() ** 2)
+
+
+def _leaf_value(value: float, width: float) -> str:
+    """Enough digits to tell apart the leaves of a tree whose values span ``width``."""
+    digits = 4 + int(np.log10(max(1.0, abs(value) / width)))
+    return f"{float(f'{value:.{digits}g}'):,}".removesuffix(".0")
+
+
+def _listed(texts: list[str]) -> str:
+    return by_output(texts if len(texts) <= _OUTPUTS_SHOWN else [*texts[:_OUTPUTS_SHOWN], "…"])
 
 
 def _tint(colour: str, strength: float) -> str:

@@ -34,6 +34,15 @@ def encode(estimator: Any, X: Any) -> np.ndarray:
     return np.array(devices.to_host(block), np.float64, order="C")
 
 
+def labels_by_output(model: Model) -> list[list[Any]]:
+    """The class labels of each column of ``y``; an empty list for a regressor."""
+    if model.classes is None:
+        return []
+    return [
+        labels.tolist() for labels in (model.classes if model.n_outputs > 1 else [model.classes])
+    ]
+
+
 def metadata(model: Model) -> dict[str, Any]:
     """What a program without gputree needs, to do as ``encode`` does and to name the outputs."""
     schema = model.schema
@@ -41,11 +50,12 @@ def metadata(model: Model) -> dict[str, Any]:
         schema.name(j): [[value, code] for value, code in zip(*known, strict=True) if code >= 0]
         for j, known in schema.categories.items()
     }
+    labels = labels_by_output(model)
     return {
         "features": [schema.name(j) for j in range(schema.n_features)],
         "categories": categories,
         **({"missing_values": list(schema.missing_values)} if schema.missing_values else {}),
-        "classes": None if model.classes is None else model.classes.tolist(),
+        "classes": labels[0] if len(labels) == 1 else labels or None,
         "fingerprint": model.fingerprint,
     }
 

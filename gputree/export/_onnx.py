@@ -23,7 +23,8 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
     Its input ``X`` is a matrix as ``encode`` gives it. A classifier has the outputs ``label`` and
     ``probabilities``; a regressor has ``prediction``. ``metadata_props`` hold ``features``,
     ``categories``, ``classes`` and ``fingerprint``, each as JSON. The graph itself treats the
-    numbers in ``missing_values`` as missing.
+    numbers in ``missing_values`` as missing. A classifier of several targets has ``label_0``,
+    ``probabilities_0``, ``label_1`` and so on.
 
     Parameters
     ----------
@@ -44,11 +45,21 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
     form = additive_form(estimator, "ONNX")
     graph = Graph(np.dtype(dtype))
     scores = _scores(graph, form)
-    if form.classes is None:
+    n_outputs = form.model.n_outputs
+    if not form.labels:
         values = graph.apply("Exp", scores) if form.link == Link.EXP else scores
-        graph.output("prediction", graph.apply("Squeeze", values, np.array([1])), np.float64)
+        if n_outputs == 1:
+            graph.output("prediction", graph.apply("Squeeze", values, np.array([1])), np.float64)
+        else:
+            graph.output("prediction", values, np.float64, n_outputs)
+    elif n_outputs == 1:
+        _add_class_outputs(graph, scores, form.labels[0], form.link)
     else:
-        _add_class_outputs(graph, scores, form.classes, form.link)
+        for k, labels in enumerate(form.labels):
+            own = graph.apply(
+                "Gather", scores, k * form.model.n_classes + np.arange(len(labels)), axis=1
+            )
+            _add_class_outputs(graph, own, labels, form.link, suffix=f"_{k}")
     return graph.finish(
         type(estimator).__name__, form.model.schema.n_features, metadata(form.model)
     )
@@ -62,7 +73,7 @@ def _scores(graph: Graph, form: Additive) -> str:
         looked_up = [_look_up(graph, columns, feature, table) for feature, table in ranks.items()]
         columns = graph.apply("Concat", columns, *looked_up, axis=1)
     # Two class fractions add up to 1, so the second will do.
-    complement = model.n_classes == 2 and form.link == Link.IDENTITY
+    complement = model.n_classes == 2 and model.n_outputs == 1 and form.link == Link.IDENTITY
     attributes = ensemble_attributes(replace(form, model=model), first_output=int(complement))
     scores = graph.apply("TreeEnsemble", columns, domain="ai.onnx.ml", **attributes)
     if form.initial.any():
@@ -76,12 +87,14 @@ def _scores(graph: Graph, form: Additive) -> str:
     return scores
 
 
-def _add_class_outputs(graph: Graph, scores: str, classes: np.ndarray, link: Link) -> None:
+def _add_class_outputs(
+    graph: Graph, scores: str, classes: list[Any], link: Link, suffix: str = ""
+) -> None:
     labels = _labels(classes)
     winners = graph.apply("ArgMax", scores, axis=1, keepdims=0)
-    graph.output("label", graph.apply("Gather", labels, winners), labels.dtype)
+    graph.output(f"label{suffix}", graph.apply("Gather", labels, winners), labels.dtype)
     shares = scores if link == Link.IDENTITY else graph.apply("Softmax", scores, axis=1)
-    graph.output("probabilities", shares, np.float64, len(labels))
+    graph.output(f"probabilities{suffix}", shares, np.float64, len(labels))
 
 
 def _look_up(graph: Graph, columns: str, feature: int, table: np.ndarray) -> str:
@@ -107,6 +120,6 @@ def _input(graph: Graph, schema: Schema) -> str:
     return values
 
 
-def _labels(classes: np.ndarray) -> np.ndarray:
-    labels = np.array(classes.tolist())
+def _labels(classes: list[Any]) -> np.ndarray:
+    labels = np.array(classes)
     return labels if labels.dtype.kind in "biuf" else labels.astype(str).astype(object)

@@ -28,6 +28,11 @@ def to_shap(estimator: Any) -> dict[str, Any]:
             "dictionary has no test for a set of categories. Use model.shap_values(X), which "
             "takes them."
         )
+    if len(form.labels) > 1:
+        raise ValueError(
+            "SHAP's dictionary cannot hold the classes of several outputs. "
+            "Use model.shap_values(X)."
+        )
     warn_of_markers(form.model, "SHAP's dictionary")
     exported = {
         "trees": [_tree(form, term) for term in form.terms()],
@@ -37,7 +42,7 @@ def to_shap(estimator: Any) -> dict[str, Any]:
     }
     if form.link == "logistic":
         return exported | {"tree_output": "log_odds", "objective": "binary_crossentropy"}
-    averages_classes = form.classes is not None and form.link == "identity"
+    averages_classes = bool(form.labels) and form.link == "identity"
     return exported | {"tree_output": "probability" if averages_classes else "raw_value"}
 
 

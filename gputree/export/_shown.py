@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+from gputree.export._inputs import labels_by_output
 from gputree.export._thresholds import shortest
 from gputree.model.model import Aggregation, Model, model_of
 from gputree.model.tree import Branch, Tree, view_of
@@ -35,11 +36,12 @@ class ShownTree:
         self.tree: Tree = view_of(model if len(model) == 1 else model.take(index, index + 1))
         # The leaves of gradient boosting hold steps of the raw score, even in a classifier.
         self.holds_steps = model.aggregation == Aggregation.SUM
+        self.average_name = "median" if model.leaf_kind.has_medians else "mean"
         features = [model.schema.name(j) for j in range(model.schema.n_features)]
         self.features = _names(feature_names, features, "feature_names")
-        labels = [] if model.classes is None else list(model.classes)
-        self._labels = _names(class_names, labels, "class_names")
-        self.classes = [] if self.holds_steps else self._labels  # those that a leaf tells apart
+        self._labels = _class_names(class_names, labels_by_output(model))
+        # For each output, the classes that a leaf tells apart.
+        self.classes = [] if self.holds_steps else self._labels
 
     @property
     def heading(self) -> str:
@@ -49,7 +51,7 @@ class ShownTree:
         n_scores = self._model.trees_per_round
         round_index, score = divmod(self._index, n_scores)
         if self._labels:
-            owner = f" of class {self._labels[score if n_scores > 1 else -1]}"
+            owner = f" of class {self._labels[0][score if n_scores > 1 else -1]}"
         else:
             owner = f" of output {score}" if n_scores > 1 else ""
         return f"Tree {self._index} (round {round_index + 1}) adds to the raw score{owner}"
@@ -87,6 +89,18 @@ def _checked_index(model: Model, tree_index: Any) -> int:
             f"tree_index={tree_index!r} is not a tree of this model. Use 0 to {len(model) - 1}."
         )
     return int(tree_index)
+
+
+def _class_names(given: Sequence[Any] | None, known: list[list[Any]]) -> list[list[str]]:
+    """With several outputs, the user gives a list of names for each."""
+    if given is None or not (known or len(given)):
+        return [list(map(str, labels)) for labels in known]
+    if not known:
+        raise ValueError("A regressor has no classes. Leave out class_names.")
+    by_output = given if len(known) > 1 else [given]
+    if len(by_output) != len(known) or any(isinstance(names, str) for names in by_output):
+        raise ValueError("class_names needs a list of names; with several outputs, one for each.")
+    return [_names(names, own, "class_names") for names, own in zip(by_output, known, strict=True)]
 
 
 def _names(given: Sequence[str] | None, known: list[Any], parameter: str) -> list[str]:

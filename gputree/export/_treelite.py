@@ -98,17 +98,20 @@ def _text(text: str) -> bytes:
 
 def _header(form: Additive, attributes: str) -> Iterator[bytes]:
     n_trees = len(form.model)
-    n_outputs = len(form.initial)
-    task = _REGRESSION if form.classes is None else _BINARY if n_outputs == 1 else _MULTICLASS
-    vectors = n_outputs > 1 and not form.stacked
+    n_targets = form.model.n_outputs
+    width = len(form.initial) // n_targets  # the scores of one target
+    task = _REGRESSION if not form.labels else _BINARY if width == 1 else _MULTICLASS
+    # Each tree serves one target and one class, or else all of them, which is written as -1.
+    targets, classes = np.divmod(np.arange(n_trees) % len(form.initial), width)
+    leaf_shape = [1, 1] if form.stacked else [n_targets, width]
     identity = "identity_multiclass" if task == _MULTICLASS else "identity"
     yield struct.pack("=3i", 4, 0, 0)  # the version
     yield struct.pack("=2BQ", _FLOAT64, _FLOAT64, n_trees)  # of thresholds, and of leaves
-    yield struct.pack("=iB?i", form.model.schema.n_features, task, False, 1)  # summed; one target
-    yield _array([n_outputs], "i4")
-    yield _array([1, n_outputs if vectors else 1], "i4")  # a leaf's shape
-    yield _array(np.zeros(n_trees), "i4")  # each tree's target, and its class
-    yield _array(np.full(n_trees, -1) if vectors else np.arange(n_trees) % n_outputs, "i4")
+    yield struct.pack("=iB?i", form.model.schema.n_features, task, False, n_targets)  # not averaged
+    yield _array([width] * n_targets, "i4")
+    yield _array(leaf_shape, "i4")
+    for served, n_served in zip((targets, classes), leaf_shape, strict=True):
+        yield _array(np.where(n_served > 1, -1, served), "i4")
     yield _text(_POSTPROCESSORS.get(form.link, identity))
     yield struct.pack("=2f", 1.0, 1.0)  # the postprocessors' parameters
     yield _array(form.initial / form.divisor, "f8")
@@ -116,7 +119,7 @@ def _header(form: Additive, attributes: str) -> Iterator[bytes]:
     yield struct.pack("=i", 0)  # optional fields
 
 
-def _tree(term: Term, divisor: int) -> Iterator[bytes]:
+def _tree(term: Term, divisor: float) -> Iterator[bytes]:
     tree = term.tree
     values = term.values
     n = len(tree.is_leaf)
@@ -144,7 +147,7 @@ def _tree(term: Term, divisor: int) -> Iterator[bytes]:
     yield struct.pack("=2i", 0, 0)  # optional fields
 
 
-def _leaf_vectors(values: csr_array, divisor: int) -> Iterator[bytes]:
+def _leaf_vectors(values: csr_array, divisor: float) -> Iterator[bytes]:
     n_leaves, width = values.shape
     yield struct.pack("=Q", n_leaves * width)
     step = max(1, _BLOCK_VALUES // width)

@@ -37,7 +37,8 @@ def export_text(
         tree by default. In gradient boosting with ``k > 2`` classes, round ``r`` (from 0) has the
         tree ``r * k + c`` for class ``c``.
     feature_names, class_names : sequence of str, optional
-        By default, those of the training data.
+        By default, those of the training data. With several outputs, ``class_names`` has a list
+        of names for each.
     max_depth : int or None, default=10
         Deeper nodes are left out.
     spacing : int, default=3
@@ -80,10 +81,17 @@ def export_text(
 
 def prediction_text(shown: ShownTree, node: int, decimals: int) -> str:
     """What a node predicts, or adds to the raw score."""
-    values = shown.tree.value[node, 0]
+    values = shown.tree.value[node]
     if shown.classes:
-        return printable(shown.classes[values.argmax()])
-    return ("+" if shown.holds_steps and values[0] >= 0 else "") + _number(values[0], decimals)
+        winners = zip(shown.classes, values.argmax(axis=1), strict=True)
+        return by_output([printable(classes[k]) for classes, k in winners])
+    sign = "+" if shown.holds_steps and values[0, 0] >= 0 else ""
+    return sign + by_output([_number(value, decimals) for value in values[:, 0]])
+
+
+def by_output(texts: list[str]) -> str:
+    """The text of the only output, or those of several in brackets."""
+    return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
 
 
 def _number(value: float, decimals: int) -> str:
@@ -101,13 +109,12 @@ def facts_of(shown: ShownTree, node: int, decimals: int) -> str:
         return f"rows {tree.n_node_samples[node]}; hessian {weight}"
     if not tree.weighted_n_node_samples[node]:
         return "weight 0; no training rows"
-    values = tree.value[node, 0]
     facts = [f"weight {weight}"]
-    if shown.classes:
-        facts.append(_fractions(shown.classes, values, decimals))
+    for classes, fractions in zip(shown.classes, tree.value[node], strict=False):
+        facts.append(_fractions(classes, fractions, decimals))
     if not tree.is_leaf[node]:
         if not shown.classes:
-            facts.append(f"mean {_number(values[0], decimals)}")
+            facts.append(f"{shown.average_name} {prediction_text(shown, node, decimals)}")
         facts.append(f"gain {_number(tree.gain[node], decimals)}")
     return "; ".join(facts)
 

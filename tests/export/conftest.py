@@ -49,6 +49,7 @@ _REGRESSORS = {
     "extra trees": gt.ExtraTreesRegressor(5),
     "bagging": gt.BaggingRegressor(n_estimators=4),
     "few bins": gt.DecisionTreeRegressor(max_bins=8),
+    "median tree": gt.DecisionTreeRegressor(criterion="absolute_error", max_depth=3),
     "poisson tree": gt.DecisionTreeRegressor(criterion="poisson", max_depth=4),
     "monotonic forest": gt.RandomForestRegressor(2, max_depth=4, monotonic_cst={"size": 1}),
     "monotonic boosting": gt.HistGradientBoostingRegressor(max_iter=3, monotonic_cst={"size": -1}),
@@ -73,6 +74,13 @@ _C_CASES = {
     "boosting, 1 class": (gt.HistGradientBoostingClassifier(max_iter=1), 1),
     "adaboost, 1 class": (gt.AdaBoostClassifier(n_estimators=1), 1),
 }
+_SEVERAL_OUTPUTS = {
+    "forest, 2 outputs of classes": (gt.RandomForestClassifier(3, max_depth=5), 4),
+    "tree, 2 outputs of 2 classes": (gt.DecisionTreeClassifier(max_depth=4), 2),
+    "forest, 2 outputs": (gt.RandomForestRegressor(2, max_depth=4), 0),
+    "boosting, 2 outputs": (gt.HistGradientBoostingRegressor("poisson", max_iter=3), 0),
+}
+_ALL_CASES = _CASES | _C_CASES | _SEVERAL_OUTPUTS
 
 
 class Case(NamedTuple):
@@ -97,7 +105,7 @@ def _table(rng, n, n_towns):
 
 @cache
 def _fit(name, numeric):
-    model, n_classes = (_CASES | _C_CASES)[name]
+    model, n_classes = _ALL_CASES[name]
     rng = np.random.default_rng(0)
     X = _table(rng, 500, 70)
     unseen = _table(rng, 1000, 80)
@@ -108,6 +116,8 @@ def _fit(name, numeric):
     else:
         signal += 2 * X["colour"].isin(["red", "grey"]) + X["town"].str.endswith("1").eq(True)
     y = pd.qcut(signal, n_classes, list("abcd"[:n_classes])) if n_classes else np.exp(signal / 3)
+    if name in _SEVERAL_OUTPUTS:
+        y = np.column_stack([np.where(X["size"] > 0, "up", "down") if n_classes else 1 / y, y])
     model = clone(model).set_params(random_state=0, device="cpu")
     weights = rng.integers(1, 4, 500)
     if model.negative_weights == "keep":
@@ -130,9 +140,14 @@ def numeric_case(request):
 
 @pytest.fixture(scope="session")
 def every_case():
-    return {name: _fit(name, numeric=False) for name in _CASES | _C_CASES}
+    return {name: _fit(name, numeric=False) for name in _ALL_CASES}
 
 
-@pytest.fixture(params=_CASES | _C_CASES)
+@pytest.fixture(params=_ALL_CASES)
 def case_name(request):
     return request.param
+
+
+@pytest.fixture(params=_SEVERAL_OUTPUTS)
+def several_outputs(request):
+    return _fit(request.param, numeric=False)

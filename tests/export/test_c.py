@@ -93,7 +93,8 @@ def every_kind(every_case, tmp_path_factory):
 def test_the_header_predicts_the_same(every_kind, every_case, case_name):
     model, X, expected = every_case[case_name]
     found = every_kind.predict(case_name, encode(model, X))
-    assert_allclose(found, expected.reshape(len(X), -1), rtol=1e-12, atol=1e-14, strict=True)
+    wanted = np.hstack(expected) if isinstance(expected, list) else expected.reshape(len(X), -1)
+    assert_allclose(found, wanted, rtol=1e-12, atol=1e-14, strict=True)
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +112,7 @@ def special(tmp_path_factory):
         "markers": tree(missing_values=[-999, 0, "n/a"]).fit(
             [[1, "a"], [2, "a"], [-999, "a"], [1, "b"], [1, None]], [1, 2, 3, 4, 5]
         ),
+        "huge": gputree.RandomForestRegressor(3, bootstrap=False).fit([[0], [1]], [1.5e308, 1]),
         "digits": tree().fit([[1], [4]], [1e9, 1e9 + 2**-20]),
     }
     return Library(tmp_path_factory.mktemp("special"), models, "-O2", "-ffast-math")
@@ -150,6 +152,10 @@ def test_markers_are_missing_but_a_code_is_never_a_marker(special):
 def test_thresholds_and_leaves_keep_every_digit(special):
     found = special.predict("digits", [[2.5], [np.nextafter(2.5, 3)]])
     assert found.ravel().tolist() == [1e9, 1e9 + 2**-20]
+
+
+def test_a_mean_of_huge_values_does_not_overflow(special):
+    assert_allclose(special.predict("huge", [[0], [1]]).ravel(), [1.5e308, 1], rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["", "1st", "my model", "a;b", "größe", "_x", "a\n", None])

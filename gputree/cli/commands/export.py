@@ -85,7 +85,7 @@ def export(
     if format is not Format.DOT:
         _say_input(facts, format, name, dtype)
         _say_dates(fitted.metadata_.get("columns", {}))
-        _say_outputs(facts["classes"], format)
+        _say_outputs(facts["classes"], model_of(chosen).n_outputs, format)
 
 
 def _member(fitted: Any, tree: int) -> Any:
@@ -144,8 +144,10 @@ def _say_dates(kinds: dict[str, str]) -> None:
         say(f"Dates go in as seconds since 1970, UTC:\n  {listed(dates)}")
 
 
-def _say_outputs(classes: list[Any] | None, format: Format) -> None:
-    if classes:
+def _say_outputs(classes: list[Any] | None, n_targets: int, format: Format) -> None:
+    if n_targets > 1:
+        say(f"Outputs: those of each of the {n_targets:,} targets, in the order of training.")
+    elif classes:
         opening = {
             Format.C: "Output out: probabilities of",
             Format.ONNX: "Outputs: label, and probabilities of",
