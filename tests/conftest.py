@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from gputree.kernels.cuda.runtime import unusable_reason
+from tests.compile_once import share_numba_compilation
 from tests.emulator import emulated_gpu
 from tests.skips import StrictSkips
 
@@ -21,6 +24,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if hasattr(config, "workerinput") and os.name == "posix":
+        locks = config.rootpath / "build" / "locks"
+        locks.mkdir(parents=True, exist_ok=True)
+        share_numba_compilation(locks)
     if config.getoption("--strict-skips"):
         config.pluginmanager.register(StrictSkips())
     if config.getoption("--no-memory-pool"):

@@ -38,7 +38,7 @@ class Dataset:
     Parameters
     ----------
     X : array, sparse matrix or data frame
-    y : array of shape (n_rows,)
+    y : array of shape (n_rows,) or (n_rows, n_outputs)
         Classes or numbers; the estimator decides which.
     sample_weight : array of shape (n_rows,), optional
     max_bins : int, default=255
@@ -131,7 +131,7 @@ class Dataset:
         data = self._binned
         values = self._zero_weight_rows
         values = values.toarray() if issparse(values) else values
-        return stored.Content(data.schema, data.columns(), data.all_y, self.sample_weight, values)
+        return stored.Content(data.schema, data.columns(), data.all_y, data.all_weights, values)
 
     def _table(self, schema: Schema) -> BinnedTable:
         return BinnedTable(self._binned, self._zero_weight_rows, schema)
@@ -141,13 +141,13 @@ class Dataset:
         data = self._binned
         if not len(self):
             raise ValueError("The Dataset has no rows. Select some.")
-        y = None if y is None else check_y(y, len(self))
+        y = None if y is None else check_y(y, len(self), several_outputs=True)
         if weights is None:
             # A selection of rows may have no weight left.
-            own = check_weights(self.sample_weight, len(self), negative_weights="keep")
+            own = check_weights(data.all_weights, len(self), negative_weights="keep")
             return data if y is None else data.relabelled(y, own)
         weights = check_weights(weights, len(self), negative_weights=negative_weights)
-        if data.kept is not None and (revived := (self.sample_weight == 0) & (weights != 0)).any():
+        if data.kept is not None and (revived := (data.all_weights == 0) & (weights != 0)).any():
             raise ValueError(
                 f"sample_weight is not 0 in row {revived.argmax()}, which has weight 0 in the "
                 "Dataset and so has no bins. Make the Dataset without sample_weight."
@@ -273,12 +273,8 @@ class Dataset:
     @property
     def sample_weight(self) -> np.ndarray | None:
         """A copy of the weights, after ``negative_weights`` was applied; None if there are none."""
-        data = self._binned
-        if data.weights is None:
-            return None
-        weights = np.zeros(len(self))
-        weights[slice(None) if data.kept is None else data.kept] = data.weights
-        return weights
+        weights = self._binned.all_weights
+        return None if weights is None else weights.copy()
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -290,7 +286,7 @@ class Dataset:
         """
         rows = _row_numbers(key, len(self))
         data = self._binned
-        weights = self.sample_weight
+        weights = data.all_weights
         positions = rows
         values = None
         if weights is not None:

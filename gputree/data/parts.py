@@ -48,11 +48,11 @@ class Part:
         self.number = number
         self.table = open_table(devices.to_host(X), markers=options.markers)
         warn_of_row_order(X, y=y, sample_weight=weights)
-        self.y = self._vector(y, "y")
+        self.y = self._by_row(y, "y", several_outputs=True)
         self.weights = None
         self.kept = None
         if weights is not None:
-            self.weights = as_floats(self._vector(weights, "sample_weight"), "sample_weight")
+            self.weights = as_floats(self._by_row(weights, "sample_weight"), "sample_weight")
             # Weights are checked once they are joined, so that an error can name the table's row.
             policy = "drop" if options.negative_weights == "drop" else "keep"
             self.kept = binning.kept_rows(
@@ -60,16 +60,18 @@ class Part:
             )
         self.n_kept = self.table.n_rows if self.kept is None else len(self.kept)
 
-    def _vector(self, values: Any, name: str) -> np.ndarray:
+    def _by_row(self, values: Any, name: str, several_outputs: bool = False) -> np.ndarray:
         if np.ma.is_masked(values):
             raise ValueError(f"{name} has masked values in part {self.number}. Drop those rows.")
         array = np.array(devices.to_host(values))  # a copy: a stream may reuse its buffers
-        if array.shape not in ((self.table.n_rows,), (self.table.n_rows, 1)):
+        if array.ndim == 2 and array.shape[1] == 1:
+            array = array[:, 0]
+        if array.shape[:1] != (self.table.n_rows,) or array.ndim > 1 + several_outputs:
             raise ValueError(
                 f"Part {self.number} of X has {self.table.n_rows} rows, but its {name} has shape "
                 f"{array.shape}. Give one value for each row."
             )
-        return array.reshape(-1)
+        return array
 
     def chunks(self, schema: Schema, columns: range) -> Iterable[tuple[int, np.ndarray]]:
         if not self.n_kept:
@@ -150,8 +152,8 @@ def _shared(y: np.ndarray) -> np.ndarray:
     if y.dtype.kind != "O":
         return y
     first: dict[str, str] = {}
-    shared = (first.setdefault(v, v) if isinstance(v, str) else v for v in y)
-    return np.fromiter(shared, object, len(y))
+    shared = (first.setdefault(v, v) if isinstance(v, str) else v for v in y.flat)
+    return np.fromiter(shared, object, y.size).reshape(y.shape)
 
 
 def _merge(
@@ -178,7 +180,7 @@ def _merge(
     schema = counter.schema(n_columns, names, options.categorical_features, max_codes)
     blank = set.intersection(*(set(summary.blank) for summary in filled))
     schema = replace(schema, missing_values=options.markers, blank=tuple(sorted(blank)))
-    return schema, check_y(y, len(y)), weights, np.cumsum(sizes)
+    return schema, check_y(y, len(y), several_outputs=True), weights, np.cumsum(sizes)
 
 
 def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
@@ -188,7 +190,9 @@ def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
         yield "no column names" if names is None else "column names"
         yield from (f"{name!r} as column {j}" for j, name in enumerate(names or ()))
         yield "no weights" if summary.weights is None else "weights"
-        yield "text as y" if isinstance(summary.y[0], str) else "no text as y"
+        first_row = summary.y[:1].reshape(-1)
+        yield f"{len(first_row)} column(s) of y"
+        yield from ("text as y" if isinstance(v, str) else "no text as y" for v in first_row)
 
     for usual, found in zip(traits(first), traits(other), strict=True):
         if usual != found:

@@ -1,4 +1,4 @@
-"""The dataset file. ``docs/scale.md`` lists what it holds; its container is the model file's."""
+"""The dataset file, which ``docs/file-format.md`` describes. Its container is the model file's."""
 
 from typing import Any, NamedTuple
 
@@ -27,9 +27,7 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
     schema, bins, y, weights, zero_weight_rows = content
     labels = None
     if y.dtype.kind == "O":
-        labels = sorted(set(y))
-        places = {label: place for place, label in enumerate(labels)}
-        y = np.fromiter(map(places.__getitem__, y), np.min_scalar_type(len(labels)), len(y))
+        labels, y = _numbered(y)
     document = {
         "max_bins": max_bins,
         "names": schema.names,
@@ -51,6 +49,17 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
     ]
     arrays += [array for array in (weights, zero_weight_rows) if array is not None]
     file.write(path, {"dataset": document}, arrays)
+
+
+def _numbered(y: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct objects in ``y``, and the place of each element among them.
+
+    Beside a column of text, other outputs may hold numbers, of which 1 and True must stay apart.
+    """
+    places: dict[tuple[type, Any], int] = {}
+    numbers = [places.setdefault((type(label), label), len(places)) for label in y.flat]
+    labels = [label.item() if isinstance(label, np.generic) else label for _, label in places]
+    return labels, np.array(numbers, np.min_scalar_type(len(labels))).reshape(y.shape)
 
 
 def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
@@ -82,7 +91,9 @@ def _content(
     weights: np.ndarray | None = None,
     zero_weight_rows: np.ndarray | None = None,
 ) -> Content:
-    require(by_column.ndim == 2 and y.ndim == 1, "arrays of the wrong shape")
+    require(
+        by_column.ndim == 2 and (y.ndim == 1 or y.shape[1:] > (1,)), "arrays of the wrong shape"
+    )
     names = document["names"]
     n_features, n_kept = by_column.shape
     known = {j: Categories(tuple(v), tuple(codes)) for j, v, codes in document["categories"]}
@@ -99,11 +110,12 @@ def _content(
 
     require(y.dtype.kind in "biufUSMm", "targets of the wrong type")
     if (labels := document["labels"]) is not None:
-        require(all(isinstance(label, str) for label in labels), "labels that are not text")
+        allowed = str if y.ndim == 1 else str | int | float
+        require(all(isinstance(label, allowed) for label in labels), "labels that are not text")
         require(y.dtype.kind == "u" and y.max() < len(labels), "targets with no label")
         y = np.array(labels, object)[y]
-    else:
-        y = check_y(y, len(y))
+    if labels is None or y.ndim > 1:
+        y = check_y(y, len(y), several_outputs=True)
     weights = check_weights(weights, len(y), negative_weights="keep")
     n_weighted = len(y) if weights is None else np.count_nonzero(weights)
     require(n_kept == n_weighted, "the wrong number of rows")

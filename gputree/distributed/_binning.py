@@ -148,11 +148,11 @@ class _Joiner:
 
     def __call__(self, columns: list[np.ndarray], ys: list[Any], weights: list[Any]) -> Dataset:
         bins = with_columns(self._blank, np.concatenate(columns, axis=1))
-        y = _joined(ys).reshape(-1)
-        all_weights = None if weights[0] is None else _joined(weights).reshape(-1)
-        policy = self._options.negative_weights
-        checked = check_y(y, len(y)), check_weights(all_weights, len(y), negative_weights=policy)
-        return Dataset._of(Content(self._schema, bins, *checked), self._options.max_bins)
+        y = _joined(ys)
+        y = check_y(y[:, 0] if y.shape[1:] == (1,) else y, len(y), several_outputs=True)
+        joined = None if weights[0] is None else _joined(weights).reshape(-1)
+        checked = check_weights(joined, len(y), negative_weights=self._options.negative_weights)
+        return Dataset._of(Content(self._schema, bins, y, checked), self._options.max_bins)
 
 
 def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:
@@ -164,5 +164,5 @@ def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:
     parts = [bins.by_column[:, start:stop].copy() for start, stop in pairwise(starts)]
     columns = client.scatter(parts, hash=False)
     blank = with_columns(bins, bins.by_column[:, :0].copy())
-    plan = Plan(data.schema, blank, data.all_y, dataset.sample_weight, starts)
+    plan = Plan(data.schema, blank, data.all_y, data.all_weights, starts)
     return BinnedPartitions(plan, columns, [])

@@ -62,8 +62,9 @@ def fit(
     estimator : a gputree estimator
         Its ``device`` and ``n_jobs`` apply to each worker.
     X : Dask array, Dask data frame or Dataset
-    y, sample_weight : Dask array or series, or array, of shape (n_rows,)
-        Partitioned in any way. A ``Dataset`` holds its own, for any that is left out.
+    y, sample_weight : Dask collection or array
+        As for the estimator's ``fit``, and partitioned in any way. A ``Dataset`` holds its own, for
+        any that is left out.
     client : distributed.Client, optional
         By default the current one; with none, a cluster on loopback starts and stops.
 

@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 
+from gputree.data.targets import side_by_side
 from gputree.estimators.base import Estimator
 from gputree.estimators.tasks import Classifier
 
@@ -44,7 +45,8 @@ def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
         return X.map_partitions(_for_frame, shared, meta=meta, enforce_metadata=False)
     rows = X.rechunk({1: -1})
     none = predictor.no_rows
-    shape = {"chunks": (rows.chunks[0], none.shape[1:])} if proba else {"drop_axis": 1}
+    is_table = none.ndim == 2
+    shape = {"chunks": (rows.chunks[0], none.shape[1:])} if is_table else {"drop_axis": 1}
     return rows.map_blocks(_for_array, shared, dtype=none.dtype, meta=none, **shape)
 
 
@@ -54,13 +56,23 @@ class _Predictor:
             raise TypeError(f"model is a {type(model).__name__}. Use one of gputree's.")
         if proba and not isinstance(model, Classifier):
             raise ValueError("proba=True needs a classifier, but this model predicts numbers.")
-        model._model  # noqa: B018 - raises if it is not fitted
+        n_outputs = model.n_outputs_  # This raises if the model is not fitted.
+        if proba and n_outputs > 1:
+            raise ValueError(
+                "proba=True needs a model of one output. For several, call its predict_proba on "
+                "each partition."
+            )
         self.model = copy.copy(model)
         self.proba = proba
         self.model.n_jobs = model._setting("n_jobs") or 1  # Dask runs a task on each thread
-        self.no_rows = model.classes_[:0] if isinstance(model, Classifier) else np.empty(0)
         if proba:
             self.no_rows = np.empty((0, len(model.classes_)))
+        elif not isinstance(model, Classifier):
+            self.no_rows = np.empty((0, n_outputs) if n_outputs > 1 else 0)
+        elif n_outputs > 1:
+            self.no_rows = side_by_side([classes[:0] for classes in model.classes_])
+        else:
+            self.no_rows = model.classes_[:0]
 
 
 def _for_array(block: Any, predictor: _Predictor) -> Any:
@@ -73,4 +85,6 @@ def _for_frame(frame: Any, predictor: _Predictor) -> Any:
     values = _for_array(frame, predictor)
     if predictor.proba:
         return frame._constructor(values, frame.index, predictor.model.classes_)
+    if values.ndim == 2:
+        return frame._constructor(values, frame.index)
     return frame._constructor_sliced(values, frame.index, name="prediction")

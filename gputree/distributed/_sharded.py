@@ -91,7 +91,7 @@ class ShardedFit:
                     f"lastly the one at {address}. The estimator is unchanged. Their logs should "
                     "say why; if they ran out of memory, add workers."
                 )
-            _log.warning("Lost the worker at %s. Going on after round %d.", address, len(rounds))
+            _log.warning("Lost the worker at %s. Training goes on without it.", address)
 
     def _attempt(self, partition: Callable[[], BinnedPartitions], max_bins: int) -> Estimator:
         client = self._client
@@ -118,7 +118,9 @@ class ShardedFit:
         """A partition that Dask has computed again must have the bins that it had before."""
         if self._checksums is None:  # This checks the labels, and warns the caller about columns.
             schema, blank, y, weights, _ = partitioned.plan
-            self._estimator._tree_params(TrainingData(schema, blank, devices.cpu(), y, weights))
+            data = TrainingData(schema, blank, devices.cpu(), y, weights)
+            self._estimator._check_outputs(data)
+            self._estimator._tree_params(data)
         if not partitioned.labels:  # The bins come from the client's Dataset.
             self._checksums = []
             return

@@ -85,13 +85,15 @@ class _RecordedShard(Shard):
     ) -> None:
         super().__init__(communicator, setup.ranges)
         self.unplayed = deque(setup.checkpoint.rounds)
+        self.is_recording = True
         self._record = record
 
     def grow_round(self, grow: Callable[[], Trees]) -> Trees:
         if self.unplayed:
             return copy.deepcopy(self.unplayed.popleft())
         trees = grow()
-        self._record(copy.deepcopy(trees))
+        if self.is_recording:
+            self._record(copy.deepcopy(trees))
         return trees
 
 
@@ -152,7 +154,10 @@ class ShardTrainer:
             if not rank:
                 latest = {name: scores[-1:] for name, scores in history.items()}
                 self._outbox.put(Progress(n_rounds, latest))
-            return deadline is not None and deadline(n_rounds, history)
+            if deadline is None or not deadline(n_rounds, history):
+                return False
+            shard.is_recording = False  # A replay must run out of time at the same round.
+            return True
 
         def ask_client(round_number: int, scores: dict[str, float]) -> bool:
             if rank:

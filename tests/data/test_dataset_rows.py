@@ -145,6 +145,17 @@ def test_rows_of_weight_0_survive_batches_files_and_pickles(tmp_path):
     assert_array_equal(model.predict(data), model.predict(X[100:]))
 
 
+def test_several_outputs_of_mixed_types_survive_batches_and_files(tmp_path):
+    X, labels, numbers, _ = awkward_table(600)
+    y = np.array([labels, numbers > 1, numbers.astype(int)], object).T
+    batches = [(X[rows], y[rows]) for rows in (slice(350), slice(350, None))]
+    Dataset.from_batches(batches).save(tmp_path / "rows.bins")
+    data = Dataset.open(tmp_path / "rows.bins")
+    assert repr(data[:50].y.tolist()) == repr(y[:50].tolist())
+    model = gputree.DecisionTreeClassifier(max_depth=3)
+    assert clone(model).fit(data).fingerprint_ == model.fit(X, y).fingerprint_
+
+
 @pytest.mark.parametrize("policy", ["keep", "drop", "absolute"])
 def test_files_follow_negative_weights(policy, tmp_path):
     X, _, y, weights = awkward_table(600)

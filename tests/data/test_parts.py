@@ -9,7 +9,7 @@ from scipy import sparse
 
 import gputree
 from gputree import Dataset
-from gputree.data import binning, dataset
+from gputree.data import binning
 from tests.data.scattered import awkward_table
 
 
@@ -86,7 +86,7 @@ def test_dictionaries_that_differ_are_joined_as_arrow_joins_them():
 )
 @pytest.mark.filterwarnings("ignore:.*drawn by every tree")
 def test_a_table_kept_by_columns_alone_gives_the_same_model(monkeypatch, model):
-    monkeypatch.setattr(dataset, "_ROW_COPY_BYTES", 0)
+    monkeypatch.setattr("gputree.data.training_data._ROW_COPY_BYTES", 0)
     X, y, _, _ = awkward_table()
     streamed = Dataset.from_batches(in_batches(1000, X, y))
     expected = (

@@ -84,7 +84,9 @@ def test_a_model_is_not_a_dataset(path):
         (3, lambda bounds: bounds * 2, "bins and categories disagree"),
         (4, lambda centres: centres * np.nan, "centres out of order"),
         (5, lambda y: y + 1, "targets with no label"),
-        (6, lambda weights: -weights, "Weights must be finite"),
+        (6, lambda weights: -weights, "need a positive total"),
+        (7, lambda rows: rows[1:], "rows of weight 0 of the wrong shape"),
+        (7, lambda rows: rows + 99, "a category that its feature does not have"),
     ],
 )
 def test_an_impossible_file_with_a_good_checksum_reaches_no_kernel(path, index, change, message):

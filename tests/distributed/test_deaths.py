@@ -56,7 +56,7 @@ def deaths(client, monkeypatch):
 
 def test_boosting_goes_on_twice_and_stops_early_in_the_same_round(client, partitioned, monkeypatch):
     X, _, y, weights = awkward_table(900)
-    X["code"] = (np.arange(900) * 7 % 40).astype(str)
+    X["code"] = [f"c{row * 7 % 40}" for row in range(900)]
     offset = np.sin(np.arange(900))
     model = HistGradientBoostingRegressor(
         learning_rate=0.9, subsample=0.7, early_stopping=True, n_iter_no_change=3, **SMALL
@@ -90,11 +90,12 @@ def test_boosting_goes_on_twice_and_stops_early_in_the_same_round(client, partit
         HistGradientBoostingClassifier(max_iter=10, max_time=600, **SMALL),
         HistGradientBoostingRegressor("quantile", quantile=0.3, max_iter=10, **SMALL),
     ],
-    ids=["adaboost", "classes", "quantile"],
+    ids=["adaboost", "classes", "two quantiles"],
 )
 def test_a_dataset_is_sent_again(client, deaths, model, caplog):
     X, labels, numbers, weights = awkward_table(600)
-    data = gputree.Dataset(X, labels if is_classifier(model) else numbers, weights)
+    y = labels if is_classifier(model) else np.column_stack([numbers, X["smooth"]])
+    data = gputree.Dataset(X, y, weights)
     deaths([2])
     assert fit(clone(model), data, client=client).fingerprint_ == model.fit(data).fingerprint_
     assert "Lost the worker" in caplog.text

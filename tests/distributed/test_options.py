@@ -21,7 +21,7 @@ from tests.data.scattered import awkward_table
 from tests.emulator import emulated_gpu
 
 pytest.importorskip("distributed")
-from gputree.distributed import fit
+from gputree.distributed import fit, predict
 
 FEW = {"max_iter": 3, "max_leaf_nodes": 5, "random_state": 0}
 RISING = {"monotonic_cst": {"smooth": 1, "gappy": -1}}
@@ -43,7 +43,7 @@ def booster(loss="squared_error", **options):
 def table():
     """With a column of many categories and an ordered one. Its numbers are positive."""
     X, labels, numbers, weights = awkward_table(900)
-    X["code"] = (np.argsort(np.argsort(numbers + X["smooth"])) // 23).astype(str)
+    X["code"] = [f"c{rank // 23}" for rank in np.argsort(np.argsort(numbers + X["smooth"]))]
     X["grade"] = pd.Categorical(np.clip(numbers, 0, 3).astype(int), range(6), ordered=True)
     return X, labels, numbers - numbers.min(), weights
 
@@ -66,6 +66,7 @@ MODELS = {
     "best round": booster(learning_rate=1.9, max_iter=6, keep_best=True),
     "own scorer": booster(early_stopping=True, scoring=lambda m, X, y, **_: m.score(X, y)),
     "poisson tree": DecisionTreeRegressor(criterion="poisson", max_depth=4),
+    "median tree": DecisionTreeRegressor(criterion="absolute_error", max_depth=3),
     "all subsets": DecisionTreeClassifier(max_depth=3, max_exhaustive_categories=None),
     "ranked classes": HistGradientBoostingClassifier(**FEW, early_stopping=True),
     "ranked adaboost": gputree.AdaBoostClassifier(n_estimators=3),
@@ -106,6 +107,22 @@ def test_negative_weights(client, partitioned, policy, model):
         fit(model, partitioned(X, [400]), y, partitioned(weights, [7]), client).fingerprint_
         == expected
     )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [booster(early_stopping=True), DecisionTreeClassifier(max_depth=3), RandomForestRegressor(2)],
+    ids=["boosting", "tree", "forest"],
+)
+def test_several_outputs(client, partitioned, model):
+    X, labels, numbers, weights = table()
+    y = pd.DataFrame({"a": labels if is_classifier(model) else numbers, "b": numbers // 2})
+    model = clone(model).set_params(random_state=0)
+    expected = clone(model).fit(X, y, weights)
+    fit(model, partitioned(X, [400]), partitioned(y, [7]), weights, client)
+    assert model.fingerprint_ == expected.fingerprint_
+    predicted = client.compute(predict(model, partitioned(X, [400, 400])), sync=True)
+    np.testing.assert_array_equal(predicted, expected.predict(X))
 
 
 def test_offsets_and_validation_sets_may_be_dask_collections(client, partitioned):

@@ -92,4 +92,4 @@ def test_boosting_outlives_a_killed_worker(cluster, fit, expected, caplog):
             kill(cluster, min(cluster.scheduler.workers))
 
     assert fit(clone(BOOSTER), callbacks=[kill_once]).fingerprint_ == expected[BOOSTER]
-    assert "Going on after round 2" in caplog.text
+    assert "Lost the worker" in caplog.text

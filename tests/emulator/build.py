@@ -9,6 +9,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from tests.compile_once import one_process_at_a_time
+
 _NATIVE = Path(__file__).parent / "native"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gputree-emulator"
 _COMMON = ("-std=c++17", "-fPIC", "-fno-plt", "-fno-exceptions", "-fcf-protection=none", "-w")
@@ -55,14 +57,16 @@ def _toolchain():
 
 
 def _cached(key, make):
-    """The library for ``key``. Processes may build it at once: each renames a whole file."""
+    """The library for ``key``. One process builds it, and renames the whole file."""
     path = _CACHE / f"{hashlib.sha256((_toolchain() + key).encode()).hexdigest()[:32]}.so"
     if not path.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
-            built = Path(folder, path.name)
-            make(built)
-            built.replace(path)
+        with one_process_at_a_time(path.with_suffix(".lock")):
+            if not path.exists():
+                with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
+                    built = Path(folder, path.name)
+                    make(built)
+                    built.replace(path)
     return path
 
 

@@ -1,7 +1,7 @@
 """What NVIDIA's compiler makes of the kernels."""
 
 import re
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +90,7 @@ def test_every_file_is_listed():
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize("file", MACROS)
 def test_kernels_compile_to_exact_native_code(request, file, arch):
-    exhaustive = request.config.getoption("--all-variants")
-    for macros in variants(file) if exhaustive else covering(file, arch):
+    """Macros choose the same source on every architecture, so one of them gets a covering set."""
+    chosen = covering(file, arch) if arch == 90 else islice(covering(file, arch), 1)
+    for macros in variants(file) if request.config.getoption("--all-variants") else chosen:
         check(file, arch, macros)
