@@ -24,6 +24,7 @@ CLUSTER_ROWS = 2_000_000
 LEAST_SPEED_UP = 1.6
 _PARTS = ["memory", "dask"]
 _TREES = 32
+_ROUNDS = 30
 _ROW_GROUP = 1_000_000
 _PARTITIONS = 8
 _WARM_UP_ROWS = 140_000  # over the sample's size, so that every kernel of the real run is used
@@ -35,6 +36,16 @@ def forest(depth: int, **parameters: Any) -> Any:
     return gputree.RandomForestClassifier(
         _TREES, max_depth=depth, device="cpu", random_state=0, **parameters
     )
+
+
+def booster() -> Any:
+    return gputree.HistGradientBoostingClassifier(
+        max_iter=_ROUNDS, max_depth=6, max_leaf_nodes=None, early_stopping=False, device="cpu"
+    )
+
+
+_FOREST = f"a forest of {_TREES} trees of depth 16"
+_CLUSTER_MODELS = {_FOREST: lambda: forest(16), f"{_ROUNDS} boosting rounds of depth 6": booster}
 
 
 def write_events(path: Path, n_rows: int) -> None:
@@ -83,8 +94,8 @@ def _scattered(client: Any, array: np.ndarray) -> Any:
     return da.concatenate([da.from_delayed(at, block.shape, block.dtype) for at, block in placed])
 
 
-def _time_cluster(n_workers: int, n_rows: int, repeats: int) -> tuple[float, str]:
-    """The median time of `fit`, binning included, from raw rows in the workers' memory."""
+def _time_cluster(n_workers: int, n_rows: int, repeats: int) -> dict[str, tuple[float, str]]:
+    """Each model's median time and fingerprint, from raw rows in the workers' memory."""
     from distributed import Client, LocalCluster
 
     cluster = LocalCluster(
@@ -95,25 +106,37 @@ def _time_cluster(n_workers: int, n_rows: int, repeats: int) -> tuple[float, str
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         memory_limit=0,
     )
+    found = {}
     with cluster, Client(cluster) as client:
         table = [_scattered(client, array) for array in events(n_rows, seed=0)]
-        gputree.distributed.fit(forest(16), *(part[:_WARM_UP_ROWS] for part in table))
-        seconds = []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            model = gputree.distributed.fit(forest(16), *table)
-            seconds.append(time.perf_counter() - start)
-    return median(seconds), model.fingerprint_
+        for name, make in _CLUSTER_MODELS.items():
+            gputree.distributed.fit(
+                make(), *(part[:: n_rows // _WARM_UP_ROWS or 1] for part in table)
+            )
+            seconds = []
+            for _ in range(repeats):
+                start = time.perf_counter()
+                model = gputree.distributed.fit(make(), *table)
+                seconds.append(time.perf_counter() - start)
+            found[name] = median(seconds), model.fingerprint_
+    return found
 
 
 def measure_speed_up(n_rows: int, repeats: int) -> bool:
-    (one, first), (two, second) = (_time_cluster(n, n_rows, repeats) for n in (1, 2))
-    print(
-        f"{n_rows:,} rows, {_TREES} trees of depth 16: 1 worker {one:.2f} s, 2 workers "
-        f"{two:.2f} s, {one / two:.2f} times as fast (target: {LEAST_SPEED_UP} at "
-        f"{CLUSTER_ROWS:,} rows); {'the same model' if first == second else 'DIFFERENT MODELS'}"
-    )
-    return first == second and one / two >= LEAST_SPEED_UP
+    """Only the forest has a target for its speed."""
+    alone, together = (_time_cluster(n, n_rows, repeats) for n in (1, 2))
+    met = []
+    for name in _CLUSTER_MODELS:
+        one, first = alone[name]
+        two, second = together[name]
+        target = f" (target: {LEAST_SPEED_UP} at {CLUSTER_ROWS:,} rows)" if name == _FOREST else ""
+        print(
+            f"{n_rows:,} rows, {name}: 1 worker {one:.2f} s, 2 workers {two:.2f} s, "
+            f"{one / two:.2f} times as fast{target}; "
+            f"{'the same model' if first == second else 'DIFFERENT MODELS'}"
+        )
+        met.append(first == second and (not target or one / two >= LEAST_SPEED_UP))
+    return all(met)
 
 
 @app.command()
