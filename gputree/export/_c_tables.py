@@ -78,7 +78,7 @@ class TreeTables:
             self._add_leaves(term)
             if form.model.mixes_missing:
                 self.left_shares += _left_shares(term.tree).tolist()
-            if max(map(len, (self.leaf_starts, self.terms, self.words))) > _MOST_ELEMENTS:
+            if max(len(self.leaf_starts), len(self.terms), len(self.words)) > _MOST_ELEMENTS:
                 raise ValueError("This model is too large for C. Train fewer or smaller trees.")
 
     def _add_splits(self, tree: BinaryTree) -> None:
