@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gputree import metrics
     from gputree.data.dataset import Dataset
     from gputree.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegressor
     from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
     from gputree.estimators.boosting import (
         HistGradientBoostingClassifier,
@@ -31,6 +32,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "AdaBoostClassifier": "estimators.adaboost",
     "AdaBoostRegressor": "estimators.adaboost",
+    "AutoBoostingClassifier": "estimators.auto",
+    "AutoBoostingRegressor": "estimators.auto",
     "BaggingClassifier": "estimators.bagging",
     "BaggingRegressor": "estimators.bagging",
     "C45Classifier": "estimators.quinlan",
@@ -54,6 +57,8 @@ _MODULES = ("distributed", "export", "metrics", "plot")
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoBoostingClassifier",
+    "AutoBoostingRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "C45Classifier",

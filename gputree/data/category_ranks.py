@@ -26,7 +26,7 @@ from gputree.kernels import arithmetic
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, BinnedData
 from gputree.model.ranked_splits import RankedColumn
-from gputree.model.schema import Schema
+from gputree.model.schema import Categories, Schema
 
 _N_FOLDS = 5
 _TRUSTED_ROWS = 100  # A category with this many rows keeps its own rank in every row.
@@ -55,7 +55,7 @@ class RankedTable(NamedTuple):
     def substitute(self, backend: Backend, block: Array, first_row: int) -> None:
         """In a block of the raw table, give each row a category of the rank that it trains with."""
         values = self.routing_bins().bin_upper_bounds
-        for j in self.columns:
+        for j in (j for j in self.columns if j < block.shape[1]):
             values[j, self.bins.n_bins[j]] = np.nan
             ranks = self.bins.by_column[j, first_row : first_row + len(block)]
             block[:, j] = backend.upload(values[j])[ranks]
@@ -78,13 +78,20 @@ def rank_categories(
         for j in many:
             codes = backend.read(bins.by_column[j])
             n_codes = int(bins.n_bins[j])
-            ranks, row_ranks[j] = ranker.by_target(codes, n_codes)
+            ranks, row_ranks[j] = ranker.by_target(
+                codes, n_codes, _shares_codes(schema.categories[j])
+            )
             columns[j] = RankedColumn(j, ranks)
             if options.adds_counts:
                 added = max(len(bins.n_bins), max(columns) + 1)
                 ranks, row_ranks[added] = ranker.by_count(codes, n_codes)
                 columns[added] = RankedColumn(j, ranks)
     return RankedTable(_with_ranks(backend, bins, columns, row_ranks), columns)
+
+
+def _shares_codes(categories: Categories) -> bool:
+    """Whether a column has more categories than codes. None of them is then trusted."""
+    return len(categories.codes) - categories.codes.count(-1) > categories.n_codes
 
 
 class _Ranker:
@@ -126,7 +133,9 @@ class _Ranker:
         ranks = _merged(np.unique(counts, return_inverse=True)[1], counts)
         return ranks, np.append(ranks, ranks.max() + 1)[codes]
 
-    def by_target(self, codes: np.ndarray, n_codes: int) -> tuple[np.ndarray, np.ndarray]:
+    def by_target(
+        self, codes: np.ndarray, n_codes: int, shares_codes: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rank of each category by its mean target, and the rank that each row trains with."""
         shape = n_codes + 1, _N_FOLDS + 1
         cells = codes.astype(np.int64) * shape[1] + self._folds
@@ -141,7 +150,7 @@ class _Ranker:
         full = means[:-1, -1]
 
         counts = self._counts(codes, n_codes)
-        is_trusted = counts >= _TRUSTED_ROWS
+        is_trusted = (counts >= _TRUSTED_ROWS) & (not shares_codes)
         order = np.argsort(full, kind="stable")
         is_new = (np.diff(full[order]) > 0) | is_trusted[order][1:] | is_trusted[order][:-1]
         ranks = np.empty(n_codes, np.int64)

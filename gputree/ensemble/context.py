@@ -29,7 +29,19 @@ class FitContext(NamedTuple):
         if self.params.ranking is None:
             return self
         ranked = rank_categories(self.backend, self.data, self.params.ranking, held_out)
-        return self._replace(ranked=ranked)
+        n_own = self.data.schema.n_features
+        n_added = 0 if ranked is None else len(ranked.bins.n_bins) - n_own
+        params = self.params
+        if n_added:  # Nodes draw the same share of the features, and the new ones are not limited.
+            constraints = params.split_params.constraints
+            directions = constraints.monotonic
+            params = params.with_split_params(
+                max_features=params.split_params.max_features * (n_own + n_added) // n_own,
+                constraints=constraints._replace(
+                    monotonic=np.pad(directions, (0, n_added if len(directions) else 0))
+                ),
+            )
+        return self._replace(params=params, ranked=ranked)
 
     def model_trees(self, trees: Trees) -> Trees:
         """Trees that were grown on ``bins``, as a model holds them."""

@@ -1,16 +1,19 @@
 """Holding rows out for early stopping."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from gputree.kernels.arithmetic import permute, random_bits
+from gputree.kernels.arithmetic import RngStream, permute, random_bits, tree_keys
 from gputree.kernels.jit import kernel
 
 
-def hold_out(key: np.uint64, strata: np.ndarray, size: float | int) -> np.ndarray:
+def hold_out(seed: int, strata: np.ndarray, size: float | int) -> np.ndarray:
     """A mask of ``size`` rows, or of that share, drawn from each stratum in proportion.
 
     Every stratum keeps a row to train on.
     """
+    key = tree_keys(seed, range(-1, 0), RngStream.ROWS)[0]
     counts = np.bincount(strata)
     n_held = size if isinstance(size, int | np.integer) else np.ceil(size * len(strata))
     quotas = np.diff(np.cumsum(counts) * int(n_held) // len(strata), prepend=0)
@@ -21,6 +24,14 @@ def hold_out(key: np.uint64, strata: np.ndarray, size: float | int) -> np.ndarra
             "X_val and y_val, or set early_stopping=False."
         )
     return held
+
+
+def folds(seed: int, strata: np.ndarray, n_folds: int) -> list[np.ndarray]:
+    """Masks of about equal size that share no row. Every stratum keeps a row out of all of them."""
+    sizes = [(len(strata) - 1) * k // n_folds for k in range(1, n_folds + 1)]
+    drawn = [np.zeros(len(strata), np.bool_), *(hold_out(seed, strata, size) for size in sizes)]
+    masks = [larger & ~smaller for smaller, larger in pairwise(drawn)]
+    return [mask for mask in masks if mask.any()]
 
 
 @kernel

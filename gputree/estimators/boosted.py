@@ -42,7 +42,6 @@ from gputree.estimators.many_categories import (
 )
 from gputree.estimators.rounds import Rounds
 from gputree.growth.params import TreeParams
-from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.layouts import NEWTON, SplitParams, TreeLimits, stats_layout
 from gputree.model.model import EMPTY, Aggregation, Link
 from gputree.prediction.inputs import PredictInput
@@ -60,9 +59,10 @@ class FitExtras(NamedTuple):
     offset: Any = None
     validation: Mapping[str, ValidationRows] = MappingProxyType({})
     callbacks: Sequence[Callable[..., object]] = ()
+    held_out: np.ndarray | None = None  # a mask of rows, in place of ``validation_fraction``
 
 
-_NO_EXTRAS = FitExtras()
+NO_EXTRAS = FitExtras()
 
 
 @parameters
@@ -253,7 +253,7 @@ class Boosted(Rounds):
             subsample=float(self.subsample),
         )
 
-    def _train(self, context: FitContext, earlier: Any, extras: FitExtras = _NO_EXTRAS) -> None:
+    def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
         data = context.data
         targets, weights, strata = self._training_rows(data)
         offset = None
@@ -263,11 +263,12 @@ class Boosted(Rounds):
             offset = offset if data.kept is None else offset[data.kept]
         all_rows = rows = TrainingRows(targets, weights, offset)
         stopping = self._stopping(data, extras)
-        held = None
+        held = extras.held_out
         validates = stopping is not None or self.keep_best
-        if validates and not extras.validation and self.validation_fraction is not None:
-            key = tree_keys(context.seed, range(-1, 0), RngStream.ROWS)[0]
-            held = hold_out(key, strata, self.validation_fraction)
+        needs_rows = validates and held is None and not extras.validation
+        if needs_rows and self.validation_fraction is not None:
+            held = hold_out(context.seed, strata, self.validation_fraction)
+        if held is not None:
             rows = rows._replace(weights=~held * (1.0 if weights is None else weights))
         callbacks = self._user_callbacks(context, extras)
         context = context._replace(callbacks=(*context.callbacks, *callbacks))
@@ -276,7 +277,7 @@ class Boosted(Rounds):
         boosted = []
         for j, own_data in enumerate(data.by_output()):
             own_rows = rows if data.n_outputs == 1 else rows.of_output(j)
-            own_context = self._growing_context(context._replace(data=own_data), held)
+            own_context = context._replace(data=own_data).with_ranked_categories(held)
             loss = self._checked_loss(own_rows._replace(weights=weights))
             own_start = warm_start and warm_start.of_output(j)
             boosted.append(BoostedTarget(own_context, loss, own_rows, options, own_start))
@@ -295,9 +296,6 @@ class Boosted(Rounds):
         self._keep_history(fit.history, earlier)
         if self.keep_best:
             self._cut(self.best_iteration_)
-
-    def _growing_context(self, context: FitContext, held: np.ndarray | None) -> FitContext:
-        return context.with_ranked_categories(held)
 
     def _n_scores(self, data: TrainingData) -> int:
         """The raw scores of a row."""

@@ -33,6 +33,10 @@ def gpu_names() -> list[str]:
     return _runtime().gpu_names()
 
 
+def gpu_identity(index: int) -> str:
+    return _runtime().gpu_identity(index)
+
+
 def thread_count(n_jobs: int | None) -> int:
     """None and -1 are all usable cores, -2 all but one, and so on."""
     if n_jobs == 0:

@@ -117,6 +117,18 @@ def gpu_names() -> list[str]:
     return [api.getDeviceProperties(i)["name"].decode() for i in range(api.getDeviceCount())]
 
 
+def gpu_identity(index: int) -> str:
+    """A text that is equal for two processes of one host if they mean the same GPU.
+
+    The slices of a partitioned card differ only in ``CUDA_VISIBLE_DEVICES``. Where a job scheduler
+    shows each process its own card as number 0, they differ only in their place on the bus.
+    """
+    properties = sys.modules["cupy"].cuda.runtime.getDeviceProperties(index)
+    place = [value for name, value in properties.items() if name.startswith("pci")]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return f"{visible.split(',')[index].strip() if visible else index} {place}"
+
+
 class Kernel:
     """A compiled kernel on one GPU."""
 

@@ -17,7 +17,7 @@ from gputree.kernels.layouts import (
 )
 
 _N_SPLITS, _N_LEAVES, _N_WARP_SUBTREES, _N_ROOTS_TAKEN, _N_COUNTS = range(5)
-_STATIC_BYTES = 144  # a bound on the shared memory that the kernel declares, for each warp
+_STATIC_BYTES = 160  # a bound on the shared memory that the kernel declares, for each warp
 _WARPS_PER_BLOCK = 4  # in a block; they share nothing
 _TASK = np.dtype(
     [

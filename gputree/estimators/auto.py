@@ -1,0 +1,253 @@
+"""Gradient boosting that chooses its own settings."""
+
+import copy
+import time
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from gputree.data.statistics import order_free_mean
+from gputree.data.training_data import TrainingData
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.hold_out import folds
+from gputree.estimators import auto_rules
+from gputree.estimators.auto_rules import AUTO, TableSize
+from gputree.estimators.boosted import NO_EXTRAS, Boosted, FitExtras
+from gputree.estimators.boosting import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from gputree.estimators.declaring import one_of, parameters
+from gputree.growth.params import TreeParams
+from gputree.kernels.arithmetic import stream
+from gputree.model import averaging
+from gputree.model.checks import require
+
+_CHOSEN = tuple(auto_rules.pilot_settings(TableSize(1, 1, 1, 1.0)))
+
+
+def _allowing_auto(constraints: dict[str, Any]) -> dict[str, Any]:
+    return constraints | {name: [*constraints[name], one_of(AUTO)] for name in _CHOSEN}
+
+
+@parameters
+class _Auto(Boosted):
+    """Each of its fits is an ordinary booster's, by a copy in which nothing is left at "auto"."""
+
+    learning_rate: Any = AUTO
+    max_iter: Any = AUTO
+    max_leaf_nodes: Any = AUTO
+    min_samples_leaf: Any = AUTO
+    l2_regularization: Any = AUTO
+    max_features: Any = AUTO
+    subsample: Any = AUTO
+    n_iter_no_change: Any = AUTO
+    validation_fraction: Any = AUTO
+
+    if TYPE_CHECKING:
+        chosen_params_: dict[str, Any] = field(init=False)
+
+    @property
+    def _n_rounds(self) -> int:
+        """Where the rounds are still to be chosen, a guess for the progress bar and the device."""
+        return 300 if self.max_iter == AUTO else int(self.max_iter)
+
+    @property
+    def _max_category_codes(self) -> int | None:
+        if self._is_set("max_bins") or self.max_exhaustive_categories is None:
+            return None
+        return auto_rules.MAX_CATEGORY_CODES
+
+    def _size(self, data: TrainingData) -> TableSize:
+        mean_weight = 1.0 if data.weights is None else order_free_mean(np.abs(data.weights), None)
+        return TableSize(data.n_rows, data.schema.n_features, self._n_scores(data), mean_weight)
+
+    def _settled(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings, with the user's own choices in their place."""
+        return settings | {name: getattr(self, name) for name in _CHOSEN if self._is_set(name)}
+
+    def _with(self, **settings: Any) -> Self:
+        member = copy.copy(self)
+        vars(member).update(settings)
+        return member
+
+    def _tree_params(self, data: TrainingData) -> TreeParams:
+        member = self._with(**self._settled(auto_rules.pilot_settings(self._size(data))))
+        params = Boosted._tree_params(member, data)
+        if params.ranking is None or params.split_params.constraints.limits_features:
+            return params
+        return params._replace(ranking=params.ranking._replace(adds_counts=True))
+
+    def _fit_member(
+        self, context: FitContext, extras: FitExtras, earlier: Any = None, **settings: Any
+    ) -> Self:
+        member = self._with(**settings)
+        context = context._replace(params=member._tree_params(context.data))
+        Boosted._train(member, context, earlier, extras)
+        return member
+
+    def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
+        size = self._size(context.data)
+        strata = self._training_rows(context.data)[2]
+        has_spare_rows = size.n_rows - int(strata.max()) > auto_rules.MIN_ROWS_TO_VALIDATE
+        if earlier is not None:
+            chosen, members = self._continue(context, extras, earlier)
+        elif self._can_score and (has_spare_rows or extras.validation):
+            chosen, members = self._search(context, extras, size, strata)
+        else:
+            chosen = self._settled(auto_rules.unvalidated_settings(size))
+            members = [self._fit_member(context, extras, **chosen)]
+        self._take_over(members[0])
+        if len(members) > 1:
+            self._average(members)
+        rounds = [member.n_iter_ for member in members]
+        chosen = chosen | {"max_iter": round(sum(rounds) / len(rounds))}
+        del chosen["n_iter_no_change"], chosen["validation_fraction"]
+        self.chosen_params_ = chosen | {"n_models": len(members)}
+
+    def _continue(
+        self, context: FitContext, extras: FitExtras, earlier: Any
+    ) -> tuple[dict[str, Any], list[Self]]:
+        """A warm start keeps the earlier choices, and adds rounds as one booster."""
+        if not self._is_set("max_iter"):
+            raise ValueError("warm_start needs a number of rounds to go on to. Set max_iter.")
+        kept = {name: value for name, value in earlier.chosen_params_.items() if name in _CHOSEN}
+        chosen = self._settled(auto_rules.final_settings(self._size(context.data), 1) | kept)
+        stops = self.early_stopping is True or bool(extras.validation and self.early_stopping)
+        return chosen, [self._fit_member(context, extras, earlier, **chosen, early_stopping=stops)]
+
+    def _search(
+        self, context: FitContext, extras: FitExtras, size: TableSize, strata: np.ndarray
+    ) -> tuple[dict[str, Any], list[Self]]:
+        """Run the pilot, and then the fits whose mean is the model."""
+        settings = auto_rules.pilot_settings(size)
+        quick = {name: settings[name] for name in ("learning_rate", "max_iter", "n_iter_no_change")}
+        piloted = self._settled(settings) | quick
+        validated = {"early_stopping": True, "keep_best": True}
+        silent = extras._replace(callbacks=())
+        pilot = self._fit_member(context, silent, **piloted, **validated, callbacks=None)
+        if self._is_late(context):
+            return piloted, [pilot]
+        chosen = self._settled(auto_rules.final_settings(size, pilot.n_iter_))
+
+        if self._is_set("max_iter") and self.early_stopping is not True and not extras.validation:
+            members = [self._fit_member(context, extras, **chosen, early_stopping=False)]
+        elif not self.early_stopping:  # Held-out rows choose the rounds, and then all rows train.
+            first = self._fit_member(context, silent, **chosen, **validated, callbacks=None)
+            members = [self._fit_member(context, extras, **chosen | {"max_iter": first.n_iter_})]
+        elif size.affords_folds and not self._needs_one_fit(extras):
+            members = self._fit_folds(context, extras, strata, chosen | validated)
+        else:
+            members = [self._fit_member(context, extras, **chosen, **validated)]
+        # A fit that was cut short has taken small steps, and may be behind the pilot.
+        if self._is_late(context) and len(members) == 1:
+            progress = members[0].n_iter_ * chosen["learning_rate"]
+            if progress < pilot.n_iter_ * piloted["learning_rate"] and not self._is_set("max_iter"):
+                return piloted, [pilot]
+        return chosen, members
+
+    def _needs_one_fit(self, extras: FitExtras) -> bool:
+        """Whether the user has said how to validate, or follows the rounds of a single fit."""
+        is_fixed = self._is_set("validation_fraction") or self._is_set("max_iter")
+        return bool(is_fixed or extras.validation or extras.callbacks or self.callbacks)
+
+    def _is_late(self, context: FitContext) -> bool:
+        return context.communicator.any(time.monotonic() > context.deadline)
+
+    def _fit_folds(
+        self, context: FitContext, extras: FitExtras, strata: np.ndarray, settings: dict[str, Any]
+    ) -> list[Self]:
+        masks = folds(context.seed, strata, auto_rules.N_FOLDS)
+        seeds = stream(np.uint64(context.seed), np.arange(len(masks))).tolist()
+        members: list[Self] = []
+        for mask, seed in zip(masks, seeds, strict=True):
+            own = context._replace(seed=seed), extras._replace(held_out=mask)
+            member = self._fit_member(*own, **settings)
+            if self._is_late(context):
+                return members or [member]
+            members.append(member)
+        return members
+
+    def _average(self, members: list[Self]) -> None:
+        turns = averaging.interleaving([member.n_iter_ for member in members])
+        self._fitted_model = averaging.average([member._model for member in members], turns)
+        histories = [member._history.series for member in members]
+        self._keep_history(
+            {
+                key: averaging.average_scores([history[key] for history in histories], turns)
+                for key in histories[0]
+            }
+        )
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(isinstance(self.chosen_params_, dict), "no chosen parameters")
+
+
+@parameters
+class AutoBoostingClassifier(_Auto, HistGradientBoostingClassifier):
+    """Gradient boosting that chooses its settings from the data.
+
+    A short pilot fit measures how much there is to learn, which sets the learning rate and the size
+    of the trees. Held-out rows then choose the rounds. Unless the table is large, the model is the
+    mean of five boosters, each validated on another fifth of the rows. A column of many categories
+    is used through its out-of-fold mean targets and its counts. The result is an ordinary boosted
+    model, with the same file, exports and fingerprint on every device.
+
+    It takes every parameter of ``HistGradientBoostingClassifier``. Any that you set is kept.
+
+    Parameters
+    ----------
+    learning_rate, max_leaf_nodes, min_samples_leaf, l2_regularization, max_features, subsample
+        "auto" by default.
+    max_iter : int or "auto", default="auto"
+        With a number, one booster trains that many rounds on all rows, unless it is given a
+        validation set or ``early_stopping=True``.
+    n_iter_no_change, validation_fraction
+        "auto" by default. A fixed ``validation_fraction``, a validation set or a callback also
+        gives one booster in place of five.
+    max_time : float, optional
+        Seconds after which the fit ends with the best model so far.
+
+    Attributes
+    ----------
+    chosen_params_ : dict
+        The settings of each booster, its mean number of rounds as "max_iter", and "n_models".
+
+    Examples
+    --------
+    >>> from gputree import AutoBoostingClassifier
+    >>> X, y = [[x] for x in range(100)], ["low"] * 50 + ["high"] * 50
+    >>> model = AutoBoostingClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[3], [90]]), model.chosen_params_["n_models"]
+    (array(['low', 'high'], dtype='<U4'), 5)
+    """
+
+    loss: Any = field(default="log_loss", kw_only=False)
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = _allowing_auto(
+        HistGradientBoostingClassifier._parameter_constraints
+    )
+
+
+@parameters
+class AutoBoostingRegressor(_Auto, HistGradientBoostingRegressor):
+    """Gradient boosting for numbers that chooses its settings from the data.
+
+    It chooses as ``AutoBoostingClassifier`` does, and takes the losses and the other parameters of
+    ``HistGradientBoostingRegressor``.
+
+    Examples
+    --------
+    >>> from gputree import AutoBoostingRegressor
+    >>> X, y = [[x] for x in range(100)], [1.0] * 50 + [3.0] * 50
+    >>> AutoBoostingRegressor(random_state=0).fit(X, y).predict([[3], [90]]).round(1)
+    array([1., 3.])
+    """
+
+    loss: Any = field(default="squared_error", kw_only=False)
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = _allowing_auto(
+        HistGradientBoostingRegressor._parameter_constraints
+    )

@@ -1,0 +1,31 @@
+"""The mean of several boosted models' raw scores, as one model."""
+
+import numpy as np
+
+from gputree.model.model import Model
+from gputree.model.trees import TreeBuffer, take
+
+
+def interleaving(n_rounds: list[int]) -> np.ndarray:
+    """Whose turn each round is, such that all the models reach their last rounds together."""
+    progress = np.concatenate([(np.arange(n) + 0.5) / n for n in n_rounds])
+    return np.repeat(np.arange(len(n_rounds)), n_rounds)[np.argsort(progress, kind="stable")]
+
+
+def average(models: list[Model], turns: np.ndarray) -> Model:
+    """Any first rounds of the result are then the mean of the models' first rounds."""
+    step = models[0].trees_per_round
+    scaled = [model.scaled(1 / len(models)).trees for model in models]
+    firsts = [0] * len(models)
+    buffer = TreeBuffer()
+    for turn in turns:
+        buffer.add(take(scaled[turn], firsts[turn], firsts[turn] + step))
+        firsts[turn] += step
+    baseline = np.cumsum([model.baseline for model in models], axis=0)[-1] / len(models)
+    return models[0].with_trees(buffer.finish(), baseline=baseline)
+
+
+def average_scores(series: list[np.ndarray], turns: np.ndarray) -> list[float]:
+    """The mean of the models' scores, before the first of the joined rounds and after each."""
+    own = [scores[np.append(0, np.cumsum(turns == i))] for i, scores in enumerate(series)]
+    return (np.cumsum(own, axis=0)[-1] / len(series)).tolist()
