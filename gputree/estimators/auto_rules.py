@@ -13,7 +13,7 @@ MAX_CATEGORY_CODES = 16_000  # A split's set of categories then takes at most 2 
 
 _PILOT_RATE = 0.25
 _PILOT_ROUNDS = 80
-_WANTED_ROUNDS = 250
+_WANTED_ROUNDS = 180
 _MAX_ROUNDS = 2000
 _MAX_WORK_FOR_FOLDS = 2_000_000
 _MAX_HELD_OUT_ROWS = 50_000
@@ -57,14 +57,15 @@ def final_settings(size: TableSize, pilot_rounds: int) -> dict[str, Any]:
     if pilot_rounds < 10:
         max_leaves = 8
     elif is_unfinished:
-        max_leaves = 255 if size.n_rows >= 50_000 else 63
-    most = 0.08 if size.affords_folds else 0.1
-    learning_rate = min(max(_PILOT_RATE * pilot_rounds / _WANTED_ROUNDS, 0.02), most)
+        max_leaves = 127 if size.n_rows >= 50_000 else 63
+    learning_rate = max(_PILOT_RATE * pilot_rounds / _WANTED_ROUNDS, 0.03)
+    if not size.affords_folds:
+        learning_rate *= 1.3
     return pilot_settings(size) | {
         "learning_rate": round(learning_rate, 3),
         "max_iter": _MAX_ROUNDS,
         "max_leaf_nodes": max_leaves,
-        "n_iter_no_change": 30 if size.affords_folds else 15,
+        "n_iter_no_change": 20 if size.affords_folds else 10,
         "validation_fraction": min(0.1, _MAX_HELD_OUT_ROWS / size.n_rows),
     }
 

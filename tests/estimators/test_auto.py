@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.metrics import log_loss, mean_poisson_deviance, root_mean_squared_error
+
+import gputree
+from gputree import AutoBoostingClassifier, AutoBoostingRegressor
+from gputree.estimators import auto_rules
+from tests.samples import numbers, untidy
+
+
+def customers(n_rows, seed=0):
+    """Far more categories than bins, each with an effect of its own."""
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(600, size=n_rows)
+    X = pd.DataFrame({"customer": codes.astype(str), "u": rng.normal(size=n_rows)})
+    effects = np.random.default_rng(0).normal(size=600)
+    return X, effects[codes] + X["u"].to_numpy() + 0.5 * rng.normal(size=n_rows)
+
+
+def test_it_tells_apart_more_categories_than_bins_and_saves_them(tmp_path):
+    X, y = customers(6000)
+    X_test, y_test = customers(3000, seed=1)
+    model = AutoBoostingRegressor(random_state=0).fit(X, y)
+    assert root_mean_squared_error(y_test, model.predict(X_test)) < 0.6
+    model.save(tmp_path / "model")
+    loaded = gputree.load(tmp_path / "model")
+    assert loaded.chosen_params_ == model.chosen_params_
+    assert_array_equal(loaded.predict(X_test), model.predict(X_test))
+    shap_values = loaded.shap_values(X_test[:5])
+    assert_allclose(shap_values.sum(axis=1) + loaded.expected_value_, model.predict(X_test[:5]))
+
+
+@pytest.mark.parametrize("n_rows", [200, 2000])
+def test_noise_costs_under_a_hundredth(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows + 20_000, 8))
+    y = rng.random(len(X)) < 0.3
+    model = AutoBoostingClassifier(random_state=0).fit(X[:n_rows], y[:n_rows])
+    constant = log_loss(y[n_rows:], np.full(20_000, y[:n_rows].mean()))
+    assert log_loss(y[n_rows:], model.predict_proba(X[n_rows:])) < 1.01 * constant
+
+
+def test_rare_counts_with_exposure_are_no_worse_than_a_constant_rate():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 5))
+    exposure = rng.uniform(0.1, 1, 60_000)
+    y = rng.poisson(0.005 * exposure)
+    train, test = slice(10_000), slice(10_000, None)
+    model = AutoBoostingRegressor("poisson", random_state=0)
+    model.fit(X[train], y[train], offset=np.log(exposure[train]))
+    predicted = model.predict(X[test], offset=np.log(exposure[test]))
+    constant = exposure[test] * y[train].sum() / exposure[train].sum()
+    assert mean_poisson_deviance(y[test], predicted) < 1.01 * mean_poisson_deviance(
+        y[test], constant
+    )
+
+
+def test_the_model_is_the_mean_of_its_boosters(monkeypatch):
+    X, y = numbers(400, 3)
+    members = []
+    average = AutoBoostingClassifier._average
+    monkeypatch.setattr(
+        AutoBoostingClassifier,
+        "_average",
+        lambda self, all: members.extend(all) or average(self, all),
+    )
+    model = AutoBoostingClassifier(random_state=0).fit(X, y)
+    assert len(members) == model.chosen_params_["n_models"] == 5
+    assert_allclose(
+        model.decision_function(X), np.mean([m.decision_function(X) for m in members], 0)
+    )
+    assert len(model.validation_score_) == model.n_iter_ + 1
+
+
+def test_fixed_choices_give_the_plain_booster():
+    X, y = numbers(400)
+    model = AutoBoostingRegressor(max_iter=7, max_leaf_nodes=5, max_depth=3, random_state=0).fit(
+        X, y
+    )
+    chosen = dict(model.chosen_params_)
+    assert (chosen.pop("n_models"), chosen["max_iter"], chosen["max_leaf_nodes"]) == (1, 7, 5)
+    plain = gputree.HistGradientBoostingRegressor(max_depth=3, random_state=0, **chosen).fit(X, y)
+    assert model.fingerprint_ == plain.fingerprint_
+    longer = plain.set_params(max_iter=9).fit(X, y)
+    assert (
+        model.set_params(warm_start=True, max_iter=9).fit(X, y).fingerprint_ == longer.fingerprint_
+    )
+
+
+def test_a_monotonic_limit_holds_in_the_mean():
+    X, y = customers(1500)
+    model = AutoBoostingRegressor(monotonic_cst={"u": 1}, random_state=0).fit(X, y)
+    grid = pd.DataFrame({"customer": "7", "u": np.linspace(-3, 3, 200)})
+    assert np.diff(model.predict(grid)).min() >= 0 < np.ptp(model.predict(grid))
+
+
+def test_a_callback_or_a_validation_set_follows_one_booster():
+    X, y = numbers(400)
+    rounds = []
+    model = AutoBoostingRegressor(random_state=0)
+    model.fit(X, y, callbacks=[lambda number, scores: rounds.append(number) or number == 5])
+    assert rounds == [1, 2, 3, 4, 5]
+    model.fit(X[:300], y[:300], X_val=X[300:], y_val=y[300:])
+    error = 0.5 * np.mean((model.predict(X[300:]) - y[300:]) ** 2)
+    assert_allclose(-model.validation_score_.max(), error)
+
+
+def test_a_deadline_and_a_tiny_table_still_give_a_model():
+    X, y = numbers(400, 2)
+    assert AutoBoostingClassifier(max_time=1e-9).fit(X, y).n_iter_ == 1
+    assert AutoBoostingClassifier().fit([[0], [1], [2], [3]], list("aabb")).score([[0]], ["a"]) == 1
+
+
+def test_cuda_gives_the_same_model(cuda, monkeypatch):
+    monkeypatch.setattr(auto_rules, "_PILOT_ROUNDS", 2)
+    monkeypatch.setattr(auto_rules, "_MAX_ROUNDS", 2)
+    X, y = untidy(200, 2)
+    model = AutoBoostingClassifier(
+        categorical_features=[1, 3], max_exhaustive_categories=6, max_leaf_nodes=4, random_state=0
+    )
+    on_cuda = clone(model).set_params(device="cuda").fit(X, y)
+    assert on_cuda.fingerprint_ == model.set_params(device="cpu").fit(X, y).fingerprint_
