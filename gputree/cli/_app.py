@@ -51,6 +51,8 @@ def _overview(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: with 1 for bad input, and 2 for a wrong use of the flags."""
+    # Arrow's own allocator reserves a gigabyte of addresses, which counts against ``ulimit -v``.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _terminal.note(f"Warning: {message}")

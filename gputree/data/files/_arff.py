@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from gputree.data.files._limits import MAX_CELL, check_width, long_cell
+from gputree.data.files._limits import MAX_CELL, check_cell_count, check_width, long_cell
 from gputree.data.files._lines import read_lines
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._source import Source
@@ -17,6 +17,7 @@ WEIGHT = "instance_weight"
 _QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:[^'"%]++|{_QUOTED}|['"])*+""")
 _QUOTED_OR_GAP = re.compile(rf"({_QUOTED})|\s*+,\s*+|\s++")
+_CELL = re.compile(rf"{_QUOTED}|[^\s,]+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _ROW_WEIGHT = re.compile(r"(?<=[\s,}])\{\s*+([^\s{},]++)\s*+\}\Z")
 # Java's date patterns, which ARFF uses, as strptime's.
@@ -35,6 +36,8 @@ def open_arff(path: Path, options: ReadOptions, notes: list[str]) -> Source:
     try:
         content = arff.load(lines, encode_nominal=True)
     except arff.ArffException as error:
+        if not error.line:
+            raise ValueError("it is empty.") from None
         # liac-arff's own str() fails when the offending text holds a percent sign.
         complaint = str(error.message).replace("%d", str(error.line))
         raise ValueError(f"this is not valid ARFF: {complaint:.300}") from None
@@ -80,34 +83,33 @@ class _PlainLines:
             if "%" in line and (kept := _BEFORE_COMMENT.match(line)):
                 line = kept[0]
             line = line.strip()
-            if (
-                len(line) > MAX_CELL
-                and max(map(len, re.findall(rf"{_QUOTED}|[^\s,]{{99,}}", line)), default=0)
-                > MAX_CELL
-            ):
-                raise long_cell(f"line {number}")
             if in_data and line:
                 yield self._row(line, number)
             elif attribute := _ATTRIBUTE.fullmatch(line):
-                yield self._attribute(*attribute.groups())
+                yield self._attribute(attribute[1], attribute[2], number)
             else:
                 in_data |= line.lower().startswith("@data")
                 # The relation's name is not used, so it may be anything.
                 yield "@relation table" if line.lower().startswith("@relation") else line
 
-    def _attribute(self, name: str, declared: str) -> str:
+    def _attribute(self, name: str, declared: str, number: int) -> str:
         if declared.lower().startswith("date"):
             self.date_formats[self._n_attributes] = _strptime_format(declared[4:])
             declared = "string"
         elif declared.lower().startswith(("integer", "real", "numeric")):
             declared = "numeric"  # liac-arff truncates an "integer"; Weka reads any number.
-        elif declared.startswith("{") and declared.endswith("}"):
+        elif declared.startswith("{"):
+            if not declared.endswith("}"):  # liac-arff's search for the brace would take years.
+                raise ValueError(f"the list of values on line {number} does not end with '}}'.")
             declared = f"{{{_with_commas(declared[1:-1].strip())}}}"
         self._n_attributes += 1
         check_width(self._n_attributes)
         return f"@attribute {name} {declared}"
 
     def _row(self, line: str, number: int) -> str:
+        check_cell_count(line, _QUOTED_OR_GAP)
+        if len(line) > MAX_CELL and any(len(cell[0]) > MAX_CELL for cell in _CELL.finditer(line)):
+            raise long_cell(f"line {number}")
         weight = "1"
         if line.endswith("}") and (stated := _ROW_WEIGHT.search(line)):
             weight = stated[1]

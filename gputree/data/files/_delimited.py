@@ -107,7 +107,7 @@ class _Text:
             for cells in self._cut_by_arrow(_BLOCK_BYTES):
                 yield cells
                 n_done += len(cells)
-        except (ValueError, OSError):
+        except (ValueError, OSError, MemoryError):
             if self._check_lines():  # They are sound, so one of them is longer than the block.
                 yield from self._cut_long_rows(n_done)
 

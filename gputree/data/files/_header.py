@@ -1,14 +1,16 @@
 """Cut lines into cells, and find the separator and the header in the first lines of a file."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gputree.data.files._limits import MAX_CELL, MAX_LINE, check_width, long_cell
+from gputree.data.files._limits import MAX_CELL, MAX_LINE, check_cell_count, check_width, long_cell
 
 # A tie goes to the earlier one: commas also turn up inside numbers and names.
 _SEPARATORS = "\t;,|"
+_JUDGED_CHARACTERS = 1 << 20  # of a line, in the choice of a separator
 
 # The module has one limit for the whole process, 131,072 characters, which a wide row exceeds.
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -24,7 +26,15 @@ class Record(NamedTuple):
 
 def records(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[Record]:
     """Every row of the text. `strict` refuses a quote that does not end at a separator."""
-    for cells, first_line, last_line in _cut(lines, separator, strict):
+    gap = r"(?<=\S)[ \t]++(?=\S)" if separator == " " else re.escape(separator)
+    quoted_or_gap = re.compile(rf'("[^"]*+"?)|{gap}')
+
+    def counted() -> Iterator[str]:
+        for line in lines:
+            check_cell_count(line, quoted_or_gap)
+            yield line
+
+    for cells, first_line, last_line in _cut(counted(), separator, strict):
         check_width(len(cells))
         if max(map(len, cells), default=0) > MAX_CELL:
             raise long_cell(f"line {first_line}")
@@ -58,9 +68,10 @@ def _cut(lines: Iterable[str], separator: str, strict: bool) -> Iterator[Record]
 
 def find_separator(lines: list[str]) -> str:
     """The separator that cuts the most lines into the same number of cells."""
+    starts = [line[:_JUDGED_CHARACTERS] for line in lines]
 
     def agreement(separator: str) -> tuple[int, bool]:
-        rows = (row.cells for row in _cut(lines, separator, strict=False))
+        rows = (row.cells for row in _cut(starts, separator, strict=False))
         width, count = usual_width(cells for cells in rows if any(map(str.strip, cells)))
         return (count, width > 2) if width > 1 else (0, separator == ",")
 

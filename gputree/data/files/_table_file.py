@@ -121,10 +121,14 @@ class TableFile:
             first = 0 if "feature_0" in offered else 1  # LIBSVM: trailing features may be absent.
             return [f"feature_{first + i}" for i in range(n_features)]
         if len(offered) != n_features:
+            reason = (
+                f"The model was fitted on an array of {n_features} columns, which have no names"
+                if names is None
+                else f"The model takes its {n_features} columns in order from a file with no header"
+            )
             raise ValueError(
-                f"The model takes {n_features} columns by position, since it or the file has no "
-                f"names for them, and {self.path} offers {len(offered)}. Give it just those "
-                f"columns, in the same order.{self._layout_advice()}"
+                f"{reason}, and {self.path} offers {len(offered)}. Give it just those columns, in "
+                f"the same order.{self._layout_advice()}"
             )
         if names is None:
             self._check_has_header(offered)

@@ -134,6 +134,10 @@ class TestArff:
             "instance_weight": [1, 8, 0.5, 2, 1],
         }
 
+    def test_a_list_of_values_that_is_left_open(self, read):
+        with pytest.raises(ValueError, match="line 2 does not end"):
+            read("@relation r\n@attribute c {" + "a," * 50 + "b\n@data\na\n", "t.arff")
+
     def test_weights_are_used_and_are_no_feature(self, save):
         data = Dataset.from_file(save(self.WEIGHTED, "t.arff"), "c")
         tree = DecisionTreeClassifier().fit(data)
