@@ -131,6 +131,7 @@ class TrainingData:
         other = TrainingData(self.schema, bins, self._home, all_y, all_weights)
         if positions is None:
             other._bins = self._bins
+            other.shard = self.shard
         return other
 
     def __getstate__(self) -> dict[str, Any]:

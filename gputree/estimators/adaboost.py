@@ -79,10 +79,12 @@ class _AdaBoost(Estimator):
 
     @property
     def estimator_(self) -> DecisionTree:
+        """An unfitted tree with the parameters of the members."""
         return self.estimators_.template
 
     @property
     def estimators_(self) -> Members:
+        """The fitted trees, as a read-only sequence of estimators."""
         return Members(self, self._template)
 
     def staged_score(self, X: Any, y: Any = None, sample_weight: Any = None) -> Iterator[float]:
@@ -100,17 +102,21 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
     Parameters
     ----------
     estimator : a gputree tree classifier, optional
-        A stump by default.
+        The tree whose parameters all members have; a tree of depth 1 by default.
     n_estimators : int, default=50
+        The most trees to grow.
     learning_rate : float, default=1.0
+        A factor for each tree's vote. A smaller one needs more trees.
     device, max_bins, categorical_features, missing_values, n_jobs, random_state, verbose
         As for ``DecisionTreeClassifier``. Left at its default, each is taken from ``estimator``.
 
     Attributes
     ----------
     estimator_weights_ : array of shape (n_estimators,)
-        On scikit-learn's scale: with two classes, twice the textbook's 1/2 ln((1 - e) / e).
+        Each tree's vote. On scikit-learn's scale: with two classes, twice the textbook's 1/2 ln((1
+        - e) / e).
     estimator_errors_ : array of shape (n_estimators,)
+        Each tree's weighted error on the training rows.
 
     Examples
     --------

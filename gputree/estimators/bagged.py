@@ -154,10 +154,12 @@ class Bagged(Estimator):
 
     @property
     def estimator_(self) -> DecisionTree:
+        """An unfitted tree with the parameters of the members."""
         return self.estimators_.template
 
     @property
     def estimators_(self) -> Members:
+        """The fitted trees, as a read-only sequence of estimators."""
         return Members(self, self._template)
 
     @property

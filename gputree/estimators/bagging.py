@@ -72,14 +72,17 @@ class BaggingClassifier(SeveralOutputsClassifier, _Bagging):
     Parameters
     ----------
     estimator : a gputree tree classifier, optional
-        ``DecisionTreeClassifier()`` by default.
+        The tree whose parameters all members have; ``DecisionTreeClassifier()`` by default.
     n_estimators : int, default=10
+        The number of trees.
     max_samples : int or float, optional
         Rows drawn for each tree; as many as there are by default.
     max_features : int or float, default=1.0
         Features drawn for each tree.
-    bootstrap, bootstrap_features : bool, default=True and False
-        Whether rows, and features, are drawn with replacement.
+    bootstrap : bool, default=True
+        Whether rows are drawn with replacement.
+    bootstrap_features : bool, default=False
+        Whether features are drawn with replacement.
     voting, oob_score, warm_start
         As for ``RandomForestClassifier``.
     device, max_bins, categorical_features, missing_values, n_jobs, random_state, verbose

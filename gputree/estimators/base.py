@@ -329,10 +329,12 @@ class Estimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns in the training table."""
         return self._model.schema.n_features
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of those columns. It exists only if they had names."""
         if self._model.schema.names is None:
             raise AttributeError("There is no feature_names_in_: the training table had no names.")
         return np.array(self._model.schema.names, object)

@@ -38,14 +38,17 @@ class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
         and hessian. ``y`` holds the indices of the classes. To score the rounds, it also needs a
         method ``value(y, raw)`` that returns each row's loss.
     learning_rate : float, default=0.1
+        A factor for the value of every leaf. A smaller one needs more rounds.
     max_iter : int, default=100
-        Rounds. With over two classes, each round grows a tree for each class.
+        The most rounds. With over two classes, each round grows a tree for each class.
     max_leaf_nodes : int or None, default=31
-        Trees grow best first.
+        The most leaves in a tree. Trees grow best first.
     max_depth : int, optional
+        The most splits between the root and a leaf.
     min_samples_leaf : int, default=20
+        The fewest rows in a leaf.
     l2_regularization : float, default=0.0
-        In the units of ``sample_weight``.
+        Is added to each leaf's sum of weighted hessians, which shrinks its value.
     l1_regularization : float, default=0.0
         Moves each leaf's sum of gradients towards 0 by this much.
     min_child_weight : float, optional
@@ -60,6 +63,8 @@ class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
     subsample : float, default=1.0
         The share of the rows drawn, without replacement, in each round.
     class_weight : dict or "balanced", optional
+        A factor for the weights of each class's rows. "balanced" counts rows, whatever they weigh;
+        see ``balanced_weights``.
     monotonic_cst : array of shape (n_features,) or dict, optional
         1 where the prediction must rise with a column, -1 where it must fall, and otherwise 0.
     interaction_cst : list of lists of columns, "pairwise" or "no_interactions", optional
@@ -67,15 +72,19 @@ class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
     max_exhaustive_categories, category_smoothing
         As for ``DecisionTreeClassifier``.
     early_stopping : "auto" or bool, default="auto"
-        "auto" stops early above 10,000 rows, or when ``fit`` is given a validation set.
+        Whether to end the fit once the score no longer improves. "auto" stops early above 10,000
+        rows, or when ``fit`` is given a validation set.
     scoring : str, callable, None, or a list or dict of them, default="loss"
-        Early stopping follows the first metric.
+        The metrics to record after each round: "loss", the name of a scikit-learn scorer, a
+        function ``scorer(model, X, y)``, or None for the method ``score``. Early stopping follows
+        the first metric.
     validation_fraction : float, int or None, default=0.1
         The rows held out for early stopping. None scores the training rows.
     n_iter_no_change : int, default=10
+        How many rounds in a row without improvement end the fit.
     tol : float, default=1e-7
-        In regression, the default is a share of the first score, so the unit of ``y`` does not
-        matter. Any other value is in the units of the score.
+        The least improvement that counts. In regression, the default is a share of the first score,
+        so the unit of ``y`` does not matter. Any other value is in the units of the score.
     keep_best : bool, default=False
         Drop the rounds after ``best_iteration_``. Rows are held out even without early stopping.
     callbacks : list of callables, optional
@@ -84,8 +93,20 @@ class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
         sets to their latest scores, where higher is better. A model file keeps no callable.
     warm_start : bool, default=False
         Add rounds to an earlier fit. The result is the same as that of one longer fit.
+    max_time : float, optional
+        Seconds after which no further round begins. The model then depends on the machine.
+    verbose : int, default=0
+        Whether to show a progress bar.
     device, max_bins, categorical_features, missing_values, negative_weights, n_jobs, random_state
         As for ``DecisionTreeClassifier``.
+
+    Attributes
+    ----------
+    train_score_, validation_score_ : array
+        The first metric's score before the first round and after each, on the training rows and on
+        the last validation set. Higher is better. They are empty if nothing was scored.
+    do_early_stopping_ : bool
+        Whether the fit used early stopping.
 
     Examples
     --------

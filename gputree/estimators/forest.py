@@ -93,14 +93,17 @@ _REGRESSOR_CONSTRAINTS = {
 class RandomForestClassifier(SeveralOutputsClassifier, _Forest):
     """The mean of trees that each see a bootstrap of the rows, and some features at each node.
 
-    It takes the parameters of ``DecisionTreeClassifier``, but for ``splitter``, and these.
+    The parameters that are not described here mean what they do in ``DecisionTreeClassifier``.
 
     Parameters
     ----------
     n_estimators : int, default=100
+        The number of trees.
     max_features : int, float, {"sqrt", "log2", "third"} or None, default="sqrt"
+        How many features each node draws. A float is a share of them, and None is all.
     bootstrap : bool, default=True
-        Rows are drawn uniformly, and weigh their multiplicity times their ``sample_weight``.
+        Whether each tree grows on a sample of the rows, drawn with replacement. Rows are drawn
+        uniformly, and weigh their multiplicity times their ``sample_weight``.
     max_samples : int or float, optional
         Draws for each tree; as many as there are rows by default.
     class_weight : dict, list of dicts, "balanced" or "balanced_subsample", optional
@@ -109,9 +112,18 @@ class RandomForestClassifier(SeveralOutputsClassifier, _Forest):
     voting : {"soft", "hard"}, default="soft"
         Average the leaves' class fractions, or count each tree's class.
     oob_score : bool or callable, default=False
-        Sets ``oob_score_`` and ``oob_decision_function_``. A callable takes ``(y, predicted)``.
+        Whether to score each row with the trees that did not draw it. Sets ``oob_score_`` and
+        ``oob_decision_function_``. A callable takes ``(y, predicted)``.
     warm_start : bool, default=False
         Add trees to an earlier fit. The result is the same as that of one longer fit.
+
+    Attributes
+    ----------
+    oob_score_ : float
+        With ``oob_score``, the accuracy of the out-of-bag predictions; for a regressor, their R^2.
+    oob_decision_function_ : array of shape (n_rows, n_classes)
+        With ``oob_score``, each training row's out-of-bag probabilities, or NaN if every tree drew
+        it. A regressor has ``oob_prediction_`` instead.
 
     Examples
     --------

@@ -50,7 +50,9 @@ class ID3Classifier(_Quinlan):
     chi2_alpha : float, optional
         Allows only splits that are associated with the class at this level of significance.
     max_bins : int, default=65535
+        So many bins make the cuts exact, unless a column has more distinct values.
     max_depth, max_leaf_nodes, min_samples_leaf, max_categories, max_time
+        As for ``DecisionTreeClassifier``.
     device, categorical_features, missing_values, n_jobs, random_state, verbose
         As for ``DecisionTreeClassifier``.
 
@@ -99,12 +101,17 @@ class C45Classifier(_Quinlan):
     Parameters
     ----------
     confidence : float, default=0.25
-        Up to 0.5. Less prunes more.
+        The confidence factor of pruning, up to 0.5. A smaller one prunes more.
     min_samples_leaf : int, default=2
         The rows, counted by weight, that at least two branches of a split must hold.
-    pruning, subtree_raising : bool, default=True
+    pruning : bool, default=True
+        Whether to prune the grown tree.
+    subtree_raising : bool, default=True
+        Whether pruning may replace a node with the subtree of its heaviest branch.
     max_bins : int, default=65535
+        So many bins make the cuts exact, unless a column has more distinct values.
     max_depth, max_categories, max_time
+        As for ``DecisionTreeClassifier``.
     device, categorical_features, missing_values, n_jobs, random_state, verbose
         As for ``DecisionTreeClassifier``.
 

@@ -93,6 +93,7 @@ class Rounds(Estimator):
 
     @property
     def n_trees_per_iteration_(self) -> int:
+        """The trees of one round: one for each output, or for each of over two classes."""
         return self._model.trees_per_round
 
     @property

@@ -96,6 +96,7 @@ class DecisionTree(Estimator):
 
     @property
     def tree_(self) -> Tree:
+        """The nodes of the fitted tree, as arrays."""
         return view_of(self._model)
 
     def get_depth(self) -> int:
@@ -103,6 +104,7 @@ class DecisionTree(Estimator):
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return self.tree_.n_leaves
 
     def apply(self, X: Any) -> Array:

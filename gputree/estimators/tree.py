@@ -242,6 +242,7 @@ class _Cart(DecisionTree):
 
     @property
     def max_features_(self) -> int:
+        """The number of features that each node draws."""
         return resolve_max_features(self.max_features, self.n_features_in_)
 
     @interruptible()
@@ -261,14 +262,22 @@ class DecisionTreeClassifier(SeveralOutputsClassifier, _Cart):
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss", "gain_ratio"}, default="gini"
-        The gain ratio chooses among the features of at least average gain.
+        How a split is judged. "log_loss" is another name for "entropy". The gain ratio chooses
+        among the features of at least average gain.
     splitter : {"best", "random"}, default="best"
         "random" tries one random cut for each drawn feature.
-    max_depth, max_leaf_nodes : int, optional
-        With ``max_leaf_nodes``, the tree grows best first.
-    min_samples_split, min_samples_leaf : int or float, default=2 and 1
-        Distinct rows, or a share of all rows.
-    min_weight_fraction_leaf, min_impurity_decrease : float, default=0.0
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    max_leaf_nodes : int, optional
+        The most leaves. With this limit, the leaf of greatest gain is split first.
+    min_samples_split : int or float, default=2
+        The fewest distinct rows in a node that may be split. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest distinct rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    min_impurity_decrease : float, default=0.0
+        The least decrease of impurity from a split, times the node's share of the total weight.
     max_features : int, float, {"sqrt", "log2", "third"}, optional
         Features drawn at each node; all by default. If none of them can split, more are drawn.
     categorical_split : {"subset", "one_vs_rest", "multiway"}, default="subset"
@@ -298,24 +307,39 @@ class DecisionTreeClassifier(SeveralOutputsClassifier, _Cart):
     max_time : float, optional
         Seconds after which growth ends. The model then depends on the machine.
     class_weight : dict, list of dicts or "balanced", optional
-        "balanced" counts rows, whatever they weigh; see ``balanced_weights``. Several outputs take
-        a dict for each, and their weights are multiplied.
+        A factor for the weights of each class's rows. "balanced" counts rows, whatever they weigh;
+        see ``balanced_weights``. Several outputs take a dict for each, and their weights are
+        multiplied.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
-        The fitted model is the same on each. "cuda" never falls back to the CPU.
+        Where to train and predict. The fitted model is the same on each. "cuda" never falls back to
+        the CPU.
     max_bins : int, default=255
-        From 2 to 65,535. The tree is exact where no feature has more distinct values.
+        The most bins into which a column is divided. From 2 to 65,535. The tree is exact where no
+        feature has more distinct values.
     categorical_features : "from_dtype", None or list, default="from_dtype"
-        A list of names, positions or booleans adds to the text columns.
+        Which columns are categories. A list of names, positions or booleans adds to the text
+        columns.
     missing_values : number, str or list, optional
         Values that mean "missing" in any column, besides NaN and null, such as -999. The model
         keeps them, and applies them in every prediction.
     negative_weights : {"error", "keep", "drop", "absolute"}, default="error"
+        Whether rows of negative weight are refused, kept, dropped, or given a positive weight.
         Under "keep", sums of weights are signed, and a split needs a positive one on each side.
     n_jobs : int, optional
-        Threads; all usable cores by default.
+        The number of threads; all usable cores by default. It does not change the model.
     random_state : int or RandomState, optional
+        The seed of all random draws.
     verbose : int, default=0
         Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+        The labels, in the order of the columns of ``predict_proba``.
+    device_ : str
+        Where the fit ran: "cpu" or "cuda:N".
+    metadata_ : dict
+        Plain values of your own, which ``save`` stores with the model. A fit empties it.
 
     Examples
     --------

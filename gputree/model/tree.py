@@ -70,6 +70,7 @@ class Tree:
 
     @property
     def n_outputs(self) -> int:
+        """The number of columns of ``y``."""
         return self._model.leaf_kind.n_outputs
 
     @property
@@ -88,10 +89,12 @@ class Tree:
 
     @cached_property
     def is_leaf(self) -> np.ndarray:
+        """Whether each node is a leaf."""
         return self._nodes["test"] & IS_LEAF != 0
 
     @cached_property
     def n_children(self) -> np.ndarray:
+        """Each node's number of children."""
         return np.where(self.is_leaf, 0, 2)
 
     @cached_property
@@ -203,10 +206,12 @@ class Tree:
 
     @cached_property
     def depth(self) -> np.ndarray:
+        """The number of splits above each node."""
         return self._sums[0][self._places]
 
     @property
     def max_depth(self) -> int:
+        """The depth of the deepest leaf."""
         return int(self.depth.max())
 
     @cached_property
@@ -216,6 +221,7 @@ class Tree:
 
     @cached_property
     def weighted_n_node_samples(self) -> np.ndarray:
+        """The training weight in each node."""
         weights = self._sums[2][self._places]
         return np.where((weights == NO_WEIGHT) & (self.n_node_samples == 0), 0.0, weights)
 
