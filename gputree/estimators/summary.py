@@ -62,7 +62,11 @@ def summarise(estimator: Any, model: Model) -> Summary:
     if hasattr(estimator, "oob_score_"):
         facts["Out-of-bag score"] = f"{estimator.oob_score_:.4f}"
     if len(getattr(estimator, "validation_score_", ())):
-        facts["Validation score"] = f"{estimator.validation_score_[-1]:.4f}"
+        score = estimator.validation_score_[-1]
+        if estimator._history.metrics[0] == "loss":
+            facts["Validation loss"] = f"{-score:.4g}"  # Its history holds the loss negated.
+        else:
+            facts["Validation score"] = f"{score:.4g}"
     facts["Size"] = f"{sum(array.nbytes for array in model.trees):,} bytes"
     facts["Trained on"] = printable(estimator.device_)
     facts["Fingerprint"] = model.fingerprint
