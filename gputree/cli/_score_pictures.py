@@ -96,7 +96,7 @@ def _overtraining(study: Study, shown: list[Any]) -> Drawings:
         for rows in (train, test)
         for array in (rows.y, _own_scores(model, rows, study.signal, is_boosted))
     ]
-    weights = {"weight_train": train.weight, "weight_test": test.weight}
+    weights: dict[str, Any] = {"weight_train": train.weight, "weight_test": test.weight}
     check = metrics.overtraining_check(*samples, **weights)
 
     caption = _verdict(check, is_boosted)

@@ -107,7 +107,7 @@ def _regression_scores(examples: Examples, predicted: _Floats) -> RegressionScor
     weights = examples.weights_or_ones()
 
     def mean_size(sizes: _Floats) -> float:
-        mean = _ratio(sizes @ weights, weights.sum())
+        mean = _ratio(float(sizes @ weights), weights.sum())
         return mean if mean >= 0 else nan  # Negative weights can outweigh the others.
 
     squared_error = mean_size((y - predicted) ** 2)

@@ -1,5 +1,7 @@
 """Weighted means over groups of rows with similar predictions."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,7 @@ def group_means(
     totals = np.bincount(group, weights)
     kept = totals > 0
     shares = weights / np.where(kept, totals, np.inf)[group]
-    means = np.bincount(group, shares * values)
+    means: Any = np.bincount(group, shares * values)
     errors = np.sqrt(np.bincount(group, (shares * (values - means[group])) ** 2))
-    return np.bincount(group, shares * predicted)[kept], means[kept], errors[kept]
+    centres: Any = np.bincount(group, shares * predicted)
+    return centres[kept], means[kept], errors[kept]

@@ -40,13 +40,14 @@ class Measure:
         if metric is None:
             metric = "accuracy" if is_classifier(estimator) else "r2"
         self.name, self._metric = _named(metric)
-        is_auto = response_method == "auto" and is_classifier(estimator)
-        wants_probabilities = is_auto and _takes_probabilities(self._metric)
-        self.method = "predict_proba" if wants_probabilities else "predict"
-        if response_method != "auto":
-            self.method = response_method
+        self.method: str = response_method
+        if response_method == "auto":
+            self.method = "predict_proba" if _takes_probabilities(self._metric) else "predict"
         if not hasattr(estimator, self.method):
-            raise ValueError(f"A {type(estimator).__name__} has no {self.method}. Use 'predict'.")
+            raise ValueError(
+                f"A {type(estimator).__name__} gives no probabilities for {self.name} to score. "
+                "Choose another metric, or pass response_method='predict'."
+            )
 
     def __call__(self, estimator: Any, y: Any, output: Any, weights: Any) -> float:
         """Score `output`, which came from `method` of the fitted `estimator`."""

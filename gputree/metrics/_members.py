@@ -88,6 +88,8 @@ def member_outputs(forest: Any, X: Any) -> Iterator[NDArray[np.float64]]:
         raise TypeError(
             f"A {type(forest).__name__} is not a mean of trees. Pass a forest or a bagging model."
         )
+    if isinstance(model.classes, list):
+        raise ValueError("This needs a classifier of one output. Fit one to each column of y.")
     for tree in forest.estimators_:
         if model.classes is None:
             yield np.column_stack([to_host(tree.predict(X))])

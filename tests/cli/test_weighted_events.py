@@ -139,6 +139,7 @@ def test_folds_take_rows_without_a_target_and_a_class_of_one_row(run):
     [
         ("--features JET_*", "No column of t.parquet matches 'JET_*'"),
         ("--folds 2 --holdout 0.1", "leave out --holdout"),
+        ("--model tree --prune mdl", "Choose drop or absolute"),
         ("--fold-by event", "Add --folds"),
         ("--folds 2 --fold-by DER_a", "needs whole numbers"),
         ("--folds 2 --fold-by label", "is the target"),

@@ -5,6 +5,7 @@ import pytest
 
 import gputree as gt
 from gputree import metrics
+from gputree.kernels import devices
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 2)).round(1)
@@ -53,7 +54,7 @@ def test_a_negative_weight_subtracts_from_a_copy_of_its_row(forest, metric):
 
 @pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
 def test_cuda_arrays_give_what_numpys_do(cuda, forest, metric):
-    on_device = metric(forest, X, *map(cuda.upload, (Y, SCORE, W)))
+    on_device = metric(forest, X, *map(devices.cuda(0).upload, (Y, SCORE, W)))
     np.testing.assert_array_equal(on_device, metric(forest, X, Y, SCORE, W))
 
 

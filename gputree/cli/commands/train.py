@@ -21,7 +21,14 @@ from gputree.cli._flags import (
     flag,
     reads_tables,
 )
-from gputree.cli._models import SINGLE_TREES, Family, Pruning, make_estimator, parse_settings
+from gputree.cli._models import (
+    SINGLE_TREES,
+    Family,
+    NegativeWeights,
+    Pruning,
+    make_estimator,
+    parse_settings,
+)
 from gputree.cli._terminal import count, note, say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -103,6 +110,8 @@ def train(
     parameters |= parse_settings(settings or [])
     if prune is not None and model not in SINGLE_TREES:
         raise ValueError("--prune is for a single tree. Add --model tree, id3 or c45.")
+    if prune is not None and negative_weights is NegativeWeights.KEEP:
+        raise ValueError("--prune cannot keep negative weights. Choose drop or absolute.")
     stops_early = model is Family.TREE and parameters.get("n_iter_no_change")
     in_memory = bool(prune or stops_early)
     if in_memory and (stream or is_binned or scheduler):
