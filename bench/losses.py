@@ -79,7 +79,7 @@ def _generate(table: str, split: int) -> Problem:
     n_train = {"200 rows": 200, "rare counts": 20_000}.get(table, 2_000)
     n = n_train + _GENERATED_TEST_ROWS
     X = pd.DataFrame(random.standard_normal((n, 10))).add_prefix("x")
-    X["text"] = pd.Categorical(random.integers(0, 100, n).astype(str))
+    X["text"] = pd.Categorical(np.char.add("c", random.integers(0, 100, n).astype(str)))
     weak = 0.5 * X["x0"].to_numpy()
     metric = "log loss"
     if table == "rare counts":

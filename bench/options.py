@@ -85,7 +85,7 @@ def _measure(model: Any, problem: Problem, option: str, repeats: int) -> tuple[f
 
 
 def compare(table: str, splits: int, threads: int, data: Path | None) -> dict[str, np.ndarray]:
-    """By option, [[our loss, our time], [LightGBM's loss, its time]]. Times are of the first split."""
+    """By option, [[our loss, our time], [the peer's loss, its time]], timed on split 0."""
     measured: dict[str, list[Any]] = {}
     for split in range(splits):
         problem = losses.load(table, split, data)

@@ -183,8 +183,8 @@ class _LogLinkLoss(Loss):
 
     def min_hessian(self, targets: np.ndarray, weights: np.ndarray | None) -> float:
         is_trained = np.ones(len(targets), np.bool_) if weights is None else weights != 0
-        n_rows = np.count_nonzero(is_trained)
-        n_events = max(1, np.count_nonzero(is_trained & (targets > 0)))
+        n_rows = int(np.count_nonzero(is_trained))
+        n_events = max(1, int(np.count_nonzero(is_trained & (targets > 0))))
         at_start = arithmetic.exps((2.0 - self.parameter) * self.baseline(targets, weights))[0]
         total = float(at_start) * n_rows * _mean_weight(weights)
         usual = super().min_hessian(targets, weights) * min(1.0, float(at_start))
@@ -236,7 +236,7 @@ class _LogLoss(Loss):
         shares = arithmetic.exps(_log_shares(targets, weights, n_classes))
         rarest = float(shares[shares > 2 * _MIN_CLASS_SHARE].min())
         mean = _mean_weight(weights)
-        n_rows = len(targets) if weights is None else np.count_nonzero(weights)
+        n_rows = len(targets) if weights is None else int(np.count_nonzero(weights))
         total = rarest * (1.0 - rarest) * n_rows * mean
         # The noise in a sum of gradients comes from the heavy rows.
         typical = 1.0 if weights is None else order_free_mean(np.abs(weights), np.abs(weights))

@@ -69,7 +69,7 @@ class _Auto(Boosted):
 
     def _with(self, **settings: Any) -> Self:
         member = copy.copy(self)
-        vars(member).update(settings)
+        member.__dict__.update(settings)
         return member
 
     def _tree_params(self, data: TrainingData) -> TreeParams:

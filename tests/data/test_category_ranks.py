@@ -12,7 +12,7 @@ def towns(n_rows, n_towns, seed=0):
     codes = rng.integers(n_towns, size=n_rows)
     X = pd.DataFrame(
         {
-            "town": np.where(rng.random(n_rows) < 0.05, None, codes.astype(str)),
+            "town": np.where(rng.random(n_rows) < 0.05, None, np.char.add("c", codes.astype(str))),
             "u": rng.normal(size=n_rows),
             "kind": rng.choice(list("abc"), n_rows),
         }
@@ -39,7 +39,7 @@ def test_leaves_hold_the_means_of_the_rows_that_the_saved_sets_send_to_them(tmp_
 
 def test_each_of_many_classes_is_found_from_its_categories():
     codes = np.random.default_rng(0).integers(60, size=9000)
-    X = pd.DataFrame({"town": codes.astype(str)})
+    X = pd.DataFrame({"town": np.char.add("c", codes.astype(str))})
     assert gputree.DecisionTreeClassifier().fit(X, codes % 5).score(X, codes % 5) == 1
 
 

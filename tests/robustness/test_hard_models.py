@@ -35,7 +35,7 @@ def with_ids(X, rng):
 
 def noisy_categories(X, rng):
     for name in "abc":
-        X[name] = rng.integers(200, size=len(X)).astype(str)
+        X[name] = np.char.add("c", rng.integers(200, size=len(X)).astype(str))
     return X.u + 0.6 * X.v
 
 
@@ -43,6 +43,7 @@ def noisy_categories(X, rng):
     ("kind", "least"),
     [("DecisionTree", 0.78), ("RandomForest", 0.86), ("HistGradientBoosting", 0.86)],
 )
+@pytest.mark.filterwarnings("ignore:.*training never saw")
 def test_a_column_of_ids_does_no_harm(kind, least):
     assert mean_score(f"{kind}Classifier", with_ids, 250, accuracy_score) >= least
 
@@ -67,7 +68,7 @@ def test_noisy_categories_do_not_ruin_a_forest():
 def test_many_categories_keep_their_real_effects(kind):
     def make(X, rng):
         codes = rng.integers(200, size=len(X))
-        X["town"] = codes.astype(str)
+        X["town"] = np.char.add("c", codes.astype(str))
         return rng.normal(size=200)[codes] + 0.5 * X.u + 0.5 * rng.normal(size=len(X))
 
     assert mean_score(f"{kind}Regressor", make, 4000, r2_score) > 0.76
