@@ -41,9 +41,10 @@ def python(code, *arguments, cwd, **variables):
 
 def test_no_kernel_leaves_its_arrays():
     # Numba's cache does not tell checked code from unchecked, so this run has its own.
+    # With NUMBA_OPT=0 nothing could be cached.
     cache = ROOT / "build" / "bounds-checked"
     python(
-        _WITHIN_BOUNDS, cwd=ROOT, NUMBA_BOUNDSCHECK="1", NUMBA_OPT="0", NUMBA_CACHE_DIR=str(cache)
+        _WITHIN_BOUNDS, cwd=ROOT, NUMBA_BOUNDSCHECK="1", NUMBA_OPT="1", NUMBA_CACHE_DIR=str(cache)
     )
 
 
