@@ -1,4 +1,4 @@
-"""Every estimator, across its options, trains the model that the first release trained."""
+"""Every estimator, across its options, trains the model that is pinned for it."""
 
 import json
 
