@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -20,6 +21,7 @@ from gputree.distributed._cluster import MAX_ATTEMPTS, WorkerLostError, connecte
 from gputree.distributed._sharded import ShardedFit
 from gputree.distributed._whole import fit_whole
 from gputree.estimators.adaboost import AdaBoostClassifier
+from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegressor
 from gputree.estimators.base import Estimator
 from gputree.estimators.boosted import Boosted
 from gputree.estimators.eval_sets import has_callable
@@ -31,6 +33,8 @@ AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
 # Each node costs every worker a histogram, so a tree with more leaves is cheaper on one worker.
 _MOST_LEAVES = 1 << 12
+# On a smaller table, the many rounds of an automatic booster would mostly wait for the network.
+_AUTO_SHARDED_CELLS = 10_000_000
 _SETTINGS = (
     "device",
     "max_bins",
@@ -175,14 +179,14 @@ class _Training:
         self._client = client
         self._working_copy = working_copy
         self._fit_whole = partial(fit_whole, client, working_copy, fit_params=fit_params)
-        # A scorer of the user's own is given X, so it needs all the rows.
-        on_one_worker = has_callable(getattr(working_copy, "scoring", None))
-        self._sharded = ShardedFit(client, working_copy, fit_params, callbacks, on_one_worker)
+        self._sharded = partial(ShardedFit, client, working_copy, fit_params, callbacks)
 
     def on_collection(self, X: Any, y: Any, weights: Any, options: BinningOptions) -> Estimator:
         partitioned = bin_collection(self._client, X, y, weights, options)
-        if _keeps_rows_apart(self._working_copy, partitioned.plan.y.ndim):
-            return self._sharded.run(lambda: partitioned, options.max_bins)
+        plan = partitioned.plan
+        if _keeps_rows_apart(self._working_copy, plan.y.ndim):
+            alone = _boosts_on_one_worker(self._working_copy, len(plan.y) * plan.schema.n_features)
+            return self._sharded(alone).run(lambda: partitioned, options.max_bins)
         table = whole_table(self._client, partitioned, options)
         partitioned.columns.clear()  # so that the workers may drop them
         return self._fit_whole(table)
@@ -191,7 +195,10 @@ class _Training:
         """The client has the bins, so it sends them again if the cluster loses them."""
         client = self._client
         if _keeps_rows_apart(self._working_copy, dataset._binned.all_y.ndim):
-            return self._sharded.run(partial(scatter_rows, client, dataset), dataset.max_bins)
+            alone = _boosts_on_one_worker(self._working_copy, math.prod(dataset.shape))
+            return self._sharded(alone).run(
+                partial(scatter_rows, client, dataset), dataset.max_bins
+            )
 
         def attempt() -> Estimator:
             addresses = list(workers(client))
@@ -231,3 +238,15 @@ def _keeps_rows_apart(estimator: Estimator, y_ndim: int) -> bool:
         return False
     by_depth = 1 << min(int(tree.max_depth or 32), 32)
     return min(by_depth, tree.max_leaf_nodes or by_depth) <= _MOST_LEAVES
+
+
+def _boosts_on_one_worker(estimator: Estimator, n_cells: int) -> bool:
+    """A scorer of the user's own is given X, so it needs all the rows.
+
+    Under ``max_time``, an automatic booster chooses among its fits by the clock, which no replay
+    could repeat.
+    """
+    is_automatic = isinstance(estimator, AutoBoostingClassifier | AutoBoostingRegressor)
+    if is_automatic and (estimator.max_time or n_cells < _AUTO_SHARDED_CELLS):
+        return True
+    return has_callable(getattr(estimator, "scoring", None))

@@ -85,7 +85,7 @@ class _RecordedShard(Shard):
     ) -> None:
         super().__init__(communicator, setup.ranges)
         self.unplayed = deque(setup.checkpoint.rounds)
-        self.is_recording = True
+        self.is_recording = setup.ranges is not None  # A lone trainer starts afresh.
         self._record = record
 
     def grow_round(self, grow: Callable[[], Trees]) -> Trees:

@@ -101,6 +101,19 @@ def test_a_dataset_is_sent_again(client, deaths, model, caplog):
     assert "Lost the worker" in caplog.text
 
 
+def test_an_automatic_booster_replays_its_pilot_too(client, monkeypatch):
+    monkeypatch.setattr("gputree.distributed._fit._AUTO_SHARDED_CELLS", 0)
+    monkeypatch.setattr("gputree.estimators.auto_rules._PILOT_ROUNDS", 3)
+    X, _, y, _ = awkward_table(600)
+    X["code"] = [f"c{row * 7 % 40}" for row in range(600)]
+    data = gputree.Dataset(X, y)
+    model = gputree.AutoBoostingRegressor(max_iter=4, **SMALL)
+    expected = clone(model).fit(data).fingerprint_
+    callbacks = [lambda round_number, scores: round_number == 2 and remove_worker(client)]
+    assert fit(model, data, client=client, callbacks=callbacks).fingerprint_ == expected
+    assert len(client.nthreads()) == 2
+
+
 def test_a_tree_starts_again(client, partitioned, monkeypatch):
     follow = _sharded.ShardedFit._follow
 

@@ -125,6 +125,17 @@ def test_several_outputs(client, partitioned, model):
     np.testing.assert_array_equal(predicted, expected.predict(X))
 
 
+def test_an_automatic_booster_tells_apart_more_categories_than_max_bins(client, partitioned):
+    X, _, y, _ = table()
+    X["code"] = [f"c{rank // 3}" for rank in np.argsort(np.argsort(y))]
+    model = gputree.AutoBoostingRegressor(random_state=0)
+    expected = clone(model).fit(X, y)
+    fit(model, partitioned(X, [400]), y, client=client)
+    assert model._model.schema.categories[6].n_codes == 300
+    assert model.fingerprint_ == expected.fingerprint_
+    assert model.chosen_params_ == expected.chosen_params_
+
+
 def test_offsets_and_validation_sets_may_be_dask_collections(client, partitioned):
     X, _, y, weights = table()
     offset = np.sin(np.arange(900))
