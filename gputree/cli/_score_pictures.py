@@ -16,7 +16,7 @@ Drawings = Iterator[tuple[str, str, Axes]]  # titles, captions and axes
 
 _MOST_CURVES = 8  # in one picture
 _MOST_HISTOGRAMS = 4
-_OVERTRAINED_BELOW = 0.01  # a p-value
+_OVERTRAINED_BELOW = 0.05  # a p-value
 
 
 def score_pictures(study: Study, cut: BestCut | None) -> Drawings:

@@ -144,12 +144,22 @@ def test_a_browser_shows_every_picture_and_no_markup_of_the_users(hostile_page):
     flags += " --disable-background-networking" + " --no-sandbox" * (os.geteuid() == 0)
     command = ["chromium", *flags.split(), Path("frame.html").resolve().as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert "<title>6,6,0,true,true</title>" in shown
+    assert "<title>5,5,0,true,true</title>" in shown
 
 
 def test_a_boosters_page_follows_the_overtraining_test(run, table):
     flags = "--target label --ignore y,w --out m --model boosting --set min_samples_leaf=1"
-    run("train", "t.csv", *flags.split(), "--holdout", "0.5", "--set", "max_iter=40")
+    run(
+        "train",
+        "t.csv",
+        *flags.split(),
+        "--holdout",
+        "0.5",
+        "--set",
+        "max_iter=40",
+        "--set",
+        "min_child_weight=0",
+    )
     run("report", "m", "t.csv", "--out", "r.html")
     page = Path("r.html").read_text("utf-8")
     assert {"raw score of s", "log loss", "rise of log loss"} <= words_in_pictures(page)
