@@ -47,6 +47,9 @@ class _AdaBoost(Estimator):
     def _template(self) -> DecisionTree:
         return base_tree(self, self._default_depth)
 
+    def _work_for_a_gpu(self, n_cells: int, n_outputs: int) -> int:
+        return self._template._work_for_a_gpu(n_cells, n_outputs) * self._n_rounds
+
     def _tree_params(self, data: TrainingData) -> TreeParams:
         if data.is_signed:
             raise needs_positive_weights("AdaBoost")

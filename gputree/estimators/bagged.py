@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.training_data import TrainingData
@@ -54,8 +55,19 @@ class Bagged(Estimator):
     def _n_rounds(self) -> int:
         return int(self.n_estimators)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        is_soft = getattr(self, "voting", None) != "hard"
+        tags.target_tags.multi_output = (
+            is_soft and get_tags(self._template).target_tags.multi_output
+        )
+        return tags
+
+    def _work_for_a_gpu(self, n_cells: int, n_outputs: int) -> int:
+        return self._template._work_for_a_gpu(n_cells, n_outputs) * self._n_rounds
+
     def _check_outputs(self, data: TrainingData) -> None:
-        super()._check_outputs(data)
+        self._template._check_outputs(data)
         if data.n_outputs > 1 and getattr(self, "voting", None) == "hard":
             raise ValueError("voting='hard' is for one output. With several, use voting='soft'.")
 

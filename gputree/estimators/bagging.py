@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams
@@ -13,8 +12,7 @@ from gputree.estimators.bagged import Bagged
 from gputree.estimators.base_tree import base_tree, check_base_tree
 from gputree.estimators.class_weights import weights_times
 from gputree.estimators.declaring import integers, one_of, parameters, shares
-from gputree.estimators.several_outputs import SeveralOutputsClassifier
-from gputree.estimators.tasks import Regressor
+from gputree.estimators.tasks import Classifier, Regressor
 from gputree.estimators.tree import DecisionTree
 from gputree.growth.params import TreeParams
 from gputree.kernels.layouts import Sampling
@@ -50,7 +48,6 @@ class _Bagging(Bagged):
         return Sampling(n, n_draws, bool(self.bootstrap_features))
 
     def _tree_params(self, data: TrainingData) -> TreeParams:
-        self._template._check_outputs(data)
         n_candidates = self._feature_sampling(data.schema.n_features).n_draws
         return self._template._member_params(data, n_candidates, shuffle_features=True)
 
@@ -66,7 +63,7 @@ class _Bagging(Bagged):
 
 
 @parameters
-class BaggingClassifier(SeveralOutputsClassifier, _Bagging):
+class BaggingClassifier(Classifier, _Bagging):
     """The mean of trees that each see their own draw of rows and of features.
 
     Parameters
@@ -105,7 +102,7 @@ class BaggingClassifier(SeveralOutputsClassifier, _Bagging):
 
 
 @parameters
-class BaggingRegressor(MultiOutputMixin, Regressor, _Bagging):
+class BaggingRegressor(Regressor, _Bagging):
     """Bagging for numbers, with the parameters of ``BaggingClassifier`` but for ``voting``.
 
     Examples

@@ -87,6 +87,10 @@ class Estimator(BaseEstimator):
         """How many categories of a column the model tells apart, if not ``max_bins``."""
         return None
 
+    def _work_for_a_gpu(self, n_cells: int, n_outputs: int) -> int:
+        """The size of a fit, by which ``device="auto"`` decides whether a GPU is worth using."""
+        return n_cells * self._n_rounds
+
     def _tree_params(self, data: TrainingData) -> TreeParams:
         raise NotImplementedError
 
@@ -195,14 +199,15 @@ class Estimator(BaseEstimator):
         if isinstance(X, Dataset):
             self._check_dataset(X, weights)
             data = X._training_data(y, weights, self._setting("negative_weights"))
-            size = X.shape[0] * X.shape[1] * self._n_rounds
+            size = self._work_for_a_gpu(X.shape[0] * X.shape[1], data.n_outputs)
             return X._backend(device, n_jobs, size), data
         schema = None if earlier is None else earlier._model.schema
         if schema is None:
             table = open_table(X, markers=as_markers(self._setting("missing_values")))
         else:
             table = open_input(schema, X, type(self).__name__)
-        size = table.n_rows * table.n_columns * self._n_rounds
+        n_outputs = math.prod(getattr(y, "shape", ())[1:])
+        size = self._work_for_a_gpu(table.n_rows * table.n_columns, n_outputs)
         backend = devices.for_training(device, n_jobs, size, table.gpu)
         return backend, bin_data(
             table,
@@ -242,7 +247,7 @@ class Estimator(BaseEstimator):
         if data.n_outputs > 1 and not get_tags(self).target_tags.multi_output:
             raise ValueError(
                 f"y should be a 1d array, got shape {data.all_y.shape}. {type(self).__name__} "
-                "has one output: fit a model to each column, or use a tree or a forest."
+                "does not take several outputs: fit a model to each column, or use a forest."
             )
 
     def _check_continues(self, data: TrainingData) -> None:

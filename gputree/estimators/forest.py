@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MultiOutputMixin
 
 from gputree.data.statistics import whole_weights
 from gputree.data.training_data import TrainingData
@@ -17,8 +16,7 @@ from gputree.estimators.cart import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRI
 from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters
 from gputree.estimators.many_categories import CATEGORY_SMOOTHING, MAX_EXHAUSTIVE_CATEGORIES
-from gputree.estimators.several_outputs import SeveralOutputsClassifier
-from gputree.estimators.tasks import Regressor
+from gputree.estimators.tasks import Classifier, Regressor
 from gputree.estimators.tree import DecisionTree
 from gputree.growth.params import TreeParams
 
@@ -90,7 +88,7 @@ _REGRESSOR_CONSTRAINTS = {
 
 
 @parameters
-class RandomForestClassifier(SeveralOutputsClassifier, _Forest):
+class RandomForestClassifier(Classifier, _Forest):
     """The mean of trees that each see a bootstrap of the rows, and some features at each node.
 
     The parameters that are not described here mean what they do in ``DecisionTreeClassifier``.
@@ -141,7 +139,7 @@ class RandomForestClassifier(SeveralOutputsClassifier, _Forest):
 
 
 @parameters
-class RandomForestRegressor(MultiOutputMixin, Regressor, _Forest):
+class RandomForestRegressor(Regressor, _Forest):
     """A random forest for numbers.
 
     Its parameters are those of ``RandomForestClassifier``, without ``class_weight`` and
@@ -162,7 +160,7 @@ class RandomForestRegressor(MultiOutputMixin, Regressor, _Forest):
 
 
 @parameters
-class ExtraTreesClassifier(SeveralOutputsClassifier, _Forest):
+class ExtraTreesClassifier(Classifier, _Forest):
     """A forest whose trees try one random cut for each drawn feature, within the node's range.
 
     Its parameters are those of ``RandomForestClassifier``, with ``bootstrap=False``.
@@ -184,7 +182,7 @@ class ExtraTreesClassifier(SeveralOutputsClassifier, _Forest):
 
 
 @parameters
-class ExtraTreesRegressor(MultiOutputMixin, Regressor, _Forest):
+class ExtraTreesRegressor(Regressor, _Forest):
     """Extra trees for numbers, with ``RandomForestRegressor``'s parameters and no bootstrap.
 
     Examples

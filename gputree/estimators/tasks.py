@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
 from gputree.data.cautions import warn_of_row_order
 from gputree.data.dataset import Dataset
-from gputree.data.targets import as_floats, check_y
+from gputree.data.targets import as_floats, check_n_outputs, check_y, side_by_side
 from gputree.estimators.explaining import Explaining
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
@@ -32,24 +33,34 @@ def _as_in_fit(y: Any, n_rows: int) -> np.ndarray:
 
 
 class Classifier(ClassifierMixin, Explaining):
-    classes_: np.ndarray
+    classes_: Any  # the labels, or a list of each output's
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output
+        return tags
 
     @property
-    def n_classes_(self) -> int:
-        return len(self.classes_)
+    def n_classes_(self) -> Any:
+        """The number of classes, or a list of each output's."""
+        classes = self.classes_
+        return list(map(len, classes)) if isinstance(classes, list) else len(classes)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row; the first, in a tie."""
         return self._labels(self._predict_input(X).predict(outputs.class_indices))
 
     def predict_proba(self, X: Any) -> Array:
-        """Each class's probability: (n_rows, n_classes).
+        """Each class's probability: (n_rows, n_classes), or a list of these for several outputs.
 
         Trees and forests give the mean class fractions of their leaves or, under
         ``voting="hard"``, each class's share of the votes. AdaBoost gives the softmax of its vote,
         which ranks rows but is not calibrated.
         """
-        return self._predict_input(X).predict(outputs.probabilities)
+        probabilities = self._predict_input(X).predict(outputs.probabilities)
+        if not isinstance(self.classes_, list):
+            return probabilities
+        return [probabilities[:, j, :n] for j, n in enumerate(self.n_classes_)]
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of ``predict_proba``."""
@@ -57,6 +68,8 @@ class Classifier(ClassifierMixin, Explaining):
 
     @staticmethod
     def _logarithms(probabilities: Array) -> Array:
+        if isinstance(probabilities, list):
+            return list(map(Classifier._logarithms, probabilities))
         if (gpu := devices.gpu_of(probabilities)) is not None:
             with devices.cuda(gpu).current():
                 return np.log(probabilities)
@@ -65,14 +78,20 @@ class Classifier(ClassifierMixin, Explaining):
 
     def _labels(self, indices: Array) -> Array:
         """Labels for indices in ``classes_``; on their GPU, unless the labels are text."""
-        if (gpu := devices.gpu_of(indices)) is None or self.classes_.dtype.kind not in "biuf":
+        gpu = devices.gpu_of(indices)
+        if isinstance(self.classes_, list):
+            by_output = zip(self.classes_, devices.to_host(indices).T, strict=True)
+            labels = side_by_side([classes[column] for classes, column in by_output])
+            on_host = gpu is None or labels.dtype.kind not in "biuf"
+            return labels if on_host else devices.cuda(gpu or 0).upload(labels)
+        if gpu is None or self.classes_.dtype.kind not in "biuf":
             return self.classes_[devices.to_host(indices)]
         backend = devices.cuda(gpu)
         with backend.current():
             return backend.upload(self.classes_)[indices]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The weighted share of rows whose class is predicted."""
+        """The weighted share of rows whose class is predicted, in every output."""
         y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X), sample_weight)
 
@@ -81,16 +100,20 @@ class Classifier(ClassifierMixin, Explaining):
         from sklearn.metrics import accuracy_score
 
         predicted, weights = map(devices.to_host, (predicted, weights))
+        if predicted.ndim == 2:  # scikit-learn scores several outputs only if all are 0 or 1.
+            y = check_y(y, len(predicted), several_outputs=True)
+            check_n_outputs(y, predicted.shape[1], "y")
+            return float(np.average((y == predicted).all(axis=1), weights=weights))
         return accuracy_score(_as_in_fit(y, len(predicted)), predicted, sample_weight=weights)
 
 
 class Regressor(RegressorMixin, Explaining):
     def predict(self, X: Any) -> Array:
-        """The predicted number for each row."""
+        """The predicted numbers: (n_rows,), or (n_rows, n_outputs) for several outputs."""
         return self._predict_input(X).predict(outputs.values)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The weighted R^2 of the predictions."""
+        """The weighted R^2 of the predictions, or its mean over several outputs."""
         y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X), sample_weight)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
 
 from gputree.data.dataset import Dataset
 from gputree.data.targets import check_counts, needs_positive_weights
@@ -30,7 +30,6 @@ from gputree.estimators.many_categories import (
     MAX_EXHAUSTIVE_CATEGORIES,
     ranking_options,
 )
-from gputree.estimators.several_outputs import SeveralOutputsClassifier
 from gputree.estimators.single import DecisionTree
 from gputree.estimators.tasks import Classifier, Regressor
 from gputree.growth.params import (
@@ -59,6 +58,13 @@ from gputree.kernels.layouts import (
 
 _IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
 _MULTIWAY_OPTIONS = "multi-way or one-vs-rest splits, chi2_alpha, 'gain_ratio' or 'sdr'"
+_SINGLE_OUTPUT = (
+    "monotonic_cst",
+    "min_impurity",
+    "categorical_split",
+    "numeric_branches",
+    "chi2_alpha",
+)
 _CATEGORICAL_SPLITS = {"subset": SUBSET, "one_vs_rest": ONE_VS_REST, "multiway": MULTIWAY}
 
 
@@ -169,13 +175,34 @@ class _Cart(DecisionTree):
         if self._is_multiway and self.monotonic_cst is not None:
             raise _conflict("monotonic_cst", _MULTIWAY_OPTIONS)
         if self.criterion in ("poisson", "absolute_error"):
-            self._refuse_extras(f"criterion={self.criterion!r}")
+            subject = f"criterion={self.criterion!r}"
+            if self._is_multiway:
+                raise _conflict(subject, _MULTIWAY_OPTIONS)
+            if self.min_impurity:
+                raise _conflict(subject, "min_impurity, though it does with min_impurity_decrease")
 
-    def _refuse_extras(self, subject: str) -> None:
-        if self._is_multiway:
-            raise _conflict(subject, _MULTIWAY_OPTIONS)
-        if self.min_impurity:
-            raise _conflict(subject, "min_impurity, though it does with min_impurity_decrease")
+    @property
+    def _single_output_options(self) -> list[str]:
+        """The parameters that are set, and have no meaning for several outputs."""
+        options = [name for name in _SINGLE_OUTPUT if hasattr(self, name) and self._is_set(name)]
+        if self.criterion in ("gain_ratio", "sdr"):
+            options.append(f"criterion={self.criterion!r}")
+        return options
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = not self._single_output_options
+        return tags
+
+    def _check_outputs(self, data: TrainingData) -> None:
+        if data.n_outputs > 1 and (options := self._single_output_options):
+            raise _conflict("A y of several outputs", options[0])
+
+    def _work_for_a_gpu(self, n_cells: int, n_outputs: int) -> int:
+        return 0 if self._searches_rows(n_outputs) else n_cells
+
+    def _searches_rows(self, n_outputs: int) -> bool:
+        return n_outputs > 1 or self.criterion == "absolute_error"
 
     def _check_data(self, data: TrainingData) -> None:
         if data.is_signed and (self._is_multiway or self.min_impurity):
@@ -184,13 +211,9 @@ class _Cart(DecisionTree):
             raise needs_positive_weights("criterion='absolute_error'")
         if self.criterion == "poisson":
             check_counts("criterion='poisson'", data.targets, "y", data.kept)
-        if data.n_outputs > 1:
-            self._refuse_extras("A y of several outputs")
-            if self.monotonic_cst is not None:
-                raise _conflict("A y of several outputs", "monotonic_cst")
 
     def _row_search(self, data: TrainingData, n_classes: int) -> RowSearch | None:
-        if data.n_outputs == 1 and self.criterion != "absolute_error":
+        if not self._searches_rows(data.n_outputs):
             return None
         targets = np.ascontiguousarray(data.labels if n_classes else data.targets, np.float64)
         return RowSearch(self._criterion_name, n_classes, targets.reshape(data.n_rows, -1))
@@ -253,7 +276,7 @@ class _Cart(DecisionTree):
 
 
 @parameters
-class DecisionTreeClassifier(SeveralOutputsClassifier, _Cart):
+class DecisionTreeClassifier(Classifier, _Cart):
     """A classification tree (CART), grown from histograms.
 
     It takes scikit-learn's parameters, and those that all gputree estimators have. A ``y`` of
@@ -361,7 +384,7 @@ class DecisionTreeClassifier(SeveralOutputsClassifier, _Cart):
 
 
 @parameters
-class DecisionTreeRegressor(MultiOutputMixin, Regressor, _Cart):
+class DecisionTreeRegressor(Regressor, _Cart):
     """A regression tree (CART), grown from histograms.
 
     Its parameters are those of ``DecisionTreeClassifier``, without ``class_weight`` and

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier as TheirTree
+from sklearn.utils import get_tags
 
 import gputree
 from tests.samples import NAMES, numbers, numbers_for, quick
@@ -16,6 +17,13 @@ OTHER_VALUES = {
     "chi2_alpha": 0.001,
     "class_weight": {0: 5},
     "early_stopping": False,
+    "interaction_cst": "no_interactions",
+    "keep_best": True,
+    "l1_regularization": 2.0,
+    "max_delta_step": 0.05,
+    "max_features_per_tree": 0.4,
+    "min_child_weight": 40.0,
+    "min_split_gain": 3.0,
     "l2_regularization": 5.0,
     "learning_rate": 0.4,
     "max_bins": 5,
@@ -44,7 +52,8 @@ OTHER_VALUES = {
 }
 # These leave the model as it is, or go with another; each has a test of its own.
 ELSEWHERE = {"device", "n_jobs", "verbose", "warm_start", "oob_score", "quantile", "missing_values"}
-REFUSED = {"monotonic_cst": [1, 0, 0, 0, 0], "interaction_cst": "pairwise"}
+ELSEWHERE |= {"negative_weights", "monotonic_cst", "callbacks", "huber_delta"}
+ELSEWHERE |= {"tweedie_variance_power", "max_exhaustive_categories", "category_smoothing"}
 
 
 def starting_point(name):
@@ -64,7 +73,7 @@ def other_value(model, key):
     tree = gputree.DecisionTreeClassifier if classifier else gputree.DecisionTreeRegressor
     particular = {
         "bootstrap": False,
-        "criterion": "entropy",
+        "criterion": "entropy" if classifier else "absolute_error",
         "estimator": tree(max_depth=2),
         "loss": "square" if name.startswith("Ada") else "poisson",
     }
@@ -81,8 +90,8 @@ def outcome(model):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_parameter_changes_the_outcome(name):
     model = quick(name, **starting_point(name))
-    keys = set(model.get_params()) - ELSEWHERE - set(REFUSED)
-    keys -= {"loss"} if is_classifier(model) else {"criterion"}  # they have one choice
+    keys = set(model.get_params()) - ELSEWHERE
+    keys -= {"loss"} if is_classifier(model) else set()  # It has one choice.
     if name.startswith("DecisionTree"):
         keys.remove("n_iter_no_change")  # it goes with X_val
     if name == "AdaBoostClassifier":  # stumps that see every row and feature draw nothing
@@ -98,12 +107,19 @@ def test_what_is_not_supported_is_refused_by_name(name):
     model = quick(name)
     X, y = numbers_for(model, 40)
     known = model.get_params()
-    refused = {**REFUSED, "criterion": "poisson", "device": "tpu", "max_bins": 1, "n_jobs": 0}
+    refused = {
+        "monotonic_cst": [2] * 5,
+        "criterion": "twoing",
+        "device": "tpu",
+        "max_bins": 1,
+        "n_jobs": 0,
+    }
     for key in refused.keys() & known.keys():
         with pytest.raises(ValueError, match=key):
             quick(name, **{key: refused[key]}).fit(X, y)
-    with pytest.raises(ValueError, match="several outputs"):
-        model.fit(X, np.c_[y, y])
+    if not get_tags(model).target_tags.multi_output:
+        with pytest.raises(ValueError, match="several outputs"):
+            model.fit(X, np.c_[y, y])
 
 
 @pytest.mark.parametrize("name", ["BaggingClassifier", "AdaBoostClassifier"])

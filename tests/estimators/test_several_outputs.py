@@ -205,12 +205,15 @@ def test_both_back_ends_boost_the_same_outputs(cuda):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (gputree.AdaBoostRegressor(), "AdaBoostRegressor has one output"),
-        (gputree.HistGradientBoostingClassifier(), "has one output"),
-        (gputree.BaggingClassifier(gputree.C45Classifier()), "C45Classifier has one output"),
+        (gputree.AdaBoostRegressor(), "AdaBoostRegressor does not take several"),
+        (gputree.HistGradientBoostingClassifier(), "does not take several"),
+        (gputree.BaggingClassifier(gputree.C45Classifier()), "C45Classifier does not take several"),
         (gputree.RandomForestClassifier(voting="hard"), "voting='hard' is for one output"),
         (gputree.RandomForestRegressor(monotonic_cst=[1]), "does not go with monotonic_cst"),
-        (gputree.DecisionTreeClassifier(criterion="gain_ratio"), "does not go with multi-way"),
+        (
+            gputree.DecisionTreeClassifier(criterion="gain_ratio"),
+            "not go with criterion='gain_ratio'",
+        ),
         (gputree.DecisionTreeRegressor(min_impurity=1.0), "does not go with min_impurity"),
         (gputree.DecisionTreeClassifier(class_weight={0: 2}), "a list of as many dicts"),
     ],

@@ -21,7 +21,7 @@ from gputree.growth.multiway.impurity import (
     weighted_impurity,
 )
 from gputree.kernels.arithmetic import LOG2_E, log
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import inline, long_kernel, routine
 from gputree.kernels.layouts import COUNT
 
 _SMALL = 1e-6  # gains and weights that differ by less are equal
@@ -102,7 +102,7 @@ def _pick(gains: np.ndarray, bits: np.ndarray, high_cardinality: np.ndarray) -> 
     return winner
 
 
-@kernel
+@long_kernel
 def choose_c45_splits(
     params: MultiwayParams,
     columns: Columns,

@@ -20,7 +20,7 @@ from gputree.growth.multiway.impurity import (
     weighted_impurity,
 )
 from gputree.kernels.arithmetic import FIRST_CUT, random_bits
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.jit import inline, kernel, long_kernel, routine
 from gputree.kernels.split_rules import (
     feature_at_rank,
 )
@@ -116,7 +116,7 @@ def _pick(params: MultiwayParams, ranked: np.ndarray, gains: np.ndarray, bits: n
     return winner
 
 
-@kernel
+@long_kernel
 def choose_splits(
     params: MultiwayParams,
     columns: Columns,

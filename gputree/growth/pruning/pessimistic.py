@@ -16,7 +16,7 @@ from gputree.growth.pruning.pruning_tree import (
 from gputree.growth.significance import normal_limit
 from gputree.kernels.arithmetic import exp, log
 from gputree.kernels.backend import Backend
-from gputree.kernels.jit import Record, inline, kernel, routine
+from gputree.kernels.jit import Record, inline, kernel, long_kernel, routine
 from gputree.kernels.layouts import INDEX_SHIFT, IS_JOINED, IS_LEAF, MISSING_LEFT, TreeInputs, Trees
 from gputree.kernels.split_rules import (
     value_goes_right,
@@ -249,7 +249,7 @@ def _added_estimate(
     return total
 
 
-@kernel
+@long_kernel
 def _count_and_prune(
     nodes: np.ndarray,
     source: tuple,

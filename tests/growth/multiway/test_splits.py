@@ -134,7 +134,7 @@ def test_chi2_alpha_allows_only_significant_splits():
 def test_a_node_under_min_impurity_is_a_leaf(criterion):
     X, y = mixed(300, KINDS[criterion], missing=0)
     least = 0.6 * IMPURITY[criterion](y, np.ones(300))
-    tree = tree_for(criterion, min_impurity=least).fit(X, y)
+    tree = tree_for(criterion, min_impurity=least, max_exhaustive_categories=None).fit(X, y)
     passes = tree.decision_path(X).toarray().T > 0
     found = np.array([IMPURITY[criterion](y[rows], np.ones(rows.sum())) for rows in passes])
     assert ((found < least) == tree.tree_.is_leaf).all()

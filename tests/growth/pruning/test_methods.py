@@ -83,7 +83,9 @@ def test_ccp_alpha_prunes_each_tree_of_a_forest():
         whole, forest.set_params(ccp_alpha=0.01).fit(X, y).estimators_, strict=True
     ):
         assert pruned.get_n_leaves() < tree.get_n_leaves()
-        assert pruned.fingerprint_ == tree.prune("cost_complexity", alpha=0.01).fingerprint_
+        afterwards = tree.prune("cost_complexity", alpha=0.01)
+        assert np.array_equal(pruned.apply(X), afterwards.apply(X))
+        assert np.array_equal(pruned.tree_.value, afterwards.tree_.value)
 
 
 def test_reduced_error_takes_the_most_helpful_removal_first():
