@@ -150,6 +150,10 @@ def mixed_column(label: str) -> ValueError:
 def _categorical_columns(table: Table, asked: Any) -> set[int]:
     labelled = {j: labels for j in range(table.n_columns) if (labels := table.labels(j))}
     text = {j for j, labels in labelled.items() if labels.are_text}
+    listed = asked_columns(asked, table.names, table.n_columns)
+    for j, labels in labelled.items():
+        if labels.complaint and j not in listed:
+            raise TypeError(labels.complaint)
     if isinstance(asked, str) and asked == "from_dtype":
         return set(labelled)
     if asked is None and text:
@@ -157,7 +161,7 @@ def _categorical_columns(table: Table, asked: Any) -> set[int]:
             f"Column {table.label(min(text))} holds text, but categorical_features=None allows "
             "no categories. Use 'from_dtype', or convert the column to numbers."
         )
-    return text | asked_columns(asked, table.names, table.n_columns)
+    return text | listed
 
 
 def asked_columns(asked: Any, names: tuple[str, ...] | None, n_columns: int) -> set[int]:

@@ -1,7 +1,7 @@
 """One column of a data frame or of an object array, as numbers or as labels."""
 
 import sys
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ class CategoricalColumn(NamedTuple):
     indices: np.ndarray  # into the values; -1 where missing
     declared: bool = False
     ordered: bool = False  # whether the declared order is that of a scale
+    # If numbers stood among the text and became text, the error to raise unless that was meant.
+    complaint: str | None = None
 
     @property
     def are_text(self) -> bool:
@@ -30,7 +32,7 @@ class CategoricalColumn(NamedTuple):
 
 # Integers that floats would round stay integers, in a masked array if some are missing.
 Column = np.ndarray | CategoricalColumn
-_EXACT_INTEGERS = 1 << 53  # float64 holds every integer up to this
+EXACT_INTEGERS = 1 << 53  # float64 holds every integer up to this
 
 
 def exact_float(dtype: np.dtype) -> type:
@@ -40,15 +42,15 @@ def exact_float(dtype: np.dtype) -> type:
 
 def large_integers(numbers: np.ndarray) -> bool:
     """Whether an array holds integers that float64 would round."""
-    if numbers.dtype.kind not in "iu" or numbers.dtype.itemsize < 8 or not numbers.size:
+    if numbers.dtype.kind not in "iuO" or numbers.dtype.itemsize < 8 or not numbers.size:
         return False
-    return max(-int(numbers.min()), int(numbers.max())) > _EXACT_INTEGERS
+    return max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS
 
 
 def with_nan(column: Column) -> Column:
     """NaN in place of the masked values of a column."""
     if isinstance(column, np.ma.MaskedArray):
-        return column.astype(np.float64).filled(np.nan)
+        return np.ma.filled(column.astype(np.float64), np.nan)
     return column
 
 
@@ -71,12 +73,11 @@ def _from_pandas(series: Any, name: str, markers: Markers) -> Column:
         series = series.dt.start_time
     if isinstance(series.dtype, np.dtype | pd.SparseDtype):
         return from_array(series.to_numpy(), name, markers)
-    if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.categories.dtype == object:
-        values = [_plain(value) for value in series.cat.categories]
-        if len({isinstance(value, str) for value in values}) > 1:  # as in 1, 2, "3+"
-            texts = list(map(str, values))
-            column = _labels(texts, pa.array(series.cat.codes), list(dict.fromkeys(texts)))
-            return column._replace(declared=True, ordered=bool(series.dtype.ordered))
+    is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    if is_categorical and series.cat.categories.inferred_type in ("mixed", "mixed-integer"):
+        texts = list(map(str, series.cat.categories))  # such as 1, 2 and "3+", which Arrow refuses
+        column = _labels(texts, pa.array(series.cat.codes), list(dict.fromkeys(texts)))
+        return column._replace(declared=True, ordered=bool(series.dtype.ordered))
     return _from_arrow(pa.array(series), name)
 
 
@@ -94,7 +95,7 @@ def from_array(array: np.ndarray, name: str, markers: Markers = ()) -> Column:
         return _from_arrow(pa.array(array, from_pandas=True), name)
     except (pa.ArrowException, OverflowError):
         if not markers:
-            return _mixed_numbers(array, name)
+            return _from_objects(array, name)
     unwanted = {*markers, *numeric_markers(markers)}
     is_marker = [isinstance(value, str | Real) and value in unwanted for value in array]
     masked = array.astype(object)
@@ -109,32 +110,48 @@ def is_missing(value: Any) -> bool:
     return np.ndim(differs := value != value) == 0 and bool(differs)
 
 
-def _mixed_numbers(array: np.ndarray, name: str) -> np.ndarray:
-    """Convert numbers of several Python types, which Arrow refuses, or name the first bad value."""
-
-    def kind(value: Any) -> str | None:
-        if is_missing(value):
-            return None
-        if isinstance(value, str):
-            return "text"
-        try:
-            value.__float__()
-        except (AttributeError, TypeError, OverflowError):
-            return "other"
-        return "number"
-
-    kinds = [kind(value) for value in array]
-    usual = max(("number", "text"), key=kinds.count)
-    for row, (value, found) in enumerate(zip(array, kinds, strict=True)):
-        if found is not None and found != usual:
-            raise TypeError(
-                f"Column {name} holds {value!r:.60} in row {row}. Every value of the argument must "
-                "be a string, or every value a number, within a column. Mend that value, or mark "
-                "it missing with None."
-            )
-    if usual == "text":
+def _from_objects(array: np.ndarray, name: str) -> Column:
+    """Convert Python objects that Arrow refuses, or name the first bad one."""
+    kinds = [_kind(value) for value in array]
+    present = set(kinds) - {None}
+    known = np.array([kind is not None for kind in kinds])
+    if present == {"period"}:
+        starts = np.full(len(array), np.nan)
+        starts[known] = seconds(np.array([p.start_time.to_datetime64() for p in array[known]]))
+        return starts
+    if present == {"number"}:
+        if all(isinstance(value, Integral) for value in array[known]):
+            return np.ma.array(np.where(known, array, 0), mask=~known)
+        return np.where(known, array, np.nan).astype(np.float64)
+    if present == {"text"}:
         raise ValueError(f"Column {name} holds text that is not valid Unicode. Decode it again.")
-    return np.array([float(v) if k else np.nan for v, k in zip(array, kinds, strict=True)])
+    usual = max(("number", "text"), key=kinds.count)
+    row = next(row for row, kind in enumerate(kinds) if kind not in (None, usual))
+    complaint = (
+        f"Column {name} holds {array[row]!r:.60} in row {row}. Every value of the argument must "
+        "be a string, or every value a number, within a column. Mend that value, or mark it "
+        "missing with None."
+    )
+    if present != {"number", "text"}:
+        raise TypeError(complaint)
+    column = from_array(np.where(known, array.astype(str), None), name)
+    assert isinstance(column, CategoricalColumn)
+    advice = " If the column holds categories, name it in categorical_features."
+    return column._replace(complaint=complaint + advice)
+
+
+def _kind(value: Any) -> str | None:
+    if is_missing(value):
+        return None
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, getattr(sys.modules.get("pandas"), "Period", ())):
+        return "period"
+    try:
+        value.__float__()
+    except (AttributeError, TypeError, OverflowError):
+        return "other"
+    return "number"
 
 
 def _from_arrow(array: Any, name: str) -> Column:
@@ -179,8 +196,6 @@ def _from_arrow(array: Any, name: str) -> Column:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.number | np.bool_):
-        return value.item()
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 

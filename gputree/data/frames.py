@@ -89,6 +89,9 @@ def open_frame(X: Any, wanted: Names, markers: Markers) -> Frame | None:
         return Frame(X.matrix if positions is None else X.matrix[:, positions], len(X), names)
     if isinstance(X, Mapping):
         return _from_mapping(X, wanted, markers)
+    if isinstance(X, np.ndarray):
+        fields = X.dtype.names
+        return None if fields is None else _from_mapping({n: X[n] for n in fields}, wanted, markers)
     if isinstance(X, list | tuple):
         are_records = len(X) > 0 and isinstance(X[0], Mapping)
         return _from_mapping(_by_label(X), wanted, markers) if are_records else None
@@ -162,8 +165,10 @@ def _from_mapping(by_label: Mapping[Any, Any], wanted: Names, markers: Markers) 
 def _as_vector(values: Any) -> np.ndarray:
     if isinstance(values, list | tuple | range):
         return np.fromiter(values, object, len(values))
+    if np.ma.is_masked(values):
+        return np.ma.filled(values.astype(object), np.nan)
     if hasattr(values, "__array__"):
-        return np.atleast_1d(values)
+        return np.atleast_1d(np.asarray(values))
     return np.fromiter([values], object, 1)
 
 

@@ -13,10 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gputree.data.categories import asked_columns
+from gputree.data.columns import EXACT_INTEGERS
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, kind_of
 from gputree.model.file import StrPath
-
-_EXACT_INTEGERS = 2.0**53
 
 Batch = tuple[pa.Table, np.ndarray, np.ndarray | None]
 
@@ -69,7 +68,7 @@ def _shown_kind(rows: Rows, name: str) -> Kind | None:
 
 def _needs_text(stream: FileStream, names: list[str]) -> set[str]:
     """Those of some categorical columns whose codes cannot all be read as numbers, exactly."""
-    found = set()
+    found: set[str] = set()
     kinds: dict[str, set[Kind | None]] = {name: set() for name in names}
     for rows in stream.batches(names) if names else ():
         for name in set(names) - found:
@@ -82,7 +81,7 @@ def _needs_text(stream: FileStream, names: list[str]) -> set[str]:
                 kinds[name].add(kind_of(column.type))
             is_large = (
                 pa.types.is_floating(column.type)
-                and (pc.max(pc.abs(column)).as_py() or 0) >= _EXACT_INTEGERS
+                and (pc.max(pc.abs(column)).as_py() or 0) >= EXACT_INTEGERS
             )
             if is_large or len(kinds[name]) > 1:
                 found.add(name)

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
 from gputree.data.columns import (
+    EXACT_INTEGERS,
     CategoricalColumn,
     Column,
     exact_float,
@@ -296,6 +297,8 @@ class _Columns(Table):
         column = self._columns[j]
         if isinstance(column, CategoricalColumn):
             column = column.take(rows)
+            if column.complaint and not (known and known.are_text):
+                raise TypeError(column.complaint)
             if column.are_text and (known is None or (known.values and not known.are_text)):
                 if len(at := np.flatnonzero(column.indices >= 0)):
                     raise ValueError(
@@ -328,7 +331,7 @@ def open_table(X: Any, wanted: tuple[str, ...] | None = None, markers: Markers =
         return _Matrix(X, markers)
     if devices.gpu_of(X) is not None:
         return _Matrix(X, markers)
-    if isinstance(X, np.ndarray) or issparse(X) or not (frame := open_frame(X, wanted, markers)):
+    if issparse(X) or not (frame := open_frame(X, wanted, markers)):
         return _open_array(X, markers)
     table: Table
     if isinstance(frame.values, list):
@@ -342,7 +345,8 @@ def open_table(X: Any, wanted: tuple[str, ...] | None = None, markers: Markers =
 
 def _open_array(X: Any, markers: Markers) -> Table:
     if isinstance(X, np.ma.MaskedArray):
-        dtype = exact_float(X.dtype) if X.dtype.kind in "biuf" else object
+        is_exact = X.dtype.kind in "biuf" and not large_integers(X.data)
+        dtype = exact_float(X.dtype) if is_exact else object
         X = np.ma.filled(X.astype(dtype), np.nan)
     elif isinstance(X, list | tuple):
         X = _from_rows(X)
@@ -370,5 +374,6 @@ def _from_rows(rows: Sequence[Any]) -> np.ndarray:
                 "every row a value for each column, with None where it is missing."
             ) from None
         raise
-    # NumPy turns the numbers beside any text into text too.
-    return np.array(rows, object) if array.dtype.kind in "SU" else array
+    # NumPy turns the numbers beside any text into text too, and rounds integers beside floats.
+    is_rounded = array.dtype.kind == "f" and (np.abs(array) >= EXACT_INTEGERS).any()
+    return np.array(rows, object) if is_rounded or array.dtype.kind in "SU" else array

@@ -60,6 +60,7 @@ def test_dicts_are_rows():
     assert tree.predict(X.iloc[5]).tolist() == [y[5]]
     assert_array_equal(tree.predict(X.to_dict("records")), y)
     assert_array_equal(tree.predict(X.to_dict("list")), y)
+    assert_array_equal(tree.predict(X.to_records()), y)
     assert tree.predict([{"u": -2, "colour": "red"}, {"u": 2}])[0] == 1
     with pytest.raises(ValueError, match=r"lacks .*'u'"):
         tree.predict({"colour": "red"})
@@ -76,8 +77,11 @@ def test_dicts_are_rows():
         lambda keys: pd.DataFrame({"key": keys, "other": 0.5}),
         lambda keys: pd.DataFrame({"key": pd.Series(keys, dtype="Int64").where(STEPS > 0)}),
         lambda keys: pa.table({"key": -keys}),
+        lambda keys: [[key, 0.5] for key in keys.tolist()],
+        lambda keys: np.ma.masked_equal(keys[:, None], 2**60),
+        lambda keys: keys[:, None].astype(object) + 2**70,
     ],
-    ids=["array", "unsigned", "frame", "nullable", "arrow"],
+    ids=["array", "unsigned", "frame", "nullable", "arrow", "rows", "masked", "beyond 64 bits"],
 )
 def test_large_integer_keys_stay_apart(make):
     X = make(2**60 + STEPS)
@@ -112,6 +116,8 @@ def test_a_number_finds_its_place_among_mixed_categories():
     X = pd.DataFrame({"rooms": pd.Categorical([1, 2, "3+"])})
     tree = DecisionTreeClassifier().fit(X, [0, 1, 2])
     assert tree.predict({"rooms": [2, 1]}).tolist() == [1, 0]
+    assert tree.predict(X.to_dict("records")).tolist() == [0, 1, 2]
+    assert fits_exactly(X.astype(object), [0, 1, 2], categorical_features=["rooms"])
     with pytest.raises(ValueError, match="'rooms' holds numbers"):
         tree.predict({"rooms": 3})
 
@@ -121,6 +127,7 @@ def test_periods_are_ordered():
     y = np.arange(24) > 12
     stump = DecisionTreeClassifier(max_depth=1).fit(months[::2], y[::2])
     assert_array_equal(stump.predict(months[14:]), y[14:])
+    assert_array_equal(stump.predict(months[::2].to_dict("records")), y[::2])
 
 
 @pytest.mark.parametrize("nothing", [None, np.nan])
