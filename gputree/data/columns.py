@@ -44,7 +44,8 @@ def large_integers(numbers: np.ndarray) -> bool:
     """Whether an array holds integers that float64 would round."""
     if numbers.dtype.kind not in "iuO" or numbers.dtype.itemsize < 8 or not numbers.size:
         return False
-    return max(-int(numbers.min()), int(numbers.max())) > EXACT_INTEGERS
+    values = np.ma.getdata(numbers)
+    return max(-int(values.min()), int(values.max())) > EXACT_INTEGERS
 
 
 def with_nan(column: Column) -> Column:
