@@ -148,6 +148,8 @@ def test_a_browser_shows_every_picture_and_no_markup_of_the_users(hostile_page):
 
 
 def test_a_boosters_page_follows_the_overtraining_test(run, table):
+    table["label"] = np.where(table["w"] > 1, "s", "b")  # noise, which the model learns by heart
+    table.to_csv("t.csv", index=False)
     flags = "--target label --ignore y,w --out m --model boosting --set min_samples_leaf=1"
     run(
         "train",

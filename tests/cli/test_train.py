@@ -173,3 +173,13 @@ def test_tables_with_nothing_to_learn(tree, text, message):
 def test_the_table_is_never_overwritten(tree):
     assert "would overwrite" in tree("x,y\n1,a\n2,b\n", "--out", "./table.csv").err
     assert Path("table.csv").read_text() == "x,y\n1,a\n2,b\n"
+
+
+def test_auto_says_what_it_chose_and_keeps_what_was_set(train):
+    result = train("--model", "auto", "--set", "max_iter=5", "--set", "learning_rate=0.5")
+    model = gputree.load("m")
+    assert isinstance(model, gputree.AutoBoostingClassifier)
+    assert (model.learning_rate, model.n_iter_ <= 5) == (0.5, True)
+    lines = {" ".join(line.split()) for line in result.out.splitlines()}
+    assert model.chosen_params_
+    assert {f"{name} {value}" for name, value in model.chosen_params_.items()} <= lines
