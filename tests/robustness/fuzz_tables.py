@@ -79,9 +79,8 @@ def _value(rng, constraint):
         return pick(rng, sorted(constraint.options))
     if isinstance(constraint, Interval):
         whole = constraint.type is Integral
-        usual = (
-            (1, 2, 2, 3, 3, 5, 8, 40) if whole else (1e-9, 0.001, 0.01, 0.05, 0.1, 0.3, 0.8, 1.0)
-        )
+        reals = (1e-9, 0.001, 0.01, 0.05, 0.1, 0.3, 0.8, 1.0, 1.5)
+        usual = (1, 2, 2, 3, 3, 5, 8, 40) if whole else reals
         ends = [end for end in (constraint.left, constraint.right) if end is not None]
         return pick(rng, [value for value in (*usual * 4, *ends) if value in constraint])
     if constraint is dict:
