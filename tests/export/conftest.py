@@ -37,6 +37,7 @@ _CLASSIFIERS = {
     "bagging": gt.BaggingClassifier(n_estimators=5, max_features=0.7),
     "adaboost": gt.AdaBoostClassifier(gt.DecisionTreeClassifier(max_depth=2), n_estimators=8),
     "boosting": gt.HistGradientBoostingClassifier(max_iter=6, min_samples_leaf=3),
+    "automatic": gt.AutoBoostingClassifier(learning_rate=1.0, n_iter_no_change=1, max_depth=2),
     "signed forest": gt.RandomForestClassifier(2, max_depth=5, negative_weights="keep"),
     "boosting by a user's loss": gt.HistGradientBoostingClassifier(Logistic(), max_iter=2),
 }
