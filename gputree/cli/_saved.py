@@ -79,15 +79,13 @@ class SavedModel:
         return TableFile(path, options)
 
     def features(self, file: TableFile, others: list[str]) -> "Features":
-        """Find the model's columns: by name or, if it has none, as all columns but `others`."""
+        """Find the model's columns: by name or, if there are none, as all columns but `others`."""
         names = file.features(self.schema.names, self.model.n_features_in_, others)
         texts = {names[i]: values for i, values in self._categories().items()}
-        own_names = self.schema.names or names  # They differ if the file has no header.
-        kinds = {
-            name: self.training.columns.get(own, "category" if name in texts else None)
-            for name, own in zip(names, own_names, strict=True)
-        }
-        return Features(kinds, texts, list(own_names))
+        kinds = {n: self.training.columns.get(n, "category" if n in texts else None) for n in names}
+        for j in self.schema.blank:  # It was empty in training, so it may hold anything now.
+            kinds[names[j]] = "category"
+        return Features(kinds, texts)
 
     def roles(
         self, file: TableFile, target: str | None, weight: str | None, unweighted: bool
@@ -150,11 +148,8 @@ class SavedModel:
 class Features:
     """Reads a model's columns from batches of rows, and counts the categories that are new."""
 
-    def __init__(
-        self, kinds: dict[str, Kind | None], texts: dict[str, Sequence[str]], own_names: list[str]
-    ) -> None:
+    def __init__(self, kinds: dict[str, Kind | None], texts: dict[str, Sequence[str]]) -> None:
         self.kinds = kinds
-        self._own_names = own_names
         self._texts = texts
         self._unseen: dict[str, tuple[int, str]] = {}
 
@@ -168,7 +163,7 @@ class Features:
                 number, example = self._unseen.get(name, (0, unseen[0].as_py()))
                 self._unseen[name] = (number + len(unseen), example)
             table = table.set_column(table.schema.get_field_index(name), name, column)
-        return table.rename_columns(self._own_names)
+        return table
 
     def note_unseen(self) -> None:
         """Tell the user of the categories, among the rows read so far, that count as missing."""

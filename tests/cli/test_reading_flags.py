@@ -47,6 +47,12 @@ def test_times_are_ordered(run, tree):
     assert predictions(run("predict", "m", "new.csv", "--json")) == ["early", "late"]
 
 
+def test_a_column_that_was_empty_in_training_is_ignored(run, tree):
+    tree("x,note,y\n1,,a\n2,,b\n")
+    Path("new.csv").write_text("x,note\n2,late\n1,3\n")
+    assert predictions(run("predict", "m", "new.csv", "--json")) == ["b", "a"]
+
+
 def test_the_weights_of_an_arff_file(run):
     header = "@relation r\n@attribute x real\n@attribute y {jug,mug}\n@data\n"
     Path("t.arff").write_text(header + "1,jug,{8}\n1,mug\n1,mug\n")

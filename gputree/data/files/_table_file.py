@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gputree.data.cautions import warn
 from gputree.data.files._arff import open_arff
 from gputree.data.files._cells import SHOWN_CHARACTERS, CellError
 from gputree.data.files._columns import Kind, from_text, from_typed, kind_of, tidy
@@ -21,7 +23,7 @@ from gputree.data.files._delimited import open_delimited
 from gputree.data.files._libsvm import open_libsvm
 from gputree.data.files._limits import check_width
 from gputree.data.files._lines import format_suffix
-from gputree.data.files._numbers import looks_like_numbers, plain_numbers
+from gputree.data.files._numbers import looks_like_numbers
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._typed_formats import open_parquet, open_root
 from gputree.data.frames import SparseFrame
@@ -35,6 +37,7 @@ _OPENERS = {
     ".svmlight": open_libsvm,
     ".root": open_root,
 }
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _UNREAD = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst", ".feather"}
 
 
@@ -118,8 +121,7 @@ class TableFile:
         taken = set(map(self.find, others))
         offered = [name for name in self.names if name not in taken]
         if names is None and self._source.implied(f"feature_{n_features}") is not None:
-            first = 0 if "feature_0" in offered else 1  # LIBSVM: trailing features may be absent.
-            return [f"feature_{first + i}" for i in range(n_features)]
+            return self._indexed_features(n_features)
         if len(offered) != n_features:
             reason = (
                 f"The model was fitted on an array of {n_features} columns, which have no names"
@@ -188,16 +190,26 @@ class TableFile:
             f"there is none, pass {spell('no_header', True)}."
         )
 
+    def _indexed_features(self, n_features: int) -> list[str]:
+        """A LIBSVM file need not mention every feature, nor say from where it counts them."""
+        first = 0 if "feature_0" in self.names else 1
+        if first and f"feature_{n_features}" not in self.names:
+            self.notes.append(
+                "Took index 1 as the model's first feature, since no row has index 0."
+            )
+        return [f"feature_{first + i}" for i in range(n_features)]
+
+    def _numbers_in_header(self, names: list[str]) -> list[str]:
+        """Those names that may be data, unless an option says where the data start."""
+        options = self._options
+        if not self._source.is_text or options.no_header or options.skip_rows is not None:
+            return []
+        return [name for name in names if _NUMBER.fullmatch(name)]
+
     def _check_has_header(self, names: list[str]) -> None:
         """Nothing else would notice that a row was taken for the header of such columns."""
         options = self._options
-        if not self._source.is_text or options.no_header or options.skip_rows is not None:
-            return
-        numbers = [
-            name
-            for name in names
-            if plain_numbers(pa.chunked_array([[name.replace(",", ".")]])) is not None
-        ]
+        numbers = self._numbers_in_header(names)
         no_header = options.spell("no_header", True)
         is_from_pandas = len(names) > 2 and names == list(map(str, range(len(names))))
         if 2 * len(numbers) > len(names) and not is_from_pandas:
@@ -327,6 +339,11 @@ def read_table(
     (344, 8)
     """
     file = TableFile(path, options)
+    if file._numbers_in_header(file.names) == file.names:
+        warn(
+            f"{path}: the header holds only numbers. If it is a row of data, pass "
+            "ReadOptions(no_header=True); if it is the header, ReadOptions(skip_rows=0)."
+        )
     ignored = set(map(file.find, ignore))
     as_text = set(map(file.find, categorical_features))
     names = [name for name in (*file.names, file.weight) if name and name not in ignored]

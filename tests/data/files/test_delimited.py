@@ -71,6 +71,8 @@ def test_a_row_of_numbers_is_not_taken_for_the_header_in_silence(save):
     path = save("1.5,2\n3,4\n")
     with pytest.raises(ValueError, match="no_header=True"):
         TableFile(path).features(None, 2, [])
+    with pytest.warns(UserWarning, match="no_header=True"):
+        read_table(path)
     assert TableFile(path, ReadOptions(skip_rows=0)).features(None, 2, []) == ["1.5", "2"]
     file = TableFile(path, ReadOptions(no_header=True))
     kinds = dict.fromkeys(file.features(["u", "v"], 2, []))
