@@ -14,11 +14,13 @@ from gputree.estimators.base import Estimator
 from gputree.estimators.base_tree import base_tree, check_base_tree
 from gputree.estimators.declaring import integers, one_of, parameters, reals
 from gputree.estimators.single import DecisionTree
-from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor, Classifier, scored_labels
+from gputree.estimators.tasks import Classifier, Regressor, scored_labels
 from gputree.estimators.tree import Members
 from gputree.growth.params import TreeParams
+from gputree.kernels.layouts import Array
 from gputree.model.checks import require
 from gputree.model.model import Aggregation, Link
+from gputree.prediction import outputs
 
 
 @parameters
@@ -97,7 +99,7 @@ class _AdaBoost(Estimator):
 
 
 @parameters
-class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
+class AdaBoostClassifier(Classifier, _AdaBoost):
     """AdaBoost (SAMME): each tree grows on weights that stress the mistakes of those before it.
 
     A perfect tree ends the fit. A tree no better than chance ends it too, and is dropped.
@@ -135,9 +137,25 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
         factors = self._template._class_factors(context.data)
         return samme(context, self.n_estimators, float(self.learning_rate), factors)
 
+    def decision_function(self, X: Any) -> Array:
+        """The normalised vote: (n_rows, n_classes), or (n_rows,) for the second of two classes."""
+        return self._predict_input(X).predict(outputs.raw_scores)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """``predict`` after each round."""
+        return map(self._labels, self._predict_input(X).staged(outputs.class_indices))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """``predict_proba`` after each round."""
+        return self._predict_input(X).staged(outputs.probabilities)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """``decision_function`` after each round."""
+        return self._predict_input(X).staged(outputs.raw_scores)
+
 
 @parameters
-class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
+class AdaBoostRegressor(Regressor, _AdaBoost):
     """AdaBoost.R2: each tree grows on rows drawn by weight, and the trees' median predicts.
 
     Its parameters are those of ``AdaBoostClassifier``, with a tree of depth 3 by default, and
@@ -161,3 +179,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
 
     def _rounds(self, context: FitContext) -> Iterable[Round]:
         return r2(context, self.n_estimators, float(self.learning_rate), self.loss)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """``predict`` after each round."""
+        return self._predict_input(X).staged(outputs.values)

@@ -18,7 +18,7 @@ from gputree.estimators.base import Estimator
 from gputree.estimators.declaring import integers, parameters, reals
 from gputree.estimators.tasks import Classifier
 from gputree.estimators.tree import DecisionTree, Members
-from gputree.kernels.layouts import Array, Sampling
+from gputree.kernels.layouts import Sampling
 from gputree.model.checks import require
 
 _OFTEN_DRAWN = 2.5  # A row that a tree draws this often is out of bag for only 1 tree in 12.
@@ -178,7 +178,3 @@ class Bagged(Estimator):
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree drew: ascending, with repeats."""
         return [rows for fit in self._sampling_records for rows in fit.row_indices()]
-
-    def apply(self, X: Any) -> Array:
-        """The index of each row's leaf in each tree: (n_rows, n_estimators)."""
-        return self._predict_input(X).leaves()

@@ -14,26 +14,27 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state, get_tags
 
 from gputree.data.binned_table import BinnedTable
-from gputree.data.dataset import Dataset
 from gputree.data.observed import with_observations
-from gputree.data.tables import open_table
 from gputree.data.targets import WEIGHT_POLICIES
-from gputree.data.training_data import TrainingData, bin_data
+from gputree.data.training_data import TrainingData
 from gputree.ensemble.callbacks import Callback, Deadline, progress_bar
 from gputree.ensemble.context import FitContext
 from gputree.estimators import saving
 from gputree.estimators.declaring import integers, is_fitted_name, one_of, parameters, reals
+from gputree.estimators.fit_data import bin_for_fit, check_continues, check_dataset
 from gputree.estimators.summary import Summary, summarise
 from gputree.growth.params import TreeParams
 from gputree.kernels import devices
-from gputree.kernels.backend import Backend
 from gputree.kernels.interrupts import interruptible
-from gputree.kernels.layouts import MAX_BINS, Trees
+from gputree.kernels.layouts import MAX_BINS, Array, Trees
 from gputree.model.checks import check_outputs, require
 from gputree.model.file import StrPath
 from gputree.model.format import upgrade_state
+from gputree.model.importances import gain_importances
 from gputree.model.model import EMPTY, Aggregation, Link, Model
 from gputree.model.schema import as_markers
+from gputree.model.tree import feature_importances
+from gputree.prediction import shap
 from gputree.prediction.inputs import PredictInput, open_input
 
 
@@ -153,7 +154,7 @@ class Estimator(BaseEstimator):
         device: str,
     ) -> Self:
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
-        backend, data = self._bin(*given, earlier, device)
+        backend, data = bin_for_fit(self, *given, earlier, device)
         self._check_outputs(data)
         working_copy = self._unfitted_copy()
         working_copy.device_ = backend.name
@@ -162,7 +163,7 @@ class Estimator(BaseEstimator):
         if isinstance(self, ClassifierMixin):
             working_copy.classes_ = copy.deepcopy(data.classes)
         if earlier is not None:
-            self._check_continues(data)
+            check_continues(self, data)
         callbacks = self._loop_callbacks
         if deadline < math.inf:
             callbacks += (Deadline(deadline, data.shard.communicator),)
@@ -188,82 +189,14 @@ class Estimator(BaseEstimator):
         value = getattr(self, name)
         return not (value is None or np.isscalar(value)) or value != getattr(type(self), name)
 
-    def _is_default(self, name: str) -> bool:
-        value = self._setting(name)
-        return (value is None or np.isscalar(value)) and value == getattr(type(self), name)
-
-    def _bin(
-        self, X: Any, y: Any, weights: Any, earlier: Self | None, device: str
-    ) -> tuple[Backend, TrainingData]:
-        n_jobs = self._setting("n_jobs")
-        if isinstance(X, Dataset):
-            self._check_dataset(X, weights)
-            data = X._training_data(y, weights, self._setting("negative_weights"))
-            size = self._work_for_a_gpu(X.shape[0] * X.shape[1], data.n_outputs)
-            return X._backend(device, n_jobs, size), data
-        schema = None if earlier is None else earlier._model.schema
-        if schema is None:
-            table = open_table(X, markers=as_markers(self._setting("missing_values")))
-        else:
-            table = open_input(schema, X, type(self).__name__)
-        n_outputs = math.prod(getattr(y, "shape", ())[1:])
-        size = self._work_for_a_gpu(table.n_rows * table.n_columns, n_outputs)
-        backend = devices.for_training(device, n_jobs, size, table.gpu)
-        return backend, bin_data(
-            table,
-            y,
-            weights,
-            backend,
-            max_bins=self._setting("max_bins"),
-            categorical_features=self._setting("categorical_features"),
-            n_jobs=n_jobs,
-            schema=schema,
-            negative_weights=self._setting("negative_weights"),
-            max_codes=self._max_category_codes,
-        )
-
-    def _check_dataset(self, dataset: Dataset, weights: Any) -> None:
-        if not self._is_default("max_bins") and self._setting("max_bins") != dataset.max_bins:
-            raise ValueError(
-                f"max_bins={self._setting('max_bins')}, but the Dataset was binned with "
-                f"max_bins={dataset.max_bins}. Set it on the Dataset."
-            )
-        if not self._is_default("categorical_features"):
-            raise ValueError("A Dataset is already binned. Set categorical_features on it instead.")
-        is_signed = weights is None and dataset._binned.is_signed
-        if is_signed and self._setting("negative_weights") != "keep":
-            raise ValueError(
-                "The Dataset holds negative weights. Set negative_weights='keep' on the estimator, "
-                "or 'drop' or 'absolute' on the Dataset."
-            )
-        markers = dataset._binned.schema.missing_values
-        if as_markers(self._setting("missing_values")) not in ((), markers):
-            raise ValueError(
-                f"missing_values={self._setting('missing_values')!r}, but the Dataset was binned "
-                f"with missing_values={list(markers) or None}. Set it on the Dataset."
-            )
+    def _check_dataset(self, dataset: Any, weights: Any) -> None:
+        check_dataset(self, dataset, weights)
 
     def _check_outputs(self, data: TrainingData) -> None:
         if data.n_outputs > 1 and not get_tags(self).target_tags.multi_output:
             raise ValueError(
                 f"y should be a 1d array, got shape {data.all_y.shape}. {type(self).__name__} "
                 "does not take several outputs: fit a model to each column, or use a forest."
-            )
-
-    def _check_continues(self, data: TrainingData) -> None:
-        model = self._model
-        if data.n_outputs != model.n_outputs:
-            raise ValueError(
-                f"y has {data.n_outputs} column(s), but warm_start needs the {model.n_outputs} of "
-                "the earlier fit. Pass the same, or set warm_start=False."
-            )
-        same_classes = model.classes is None or _same_classes(model.classes, data.classes)
-        markers = as_markers(self._setting("missing_values"))
-        same_markers = markers in ((), model.schema.missing_values)
-        if data.schema != model.schema or not same_classes or not same_markers:
-            raise ValueError(
-                "warm_start needs the columns, categories, missing_values and classes of the "
-                "earlier fit. Pass the same, or set warm_start=False."
             )
 
     def _seed(self, earlier: Self | None) -> int:
@@ -360,6 +293,72 @@ class Estimator(BaseEstimator):
         """The hex SHA-256 of the fitted trees: equal on every device, for the same fit."""
         return self._model.fingerprint
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of what the splits achieved in training. The shares add up to 1.
+
+        In gradient boosting, that is the total gain of its splits. In the other models it is its
+        share of the decrease of impurity, averaged over the trees.
+        """
+        model = self._model
+        is_gradient_boosting = model.aggregation == Aggregation.SUM
+        return gain_importances(model) if is_gradient_boosting else feature_importances(model)
+
+    def shap_values(self, X: Any) -> Array:
+        """How much each feature adds to each row's output: exact, path-dependent TreeSHAP.
+
+        A row's values and ``expected_value_`` add up to its output. For a boosted classifier that
+        is ``decision_function``, and for other classifiers ``predict_proba``. For a regressor it
+        is ``predict``, or its logarithm under the Poisson, gamma and Tweedie losses of gradient
+        boosting. An offset is no part of it.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or CUDA array
+            The rows to explain, as for ``predict``.
+
+        Returns
+        -------
+        array of shape (n_rows, n_features) or (n_rows, n_features, n_outputs)
+            The last axis is there if the output has several columns. For a classifier of several
+            targets, it holds the classes of each target in turn. The array is dense, and is on
+            the same device as ``X``.
+
+        Raises
+        ------
+        ValueError
+            For ``AdaBoostRegressor``, which is neither a sum nor a mean of trees.
+
+        Examples
+        --------
+        >>> from gputree import DecisionTreeRegressor
+        >>> X = [[0, "red"], [0, "blue"], [1, "red"], [1, "blue"]]
+        >>> model = DecisionTreeRegressor().fit(X, [10, 12, 18, 20])
+        >>> model.expected_value_, model.shap_values([[1, "red"]]).round(6)
+        (15.0, array([[ 4., -1.]]))
+        """
+        with interruptible():
+            return shap.shap_values(self._predict_input(X))
+
+    @property
+    def expected_value_(self) -> float | np.ndarray:
+        """The output that SHAP values start from: that of a row of which nothing is known.
+
+        It is a number, or an array of shape (n_outputs,) if ``shap_values`` has a last axis.
+        """
+        model = self._model
+        check_outputs(model)
+        means = shap.expected_values(model)
+        return float(means[0]) if len(means) == 1 else means
+
+    def apply(self, X: Any) -> Array:
+        """The node index of each row's leaf in each tree: (n_rows, n_trees).
+
+        The trees are in the order of training. Where a round of boosting has a tree for each class
+        or output, tree ``t`` belongs to number ``t % n_trees_per_iteration_``.
+        """
+        return self._predict_input(X).leaves()
+
     def describe(self) -> Summary:
         """Sum the fitted model up, for a terminal or a notebook."""
         return summarise(self, self._model)
@@ -379,9 +378,3 @@ class Estimator(BaseEstimator):
             self._setting("device"), self._setting("n_jobs"), size, table.gpu
         )
         return PredictInput(model, table, backend)
-
-
-def _same_classes(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, list):
-        return all(map(np.array_equal, ours, theirs))
-    return np.array_equal(ours, theirs)

@@ -1,6 +1,5 @@
 """From ``class_weight`` to a weight for each row."""
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,10 @@ def class_factors(
         )
     weights = data.weights if weighted else None
     labels = data.labels.reshape(len(data.labels), -1).T
-    by_output = zip(class_weight, classes, labels, strict=True)
-    return reduce(weights_times, (_factors(*output, weights) for output in by_output))
+    product = None
+    for output in zip(class_weight, classes, labels, strict=True):
+        product = weights_times(product, _factors(*output, weights))
+    return product
 
 
 def balanced_weights(y: Any, sample_weight: Any = None) -> np.ndarray:

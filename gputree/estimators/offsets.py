@@ -9,7 +9,7 @@ from typing import Any
 
 from gputree.data.cautions import warn_of_row_order
 from gputree.data.targets import check_offset
-from gputree.estimators.tasks import BoostedClassifier, BoostedRegressor, scored_labels
+from gputree.estimators.tasks import Classifier, Regressor, scored_labels
 from gputree.kernels.layouts import Array
 from gputree.prediction import outputs
 from gputree.prediction.inputs import PredictInput
@@ -23,7 +23,7 @@ def _with_offset(booster: Any, X: Any, offset: Any) -> PredictInput:
     return rows._replace(offset=check_offset(offset, rows.table.n_rows, rows.model.trees_per_round))
 
 
-class OffsetClassifier(BoostedClassifier):
+class OffsetClassifier(Classifier):
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The raw scores plus any offset: (n_rows, n_classes), or (n_rows,) for two classes."""
         return _with_offset(self, X, offset).predict(outputs.raw_scores)
@@ -58,7 +58,7 @@ class OffsetClassifier(BoostedClassifier):
         return self._measure(y, self.predict(X, offset), sample_weight)
 
 
-class OffsetRegressor(BoostedRegressor):
+class OffsetRegressor(Regressor):
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The predicted number for each row.
 

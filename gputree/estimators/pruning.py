@@ -17,6 +17,7 @@ from gputree.data.targets import as_floats, check_n_outputs, check_weights, chec
 from gputree.ensemble.context import FitContext
 from gputree.estimators.class_weights import weights_times
 from gputree.estimators.declaring import reals
+from gputree.estimators.fit_data import bin_for_fit
 from gputree.estimators.tasks import Classifier
 from gputree.growth.pruning import chi2_mdl, complexity, pessimistic, validation
 from gputree.growth.pruning.pruning_tree import (
@@ -224,7 +225,7 @@ def complexity_path(tree: TreeEstimator, X: Any, y: Any, sample_weight: Any) -> 
 def _impurity_of_leaves(tree: TreeEstimator, given: Given) -> float:
     """The total impurity of leaves that hold means. The tree does not keep it."""
     model = tree._model
-    backend, data = tree._bin(*given, None, tree.device_)
+    backend, data = bin_for_fit(tree, *given, None, tree.device_)
     with backend.current():
         context = FitContext(backend, data, tree._tree_params(data), tree._fitted_seed)
         bins = context.with_ranked_categories().routing_bins

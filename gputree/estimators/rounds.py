@@ -75,9 +75,10 @@ class Rounds(Estimator):
         sets = history.sets
         self.train_score_ = history.series.get("train", np.empty(0))
         self.validation_score_ = history.series[sets[-1]] if len(sets) > 1 else np.empty(0)
-        vars(self).pop("_fitted_history", None)
         if sets:
             self._fitted_history = history._asdict()
+        elif hasattr(self, "_fitted_history"):
+            del self._fitted_history
 
     def _history_until(self, n_rounds: int) -> dict[str, list[float]]:
         series = self._history.until(n_rounds).series

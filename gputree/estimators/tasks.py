@@ -1,6 +1,6 @@
 """The prediction methods of classifiers and of regressors. They read only the ``Model``."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from sklearn.utils import Tags
 from gputree.data.cautions import warn_of_row_order
 from gputree.data.dataset import Dataset
 from gputree.data.targets import as_floats, check_n_outputs, check_y, side_by_side
-from gputree.estimators.explaining import Explaining
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
 from gputree.prediction import outputs
+from gputree.prediction.inputs import PredictInput
 
 
 def scored_labels(X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
@@ -32,7 +32,8 @@ def _as_in_fit(y: Any, n_rows: int) -> np.ndarray:
     return check_y(array, n_rows) if array.dtype == object and array.ndim == 1 else array
 
 
-class Classifier(ClassifierMixin, Explaining):
+class Classifier(ClassifierMixin):
+    _predict_input: Callable[..., PredictInput]
     classes_: Any  # the labels, or a list of each output's
 
     def __sklearn_tags__(self) -> Tags:
@@ -107,7 +108,9 @@ class Classifier(ClassifierMixin, Explaining):
         return accuracy_score(_as_in_fit(y, len(predicted)), predicted, sample_weight=weights)
 
 
-class Regressor(RegressorMixin, Explaining):
+class Regressor(RegressorMixin):
+    _predict_input: Callable[..., PredictInput]
+
     def predict(self, X: Any) -> Array:
         """The predicted numbers: (n_rows,), or (n_rows, n_outputs) for several outputs."""
         return self._predict_input(X).predict(outputs.values)
@@ -124,50 +127,3 @@ class Regressor(RegressorMixin, Explaining):
         predicted, weights = map(devices.to_host, (predicted, weights))
         y = as_floats(_as_in_fit(y, len(predicted)), "y")
         return r2_score(y, predicted, sample_weight=weights)
-
-
-class BoostedClassifier(Classifier):
-    """A classifier that is trained in rounds, and has a decision function."""
-
-    def decision_function(self, X: Any) -> Array:
-        """The raw scores: (n_rows, n_classes), or (n_rows,) for the second of two classes.
-
-        They are the sums of the trees in gradient boosting, and the normalised vote in AdaBoost.
-        """
-        return self._predict_input(X).predict(outputs.raw_scores)
-
-    def apply(self, X: Any) -> Array:
-        """The node index of each row's leaf in each tree: (n_rows, n_trees).
-
-        The trees are in the order of training. Where a round has a tree for each class, tree
-        ``t`` belongs to class ``t % n_trees_per_iteration_``.
-        """
-        return self._predict_input(X).leaves()
-
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """``predict`` after each round."""
-        return map(self._labels, self._predict_input(X).staged(outputs.class_indices))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """``predict_proba`` after each round."""
-        return self._predict_input(X).staged(outputs.probabilities)
-
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """``decision_function`` after each round."""
-        return self._predict_input(X).staged(outputs.raw_scores)
-
-
-class BoostedRegressor(Regressor):
-    """A regressor that is trained in rounds."""
-
-    def apply(self, X: Any) -> Array:
-        """The node index of each row's leaf in each tree: (n_rows, n_trees).
-
-        The trees are in the order of training. Where a round has a tree for each output, tree
-        ``t`` belongs to output ``t % n_trees_per_iteration_``.
-        """
-        return self._predict_input(X).leaves()
-
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """``predict`` after each round."""
-        return self._predict_input(X).staged(outputs.values)

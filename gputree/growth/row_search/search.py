@@ -31,10 +31,12 @@ from gputree.kernels.arithmetic import FIRST_CUT, below, random_bits, unit_inter
 from gputree.kernels.constraints import direction_of
 from gputree.kernels.cpu.scan import random_bin
 from gputree.kernels.cpu.sort_bins import sort_bins
-from gputree.kernels.intrinsics import trailing_zeros
+from gputree.kernels.intrinsics import choose, trailing_zeros
 from gputree.kernels.jit import Record, inline, long_kernel, routine
 from gputree.kernels.layouts import COUNT, WEIGHT, SplitInfo, SplitParams
 from gputree.kernels.split_rules import ALL_SUBSETS_UP_TO, feature_at_rank, is_large_enough
+
+_NO_MISSING = np.False_  # Among categories, missing values are one more category.
 
 
 class Columns(NamedTuple):
@@ -118,27 +120,55 @@ def _search_node(
             break
         place = feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
         feature = int64(candidates[place])
-        n = _fill_histogram(sides, scratch, table.by_column[feature], rows)
+        bits = random_bits(node.key, FIRST_CUT + feature)
+        drawn_bin = int64(-1)
+        if params.random_cuts and not table.categorical[feature]:
+            drawn_bin = _draw_bin(table, feature, rows, bits)
+        n = _fill_histogram(table, feature, rows, drawn_bin, sides, scratch)
         if n > 1:
-            cut_score, cut, drawn_bin = _search_feature(
-                table, params, node, feature, sides, scratch, n
-            )
+            cut_score, cut = _search_feature(table, params, node, feature, bits, sides, scratch, n)
             if cut_score > best_score:
                 best_score = cut_score
-                _write_split(table, feature, sides, scratch, cut, drawn_bin, best)
+                _write_split(table, feature, sides, scratch, cut, best)
         for at in scratch.order[:n]:
-            scratch.histogram.sums[at] = 0
+            for k in range(len(sides.total)):
+                scratch.histogram.sums[at, k] = 0
             scratch.histogram.last_rows[at] = 0
     if split.feature >= 0:
         split.gain = gain_of(sides, best_score)
 
 
 @inline
-def _fill_histogram(sides: Sides, scratch: _Scratch, bins: np.ndarray, rows: np.ndarray) -> int:
-    """Add up the rows by bin. List the occupied bins in ascending order, and count them."""
+def _draw_bin(table: Columns, feature: int, rows: np.ndarray, bits: int) -> int:
+    """The last bin on the left of a random cut, or -1 if the rows have fewer than two values."""
+    bins = table.by_column[feature]
+    missing = int64(table.n_bins[feature])
+    low = missing
+    high = int64(-1)
+    for row in rows:
+        at = int64(bins[row])
+        low = min(low, at)
+        high = max(high, choose(at == missing, int64(-1), at))
+    return random_bin(table.bin_centres[feature], low, high, bits) if low < high else int64(-1)
+
+
+@inline
+def _fill_histogram(
+    table: Columns, feature: int, rows: np.ndarray, drawn_bin: int, sides: Sides, scratch: _Scratch
+) -> int:
+    """Add up the rows by bin. List the occupied bins in ascending order, and count them.
+
+    Under a random cut, each row counts in the bin next to the cut on its side, so that the search
+    meets no other cut.
+    """
     histogram = scratch.histogram
+    bins = table.by_column[feature]
+    missing = int64(table.n_bins[feature])
     for i in range(len(rows)):
-        at = uint64(bins[rows[i]])
+        own = int64(bins[rows[i]])
+        if drawn_bin >= 0 and own != missing:
+            own = drawn_bin + (own > drawn_bin)
+        at = uint64(own)
         scratch.marks[at >> uint64(6)] |= uint64(1) << (at & uint64(63))
         add_row(sides, i, histogram.sums[at])
         if sides.criterion == ABSOLUTE:
@@ -159,42 +189,28 @@ def _search_feature(
     params: SplitParams,
     node: Record,
     feature: int,
+    bits: int,
     sides: Sides,
     scratch: _Scratch,
     n: int,
-) -> tuple[float, int, int]:
-    """The best score, its cut and, for a random numeric cut, the last bin on the left, or -1."""
+) -> tuple[float, int]:
+    """The best score and its cut. ``bits`` decide a random set of categories."""
     order = scratch.order[:n]
     direction = direction_of(params.constraints, feature)
     limits = _Limits(params.min_samples_leaf, node.min_weight, direction)
-    categorical = table.categorical[feature]
-    n_present = n - (order[n - 1] == table.n_bins[feature])
-    drawn_bin = int64(-1)
-    if categorical and not params.random_cuts:
-        if n_present <= ALL_SUBSETS_UP_TO:
-            best, cut = _best_subset(sides, scratch.histogram, limits, order)
-        else:
-            best, cut = _best_sorted(sides, scratch, limits, order)
-        return best, cut, drawn_bin
-
-    first = int64(0)
-    stop = n - 1
+    has_missing = order[n - 1] == table.n_bins[feature]
+    if not table.categorical[feature]:
+        stop = int64(1) if params.random_cuts else n - 1
+        return _best_prefix(sides, scratch.histogram, limits, order, int64(0), stop, has_missing)
     if params.random_cuts:
-        bits = random_bits(node.key, FIRST_CUT + feature)
-        if categorical:
-            for at in order:
-                scratch.keys[at] = unit_interval(random_bits(bits, at))
-            sort_bins(order, scratch.keys, scratch.short_keys)
-            first = below(bits, n - 1)
-        elif n_present > 1:
-            low, high = int64(order[0]), int64(order[n_present - 1])
-            drawn_bin = random_bin(table.bin_centres[feature], low, high, bits)
-            for position in range(1, n_present):
-                first += order[position] <= drawn_bin
-        stop = first + 1
-    has_missing = n_present < n and not categorical
-    best, cut = _best_prefix(sides, scratch.histogram, limits, order, first, stop, has_missing)
-    return best, cut, drawn_bin
+        for at in order:
+            scratch.keys[at] = unit_interval(random_bits(bits, at))
+        sort_bins(order, scratch.keys, scratch.short_keys)
+        first = below(bits, n - 1)
+        return _best_prefix(sides, scratch.histogram, limits, order, first, first + 1, _NO_MISSING)
+    if n - has_missing <= ALL_SUBSETS_UP_TO:
+        return _best_subset(sides, scratch.histogram, limits, order)
+    return _best_sorted(sides, scratch, limits, order)
 
 
 @inline
@@ -230,6 +246,10 @@ def _best_prefix(
             best_cut = 2 * position
     if has_missing:
         move_bin(sides, histogram, order[-1], 1)
+    elif sides.criterion != ABSOLUTE:  # Sums can move back all at once.
+        for k in range(len(sides.left)):
+            sides.left[k] = 0
+        return best, best_cut
     for position in range(stop - 1, -1, -1):
         if has_missing and position >= first:
             found = _allowed_score(sides, limits)
@@ -281,7 +301,7 @@ def _best_sorted(
     for k in range(n_sort_keys(sides)):
         _sort_categories(sides, scratch, order, k)
         found, cut = _best_prefix(
-            sides, scratch.histogram, limits, order, int64(0), len(order) - 1, np.bool_(False)
+            sides, scratch.histogram, limits, order, int64(0), len(order) - 1, _NO_MISSING
         )
         if found > best:
             best = found
@@ -305,7 +325,6 @@ def _write_split(
     sides: Sides,
     scratch: _Scratch,
     cut: int,
-    drawn_bin: int,
     best: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
     split, left, members = best
@@ -324,8 +343,8 @@ def _write_split(
 
     split.feature = feature
     split.missing_left = missing_left
-    split.threshold_bin = drawn_bin if drawn_bin >= 0 else scratch.order[n_left - 1]
-    split.next_bin = drawn_bin + 1 if drawn_bin >= 0 else scratch.order[n_left]
+    split.threshold_bin = scratch.order[n_left - 1]
+    split.next_bin = scratch.order[n_left]
     if table.categorical[feature]:
         members[:] = 0
         for code in range(missing + 1):  # Absent categories go where missing values go.

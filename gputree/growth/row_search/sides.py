@@ -16,6 +16,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from gputree.growth.row_search import medians
 from gputree.growth.row_search.medians import LEFT, RIGHT, Medians
@@ -135,10 +136,10 @@ def _scale_targets(
 @inline
 def add_row(sides: Sides, i: int, sums: np.ndarray) -> None:
     sums[COUNT] += 1
-    sums[WEIGHT] += sides.weights[i]
+    sums[WEIGHT] += sides.weights[uint64(i)]
     if sides.criterion != ABSOLUTE:
-        for j in range(sides.columns.shape[1]):
-            sums[np.uint64(sides.columns[i, j])] += sides.amounts[i, j]
+        for j in range(uint64(sides.columns.shape[1])):
+            sums[uint64(sides.columns[uint64(i), j])] += sides.amounts[uint64(i), j]
 
 
 @inline

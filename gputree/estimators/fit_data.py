@@ -1,0 +1,102 @@
+"""From the arguments of ``fit`` to the binned data that it trains on."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gputree.data.dataset import Dataset
+from gputree.data.tables import open_table
+from gputree.data.training_data import TrainingData, bin_data
+from gputree.kernels import devices
+from gputree.kernels.backend import Backend
+from gputree.model.schema import as_markers
+from gputree.prediction.inputs import open_input
+
+Estimator = Any  # the class in ``base.py``, which imports this module
+
+
+def bin_for_fit(
+    estimator: Estimator, X: Any, y: Any, weights: Any, earlier: Estimator, device: str
+) -> tuple[Backend, TrainingData]:
+    """Choose a back end, and bin the table there. ``earlier`` is the fit of a warm start."""
+    n_jobs = estimator._setting("n_jobs")
+    if isinstance(X, Dataset):
+        check_dataset(estimator, X, weights)
+        data = X._training_data(y, weights, estimator._setting("negative_weights"))
+        size = estimator._work_for_a_gpu(X.shape[0] * X.shape[1], data.n_outputs)
+        return X._backend(device, n_jobs, size), data
+    schema = None if earlier is None else earlier._model.schema
+    if schema is None:
+        table = open_table(X, markers=as_markers(estimator._setting("missing_values")))
+    else:
+        table = open_input(schema, X, type(estimator).__name__)
+    n_outputs = math.prod(getattr(y, "shape", ())[1:])
+    size = estimator._work_for_a_gpu(table.n_rows * table.n_columns, n_outputs)
+    backend = devices.for_training(device, n_jobs, size, table.gpu)
+    return backend, bin_data(
+        table,
+        y,
+        weights,
+        backend,
+        max_bins=estimator._setting("max_bins"),
+        categorical_features=estimator._setting("categorical_features"),
+        n_jobs=n_jobs,
+        schema=schema,
+        negative_weights=estimator._setting("negative_weights"),
+        max_codes=estimator._max_category_codes,
+    )
+
+
+def check_dataset(estimator: Estimator, dataset: Dataset, weights: Any) -> None:
+    if (
+        not _is_default(estimator, "max_bins")
+        and estimator._setting("max_bins") != dataset.max_bins
+    ):
+        raise ValueError(
+            f"max_bins={estimator._setting('max_bins')}, but the Dataset was binned with "
+            f"max_bins={dataset.max_bins}. Set it on the Dataset."
+        )
+    if not _is_default(estimator, "categorical_features"):
+        raise ValueError("A Dataset is already binned. Set categorical_features on it instead.")
+    is_signed = weights is None and dataset._binned.is_signed
+    if is_signed and estimator._setting("negative_weights") != "keep":
+        raise ValueError(
+            "The Dataset holds negative weights. Set negative_weights='keep' on the estimator, "
+            "or 'drop' or 'absolute' on the Dataset."
+        )
+    markers = dataset._binned.schema.missing_values
+    if as_markers(estimator._setting("missing_values")) not in ((), markers):
+        raise ValueError(
+            f"missing_values={estimator._setting('missing_values')!r}, but the Dataset was binned "
+            f"with missing_values={list(markers) or None}. Set it on the Dataset."
+        )
+
+
+def _is_default(estimator: Estimator, name: str) -> bool:
+    value = estimator._setting(name)
+    return (value is None or np.isscalar(value)) and value == getattr(type(estimator), name)
+
+
+def check_continues(estimator: Estimator, data: TrainingData) -> None:
+    """Raise unless a warm start can add to the estimator's model from this data."""
+    model = estimator._model
+    if data.n_outputs != model.n_outputs:
+        raise ValueError(
+            f"y has {data.n_outputs} column(s), but warm_start needs the {model.n_outputs} of "
+            "the earlier fit. Pass the same, or set warm_start=False."
+        )
+    same_classes = model.classes is None or _same_classes(model.classes, data.classes)
+    markers = as_markers(estimator._setting("missing_values"))
+    same_markers = markers in ((), model.schema.missing_values)
+    if data.schema != model.schema or not same_classes or not same_markers:
+        raise ValueError(
+            "warm_start needs the columns, categories, missing_values and classes of the "
+            "earlier fit. Pass the same, or set warm_start=False."
+        )
+
+
+def _same_classes(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, list):
+        return all(map(np.array_equal, ours, theirs))
+    return np.array_equal(ours, theirs)
