@@ -135,7 +135,8 @@ def _from_objects(array: np.ndarray, name: str) -> Column:
     )
     if present != {"number", "text"}:
         raise TypeError(complaint)
-    column = from_array(np.where(known, array.astype(str), None), name)
+    texts = [str(value) if kind else None for value, kind in zip(array, kinds, strict=True)]
+    column = from_array(np.array(texts, object), name)
     assert isinstance(column, CategoricalColumn)
     advice = " If the column holds categories, name it in categorical_features."
     return column._replace(complaint=complaint + advice)
