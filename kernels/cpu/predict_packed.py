@@ -8,14 +8,14 @@ them need, with no test for a leaf. Only the rest are then tracked one by one.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
 
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.walk import Source
-from gputree.kernels.intrinsics import choose, fetch_add
+from gputree.kernels.intrinsics import bits_float, choose, fetch_add, float_bits
 from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
@@ -109,38 +109,45 @@ def _mark_tests(task_counter: np.ndarray, trees: Trees, is_used: np.ndarray) -> 
                 is_used[test & _KIND, test >> INDEX_SHIFT] = True
 
 
+@inline
+def _rounded_down(limit: float, nearest: Any) -> float:
+    """Rounded down, a threshold divides float32 values exactly as before."""
+    if nearest > limit:
+        return np.nextafter(nearest, type(nearest)(-np.inf))
+    return nearest
+
+
 @kernel
 def _pack(task_counter: np.ndarray, trees: Trees, columns: np.ndarray, packed: Packed) -> None:
+    """Leaves and splits alternate at random, so both take the same steps, without a branch."""
     narrow = packed.missing_as.dtype.type
+    bits = uint64(packed.bits)
     while True:
         t = fetch_add(task_counter, 0, 1)
         if t >= len(packed.common_depths):
             break
-        first = trees.starts[t, NODES_AT]
-        stop = trees.starts[t + 1, NODES_AT]
+        nodes = trees.nodes[trees.starts[t, NODES_AT] : trees.starts[t + 1, NODES_AT]]
+        targets = packed.nodes[trees.starts[t, NODES_AT] :]
         leaf_rows = trees.leaf_rows[trees.starts[t, LEAVES_AT] :]
-        depths = np.zeros(stop - first, np.uint8)
+        n = uint64(len(nodes))
+        depths = np.zeros(len(nodes) + 2, np.uint8)  # A leaf writes to the last two.
         rows_by_depth = np.zeros(_MAX_DEPTH + 1, np.int64)
-        n_rows = 0
-        for i in range(stop - first):
-            node = trees.nodes[first + i]
-            to = packed.nodes[first + i]
-            if node.test & IS_LEAF:
-                to.limit = np.inf
-                to.word = i << packed.bits | columns[MISSING_LEFT, 0]
-                rows_by_depth[depths[i]] += leaf_rows[node.child]
-                n_rows += leaf_rows[node.child]
-                continue
-            limit = 32 * node.number if node.test & IS_CATEGORICAL else node.number
-            to.limit = limit
-            to.word = (
-                node.child << packed.bits | columns[node.test & _KIND, node.test >> INDEX_SHIFT]
-            )
-            # Rounded down, the threshold divides float32 values exactly as before.
-            if to.limit > limit:
-                to.limit = np.nextafter(to.limit, narrow(-np.inf))
-            depths[node.child] = min(depths[i] + 1, _MAX_DEPTH)
-            depths[node.child + 1] = depths[node.child]
+        for i in range(n):
+            test = nodes[i].test
+            child = uint64(nodes[i].child)
+            is_leaf = test & IS_LEAF != 0
+            test = choose(is_leaf, uint32(MISSING_LEFT), test)
+            limit = nodes[i].number * choose(test & IS_CATEGORICAL != 0, 32.0, 1.0)
+            limit = bits_float(choose(is_leaf, float_bits(np.inf), float_bits(limit)))
+            targets[i].limit = _rounded_down(limit, narrow(limit))
+            column = columns[test & _KIND, test >> INDEX_SHIFT]
+            targets[i].word = choose(is_leaf, i, child) << bits | column
+            depth = depths[i]
+            rows_by_depth[depth] += leaf_rows[choose(is_leaf, child, uint64(0))] * is_leaf
+            below = choose(is_leaf, n, child)
+            depths[below] = min(depth + 1, _MAX_DEPTH)
+            depths[below + uint64(1)] = depths[below]
+        n_rows = rows_by_depth.sum()
         common_depth = 0
         n_arrived = rows_by_depth[0]
         while 3 * n_arrived < 2 * n_rows:
@@ -180,9 +187,7 @@ def predict_packed(
         size = uint64(len(row_block))
         for row in range(size):
             positions[row] = 0
-        for _ in range(common_depth):
-            for row in range(size):
-                positions[row] = _step(tree, sets, row_block, row, positions[row])
+        _descend(tree, sets, row_block, positions, common_depth)
         n_unfinished = uint64(0)
         for row in range(size):
             unfinished[n_unfinished] = row
@@ -196,6 +201,20 @@ def predict_packed(
                 position = positions[unfinished_row]
                 positions[unfinished_row] = _step(tree, sets, row_block, unfinished_row, position)
                 n_unfinished += uint64(positions[unfinished_row] != position)
+
+
+@routine
+def _descend(
+    tree: tuple[np.ndarray, int, int],
+    sets: np.ndarray | None,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    n_steps: int,
+) -> None:
+    """Move every row down. As a function of its own, this loop keeps its state in registers."""
+    for _ in range(n_steps):
+        for row in range(uint64(len(rows))):
+            positions[row] = _step(tree, sets, rows, row, positions[row])
 
 
 @inline

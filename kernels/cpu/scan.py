@@ -367,6 +367,19 @@ def search_feature(
 
 
 @inline
+def write_set(
+    members: np.ndarray, missing: int, order: np.ndarray, n_left: int, missing_left: bool
+) -> None:
+    """The left bins are the first of ``order``. Bins that it lacks go where missing values go."""
+    members[:] = 0
+    if missing_left:
+        members[: missing >> 5] = 0xFFFFFFFF
+        members[missing >> 5] = (2 << (missing & 31)) - 1
+    for at in order[n_left:] if missing_left else order[:n_left]:
+        members[at >> 5] ^= 1 << (at & 31)
+
+
+@inline
 def write_split(
     table: BinnedView,
     params: SplitParams,
@@ -379,6 +392,7 @@ def write_split(
 ) -> None:
     """Write what ``search_feature`` found as a split, its left sums and its set of bins.
 
+    ``order`` lists the occupied bins, and no others.
     The split's gain holds the score until ``score_to_gain``.
     """
     score, cut, drawn_bin = found
@@ -403,12 +417,7 @@ def write_split(
     if table.categorical[feature]:
         split.threshold_bin = 0
         split.next_bin = 0
-        members[:] = 0
-        for at in range(missing + 1):  # absent categories go where missing values go
-            if missing_left and histogram[at, COUNT] == 0:
-                members[at >> 5] |= 1 << (at & 31)
-        for at in order[:n_left]:
-            members[at >> 5] |= 1 << (at & 31)
+        write_set(members, missing, order, n_left, missing_left)
     elif drawn_bin >= 0:
         split.threshold_bin = drawn_bin
         split.next_bin = drawn_bin + 1

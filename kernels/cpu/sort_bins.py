@@ -6,6 +6,7 @@ from numba import uint64
 from gputree.kernels.intrinsics import float_bits
 from gputree.kernels.jit import routine
 
+_FEW_BINS = 3
 _SHORT_KEY_BINS = 512  # The number of a bin then fits below 23 bits of its key.
 
 
@@ -19,7 +20,7 @@ def sort_bins(order: np.ndarray, keys: np.ndarray, short_keys: np.ndarray) -> No
     """
     n = uint64(len(order))
     gap = 1
-    if len(keys) <= _SHORT_KEY_BINS:
+    if len(order) > _FEW_BINS and len(keys) <= _SHORT_KEY_BINS:
         for i in range(n):
             bits = float_bits(keys[order[i]] + 0.0)
             sortable = (bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)) >> 32

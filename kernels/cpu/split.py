@@ -130,7 +130,7 @@ def _split_node(
                     table,
                     params,
                     node_stats,
-                    scan_scratch.order,
+                    scan_scratch.order[:n],
                     histogram,
                     feature,
                     best,

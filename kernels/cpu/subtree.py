@@ -74,9 +74,7 @@ def _grow(
 ) -> None:
     """Grow the node at the bottom of the stack."""
     scratch, scan_scratch, stack = workspace
-    use_fast_path = can_count(table, params, stack.nodes[0], stack.totals[0]) or can_cut(
-        table, params
-    )
+    use_fast_path = can_count(params, stack.nodes[0], stack.totals[0]) or can_cut(table, params)
     top = int64(0)
     while top >= 0:
         node = stack.nodes[top]
@@ -132,9 +130,11 @@ def _search(
     """
     scratch, scan_scratch, constant = workspace
     node_stats = describe_node(params, node, total, scan_scratch.classes)
+    # Every feature that tells two rows apart has the same score, so the first of them wins.
+    batch_size = 1 if total[COUNT] == 2 else params.max_features
     rank = int64(0)
     while rank < len(candidates) and best_split[0].feature < 0:
-        batch_stop = min(rank + params.max_features, len(candidates))
+        batch_stop = min(rank + batch_size, len(candidates))
         while rank < batch_stop:
             n_group = int64(0)
             while rank < batch_stop and n_group < GROUP:

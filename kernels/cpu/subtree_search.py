@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.scan import ScanScratch, search_feature, write_split
+from gputree.kernels.cpu.scan import ScanScratch, search_feature, write_set, write_split
 from gputree.kernels.cpu.scores import NO_SCORE
+from gputree.kernels.cpu.sort_bins import sort_bins
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, reads_by_row, span
 from gputree.kernels.intrinsics import add_pair, float_bits, prefetch, take_marks, trailing_zeros
-from gputree.kernels.jit import Record, inline, kernel
+from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import COUNT, TWO_CLASS_GINI, VALUE, WEIGHT, SplitParams
 from gputree.kernels.split_rules import (
     NodeStats,
+    category_key,
     missing_goes_left,
 )
 
@@ -151,7 +153,7 @@ def search_marked(
             table, params, node_stats, scan_scratch, histogram, total, n, feature, node.key
         )
         if best[0] > best_split[0].gain:
-            write_split(table, params, node_stats, order, histogram, feature, best, best_split)
+            write_split(table, params, node_stats, order[:n], histogram, feature, best, best_split)
     for at in order[:n]:
         histogram[at, COUNT] = 0
         if not params.stats.by_class:
@@ -164,16 +166,14 @@ def search_marked(
 
 
 @inline
-def can_count(table: BinnedView, params: SplitParams, node: Record, total: np.ndarray) -> bool:
-    """Whether ``search_counts`` can search a subtree, provided that it meets no missing value.
+def can_count(params: SplitParams, node: Record, total: np.ndarray) -> bool:
+    """Whether ``search_counts`` can search a subtree, provided that it meets no missing number.
 
     This is the case of a default two-class forest. Below the weight limit, float64 holds products
     of counts exactly, so the scores equal those of ``variance_score``.
     """
     applies = params.min_samples_leaf == 1 and node.min_weight == 1 and not params.random_cuts
     applies &= not (params.stats.signed or params.constraints.limits_values)
-    for categorical in table.categorical:
-        applies &= not categorical
     return applies and params.criterion == TWO_CLASS_GINI and total[WEIGHT] < 1 << 26
 
 
@@ -189,10 +189,10 @@ def search_counts(
 ) -> bool:
     """``search_histograms`` with both counts in one word, and the group's cuts scored in one loop.
 
-    It leaves the left row count unset. If it meets a missing value, it changes nothing and
+    It leaves the left row count unset. If it meets a missing number, it changes nothing and
     returns False.
     """
-    scratch, _, constant = workspace
+    scratch, scan_scratch, constant = workspace
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)
     marks = scratch.marks
@@ -215,7 +215,8 @@ def search_counts(
         feature = scratch.group[j]
         first = n
         left = uint64(0)
-        complete &= counts[j, uint64(table.n_bins[feature])] == 0
+        categorical = table.categorical[feature]
+        complete &= categorical or counts[j, uint64(table.n_bins[feature])] == 0
         for word in range(0, table.n_bins[feature] + 1, 64):
             marked = take_marks(marks[j], word)
             while marked:
@@ -228,14 +229,43 @@ def search_counts(
                 n += _ONE
         if n == first + _ONE:
             note_constant(constant, feature)
+        elif categorical:
+            _order_categories(
+                scratch.prefixes[first:n], scratch.places[first:n], counts[j], scan_scratch
+            )
     if complete:
-        _record_best(scratch, n, node_stats, best_split)
+        _record_best(table, scratch, scan_scratch.order, n, node_stats, best_split)
     return complete
+
+
+@routine
+def _order_categories(
+    prefixes: np.ndarray, places: np.ndarray, counts: np.ndarray, scan_scratch: ScanScratch
+) -> None:
+    """Put one feature's cuts in the order of its categories' shares. ``counts`` stays zero."""
+    order = scan_scratch.order[: len(places)]
+    left = uint64(0)
+    for i in range(uint64(len(places))):
+        at = places[i] & uint64(0xFFFF)
+        own = prefixes[i] - left
+        left = prefixes[i]
+        order[i] = at
+        counts[at] = own
+        scan_scratch.keys[at] = category_key(int64(own >> _HALF), int64(own & _LOW), 0.0)
+    sort_bins(order, scan_scratch.keys, scan_scratch.short_keys)
+    left = uint64(0)
+    for i in range(uint64(len(places))):
+        left += counts[order[i]]
+        counts[order[i]] = 0
+        prefixes[i] = left
+        places[i] = places[i] >> 16 << 16 | order[i]
 
 
 @inline
 def _record_best(
+    table: BinnedView,
     scratch: SubtreeScratch,
+    order: np.ndarray,
     n: int,
     node_stats: NodeStats,
     best_split: tuple[Record, np.ndarray, np.ndarray],
@@ -251,7 +281,7 @@ def _record_best(
         score = excess * excess / spread if spread > 0 else NO_SCORE
         scratch.scores[i] = score
         top = max(top, float_bits(score))  # as integers, which lets the loop be vectorised
-    split, left, _ = best_split
+    split, left, members = best_split
     if top > float_bits(split.gain):
         best = uint64(0)
         while float_bits(scratch.scores[best]) != top:
@@ -263,3 +293,30 @@ def _record_best(
         split.threshold_bin = scratch.places[best] & 0xFFFF
         split.next_bin = scratch.places[best + _ONE] & 0xFFFF
         split.missing_left = missing_goes_left(node_stats, 0, left[WEIGHT])
+        if table.categorical[split.feature]:
+            _record_set(table, scratch.places[:n], best, order, split, members)
+
+
+@routine
+def _record_set(
+    table: BinnedView,
+    places: np.ndarray,
+    best: int,
+    order: np.ndarray,
+    split: Record,
+    members: np.ndarray,
+) -> None:
+    """Turn the cut at position ``best`` into a set of categories."""
+    missing = table.n_bins[split.feature]
+    n = 0
+    n_left = 0
+    for i in range(uint64(len(places))):
+        if places[i] >> 16 == places[best] >> 16:
+            order[n] = places[i] & 0xFFFF
+            if order[n] == missing:
+                split.missing_left = i <= best
+            n += 1
+            n_left += i <= best
+    split.threshold_bin = 0
+    split.next_bin = 0
+    write_set(members, missing, order[:n], n_left, split.missing_left)

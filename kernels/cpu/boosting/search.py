@@ -111,7 +111,7 @@ def scan_feature(
     if writes_split:
         left = ws.totals[thread, ws.nodes[thread, node].left]
         target = ws.splits[thread, node], left, ws.sets[thread, node]
-        write_split(table, params, node_stats, order, histogram, feature, found, target)
+        write_split(table, params, node_stats, order[:n], histogram, feature, found, target)
     return found[0]
 
 
