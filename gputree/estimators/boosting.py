@@ -1,19 +1,30 @@
 """Gradient boosting for classes and for numbers."""
 
+from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from gputree.data.targets import as_floats, check_counts, needs_positive_weights, refuse_targets
+from gputree.data.cautions import warn_of_row_order
+from gputree.data.targets import (
+    as_floats,
+    check_counts,
+    check_offset,
+    needs_positive_weights,
+    refuse_targets,
+)
 from gputree.data.training_data import TrainingData
 from gputree.ensemble import losses
 from gputree.estimators.boosted import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
 from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters, reals
-from gputree.estimators.offsets import OffsetClassifier, OffsetRegressor
+from gputree.estimators.tasks import Classifier, Regressor, scored_labels
+from gputree.kernels.layouts import Array
 from gputree.model.model import Link
+from gputree.prediction import outputs
+from gputree.prediction.inputs import PredictInput
 
 _REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
     "squared_error": losses.SquaredError,
@@ -28,7 +39,7 @@ _TWEEDIE_POWER = 1.5
 
 
 @parameters
-class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
+class HistGradientBoostingClassifier(Classifier, Boosted):
     """Gradient-boosted trees with Newton leaves, for the log loss.
 
     Parameters
@@ -148,9 +159,42 @@ class HistGradientBoostingClassifier(OffsetClassifier, Boosted):
         weights = weights_times(data.weights, class_factors(self.class_weight, data))
         return data.labels, weights, data.labels
 
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The raw scores plus any offset: (n_rows, n_classes), or (n_rows,) for two classes."""
+        return _with_offset(self, X, offset).predict(outputs.raw_scores)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The likeliest class of each row. ``offset`` is added to the raw scores."""
+        return self._labels(_with_offset(self, X, offset).predict(outputs.class_indices))
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """Each class's probability: (n_rows, n_classes). ``offset`` is added to the raw scores."""
+        return _with_offset(self, X, offset).predict(outputs.probabilities)
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The logarithm of ``predict_proba``."""
+        return self._logarithms(self.predict_proba(X, offset))
+
+    def staged_decision_function(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """``decision_function`` after each round."""
+        return _with_offset(self, X, offset).staged(outputs.raw_scores)
+
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """``predict`` after each round."""
+        return map(self._labels, _with_offset(self, X, offset).staged(outputs.class_indices))
+
+    def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """``predict_proba`` after each round."""
+        return _with_offset(self, X, offset).staged(outputs.probabilities)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
+        """The weighted share of rows whose class is predicted."""
+        y, sample_weight = scored_labels(X, y, sample_weight)
+        return self._measure(y, self.predict(X, offset), sample_weight)
+
 
 @parameters
-class HistGradientBoostingRegressor(MultiOutputMixin, OffsetRegressor, Boosted):
+class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
     """Gradient-boosted trees for numbers.
 
     With a ``y`` of several columns, each round grows a tree for each of them. They share the
@@ -236,3 +280,29 @@ class HistGradientBoostingRegressor(MultiOutputMixin, OffsetRegressor, Boosted):
     ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
         self._check_targets(data.targets, "y", data.kept)
         return data.targets, data.weights, np.zeros(data.n_rows, np.uint8)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The predicted number for each row.
+
+        ``offset`` is added to the raw scores. Under the Poisson, gamma and Tweedie losses those are
+        logarithms, so an exposure is passed as ``offset=np.log(exposure)``.
+        """
+        return _with_offset(self, X, offset).predict(outputs.values)
+
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """``predict`` after each round."""
+        return _with_offset(self, X, offset).staged(outputs.values)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
+        """The weighted R^2 of the predictions."""
+        y, sample_weight = scored_labels(X, y, sample_weight)
+        return self._measure(y, self.predict(X, offset), sample_weight)
+
+
+def _with_offset(booster: Any, X: Any, offset: Any) -> PredictInput:
+    """An offset is added to the raw scores. Where none is given it is 0, whatever the fit had."""
+    rows = booster._predict_input(X)
+    if offset is None:
+        return rows
+    warn_of_row_order(X, offset=offset)
+    return rows._replace(offset=check_offset(offset, rows.table.n_rows, rows.model.trees_per_round))

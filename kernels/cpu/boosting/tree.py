@@ -227,13 +227,15 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
         best_runs = ws.best_runs[team.thread]
         best_runs[0].score = NO_SCORE
         best_runs[1].score = NO_SCORE
-        for run in range(first_run, stop_run if first_rank == 0 else first_run):
-            start = layout.offsets[layout.runs[run]]
-            stop = layout.offsets[layout.runs[run + 1]]
-            merge(ws, team, smaller, larger if unsplit & 2 else -1, start, stop)
-            for side in range(0 if params.shuffle_features else 2):
-                if unsplit >> side & 1:
-                    _try_run(ws, team, output, larger if side else smaller, side, run, run)
+        sibling = larger if unsplit & 2 else -1
+        if first_rank == 0 and params.shuffle_features:
+            _merge_runs(ws, team, smaller, sibling, first_run, stop_run)
+        elif first_rank == 0:  # A run is scored while its sums are still in the cache.
+            for run in range(first_run, stop_run):
+                _merge_runs(ws, team, smaller, sibling, run, run + 1)
+                for side in range(2):
+                    if unsplit >> side & 1:
+                        _try_run(ws, team, output, larger if side else smaller, side, run, run)
         for side in range(2 if params.shuffle_features else 0):  # Then each feature is a run.
             node = larger if side else smaller
             stop_rank = min(first_rank + params.max_features, n_features)
@@ -247,6 +249,12 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
                 unsplit ^= _compare(ws, team, output, larger if side else smaller, side) << side
         if not unsplit:
             return
+
+
+@inline
+def _merge_runs(ws: Workspace, team: Team, node: int, sibling: int, first: int, stop: int) -> None:
+    offsets = ws.layout.offsets
+    merge(ws, team, node, sibling, offsets[ws.layout.runs[first]], offsets[ws.layout.runs[stop]])
 
 
 @routine
