@@ -103,7 +103,7 @@ def _content(
         known,
         tuple(document["missing_values"]),
         tuple(document["ordered"]),
-        tuple(document["blank"]),
+        blank=tuple(document["blank"]),
     )
     check_schema(schema)
     check_size(len(y), n_features)

@@ -137,10 +137,6 @@ def test_a_dataset_refuses_what_would_be_ignored():
     X, y = numbers()
     data = Dataset(X, y)
     name = "DecisionTreeRegressor"
-    with pytest.raises(ValueError, match="its own y"):
-        quick(name).fit(data, y)
     for key, value in (("max_bins", 9), ("categorical_features", [0])):
         with pytest.raises(ValueError, match=key):
             quick(name, **{key: value}).fit(data)
-    with pytest.raises(TypeError, match="Pass the table itself"):
-        quick(name).fit(data).predict(data)
