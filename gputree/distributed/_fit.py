@@ -25,6 +25,7 @@ from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegresso
 from gputree.estimators.base import Estimator
 from gputree.estimators.boosted import Boosted
 from gputree.estimators.eval_sets import has_callable
+from gputree.estimators.fit_data import check_dataset
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.kernels.interrupts import interruptible
 from gputree.model.schema import as_markers
@@ -151,7 +152,7 @@ def _in_memory(client: Client, value: Any) -> Any:
 
 def _labelled(estimator: Estimator, X: Dataset, y: Any, weights: Any, client: Client) -> Dataset:
     y, weights = _in_memory(client, (y, weights))
-    estimator._check_dataset(X, weights)
+    check_dataset(estimator, X, weights)
     data = X._training_data(y, weights, estimator._setting("negative_weights"))
     return Dataset._wrap(data, X.max_bins)
 

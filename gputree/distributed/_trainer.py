@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from distributed import get_worker
+from distributed import Status, get_worker
 
 from gputree.data.binning import with_columns
 from gputree.data.dataset import Dataset
@@ -175,5 +175,6 @@ class ShardTrainer:
         return setup.estimator._unfitted_copy()._take_over(estimator)
 
     def _is_wanted(self) -> bool:
-        """Dask drops an actor when its client releases it, or disconnects."""
-        return self in list(self._worker.state.actors.values())
+        """Dask drops an actor when its client releases it or disconnects, but not on closing."""
+        is_closed = self._worker.status in (Status.closing, Status.closed, Status.failed)
+        return not is_closed and self in list(self._worker.state.actors.values())

@@ -21,7 +21,7 @@ from gputree.ensemble.callbacks import Callback, Deadline, progress_bar
 from gputree.ensemble.context import FitContext
 from gputree.estimators import saving
 from gputree.estimators.declaring import integers, is_fitted_name, one_of, parameters, reals
-from gputree.estimators.fit_data import bin_for_fit, check_continues, check_dataset
+from gputree.estimators.fit_data import bin_for_fit, check_continues
 from gputree.estimators.summary import Summary, summarise
 from gputree.growth.params import TreeParams
 from gputree.kernels import devices
@@ -188,9 +188,6 @@ class Estimator(BaseEstimator):
     def _is_set(self, name: str) -> bool:
         value = getattr(self, name)
         return not (value is None or np.isscalar(value)) or value != getattr(type(self), name)
-
-    def _check_dataset(self, dataset: Any, weights: Any) -> None:
-        check_dataset(self, dataset, weights)
 
     def _check_outputs(self, data: TrainingData) -> None:
         if data.n_outputs > 1 and not get_tags(self).target_tags.multi_output:
