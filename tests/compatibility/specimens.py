@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import gputree
-from tests.robustness.zoo import CLASSIFIERS, ESTIMATORS, small
+from tests.robustness.zoo import CLASSIFIERS, ESTIMATORS, small, without
 
 FOLDER = Path(__file__).with_name("version_1")
 
@@ -29,7 +29,8 @@ def table(n_rows):
 
 
 def unfitted():
-    models = {kind.__name__: small(kind, max_depth=3, min_samples_leaf=2) for kind in ESTIMATORS}
+    released = without(ESTIMATORS, "Auto")
+    models = {kind.__name__: small(kind, max_depth=3, min_samples_leaf=2) for kind in released}
     tree = gputree.DecisionTreeClassifier(max_depth=2, criterion="entropy")
     models["two-classes"] = gputree.BaggingClassifier(tree, 2, voting="hard", random_state=0)
     models["out-of-bag"] = gputree.RandomForestClassifier(
