@@ -147,8 +147,9 @@ KERNEL score_level(BinnedView table, SplitParams params, Levels levels, ScratchL
         const NodeStats stats = describe_node(params, node, searched.totals(), scratch);
         Scan<i64> scan = {table, params, stats, scratch, histogram, candidate.feature};
         const u64 root_key = levels.at(node.tree, 0).node.key;
-        const bool may_use = CRITERION != NEWTON ||
-                             is_tree_feature(params, root_key, candidate.feature, table.n_candidates);
+        const bool may_use =
+            CRITERION != NEWTON ||
+            is_tree_feature(params, root_key, candidate.feature, table.n_candidates);
         const Cut cut = may_use ? scan.search(node.key) : Cut{};
         const double gain = gain_of(stats, cut.score);
         const i64 at = i64(node.slot) * params.max_features + j;

@@ -97,8 +97,8 @@ struct Planner {
         }
         TableNode& left_child = levels.at(tree, first);
         TableNode& right_child = levels.at(tree, first + 1);
-        bound_children(direction_of(params, parent.split.feature), left_child.node, right_child.node,
-                       left_child.totals(), right_child.totals());
+        bound_children(direction_of(params, parent.split.feature), left_child.node,
+                       right_child.node, left_child.totals(), right_child.totals());
         if (reads_rows) {
             parent.filled[0] = 0;
             parent.filled[1] = 0;
@@ -186,8 +186,8 @@ KERNEL plan_level(BinnedView table, SplitParams params, Levels levels) {
     if (!after.is_growing) atomicSub(&levels.counts->n_growing, 1);
 }
 
-// A thread starts a tree, as TreeBuilder.start does. `totals` is [trees, width], and `roots` [trees]
-// is the result of TreeBuilder._new_roots.
+// A thread starts a tree, as TreeBuilder.start does. `totals` is [trees, width], and `roots`
+// [trees] is the result of TreeBuilder._new_roots.
 KERNEL start_trees(SplitParams params, Levels levels, const Node* roots, const i64* totals,
                    double min_weight_fraction) {
     if (grid_thread() >= levels.n_trees) return;

@@ -32,11 +32,13 @@ DEVICE double bounded_score(const NodeStats& node, int direction, double h_left,
     const double step = clipped(shrunk(gradient, node.l1) / hessian, node.lower, node.upper);
     const double own = decrease(hessian, gradient, step, node.l1);
     const double inverse = 1.0 / (h_left * h_right);
-    const double left = clipped(shrunk(g_left, node.l1) * h_right * inverse, node.lower, node.upper);
+    const double left =
+        clipped(shrunk(g_left, node.l1) * h_right * inverse, node.lower, node.upper);
     const double right =
         clipped(shrunk(g_right, node.l1) * h_left * inverse, node.lower, node.upper);
-    const double gain =
-        (decrease(h_left, g_left, left, node.l1) + decrease(h_right, g_right, right, node.l1)) - own;
+    const double children =
+        decrease(h_left, g_left, left, node.l1) + decrease(h_right, g_right, right, node.l1);
+    const double gain = children - own;
     const bool is_ordered = left != right && (right - left) * direction >= 0;
     return is_ordered && gain > greater(own, -own) * ROUNDING ? gain : NO_SCORE;
 }
