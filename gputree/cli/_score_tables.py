@@ -26,8 +26,9 @@ def headline(scores: Scores) -> dict[str, float]:
     return summary(scores)
 
 
-def say_summary(scores: Scores, figures: dict[str, float], constant: Scores | None = None) -> None:
-    """Print some of the scores' figures, beside those of a constant if they are given."""
+def say_summary(scores: Scores, constant: Scores | None = None) -> None:
+    """Print the `headline` figures, beside those of a constant if they are given."""
+    figures = headline(scores)
     if isinstance(scores, ClassificationScores) and scores.unseen:
         note(f"The model never saw these labels, so they are mistakes: {listed(scores.unseen)}")
     if constant is None:

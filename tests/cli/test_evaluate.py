@@ -29,7 +29,9 @@ def test_weighted_classes_worked_by_hand(tree, evaluate):
     assert evaluate(rows, "--json", "--unweighted").json["accuracy"] == 0.5
 
     lines = [" ".join(line.split()) for line in evaluate(rows).out.splitlines()]
-    assert lines[:2] == ["Score on 4 rows of new.csv, weighted by 'w':", "accuracy 0.7000"]
+    assert lines[0] == "Score on 4 rows of new.csv, weighted by 'w':"
+    assert [line.rpartition(" ")[0] for line in lines[1:4]] == ["log loss", "AUC", ""]
+    assert "accuracy" in evaluate(rows, "--unweighted").out
     assert {"sig 2 0.6000 0.7500 0.7000", "bkg 4.0000 1.0000"} <= set(lines)
     assert "--unweighted" in evaluate("x,y\n0,bkg\n").err
 

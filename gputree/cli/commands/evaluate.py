@@ -38,7 +38,7 @@ def evaluate(
     """Score a model on a table whose target is known.
 
     Classes get accuracy, AUC, log loss, each class's efficiency and purity, and the confusion
-    matrix. Numbers get RMSE, MAE and R^2.
+    matrix. Weighted classes have their accuracy only in --json. Numbers get RMSE, MAE and R^2.
 
     \b
     Example:
@@ -47,7 +47,7 @@ def evaluate(
     check_device(device)
 
     from gputree.cli._saved import SavedModel
-    from gputree.cli._score_tables import say_classes, say_summary, summary
+    from gputree.cli._score_tables import say_classes, say_summary
     from gputree.cli._scores import ClassificationScores, compare, predict
 
     saved = SavedModel.load(model, device)
@@ -61,6 +61,6 @@ def evaluate(
         return
     weighted = "" if weight is None else f", weighted by {weight!r}"
     say(f"Score on {count(scores.rows, 'row')} of {file}{weighted}:")
-    say_summary(scores, summary(scores))
+    say_summary(scores)
     if isinstance(scores, ClassificationScores):
         say_classes(scores)

@@ -87,7 +87,7 @@ def report(
     from gputree.cli._report_page import render
     from gputree.cli._report_pictures import draw
     from gputree.cli._report_rows import Request, gather
-    from gputree.cli._score_tables import headline, say_summary
+    from gputree.cli._score_tables import say_summary
 
     request = Request(model, file, train, signal, target, weight, unweighted, negative_weights)
     study = gather(request, device, reading)
@@ -101,7 +101,7 @@ def report(
         say_json({"report": str(out), "pictures": titles, **figures})
         return
     say(f"Score on {study.description}:")
-    say_summary(study.scores, headline(study.scores), study.constant)
+    say_summary(study.scores, study.constant)
     if cut is not None:
         say(cut.explanation())
         say_table((f"  {name}", fact) for name, fact in cut.facts().items())

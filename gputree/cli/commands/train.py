@@ -207,7 +207,7 @@ def _as_json(outcome: "Outcome", out: Path) -> dict[str, Any]:
 
 
 def _say(outcome: "Outcome", out: Path) -> None:
-    from gputree.cli._score_tables import headline, say_summary
+    from gputree.cli._score_tables import say_summary
 
     model = outcome.model
     scores = outcome.scores
@@ -222,7 +222,7 @@ def _say(outcome: "Outcome", out: Path) -> None:
         if (folds := outcome.rows.folds) is not None:
             scored = f"all {count(scores.rows, 'row')}, held out in {folds.describe()}"
         say(f"{'Weighted score' if scores.weighted else 'Score'} on {scored}:")
-        say_summary(scores, headline(scores), outcome.constant)
+        say_summary(scores, outcome.constant)
     say(f"Saved {out}, trained on {outcome.rows.description}.")
 
 
