@@ -62,7 +62,7 @@ def summarise(estimator: Any, model: Model) -> Summary:
     if hasattr(estimator, "oob_score_"):
         facts["Out-of-bag score"] = f"{estimator.oob_score_:.4f}"
     if len(getattr(estimator, "validation_score_", ())):
-        score = estimator.validation_score_[-1]
+        score = estimator._history.since(estimator.n_iter_)[0]  # Later rounds may have been cut.
         if estimator._history.metrics[0] == "loss":
             facts["Validation loss"] = f"{-score:.4g}"  # Its history holds the loss negated.
         else:
