@@ -9,6 +9,7 @@ from gputree import metrics, plot
 from gputree.cli._examples import Examples
 from gputree.cli._report_rows import Study
 from gputree.cli._score_pictures import Drawings, largest_classes, which_model
+from gputree.data.frames import SparseFrame
 from gputree.export import encode
 from gputree.metrics._measures import Measure
 from gputree.model.model import Link
@@ -120,7 +121,7 @@ def _gains(model: Any, rows: Examples, columns: list[int]) -> Drawings:
 
 def _shuffling_losses(model: Any, rows: Examples, loss: Measure) -> np.ndarray:
     """scikit-learn's ``permutation_importance`` would need pandas for a table with text."""
-    X = rows.X
+    X = rows.X.dense() if isinstance(rows.X, SparseFrame) else rows.X
     order = np.random.default_rng(0).permutation(len(rows))
     shuffled = (X.set_column(j, name, X[j].take(order)) for j, name in enumerate(X.column_names))
     outputs = map(getattr(model, loss.method), (X, *shuffled))

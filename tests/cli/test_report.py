@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 import gputree
 
@@ -171,3 +172,12 @@ def test_a_boosters_page_follows_the_overtraining_test(run, table):
     table[::-1].to_csv("same.csv", index=False)
     run("report", "m", "same.csv", "--train", "same.csv", "--out", "r.html")
     assert "The test finds no overtraining" in Path("r.html").read_text("utf-8")
+
+
+def test_the_columns_of_a_sparse_file_can_be_shuffled(run):
+    X = np.random.default_rng(0).poisson(0.5, (60, 100)).astype(float)
+    dump_svmlight_file(X, X[:, 0] + X[:, 1] / 2, "rows.libsvm", zero_based=False)
+    flags = ["--model", "tree", "--set", "max_depth=1"]
+    assert run("train", "rows.libsvm", "--target", "label", "--out", "m", *flags).status == 0
+    result = run("report", "m", "rows.libsvm", "--out", "page.html", "--json")
+    assert "Importances" in result.json["pictures"]
