@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gputree.cli._models import Task
+from gputree.cli._models import NegativeWeights, Task
 
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
@@ -38,6 +38,16 @@ Weight = Annotated[str | None, flag("COLUMN", "The column of row weights.")]
 Ignore = Annotated[list[str] | None, flag("COLUMNS", "Columns to leave out: a,b,c.")]
 Categorical = Annotated[
     list[str] | None, flag("COLUMNS", "Columns whose numbers are categories: a,b,c.")
+]
+FeaturePatterns = Annotated[
+    list[str] | None, flag("PATTERNS", "Use only these columns, such as 'DER_*,PRI_*,mass'.")
+]
+TrainingWeightPolicy = Annotated[
+    NegativeWeights | None,
+    typer.Option(help="What training does with negative weights. By default they are an error."),
+]
+ScoringWeightPolicy = Annotated[
+    NegativeWeights, typer.Option(help="What the scores do with negative weights.")
 ]
 Device = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -102,14 +112,14 @@ def check_device(device: str) -> None:
     devices.for_training(device, n_jobs=None, size=0, holder=None)
 
 
-def check_output(out: Path, *inputs: Path | None) -> None:
+def check_output(out: Path, *inputs: Path | None, name: str = "--out") -> None:
     """Refuse, before any work is done, a path that cannot be written or that is also read."""
     if out.is_dir():
-        raise ValueError(f"--out {out} is a folder. Name a file.")
+        raise ValueError(f"{name} {out} is a folder. Name a file.")
     if not out.parent.is_dir():
-        raise ValueError(f"--out {out}: the folder {out.parent} does not exist.")
+        raise ValueError(f"{name} {out}: the folder {out.parent} does not exist.")
     if not os.access(out if out.exists() else out.parent, os.W_OK):
-        raise ValueError(f"--out {out} cannot be written: permission denied.")
+        raise ValueError(f"{name} {out} cannot be written: permission denied.")
     for path in inputs:
         if path is not None and out.exists() and out.samefile(path):
-            raise ValueError(f"--out would overwrite the input {path}. Name another file.")
+            raise ValueError(f"{name} would overwrite the input {path}. Name another file.")

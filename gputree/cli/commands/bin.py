@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from gputree.cli._column_flags import FeaturePatterns, TrainingWeightPolicy
 from gputree.cli._flags import (
     Categorical,
+    FeaturePatterns,
     Ignore,
     Json,
     TablePaths,
     TaskFlag,
+    TrainingWeightPolicy,
     Weight,
     check_output,
     flag,

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from gputree.cli._column_flags import ScoringWeightPolicy
 from gputree.cli._flags import (
     Device,
     Json,
     ModelPath,
+    ScoringWeightPolicy,
     TablePath,
     TargetColumn,
     Unweighted,

@@ -3,14 +3,15 @@
 from typing import TYPE_CHECKING, Annotated
 
 import gputree
-from gputree.cli._column_flags import FeaturePatterns, TrainingWeightPolicy
 from gputree.cli._flags import (
     Categorical,
     Device,
+    FeaturePatterns,
     Ignore,
     Json,
     TablePath,
     TaskFlag,
+    TrainingWeightPolicy,
     Weight,
     flag,
     reads_tables,

@@ -11,11 +11,11 @@ import typer
 
 from gputree._atomic import atomic_write
 from gputree._extras import import_extra
-from gputree.cli._column_flags import ScoringWeightPolicy
 from gputree.cli._flags import (
     Device,
     Json,
     ModelPath,
+    ScoringWeightPolicy,
     TablePath,
     TargetColumn,
     Unweighted,

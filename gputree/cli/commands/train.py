@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gputree.cli._column_flags import FeaturePatterns, TrainingWeightPolicy
 from gputree.cli._flags import (
     Categorical,
     Device,
+    FeaturePatterns,
     Ignore,
     Json,
     TablePaths,
     TaskFlag,
+    TrainingWeightPolicy,
     Weight,
     check_device,
     check_output,
@@ -105,7 +106,7 @@ def train(
     if target is None and not is_binned:
         raise typer.BadParameter("name the column to predict.", param_hint="--target")
     if is_binned and (holdout or folds):
-        raise ValueError(f"{file} holds only bins, which cannot be scored. Use --valid FILE.")
+        raise ValueError(f"{file} is binned already, and all its rows train. Use --valid FILE.")
     parameters = {"device": device, "random_state": seed, "verbose": int(sys.stderr.isatty())}
     parameters |= parse_settings(settings or [])
     if prune is not None and model not in SINGLE_TREES:
@@ -172,10 +173,7 @@ def _check_scoring_flags(
 def _check_predictions_file(path: Path, model: Path, inputs: list[Path]) -> None:
     if path.resolve() == model.resolve():
         raise ValueError("--fold-predictions would overwrite the model. Name another file.")
-    try:
-        check_output(path, *inputs)
-    except ValueError as error:
-        raise ValueError(str(error).replace("--out", "--fold-predictions", 1)) from None
+    check_output(path, *inputs, name="--fold-predictions")
 
 
 def _write_fold_predictions(outcome: "Outcome", problem: "Problem", path: Path) -> None:
