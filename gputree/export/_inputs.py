@@ -1,10 +1,10 @@
 """The input of an exported model: float64 columns, with categories as codes."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from gputree.data.cautions import warn
 from gputree.kernels import devices
 from gputree.model.model import Model, model_of
 from gputree.model.schema import numeric_markers
@@ -60,13 +60,12 @@ def metadata(model: Model) -> dict[str, Any]:
     }
 
 
-def warn_of_markers(model: Model, target: str, stacklevel: int = 3) -> None:
+def warn_of_markers(model: Model, target: str) -> None:
     """Warn that a format in which only NaN can be missing will ignore ``missing_values``."""
     schema = model.schema
     markers = numeric_markers(schema.missing_values)
     if markers and len(schema.categories) < schema.n_features:
-        warnings.warn(
+        warn(
             f"{target} cannot express missing_values={markers}: it takes them for ordinary "
-            "numbers. Replace them with NaN in its input, as gputree.export.encode does.",
-            stacklevel=stacklevel,
+            "numbers. Replace them with NaN in its input, as gputree.export.encode does."
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputree.export._additive import Additive, Term, additive_form
 from gputree.export._inputs import warn_of_markers
+from gputree.model.model import Link
 
 
 def to_shap(estimator: Any) -> dict[str, Any]:
@@ -40,9 +41,9 @@ def to_shap(estimator: Any) -> dict[str, Any]:
         "input_dtype": np.float64,
         "internal_dtype": np.float64,
     }
-    if form.link == "logistic":
+    if form.link == Link.LOGISTIC:
         return exported | {"tree_output": "log_odds", "objective": "binary_crossentropy"}
-    averages_classes = bool(form.labels) and form.link == "identity"
+    averages_classes = bool(form.labels) and form.link == Link.IDENTITY
     return exported | {"tree_output": "probability" if averages_classes else "raw_value"}
 
 
@@ -50,10 +51,10 @@ def _tree(form: Additive, term: Term) -> dict[str, np.ndarray]:
     tree = term.tree
     values = np.zeros((len(tree.is_leaf), len(form.initial)))
     scores = slice(term.first_score, term.first_score + term.values.shape[1])
-    divisor = form.divisor if form.link == "identity" else 1
+    divisor = form.divisor if form.link == Link.IDENTITY else 1
     values[tree.is_leaf, scores] = term.values.toarray() / divisor
     # A boosted tree's weights are hessians or a round's own, not those of the training rows.
-    is_boosted = form.stacked or form.link != "identity"
+    is_boosted = form.stacked or form.link != Link.IDENTITY
     weights = tree.rows() if is_boosted else tree.weights()
     return {
         "children_left": tree.left,

@@ -6,7 +6,6 @@ Its model builder takes three calls a node, which is too slow for a forest of mi
 import json
 import struct
 import tempfile
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,8 +15,10 @@ from scipy.sparse import csr_array
 
 from gputree._atomic import atomic_write
 from gputree._extras import import_extra
+from gputree.data.cautions import warn
 from gputree.export._additive import Additive, Term, additive_form
 from gputree.export._inputs import metadata, warn_of_markers
+from gputree.model.model import Link
 
 if TYPE_CHECKING:
     import treelite
@@ -26,7 +27,7 @@ _FLOAT64 = 3
 _BINARY, _REGRESSION, _MULTICLASS = range(3)
 _LEAF, _NUMERIC, _CATEGORICAL = range(3)
 _LESS_OR_EQUAL = 3
-_POSTPROCESSORS = {"logistic": "sigmoid", "softmax": "softmax", "exp": "exponential"}
+_POSTPROCESSORS = {Link.LOGISTIC: "sigmoid", Link.SOFTMAX: "softmax", Link.EXP: "exponential"}
 _BYTES_A_NODE = 82
 _BLOCK_VALUES = 1 << 17  # Leaf vectors are made dense this many values at a time.
 _ANNOUNCED_BYTES = 32 * 10**6
@@ -58,7 +59,7 @@ def to_treelite(estimator: Any) -> "treelite.Model":
 def write_treelite(estimator: Any, path: Path) -> None:
     """Write a checkpoint, a piece at a time."""
     form = additive_form(estimator, "Treelite")
-    warn_of_markers(form.model, "Treelite", stacklevel=4)
+    warn_of_markers(form.model, "Treelite")
     _announce_size(form)
     with atomic_write(path) as file:
         file.writelines(_header(form, json.dumps(metadata(form.model), default=str)))
@@ -80,10 +81,9 @@ def _announce_size(form: Additive) -> None:
         reason = "every split lists its categories"
         if vector_bytes > category_bytes:
             reason = f"every leaf lists {n_scores:,} values"
-        warnings.warn(
+        warn(
             f"This model takes about {size / 1e6:,.0f} MB in Treelite, where {reason}. "
-            "A C header would be smaller.",
-            stacklevel=4,
+            "A C header would be smaller."
         )
 
 

@@ -1,6 +1,5 @@
 """Yields, efficiency, purity and significance at every cut on a score."""
 
-import warnings
 from dataclasses import dataclass, field
 from math import nan
 from typing import Any, Literal, NamedTuple, Self, get_args
@@ -8,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gputree.data.cautions import warn
 from gputree.metrics._checks import check_one_score, check_total, signal_label, weighted_rows
 from gputree.metrics._thresholds import midpoints, short_text
 
@@ -170,10 +170,9 @@ class CutScan:
                 f"{most} of background, and the least allowed is {self.min_background:g}. Lower "
                 "that limit, or use more rows."
             )
-        warnings.warn(
+        warn(
             f"{most} of background, and {MIN_BACKGROUND:g} are needed to believe one. This is the "
-            "best of all cuts, and its figures may be far off.",
-            stacklevel=3,
+            "best of all cuts, and its figures may be far off."
         )
         return self.b >= 0
 
