@@ -10,6 +10,7 @@ from gputree.kernels.layouts import BinnedData
 from gputree.model.model import Model
 
 _CLOSE = 1e-8  # as a share of the values' size
+_CELLS_AT_ONCE = 2**31 - 1  # Beyond this, a reduction along an axis crashes older CuPy.
 
 
 def with_observations(
@@ -39,7 +40,9 @@ def _greatest_bins(backend: Backend, bins: BinnedData) -> np.ndarray:
     if not n_rows:
         return np.zeros_like(bins.n_bins)
     if (sparse := bins.sparse) is None:
-        return backend.read(bins.by_column.max(axis=1)).astype(np.int32)
+        step = max(1, _CELLS_AT_ONCE // n_rows)
+        parts = (bins.by_column[j : j + step] for j in range(0, len(bins.n_bins), step))
+        return np.concatenate([backend.read(part.max(axis=1)) for part in parts]).astype(np.int32)
     n_stored = np.diff(sparse.starts)
     greatest = np.where(n_stored < n_rows, sparse.default_bins, 0)
     filled = np.flatnonzero(n_stored)
