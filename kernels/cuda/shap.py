@@ -53,5 +53,7 @@ def add_shap_values(gpu: Gpu, values: Array, paths: Paths, rule: np.ndarray, sum
     launch = gpu.kernel("shap", "add_shap_values", REAL=values.dtype)
     for first in range(0, len(values), step):
         arguments = strided(values), np.int64(first), on_device, stack, sums
+        # Waiting for the launch before leaves no queue to finish after Ctrl-C. The last one runs
+        # while the host lists the paths of the next trees.
+        gpu.read(sums[0, :1])
         launch(pieces(step, _THREADS), _THREADS, *arguments)
-        gpu.read(sums[0, :1])  # Waiting here leaves no queue of launches to finish after Ctrl-C.
