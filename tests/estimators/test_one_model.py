@@ -54,6 +54,7 @@ CASES = [(name, {}) for name in NAMES] + [
     ("HistGradientBoostingRegressor", {"loss": "quantile", "quantile": 0.8, "weights": "real"}),
     ("HistGradientBoostingRegressor", {"loss": "poisson", "max_features": 0.5, **STOPPING}),
     ("HistGradientBoostingRegressor", {"loss": "gamma", "max_bins": 1000, **STOPPING}),
+    ("RandomForestRegressor", {"criterion": "poisson", "weights": "real"}),
     ("DecisionTreeClassifier", {"classes": 2, "criterion": "entropy", **MONOTONIC}),
     ("DecisionTreeClassifier", {"criterion": "entropy", **SIGNED}),
     ("DecisionTreeRegressor", {"splitter": "random", **MONOTONIC, **RANKED}),

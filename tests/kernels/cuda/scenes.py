@@ -36,6 +36,7 @@ class Scene(NamedTuple):
     min_samples_leaf: int = 1
     min_weight: int = 1
     min_gain: float = 0.0
+    signed: bool = False  # under NEWTON: whether bin 0 of feature 0 has negative weights
 
 
 _WIDE = 1 << 44
@@ -60,6 +61,7 @@ SCENES = {
     "uint16": Scene(n_bins=(3000, 300, 5), max_features=2, missing=0.1, n_rows=400),
     "newton": Scene(NEWTON, n_bins=(255, 17) * 14, max_features=28, missing=0.05),
     "newton categories": Scene(NEWTON, max_features=6, **_CATEGORIES),
+    "newton signed": Scene(NEWTON, n_bins=(4, 17, 3), signed=True),
 }
 
 
@@ -100,6 +102,8 @@ def make_inputs(scene):
         sample_counts = None
         top = 1 << GRADIENT_BITS
         weights = rng.integers(1, top, (scene.n_trees, n)) * (weights > 0)
+        if scene.signed:  # Their sum wraps around a 32-bit word from below.
+            weights[:, bins.by_column[0] == 0] *= -1
         values = (np.tanh(signal - 1.5) * weights).astype(np.int64)
     elif scene.criterion == SQUARED_ERROR:
         targets = np.round(3 * signal - 4)
@@ -115,7 +119,7 @@ def make_inputs(scene):
     ]
     split_params = SplitParams(
         scene.criterion,
-        stats_layout(scene.criterion, scene.n_classes),
+        stats_layout(scene.criterion, scene.n_classes, scene.signed),
         scene.max_depth,
         2,
         scene.min_samples_leaf,

@@ -88,6 +88,8 @@ OPTIONS = {
     "classes": {"n_classes": 3, "subsample": 0.8, "weighted": True, **STOPPING},
     "squared error": {"n_classes": 0, **STOPPING},
     "poisson": {"n_classes": 0, "loss": "poisson", **STOPPING},
+    "huber": {"n_classes": 0, "loss": "huber", **STOPPING},
+    "tweedie": {"n_classes": 0, "loss": "tweedie", **STOPPING},
     "gamma": {"n_classes": 0, "loss": "gamma", **STOPPING},
     "clipped leaves": {"learning_rate": 30.0, "min_samples_leaf": 1, **STOPPING},
     "scorer": {"scoring": "accuracy", **STOPPING},
