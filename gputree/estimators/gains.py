@@ -118,6 +118,8 @@ def split_gains(
     how = {"max_bins": MAX_BINS, "categorical_features": categorical_features, "n_jobs": None}
     data = bin_data(table, y, sample_weight, backend, **how)
     warn_of_identifiers(data, "or compare by gain_ratio, which discounts many branches")
+    if data.n_outputs > 1:
+        raise ValueError("split_gains does not take several outputs. Pass one column of y.")
     numeric = task == "regression" if task else _is_numeric(data.all_y)
     with backend.current():
         rows = _measure_features(backend, data, numeric)

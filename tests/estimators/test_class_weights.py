@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gputree
-from gputree.estimators.class_weights import balanced_weights
+from gputree import balanced_weights
 from tests.samples import KINDS, quick
 
 RARE_X = np.random.default_rng(0).normal(size=(1000, 2))

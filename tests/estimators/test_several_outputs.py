@@ -11,6 +11,7 @@ from sklearn import tree as theirs
 from sklearn.base import clone, is_classifier
 
 import gputree
+from gputree.model import file
 from tests.samples import outputs, quick
 
 BAGGED = [
@@ -226,3 +227,34 @@ def test_what_has_no_meaning_for_several_outputs_is_refused(model, message):
 def test_a_bad_target_is_named_by_its_row_and_column():
     with pytest.raises(ValueError, match=r"y\[:, 1\] contains NaN.*row 2"):
         gputree.DecisionTreeRegressor().fit([[0], [1], [2]], [[0, 1], [1, 0], [1, np.nan]])
+
+
+def test_split_gains_asks_for_one_output():
+    with pytest.raises(ValueError, match="Pass one column of y"):
+        gputree.split_gains(*outputs(20, 0, 2))
+
+
+def test_the_automatic_device_of_a_search_on_the_host_is_the_cpu(cuda, monkeypatch):
+    monkeypatch.setattr("gputree.kernels.devices._WORTH_A_GPU", 1)
+    X, y = outputs(30, 0, 2)
+    forest = quick("RandomForestRegressor", n_estimators=1, max_depth=1)
+    assert forest.fit(X, y).device_ == "cpu"
+    assert forest.fit(X, y[:, 0]).device_.startswith("cuda")
+    assert forest.set_params(criterion="absolute_error").fit(X, y[:, 0]).device_ == "cpu"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"n_outputs": 1}, {"n_outputs": 4}, {"n_outputs": 0}, {"criterion": "absolute_error"}],
+    ids=str,
+)
+@pytest.mark.parametrize("name", TAKERS[:2])
+def test_a_file_whose_leaves_do_not_fit_its_outputs_is_refused(name, changes, tmp_path):
+    model = quick(name, max_depth=2)
+    path = tmp_path / "model"
+    model.fit(*table_for(model)).save(path)
+    document, arrays, _ = file.read(path)
+    document["model"] |= changes
+    file.write(path, document, arrays)
+    with pytest.raises(ValueError, match="not a valid gputree model"):
+        gputree.load(path)
