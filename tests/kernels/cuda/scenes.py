@@ -102,7 +102,7 @@ def make_inputs(scene):
         sample_counts = None
         top = 1 << GRADIENT_BITS
         weights = rng.integers(1, top, (scene.n_trees, n)) * (weights > 0)
-        if scene.signed:  # Their sum wraps around a 32-bit word from below.
+        if scene.signed:  # In a full tile, their sum falls below the range of a 32-bit word.
             weights[:, bins.by_column[0] == 0] *= -1
         values = (np.tanh(signal - 1.5) * weights).astype(np.int64)
     elif scene.criterion == SQUARED_ERROR:

@@ -108,7 +108,7 @@ def test_subtrees_match(cpu, gpu, small_blocks, name):
     compare_subtrees(cpu, gpu, SCENES[name])
 
 
-@pytest.mark.parametrize("name", ["two classes", "newton"])
+@pytest.mark.parametrize("name", ["two classes", "newton", "newton signed"])
 def test_levels_match_with_full_blocks(cpu, gpu, name):
     compare_levels(cpu, gpu, SCENES[name]._replace(n_rows=9001, n_trees=1), 2)
 
