@@ -1,5 +1,6 @@
 """A loss of the user's own, whose derivatives are computed on the host."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ class UserLoss(Loss):
     is_fused = False
 
     def __init__(self, loss: Any, n_outputs: int, has_classes: bool) -> None:
+        if isinstance(loss, type) and inspect.isfunction(vars(loss).get("gradients")):
+            raise TypeError(f"loss is a class, and not an object. Write loss={loss.__name__}().")
         self._loss = loss
         self._has_classes = has_classes
         self.n_outputs = n_outputs

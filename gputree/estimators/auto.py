@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from gputree.data.cautions import warn
 from gputree.data.statistics import order_free_mean
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
@@ -96,6 +97,12 @@ class _Auto(Boosted):
         elif self._can_score and (has_spare_rows or extras.validation):
             chosen, members = self._search(context, extras, size, strata)
         else:
+            if has_spare_rows and not self._is_set("max_iter"):
+                warn(
+                    f"The loss {type(self.loss).__name__} has no method value(y, raw), so fixed "
+                    "settings are used. To have them chosen from the data, add that method or set "
+                    "scoring to a scorer's name."
+                )
             chosen = self._settled(auto_rules.unvalidated_settings(size))
             members = [self._fit_member(context, extras, **chosen)]
         self._take_over(members[0])
@@ -121,6 +128,10 @@ class _Auto(Boosted):
         self, context: FitContext, extras: FitExtras, size: TableSize, strata: np.ndarray
     ) -> tuple[dict[str, Any], list[Self]]:
         """Run the pilot, and then the fits whose mean is the model."""
+        if self.validation_fraction is None and not extras.validation:
+            # The model is to train on all rows, but their own loss cannot choose its rounds.
+            on_all_rows = self._with(validation_fraction=AUTO, early_stopping=False)
+            return on_all_rows._search(context, extras, size, strata)
         settings = auto_rules.pilot_settings(size)
         quick = {name: settings[name] for name in ("learning_rate", "max_iter", "n_iter_no_change")}
         piloted = self._settled(settings) | quick
@@ -158,7 +169,8 @@ class _Auto(Boosted):
     def _fit_folds(
         self, context: FitContext, extras: FitExtras, strata: np.ndarray, settings: dict[str, Any]
     ) -> list[Self]:
-        masks = folds(context.seed, strata, auto_rules.N_FOLDS)
+        weights = self._training_rows(context.data)[1]
+        masks = folds(context.seed, strata, auto_rules.N_FOLDS, weights)
         seeds = stream(np.uint64(context.seed), np.arange(len(masks))).tolist()
         members: list[Self] = []
         for mask, seed in zip(masks, seeds, strict=True):
@@ -251,3 +263,16 @@ class AutoBoostingRegressor(_Auto, HistGradientBoostingRegressor):
     _parameter_constraints: ClassVar[dict[str, Any]] = _allowing_auto(
         HistGradientBoostingRegressor._parameter_constraints
     )
+
+    def _training_rows(
+        self, data: TrainingData
+    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+        """Every booster gets its share of the positive counts.
+
+        One that had none would predict a logarithm of 0, and ruin the mean of the five.
+        """
+        targets, weights, strata = super()._training_rows(data)
+        if self._loss_name in ("poisson", "tweedie"):
+            is_positive = targets.reshape(data.n_rows, -1) > 0
+            strata = is_positive[:, is_positive.sum(axis=0).argmin()].astype(np.uint8)
+        return targets, weights, strata

@@ -20,6 +20,7 @@ from gputree.data.training_data import TrainingData
 from gputree.ensemble.callbacks import Callback, Deadline, progress_bar
 from gputree.ensemble.context import FitContext
 from gputree.estimators import saving
+from gputree.estimators.cancelled_weights import warn_of_cancelled_weights
 from gputree.estimators.declaring import integers, is_fitted_name, one_of, parameters, reals
 from gputree.estimators.fit_data import bin_for_fit, check_continues
 from gputree.estimators.summary import Summary, summarise
@@ -174,6 +175,7 @@ class Estimator(BaseEstimator):
             working_copy._fitted_model = with_observations(
                 working_copy._model, backend, data, None if earlier is None else earlier._model
             )
+        warn_of_cancelled_weights(working_copy._model, data)
         return working_copy
 
     def _setting(self, name: str) -> Any:

@@ -30,6 +30,7 @@ from gputree.estimators.eval_sets import (
     EvalSets,
     KnownScores,
     ValidationRows,
+    check_metrics,
     has_callable,
     named_metrics,
     named_sets,
@@ -189,8 +190,7 @@ class Boosted(Rounds):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not named_metrics(self.scoring):
-            raise ValueError("scoring is empty. Name at least one metric, such as 'loss'.")
+        check_metrics(self.scoring)
 
     @property
     def _loss_name(self) -> str:
@@ -267,7 +267,7 @@ class Boosted(Rounds):
         validates = stopping is not None or self.keep_best
         needs_rows = validates and held is None and not extras.validation
         if needs_rows and self.validation_fraction is not None:
-            held = hold_out(context.seed, strata, self.validation_fraction)
+            held = hold_out(context.seed, strata, self.validation_fraction, weights)
         if held is not None:
             rows = rows._replace(weights=~held * (1.0 if weights is None else weights))
         callbacks = self._user_callbacks(context, extras)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from gputree.data.cautions import warn_of_row_order
+from gputree.data.dataset import Dataset
 from gputree.data.targets import check_n_outputs, check_offset, check_weights, check_y
 from gputree.ensemble.boosted_target import TrainingRows
 from gputree.ensemble.context import FitContext
@@ -44,6 +45,8 @@ def named_sets(eval_set: Any, single: ValidationRows) -> dict[str, ValidationRow
         eval_set = {f"validation_{i}": rows for i, rows in enumerate(eval_set or ())}
     sets = {}
     for name, rows in eval_set.items():
+        if isinstance(rows, Dataset):
+            rows = rows, rows.y, rows.sample_weight
         if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= len(ValidationRows._fields):
             raise ValueError(
                 f"The set {name!r} of eval_set is not a tuple (X, y), (X, y, sample_weight) or "
@@ -65,6 +68,21 @@ def named_metrics(scoring: Any) -> dict[str, Any]:
         f"{name}_{i}" if name in names[:i] else name: metric
         for i, (name, metric) in enumerate(zip(names, listed, strict=True))
     }
+
+
+def check_metrics(scoring: Any) -> None:
+    names = list(named_metrics(scoring).values())
+    if not names:
+        raise ValueError("scoring is empty. Name at least one metric, such as 'loss'.")
+    for name in (name for name in names if isinstance(name, str) and name != "loss"):
+        from sklearn.metrics import get_scorer_names
+
+        if name not in get_scorer_names():
+            raise ValueError(
+                f"scoring={name!r} is unknown. Use 'loss', or one of scikit-learn's names, such as "
+                "'roc_auc', 'neg_log_loss', 'accuracy' or 'neg_root_mean_squared_error'. "
+                "sklearn.metrics.get_scorer_names() lists them."
+            )
 
 
 def has_callable(scoring: Any) -> bool:
@@ -162,5 +180,10 @@ class EvalSets:
         trees = buffer.snapshot() if callable(metric) and len(buffer) else NO_TREES
         so_far._keep(self._context, trees, so_far._loss_name, baseline=self._baseline)
         so_far._known_scores = KnownScores(so_far._model, X, raw_scores)
+        if metric in ("roc_auc", "roc_auc_ovr") and weights is not None and weights.min() < 0:
+            from gputree.metrics import roc_auc  # scikit-learn's cannot take negative weights.
+
+            shares = so_far.predict_proba(X)
+            return roc_auc(y, shares[:, 1] if shares.shape[1] == 2 else shares, weights)
         weighted = {} if weights is None else {"sample_weight": weights}
         return float(check_scoring(so_far, metric)(so_far, X, y, **weighted))

@@ -125,3 +125,34 @@ def test_cuda_gives_the_same_model(cuda, monkeypatch):
     )
     on_cuda = clone(model).set_params(device="cuda").fit(X, y)
     assert on_cuda.fingerprint_ == model.set_params(device="cpu").fit(X, y).fingerprint_
+
+
+def test_a_single_positive_count_reaches_every_booster():
+    X, _ = numbers(300)
+    y = np.r_[1, np.zeros(299)]
+    rates = AutoBoostingRegressor("poisson", random_state=0).fit(X, y).predict(X)
+    assert 0.1 < rates.sum() < 2
+
+
+def test_no_validation_fraction_trains_on_all_rows_without_overfitting():
+    X, y = numbers(200, 2)
+    model = AutoBoostingClassifier(validation_fraction=None, random_state=0).fit(X, y)
+    on_all_rows = AutoBoostingClassifier(early_stopping=False, random_state=0).fit(X, y)
+    assert model.fingerprint_ == on_all_rows.fingerprint_
+
+
+class Squared:
+    def gradients(self, y, raw):
+        return raw - y, 1.0
+
+
+def test_a_loss_that_cannot_be_scored_gets_a_warning():
+    with pytest.warns(UserWarning, match="Squared has no method value"):
+        AutoBoostingRegressor(Squared()).fit(*numbers(100))
+
+
+def test_habits_from_xgboost_get_messages_that_name_the_fix():
+    with pytest.raises(TypeError, match=r"loss=Squared\(\)"):
+        AutoBoostingRegressor(Squared, max_iter=2).fit(*numbers(100))
+    with pytest.raises(ValueError, match=r"scoring='auc' is unknown.*'roc_auc'"):
+        AutoBoostingClassifier(scoring=["loss", "auc"]).fit(*numbers(100, 2))

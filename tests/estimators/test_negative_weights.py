@@ -106,3 +106,42 @@ def test_a_dataset_keeps_signed_weights(tmp_path):
     assert model.fit(data).fingerprint_ == model.fit(X, y, w).fingerprint_
     with pytest.raises(ValueError, match="Dataset holds negative weights"):
         quick("RandomForestRegressor").fit(data)
+
+
+@pytest.mark.parametrize(
+    ("model", "remedy"),
+    [
+        (gputree.DecisionTreeRegressor(), {"min_weight_fraction_leaf": 0.1}),
+        (gputree.HistGradientBoostingRegressor(min_samples_leaf=1), {"min_child_weight": 0.5}),
+    ],
+)
+def test_a_regressor_warns_of_a_leaf_whose_weights_almost_cancel(model, remedy):
+    X, y, w = [[0], [0], [1], [1]], [0, 1, 0, 1], [1, 1, -1, 1.01]
+    with pytest.warns(UserWarning, match=f"almost cancel.*Raise {next(iter(remedy))}"):
+        model.set_params(negative_weights="keep").fit(X, y, w)
+    assert model.predict([[1]]) > 50
+    assert 0 < model.set_params(**remedy).fit(X, y, w).predict([[1]]) < 2
+
+
+def test_held_out_rows_get_their_share_of_negative_weights():
+    X, y = numbers(60)
+    model = gputree.HistGradientBoostingRegressor(
+        max_iter=1, early_stopping=True, negative_weights="keep"
+    )
+    for seed in range(20):
+        model.set_params(random_state=seed).fit(X, y, np.resize([1, 1, -1], 60))
+        assert np.isfinite(model.validation_score_).all()
+    with pytest.raises(ValueError, match="weights of the held-out rows add up to -6"):
+        model.fit(X, y, np.r_[100, -np.ones(59)])
+
+
+def test_rounds_are_scored_by_the_signed_auc_of_a_dataset():
+    X, y = numbers(300, 2)
+    w = signed_weights(300)
+    data = gputree.Dataset(X, y, w, negative_weights="keep")
+    model = quick("HistGradientBoostingClassifier", negative_weights="keep", scoring="roc_auc")
+    score = model.fit(data, eval_set=[data]).predict_proba(X)[:, 1]
+    is_signal = y == model.classes_[1]
+    wins = 0.5 + 0.5 * np.sign(score[is_signal, None] - score[~is_signal])
+    expected = np.average(wins, weights=np.outer(w[is_signal], w[~is_signal]))
+    assert_allclose(model.validation_score_[-1], expected)
