@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, Rows, TableFile, kind_of
-from gputree.data.targets import apply_weight_policy
+from gputree.data.weights import apply_weight_policy
 
 _MOST_NUMBERED_CLASSES = 20
 

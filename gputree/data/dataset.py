@@ -12,8 +12,9 @@ from gputree.data.binned_table import BinnedTable, places_by_kind, values_of_row
 from gputree.data.binning import kept_rows
 from gputree.data.parts import BinningOptions, bin_batches
 from gputree.data.tables import open_table
-from gputree.data.targets import check_weights, check_y
+from gputree.data.targets import check_y
 from gputree.data.training_data import TrainingData, bin_data
+from gputree.data.weights import check_weights
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.interrupts import interruptible

@@ -23,7 +23,8 @@ from gputree.data.categories import CategoryCounter, CategoryCounts, count_categ
 from gputree.data.cautions import warn_of_row_order
 from gputree.data.stored import Content
 from gputree.data.tables import Table, open_table
-from gputree.data.targets import apply_weight_policy, as_floats, check_weights, check_y
+from gputree.data.targets import as_floats, check_y
+from gputree.data.weights import apply_weight_policy, check_weights
 from gputree.kernels import devices
 from gputree.kernels.layouts import BinnedData
 from gputree.model.schema import Markers, Schema

@@ -1,4 +1,4 @@
-"""Checking targets and sample weights, and numbering the classes."""
+"""Checking targets, and the offsets that a booster adds to its predictions of them."""
 
 from datetime import date, timedelta
 from typing import Any
@@ -9,13 +9,12 @@ from sklearn.utils import column_or_1d
 
 from gputree.data.columns import is_missing, seconds, times_of
 from gputree.kernels import devices
-from gputree.kernels.layouts import MAX_CLASSES
 
-WEIGHT_POLICIES = ("error", "keep", "drop", "absolute")
 _NOT_A_FLOAT = (ValueError, TypeError, OverflowError)
 
 
-def _by_row(values: Any, name: str, n_rows: int, several_outputs: bool = False) -> np.ndarray:
+def as_rows(values: Any, name: str, n_rows: int, several_outputs: bool = False) -> np.ndarray:
+    """A host array with a value for each row. ``name`` is the argument that the user passed."""
     if np.ma.is_masked(values):
         raise _missing(name, int(np.argwhere(np.ma.getmaskarray(values))[0, 0]), "masked")
     array = np.asarray(devices.to_host(values))
@@ -47,7 +46,7 @@ def check_y(y: Any, n_rows: int, name: str = "y", several_outputs: bool = False)
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError(f"A sparse matrix is not supported as {name}. Pass {name}.toarray().")
-    array = _by_row(y, name, n_rows, several_outputs)
+    array = as_rows(y, name, n_rows, several_outputs)
     if array.ndim == 2:
         return side_by_side(output_columns(array, name))
     if array.dtype.kind == "O":
@@ -122,56 +121,6 @@ def as_floats(array: np.ndarray, name: str) -> np.ndarray:
         raise
 
 
-def check_weights(
-    weights: Any, n_rows: int, name: str = "sample_weight", negative_weights: str = "error"
-) -> np.ndarray | None:
-    """float64 weights, after the policy ``negative_weights`` has been applied."""
-    if weights is None:
-        return None
-    if np.isscalar(weights):
-        weights = np.full(n_rows, weights)
-    floats = as_floats(_by_row(weights, name, n_rows), name)
-    if not (is_finite := np.isfinite(floats)).all():
-        row = is_finite.argmin()
-        raise ValueError(
-            f"{name} is {floats[row]} in row {row}. Weights must be finite; use 0 to leave a "
-            "row out."
-        )
-    floats = apply_weight_policy(floats, negative_weights, name)
-    if not floats.any():
-        raise ValueError(
-            f"{name} is zero in row 0 and all others. Give some row a non-zero weight."
-        )
-    sizes = np.abs(floats)
-    if sizes.max() > np.finfo(np.float64).max / n_rows:
-        raise ValueError(
-            f"{name} is {floats[sizes.argmax()]} in row {sizes.argmax()}, so large that sums of "
-            "weights overflow. Scale them all down."
-        )
-    if (total := floats.sum()) <= 0:
-        raise ValueError(
-            f"{name} adds up to {total:g}, and signed weights need a positive total. Check their "
-            "signs, or use negative_weights='absolute'."
-        )
-    return floats
-
-
-def apply_weight_policy(weights: np.ndarray, policy: str, name: str) -> np.ndarray:
-    """What ``negative_weights`` makes of some weights."""
-    if policy not in WEIGHT_POLICIES:
-        choices = ", ".join(map(repr, WEIGHT_POLICIES))
-        raise ValueError(f"negative_weights={policy!r} is unknown. Use one of {choices}.")
-    if policy == "keep" or not (is_negative := weights < 0).any():
-        return weights
-    if policy == "error":
-        row = is_negative.argmax()
-        raise ValueError(
-            f"{name} is {weights[row]} in row {row}. Weights must be finite and not negative, "
-            "unless negative_weights is 'keep', 'drop' or 'absolute'."
-        )
-    return np.abs(weights) if policy == "absolute" else np.where(is_negative, 0.0, weights)
-
-
 def refuse_targets(
     need: str, bad: np.ndarray, targets: np.ndarray, name: str, rows: np.ndarray | None
 ) -> None:
@@ -187,41 +136,6 @@ def refuse_targets(
 def check_counts(option: str, targets: np.ndarray, name: str, rows: np.ndarray | None) -> None:
     bad = np.where(targets.any(axis=0), targets < 0, True)
     refuse_targets(f"{option} needs targets of at least 0, not all 0", bad, targets, name, rows)
-
-
-def needs_positive_weights(subject: str) -> ValueError:
-    return ValueError(
-        f"{subject} has no meaning with negative weights. Use negative_weights='drop' or "
-        "'absolute' in place of 'keep'."
-    )
-
-
-def number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's place among them as uint8 or uint16."""
-    if y.dtype.kind == "f" and (fractional := y != np.rint(y)).any():
-        raise ValueError(
-            f"Unknown label type: continuous. Row {fractional.argmax()} of y is "
-            f"{y[fractional.argmax()]}. Use a regressor, or whole numbers or text as labels."
-        )
-    if y.dtype.kind in "biuf" and (least := y.min()) >= -128 and (greatest := y.max()) < 128:
-        # No sort is needed; nor a count, where no class can lie between the least and the greatest.
-        low, high = int(least), int(greatest)
-        shifted = y.astype(np.int8).view(np.uint8) - np.uint8(low % 256)
-        present = np.bincount(shifted) > 0 if high - low > 1 else np.ones(high - low + 1, np.bool_)
-        places = shifted if present.all() else (np.cumsum(present) - 1).astype(np.uint8)[shifted]
-        return (np.flatnonzero(present) + low).astype(y.dtype), places
-    if y.dtype.kind == "O":  # hashing text is much faster than sorting it
-        classes = np.array(sorted(map(str, set(y))), object)
-        places = {label: place for place, label in enumerate(classes)}
-        labels = np.fromiter(map(places.__getitem__, y), np.int64, len(y))
-    else:
-        classes, labels = np.unique(y, return_inverse=True)
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. If it is a "
-            "quantity, use a regressor."
-        )
-    return classes, labels.astype(np.uint8 if len(classes) <= 256 else np.uint16)
 
 
 def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str = "offset") -> np.ndarray:

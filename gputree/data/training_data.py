@@ -17,9 +17,11 @@ from gputree.data.binning import (
 )
 from gputree.data.categories import learn_schema
 from gputree.data.cautions import warn_of_row_order
+from gputree.data.classes import number_classes
 from gputree.data.shard import WHOLE_TABLE, Shard
 from gputree.data.tables import Table
-from gputree.data.targets import as_floats, check_weights, check_y, number_classes, output_columns
+from gputree.data.targets import as_floats, check_y, output_columns
+from gputree.data.weights import check_weights
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import BinnedData

@@ -13,7 +13,8 @@ from gputree.data.binning import with_columns
 from gputree.data.dataset import Dataset
 from gputree.data.parts import BinningOptions, Part, Plan, bin_part, empty_columns, plan_bins
 from gputree.data.stored import Content
-from gputree.data.targets import check_weights, check_y
+from gputree.data.targets import check_y
+from gputree.data.weights import check_weights
 from gputree.distributed._cluster import results, wait_for, workers
 from gputree.kernels import devices
 from gputree.kernels.layouts import BinnedData

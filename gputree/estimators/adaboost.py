@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gputree.data.targets import needs_positive_weights
 from gputree.data.training_data import TrainingData
+from gputree.data.weights import needs_positive_weights
 from gputree.ensemble.adaboost import Round, fit_adaboost, r2, samme
 from gputree.ensemble.context import FitContext
 from gputree.estimators.base import Estimator

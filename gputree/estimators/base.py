@@ -15,8 +15,8 @@ from sklearn.utils import Tags, check_random_state, get_tags
 
 from gputree.data.binned_table import BinnedTable
 from gputree.data.observed import with_observations
-from gputree.data.targets import WEIGHT_POLICIES
 from gputree.data.training_data import TrainingData
+from gputree.data.weights import WEIGHT_POLICIES
 from gputree.ensemble.callbacks import Callback, Deadline, progress_bar
 from gputree.ensemble.context import FitContext
 from gputree.estimators import saving

@@ -8,14 +8,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from gputree.data.cautions import warn_of_row_order
-from gputree.data.targets import (
-    as_floats,
-    check_counts,
-    check_offset,
-    needs_positive_weights,
-    refuse_targets,
-)
+from gputree.data.targets import as_floats, check_counts, check_offset, refuse_targets
 from gputree.data.training_data import TrainingData
+from gputree.data.weights import needs_positive_weights
 from gputree.ensemble import losses
 from gputree.estimators.boosted import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
 from gputree.estimators.class_weights import class_factors, weights_times

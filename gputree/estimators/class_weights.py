@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.targets import check_weights, check_y, number_classes
+from gputree.data.classes import number_classes
+from gputree.data.targets import check_y
 from gputree.data.training_data import TrainingData
+from gputree.data.weights import check_weights
 
 
 def class_factors(

@@ -10,7 +10,8 @@ from sklearn.utils import _safe_indexing
 
 from gputree.data.cautions import warn_of_row_order
 from gputree.data.dataset import Dataset
-from gputree.data.targets import check_n_outputs, check_offset, check_weights, check_y
+from gputree.data.targets import check_n_outputs, check_offset, check_y
+from gputree.data.weights import check_weights
 from gputree.ensemble.boosted_target import TrainingRows
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer

@@ -13,7 +13,8 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.cautions import warn_of_row_order
-from gputree.data.targets import as_floats, check_n_outputs, check_weights, check_y, output_columns
+from gputree.data.targets import as_floats, check_n_outputs, check_y, output_columns
+from gputree.data.weights import check_weights
 from gputree.ensemble.context import FitContext
 from gputree.estimators.class_weights import weights_times
 from gputree.estimators.declaring import reals

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gputree.data.dataset import Dataset
-from gputree.data.targets import check_counts, needs_positive_weights
+from gputree.data.targets import check_counts
 from gputree.data.training_data import TrainingData
+from gputree.data.weights import needs_positive_weights
 from gputree.ensemble.context import FitContext
 from gputree.estimators import pruning
 from gputree.estimators.base import Estimator
