@@ -1,4 +1,4 @@
-"""What the leaves of one tree hold, as a table with a row for each.
+"""What the leaves of a tree hold, as a table with a row for each.
 
 ``kernels/layouts.py`` describes leaves of one output. Two kinds of tree keep more in ``fractions``:
 
@@ -19,6 +19,7 @@ from gputree.kernels.layouts import (
     IS_LEAF,
     Trees,
 )
+from gputree.model.trees import tree_of_nodes
 
 
 class LeafKind(NamedTuple):
@@ -36,9 +37,13 @@ class LeafKind(NamedTuple):
         return self.criterion == "absolute_error"
 
     @property
+    def leaves_have_rows(self) -> bool:
+        """Whether one number is too few for a leaf, so that it may have a row in ``fractions``."""
+        return self.n_outputs > 1 or self.n_classes > 2
+
+    @property
     def fractions_width(self) -> int:
-        is_used = self.n_outputs > 1 or self.n_classes > 2 or self.has_medians
-        return self.width if is_used else 0
+        return self.width if self.leaves_have_rows or self.has_medians else 0
 
 
 class NodeMedians(NamedTuple):
@@ -58,7 +63,7 @@ def leaf_values(tree: Trees, kind: LeafKind) -> np.ndarray:
     leaves = tree.nodes[tree.nodes["test"] & IS_LEAF != 0]
     at = leaves["child"]
     table = np.zeros((len(leaves), kind.width))
-    if kind.n_outputs > 1 or kind.n_classes > 2:
+    if kind.leaves_have_rows:
         has_row = leaves["test"] & HAS_FRACTIONS != 0
         table[at, leaves["test"] >> INDEX_SHIFT] = 1.0
         table[at[has_row]] = tree.fractions[leaves["number"][has_row].astype(np.int64)]
@@ -66,6 +71,26 @@ def leaf_values(tree: Trees, kind: LeafKind) -> np.ndarray:
         table[at, 0] = 1.0 - leaves["number"]
         table[at, -1] = leaves["number"]
     return table
+
+
+def leaf_column(trees: Trees, kind: LeafKind, column: int) -> np.ndarray:
+    """One column of ``leaf_values`` for many trees: float64 [nodes], with anything at the splits.
+
+    It serves where the whole table would be too large, as with hundreds of classes.
+    """
+    numbers = trees.nodes["number"]
+    if not kind.leaves_have_rows:
+        return 1.0 - numbers if kind.n_classes and column == 0 else numbers
+    values = votes_for(trees, column)
+    with_rows = np.flatnonzero(trees.nodes["test"] & HAS_FRACTIONS)
+    first_rows = trees.starts[tree_of_nodes(trees)[with_rows], FRACTIONS_AT]
+    values[with_rows] = trees.fractions[first_rows + numbers[with_rows].astype(np.intp), column]
+    return values
+
+
+def votes_for(trees: Trees, k: int) -> np.ndarray:
+    """1 at each leaf whose heaviest class is ``k``, and 0 at the others: float64 [nodes]."""
+    return (trees.nodes["test"] >> INDEX_SHIFT == k).astype(np.float64)
 
 
 def with_leaf_values(tree: Trees, values: np.ndarray, medians: NodeMedians | None = None) -> Trees:

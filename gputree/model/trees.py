@@ -30,6 +30,11 @@ def count(trees: Trees) -> int:
     return len(trees.starts) - 1
 
 
+def tree_of_nodes(trees: Trees) -> np.ndarray:
+    """The number of the tree that each node belongs to."""
+    return np.repeat(np.arange(count(trees)), np.diff(trees.starts[:, NODES_AT]))
+
+
 def take(trees: Trees, first: int, stop: int) -> Trees:
     """Trees ``first..stop - 1``, sharing their memory."""
     low, high = trees.starts[first], trees.starts[stop]

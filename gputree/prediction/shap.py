@@ -12,9 +12,6 @@ import numpy as np
 
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import (
-    FRACTIONS_AT,
-    HAS_FRACTIONS,
-    INDEX_SHIFT,
     IS_LEAF,
     LEAVES_AT,
     NO_WEIGHT,
@@ -23,7 +20,9 @@ from gputree.kernels.layouts import (
     Trees,
 )
 from gputree.kernels.shap import find_paths, quadrature
+from gputree.model.leaves import leaf_column, votes_for
 from gputree.model.model import Aggregation, Link, Model
+from gputree.model.trees import tree_of_nodes
 from gputree.prediction.inputs import PredictInput
 
 _BATCH_NODES = 1 << 16  # Trees are taken in batches of about this size, which bounds the memory.
@@ -78,7 +77,7 @@ def expected_values(model: Model) -> np.ndarray:
     means = _constants_and_factors(model)[0].copy()
     for output, trees, cover, values in _terms(model):
         is_leaf = trees.nodes["test"] & IS_LEAF != 0
-        tree = _tree_of_nodes(trees)[is_leaf]
+        tree = tree_of_nodes(trees)[is_leaf]
         cover = cover[trees.starts[tree, LEAVES_AT] + trees.nodes["child"][is_leaf]]
         shares = cover / np.bincount(tree, cover)[tree]
         means[output] += np.bincount(tree, shares * values[is_leaf]).cumsum()[-1]
@@ -122,14 +121,9 @@ def _terms(model: Model) -> Iterator[_Term]:
         trees = batch.trees
         cover = _cover(batch)
         is_leaf = trees.nodes["test"] & IS_LEAF != 0
-        tree = first + _tree_of_nodes(trees)
+        tree = first + tree_of_nodes(trees)
         for output, values in enumerate(_leaf_values(batch, tree % len(constants))):
             yield _Term(output, trees, cover, np.where(is_leaf, values, 0.0) * factors[tree])
-
-
-def _tree_of_nodes(trees: Trees) -> np.ndarray:
-    sizes = np.diff(trees.starts[:, NODES_AT])
-    return np.repeat(np.arange(len(sizes)), sizes)
 
 
 def _cover(model: Model) -> np.ndarray:
@@ -151,19 +145,6 @@ def _leaf_values(model: Model, outputs: np.ndarray) -> Iterator[np.ndarray]:
         numbers = model.trees.nodes["number"]
         return (np.where(outputs == k, numbers, 0.0) for k in range(len(model.baseline)))
     columns = [1] if model.link == Link.LOGISTIC else _leaf_columns(model)
-    return (_leaf_column(model, column) for column in columns)
-
-
-def _leaf_column(model: Model, column: int) -> np.ndarray:
-    """One of the numbers that each leaf holds: a value, a vote or a class fraction."""
-    trees = model.trees
-    numbers = trees.nodes["number"]
-    values = (trees.nodes["test"] >> INDEX_SHIFT == column).astype(np.float64)
     if model.aggregation == Aggregation.VOTE:
-        return values
-    if model.n_classes <= 2 and not model.has_vector_leaves:
-        return 1 - numbers if model.n_classes and column == 0 else numbers
-    mixed = np.flatnonzero(trees.nodes["test"] & HAS_FRACTIONS)
-    first_rows = trees.starts[_tree_of_nodes(trees)[mixed], FRACTIONS_AT]
-    values[mixed] = trees.fractions[first_rows + numbers[mixed].astype(np.intp), column]
-    return values
+        return (votes_for(model.trees, column) for column in columns)
+    return (leaf_column(model.trees, model.leaf_kind, column) for column in columns)
