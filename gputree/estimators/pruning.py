@@ -107,18 +107,13 @@ def _by_counts(tree: TreeEstimator, method: str, given: Given, options: dict[str
         return pessimistic.pessimistic(counted, confidence)
     if method == "chi2":
         return assemble(pruning_tree, chi2_mdl.insignificant(counted, options.get("alpha", 0.05)))
-    return assemble(pruning_tree, chi2_mdl.longer_to_describe(counted, _n_codes(tree._model)))
-
-
-def _n_codes(model: Model) -> np.ndarray:
-    n_codes = np.zeros(model.schema.n_features, np.int64)
-    for j, known in model.schema.categories.items():
-        n_codes[j] = known.n_codes
-    return n_codes
+    return assemble(
+        pruning_tree, chi2_mdl.longer_to_describe(counted, tree._model.schema.n_codes())
+    )
 
 
 def _pruning_tree(model: Model) -> PruningTree:
-    return to_pruning_tree(model.trees, model.leaf_kind, _n_codes(model))
+    return to_pruning_tree(model.trees, model.leaf_kind, model.schema.n_codes())
 
 
 def _read(

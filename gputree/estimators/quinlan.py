@@ -75,7 +75,6 @@ class ID3Classifier(_Quinlan):
 
     @property
     def _criterion_name(self) -> str:
-        """The criterion in an ensemble, where a missing value takes only the heaviest branch."""
         return "entropy"
 
     def _member_params(
@@ -149,7 +148,7 @@ class C45Classifier(_Quinlan):
 
     @property
     def _criterion_name(self) -> str:
-        """In an ensemble, whose predictor sends a missing value down the heaviest branch."""
+        """In an ensemble, where a missing value takes one branch. ``_train`` names a lone tree."""
         return "gain_ratio"
 
     def _member_params(
@@ -159,9 +158,7 @@ class C45Classifier(_Quinlan):
         return params._replace(multiway=self._multiway_options(data.schema))
 
     def _multiway_options(self, schema: Schema, n_declared: int = 0) -> MultiwayOptions:
-        arity = np.zeros(schema.n_features, np.int32)
-        for j, known in schema.categories.items():
-            arity[j] = known.n_codes
+        arity = schema.n_codes().astype(np.int32)
         confidence = float(self.confidence) if self.pruning else None
         options = C45Options(
             float(self.min_samples_leaf), confidence, self.subtree_raising, arity, n_declared

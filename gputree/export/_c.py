@@ -4,8 +4,6 @@ import re
 from string import Template
 from typing import Any
 
-import numpy as np
-
 from gputree.data.statistics import wide_weights
 from gputree.export import _c_code as code
 from gputree.export._additive import Additive
@@ -124,10 +122,7 @@ def _add_categories(tables: Tables, schema: Schema) -> dict[str, int]:
     numbers = [f"{{{j}, {c}, {number(value)}}}" for j, value, c in by_number]
     tables.add(f"{tables.prefix}_text_category", "text_categories", texts, '{0, 0, ""}')
     tables.add(f"{tables.prefix}_number_category", "number_categories", numbers, "{0, 0, 0}")
-    n_codes = np.zeros(schema.n_features, np.int64)
-    for feature, categories in schema.categories.items():
-        n_codes[feature] = categories.n_codes
-    tables.add("int32_t", "n_codes", n_codes.tolist())
+    tables.add("int32_t", "n_codes", schema.n_codes().tolist())
     return {"n_texts": len(texts), "n_numbers": len(numbers)}
 
 

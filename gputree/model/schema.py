@@ -49,6 +49,13 @@ class Schema:
     def name(self, feature: int) -> str:
         return f"feature_{feature}" if self.names is None else self.names[feature]
 
+    def n_codes(self) -> np.ndarray:
+        """The codes of each categorical feature, and 0 for the others: int64 [features]."""
+        n_codes = np.zeros(self.n_features, np.int64)
+        for feature, categories in self.categories.items():
+            n_codes[feature] = categories.n_codes
+        return n_codes
+
 
 def column_position(
     column: Any, names: tuple[str, ...] | None, n_columns: int, parameter: str
