@@ -20,6 +20,7 @@ from gputree.distributed._cards import warn_of_shared_cards
 from gputree.distributed._cluster import MAX_ATTEMPTS, WorkerLostError, connected, workers
 from gputree.distributed._sharded import ShardedFit
 from gputree.distributed._whole import fit_whole
+from gputree.ensemble.callbacks import checked_callbacks
 from gputree.estimators.adaboost import AdaBoostClassifier
 from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegressor
 from gputree.estimators.base import Estimator
@@ -127,15 +128,9 @@ def _take_callbacks(working_copy: Any, fit_params: dict[str, Any]) -> list[Calla
     """Remove the user's callbacks from all that goes to the workers, and return them."""
     if not isinstance(working_copy, Boosted):
         return []
-    callbacks = [*(working_copy.callbacks or ()), *(fit_params.pop("callbacks", None) or ())]
+    own = checked_callbacks(working_copy.callbacks)
     working_copy.callbacks = None
-    for callback in callbacks:
-        if not callable(callback):
-            raise TypeError(
-                f"callbacks holds a {type(callback).__name__}. Give it functions, which are "
-                "called as callback(round_number, scores)."
-            )
-    return callbacks
+    return own + checked_callbacks(fit_params.pop("callbacks", None))
 
 
 def _in_memory(client: Client, value: Any) -> Any:

@@ -16,7 +16,6 @@ from gputree.model.trees import gather
 
 
 class BoostingOptions(NamedTuple):
-    n_rounds: int
     learning_rate: float
     l2: float
     l1: float

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from gputree.kernels.communicator import Communicator
 
@@ -48,6 +49,20 @@ class EarlyStopping:
                 n_left = self._patience - age
             best_since = max(best_since, scores[-1 - age])
         return n_left
+
+
+def checked_callbacks(given: Any) -> list[Callable[..., object]]:
+    """The user's ``callbacks``, which are None or some functions, as a list."""
+    if callable(given):
+        raise TypeError("callbacks is a list of functions. Write callbacks=[function].")
+    callbacks = list(given or ())
+    for callback in callbacks:
+        if not callable(callback):
+            raise TypeError(
+                f"callbacks holds a {type(callback).__name__}. Give it functions, which are "
+                "called as callback(round_number, scores)."
+            )
+    return callbacks
 
 
 class UserCallback:

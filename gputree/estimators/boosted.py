@@ -17,7 +17,7 @@ from gputree.data.targets import check_offset
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.boosted_target import BoostedTarget, BoostingOptions, TrainingRows, WarmStart
 from gputree.ensemble.boosting import BoostingFit, Stopping
-from gputree.ensemble.callbacks import UserCallback
+from gputree.ensemble.callbacks import UserCallback, checked_callbacks
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.hold_out import hold_out
 from gputree.ensemble.losses import Loss
@@ -177,10 +177,8 @@ class Boosted(Rounds):
         callbacks : list of callables, optional
             Called in this fit, after those of the estimator's own ``callbacks``.
         """
-        if callable(callbacks):
-            raise TypeError("callbacks is a list of functions. Write callbacks=[function].")
         single = ValidationRows(X_val, y_val, sample_weight_val, offset_val)
-        extras = FitExtras(X, offset, named_sets(eval_set, single), callbacks or ())
+        extras = FitExtras(X, offset, named_sets(eval_set, single), checked_callbacks(callbacks))
         if X_val is not None and not (self.early_stopping or self.keep_best):
             raise ValueError(
                 "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
@@ -198,15 +196,7 @@ class Boosted(Rounds):
 
     def _saved_parameters(self) -> dict[str, Any]:
         scoring = "loss" if has_callable(self.scoring) else self.scoring
-        groups = self.interaction_cst
-        if isinstance(groups, list | tuple):
-            groups = [sorted(g, key=str) if isinstance(g, set) else g for g in groups]
-        return {
-            "loss": self._loss_name,
-            "scoring": scoring,
-            "callbacks": None,
-            "interaction_cst": groups,
-        }
+        return {"loss": self._loss_name, "scoring": scoring, "callbacks": None}
 
     @property
     def _n_rounds(self) -> int:
@@ -243,7 +233,6 @@ class Boosted(Rounds):
 
     def _options(self) -> BoostingOptions:
         return BoostingOptions(
-            n_rounds=int(self.max_iter),
             learning_rate=float(self.learning_rate),
             l2=float(self.l2_regularization),
             l1=float(self.l1_regularization),
@@ -256,46 +245,62 @@ class Boosted(Rounds):
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
         data = context.data
         targets, weights, strata = self._training_rows(data)
-        offset = None
-        if extras.offset is not None:
-            warn_of_row_order(extras.X, offset=extras.offset)
-            offset = check_offset(extras.offset, len(data.all_y), self._n_scores(data))
-            offset = offset if data.kept is None else offset[data.kept]
-        all_rows = rows = TrainingRows(targets, weights, offset)
+        rows = TrainingRows(targets, weights, self._training_offset(data, extras))
         stopping = self._stopping(data, extras)
-        held = extras.held_out
         validates = stopping is not None or self.keep_best
+        held = extras.held_out
         needs_rows = validates and held is None and not extras.validation
         if needs_rows and self.validation_fraction is not None:
             held = hold_out(context.seed, strata, self.validation_fraction, weights)
-        if held is not None:
-            rows = rows._replace(weights=~held * (1.0 if weights is None else weights))
-        callbacks = self._user_callbacks(context, extras)
+        functions = [*checked_callbacks(self.callbacks), *extras.callbacks]
+        callbacks = [UserCallback(function, context.communicator) for function in functions]
         context = context._replace(callbacks=(*context.callbacks, *callbacks))
         warm_start = None if earlier is None else self._warm_start(earlier, extras.X)
-        options = self._options()
-        boosted = []
-        for j, own_data in enumerate(data.by_output()):
-            own_rows = rows if data.n_outputs == 1 else rows.of_output(j)
-            own_context = context._replace(data=own_data).with_ranked_categories(held)
-            loss = self._checked_loss(own_rows._replace(weights=weights))
-            own_start = warm_start and warm_start.of_output(j)
-            boosted.append(BoostedTarget(own_context, loss, own_rows, options, own_start))
-        fit = BoostingFit(context, boosted, options.n_rounds, warm_start)
+        boosted = self._boosted_targets(context, rows, held, warm_start)
+        fit = BoostingFit(context, boosted, int(self.max_iter), warm_start)
         eval_sets = {}
         if validates or extras.validation or (callbacks and self._can_score):
-            if not self._can_score:
-                raise ValueError(
-                    f"The loss {type(self.loss).__name__} has no method value(y, raw), so it "
-                    "cannot score the rounds. Add one, or set scoring to a scorer's name."
-                )
+            self._check_can_score()
             maker = EvalSets(self, context, fit.baseline, extras.X)
-            eval_sets = maker.build(all_rows, held, extras.validation)
+            eval_sets = maker.build(rows, held, extras.validation)
         self._keep(context, fit.run(eval_sets, stopping), self._loss_name, baseline=fit.baseline)
         self.do_early_stopping_ = stopping is not None
         self._keep_history(fit.history, earlier)
         if self.keep_best:
             self._cut(self.best_iteration_)
+
+    def _training_offset(self, data: TrainingData, extras: FitExtras) -> np.ndarray | None:
+        """The checked offset of the rows that have weight."""
+        if extras.offset is None:
+            return None
+        warn_of_row_order(extras.X, offset=extras.offset)
+        offset = check_offset(extras.offset, len(data.all_y), self._n_scores(data))
+        return offset if data.kept is None else offset[data.kept]
+
+    def _boosted_targets(
+        self,
+        context: FitContext,
+        rows: TrainingRows,
+        held: np.ndarray | None,
+        warm_start: WarmStart | None,
+    ) -> list[BoostedTarget]:
+        """One for each column of ``y``. Rows that are ``held`` out get a weight of 0."""
+        weights = rows.weights
+        if held is not None:
+            weights = ~held * (1.0 if weights is None else weights)
+        boosted = []
+        for j, data in enumerate(context.data.by_output()):
+            own_rows = rows if context.data.n_outputs == 1 else rows.of_output(j)
+            boosted.append(
+                BoostedTarget(
+                    context._replace(data=data).with_ranked_categories(held),
+                    self._checked_loss(own_rows),
+                    own_rows._replace(weights=weights),
+                    self._options(),
+                    warm_start and warm_start.of_output(j),
+                )
+            )
+        return boosted
 
     def _n_scores(self, data: TrainingData) -> int:
         """The raw scores of a row."""
@@ -322,6 +327,13 @@ class Boosted(Rounds):
         needs_loss = "loss" in named_metrics(self.scoring).values()
         return isinstance(self.loss, str) or hasattr(self.loss, "value") or not needs_loss
 
+    def _check_can_score(self) -> None:
+        if not self._can_score:
+            raise ValueError(
+                f"The loss {type(self.loss).__name__} has no method value(y, raw), so it cannot "
+                "score the rounds. Add one, or set scoring to a scorer's name."
+            )
+
     def _stopping(self, data: TrainingData, extras: FitExtras) -> Stopping | None:
         is_large = data.n_rows > _AUTO_STOPPING_ABOVE and self._can_score
         automatic = is_large or bool(extras.validation)
@@ -329,16 +341,6 @@ class Boosted(Rounds):
             return None
         is_relative = self.tol == _DEFAULT_TOL and not is_classifier(self)
         return Stopping(int(self.n_iter_no_change), float(self.tol), is_relative)
-
-    def _user_callbacks(self, context: FitContext, extras: FitExtras) -> list[UserCallback]:
-        callbacks = [*(self.callbacks or ()), *extras.callbacks]
-        for callback in callbacks:
-            if not callable(callback):
-                raise TypeError(
-                    f"callbacks holds a {type(callback).__name__}. Give it functions, which are "
-                    "called as callback(round_number, scores)."
-                )
-        return [UserCallback(callback, context.communicator) for callback in callbacks]
 
     def _warm_start(self, earlier: Any, raw: Any) -> WarmStart:
         model = earlier._model
@@ -351,6 +353,7 @@ class Boosted(Rounds):
         table = None
         if raw is not None and not isinstance(raw, Dataset):
             table = open_table(raw, model.schema.names, model.schema.missing_values)
+            table.ignore_text(model.schema.blank)
         return WarmStart(model, history, table)
 
     # The fitted model

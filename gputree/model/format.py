@@ -188,6 +188,8 @@ class _Encoder:
             return {"dict": [each(pair) for pair in value.items()]}
         if isinstance(value, tuple):
             return {"tuple": each(value)}
+        if isinstance(value, set | frozenset):  # Sorted, so that every process writes one file.
+            return each(sorted(value, key=repr))
         is_flat = getattr(value, "ndim", 1) == 1 and not isinstance(value, bytes)
         if isinstance(value, Collection) and is_flat:
             return each(value)
