@@ -1,5 +1,6 @@
 """What a fit reads: a binned table, with its targets and weights."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -208,8 +209,10 @@ def bin_data(
     kept = kept_rows(weights)
     with backend.current():
         rows = slice(None) if kept is None else kept
-        schema = schema or learn_schema(
-            table, rows, categorical_features, max_codes or int(max_bins)
-        )
+        if schema is None:
+            schema = learn_schema(table, rows, categorical_features, max_codes or int(max_bins))
+        elif schema.blank:  # A column that has values now may be split, and so must be read.
+            still_blank = set(schema.blank).intersection(table.blank_columns())
+            schema = replace(schema, blank=tuple(sorted(still_blank)))
         bins = bin_table(backend, table, schema, kept, int(max_bins), devices.thread_count(n_jobs))
     return TrainingData(schema, bins, backend, y, weights)
