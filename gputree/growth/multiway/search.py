@@ -75,7 +75,11 @@ class MultiwaySearch:
             widest = max(widest, int(arity[categorical].max(initial=0)) + 1)
         freedom = (min(widest, max_histogram_length(bins)) - 1) * (split_params.stats.width - 2)
         self._multiway_params = MultiwayParams(
-            *options[:5],
+            impurity=options.impurity,
+            by_ratio=options.by_ratio,
+            categorical_split=options.categorical_split,
+            n_intervals=options.n_intervals,
+            needs_gain=options.needs_gain,
             random_cuts=split_params.random_cuts,
             shuffle_features=split_params.shuffle_features,
             max_features=split_params.max_features,
