@@ -1,4 +1,7 @@
-"""Warnings about a table that can be read, but probably not as its owner means it."""
+"""Warnings about a table that can be read, but probably not as its owner means it.
+
+Other modules also use ``warn``, so that no caller has to count its depth in the stack.
+"""
 
 import inspect
 import re

@@ -3,11 +3,11 @@
 import asyncio
 import socket
 import sys
-import warnings
 from collections import defaultdict
 
 from distributed import Client
 
+from gputree.data.cautions import warn
 from gputree.distributed._cluster import workers
 from gputree.kernels import devices
 
@@ -22,11 +22,10 @@ def warn_of_shared_cards(client: Client, device: str) -> None:
             users[card].append(address)
     for (host, _), addresses in users.items():
         if len(addresses) > 1:
-            warnings.warn(
+            warn(
                 f"{len(addresses)} workers share one GPU on {host}: {', '.join(addresses)}. They "
                 "will compete for its memory and time. Start one worker for each GPU, as "
-                "dask_cuda.LocalCUDACluster does, or give each its own CUDA_VISIBLE_DEVICES.",
-                stacklevel=4,
+                "dask_cuda.LocalCUDACluster does, or give each its own CUDA_VISIBLE_DEVICES."
             )
 
 

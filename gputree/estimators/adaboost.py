@@ -112,8 +112,10 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
         The most trees to grow.
     learning_rate : float, default=1.0
         A factor for each tree's vote. A smaller one needs more trees.
-    device, max_bins, categorical_features, missing_values, n_jobs, random_state, verbose
+    device, max_bins, categorical_features, missing_values, negative_weights, n_jobs, random_state
         As for ``DecisionTreeClassifier``. Left at its default, each is taken from ``estimator``.
+    verbose, max_time
+        As for ``HistGradientBoostingClassifier``.
 
     Attributes
     ----------

@@ -1,6 +1,5 @@
 """Fitting an ensemble of independent trees: what forests and bagging share."""
 
-import warnings
 from functools import partial
 from itertools import chain
 from numbers import Integral
@@ -10,14 +9,16 @@ import numpy as np
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.data.cautions import warn
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams, fit_bagged, grow_bagged, out_of_bag
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.sampling import SamplingRecord, check_records
 from gputree.estimators.base import Estimator
 from gputree.estimators.declaring import integers, parameters, reals
+from gputree.estimators.single import DecisionTree
 from gputree.estimators.tasks import Classifier
-from gputree.estimators.tree import DecisionTree, Members
+from gputree.estimators.tree import Members
 from gputree.kernels.layouts import Sampling
 from gputree.model.checks import require
 
@@ -96,7 +97,7 @@ class Bagged(Estimator):
                 "already grown when warm_start=True."
             )
         if first == self.n_estimators:
-            warnings.warn("warm_start adds no trees unless n_estimators is raised.", stacklevel=6)
+            warn("warm_start adds no trees unless n_estimators is raised.")
         batches = grow(context, bagging, range(first, self.n_estimators))
         trees = fit_bagged(context, batches, None if earlier is None else earlier._model.trees)
         self._keep(context, trees, criterion)
@@ -117,7 +118,7 @@ class Bagged(Estimator):
         means = out_of_bag(context, sample_counts, self._model)
         scored = ~np.isnan(means[:, 0])
         if not scored.all():
-            warnings.warn(self._never_out_of_bag(data, ~scored), stacklevel=7)
+            warn(self._never_out_of_bag(data, ~scored))
         by_row = np.full((len(data.all_y), means.shape[1]), np.nan)
         by_row[slice(None) if data.kept is None else data.kept] = means
         if not isinstance(self, Classifier):

@@ -12,8 +12,8 @@ from gputree.estimators.bagged import Bagged
 from gputree.estimators.base_tree import base_tree, check_base_tree
 from gputree.estimators.class_weights import weights_times
 from gputree.estimators.declaring import integers, one_of, parameters, shares
+from gputree.estimators.single import DecisionTree
 from gputree.estimators.tasks import Classifier, Regressor
-from gputree.estimators.tree import DecisionTree
 from gputree.growth.params import TreeParams
 from gputree.kernels.layouts import Sampling
 
@@ -82,8 +82,10 @@ class BaggingClassifier(Classifier, _Bagging):
         Whether features are drawn with replacement.
     voting, oob_score, warm_start
         As for ``RandomForestClassifier``.
-    device, max_bins, categorical_features, missing_values, n_jobs, random_state, verbose
+    device, max_bins, categorical_features, missing_values, negative_weights, n_jobs, random_state
         As for ``DecisionTreeClassifier``. Left at its default, each is taken from ``estimator``.
+    verbose, max_time
+        As for ``HistGradientBoostingClassifier``.
 
     Examples
     --------

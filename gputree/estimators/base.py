@@ -214,7 +214,7 @@ class Estimator(BaseEstimator):
         self._fitted_model = Model(
             data.schema, trees, n_classes, criterion, n_outputs=data.n_outputs, **fields
         )
-        self._fitted_model = self._model
+        self._fitted_model = self._model  # This adds the classes and the ``_output_fields``.
 
     def _state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if is_fitted_name(name)}

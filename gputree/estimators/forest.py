@@ -16,8 +16,8 @@ from gputree.estimators.cart import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRI
 from gputree.estimators.class_weights import class_factors, weights_times
 from gputree.estimators.declaring import one_of, parameters
 from gputree.estimators.many_categories import CATEGORY_SMOOTHING, MAX_EXHAUSTIVE_CATEGORIES
+from gputree.estimators.single import DecisionTree
 from gputree.estimators.tasks import Classifier, Regressor
-from gputree.estimators.tree import DecisionTree
 from gputree.growth.params import TreeParams
 
 

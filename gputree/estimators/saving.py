@@ -1,11 +1,11 @@
 """Saving an estimator, and loading it. ``model/format.py`` has the file's keys."""
 
-import warnings
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
 import gputree
+from gputree.data.cautions import warn
 from gputree.estimators.declaring import is_fitted_name
 from gputree.model import file, format
 from gputree.model.checks import check_model, check_outputs, require
@@ -63,10 +63,9 @@ def load(path: file.StrPath) -> Any:
     except format.MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree model: {error!s:.300}") from error
     if saved.spec.subclass is not None:
-        warnings.warn(
+        warn(
             f"{path} was saved by the subclass {saved.spec.subclass!r:.80}, and opens as a "
-            f"{saved.spec.name}, without the subclass's own methods and parameters.",
-            stacklevel=2,
+            f"{saved.spec.name}, without the subclass's own methods and parameters."
         )
     return estimator
 

@@ -2,9 +2,9 @@
 
 import copy
 import time
-import warnings
 from typing import Any, ClassVar, Self
 
+from gputree.data.cautions import warn
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams, grow_bagged
 from gputree.ensemble.context import FitContext
@@ -38,11 +38,10 @@ def warn_of_identifiers(
             n >= max(_IDENTIFIER_SHARE * data.n_rows, _IDENTIFIER_ROWS)
             and j not in excluded_features
         ):
-            warnings.warn(
+            warn(
                 f"Column {data.schema.name(j)!r} has {n:,} categories in {data.n_rows:,} rows, and "
                 "looks like an identifier: a split on it fits these rows and predicts no others. "
-                f"Drop it, {remedy}.",
-                stacklevel=6,
+                f"Drop it, {remedy}."
             )
 
 

@@ -1,13 +1,13 @@
 """The single decision tree."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
+from gputree.data.cautions import warn
 from gputree.data.dataset import Dataset
 from gputree.data.targets import check_counts
 from gputree.data.training_data import TrainingData
@@ -133,7 +133,7 @@ class _Cart(DecisionTree):
             problem = "n_iter_no_change needs validation rows. Pass X_val and y_val to fit."
             if isinstance(X, Dataset) or any(part is not None for part in given):
                 raise ValueError(problem)
-            warnings.warn(f"{problem} Without them it follows the training score.", stacklevel=2)
+            warn(f"{problem} Without them it follows the training score.")
             given = X, y, sample_weight
         return self._fit(X, y, sample_weight, given=given)
 
