@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_poisson_deviance, root_mean_squared_error
+from sklearn.utils.estimator_checks import check_estimator
 
 import gputree
 from gputree import AutoBoostingClassifier, AutoBoostingRegressor
@@ -156,3 +157,12 @@ def test_habits_from_xgboost_get_messages_that_name_the_fix():
         AutoBoostingRegressor(Squared, max_iter=2).fit(*numbers(100))
     with pytest.raises(ValueError, match=r"scoring='auc' is unknown.*'roc_auc'"):
         AutoBoostingClassifier(scoring=["loss", "auc"]).fit(*numbers(100, 2))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [AutoBoostingClassifier, AutoBoostingRegressor])
+def test_scikit_learns_checks_pass(kind):
+    """Like any ensemble that draws rows, it does not treat a row of weight 2 as two rows."""
+    results = check_estimator(kind(learning_rate=0.5, n_iter_no_change=3), on_fail=None)
+    failed = [r["check_name"] for r in results if r["status"] == "failed"]
+    assert [name for name in failed if "sample_weight_equivalence" not in name] == []
