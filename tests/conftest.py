@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -21,6 +22,12 @@ def pytest_addoption(parser):
         action="store_true",
         help="give each CuPy array its own allocation, so that a sanitizer sees every overrun",
     )
+
+
+def pytest_collection_finish():
+    """Numba's compiler makes many objects, and each collection would search every library too."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def pytest_configure(config):

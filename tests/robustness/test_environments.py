@@ -11,10 +11,11 @@ from tests.compatibility import specimens
 ROOT = Path(__file__).parents[2]
 
 _WITHIN_BOUNDS = """
-import numba, numpy as np, pytest
+import gc, numba, numpy as np, pytest
 from tests.robustness import fuzz_files, fuzz_tables
 from tests.robustness.fuzzing import run_case
 
+gc.set_threshold(100_000)  # Numba then compiles faster.
 with pytest.raises(IndexError):  # so the checks are on
     numba.njit(lambda array: array[9])(np.zeros(1))
 for seed in range(1000, 1150):
