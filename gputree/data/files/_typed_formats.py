@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gputree._extras import import_extra
 from gputree.data.files._limits import check_width
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._source import BATCH_ROWS, Source
@@ -56,10 +57,7 @@ def open_root(path: Path, options: ReadOptions, notes: list[str]) -> Source:
 
 @contextmanager
 def _root_tree(path: Path, options: ReadOptions) -> Iterator[Any]:
-    try:
-        import uproot
-    except ImportError:
-        raise ImportError("Reading ROOT files needs uproot: pip install 'gputree[root]'") from None
+    uproot = import_extra("uproot", "root")
 
     # An open file, since uproot gives a meaning to colons in a path.
     with path.open("rb") as stream:
