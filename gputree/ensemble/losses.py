@@ -21,6 +21,7 @@ _MAX_STEP = 100.0
 _MAX_LEAF_VALUE = 2.0
 _RARE_SHARE = 0.1  # of the rows. Rarer events raise the least hessian of a leaf.
 _SKEWED_WEIGHTS = 4  # It is raised too if the typical weight is this many times the mean.
+_CANCELLING_ROWS = 200  # A leaf must outweigh the negative weight in this many average rows.
 _MIN_LEAVES = 8  # The least hessian leaves room for this many leaves in the first tree.
 _MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite baseline
 
@@ -61,7 +62,7 @@ class Loss(ABC):
 
     def min_hessian(self, targets: np.ndarray, weights: np.ndarray | None) -> float:
         """The least hessian of a leaf, where the user has set no ``min_child_weight``."""
-        return _MIN_HESSIAN * _mean_weight(weights)
+        return max(_MIN_HESSIAN * _mean_weight(weights), _cancellation_floor(weights))
 
     @abstractmethod
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -86,6 +87,16 @@ class Loss(ABC):
 
 def _mean_weight(weights: np.ndarray | None) -> float:
     return 1.0 if weights is None else order_free_mean(np.abs(weights[weights != 0]), None)
+
+
+def _cancellation_floor(weights: np.ndarray | None) -> float:
+    """The least weight of a leaf. One whose signed weights almost cancel takes a huge step."""
+    if weights is None or weights.min() >= 0:
+        return 0.0
+    weights = weights[weights != 0]
+    negative = -order_free_mean(np.minimum(weights, 0.0), None)
+    total = order_free_mean(weights, None) * len(weights)
+    return min(_CANCELLING_ROWS * negative, total / _MIN_LEAVES)
 
 
 def _event_floor(event_hessian: float, share: float, total_hessian: float) -> float:
@@ -187,8 +198,9 @@ class _LogLinkLoss(Loss):
         n_events = max(1, int(np.count_nonzero(is_trained & (targets > 0))))
         at_start = arithmetic.exps((2.0 - self.parameter) * self.baseline(targets, weights))[0]
         total = float(at_start) * n_rows * _mean_weight(weights)
-        usual = super().min_hessian(targets, weights) * min(1.0, float(at_start))
-        return max(usual, _event_floor(total / n_events, n_events / n_rows, total))
+        usual = _MIN_HESSIAN * _mean_weight(weights) * min(1.0, float(at_start))
+        for_signs = _cancellation_floor(weights) * float(at_start)
+        return max(usual, for_signs, _event_floor(total / n_events, n_events / n_rows, total))
 
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         return arithmetic.logs(np.array([order_free_mean(targets, weights)]))
@@ -242,7 +254,8 @@ class _LogLoss(Loss):
         typical = 1.0 if weights is None else order_free_mean(np.abs(weights), np.abs(weights))
         for_skew = min(typical - _SKEWED_WEIGHTS * mean, total / _MIN_LEAVES)
         floor = max(_event_floor(typical, rarest, total), for_skew) / (n_classes - 1)
-        return max(super().min_hessian(targets, weights), floor)
+        for_signs = _cancellation_floor(weights) * rarest * (1.0 - rarest)
+        return max(_MIN_HESSIAN * mean, floor, for_signs)
 
     def baseline_beside(
         self, offset: np.ndarray, targets: np.ndarray, weights: np.ndarray | None

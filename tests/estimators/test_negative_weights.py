@@ -112,7 +112,10 @@ def test_a_dataset_keeps_signed_weights(tmp_path):
     ("model", "remedy"),
     [
         (gputree.DecisionTreeRegressor(), {"min_weight_fraction_leaf": 0.1}),
-        (gputree.HistGradientBoostingRegressor(min_samples_leaf=1), {"min_child_weight": 0.5}),
+        (
+            gputree.HistGradientBoostingRegressor(min_samples_leaf=1, min_child_weight=0),
+            {"min_child_weight": 0.5},
+        ),
     ],
 )
 def test_a_regressor_warns_of_a_leaf_whose_weights_almost_cancel(model, remedy):
@@ -145,3 +148,12 @@ def test_rounds_are_scored_by_the_signed_auc_of_a_dataset():
     wins = 0.5 + 0.5 * np.sign(score[is_signal, None] - score[~is_signal])
     expected = np.average(wins, weights=np.outer(w[is_signal], w[~is_signal]))
     assert_allclose(model.validation_score_[-1], expected)
+
+
+def test_a_default_booster_survives_leaves_whose_weights_would_cancel():
+    X, y = numbers(6000)
+    w = np.where(np.random.default_rng(0).random(5000) < 0.15, -1.0, 1.0)
+    model = gputree.HistGradientBoostingRegressor(negative_weights="keep").fit(
+        X[:5000], y[:5000], w
+    )
+    assert model.score(X[5000:], y[5000:]) > 0.5
