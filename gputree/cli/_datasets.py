@@ -12,19 +12,17 @@ from gputree.cli._streaming import binned
 from gputree.cli._terminal import count, note
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, ReadOptions
-from gputree.model.schema import marker_texts
+from gputree.data.parts import BinningOptions
+from gputree.model.schema import as_markers, marker_texts
 
 _TARGET_KINDS: dict[str, Kind] = {"O": "category", "U": "category", "b": "boolean"}
 
 
 def save_dataset(problem: Problem, max_bins: int, out: Path) -> Dataset:
     """Bin and save the rows, with all that a model must remember of their file."""
-    dataset = binned(
-        problem.examples,
-        max_bins,
-        missing_values=problem.reading.missing,
-        negative_weights=problem.negative_weights.value,
-    )
+    markers = as_markers(problem.reading.missing)
+    options = BinningOptions(max_bins, "from_dtype", markers, problem.negative_weights.value)
+    dataset = binned(problem.examples, options)
     dataset.metadata.update(
         target=problem.target.name,
         task=problem.target.task,

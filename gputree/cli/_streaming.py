@@ -12,7 +12,9 @@ from gputree.cli._examples import Examples, Target, infer_target, read_examples
 from gputree.cli._models import NegativeWeights, Task
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, Rows
+from gputree.data.parts import BinningOptions, bin_batches
 from gputree.data.streams import FileStream
+from gputree.kernels.interrupts import interruptible
 
 # Reading a table whole is faster, and takes several times the size of its file.
 _LARGE_FILE_BYTES = 256 << 20
@@ -77,11 +79,8 @@ def stream_examples(
     return examples, target, reason
 
 
-def binned(examples: Examples, max_bins: int, **options: Any) -> Dataset:
-    """The examples as a dataset, whether they are in memory, in files, or binned already.
-
-    `options` are those of `Dataset`.
-    """
+def binned(examples: Examples, options: BinningOptions, n_jobs: int | None = None) -> Dataset:
+    """The examples as a dataset, whether they are in memory, in files, or binned already."""
     X = examples.X
     y = examples.y
     weight = examples.weight
@@ -90,11 +89,21 @@ def binned(examples: Examples, max_bins: int, **options: Any) -> Dataset:
 
     def batches() -> Iterator[tuple[Any, ...]]:
         start = 0
-        for table in X:
+        for table in X if isinstance(X, Streamed) else [X]:
             rows = slice(start, start + len(table))
             start = start + len(table)
             yield table, y[rows], None if weight is None else weight[rows]
 
-    if isinstance(X, Streamed):
-        return Dataset.from_batches(batches, max_bins, **options)
-    return Dataset(X, y, weight, max_bins, **options)
+    # ``Dataset`` itself gives a column at most ``max_bins`` categories.
+    if isinstance(X, Streamed) or (options.max_codes and isinstance(X, pa.Table)):
+        with interruptible():
+            return Dataset._of(bin_batches(batches, options, n_jobs), options.max_bins)
+    return Dataset(
+        X,
+        y,
+        weight,
+        options.max_bins,
+        missing_values=options.markers,
+        negative_weights=options.negative_weights,
+        n_jobs=n_jobs,
+    )

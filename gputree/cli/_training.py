@@ -20,6 +20,7 @@ from gputree.cli._streaming import Streamed, binned
 from gputree.cli._terminal import count, note
 from gputree.data.dataset import Dataset
 from gputree.data.files import TableFile
+from gputree.estimators.fit_data import binning_options
 
 _VALIDATION_SHARE = 0.25  # of the rows that are not held out for the score
 
@@ -127,8 +128,7 @@ class Trainer:
             model.fit(rows.X, rows.y, rows.weight, **self._stopping_rows(validation))
         else:
             model._validate_params()  # before the long read
-            names = ("max_bins", "missing_values", "negative_weights", "n_jobs")
-            dataset = binned(rows, **{name: model._setting(name) for name in names})
+            dataset = binned(rows, binning_options(model), model._setting("n_jobs"))
             if self.client is None:
                 model.fit(dataset)
             else:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputree.data.dataset import Dataset
+from gputree.data.parts import BinningOptions
 from gputree.data.tables import open_table
 from gputree.data.training_data import TrainingData, bin_data
 from gputree.kernels import devices
@@ -43,6 +44,17 @@ def bin_for_fit(
         categorical_features=estimator._setting("categorical_features"),
         n_jobs=n_jobs,
         schema=schema,
+        negative_weights=estimator._setting("negative_weights"),
+        max_codes=estimator._max_category_codes,
+    )
+
+
+def binning_options(estimator: Estimator) -> BinningOptions:
+    """How to bin a table that comes in parts, as ``bin_for_fit`` would bin the whole."""
+    return BinningOptions(
+        max_bins=estimator._setting("max_bins"),
+        categorical_features=estimator._setting("categorical_features"),
+        markers=as_markers(estimator._setting("missing_values")),
         negative_weights=estimator._setting("negative_weights"),
         max_codes=estimator._max_category_codes,
     )

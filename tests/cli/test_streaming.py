@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gputree
@@ -82,3 +83,10 @@ def test_a_dataset_from_python_needs_a_name_for_its_target(run, fails):
         trained["fingerprint"]
         == gputree.RandomForestRegressor(3, random_state=0).fit(data).fingerprint_
     )
+
+
+def test_streaming_keeps_all_the_categories_of_an_automatic_booster(run):
+    shops = np.random.default_rng(0).integers(0, 400, 2000)
+    Path("shops.csv").write_text("shop,y\n" + "".join(f"s{s},{s % 7 / 2}\n" for s in shops))
+    command = "train shops.csv --target y --out m --model auto --set max_iter=3 --json"
+    assert outcome(run(*command.split(), "--stream")) == outcome(run(*command.split()))
