@@ -26,10 +26,9 @@ from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegresso
 from gputree.estimators.base import Estimator
 from gputree.estimators.boosted import Boosted
 from gputree.estimators.eval_sets import has_callable
-from gputree.estimators.fit_data import check_dataset
+from gputree.estimators.fit_data import binning_options, check_dataset
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.kernels.interrupts import interruptible
-from gputree.model.schema import as_markers
 
 AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
@@ -107,7 +106,7 @@ def fit(
             if isinstance(X, Dataset):
                 fitted = training.on_dataset(_labelled(estimator, X, y, sample_weight, client))
             else:
-                fitted = training.on_collection(X, y, sample_weight, _binning_options(estimator))
+                fitted = training.on_collection(X, y, sample_weight, binning_options(estimator))
         except CancelledError as error:
             raise WorkerLostError(
                 "A worker was lost with data that the cluster cannot compute again, such as "
@@ -150,16 +149,6 @@ def _labelled(estimator: Estimator, X: Dataset, y: Any, weights: Any, client: Cl
     check_dataset(estimator, X, weights)
     data = X._training_data(y, weights, estimator._setting("negative_weights"))
     return Dataset._wrap(data, X.max_bins)
-
-
-def _binning_options(estimator: Estimator) -> BinningOptions:
-    return BinningOptions(
-        max_bins=estimator._setting("max_bins"),
-        categorical_features=estimator._setting("categorical_features"),
-        markers=as_markers(estimator._setting("missing_values")),
-        negative_weights=estimator._setting("negative_weights"),
-        max_codes=estimator._max_category_codes,
-    )
 
 
 class _Training:
