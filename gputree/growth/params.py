@@ -10,6 +10,7 @@ from gputree.kernels.layouts import SplitParams, TreeLimits
 
 # Impurities: Gini's index, entropy in bits, variance and standard deviation.
 GINI_INDEX, BITS, VARIANCE, DEVIATION = range(4)
+NUMERIC_IMPURITIES = (VARIANCE, DEVIATION)
 # Splits on a categorical feature.
 SUBSET, ONE_VS_REST, MULTIWAY = range(3)
 

@@ -16,6 +16,7 @@ from gputree.kernels.layouts import (
     IS_LEAF,
     LEAVES_AT,
     NEWTON,
+    NO_WEIGHT,
     NODES_AT,
     SETS_AT,
     TREE_NODE,
@@ -143,7 +144,7 @@ def _write_tree(
                 weight = _class_leaf(leaf_stats, fractions, n_mixed, node)
                 n_mixed += node.test & HAS_FRACTIONS != 0
             trees.leaf_weights[start[LEAVES_AT] + n_leaves] = max(
-                weight * scales.weight_unit, 5e-324
+                weight * scales.weight_unit, NO_WEIGHT
             )
             trees.leaf_rows[start[LEAVES_AT] + n_leaves] = leaf_stats[COUNT]
             node.child = n_leaves

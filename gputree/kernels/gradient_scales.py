@@ -6,9 +6,7 @@ from gputree.kernels.intrinsics import bits_float, float_bits
 from gputree.kernels.jit import Record, inline, kernel
 from gputree.kernels.layouts import GRADIENT_BITS, QUANTIZATION_SCALE, BoostParams
 
-_MAX_HESSIAN_SHIFT = (
-    70  # so that the least hessian of a leaf still fits a sum when all hessians vanish
-)
+_MAX_HESSIAN_SHIFT = 70  # so that a leaf's least hessian still fits a sum when all hessians vanish
 _MAX_GRADIENT_SHIFT = 1023
 
 

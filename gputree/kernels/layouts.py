@@ -272,8 +272,8 @@ def max_subtree_leaves(nodes: np.ndarray, params: SplitParams) -> np.ndarray:
 #   IS_LEAF                   value, or the share of class 1     its index among the tree's leaves
 #   IS_LEAF | HAS_FRACTIONS   its row in ``fractions``           the same
 #
-# HAS_FRACTIONS marks the impure leaves of trees with over two classes. Indices count from the
-# tree's own start in each array.
+# HAS_FRACTIONS marks the impure leaves of trees with over two classes, and the vector leaves that
+# ``model/leaves.py`` describes. Indices count from the tree's own start in each array.
 #
 # A split of more than two branches is stored as a balanced subtree of binary splits on one feature.
 # All but the top one have the flag IS_JOINED, which prediction ignores. C4.5 keeps branches that no
@@ -303,7 +303,7 @@ class Trees(NamedTuple):
 
 # What tree t does to a row's outputs in prediction, tree after tree:
 SUM_NUMBERS = 0  # out[t % outputs] += the leaf's number
-SUM_FRACTIONS = 1  # out += the leaf's class fractions; for over two classes
+SUM_FRACTIONS = 1  # out += the leaf's class fractions, or its vector; not for two classes
 SUM_VOTES = 2  # out[the leaf's class] += votes[t]
 FIND_LEAVES = 3  # out[t] = the leaf's index among the tree's nodes
 
@@ -320,9 +320,8 @@ class PredictMode(NamedTuple):
 
 SQUARED_LOSS, QUANTILE_LOSS, POISSON_LOSS, GAMMA_LOSS, BINARY_LOSS, MULTICLASS_LOSS = range(6)
 HUBER_LOSS, TWEEDIE_LOSS = range(6, 8)
-GIVEN_LOSS = (
-    8  # The derivatives are known: "targets" are negative gradients, and "scores" hessians.
-)
+# The derivatives are known: the targets are negative gradients, and the scores are hessians.
+GIVEN_LOSS = 8
 
 
 class BoostParams(NamedTuple):

@@ -19,7 +19,7 @@ from gputree.growth.multiway.impurity import (
     weight_of,
     weighted_impurity,
 )
-from gputree.growth.params import MULTIWAY, ONE_VS_REST, VARIANCE
+from gputree.growth.params import MULTIWAY, NUMERIC_IMPURITIES, ONE_VS_REST
 from gputree.kernels.arithmetic import below, random_bits, unit_interval
 from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.split_rules import (
@@ -240,7 +240,7 @@ def split_categories(
     if params.categorical_split == ONE_VS_REST:
         return _one_against_rest(params, column, scratch, bits)
     n, width = column.stats.shape
-    one_order = params.impurity >= VARIANCE or width == 3 or params.random_cuts
+    one_order = params.impurity in NUMERIC_IMPURITIES or width == 3 or params.random_cuts
     if not one_order and column.n_real <= ALL_SUBSETS_UP_TO:
         return _every_subset(params, column, scratch)
     first = below(bits, n - 1) if params.random_cuts else 0
@@ -248,7 +248,7 @@ def split_categories(
     keys = np.empty(n)
     best = np.inf
     for stat in range(width - 1 if one_order else 1, width):
-        stat = DISTANCE if params.impurity >= VARIANCE else stat
+        stat = DISTANCE if params.impurity in NUMERIC_IMPURITIES else stat
         for i in range(n):
             keys[i] = category_key(column.stats[i, stat], weight_of(params, column.stats[i]), 0.0)
             if params.random_cuts:

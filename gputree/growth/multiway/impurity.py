@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.growth.params import BITS, DEVIATION, GINI_INDEX, VARIANCE
+from gputree.growth.params import BITS, DEVIATION, GINI_INDEX, NUMERIC_IMPURITIES
 from gputree.kernels.arithmetic import LOG2_E, log
 from gputree.kernels.jit import inline, routine
 from gputree.kernels.layouts import COUNT, WEIGHT
@@ -97,7 +97,7 @@ def set_difference(bin_stats: np.ndarray, whole: np.ndarray, part: np.ndarray) -
 
 @inline
 def weight_of(params: MultiwayParams, bin_stats: np.ndarray) -> int:
-    if params.impurity >= VARIANCE:
+    if params.impurity in NUMERIC_IMPURITIES:
         return bin_stats[WEIGHT]
     weight = 0
     for k in range(1, len(bin_stats)):

@@ -8,7 +8,13 @@ from gputree.growth.multiway.c45 import choose_c45_splits
 from gputree.growth.multiway.choice import SplitCandidates, choose_splits, new_candidates
 from gputree.growth.multiway.histograms import HistogramReader, SparseHistograms
 from gputree.growth.multiway.impurity import Columns, MultiwayParams, new_scratch
-from gputree.growth.params import DEVIATION, MULTIWAY, VARIANCE, MultiwayOptions, TreeParams
+from gputree.growth.params import (
+    DEVIATION,
+    MULTIWAY,
+    NUMERIC_IMPURITIES,
+    MultiwayOptions,
+    TreeParams,
+)
 from gputree.growth.significance import chi2_limits
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
@@ -97,7 +103,11 @@ class MultiwaySearch:
         )
 
     def weights(self, stats: np.ndarray) -> np.ndarray:
-        return stats[:, WEIGHT] if self._options.impurity >= VARIANCE else stats[:, 1:].sum(1)
+        return (
+            stats[:, WEIGHT]
+            if self._options.impurity in NUMERIC_IMPURITIES
+            else stats[:, 1:].sum(1)
+        )
 
     def evaluate(
         self, histograms: SparseHistograms, keys: np.ndarray, max_branches: int = MAX_ROWS
