@@ -12,7 +12,7 @@ import pandas as pd
 import sklearn
 import typer
 from rich.console import Console
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.utils import get_tags
 
@@ -121,12 +121,15 @@ def _as_numbers(train: Rows, test: Rows, *, impute: bool) -> tuple[Rows, Rows]:
 
 
 def _metrics(model: Any, test: Rows) -> dict[str, float]:
-    value = float(model.score(test.X, test.y, sample_weight=test.weight))
     if test.weight is None:
-        return {"accuracy" if hasattr(model, "classes_") else "R^2": value}
-    # Signal is 0.3% of the weight in atlas_higgs, so accuracy alone would pass a constant model.
-    area = roc_auc_score(test.y, model.predict_proba(test.X)[:, 1], sample_weight=test.weight)
-    return {"weighted accuracy": value, "weighted AUC": float(area)}
+        name = "accuracy" if hasattr(model, "classes_") else "R^2"
+        return {name: float(model.score(test.X, test.y))}
+    # Signal is 0.3% of the weight in atlas_higgs, so accuracy would pass a constant model.
+    shares = model.predict_proba(test.X)[:, 1]
+    return {
+        "minus weighted log loss": -float(log_loss(test.y, shares, sample_weight=test.weight)),
+        "weighted AUC": float(roc_auc_score(test.y, shares, sample_weight=test.weight)),
+    }
 
 
 def _lines(table: str, family: str, ours: Scores, theirs: Scores) -> list[list[str]]:
