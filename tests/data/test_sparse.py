@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.data import binning, dataset
+from gputree.data import binning
 from gputree.data.tables import _SparseMatrix
 from tests.samples import quick
 
@@ -43,7 +43,7 @@ MODELS = [
 def test_the_cpu_never_makes_it_dense(monkeypatch, form, name, n_classes, options):
     X, y = table(n_classes=n_classes)
     dense = quick(name, device="cpu", **options).fit(X, y)
-    monkeypatch.delattr(dataset, "dense_bins")
+    monkeypatch.delattr("gputree.data.training_data.dense_bins")
     monkeypatch.setattr(_SparseMatrix, "block", None)
     sparse = quick(name, device="cpu", **options).fit(form(X), y)
     assert sparse.fingerprint_ == dense.fingerprint_
