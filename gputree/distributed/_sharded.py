@@ -111,6 +111,9 @@ class ShardedFit:
         except _SYMPTOMS:
             self._check_alive(addresses, _LOSS_NOTICE_SECONDS)
             raise
+        except ValueError:  # Older versions of Dask raise this for an actor that they know is lost.
+            self._check_alive(addresses)
+            raise
         finally:
             client.cancel(futures)  # The trainers that are left then stop.
 

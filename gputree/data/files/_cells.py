@@ -28,7 +28,9 @@ def first_row(column: pa.ChunkedArray, value: Any) -> int:
 
 def blank_out(column: pa.ChunkedArray, values: pa.Array) -> pa.ChunkedArray:
     """Make nulls of the cells that are among `values`."""
-    return pc.if_else(pc.is_in(column, values), None, column)
+    # With None in place of this array, some versions of Arrow garble a sliced column of text.
+    nulls = pa.nulls(len(column), column.type)
+    return pc.if_else(pc.is_in(column, values), nulls, column)
 
 
 def map_distinct(
