@@ -32,7 +32,7 @@ from gputree.kernels import devices
 from gputree.kernels.layouts import Trees
 
 _LOSS_NOTICE_SECONDS = 5  # for the scheduler to report a dead worker, after a peer has missed it
-# What Dask raises for a call that needed a dead worker, though each has other causes too.
+# What a call to a dead worker may raise before the scheduler has reported it.
 _SYMPTOMS = (OSError, RuntimeError, CancelledError, KilledWorker)
 _log = logging.getLogger("gputree.distributed")
 
@@ -108,11 +108,10 @@ class ShardedFit:
                 actors = [copy.copy(actor) for actor in results(client, futures)]
             addresses = {actor._address for actor in actors}
             return self._follow(actors, addresses)
-        except _SYMPTOMS:
-            self._check_alive(addresses, _LOSS_NOTICE_SECONDS)
+        except (_WorkerDied, _CallbackFailed):
             raise
-        except ValueError:  # Older versions of Dask raise this for an actor that they know is lost.
-            self._check_alive(addresses)
+        except Exception as error:  # Dask reports a lost actor in many ways, by version and moment.
+            self._check_alive(addresses, _LOSS_NOTICE_SECONDS * isinstance(error, _SYMPTOMS))
             raise
         finally:
             client.cancel(futures)  # The trainers that are left then stop.
