@@ -9,18 +9,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputree
-from tests.robustness.zoo import (
-    CLASSIFIERS,
-    ESTIMATORS,
-    REGRESSORS,
-    column,
-    each,
-    exact,
-    noisy,
-    small,
-    without,
-)
+from tests.robustness import zoo
+from tests.robustness.zoo import column, each, exact, noisy, small, without
 
+# The automatic boosters hold rows out and average several fits, so they fit no table exactly. Each
+# of those fits is an ordinary booster's.
+ESTIMATORS = without(zoo.ESTIMATORS, "Auto")
+CLASSIFIERS = without(zoo.CLASSIFIERS, "Auto")
+REGRESSORS = without(zoo.REGRESSORS, "Auto")
 LARGEST = np.finfo(np.float64).max
 TINIEST = 5e-324
 # Extra trees cut at random, and C4.5 at a value that it saw.
