@@ -22,6 +22,7 @@ _MAX_LEAF_VALUE = 2.0
 _RARE_SHARE = 0.1  # of the rows. Rarer events raise the least hessian of a leaf.
 _SKEWED_WEIGHTS = 4  # It is raised too if the typical weight is this many times the mean.
 _CANCELLING_ROWS = 200  # A leaf must outweigh the negative weight in this many average rows.
+_FEW_EVENTS = 20
 _MIN_LEAVES = 8  # The least hessian leaves room for this many leaves in the first tree.
 _MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite baseline
 
@@ -253,7 +254,12 @@ class _LogLoss(Loss):
         # The noise in a sum of gradients comes from the heavy rows.
         typical = 1.0 if weights is None else order_free_mean(np.abs(weights), np.abs(weights))
         for_skew = min(typical - _SKEWED_WEIGHTS * mean, total / _MIN_LEAVES)
-        floor = max(_event_floor(typical, rarest, total), for_skew) / (n_classes - 1)
+        # A handful of events must still be able to get a leaf of their own.
+        counts = np.bincount(
+            (targets if weights is None else targets[weights != 0]).astype(np.intp)
+        )
+        one_event = typical * min(1.0, int(counts[counts > 0].min()) / _FEW_EVENTS)
+        floor = max(_event_floor(one_event, rarest, total), for_skew) / (n_classes - 1)
         for_signs = _cancellation_floor(weights) * rarest * (1.0 - rarest)
         return max(_MIN_HESSIAN * mean, floor, for_signs)
 

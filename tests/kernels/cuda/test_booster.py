@@ -141,7 +141,7 @@ def test_overflow_is_reported_for_the_same_round(cuda):
 
 def test_the_host_takes_the_steps_for_the_quantile_loss(cuda, boosters):
     compare(n_classes=0, loss="quantile", quantile=0.3, max_iter=1)
-    assert boosters == [None]
+    assert boosters == []
 
 
 def test_the_host_takes_the_steps_if_the_workspace_is_too_large(cuda, boosters, tune):

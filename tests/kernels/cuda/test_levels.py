@@ -22,9 +22,9 @@ def host_levels(monkeypatch):
     sizes = []
     split = CudaTreeBuilder.split
 
-    def record(self, nodes, totals, first_rank):
+    def record(self, nodes, *others):
         sizes.append(len(nodes))
-        return split(self, nodes, totals, first_rank)
+        return split(self, nodes, *others)
 
     monkeypatch.setattr(CudaTreeBuilder, "split", record)
     return sizes

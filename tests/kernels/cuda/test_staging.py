@@ -10,7 +10,7 @@ ARRAYS = {
     "whole buffers": np.arange(50.0),
     "strided": np.arange(700, dtype=np.float32).reshape(7, 100)[:, ::3].T,
     "flags": np.arange(333) % 3 == 0,
-    "records": np.arange(40, dtype=np.int64).view(NODE),
+    "records": np.arange(5 * NODE.itemsize // 8, dtype=np.int64).view(NODE),
 }
 
 
