@@ -22,7 +22,7 @@ _MAX_LEAF_VALUE = 2.0
 _RARE_SHARE = 0.1  # of the rows. Rarer events raise the least hessian of a leaf.
 _SKEWED_WEIGHTS = 4  # It is raised too if the typical weight is this many times the mean.
 _CANCELLING_ROWS = 200  # A leaf must outweigh the negative weight in this many average rows.
-_FEW_EVENTS = 20
+_FEW_EVENTS = 25
 _MIN_LEAVES = 8  # The least hessian leaves room for this many leaves in the first tree.
 _MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite baseline
 
@@ -258,7 +258,8 @@ class _LogLoss(Loss):
         counts = np.bincount(
             (targets if weights is None else targets[weights != 0]).astype(np.intp)
         )
-        one_event = typical * min(1.0, int(counts[counts > 0].min()) / _FEW_EVENTS)
+        fewness = min(1.0, int(counts[counts > 0].min()) / _FEW_EVENTS)
+        one_event = typical * fewness * fewness
         floor = max(_event_floor(one_event, rarest, total), for_skew) / (n_classes - 1)
         for_signs = _cancellation_floor(weights) * rarest * (1.0 - rarest)
         return max(_MIN_HESSIAN * mean, floor, for_signs)
