@@ -52,16 +52,21 @@ def pilot_settings(size: TableSize) -> dict[str, Any]:
 
 def final_settings(size: TableSize, pilot_rounds: int) -> dict[str, Any]:
     """Little signal gets small trees and small steps. Much signal gets larger ones of both."""
+    is_weak = pilot_rounds < 10
     is_unfinished = pilot_rounds > 0.9 * _PILOT_ROUNDS
     max_leaves = 31
-    if pilot_rounds < 10:
+    if is_weak:
         max_leaves = 8
     elif is_unfinished:
         max_leaves = 127 if size.n_rows >= 50_000 else 63
     learning_rate = max(_PILOT_RATE * pilot_rounds / _WANTED_ROUNDS, 0.03)
     if not size.affords_folds:
-        learning_rate *= 1.3
-    return pilot_settings(size) | {
+        learning_rate *= 1.3 if size.n_scores == 1 else 2.0
+    settings = pilot_settings(size)
+    if not is_weak:
+        settings["l2_regularization"] /= 4
+        settings["min_samples_leaf"] = min(5, settings["min_samples_leaf"])
+    return settings | {
         "learning_rate": round(learning_rate, 3),
         "max_iter": _MAX_ROUNDS,
         "max_leaf_nodes": max_leaves,
