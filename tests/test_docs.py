@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from pkgutil import resolve_name
 
+import matplotlib
 import pytest
 
 import gputree
@@ -26,6 +27,7 @@ MODULES = [
 def beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")  # An earlier test of the command line may have left it at "svg".
 
 
 @pytest.mark.parametrize("name", MODULES)

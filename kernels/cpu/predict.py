@@ -67,8 +67,10 @@ class CpuPredictor:
             run(_predict_sparse, matrix, n_features, self._trees, *outputs)
             return out
         packed = pack(self._trees, values, n_threads)
-        block = max(256, _BLOCK_VALUES // (len(packed.features) or n_features))
-        block = max(1, min(block, 4096, -(-n_rows // n_threads)))
+        cached = max(256, _BLOCK_VALUES // (len(packed.features) or n_features))
+        # Every block reads each tree from memory again, so a large tree gets a row for each node.
+        for_trees = min(len(packed.nodes) // max(n_trees, 1), 16 * cached)
+        block = max(1, min(max(min(cached, 4096), for_trees), -(-n_rows // n_threads)))
         run(_predict, as_strided(values), block, self._trees, packed, *outputs)
         return out
 
