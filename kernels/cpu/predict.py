@@ -12,6 +12,14 @@ from gputree.kernels.cpu.predict_sweep import can_sweep, sweep_values
 from gputree.kernels.cpu.route import LONG_VISITS
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.walk import walk
+from gputree.kernels.cpu.walk_sparse import (
+    BLOCK_ROWS,
+    Matrix,
+    empty_block,
+    fill_block,
+    new_sparse_block,
+    walk_sparse,
+)
 from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import inline, kernel
 from gputree.kernels.layouts import (
@@ -28,7 +36,6 @@ from gputree.kernels.layouts import (
 )
 
 _BLOCK_VALUES = 1 << 16  # A block of this many values stays in the L2 cache from tree to tree.
-_SPARSE_BLOCK = 16  # rows of a sparse matrix that are written out in full at a time
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -125,35 +132,27 @@ def _predict(
 @kernel
 def _predict_sparse(
     task_counter: np.ndarray,
-    matrix: tuple[np.ndarray, np.ndarray, np.ndarray],
+    matrix: Matrix,
     n_features: int,
     trees: Trees,
     predict_mode: PredictMode,
     sums: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    """A thread writes the stored values of a few rows among zeros, and removes them afterwards."""
-    row_starts, features, values = matrix
-    n_rows = len(row_starts) - 1
-    block = np.zeros(n_features * _SPARSE_BLOCK)
-    source = block, int64(1), int64(_SPARSE_BLOCK)
-    leaf_nodes = np.empty(_SPARSE_BLOCK, np.uint32)
-    unfinished = np.empty(_SPARSE_BLOCK, np.uint32)
+    """A thread takes ``BLOCK_ROWS`` rows at a time."""
+    n_rows = len(matrix[0]) - 1
+    block = new_sparse_block(matrix[0], n_features)
+    leaf_nodes = np.empty(BLOCK_ROWS, np.uint32)
     while True:
-        start = fetch_add(task_counter, 0, _SPARSE_BLOCK)
+        start = fetch_add(task_counter, 0, BLOCK_ROWS)
         if start >= n_rows:
             break
-        n = min(_SPARSE_BLOCK, n_rows - start)
-        for i in range(n):
-            for at in range(row_starts[start + i], row_starts[start + i + 1]):
-                block[int64(features[at]) * _SPARSE_BLOCK + i] = values[at]
+        n = min(BLOCK_ROWS, n_rows - start)
+        fill_block(block, matrix, start, n)
         for t in range(len(trees.starts) - 1):
-            nodes = trees.nodes[trees.starts[t, NODES_AT] :]
-            walk(nodes, trees.sets[:0], source, None, leaf_nodes[:n], unfinished)
+            walk_sparse(trees.nodes[trees.starts[t, NODES_AT] :], block, leaf_nodes[:n])
             _record(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
-        for i in range(n):
-            for at in range(row_starts[start + i], row_starts[start + i + 1]):
-                block[int64(features[at]) * _SPARSE_BLOCK + i] = 0.0
+        empty_block(block, matrix, start, n)
 
 
 @inline

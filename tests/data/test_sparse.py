@@ -52,6 +52,17 @@ def test_the_cpu_never_makes_it_dense(monkeypatch, form, name, n_classes, option
         assert_array_equal(getattr(sparse, method)(form(rows)), getattr(dense, method)(rows))
 
 
+@pytest.mark.parametrize("n_rows", [1, 63, 64, 65, 200])
+@pytest.mark.parametrize("share", [0.0, 0.1, 1.0])
+def test_rows_reach_the_same_leaves_however_many_values_are_stored(n_rows, share):
+    rng = np.random.default_rng(1)
+    X = rng.choice([-2, -1, 0, 1, 2, np.nan], (400, 8))
+    forest = quick("RandomForestRegressor", device="cpu").fit(X, rng.normal(size=400))
+    stored = np.nonzero(rng.random((n_rows, 8)) < share)  # Some of these are stored zeros.
+    matrix = scipy.sparse.csr_array((X[stored], stored), (n_rows, 8))
+    assert_array_equal(forest.apply(matrix), forest.apply(matrix.toarray()))
+
+
 @pytest.mark.parametrize(
     "options",
     [
