@@ -9,7 +9,8 @@ from numba import int64, uint64
 from gputree.kernels.arithmetic import FIRST_CUT, random_bits
 from gputree.kernels.cpu.scan import random_bin
 from gputree.kernels.cpu.scores import variance_score
-from gputree.kernels.cpu.subtree_search import SubtreeScratch, locate, note_constant
+from gputree.kernels.cpu.subtree_search import note_constant
+from gputree.kernels.cpu.subtree_sums import SubtreeScratch, locate
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import prefetch
 from gputree.kernels.jit import Record, inline, routine

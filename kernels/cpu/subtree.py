@@ -10,15 +10,12 @@ from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.cpu.split import uniform_target
 from gputree.kernels.cpu.stack import SPLITS, Stack, new_stack, pop_leaf, push_children, push_root
 from gputree.kernels.cpu.subtree_search import (
-    GROUP,
-    SubtreeScratch,
     can_count,
     is_constant,
-    locate,
-    new_subtree_scratch,
     search_counts,
     search_histograms,
 )
+from gputree.kernels.cpu.subtree_sums import GROUP, SubtreeScratch, locate, new_subtree_scratch
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine

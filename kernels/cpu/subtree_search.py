@@ -1,10 +1,4 @@
-"""The best split of a node inside a subtree, straight from its rows.
-
-Most nodes have far fewer rows than a feature has bins. So a row marks its bin as it adds to it,
-and only marked bins are scanned, and cleared for the next node.
-"""
-
-from typing import NamedTuple
+"""The best split of a node inside a subtree, straight from its rows."""
 
 import numpy as np
 from numba import int64, uint64
@@ -12,9 +6,16 @@ from numba import int64, uint64
 from gputree.kernels.cpu.scan import ScanScratch, search_feature, write_set, write_split
 from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.cpu.sort_bins import sort_bins
-from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, reads_by_row, span
-from gputree.kernels.intrinsics import add_pair, float_bits, prefetch, take_marks, trailing_zeros
-from gputree.kernels.jit import Record, inline, kernel, routine
+from gputree.kernels.cpu.subtree_sums import (
+    TO_CLASSES,
+    TO_COUNTS,
+    TO_PAIRS,
+    SubtreeScratch,
+    add_rows,
+)
+from gputree.kernels.cpu.views import BinnedView, RowBuffers
+from gputree.kernels.intrinsics import float_bits, take_marks, trailing_zeros
+from gputree.kernels.jit import Record, inline, routine
 from gputree.kernels.layouts import COUNT, TWO_CLASS_GINI, VALUE, WEIGHT, SplitParams
 from gputree.kernels.split_rules import (
     NodeStats,
@@ -22,52 +23,9 @@ from gputree.kernels.split_rules import (
     missing_goes_left,
 )
 
-GROUP = 6  # features in one pass over the rows
-_BY_ROW_RATIO = 32
-MARK = 255
 _ONE = uint64(1)
 _HALF = uint64(32)
 _LOW = uint64(0xFFFFFFFF)
-
-
-class SubtreeScratch(NamedTuple):
-    """One thread's histograms for a group of features. All are zero between searches."""
-
-    group: np.ndarray  # uint64 [GROUP]: the features
-    offsets: np.ndarray  # uint64 [GROUP]: where each one's bins start
-    marks: np.ndarray  # uint8 [GROUP, bins padded to 64]
-    histograms: np.ndarray  # int64 [GROUP, bins, width]
-    # For ``search_counts``:
-    counts: np.ndarray  # uint64 [GROUP, padded bins]: weight, and above it the weight of class 1
-    prefixes: np.ndarray  # uint64 [GROUP * bins]: the left child's counts at each cut
-    places: np.ndarray  # uint32, beside it: the cut's position in ``counts``
-    scores: np.ndarray  # float64, beside it
-    # For ``search_random``:
-    columns: np.ndarray  # uint16 [GROUP, rows of the largest subtree]: the node's bins
-
-
-@kernel
-def new_subtree_scratch(histogram_length: int, width: int, n_node_rows: int) -> SubtreeScratch:
-    padded = (histogram_length + 63) // 64 * 64
-    return SubtreeScratch(
-        np.empty(GROUP, np.uint64),
-        np.empty(GROUP, np.uint64),
-        np.zeros((GROUP, padded), np.uint8),
-        np.zeros((GROUP, histogram_length, width), np.int64),
-        np.zeros((GROUP, padded), np.uint64),
-        np.zeros(GROUP * histogram_length + 8, np.uint64),
-        np.empty(GROUP * histogram_length + 8, np.uint32),
-        np.empty(GROUP * histogram_length + 8),
-        np.empty((GROUP, n_node_rows), np.uint16),
-    )
-
-
-@inline
-def locate(table: BinnedView, node: Record) -> tuple[np.ndarray, int, int]:
-    """The copy of the bins that a node reads, with its steps between rows and features."""
-    if reads_by_row(table, node.stop - node.start, _BY_ROW_RATIO):
-        return table.by_row, uint64(table.row_length), _ONE
-    return table.by_column, _ONE, uint64(table.n_rows)
 
 
 @inline
@@ -97,29 +55,8 @@ def search_histograms(
     This is the general search, for any criterion and any limits.
     """
     scratch, _, constant = workspace
-    bins, row_step, feature_step = locate(table, node)
-    start, stop = span(row_buffers, node)
-    marks = scratch.marks
-    histograms = scratch.histograms
-    offsets = scratch.offsets
-    for j in range(n_group):
-        offsets[j] = scratch.group[j] * feature_step
-    by_class = params.stats.by_class
-    for i in range(start, stop):
-        prefetch(bins, offsets[0] + row_buffers.row_indices[i + PREFETCH_DISTANCE] * row_step)
-        row = row_buffers.row_indices[i] * row_step
-        weight = row_buffers.row_stats[i, 0]
-        value = row_buffers.row_stats[i, 1]
-        for j in range(n_group):
-            at = uint64(bins[offsets[j] + row])
-            marks[j, at] = MARK
-            bin_stats = histograms[j, at]
-            bin_stats[COUNT] += 1
-            if not by_class:
-                add_pair(bin_stats, WEIGHT, weight, value)
-            else:
-                bin_stats[uint64(1 + value)] += weight
-
+    target = TO_CLASSES if params.stats.by_class else TO_PAIRS
+    add_rows(table, row_buffers, node, scratch, n_group, int64(target))
     for j in range(n_group):
         if search_marked(table, params, node, node_stats, total, j, workspace, best_split) == 1:
             note_constant(constant, scratch.group[j])
@@ -193,22 +130,9 @@ def search_counts(
     returns False.
     """
     scratch, scan_scratch, constant = workspace
-    bins, row_step, feature_step = locate(table, node)
-    start, stop = span(row_buffers, node)
+    add_rows(table, row_buffers, node, scratch, n_group, int64(TO_COUNTS))
     marks = scratch.marks
     counts = scratch.counts
-    offsets = scratch.offsets
-    for j in range(n_group):
-        offsets[j] = scratch.group[j] * feature_step
-    for i in range(start, stop):
-        prefetch(bins, offsets[0] + row_buffers.row_indices[i + PREFETCH_DISTANCE] * row_step)
-        row = row_buffers.row_indices[i] * row_step
-        both = uint64(row_buffers.row_stats[i, 0]) | uint64(row_buffers.row_stats[i, 1]) << _HALF
-        for j in range(n_group):
-            at = uint64(bins[offsets[j] + row])
-            marks[j, at] = MARK
-            counts[j, at] += both
-
     n = uint64(0)
     complete = True
     for j in range(n_group):
