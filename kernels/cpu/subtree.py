@@ -122,8 +122,8 @@ def _search(
 ) -> bool:
     """Search batches of features until one gives a split.
 
-    Returns whether the fast path (``search_counts`` or ``search_random``) still applies. It stops
-    applying once a missing value is met.
+    Returns whether the fast path (``search_counts`` or ``search_random``) still applies. The second
+    stops applying once a missing value is met.
     """
     scratch, scan_scratch, constant = workspace
     node_stats = describe_node(params, node, total, scan_scratch.classes)
@@ -148,9 +148,7 @@ def _search(
                     table, row_buffers, node, node_stats, n_group, (scratch, constant), best_split
                 )
             elif n_group and use_fast_path:
-                use_fast_path = search_counts(
-                    table, row_buffers, node, node_stats, n_group, workspace, best_split
-                )
+                search_counts(table, row_buffers, node, node_stats, n_group, workspace, best_split)
             if n_group and not use_fast_path:
                 search_histograms(
                     table,
@@ -180,12 +178,21 @@ def _partition(
     start, stop = span(row_buffers, node)
     first = node.start + row_buffers.size * (~node.depth & 1)
     left, right = uint64(first), uint64(first + node.stop - node.start - 1)
-    for i in range(start, stop):
-        at = int64(column[row_buffers.row_indices[i] * row_step])
-        side = (
-            is_member(members, at) if categorical else bin_goes_left(at, threshold_bin, also_left)
-        )
-        move(row_buffers, i, choose(side, left, right))
-        left += uint64(side)
-        right -= uint64(not side)
+    for tile in range(start, stop, uint64(64)):
+        rows = row_buffers.row_indices[tile : min(tile + uint64(64), stop)]
+        sides = uint64(0)
+        for i in range(uint64(len(rows))):
+            at = int64(column[rows[i] * row_step])
+            side = (
+                is_member(members, at)
+                if categorical
+                else bin_goes_left(at, threshold_bin, also_left)
+            )
+            sides |= uint64(side) << i
+        for i in range(tile, tile + uint64(len(rows))):
+            goes_left = sides & uint64(1)
+            sides >>= uint64(1)
+            move(row_buffers, i, choose(goes_left != 0, left, right))
+            left += goes_left
+            right -= goes_left ^ uint64(1)
     return int64(left) - first

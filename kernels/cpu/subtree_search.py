@@ -26,6 +26,9 @@ from gputree.kernels.split_rules import (
 _ONE = uint64(1)
 _HALF = uint64(32)
 _LOW = uint64(0xFFFFFFFF)
+# A cut's place holds its bin in 16 bits, then its feature's index in the group, then these flags.
+_HAS_MISSING = 1 << 24
+_MISSING_LEFT = 1 << 25
 
 
 @inline
@@ -104,7 +107,7 @@ def search_marked(
 
 @inline
 def can_count(params: SplitParams, node: Record, total: np.ndarray) -> bool:
-    """Whether ``search_counts`` can search a subtree, provided that it meets no missing number.
+    """Whether ``search_counts`` can search a subtree.
 
     This is the case of a default two-class forest. Below the weight limit, float64 holds products
     of counts exactly, so the scores equal those of ``variance_score``.
@@ -123,24 +126,21 @@ def search_counts(
     n_group: int,
     workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
     best_split: tuple[Record, np.ndarray, np.ndarray],
-) -> bool:
+) -> None:
     """``search_histograms`` with both counts in one word, and the group's cuts scored in one loop.
 
-    It leaves the left row count unset. If it meets a missing number, it changes nothing and
-    returns False.
+    It leaves the left row count unset.
     """
     scratch, scan_scratch, constant = workspace
     add_rows(table, row_buffers, node, scratch, n_group, int64(TO_COUNTS))
     marks = scratch.marks
     counts = scratch.counts
     n = uint64(0)
-    complete = True
     for j in range(n_group):
         feature = scratch.group[j]
         first = n
         left = uint64(0)
-        categorical = table.categorical[feature]
-        complete &= categorical or counts[j, uint64(table.n_bins[feature])] == 0
+        missing = counts[j, uint64(table.n_bins[feature])]
         for word in range(0, table.n_bins[feature] + 1, 64):
             marked = take_marks(marks[j], word)
             while marked:
@@ -153,13 +153,34 @@ def search_counts(
                 n += _ONE
         if n == first + _ONE:
             note_constant(constant, feature)
-        elif categorical:
+        elif table.categorical[feature]:
             _order_categories(
                 scratch.prefixes[first:n], scratch.places[first:n], counts[j], scan_scratch
             )
-    if complete:
-        _record_best(table, scratch, scan_scratch.order, n, node_stats, best_split)
-    return complete
+        elif missing:
+            n = first + _add_missing_left(
+                scratch.prefixes[first:], scratch.places[first:], n - first - _ONE, missing
+            )
+    _record_best(table, scratch, scan_scratch.order, n, node_stats, best_split)
+
+
+@inline
+def _add_missing_left(prefixes: np.ndarray, places: np.ndarray, n: int, missing: int) -> int:
+    """Follow each cut with one that also sends the missing rows left, and return their number.
+
+    The ``n`` bins of numbers are followed by the missing bin, which stays last.
+    """
+    missing_place = places[n]
+    for position in range(int64(n) - 1, -1, -1):
+        at = uint64(position)
+        prefix = prefixes[at]
+        place = places[at] | _HAS_MISSING
+        prefixes[at + at] = prefix
+        places[at + at] = place
+        prefixes[at + at + _ONE] = prefix + missing
+        places[at + at + _ONE] = place | _MISSING_LEFT
+    places[n + n - _ONE] = missing_place
+    return n + n
 
 
 @routine
@@ -213,10 +234,16 @@ def _record_best(
         left[WEIGHT] = scratch.prefixes[best] & _LOW
         left[VALUE] = scratch.prefixes[best] >> _HALF
         split.gain = scratch.scores[best]
-        split.feature = scratch.group[scratch.places[best] >> 16]
-        split.threshold_bin = scratch.places[best] & 0xFFFF
-        split.next_bin = scratch.places[best + _ONE] & 0xFFFF
-        split.missing_left = missing_goes_left(node_stats, 0, left[WEIGHT])
+        place = scratch.places[best]
+        following = best + _ONE
+        following += uint64(scratch.places[following] & _MISSING_LEFT != 0)
+        split.feature = scratch.group[place >> 16 & 0xFF]
+        split.threshold_bin = place & 0xFFFF
+        split.next_bin = scratch.places[following] & 0xFFFF
+        if place & _HAS_MISSING:
+            split.missing_left = place & _MISSING_LEFT != 0
+        else:
+            split.missing_left = missing_goes_left(node_stats, 0, left[WEIGHT])
         if table.categorical[split.feature]:
             _record_set(table, scratch.places[:n], best, order, split, members)
 

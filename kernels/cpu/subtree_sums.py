@@ -37,8 +37,8 @@ class SubtreeScratch(NamedTuple):
     histograms: np.ndarray  # int64 [GROUP, bins, width]
     # For ``search_counts``:
     counts: np.ndarray  # uint64 [GROUP, padded bins]: weight, and above it the weight of class 1
-    prefixes: np.ndarray  # uint64 [GROUP * bins]: the left child's counts at each cut
-    places: np.ndarray  # uint32, beside it: the cut's position in ``counts``
+    prefixes: np.ndarray  # uint64 [2 * GROUP * bins]: the left child's counts at each cut
+    places: np.ndarray  # uint32, beside it: the cut's feature and bin
     scores: np.ndarray  # float64, beside it
     # For ``search_random``:
     columns: np.ndarray  # uint16 [GROUP, rows of the largest subtree]: the node's bins
@@ -53,9 +53,9 @@ def new_subtree_scratch(histogram_length: int, width: int, n_node_rows: int) -> 
         np.zeros((GROUP, padded), np.uint8),
         np.zeros((GROUP, histogram_length, width), np.int64),
         np.zeros((GROUP, padded), np.uint64),
-        np.zeros(GROUP * histogram_length + 8, np.uint64),
-        np.empty(GROUP * histogram_length + 8, np.uint32),
-        np.empty(GROUP * histogram_length + 8),
+        np.zeros(2 * GROUP * histogram_length + 8, np.uint64),
+        np.empty(2 * GROUP * histogram_length + 8, np.uint32),
+        np.empty(2 * GROUP * histogram_length + 8),
         np.empty((GROUP, n_node_rows), np.uint16),
     )
 
