@@ -20,7 +20,7 @@ from gputree.kernels.cpu.walk_sparse import (
     new_sparse_block,
     walk_sparse,
 )
-from gputree.kernels.intrinsics import fetch_add
+from gputree.kernels.intrinsics import fetch_add, prefetch
 from gputree.kernels.jit import inline, kernel
 from gputree.kernels.layouts import (
     FIND_LEAVES,
@@ -36,6 +36,8 @@ from gputree.kernels.layouts import (
 )
 
 _BLOCK_VALUES = 1 << 16  # A block of this many values stays in the L2 cache from tree to tree.
+_LEAVES_AHEAD = 32  # how many rows ahead a leaf is asked for
+_CACHED_NODES = 2048  # A packed tree of more nodes may leave the first-level cache.
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -73,6 +75,8 @@ class CpuPredictor:
             )
             run(_predict_sparse, matrix, n_features, self._trees, *outputs)
             return out
+        if len(self._trees.nodes) > _CACHED_NODES * n_trees:
+            values = _narrowed(values)
         packed = pack(self._trees, values, n_threads)
         cached = max(256, _BLOCK_VALUES // (len(packed.features) or n_features))
         # Every block reads each tree from memory again, so a large tree gets a row for each node.
@@ -80,6 +84,13 @@ class CpuPredictor:
         block = max(1, min(max(min(cached, 4096), for_trees), -(-n_rows // n_threads)))
         run(_predict, as_strided(values), block, self._trees, packed, *outputs)
         return out
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """The table as float32 if that changes no value, since its packed nodes are half as large."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+    return narrow if narrow is values or np.array_equal(narrow, values, equal_nan=True) else values
 
 
 @kernel
@@ -97,7 +108,7 @@ def _predict(
     flat, n_rows, row_step, column_step = table
     starts = trees.starts
     leaf_nodes = np.empty(block, np.uint32)
-    rows = np.empty((block, len(packed.features)), flat.dtype)
+    rows = np.empty((block, len(packed.features)), packed.missing_as.dtype)
     unfinished = np.empty(ROW_BLOCK, np.uint32)
     while True:
         start = fetch_add(task_counter, 0, block)
@@ -108,7 +119,7 @@ def _predict(
         copy_rows(source, packed, rows[:n])
         for t in range(len(starts) - 1):
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
-            tree = packed.nodes[starts[t, NODES_AT] :], packed.bits, packed.first_categorical
+            tree = packed.nodes[starts[t, NODES_AT] :], packed.bits
             if not len(packed.nodes):
                 walk(
                     trees.nodes[starts[t, NODES_AT] :],
@@ -178,6 +189,7 @@ def _record(
         return
     vote = predict_mode.votes[tree] if predict_mode.mode == SUM_VOTES else 1.0
     for i in range(len(leaf_nodes)):
+        prefetch(nodes, leaf_nodes[min(i + _LEAVES_AHEAD, len(leaf_nodes) - 1)])
         leaf = nodes[leaf_nodes[i]]
         if predict_mode.mode == SUM_VOTES or not leaf.test & HAS_FRACTIONS:
             sums[i, uint64(leaf.test >> INDEX_SHIFT)] += vote

@@ -1,10 +1,15 @@
 """Fast prediction for many rows, on trees that are first packed for the table at hand.
 
-A packed node has a threshold in the table's dtype and one word, and a leaf is its own child. A
-block of rows is copied with only the features that the trees use. A feature with missing values is
-copied twice: with -inf in their place for the splits that send them left, and unchanged for the
-others. So a numeric step is one comparison. All rows of a block descend to the depth that most of
-them need, with no test for a leaf. Only the rest are then tracked one by one.
+A packed node has a threshold and one word, and a leaf is its own child. A block of rows is copied
+with only the features that the trees use. A feature with missing values is copied twice: with the
+least key in their place for the splits that send them left, and with the greatest for the others.
+
+Numbers and thresholds become keys: unsigned integers as wide as the table's dtype, and in the order
+of the numbers. So a numeric step is one comparison. The integers below the least key are left for
+the codes of categories.
+
+All rows of a block descend to the depth that most of them need, with no test for a leaf. Only the
+rest are then tracked one by one.
 """
 
 from functools import cache
@@ -15,7 +20,7 @@ from numba import int64, uint32, uint64
 
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.walk import Source
-from gputree.kernels.intrinsics import bits_float, choose, fetch_add, float_bits
+from gputree.kernels.intrinsics import choose, fetch_add, mask_of, sort_key
 from gputree.kernels.jit import inline, kernel, routine
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
@@ -32,30 +37,31 @@ from gputree.kernels.split_rules import is_member
 ROW_BLOCK = 128  # rows; with 28 features, they stay in the first-level cache
 _MAX_DEPTH = 63
 _NODES_PER_ROW = 5  # Packing a tree pays if there is a row for every so many of its nodes.
-_MAX_SET_WORDS = 1 << 19  # of a tree, so that a float32 holds the number of any bit
+_MAX_SET_WORDS = 1 << 26  # of a tree, so that a 32-bit key holds the number of any bit
+_LEAST_KEY = uint64((1 << 23) - 1)  # of any number; it is that of -inf as a float32
 _KIND = MISSING_LEFT | IS_CATEGORICAL  # the flags that decide which copy of a feature is tested
 
 
 class Packed(NamedTuple):
     """``Trees.nodes`` in the packed form, and the columns of the copied rows."""
 
-    # ``word`` is ``child << bits | column``. At a categorical split, ``limit`` is its first bit.
+    # ``word`` is ``child << bits | column``. At a categorical split, ``limit`` is the least key
+    # plus the number of its set's first bit.
     nodes: np.ndarray
-    common_depths: (
-        np.ndarray
-    )  # uint8 [trees]: by this depth, 2/3 of the training rows are in a leaf
+    common_depths: np.ndarray  # uint8 [trees]: 2/3 of the training rows are in a leaf by then
     bits: int
     features: np.ndarray  # int64 [columns]: the feature that each column copies
-    missing_as: np.ndarray  # [columns]: -inf or NaN
+    missing_as: np.ndarray  # keys [columns]: the least key or the greatest
     first_categorical: int  # All columns from this one on are categorical.
 
 
 @cache
 def unpacked(dtype: np.dtype) -> Packed:
     """The value of no nodes, which tells the kernel to walk the trees as they are."""
-    node = np.dtype([("limit", dtype), ("word", np.uint32)], align=True)
+    key = np.dtype(f"u{dtype.itemsize}")
+    node = np.dtype([("limit", key), ("word", np.uint32)], align=True)
     return Packed(
-        np.empty(0, node), np.empty(0, np.uint8), 0, np.empty(0, np.int64), np.empty(0, dtype), 0
+        np.empty(0, node), np.empty(0, np.uint8), 0, np.empty(0, np.int64), np.empty(0, key), 0
     )
 
 
@@ -74,7 +80,7 @@ def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
     is_complete = ~np.isnan(values).any(axis=0) if np.isnan(values.min()) else True
     is_used[MISSING_LEFT::2] |= is_used[::2] & is_complete
     is_used[::2] &= np.logical_not(is_complete)
-    is_used[MISSING_LEFT, 0] = True  # A leaf tests this column, which never holds NaN.
+    is_used[MISSING_LEFT, 0] = True  # A leaf tests this column, which never holds a code.
 
     kinds, features = (np.ascontiguousarray(part) for part in np.nonzero(is_used))
     columns = np.zeros(is_used.shape, np.uint32)
@@ -84,15 +90,16 @@ def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
     largest = np.diff(trees.starts, axis=0).max(axis=0).tolist()
     if largest[NODES_AT] << bits > 1 << 32 or largest[SETS_AT] > _MAX_SET_WORDS:
         return nothing
+    key = nothing.missing_as.dtype.type
     packed = Packed(
         np.empty(len(trees.nodes), nothing.nodes.dtype),
         np.empty(n_trees, np.uint8),
         bits,
         features,
-        np.where(kinds & MISSING_LEFT, -np.inf, np.nan).astype(values.dtype),
+        np.where(kinds & MISSING_LEFT, key(_LEAST_KEY), ~key(0)),
         int(np.count_nonzero(kinds < IS_CATEGORICAL)),
     )
-    parallel_run(n_threads, _pack, trees, columns, packed)
+    parallel_run(n_threads, _pack, trees, columns, packed, values.dtype.type(0))
     return packed
 
 
@@ -109,18 +116,14 @@ def _mark_tests(task_counter: np.ndarray, trees: Trees, is_used: np.ndarray) -> 
                 is_used[test & _KIND, test >> INDEX_SHIFT] = True
 
 
-@inline
-def _rounded_down(limit: float, nearest: Any) -> float:
-    """Rounded down, a threshold divides float32 values exactly as before."""
-    if nearest > limit:
-        return np.nextafter(nearest, type(nearest)(-np.inf))
-    return nearest
-
-
 @kernel
-def _pack(task_counter: np.ndarray, trees: Trees, columns: np.ndarray, packed: Packed) -> None:
-    """Leaves and splits alternate at random, so both take the same steps, without a branch."""
-    narrow = packed.missing_as.dtype.type
+def _pack(
+    task_counter: np.ndarray, trees: Trees, columns: np.ndarray, packed: Packed, zero: Any
+) -> None:
+    """Leaves and splits alternate at random, so both take the same steps, without a branch.
+
+    ``zero`` has the table's dtype.
+    """
     bits = uint64(packed.bits)
     while True:
         t = fetch_add(task_counter, 0, 1)
@@ -137,9 +140,13 @@ def _pack(task_counter: np.ndarray, trees: Trees, columns: np.ndarray, packed: P
             child = uint64(nodes[i].child)
             is_leaf = test & IS_LEAF != 0
             test = choose(is_leaf, uint32(MISSING_LEFT), test)
-            limit = nodes[i].number * choose(test & IS_CATEGORICAL != 0, 32.0, 1.0)
-            limit = bits_float(choose(is_leaf, float_bits(np.inf), float_bits(limit)))
-            targets[i].limit = _rounded_down(limit, narrow(limit))
+            number = nodes[i].number
+            nearest = type(zero)(number)
+            # Rounded down, a threshold divides float32 values exactly as before.
+            limit = sort_key(nearest) - uint64(nearest > number)
+            first_bit = _LEAST_KEY + uint64(32 * int64(number))
+            limit = choose(test & IS_CATEGORICAL != 0, first_bit, limit)
+            targets[i].limit = choose(is_leaf, ~uint64(0), limit)
             column = columns[test & _KIND, test >> INDEX_SHIFT]
             targets[i].word = choose(is_leaf, i, child) << bits | column
             depth = depths[i]
@@ -165,19 +172,20 @@ def copy_rows(source: Source, packed: Packed, rows: np.ndarray) -> None:
     for row in range(uint64(len(rows))):
         for column in range(uint64(rows.shape[1])):
             x = values[row * row_step + uint64(packed.features[column]) * column_step]
-            rows[row, column] = x if x == x else packed.missing_as[column]
+            key = uint64(int64(x)) if column >= uint64(packed.first_categorical) else sort_key(x)
+            rows[row, column] = choose(x == x, key, uint64(packed.missing_as[column]))
 
 
 @routine
 def predict_packed(
-    tree: tuple[np.ndarray, int, int],
+    tree: tuple[np.ndarray, int],
     sets: np.ndarray | None,
     common_depth: int,
     rows: np.ndarray,
     leaf_nodes: np.ndarray,
     unfinished: np.ndarray,
 ) -> None:
-    """Do what ``walk`` does, on a packed tree: its nodes, ``bits`` and ``first_categorical``.
+    """Do what ``walk`` does, on a packed tree: its nodes and ``bits``.
 
     ``sets`` is None for a tree of numeric splits. ``unfinished`` is scratch, uint32 [ROW_BLOCK].
     """
@@ -188,24 +196,17 @@ def predict_packed(
         for row in range(size):
             positions[row] = 0
         _descend(tree, sets, row_block, positions, common_depth)
-        n_unfinished = uint64(0)
         for row in range(size):
-            unfinished[n_unfinished] = row
-            n_unfinished += uint64(tree[0][positions[row]].word >> tree[1] != positions[row])
+            unfinished[row] = row
+        n_unfinished = _keep_unfinished(tree, positions, unfinished[:size])
         while n_unfinished:
-            size = n_unfinished
-            n_unfinished = uint64(0)
-            for i in range(size):
-                unfinished_row = unfinished[i]
-                unfinished[n_unfinished] = unfinished_row
-                position = positions[unfinished_row]
-                positions[unfinished_row] = _step(tree, sets, row_block, unfinished_row, position)
-                n_unfinished += uint64(positions[unfinished_row] != position)
+            _step_some(tree, sets, row_block, positions, unfinished[:n_unfinished])
+            n_unfinished = _keep_unfinished(tree, positions, unfinished[:n_unfinished])
 
 
 @routine
 def _descend(
-    tree: tuple[np.ndarray, int, int],
+    tree: tuple[np.ndarray, int],
     sets: np.ndarray | None,
     rows: np.ndarray,
     positions: np.ndarray,
@@ -217,9 +218,37 @@ def _descend(
             positions[row] = _step(tree, sets, rows, row, positions[row])
 
 
+@routine
+def _step_some(
+    tree: tuple[np.ndarray, int],
+    sets: np.ndarray | None,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    listed: np.ndarray,
+) -> None:
+    for _ in range(2):
+        for i in range(uint64(len(listed))):
+            row = listed[i]
+            positions[row] = _step(tree, sets, rows, row, positions[row])
+
+
+@inline
+def _keep_unfinished(
+    tree: tuple[np.ndarray, int], positions: np.ndarray, listed: np.ndarray
+) -> int:
+    """Move the rows that are not in a leaf to the front of a list, and return their number."""
+    n_kept = uint64(0)
+    for i in range(uint64(len(listed))):
+        row = listed[i]
+        position = positions[row]
+        listed[n_kept] = row
+        n_kept += uint64(tree[0][position].word >> uint64(tree[1]) != position)
+    return n_kept
+
+
 @inline
 def _step(
-    tree: tuple[np.ndarray, int, int],
+    tree: tuple[np.ndarray, int],
     sets: np.ndarray | None,
     rows: np.ndarray,
     row: int,
@@ -228,10 +257,10 @@ def _step(
     node = tree[0][position]
     bits = uint64(tree[1])
     column = uint64(node.word) & ((uint64(1) << bits) - uint64(1))
-    x = rows[row, column]
-    goes_right = uint64(not x <= node.limit)
+    key = uint64(rows[row, column])
+    goes_right = uint64(key > node.limit)
     if sets is not None:
-        is_code = (column >= uint64(tree[2])) & (x >= 0)
-        bit = choose(is_code, int64(x + node.limit), int64(0))
-        goes_right = choose(is_code, uint64(not is_member(sets, bit)), goes_right)
+        is_code = mask_of(key < _LEAST_KEY)  # A code is never above the limit.
+        bit = (key + node.limit - _LEAST_KEY) & is_code
+        goes_right += uint64(not is_member(sets, bit)) & is_code
     return uint32((uint64(node.word) >> bits) + goes_right)

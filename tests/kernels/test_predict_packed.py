@@ -60,3 +60,24 @@ def test_a_large_batch_with_categories_and_missing_values_equals_its_small_parts
     X[::7, 4] = 99  # a category that training never saw
     parts = [model.predict_proba(X[first : first + 100]) for first in range(0, 3000, 100)]
     assert_array_equal(model.predict_proba(X), np.concatenate(parts))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_zeros_of_either_sign_and_the_smallest_numbers(dtype):
+    tiny = np.finfo(dtype).smallest_subnormal
+    rng = np.random.default_rng(0)
+    X = rng.choice([-1, 1], (200, 3)) * np.array([1, 1e-60, 2 * tiny]) - [0, 1e-61, 0]
+    forest = gputree.RandomForestRegressor(3, random_state=0).fit(X, rng.normal(size=200))
+    rows = rng.choice(np.array([-1, -tiny, -0.0, 0.0, tiny, 1], dtype), (500, 3))
+    assert_packed_trees_find_the_same_leaves(forest, rows)
+
+
+@pytest.mark.parametrize("offset", [0, 1e-9])
+def test_large_trees_on_float64_values_that_float32_holds_or_would_round(offset):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 100, (4000, 3)).astype(np.float64)
+    forest = gputree.RandomForestRegressor(2, random_state=0).fit(X, rng.normal(size=4000))
+    assert forest.estimators_[0].tree_.node_count > 4000
+    rows = X + 0.5 + offset  # on a threshold, or just above it
+    rows[0, 0] = np.nan
+    assert_packed_trees_find_the_same_leaves(forest, rows)
