@@ -54,10 +54,13 @@ class BaggingParams(NamedTuple):
 
 
 def fit_bagged(
-    context: FitContext, batches: Iterable[Trees], earlier: Trees | None = None
+    context: FitContext, batches: Iterable[Trees], n_trees: int, earlier: Trees | None = None
 ) -> Trees:
-    """Join batches of trees to any earlier ones, until a callback ends the fit."""
-    buffer = TreeBuffer(earlier)
+    """Join batches of trees to any earlier ones, until a callback ends the fit.
+
+    ``n_trees`` counts the earlier trees and those of all the batches.
+    """
+    buffer = TreeBuffer(earlier, n_trees)
     for trees in batches:
         buffer.add(trees)
         del trees  # Free this batch before the next one grows.

@@ -99,7 +99,8 @@ class Bagged(Estimator):
         if first == self.n_estimators:
             warn("warm_start adds no trees unless n_estimators is raised.")
         batches = grow(context, bagging, range(first, self.n_estimators))
-        trees = fit_bagged(context, batches, None if earlier is None else earlier._model.trees)
+        earlier_trees = None if earlier is None else earlier._model.trees
+        trees = fit_bagged(context, batches, self.n_estimators, earlier_trees)
         self._keep(context, trees, criterion)
         self._fitted_sampling = [] if earlier is None else earlier._sampling_records
         if added := range(first, len(self._model)):

@@ -8,6 +8,7 @@ from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, NODES_
 from gputree.kernels.spans import concatenate_ranges, offsets_of
 from gputree.model.checks import words_for
 from gputree.model.schema import Schema
+from gputree.model.trees import as_bytes
 
 
 class RankedColumn(NamedTuple):
@@ -19,7 +20,7 @@ class RankedColumn(NamedTuple):
 
 def with_sets(trees: Trees, columns: dict[int, RankedColumn], schema: Schema) -> Trees:
     """The trees, with a set in place of every threshold on one of ``columns``."""
-    nodes = trees.nodes.copy()
+    nodes = as_bytes(trees.nodes).copy().view(trees.nodes.dtype)
     tests = nodes["test"]
     n_columns = max(schema.n_features, max(columns) + 1)
     words = np.zeros(n_columns, np.int64)

@@ -16,6 +16,9 @@ INDEXED_BY = {
     "fractions": FRACTIONS_AT,
 }
 
+_MARGIN = 1.1  # Later trees may be larger than the first.
+_MAX_RESERVED_BYTES = 1 << 30  # A fit may stop long before it has the trees that it expects.
+
 NO_TREES = Trees(
     np.zeros((1, 4), np.int64),
     np.empty(0, TREE_NODE),
@@ -24,6 +27,11 @@ NO_TREES = Trees(
     np.empty(0, np.uint32),
     np.empty((0, 0)),
 )
+
+
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """A view of records as plain bytes, which NumPy copies ten times as fast. Others are kept."""
+    return array.view((np.void, array.itemsize)) if array.dtype.names else array
 
 
 def count(trees: Trees) -> int:
@@ -53,33 +61,49 @@ def gather(trees: Trees, order: np.ndarray) -> Trees:
 
 
 class TreeBuffer:
-    """Joins trees as they come. Its arrays grow in place, so a forest is never held twice."""
+    """Joins trees as they come. Its arrays grow in place, so a forest is never held twice.
 
-    def __init__(self, first: Trees | None = None) -> None:
+    If it is told how many trees to expect, it reserves space for them from the size of the first.
+    One large allocation is filled several times as fast as one that keeps growing.
+    """
+
+    def __init__(self, first: Trees | None = None, n_expected: int = 0) -> None:
+        self._n_expected = n_expected
         self._arrays: list[np.ndarray] = []
+        self._lengths: list[int] = []  # how much of each array is in use
         if first is not None:
             self.add(first)
 
     def __len__(self) -> int:
-        return len(self._arrays[0]) - 1 if self._arrays else 0
+        return self._lengths[0] - 1 if self._arrays else 0
 
     def add(self, trees: Trees) -> None:
         if not self._arrays:
-            self._arrays = [array.copy() for array in trees]
-            return
-        additions = trees.starts[1:] + self._arrays[0][-1], *trees[1:]
-        for array, addition in zip(self._arrays, additions, strict=True):
-            n = len(array)
-            array.resize((n + len(addition), *array.shape[1:]), refcheck=False)
-            array[n:] = addition
+            self._reserve(trees)
+        additions = trees.starts[1:] + self._arrays[0][len(self)], *trees[1:]
+        for k, (array, addition) in enumerate(zip(self._arrays, additions, strict=True)):
+            start = self._lengths[k]
+            stop = self._lengths[k] = start + len(addition)
+            if stop > len(array):
+                array.resize((stop, *array.shape[1:]), refcheck=False)
+            as_bytes(array)[start:stop] = as_bytes(addition)
+
+    def _reserve(self, first: Trees) -> None:
+        wanted = _MARGIN * self._n_expected / max(count(first), 1)
+        factor = max(1, min(wanted, _MAX_RESERVED_BYTES / sum(array.nbytes for array in first)))
+        self._arrays = [np.empty((int(factor * len(a)), *a.shape[1:]), a.dtype) for a in first]
+        self._arrays[0][0] = 0
+        self._lengths = [1] + [0] * len(INDEXED_BY)
 
     def snapshot(self) -> Trees:
-        return Trees(*(array.copy() for array in self._arrays))
+        return Trees(*(a[:n].copy() for a, n in zip(self._arrays, self._lengths, strict=True)))
 
     def finish(self) -> Trees:
         """Hand the arrays over, and start empty again."""
         arrays = self._arrays
         self._arrays = []
+        for array, n in zip(arrays, self._lengths, strict=True):
+            array.resize((n, *array.shape[1:]), refcheck=False)
         return Trees(*arrays)
 
 
