@@ -3,6 +3,7 @@
 import numpy as np
 from numba import int64, uint64
 
+from gputree.kernels.cpu.few_rows import has_few_rows, search_few_rows
 from gputree.kernels.cpu.partition import move
 from gputree.kernels.cpu.random_cuts import can_cut, search_random
 from gputree.kernels.cpu.scan import ScanScratch, describe_node, new_scan_scratch, score_to_gain
@@ -129,12 +130,14 @@ def _search(
     node_stats = describe_node(params, node, total, scan_scratch.classes)
     # Every feature that tells two rows apart has the same score, so the first of them wins.
     batch_size = 1 if total[COUNT] == 2 else params.max_features
+    is_small = has_few_rows(params, total)
+    group_size = 1 if is_small else GROUP
     rank = int64(0)
     while rank < len(candidates) and best_split[0].feature < 0:
         batch_stop = min(rank + batch_size, len(candidates))
         while rank < batch_stop:
             n_group = int64(0)
-            while rank < batch_stop and n_group < GROUP:
+            while rank < batch_stop and n_group < group_size:
                 feature = uint64(
                     candidates[
                         feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
@@ -143,6 +146,14 @@ def _search(
                 scratch.group[n_group] = feature
                 n_group += not is_constant(constant, feature)
                 rank += 1
+            if (
+                n_group
+                and is_small
+                and search_few_rows(
+                    table, row_buffers, node, node_stats, (scratch, constant), best_split
+                )
+            ):
+                continue
             if n_group and use_fast_path and params.random_cuts:
                 use_fast_path = search_random(
                     table, row_buffers, node, node_stats, n_group, (scratch, constant), best_split

@@ -19,6 +19,7 @@ from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import COUNT, WEIGHT
 
 GROUP = 6  # features in one pass over the rows
+FEW_ROWS = 8
 MARK = 255
 # What a row adds to: ``counts``, or in ``histograms`` its weight and value, or its class's weight.
 TO_COUNTS, TO_PAIRS, TO_CLASSES = range(3)
@@ -42,6 +43,8 @@ class SubtreeScratch(NamedTuple):
     scores: np.ndarray  # float64, beside it
     # For ``search_random``:
     columns: np.ndarray  # uint16 [GROUP, rows of the largest subtree]: the node's bins
+    # For ``search_few_rows``:
+    few_rows: np.ndarray  # int64 [3, FEW_ROWS]: their bins, weights and values
 
 
 @kernel
@@ -57,6 +60,7 @@ def new_subtree_scratch(histogram_length: int, width: int, n_node_rows: int) -> 
         np.empty(2 * GROUP * histogram_length + 8, np.uint32),
         np.empty(2 * GROUP * histogram_length + 8),
         np.empty((GROUP, n_node_rows), np.uint16),
+        np.empty((3, FEW_ROWS), np.int64),
     )
 
 
