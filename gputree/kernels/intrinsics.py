@@ -24,6 +24,21 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any
     return builder.bitcast(builder.gep(array.data, [at]), pointee.as_pointer())
 
 
+def array_arguments(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """An intrinsic's arguments, with each array as a structure that has ``data`` and ``shape``."""
+    return [
+        context.make_array(kind)(context, builder, arg) if isinstance(kind, types.Array) else arg
+        for kind, arg in zip(signature.args, args, strict=True)
+    ]
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    address = builder.bitcast(address, _BYTE.as_pointer())
+    shape = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+
 source_digest(_address)
 
 
@@ -136,10 +151,7 @@ def fetch_add(typing: Any, array: Any, at: Any, amount: Any) -> Typed:
 @intrinsic
 def prefetch(typing: Any, array: Any, at: Any) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, _BYTE)
-        shape = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+        emit_prefetch(builder, _address(context, builder, signature, args, _BYTE))
 
     return types.void(array, at), emit
 

@@ -226,6 +226,7 @@ def _step_some(
     positions: np.ndarray,
     listed: np.ndarray,
 ) -> None:
+    """Move the listed rows down two levels, which halves the passes that shorten the list."""
     for _ in range(2):
         for i in range(uint64(len(listed))):
             row = listed[i]

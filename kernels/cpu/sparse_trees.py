@@ -16,7 +16,8 @@ from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.cpu.split import uniform_target
 from gputree.kernels.cpu.stack import SPLITS, Stack, new_stack, pop_leaf, push_children, push_root
 from gputree.kernels.cpu.subtree_search import search_marked
-from gputree.kernels.cpu.subtree_sums import MARK, SubtreeScratch, new_subtree_scratch
+from gputree.kernels.cpu.subtree_sums import SubtreeScratch, new_subtree_scratch
+from gputree.kernels.cpu.unrolled_sums import MARK
 from gputree.kernels.cpu.views import BinnedView, RowBuffers
 from gputree.kernels.intrinsics import fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine

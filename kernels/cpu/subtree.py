@@ -16,7 +16,8 @@ from gputree.kernels.cpu.subtree_search import (
     search_counts,
     search_histograms,
 )
-from gputree.kernels.cpu.subtree_sums import GROUP, SubtreeScratch, locate, new_subtree_scratch
+from gputree.kernels.cpu.subtree_sums import SubtreeScratch, locate, new_subtree_scratch
+from gputree.kernels.cpu.unrolled_sums import GROUP
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import choose, fetch_add
 from gputree.kernels.jit import Record, inline, kernel, routine
@@ -27,6 +28,8 @@ from gputree.kernels.split_rules import (
     is_member,
     may_split,
 )
+
+_TILE = uint64(64)  # rows whose sides fit in the bits of one word
 
 
 @kernel
@@ -146,21 +149,19 @@ def _search(
                 scratch.group[n_group] = feature
                 n_group += not is_constant(constant, feature)
                 rank += 1
-            if (
-                n_group
-                and is_small
-                and search_few_rows(
-                    table, row_buffers, node, node_stats, (scratch, constant), best_split
-                )
+            if not n_group:
+                continue
+            if is_small and search_few_rows(
+                table, row_buffers, node, node_stats, (scratch, constant), best_split
             ):
                 continue
-            if n_group and use_fast_path and params.random_cuts:
+            if use_fast_path and params.random_cuts:
                 use_fast_path = search_random(
                     table, row_buffers, node, node_stats, n_group, (scratch, constant), best_split
                 )
-            elif n_group and use_fast_path:
+            elif use_fast_path:
                 search_counts(table, row_buffers, node, node_stats, n_group, workspace, best_split)
-            if n_group and not use_fast_path:
+            if not use_fast_path:
                 search_histograms(
                     table,
                     params,
@@ -180,7 +181,10 @@ def _search(
 def _partition(
     table: BinnedView, row_buffers: RowBuffers, node: Record, split: Record, members: np.ndarray
 ) -> int:
-    """Fill the other buffer from both ends, and return the number of rows on the left."""
+    """Fill the other buffer from both ends, and return the number of rows on the left.
+
+    A tile of rows is tested before any is moved, so that no read waits for a write.
+    """
     bins, row_step, feature_step = locate(table, node)
     column = bins[uint64(split.feature) * feature_step :]
     threshold_bin = int64(split.threshold_bin)
@@ -189,8 +193,8 @@ def _partition(
     start, stop = span(row_buffers, node)
     first = node.start + row_buffers.size * (~node.depth & 1)
     left, right = uint64(first), uint64(first + node.stop - node.start - 1)
-    for tile in range(start, stop, uint64(64)):
-        rows = row_buffers.row_indices[tile : min(tile + uint64(64), stop)]
+    for tile in range(start, stop, _TILE):
+        rows = row_buffers.row_indices[tile : min(tile + _TILE, stop)]
         sides = uint64(0)
         for i in range(uint64(len(rows))):
             at = int64(column[rows[i] * row_step])

@@ -6,13 +6,8 @@ from numba import int64, uint64
 from gputree.kernels.cpu.scan import ScanScratch, search_feature, write_set, write_split
 from gputree.kernels.cpu.scores import NO_SCORE
 from gputree.kernels.cpu.sort_bins import sort_bins
-from gputree.kernels.cpu.subtree_sums import (
-    TO_CLASSES,
-    TO_COUNTS,
-    TO_PAIRS,
-    SubtreeScratch,
-    add_rows,
-)
+from gputree.kernels.cpu.subtree_sums import SubtreeScratch, add_rows
+from gputree.kernels.cpu.unrolled_sums import TO_CLASSES, TO_COUNTS, TO_PAIRS
 from gputree.kernels.cpu.views import BinnedView, RowBuffers
 from gputree.kernels.intrinsics import float_bits, take_marks, trailing_zeros
 from gputree.kernels.jit import Record, inline, routine

@@ -16,13 +16,11 @@ from numba.extending import intrinsic
 from gputree.kernels.cpu.boosting.layout import MAX_PASS_FEATURES
 from gputree.kernels.cpu.boosting.workspace import LOOKAHEAD, START, STOP, TILE, Team, Workspace
 from gputree.kernels.cpu.packed import ONE_ROW, PACKED_ROWS, unpack
-from gputree.kernels.intrinsics import add_pair, prefetch
+from gputree.kernels.intrinsics import add_pair, array_arguments, emit_prefetch, prefetch
 from gputree.kernels.jit import inline, routine
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 
 _LONG = ir.IntType(64)
-_INT = ir.IntType(32)
-_BYTES = ir.IntType(8).as_pointer()
 
 
 @intrinsic
@@ -35,18 +33,12 @@ def _add_pass(
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        partial, offsets, matrix, _, rows, pairs = (
-            context.make_array(kind)(context, builder, arg)
-            if isinstance(kind, types.Array)
-            else arg
-            for kind, arg in zip(signature.args, args, strict=True)
+        partial, offsets, matrix, _, rows, pairs = array_arguments(
+            context, builder, signature, args
         )
         vector = ir.VectorType(_LONG, 2).as_pointer()
         row_length = builder.extract_value(matrix.shape, 1)
         columns = builder.gep(matrix.data, [args[3]])
-
-        shape = ir.FunctionType(ir.VoidType(), [_BYTES, _INT, _INT, _INT])
-        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
 
         def element(base: Any, index: Any) -> Any:
             return builder.load(builder.gep(base, [index]), align=1)
@@ -62,8 +54,7 @@ def _add_pass(
                     builder.gep(start, [element(offsets.data, _LONG(j))]) for j in range(n)
                 ]
                 with cgutils.for_range(builder, rows.nitems) as loop:
-                    ahead = bins_of(builder.add(loop.index, _LONG(LOOKAHEAD)))
-                    builder.call(fetch, [builder.bitcast(ahead, _BYTES), _INT(0), _INT(3), _INT(1)])
+                    emit_prefetch(builder, bins_of(builder.add(loop.index, _LONG(LOOKAHEAD))))
                     own_bins = bins_of(loop.index)
                     pair = element(builder.bitcast(pairs.data, vector), loop.index)
                     for j, histogram in enumerate(histograms):
