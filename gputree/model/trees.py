@@ -30,8 +30,11 @@ NO_TREES = Trees(
 
 
 def as_bytes(array: np.ndarray) -> np.ndarray:
-    """A view of records as plain bytes, which NumPy copies ten times as fast. Others are kept."""
-    return array.view((np.void, array.itemsize)) if array.dtype.names else array
+    """A view of records as plain bytes, which NumPy copies ten times as fast.
+
+    An array without fields is returned unchanged.
+    """
+    return array.view(f"V{array.itemsize}") if array.dtype.names else array
 
 
 def count(trees: Trees) -> int:

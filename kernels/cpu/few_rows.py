@@ -13,7 +13,7 @@ from gputree.kernels.cpu.subtree_sums import FEW_ROWS, SubtreeScratch, locate
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.intrinsics import choose
 from gputree.kernels.jit import Record, inline
-from gputree.kernels.layouts import COUNT, POISSON, VALUE, WEIGHT, SplitParams
+from gputree.kernels.layouts import COUNT, SQUARED_ERROR, TWO_CLASS_GINI, VALUE, WEIGHT, SplitParams
 from gputree.kernels.split_rules import NodeStats, is_allowed, missing_goes_left
 
 _NO_BIN = 1 << 20  # above every bin
@@ -22,8 +22,9 @@ _NO_BIN = 1 << 20  # above every bin
 @inline
 def has_few_rows(params: SplitParams, total: np.ndarray) -> bool:
     """Whether ``search_few_rows`` applies to a node."""
-    applies = not (params.stats.by_class or params.random_cuts or params.constraints.limits_values)
-    return applies & (params.criterion != POISSON) & (total[COUNT] <= FEW_ROWS)
+    applies = not (params.random_cuts or params.constraints.limits_values)
+    applies &= (params.criterion == SQUARED_ERROR) | (params.criterion == TWO_CLASS_GINI)
+    return applies & (total[COUNT] <= FEW_ROWS)
 
 
 @inline

@@ -7,7 +7,14 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.binning import as_strided
-from gputree.kernels.cpu.predict_packed import ROW_BLOCK, Packed, copy_rows, pack, predict_packed
+from gputree.kernels.cpu.predict_packed import (
+    ROW_BLOCK,
+    Packed,
+    copy_rows,
+    narrowed,
+    pack,
+    predict_packed,
+)
 from gputree.kernels.cpu.predict_sweep import can_sweep, sweep_values
 from gputree.kernels.cpu.route import LONG_VISITS
 from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
@@ -37,7 +44,6 @@ from gputree.kernels.layouts import (
 
 _BLOCK_VALUES = 1 << 16  # A block of this many values stays in the L2 cache from tree to tree.
 _LEAVES_AHEAD = 32  # how many rows ahead a leaf is asked for
-_CACHED_NODES = 2048  # A packed tree of more nodes may leave the first-level cache.
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -75,8 +81,7 @@ class CpuPredictor:
             )
             run(_predict_sparse, matrix, n_features, self._trees, *outputs)
             return out
-        if len(self._trees.nodes) > _CACHED_NODES * n_trees:
-            values = _narrowed(values)
+        values = narrowed(self._trees, values)
         packed = pack(self._trees, values, n_threads)
         cached = max(256, _BLOCK_VALUES // (len(packed.features) or n_features))
         # Every block reads each tree from memory again, so a large tree gets a row for each node.
@@ -84,13 +89,6 @@ class CpuPredictor:
         block = max(1, min(max(min(cached, 4096), for_trees), -(-n_rows // n_threads)))
         run(_predict, as_strided(values), block, self._trees, packed, *outputs)
         return out
-
-
-def _narrowed(values: np.ndarray) -> np.ndarray:
-    """The table as float32 if that changes no value, since its packed nodes are half as large."""
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32, copy=False)
-    return narrow if narrow is values or np.array_equal(narrow, values, equal_nan=True) else values
 
 
 @kernel

@@ -37,6 +37,8 @@ from gputree.kernels.split_rules import is_member
 ROW_BLOCK = 128  # rows; with 28 features, they stay in the first-level cache
 _MAX_DEPTH = 63
 _NODES_PER_ROW = 5  # Packing a tree pays if there is a row for every so many of its nodes.
+_CACHED_NODES = 2048  # A packed tree of more nodes may not stay in the first-level cache.
+_CHECKED_ROWS = 2048  # rows that ``narrowed`` compares at a time
 _MAX_SET_WORDS = 1 << 26  # of a tree, so that a 32-bit key holds the number of any bit
 _LEAST_KEY = uint64((1 << 23) - 1)  # of any number; it is that of -inf as a float32
 _KIND = MISSING_LEFT | IS_CATEGORICAL  # the flags that decide which copy of a feature is tested
@@ -65,14 +67,33 @@ def unpacked(dtype: np.dtype) -> Packed:
     )
 
 
-def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
-    """Pack the trees, unless that is impossible or would not pay."""
+def _pays_to_pack(trees: Trees, values: np.ndarray) -> bool:
     n_rows, n_features = values.shape
     n_trees = len(trees.starts) - 1
-    nothing = unpacked(values.dtype)
     if n_features > 32 * n_trees or n_rows < ROW_BLOCK:
-        return nothing
-    if n_rows * n_trees * _NODES_PER_ROW < len(trees.nodes):
+        return False
+    return n_rows * n_trees * _NODES_PER_ROW >= len(trees.nodes)
+
+
+def narrowed(trees: Trees, values: np.ndarray) -> np.ndarray:
+    """The table as float32, if that changes no value and large trees then pack to half the size."""
+    are_small = len(trees.nodes) <= _CACHED_NODES * (len(trees.starts) - 1)
+    if are_small or values.dtype == np.float32 or not _pays_to_pack(trees, values):
+        return values
+    with np.errstate(all="ignore"):
+        for first in range(0, len(values), _CHECKED_ROWS):
+            rows = values[first : first + _CHECKED_ROWS]
+            if ((rows.astype(np.float32) != rows) & (rows == rows)).any():
+                return values
+        return values.astype(np.float32)
+
+
+def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
+    """Pack the trees, unless that is impossible or would not pay."""
+    n_features = values.shape[1]
+    n_trees = len(trees.starts) - 1
+    nothing = unpacked(values.dtype)
+    if not _pays_to_pack(trees, values):
         return nothing
     is_used = np.zeros((_KIND + 1, n_features), np.bool_)
     n_threads = threads_for(4 * len(trees.nodes), n_threads)
@@ -261,7 +282,8 @@ def _step(
     key = uint64(rows[row, column])
     goes_right = uint64(key > node.limit)
     if sets is not None:
-        is_code = mask_of(key < _LEAST_KEY)  # A code is never above the limit.
+        # A code is never above the limit, so ``goes_right`` is still 0 where the set decides.
+        is_code = mask_of(key < _LEAST_KEY)
         bit = (key + node.limit - _LEAST_KEY) & is_code
         goes_right += uint64(not is_member(sets, bit)) & is_code
     return uint32((uint64(node.word) >> bits) + goes_right)

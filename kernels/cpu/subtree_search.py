@@ -53,8 +53,8 @@ def search_histograms(
     This is the general search, for any criterion and any limits.
     """
     scratch, _, constant = workspace
-    target = TO_CLASSES if params.stats.by_class else TO_PAIRS
-    add_rows(table, row_buffers, node, scratch, n_group, int64(target))
+    kind = TO_CLASSES if params.stats.by_class else TO_PAIRS
+    add_rows(table, row_buffers, node, scratch, n_group, int64(kind))
     for j in range(n_group):
         if search_marked(table, params, node, node_stats, total, j, workspace, best_split) == 1:
             note_constant(constant, scratch.group[j])
@@ -161,9 +161,10 @@ def search_counts(
 
 @inline
 def _add_missing_left(prefixes: np.ndarray, places: np.ndarray, n: int, missing: int) -> int:
-    """Follow each cut with one that also sends the missing rows left, and return their number.
+    """Add the cuts that also send the missing rows left, and return the new number of cuts.
 
-    The ``n`` bins of numbers are followed by the missing bin, which stays last.
+    There are ``n`` bins of numbers, and then the missing bin M. Bins a, b, c, M become the cuts
+    a, a + M, b, b + M, c, M. The last has all rows on its left, and is never chosen.
     """
     missing_place = places[n]
     for position in range(int64(n) - 1, -1, -1):
@@ -231,6 +232,7 @@ def _record_best(
         split.gain = scratch.scores[best]
         place = scratch.places[best]
         following = best + _ONE
+        # The next bin comes after any second cut at this one.
         following += uint64(scratch.places[following] & _MISSING_LEFT != 0)
         split.feature = scratch.group[place >> 16 & 0xFF]
         split.threshold_bin = place & 0xFFFF

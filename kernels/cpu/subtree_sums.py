@@ -70,11 +70,11 @@ def add_rows(
     node: Record,
     scratch: SubtreeScratch,
     n_group: int,
-    target: int,
+    kind: int,
 ) -> None:
     """Add a node's rows for the first ``n_group`` features of the group, and mark their bins.
 
-    ``target`` is ``TO_COUNTS``, ``TO_PAIRS`` or ``TO_CLASSES``.
+    ``kind`` is ``TO_COUNTS``, ``TO_PAIRS`` or ``TO_CLASSES``.
     """
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)
@@ -86,7 +86,7 @@ def add_rows(
     for j in range(n_group):
         offsets[j] = scratch.group[j] * feature_step
         n_bins += table.n_bins[scratch.group[j]]
-    is_small = 2 * len(rows) * n_group < n_bins
+    rows_mark_bins = 2 * len(rows) * n_group < n_bins
     add_unrolled(
         bins,
         row_step,
@@ -96,15 +96,15 @@ def add_rows(
         scratch.counts,
         scratch.histograms,
         marks,
-        target,
-        is_small,
+        kind,
+        rows_mark_bins,
     )
-    if is_small:
+    if rows_mark_bins:
         return
     for j in range(n_group):
         n = uint64(table.n_bins[scratch.group[j]] + 1)
-        if target == TO_COUNTS:
-            for at in range(n):
+        if kind == TO_COUNTS:
+            for at in range(n):  # Every row that is added to ``counts`` has a positive weight.
                 marks[j, at] = MARK * (scratch.counts[j, at] != 0)
         else:
             for at in range(n):

@@ -37,17 +37,19 @@ def add_unrolled(
     counts: Any,
     histograms: Any,
     marks: Any,
-    target: Any,
+    kind: Any,
     marks_bins: Any,
 ) -> Typed:
     """For each ``j``, add each of ``rows`` to bin ``bins[offsets[j] + row * row_step]``.
 
-    That bin is in ``counts[j]`` or ``histograms[j]``, as ``target`` says. If ``marks_bins`` is
-    true, it is also marked in ``marks[j]``.
+    That bin is in ``counts[j]`` or ``histograms[j]``, as ``kind`` says. If ``marks_bins`` is
+    true, it is also marked in ``marks[j]``. Those three are laid out as in ``SubtreeScratch``, and
+    ``row_stats`` is [rows, 2]. All arrays are contiguous. The loop reads ``PREFETCH_DISTANCE``
+    places beyond ``rows``, for which the row buffers are padded.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        bins, row_step, offsets, rows, row_stats, counts, histograms, marks, target, marks_bins = (
+        bins, row_step, offsets, rows, row_stats, counts, histograms, marks, wanted, marks_bins = (
             array_arguments(context, builder, signature, args)
         )
 
@@ -65,13 +67,14 @@ def add_unrolled(
                 stats = builder.gep(row_stats.data, [builder.mul(loop.index, _LONG(2))])
                 weight, value = (element(stats, _LONG(k), builder.sext) for k in range(2))
                 # All bins are read before any sum is written, since a write could alias a read.
-                held = [element(column, row) for column in columns]
-                for j, at in enumerate(held):
+                row_bins = [element(column, row) for column in columns]
+                for j, at in enumerate(row_bins):
                     _add_row(builder, kind, sums, j, at, weight, value)
-                for j, at in enumerate(held if marked else []):
+                for j, at in enumerate(row_bins if marked else []):
                     builder.store(_BYTE(MARK), builder.gep(_part(builder, marks, j), [at]))
 
-        case = builder.add(builder.mul(offsets.nitems, _LONG(8)), builder.mul(target, _LONG(2)))
+        # The three choices are combined into one number, which selects a loop.
+        case = builder.add(builder.mul(offsets.nitems, _LONG(8)), builder.mul(wanted, _LONG(2)))
         done = builder.append_basic_block()
         cases = builder.switch(builder.add(case, builder.zext(marks_bins, _LONG)), done)
         kinds = TO_COUNTS, TO_PAIRS, TO_CLASSES
