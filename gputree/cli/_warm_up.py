@@ -41,6 +41,8 @@ def _forests(max_bins: int) -> None:
         _use(gputree.RandomForestClassifier(2, max_leaf_nodes=4, **options), X, y > 0)
         _use(gputree.RandomForestRegressor(2, max_leaf_nodes=4, **options), X, y)
         _use(gputree.AdaBoostClassifier(n_estimators=2, max_bins=max_bins), X, y > 0)
+        codes = np.abs(X[:, :2] * 40).round()  # so many categories that they are ranked
+        _use(gputree.RandomForestRegressor(2, categorical_features=[0], **options), codes, y)
 
 
 def _boosting(max_bins: int) -> None:

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, NODES_AT, SETS_AT, Trees
-from gputree.kernels.spans import concatenate_ranges, offsets_of
 from gputree.model.checks import words_for
 from gputree.model.schema import Schema
-from gputree.model.trees import as_bytes
 
 
 class RankedColumn(NamedTuple):
@@ -18,10 +17,17 @@ class RankedColumn(NamedTuple):
     ranks: np.ndarray  # int64 [codes]: its value for each category; 0, 1, 2... with no gaps
 
 
+class _Columns(NamedTuple):
+    """What becomes of a split on each column that trees were grown on."""
+
+    words: np.ndarray  # int64 [columns]: the length of its set; 0 if it stays numeric
+    features: np.ndarray  # int64 [columns]: the feature that it tests in the model
+    last_ranks: np.ndarray  # float64 [columns]: the greatest value of a ranked column
+    pool_starts: np.ndarray  # int64 [columns]: where the pool has the sets of its cuts
+
+
 def with_sets(trees: Trees, columns: dict[int, RankedColumn], schema: Schema) -> Trees:
     """The trees, with a set in place of every threshold on one of ``columns``."""
-    nodes = as_bytes(trees.nodes).copy().view(trees.nodes.dtype)
-    tests = nodes["test"]
     n_columns = max(schema.n_features, max(columns) + 1)
     words = np.zeros(n_columns, np.int64)
     for feature, categories in schema.categories.items():
@@ -38,25 +44,42 @@ def with_sets(trees: Trees, columns: dict[int, RankedColumn], schema: Schema) ->
         pool_starts[j] = sum(map(len, pool))
         pool.append(_sets_of_cuts(ranks, words[j]))
 
-    splits = np.flatnonzero(tests & IS_LEAF == 0)
-    splits = splits[words[tests[splits] >> INDEX_SHIFT] > 0]
-    column = tests[splits] >> INDEX_SHIFT
-    firsts = np.searchsorted(splits, trees.starts[:, NODES_AT])
-    tree = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-    numbers = nodes["number"][splits]
-    sources = np.where(
-        tests[splits] & IS_CATEGORICAL,
-        trees.starts[tree, SETS_AT] + numbers,
-        pool_starts[column] + np.floor(np.minimum(numbers, last_ranks[column])) * words[column],
-    ).astype(np.int64)
-    offsets = offsets_of(words[column])
-    starts = trees.starts.copy()
-    starts[:, SETS_AT] = offsets[firsts]
-    nodes["number"][splits] = offsets[:-1] - starts[tree, SETS_AT]
-    flags = tests[splits] & (1 << INDEX_SHIFT) - 1
-    tests[splits] = features[column] << INDEX_SHIFT | flags | IS_CATEGORICAL
-    sets = np.concatenate(pool)[concatenate_ranges(sources, sources + words[column])]
+    plan = _Columns(words, features, last_ranks, pool_starts)
+    starts, nodes, sets = _rewrite(trees, plan, np.concatenate(pool))
     return trees._replace(starts=starts, nodes=nodes, sets=sets)
+
+
+@kernel
+def _rewrite(
+    trees: Trees, columns: _Columns, pool: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The new ``starts``, ``nodes`` and ``sets``. Every split's set is copied from ``pool``."""
+    n_words = 0
+    for node in trees.nodes:
+        is_split = node.test & IS_LEAF == 0
+        n_words += columns.words[(node.test >> INDEX_SHIFT) * is_split] * is_split
+    starts = trees.starts.copy()
+    nodes = trees.nodes.copy()
+    sets = np.empty(n_words, np.uint32)
+    n_words = 0
+    for t in range(len(starts) - 1):
+        for node in nodes[starts[t, NODES_AT] : starts[t + 1, NODES_AT]]:
+            j = node.test >> INDEX_SHIFT
+            if node.test & IS_LEAF or not columns.words[j]:
+                continue
+            if node.test & IS_CATEGORICAL:
+                source = trees.starts[t, SETS_AT] + int(node.number)
+            else:
+                rank = int(min(node.number, columns.last_ranks[j]))
+                source = columns.pool_starts[j] + rank * columns.words[j]
+            for word in range(columns.words[j]):
+                sets[n_words + word] = pool[source + word]
+            node.number = n_words - starts[t, SETS_AT]
+            flags = node.test & (1 << INDEX_SHIFT) - 1
+            node.test = columns.features[j] << INDEX_SHIFT | flags | IS_CATEGORICAL
+            n_words += columns.words[j]
+        starts[t + 1, SETS_AT] = n_words
+    return starts, nodes, sets
 
 
 def _sets_of_cuts(ranks: np.ndarray, n_words: int) -> np.ndarray:

@@ -29,7 +29,7 @@ NO_TREES = Trees(
 )
 
 
-def as_bytes(array: np.ndarray) -> np.ndarray:
+def _as_bytes(array: np.ndarray) -> np.ndarray:
     """A view of records as plain bytes, which NumPy copies ten times as fast.
 
     An array without fields is returned unchanged.
@@ -89,7 +89,7 @@ class TreeBuffer:
             stop = self._lengths[k] = start + len(addition)
             if stop > len(array):
                 array.resize((stop, *array.shape[1:]), refcheck=False)
-            as_bytes(array)[start:stop] = as_bytes(addition)
+            _as_bytes(array)[start:stop] = _as_bytes(addition)
 
     def _reserve(self, first: Trees) -> None:
         wanted = _MARGIN * self._n_expected / max(count(first), 1)

@@ -27,7 +27,7 @@ from gputree.kernels.cpu.scores import (
 )
 from gputree.kernels.cpu.sort_bins import sort_bins
 from gputree.kernels.cpu.views import BinnedView
-from gputree.kernels.intrinsics import choose
+from gputree.kernels.intrinsics import choose, mask_of
 from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     COUNT,
@@ -148,7 +148,7 @@ def _scan_pairs(
         value += histogram[at, VALUE]
         if position >= first and is_allowed(node_stats, rows, weight):
             score = _pair_score(node_stats, own, direction, weight, value)
-            best_position = choose(score > best, position, best_position)
+            best_position += (position - best_position) & int64(mask_of(score > best))
             best = score if score > best else best
     return best, best_position
 
@@ -216,7 +216,7 @@ def _scan(
         is_cut = position >= first and is_allowed(node_stats, rows, weight)
         if is_cut and keeps_order(node_stats, direction, weight, scan_scratch.running[VALUE]):
             score = _class_score(node_stats, scan_scratch, total, weight)
-            best_position = choose(score > best, position, best_position)
+            best_position += (position - best_position) & int64(mask_of(score > best))
             best = score if score > best else best
     return best, best_position
 
