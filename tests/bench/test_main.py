@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import pytest
@@ -29,6 +30,8 @@ def test_every_case_times_and_scores_gputree(name, command, out):
 def test_a_cuda_case_runs_in_the_emulator_and_scores_as_the_cpu_does(
     name, command, out, monkeypatch
 ):
+    if CASES[name].table.rows is None and "GPUTREE_DATA" not in os.environ:
+        pytest.skip("GPUTREE_DATA does not name the folder of the real tables")
     options = f"--case {name} --contestant gputree --in-process"
     with emulated_gpu() as gpu:
         assert command(options).exit_code == 0
