@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gputree import metrics
     from gputree.data.dataset import Dataset
+    from gputree.estimators._core.class_weights import balanced_weights
+    from gputree.estimators._core.saving import load
     from gputree.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
     from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegressor
     from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
         HistGradientBoostingClassifier,
         HistGradientBoostingRegressor,
     )
-    from gputree.estimators.class_weights import balanced_weights
     from gputree.estimators.forest import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     )
     from gputree.estimators.gains import split_gains
     from gputree.estimators.quinlan import C45Classifier, ID3Classifier
-    from gputree.estimators.saving import load
     from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from gputree.export.text import export_text
 
@@ -47,9 +47,9 @@ _HOMES = {
     "ID3Classifier": "estimators.quinlan",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
-    "balanced_weights": "estimators.class_weights",
+    "balanced_weights": "estimators._core.class_weights",
     "export_text": "export.text",
-    "load": "estimators.saving",
+    "load": "estimators._core.saving",
     "split_gains": "estimators.gains",
 }
 _MODULES = ("distributed", "export", "metrics", "plot")

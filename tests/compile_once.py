@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
-from gputree.kernels.disk_cache import KernelCache
+from gputree.kernels.numba.disk_cache import KernelCache
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from gputree.kernels import devices
-from gputree.kernels.cuda.runtime import unusable_reason
+from gputree.kernels.cuda.runtime.gpu import unusable_reason
 from tests.compile_once import share_numba_compilation
 from tests.emulator import emulated_gpu
 from tests.skips import StrictSkips

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pytest
 
-from gputree.kernels.cuda import sources
+from gputree.kernels.cuda.runtime import sources
 
 ARCHITECTURES = (75, 80, 90, 120)
 

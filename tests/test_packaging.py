@@ -27,7 +27,8 @@ def test_every_package_is_listed():
 
 def test_every_file_that_is_not_python_is_package_data():
     def is_listed(path):
-        return any(map(path.match, SETUPTOOLS["package-data"].get(package_of(path), [])))
+        patterns = SETUPTOOLS["package-data"]
+        return any(map(path.match, patterns["*"] + patterns.get(package_of(path), [])))
 
     assert [path for path in FILES if path.suffix != ".py" and not is_listed(path)] == []
 

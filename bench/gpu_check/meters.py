@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
-from gputree.kernels.cuda.runtime import Kernel
+from gputree.kernels.cuda.runtime.gpu import Kernel
 
 _SAMPLE_SECONDS = 0.002
 _MOST_UNREAD_LAUNCHES = 4096

@@ -16,10 +16,12 @@ import numpy as np
 import gputree
 from bench.tables import events
 from gputree.ensemble import boosting_data
-from gputree.estimators import boosted
+from gputree.estimators._boosting import booster
 from gputree.kernels import devices
-from gputree.kernels.cuda import chunks, gradients, sampling
-from gputree.kernels.cuda.booster import CudaBooster
+from gputree.kernels.cuda.binning import chunks
+from gputree.kernels.cuda.boosting import gradients
+from gputree.kernels.cuda.boosting.booster import CudaBooster
+from gputree.kernels.cuda.sampling import draws
 
 
 class Seconds(NamedTuple):
@@ -101,7 +103,7 @@ def _card_until_first_round() -> Iterator[_Clock]:
     ]
     replaced = [
         (module.RawKernel, "__call__", lambda *_, **__: None),
-        (sampling, "draw_strata", clock.skipping(draw_strata)),
+        (draws, "draw_strata", clock.skipping(draw_strata)),
         (chunks, "count_indices", clock.skipping(count_indices)),
         (gradients, "elementwise", clock.skipping(exp_or_log)),
         (CudaBooster, "run", mock.Mock(side_effect=_FirstRound)),
@@ -116,7 +118,7 @@ def _card_until_first_round() -> Iterator[_Clock]:
 def auto_preparations(X: Any, y: Any) -> tuple[int, int]:
     """How many boosters an automatic fit trains, and how often it prepares rows for them."""
     with (
-        mock.patch.object(boosted, "BoostingFit", wraps=boosted.BoostingFit) as fits,
+        mock.patch.object(booster, "BoostingFit", wraps=booster.BoostingFit) as fits,
         mock.patch.object(
             boosting_data, "PreparedTarget", wraps=boosting_data.PreparedTarget
         ) as preparations,

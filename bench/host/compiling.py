@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 import gputree
-from gputree.kernels.cuda.compiling import Module
+from gputree.kernels.cuda.runtime.compiling import Module
 from tests import nvrtc
 from tests.emulator import emulated_gpu
 

@@ -26,11 +26,12 @@ from gputree.ensemble.bagging import fit_bagged, grow_bagged
 from gputree.ensemble.context import FitContext
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cpu.builder import CpuTreeBuilder
-from gputree.kernels.cuda import backend, subtree, tuning
-from gputree.kernels.cuda.levels import DeviceLevels
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda import backend, tuning
+from gputree.kernels.cuda.levels.loop import DeviceLevels
+from gputree.kernels.cuda.runtime.gpu import Gpu
+from gputree.kernels.cuda.subtree import grow as subtree
 from gputree.kernels.layouts import LEAVES_AT, RawTrees, Trees
-from gputree.kernels.node_table import NodeTable
+from gputree.kernels.rules.node_table import NodeTable
 from gputree.model.trees import fingerprint, take
 
 _BATCH_TREES = 5  # as on an H100, for 11 million rows

@@ -16,11 +16,11 @@ import pandas as pd
 import pyarrow as pa
 
 import gputree
-from gputree.data.binning import bin_table
-from gputree.data.categories import learn_schema
-from gputree.data.tables import open_table
+from gputree.data.binning.binner import bin_table
+from gputree.data.binning.categories import learn_schema
+from gputree.data.tables.kinds import open_table
 from gputree.kernels import devices
-from gputree.kernels.cpu import chunks
+from gputree.kernels.cpu.binning import chunks
 
 KINDS = "pandas", "pandas text", "polars", "arrow", "int8 array"
 _CATEGORIES = 2, 5, 12, 30, 50, 100, 200, 1000  # in each categorical column

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gputree.cli._models import Task
-from gputree.cli._saved import SavedModel
 from gputree.cli._terminal import note
+from gputree.cli.inputs.saved import SavedModel
 from gputree.data.files import TableFile, kind_of
 from gputree.export.text import printable
 

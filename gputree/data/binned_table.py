@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, csr_array, issparse, vstack
 
-from gputree.data.table import Reader, Rows, Table
+from gputree.data.tables.table import Reader, Rows, Table
 from gputree.data.times import check_same_times
 from gputree.data.training_data import TrainingData
 from gputree.kernels import devices

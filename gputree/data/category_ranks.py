@@ -20,12 +20,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.data.binning import blank_bins, with_columns, with_rows
+from gputree.data.binning.binner import blank_bins, with_columns, with_rows
 from gputree.data.statistics import order_free_mean
 from gputree.data.training_data import TrainingData
-from gputree.kernels import arithmetic, devices
+from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, BinnedData
+from gputree.kernels.rules import arithmetic
 from gputree.model.ranked_splits import RankedColumn
 from gputree.model.schema import Categories, Schema
 

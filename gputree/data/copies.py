@@ -18,9 +18,10 @@ import math
 import numpy as np
 
 from gputree.data.training_data import TrainingData
-from gputree.kernels import arithmetic, devices
+from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, BinnedData
+from gputree.kernels.rules import arithmetic
 from gputree.model.schema import Schema
 
 _SAMPLE_ROWS = 1 << 16

@@ -9,13 +9,13 @@ from scipy.sparse import issparse
 
 from gputree.data import stored
 from gputree.data.binned_table import BinnedTable, places_by_kind, values_of_rows
-from gputree.data.binning import kept_rows
+from gputree.data.binning.binner import kept_rows
+from gputree.data.labels.weights import check_weights
 from gputree.data.parts import BinningOptions, bin_batches
-from gputree.data.tables import open_table
+from gputree.data.tables.kinds import open_table
 from gputree.data.training_data import TrainingData, bin_data
-from gputree.data.weights import check_weights
 from gputree.kernels import devices
-from gputree.kernels.interrupts import interruptible
+from gputree.kernels.numba.interrupts import interruptible
 from gputree.model.file import StrPath
 from gputree.model.format import markers_in_metadata
 from gputree.model.schema import Reading, Schema, as_markers, marker_texts

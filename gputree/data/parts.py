@@ -17,15 +17,20 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from gputree.data import binning
-from gputree.data.binning import Edges, Known, UnseenValues
-from gputree.data.categories import CategoryCounter, CategoryCounts, count_categories, mixed_column
+from gputree.data.binning import binner
+from gputree.data.binning.binner import Edges, Known, UnseenValues
+from gputree.data.binning.categories import (
+    CategoryCounter,
+    CategoryCounts,
+    count_categories,
+    mixed_column,
+)
 from gputree.data.cautions import check_row_order
+from gputree.data.labels.targets import as_floats, check_y
+from gputree.data.labels.weights import apply_weight_policy, check_weights
 from gputree.data.stored import Content
-from gputree.data.table import Table
-from gputree.data.tables import open_table
-from gputree.data.targets import as_floats, check_y
-from gputree.data.weights import apply_weight_policy, check_weights
+from gputree.data.tables.kinds import open_table
+from gputree.data.tables.table import Table
 from gputree.kernels import devices
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.layouts import BinnedData
@@ -57,9 +62,7 @@ class Part:
             self.weights = as_floats(self._by_row(weights, "sample_weight"), "sample_weight")
             # Weights are checked once they are joined, so that an error can name the table's row.
             policy = "drop" if options.negative_weights == "drop" else "keep"
-            self.kept = binning.kept_rows(
-                apply_weight_policy(self.weights, policy, "sample_weight")
-            )
+            self.kept = binner.kept_rows(apply_weight_policy(self.weights, policy, "sample_weight"))
         self.n_kept = self.table.n_rows if self.kept is None else len(self.kept)
 
     def _by_row(self, values: Any, name: str, several_outputs: bool = False) -> np.ndarray:
@@ -108,7 +111,7 @@ class _PartitionSummary(NamedTuple):
 
 
 def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
-    binning.check_max_bins(options.max_bins)
+    binner.check_max_bins(options.max_bins)
     max_bins = int(options.max_bins)
     categorical_features = options.categorical_features
     schema, y, weights, starts = _merge(visit(partial(_summarise, categorical_features)), options)
@@ -117,7 +120,7 @@ def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
     n_sampled = len(_sample_rows(n_rows, max_bins))
     # Each group of columns costs two passes, so the sample may use as much memory as the bins will
     # need later.
-    width = max(1, max(binning.SAMPLE_VALUES, n_rows * n_columns // 24) // n_sampled)
+    width = max(1, max(binner.SAMPLE_VALUES, n_rows * n_columns // 24) // n_sampled)
 
     def search(columns: range, known: Known) -> list[UnseenValues]:
         found = (
@@ -131,10 +134,10 @@ def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
         blocks = visit(partial(_sample, schema, columns, starts, max_bins, categorical_features))
         sample = np.concatenate([block for block in blocks if block is not None])
         categorical = [j in schema.categories for j in columns]
-        edges += binning.learn_edges(
+        edges += binner.learn_edges(
             sample, categorical, partial(search, columns), max_bins, n_threads
         )
-    return Plan(schema, binning.blank_bins(edges, schema), y, weights, starts)
+    return Plan(schema, binner.blank_bins(edges, schema), y, weights, starts)
 
 
 def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
@@ -179,7 +182,7 @@ def _merge(
         raise ValueError("The table has no rows. Give it some.")
     n_columns, names = filled[0].columns
     y = np.concatenate([summary.y for summary in filled])
-    binning.check_size(len(y), n_columns)
+    binner.check_size(len(y), n_columns)
     weighted = [summary.weights for summary in filled if summary.weights is not None]
     joined = np.concatenate(weighted) if weighted else None
     weights = check_weights(joined, len(y), negative_weights=options.negative_weights)
@@ -230,7 +233,7 @@ def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
             )
 
 
-_sample_rows = lru_cache(1)(binning.sample_rows)
+_sample_rows = lru_cache(1)(binner.sample_rows)
 
 
 def _sample(
@@ -260,7 +263,7 @@ def _check_labelled(table: Table, columns: Iterable[int]) -> None:
 
 
 def _unseen_values(schema: Schema, columns: range, known: Known, part: Part) -> list[UnseenValues]:
-    found = binning.find_unseen_values(devices.cpu(1), part.chunks(schema, columns), known)
+    found = binner.find_unseen_values(devices.cpu(1), part.chunks(schema, columns), known)
     return [(features.copy(), values.copy()) for features, values in found]  # of larger buffers
 
 
@@ -273,7 +276,7 @@ def bin_part(
 
 def empty_columns(blank: BinnedData, n_rows: int) -> BinnedData:
     by_column = np.empty((len(blank.n_bins), n_rows), blank.by_column.dtype)
-    return binning.with_columns(blank, by_column)
+    return binner.with_columns(blank, by_column)
 
 
 def bin_batches(batches: Any, options: BinningOptions, n_jobs: Any) -> Content:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputree.kernels.arithmetic import permute
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import LOCAL, Communicator
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import Array, Sampling, Trees
+from gputree.kernels.numba.jit import kernel
+from gputree.kernels.rules.arithmetic import permute
 from gputree.kernels.spans import concatenate_ranges
 
 

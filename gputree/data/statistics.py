@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.data.classes import count_true
+from gputree.data.labels.classes import count_true
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import LOCAL, Communicator
-from gputree.kernels.fixed_point import scaled, shift_for
 from gputree.kernels.layouts import Array
+from gputree.kernels.rules.fixed_point import scaled, shift_for
 
 _NARROW = 2**31
 _GROUP_BITS = 31  # of each value in a sum of up to 2^31 of them

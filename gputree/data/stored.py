@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.data.binning import bin_dtype, check_size, with_columns
-from gputree.data.categories import most_codes
-from gputree.data.targets import check_y
-from gputree.data.weights import check_weights
+from gputree.data.binning.binner import bin_dtype, check_size, with_columns
+from gputree.data.binning.categories import most_codes
+from gputree.data.labels.targets import check_y
+from gputree.data.labels.weights import check_weights
 from gputree.kernels.layouts import MAX_BINS, BinnedData
 from gputree.model import file
 from gputree.model.checks import check_schema, is_count, require

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.data.categories import asked_columns
-from gputree.data.columns import EXACT_INTEGERS
+from gputree.data.binning.categories import asked_columns
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text, kind_of
 from gputree.data.files._cells import as_text
+from gputree.data.tables.columns import EXACT_INTEGERS
 from gputree.model.file import StrPath
 
 Batch = tuple[pa.Table, np.ndarray, np.ndarray | None]

@@ -6,8 +6,8 @@ wrongly, and with no error.
 
 from collections.abc import Mapping
 
-from gputree.data.columns import TimeColumn, from_arrow
-from gputree.data.table import ALL_ROWS, Table
+from gputree.data.tables.columns import TimeColumn, from_arrow
+from gputree.data.tables.table import ALL_ROWS, Table
 from gputree.model.schema import Reading, Schema, Time, described
 
 

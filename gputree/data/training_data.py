@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.binning import (
+from gputree.data.binning.binner import (
     bin_table,
     check_max_bins,
     check_size,
@@ -16,15 +16,15 @@ from gputree.data.binning import (
     with_columns,
     with_rows,
 )
-from gputree.data.categories import learn_schema
+from gputree.data.binning.categories import learn_schema
+from gputree.data.binning.continuing import changed_columns, joined_schema, recoded_bins
 from gputree.data.cautions import check_row_order
-from gputree.data.classes import number_classes
-from gputree.data.continuing import changed_columns, joined_schema, recoded_bins
-from gputree.data.device_y import DeviceY, on_host, open_y
+from gputree.data.labels.classes import number_classes
+from gputree.data.labels.device_y import DeviceY, on_host, open_y
+from gputree.data.labels.targets import as_floats, check_y, output_columns
+from gputree.data.labels.weights import check_weights
 from gputree.data.shard import WHOLE_TABLE, Shard
-from gputree.data.table import Table
-from gputree.data.targets import as_floats, check_y, output_columns
-from gputree.data.weights import check_weights
+from gputree.data.tables.table import Table
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, BinnedData

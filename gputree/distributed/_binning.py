@@ -9,12 +9,12 @@ import dask.array as da
 import numpy as np
 from distributed import Client, Future
 
-from gputree.data.binning import with_columns
+from gputree.data.binning.binner import with_columns
 from gputree.data.dataset import Dataset
+from gputree.data.labels.targets import check_y
+from gputree.data.labels.weights import check_weights
 from gputree.data.parts import BinningOptions, Part, Plan, bin_part, empty_columns, plan_bins
 from gputree.data.stored import Content
-from gputree.data.targets import check_y
-from gputree.data.weights import check_weights
 from gputree.distributed._cluster import results, wait_for, workers
 from gputree.kernels import devices
 from gputree.kernels.layouts import BinnedData

@@ -10,7 +10,7 @@ from distributed import Client, Future, LocalCluster, get_worker, wait
 
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.interrupts import raise_if_from_signal
+from gputree.kernels.numba.interrupts import raise_if_from_signal
 
 POLL_SECONDS = 0.5
 # A fetch that times out cancels a request that the client shares, and the next fetch may then fail.

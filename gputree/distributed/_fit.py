@@ -21,14 +21,14 @@ from gputree.distributed._cluster import MAX_ATTEMPTS, WorkerLostError, connecte
 from gputree.distributed._sharded import ShardedFit
 from gputree.distributed._whole import fit_whole
 from gputree.ensemble.callbacks import checked_callbacks
+from gputree.estimators._boosting.booster import Boosted
+from gputree.estimators._boosting.eval_sets import has_callable
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._core.fit_data import binning_options, check_dataset
 from gputree.estimators.adaboost import AdaBoostClassifier
 from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegressor
-from gputree.estimators.base import Estimator
-from gputree.estimators.boosted import Boosted
-from gputree.estimators.eval_sets import has_callable
-from gputree.estimators.fit_data import binning_options, check_dataset
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.kernels.interrupts import interruptible
+from gputree.kernels.numba.interrupts import interruptible
 
 AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 

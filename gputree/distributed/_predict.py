@@ -7,9 +7,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from gputree.data.targets import side_by_side
-from gputree.estimators.base import Estimator
-from gputree.estimators.tasks import Classifier
+from gputree.data.labels.targets import side_by_side
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._core.tasks import Classifier
 
 
 def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:

@@ -26,11 +26,11 @@ from gputree.distributed._cluster import (
 )
 from gputree.distributed._trainer import Checkpoint, Message, Question, Setup, ShardTrainer
 from gputree.ensemble.callbacks import Callback, progress_bar
-from gputree.estimators.base import Estimator
-from gputree.estimators.single import DecisionTree
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.kernels import devices
-from gputree.kernels.interrupts import raise_if_from_signal
 from gputree.kernels.layouts import Trees
+from gputree.kernels.numba.interrupts import raise_if_from_signal
 
 _LOSS_NOTICE_SECONDS = 5  # for the scheduler to report a dead worker, after a peer has missed it
 # What a call to a dead worker may raise before the scheduler has reported it.

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 from distributed import Status, get_worker
 
-from gputree.data.binning import with_columns
+from gputree.data.binning.binner import with_columns
 from gputree.data.dataset import Dataset
 from gputree.data.parts import Plan
 from gputree.data.shard import Shard
@@ -30,7 +30,7 @@ from gputree.data.training_data import TrainingData
 from gputree.distributed._cluster import POLL_SECONDS, on_worker
 from gputree.distributed._communicator import DaskCommunicator, Mailbox
 from gputree.ensemble.callbacks import Deadline, History
-from gputree.estimators.base import Estimator
+from gputree.estimators._core.estimator import Estimator
 from gputree.kernels import devices
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.layouts import Trees

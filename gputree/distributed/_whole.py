@@ -24,9 +24,9 @@ from gputree.distributed._cluster import (
 from gputree.ensemble.bagging import grow_bagged
 from gputree.ensemble.callbacks import progress_bar
 from gputree.ensemble.context import FitContext
-from gputree.estimators.bagged import Bagged
-from gputree.estimators.base import Estimator
-from gputree.estimators.fit_data import binned_for
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._core.fit_data import binned_for
+from gputree.estimators._ensembles.independent_trees import Bagged
 from gputree.kernels.fit_path import FitPath, slowest
 from gputree.kernels.layouts import Trees
 from gputree.model.schema import Schema

@@ -12,8 +12,6 @@ import numpy as np
 from gputree.data.statistics import class_pairs, order_free_mean, target_statistics, wide_weights
 from gputree.ensemble.context import FitContext
 from gputree.growth.grow import grow
-from gputree.kernels import arithmetic
-from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     IS_LEAF,
@@ -24,6 +22,8 @@ from gputree.kernels.layouts import (
     Trees,
     make_scale,
 )
+from gputree.kernels.rules import arithmetic
+from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.model.trees import TreeBuffer, on_host
 
 _ROUNDING = 1e-12  # An error this close to chance counts as chance.

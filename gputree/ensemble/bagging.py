@@ -16,7 +16,6 @@ from gputree.data.statistics import (
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.sampling import SamplingRecord, drawn_indices, other_rows_error, sampling_on
 from gputree.growth.grow import grow
-from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.backend import Backend
 from gputree.kernels.batches import GrownTrees, TreeWork
 from gputree.kernels.layouts import (
@@ -29,6 +28,7 @@ from gputree.kernels.layouts import (
     Trees,
     make_scale,
 )
+from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.model.leaves import leaf_values
 from gputree.model.model import Aggregation, Model
 from gputree.model.trees import TreeBuffer, count, on_host

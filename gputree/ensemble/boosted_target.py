@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.data.statistics import order_free_mean
-from gputree.data.table import Table
+from gputree.data.tables.table import Table
 from gputree.ensemble.boosting_data import PreparedTarget
 from gputree.ensemble.boosting_round import StepwiseBooster
 from gputree.ensemble.context import FitContext
-from gputree.kernels import arithmetic
 from gputree.kernels.booster import BoostedRounds, Booster, BoosterInputs, EvalRows
 from gputree.kernels.layouts import Array, BoostParams
+from gputree.kernels.rules import arithmetic
 from gputree.model.model import Model
 from gputree.model.trees import gather
 

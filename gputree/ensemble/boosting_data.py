@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.data.category_ranks import RankedTable, RankingOptions
-from gputree.data.classes import count_true
 from gputree.data.copies import first_copies
+from gputree.data.labels.classes import count_true
 from gputree.data.statistics import greatest_size, order_free_mean, relative_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.hold_out import Strata

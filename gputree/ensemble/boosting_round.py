@@ -9,11 +9,9 @@ from gputree.ensemble.context import FitContext
 from gputree.ensemble.losses import GrownTree, Loss
 from gputree.growth.grow import grow
 from gputree.growth.monotonic import clip_leaves
-from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.batches import TreeWork
 from gputree.kernels.booster import BoostedRounds
 from gputree.kernels.fit_path import FitPath
-from gputree.kernels.gradient_scales import GradientOverflowError, round_scales
 from gputree.kernels.layouts import (
     IS_LEAF,
     Array,
@@ -23,6 +21,8 @@ from gputree.kernels.layouts import (
     TreeInputs,
     Trees,
 )
+from gputree.kernels.rules.arithmetic import RngStream, tree_keys
+from gputree.kernels.rules.gradient_scales import GradientOverflowError, round_scales
 from gputree.model.trees import TreeBuffer
 
 

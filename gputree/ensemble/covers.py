@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputree.data.binning import dense_bins, take_rows
+from gputree.data.binning.binner import dense_bins, take_rows
 from gputree.ensemble.context import FitContext
-from gputree.kernels import arithmetic
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import IS_LEAF, LEAVES_AT, BinnedData, Trees
+from gputree.kernels.rules import arithmetic
 from gputree.model.model import Model
 from gputree.model.trees import count, take
 

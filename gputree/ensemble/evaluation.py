@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.data.statistics import order_free_mean, relative_weights
-from gputree.data.table import Table
+from gputree.data.tables.table import Table
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.losses import Loss
 from gputree.kernels.communicator import LOCAL

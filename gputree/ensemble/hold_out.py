@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from gputree.data.classes import count_labels, count_true
+from gputree.data.labels.classes import count_labels, count_true
 from gputree.data.statistics import order_free_mean
-from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
+from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 
 
 class Strata:

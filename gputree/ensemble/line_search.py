@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputree.kernels import arithmetic
+from gputree.kernels.rules import arithmetic
 
 _LN2 = 0.6931471805599453
 _PROBE = 0.25  # of a Newton step. A quadratic loss has lost a quarter of its slope there.

@@ -6,14 +6,15 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from gputree.data.classes import count_labels
+from gputree.data.labels.classes import count_labels
 from gputree.data.statistics import order_free_mean, wide_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.intercept import best_constant
 from gputree.ensemble.quantiles import leaf_quantiles
-from gputree.kernels import arithmetic, devices, layouts
+from gputree.kernels import devices, layouts
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, LossInputs, Trees
+from gputree.kernels.rules import arithmetic
 from gputree.model.model import Link
 from gputree.prediction.outputs import row_sums, softmax
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from gputree.ensemble.context import FitContext
 from gputree.kernels import devices
-from gputree.kernels.arithmetic import RngStream, tree_keys
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, Sampling
+from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.model.checks import is_count, require
 
 

@@ -6,15 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gputree.data.labels.weights import needs_positive_weights
 from gputree.data.training_data import TrainingData
-from gputree.data.weights import needs_positive_weights
 from gputree.ensemble.adaboost import Round, fit_adaboost, r2, samme
 from gputree.ensemble.context import FitContext
-from gputree.estimators.base import Estimator
-from gputree.estimators.base_tree import base_tree, check_base_tree
-from gputree.estimators.declaring import integers, one_of, parameters, reals
-from gputree.estimators.single import DecisionTree
-from gputree.estimators.tasks import Classifier, Regressor, scored_labels
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._core.parameters import integers, one_of, parameters, reals
+from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
+from gputree.estimators._ensembles.member_tree import base_tree, check_base_tree
+from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.estimators.tree import Members
 from gputree.growth.params import TreeParams
 from gputree.kernels.layouts import Array

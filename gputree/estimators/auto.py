@@ -10,15 +10,15 @@ from gputree.data.cautions import warn
 from gputree.data.statistics import order_free_mean
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
-from gputree.estimators import auto_rules
-from gputree.estimators.auto_rules import AUTO, TableSize
-from gputree.estimators.auto_search import Fit, Outcome, Search
-from gputree.estimators.boosted import NO_EXTRAS, Boosted, FitExtras
+from gputree.estimators._boosting import auto_rules
+from gputree.estimators._boosting.auto_rules import AUTO, TableSize
+from gputree.estimators._boosting.auto_search import Fit, Outcome, Search
+from gputree.estimators._boosting.booster import NO_EXTRAS, Boosted, FitExtras
+from gputree.estimators._core.parameters import one_of, parameters
 from gputree.estimators.boosting import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
-from gputree.estimators.declaring import one_of, parameters
 from gputree.growth.params import TreeParams
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array

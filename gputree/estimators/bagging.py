@@ -8,12 +8,12 @@ import numpy as np
 
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams
-from gputree.estimators.bagged import Bagged
-from gputree.estimators.base_tree import base_tree, check_base_tree
-from gputree.estimators.class_weights import weights_times
-from gputree.estimators.declaring import integers, one_of, parameters, shares
-from gputree.estimators.single import DecisionTree
-from gputree.estimators.tasks import Classifier, Regressor
+from gputree.estimators._core.class_weights import weights_times
+from gputree.estimators._core.parameters import integers, one_of, parameters, shares
+from gputree.estimators._core.tasks import Classifier, Regressor
+from gputree.estimators._ensembles.independent_trees import Bagged
+from gputree.estimators._ensembles.member_tree import base_tree, check_base_tree
+from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.growth.params import TreeParams
 from gputree.kernels.layouts import Sampling
 

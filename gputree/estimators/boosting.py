@@ -10,16 +10,16 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from gputree.data.cautions import check_row_order
-from gputree.data.classes import number_classes
-from gputree.data.device_y import DeviceY, on_host
-from gputree.data.targets import as_floats, check_counts, check_offset, refuse_targets
+from gputree.data.labels.classes import number_classes
+from gputree.data.labels.device_y import DeviceY, on_host
+from gputree.data.labels.targets import as_floats, check_counts, check_offset, refuse_targets
+from gputree.data.labels.weights import needs_positive_weights
 from gputree.data.training_data import TrainingData
-from gputree.data.weights import needs_positive_weights
 from gputree.ensemble import losses
-from gputree.estimators.boosted import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
-from gputree.estimators.class_weights import class_factors, weights_times
-from gputree.estimators.declaring import one_of, parameters, reals
-from gputree.estimators.tasks import Classifier, Regressor, scored_labels
+from gputree.estimators._boosting.booster import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
+from gputree.estimators._core.class_weights import class_factors, weights_times
+from gputree.estimators._core.parameters import one_of, parameters, reals
+from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.model.model import Link

@@ -9,15 +9,19 @@ from scipy import sparse
 from gputree.data.statistics import whole_weights
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams
-from gputree.estimators.bagged import Bagged
-from gputree.estimators.base import Estimator
-from gputree.estimators.base_tree import tree_class
-from gputree.estimators.cart import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRITERIA
-from gputree.estimators.class_weights import class_factors, weights_times
-from gputree.estimators.declaring import one_of, parameters
-from gputree.estimators.many_categories import CATEGORY_SMOOTHING, MAX_EXHAUSTIVE_CATEGORIES
-from gputree.estimators.single import DecisionTree
-from gputree.estimators.tasks import Classifier, Regressor
+from gputree.estimators._core.class_weights import class_factors, weights_times
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._core.many_categories import CATEGORY_SMOOTHING, MAX_EXHAUSTIVE_CATEGORIES
+from gputree.estimators._core.parameters import one_of, parameters
+from gputree.estimators._core.tasks import Classifier, Regressor
+from gputree.estimators._ensembles.independent_trees import Bagged
+from gputree.estimators._ensembles.member_tree import tree_class
+from gputree.estimators._trees.cart_parameters import (
+    CART_CONSTRAINTS,
+    CLASS_CRITERIA,
+    NUMBER_CRITERIA,
+)
+from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.growth.params import TreeParams
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gputree.data.statistics import class_statistics, target_statistics
-from gputree.data.tables import open_table
+from gputree.data.tables.kinds import open_table
 from gputree.data.training_data import TrainingData, bin_data
-from gputree.estimators.single import warn_of_identifiers
+from gputree.estimators._trees.one_tree import warn_of_identifiers
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.export._thresholds import ShownTime, shortest
 from gputree.export.text import printable
@@ -18,10 +18,10 @@ from gputree.growth.multiway.histograms import HistogramReader
 from gputree.growth.multiway.impurity import DISTANCE, SQUARE, WHOLE
 from gputree.growth.multiway.search import MultiwaySearch
 from gputree.kernels import costs, devices
-from gputree.kernels.arithmetic import between
 from gputree.kernels.backend import Backend
-from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import MAX_BINS, WEIGHT, BinnedData, TreeInputs, make_scale
+from gputree.kernels.numba.interrupts import interruptible
+from gputree.kernels.rules.arithmetic import between
 from gputree.model.schema import Time, as_markers
 
 Row = dict[str, float | None]

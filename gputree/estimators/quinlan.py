@@ -9,9 +9,9 @@ import numpy as np
 
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
-from gputree.estimators.declaring import integers, parameters, reals
-from gputree.estimators.single import DecisionTree
-from gputree.estimators.tasks import Classifier
+from gputree.estimators._core.parameters import integers, parameters, reals
+from gputree.estimators._core.tasks import Classifier
+from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.estimators.tree import DecisionTreeClassifier
 from gputree.growth.params import BITS, MULTIWAY, C45Options, MultiwayOptions, TreeParams
 from gputree.kernels.layouts import MAX_BINS

@@ -8,14 +8,25 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gputree.data.dataset import Dataset
+from gputree.data.labels.targets import check_counts
+from gputree.data.labels.weights import needs_positive_weights
 from gputree.data.spreads import output_scales
-from gputree.data.targets import check_counts
 from gputree.data.training_data import TrainingData
-from gputree.data.weights import needs_positive_weights
 from gputree.ensemble.context import FitContext
-from gputree.estimators import pruning
-from gputree.estimators.base import Estimator
-from gputree.estimators.cart import (
+from gputree.estimators._core.constraints import make_constraints
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._core.many_categories import (
+    AVERAGED_NOISE_FACTOR,
+    CATEGORY_SMOOTHING,
+    LONE_NOISE_FACTOR,
+    MAX_EXHAUSTIVE_CATEGORIES,
+    with_category_search,
+)
+from gputree.estimators._core.parameters import integers, one_of, parameters, reals
+from gputree.estimators._core.signed_weights import least_leaf_share
+from gputree.estimators._core.tasks import Classifier, Regressor
+from gputree.estimators._trees import pruning
+from gputree.estimators._trees.cart_parameters import (
     CART_CONSTRAINTS,
     CLASS_CRITERIA,
     NUMBER_CRITERIA,
@@ -24,18 +35,7 @@ from gputree.estimators.cart import (
     resolve_max_features,
     resolve_rows,
 )
-from gputree.estimators.constraints import make_constraints
-from gputree.estimators.declaring import integers, one_of, parameters, reals
-from gputree.estimators.many_categories import (
-    AVERAGED_NOISE_FACTOR,
-    CATEGORY_SMOOTHING,
-    LONE_NOISE_FACTOR,
-    MAX_EXHAUSTIVE_CATEGORIES,
-    with_category_search,
-)
-from gputree.estimators.signed_weights import least_leaf_share
-from gputree.estimators.single import DecisionTree
-from gputree.estimators.tasks import Classifier, Regressor
+from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.growth.params import (
     BITS,
     DEVIATION,
@@ -48,7 +48,6 @@ from gputree.growth.params import (
     RowSearch,
     TreeParams,
 )
-from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import (
     ENTROPY,
     GINI,
@@ -59,6 +58,7 @@ from gputree.kernels.layouts import (
     TreeLimits,
     stats_layout,
 )
+from gputree.kernels.numba.interrupts import interruptible
 
 _IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
 _MULTIWAY_OPTIONS = "multi-way or one-vs-rest splits, chi2_alpha, 'gain_ratio' or 'sdr'"

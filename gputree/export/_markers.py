@@ -24,8 +24,8 @@ import numpy as np
 
 from gputree.export._additive import Additive
 from gputree.export._binary_tree import BinaryTree
-from gputree.kernels.jit import Record, kernel, routine
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, MISSING_LEFT
+from gputree.kernels.numba.jit import Record, kernel, routine
 from gputree.model.model import Model
 from gputree.model.schema import numeric_markers
 

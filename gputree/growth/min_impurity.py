@@ -10,11 +10,9 @@ import numpy as np
 from gputree.growth.multiway.histograms import measure_targets
 from gputree.growth.multiway.impurity import WHOLE
 from gputree.growth.splitter import BinarySplitter
-from gputree.kernels.arithmetic import LOG2_E, logs
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.finish import finish
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
     ENTROPY,
     IS_LEAF,
@@ -24,8 +22,10 @@ from gputree.kernels.layouts import (
     SplitParams,
     TreeInputs,
 )
+from gputree.kernels.numba.jit import kernel
+from gputree.kernels.rules.arithmetic import LOG2_E, logs
+from gputree.kernels.rules.splits import NEARLY
 from gputree.kernels.spans import offsets_of
-from gputree.kernels.split_rules import NEARLY
 
 
 class MinImpuritySplitter(BinarySplitter):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gputree.kernels.constraints import clipped
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF, LEAVES_AT, NODES_AT, Trees
+from gputree.kernels.numba.jit import kernel
+from gputree.kernels.rules.constraints import clipped
 from gputree.model.leaves import node_medians
 from gputree.model.trees import count, take
 

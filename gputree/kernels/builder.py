@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from gputree.kernels import best_first, node_table
 from gputree.kernels.batches import UnreadTrees
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.fit_path import FitPath
@@ -23,8 +22,9 @@ from gputree.kernels.layouts import (
     empty_raw_trees,
     set_words,
 )
-from gputree.kernels.node_table import EXPANDED, FINISHED, READY, SUBTREE
-from gputree.kernels.split_rules import NEARLY
+from gputree.kernels.rules import best_first, node_table
+from gputree.kernels.rules.node_table import EXPANDED, FINISHED, READY, SUBTREE
+from gputree.kernels.rules.splits import NEARLY
 
 _NO_NODES = np.empty(0, np.int64)
 _ALL_ALLOWED = np.empty((0, 0), np.bool_)
@@ -319,7 +319,7 @@ class TreeBuilder(ABC):
 
     @abstractmethod
     def squares(self, nodes: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        """Each node's sum of squares, in the two parts of ``category_rules.py``: int64 [n, 2]."""
+        """Each node's sum of squares, in the two parts of ``rules/categories.py``: int64 [n, 2]."""
 
     @abstractmethod
     def partition(self, nodes: np.ndarray, split_info: SplitInfo) -> Array:

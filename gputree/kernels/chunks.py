@@ -7,7 +7,7 @@ the cache. So no column is widened in memory, or on its way to a GPU.
     2. If it equals a marker, or its column's null, it becomes NaN.
     3. If the column has a lookup, replace it with the number that the lookup gives.
 
-``kernels/cpu/chunks.py`` and ``kernels/cuda/chunks.cuh`` take these steps.
+``kernels/cpu/binning/chunks.py`` and ``kernels/cuda/binning/chunks.cuh`` take these steps.
 """
 
 from collections.abc import Callable, Mapping, Sequence

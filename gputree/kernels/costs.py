@@ -35,7 +35,7 @@ class Work(NamedTuple):
     steps: float
     n_bytes: int  # that would cross the bus
     is_sparse: bool = False
-    main_file: str = "levels"  # the ``.cu`` file that takes longest to compile
+    main_file: str = "levels/loop"  # the ``.cu`` file that takes longest to compile
 
 
 class GpuState(NamedTuple):
@@ -63,7 +63,7 @@ def predicting(table: TableSize, n_trees: int, n_nodes: int) -> Work:
     depth = math.log2(1 + n_nodes / max(n_trees, 1))
     steps = table.n_rows * n_trees * depth * _STEPS_TO_PASS_A_NODE
     n_bytes = table.n_rows * table.n_columns * table.itemsize + _NODE_BYTES * n_nodes
-    return Work(steps, n_bytes, table.is_sparse, "predict")
+    return Work(steps, n_bytes, table.is_sparse, "predict/predictor")
 
 
 def explaining(table: TableSize, n_trees: int, n_nodes: int) -> Work:

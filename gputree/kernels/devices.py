@@ -26,7 +26,7 @@ _loans: ContextVar[list[Loan]] = ContextVar("loans")
 
 
 def _runtime() -> Any:
-    return import_module("gputree.kernels.cuda.runtime")
+    return import_module("gputree.kernels.cuda.runtime.gpu")
 
 
 def cuda_problem(index: int = 0) -> str | None:

@@ -4,9 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels.arithmetic import between
-from gputree.kernels.constraints import clipped
-from gputree.kernels.jit import Record, inline, kernel, routine
 from gputree.kernels.layouts import (
     COUNT,
     FRACTIONS_AT,
@@ -28,6 +25,9 @@ from gputree.kernels.layouts import (
     SplitParams,
     Trees,
 )
+from gputree.kernels.numba.jit import Record, inline, kernel, routine
+from gputree.kernels.rules.arithmetic import between
+from gputree.kernels.rules.constraints import clipped
 
 
 class ColumnEdges(NamedTuple):

@@ -152,7 +152,7 @@ class SplitParams(NamedTuple):
     random_cuts: bool
     missing_follows_count: bool  # see ``split_rules.missing_goes_left``
     constraints: Constraints = Constraints()
-    # Columns of more categories are searched as ``category_rules.py`` says. 0 if there are none.
+    # Columns of more categories are searched as ``rules/categories.py`` says. 0 if there are none.
     max_exhaustive: int = 0
     category_smoothing: float = 0.0
     noise_factor: float = 1.0

@@ -27,7 +27,6 @@ import numpy as np
 from numpy.polynomial import Legendre
 from scipy.special import roots_legendre
 
-from gputree.kernels.jit import inline, kernel
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     IS_CATEGORICAL,
@@ -38,6 +37,7 @@ from gputree.kernels.layouts import (
     SETS_AT,
     Trees,
 )
+from gputree.kernels.numba.jit import inline, kernel
 
 # The link from a split to one of its children. ``shap.cu`` has the same struct.
 EDGE = np.dtype(

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import BinnedData, SparseBins
+from gputree.kernels.numba.jit import kernel
 
 
 def empty_sparse_bins(dtype: np.dtype) -> SparseBins:

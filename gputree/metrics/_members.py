@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gputree.data.targets import check_y
-from gputree.data.weights import check_weights
+from gputree.data.labels.targets import check_y
+from gputree.data.labels.weights import check_weights
 from gputree.kernels.devices import to_host
 from gputree.model.model import Aggregation, model_of
 

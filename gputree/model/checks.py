@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
     FRACTIONS_AT,
     HAS_FRACTIONS,
@@ -21,6 +20,7 @@ from gputree.kernels.layouts import (
     NODES_AT,
     Trees,
 )
+from gputree.kernels.numba.jit import kernel
 from gputree.model import trees as tree_arrays
 from gputree.model.model import Aggregation, Link, Model
 from gputree.model.schema import Schema, as_markers

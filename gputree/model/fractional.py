@@ -3,7 +3,6 @@
 import numpy as np
 
 from gputree.kernels.backend import Backend, Predictor
-from gputree.kernels.jit import long_kernel
 from gputree.kernels.layouts import (
     FIND_LEAVES,
     HAS_FRACTIONS,
@@ -14,7 +13,8 @@ from gputree.kernels.layouts import (
     PredictMode,
     Trees,
 )
-from gputree.kernels.split_rules import (
+from gputree.kernels.numba.jit import long_kernel
+from gputree.kernels.rules.splits import (
     value_goes_right,
 )
 

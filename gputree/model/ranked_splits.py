@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, NODES_AT, SETS_AT, Trees
+from gputree.kernels.numba.jit import kernel
 from gputree.model.checks import words_for
 from gputree.model.schema import Schema
 

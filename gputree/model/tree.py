@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from scipy.special import kl_div
 
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     IS_CATEGORICAL,
@@ -17,6 +16,7 @@ from gputree.kernels.layouts import (
     NO_WEIGHT,
     Trees,
 )
+from gputree.kernels.numba.jit import kernel
 from gputree.model.leaves import leaf_values, node_medians
 from gputree.model.model import Model
 

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from gputree.data.targets import check_y
-from gputree.data.weights import check_weights
+from gputree.data.labels.targets import check_y
+from gputree.data.labels.weights import check_weights
 from gputree.export import encode
 from gputree.export._captions import class_colour
 from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF

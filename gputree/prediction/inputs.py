@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.data.categories import warn_of_unseen
+from gputree.data.binning.categories import warn_of_unseen
 from gputree.data.cautions import warn
 from gputree.data.dataset import Dataset
-from gputree.data.table import Table
-from gputree.data.tables import open_table
+from gputree.data.tables.kinds import open_table
+from gputree.data.tables.table import Table
 from gputree.data.times import match_times
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.interrupts import interruptible
 from gputree.kernels.layouts import FIND_LEAVES, NODES_AT, Array, PredictMode
+from gputree.kernels.numba.interrupts import interruptible
 from gputree.model.model import EMPTY, Aggregation, Model
 from gputree.model.schema import Schema
 from gputree.model.tree import shown_indices

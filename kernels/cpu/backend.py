@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels import arithmetic, devices
+from gputree.kernels import devices
 from gputree.kernels.backend import Result
 from gputree.kernels.batches import BatchPlan, TreeWork
 from gputree.kernels.booster import Booster, BoosterInputs
 from gputree.kernels.chunks import Chunk
-from gputree.kernels.cpu import binning, chunks, gradients, route, sampling, shap
+from gputree.kernels.cpu.binning import bin_values, chunks
+from gputree.kernels.cpu.boosting import gradients
 from gputree.kernels.cpu.boosting.booster import make_booster
 from gputree.kernels.cpu.builder import CpuTreeBuilder
-from gputree.kernels.cpu.predict import CpuPredictor
-from gputree.kernels.cpu.strata import draw_strata
-from gputree.kernels.interrupts import result_of
+from gputree.kernels.cpu.predict import route, shap
+from gputree.kernels.cpu.predict.predictor import CpuPredictor
+from gputree.kernels.cpu.sampling import draws
+from gputree.kernels.cpu.sampling.strata import draw_strata
 from gputree.kernels.layouts import (
     NEWTON,
     BinnedData,
@@ -29,6 +31,8 @@ from gputree.kernels.layouts import (
     TreeInputs,
     Trees,
 )
+from gputree.kernels.numba.interrupts import result_of
+from gputree.kernels.rules import arithmetic
 from gputree.kernels.shap import Paths
 
 _BYTES_PER_ROW = 26  # The row buffers take this much for each row of a growing tree.
@@ -76,10 +80,10 @@ class CpuBackend:
     def unseen_values(
         self, chunk: Chunk, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return binning.find_unseen_values(chunk, known, n_known, listed, self.n_threads)
+        return bin_values.find_unseen_values(chunk, known, n_known, listed, self.n_threads)
 
     def bin(self, chunk: Chunk, bins: BinnedData, first_row: int) -> None:
-        binning.bin_values(chunk, bins, first_row, self.n_threads)
+        bin_values.bin_values(chunk, bins, first_row, self.n_threads)
 
     def plan_batches(self, work: TreeWork) -> BatchPlan:
         """Grow as many batches at once as memory allows."""
@@ -115,7 +119,7 @@ class CpuBackend:
             executor.shutdown(wait=False, cancel_futures=True)
 
     def draw(self, row_sampling: Sampling, keys: np.ndarray) -> np.ndarray:
-        return sampling.draw(row_sampling, keys)
+        return draws.draw(row_sampling, keys)
 
     def draw_strata(
         self, key: int, strata: np.ndarray, counts: np.ndarray, quotas: np.ndarray

@@ -6,15 +6,15 @@ from threading import Event
 import numpy as np
 
 from gputree.kernels.builder import TreeBuilder
-from gputree.kernels.cpu.histogram import build_histograms, plan_tasks
-from gputree.kernels.cpu.partition import partition_nodes
-from gputree.kernels.cpu.sampling import init_roots
-from gputree.kernels.cpu.sparse_trees import grow_sparse_trees
-from gputree.kernels.cpu.split import split_nodes, uniform_targets
-from gputree.kernels.cpu.squares import level_squares
-from gputree.kernels.cpu.stack import RUN
-from gputree.kernels.cpu.subtree import grow_subtrees
-from gputree.kernels.cpu.thread_pool import parallel_run, threads_for
+from gputree.kernels.cpu.levels.histogram import build_histograms, plan_tasks
+from gputree.kernels.cpu.levels.partition import partition_nodes
+from gputree.kernels.cpu.levels.split import split_nodes, uniform_targets
+from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
+from gputree.kernels.cpu.sampling.draws import init_roots
+from gputree.kernels.cpu.search.squares import level_squares
+from gputree.kernels.cpu.subtree.grow import grow_subtrees
+from gputree.kernels.cpu.subtree.sparse_trees import grow_sparse_trees
+from gputree.kernels.cpu.subtree.stack import RUN
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, RowBuffers, binned_view
 from gputree.kernels.fit_path import FitPath
 from gputree.kernels.layouts import (

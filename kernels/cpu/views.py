@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from gputree.kernels.jit import Record, inline
 from gputree.kernels.layouts import BinnedData, max_histogram_length
+from gputree.kernels.numba.jit import Record, inline
 
 PREFETCH_DISTANCE = np.uint64(48)  # how many rows ahead a loop asks for a row's bins
 

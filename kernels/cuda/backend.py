@@ -12,14 +12,17 @@ from gputree.kernels.backend import Loan, Result
 from gputree.kernels.batches import BatchPlan, TreeWork
 from gputree.kernels.booster import Booster, BoosterInputs
 from gputree.kernels.chunks import Chunk
-from gputree.kernels.cuda import binning, chunks, gradients, route, sampling, shap, tuning
-from gputree.kernels.cuda.booster import make_booster
+from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.binning import bin_values, chunks
+from gputree.kernels.cuda.boosting import gradients
+from gputree.kernels.cuda.boosting.booster import make_booster
 from gputree.kernels.cuda.builder import CudaTreeBuilder
-from gputree.kernels.cuda.planning import Card, plan_batches
-from gputree.kernels.cuda.predict import CudaPredictor
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.levels.planning import Card, plan_batches
+from gputree.kernels.cuda.predict import route, shap
+from gputree.kernels.cuda.predict.predictor import CudaPredictor
+from gputree.kernels.cuda.runtime.gpu import Gpu
+from gputree.kernels.cuda.sampling import draws
 from gputree.kernels.cuda.views import Shapes
-from gputree.kernels.interrupts import result_of
 from gputree.kernels.layouts import (
     Array,
     BinnedData,
@@ -28,6 +31,7 @@ from gputree.kernels.layouts import (
     TreeInputs,
     Trees,
 )
+from gputree.kernels.numba.interrupts import result_of
 from gputree.kernels.shap import Paths
 
 
@@ -69,10 +73,10 @@ class CudaBackend:
     def unseen_values(
         self, chunk: Chunk, known: np.ndarray, n_known: np.ndarray, listed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return binning.find_unseen_values(self._gpu, chunk, known, n_known, listed)
+        return bin_values.find_unseen_values(self._gpu, chunk, known, n_known, listed)
 
     def bin(self, chunk: Chunk, bins: BinnedData, first_row: int) -> None:
-        binning.bin_values(self._gpu, chunk, bins, first_row)
+        bin_values.bin_values(self._gpu, chunk, bins, first_row)
 
     def plan_batches(self, work: TreeWork) -> BatchPlan:
         shapes = Shapes(work.bins, work.split_params, work.n_candidates, work.row_stat_dtype)
@@ -112,10 +116,10 @@ class CudaBackend:
             threads.shutdown(cancel_futures=True)
 
     def draw(self, how: Sampling, keys: np.ndarray) -> Array:
-        return sampling.draw(self._gpu, how, keys)
+        return draws.draw(self._gpu, how, keys)
 
     def draw_strata(self, key: int, strata: Array, counts: np.ndarray, quotas: np.ndarray) -> Array:
-        return sampling.draw_strata(self._gpu, key, strata, counts, quotas)
+        return draws.draw_strata(self._gpu, key, strata, counts, quotas)
 
     def tree_builder(self, inputs: TreeInputs) -> CudaTreeBuilder:
         try:

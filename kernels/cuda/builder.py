@@ -8,14 +8,14 @@ from gputree.kernels.batches import UnreadTrees
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.finish import finish, finishing_bytes
-from gputree.kernels.cuda.histogram import build_histograms
-from gputree.kernels.cuda.levels import DeviceLevels
-from gputree.kernels.cuda.partition import partition_nodes
-from gputree.kernels.cuda.planning import Card, plan_bounds, subtree_rows
-from gputree.kernels.cuda.runtime import Gpu
-from gputree.kernels.cuda.sampling import init_roots
-from gputree.kernels.cuda.split import split_nodes, sum_squares, uniform_targets
-from gputree.kernels.cuda.subtree import (
+from gputree.kernels.cuda.levels.histogram import build_histograms
+from gputree.kernels.cuda.levels.loop import DeviceLevels
+from gputree.kernels.cuda.levels.partition import partition_nodes
+from gputree.kernels.cuda.levels.planning import Card, plan_bounds, subtree_rows
+from gputree.kernels.cuda.levels.split import split_nodes, sum_squares, uniform_targets
+from gputree.kernels.cuda.runtime.gpu import Gpu
+from gputree.kernels.cuda.sampling.draws import init_roots
+from gputree.kernels.cuda.subtree.grow import (
     grow_on_device,
     grow_subtrees,
     plan_subtrees,
@@ -32,7 +32,7 @@ from gputree.kernels.layouts import (
     TreeLimits,
     max_subtree_leaves,
 )
-from gputree.kernels.node_table import EXPANDED, READY, SUBTREE, new_node_table
+from gputree.kernels.rules.node_table import EXPANDED, READY, SUBTREE, new_node_table
 from gputree.kernels.spans import buffer_positions
 
 

@@ -1,6 +1,6 @@
 // The thresholds and leaf values of fitted trees, as gputree/kernels/finish.py computes them.
 #pragma once
-#include "gradient_scales.cuh"
+#include "rules/gradient_scales.cuh"
 
 constexpr double LARGEST = 0x1.fffffffffffffp1023;
 constexpr i64 INFINITY_BITS = 0x7FF0000000000000ll;

@@ -6,9 +6,9 @@ import numpy as np
 
 from gputree.kernels.batches import UnreadTrees
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.grids import row_blocks
-from gputree.kernels.cuda.runtime import Gpu
-from gputree.kernels.cuda.subtree import raw_leaf_bytes
+from gputree.kernels.cuda.runtime.gpu import Gpu
+from gputree.kernels.cuda.runtime.grids import row_blocks
+from gputree.kernels.cuda.subtree.grow import raw_leaf_bytes
 from gputree.kernels.cuda.views import Batch, Shapes
 from gputree.kernels.layouts import (
     FRACTIONS_AT,

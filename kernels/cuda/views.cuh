@@ -1,7 +1,7 @@
 // The types and arguments that all growth kernels share. These kernels are compiled for the types
 // BIN and ROW_STAT, and for one CRITERION. views.py declares the same argument structs.
 #pragma once
-#include "arithmetic.cuh"
+#include "rules/arithmetic.cuh"
 #include "threads.cuh"
 
 // Only the kernels that search for splits are compiled for Constraints.limits_values as well.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels.cuda.runtime import Gpu, Kernel
+from gputree.kernels.cuda.runtime.gpu import Gpu, Kernel
 from gputree.kernels.layouts import (
     NEWTON,
     Array,
@@ -15,8 +15,8 @@ from gputree.kernels.layouts import (
     set_words,
 )
 
-_SEARCHING_FILES = ("split", "levels", "plan")
-_CATEGORY_FILES = ("levels", "subtree", "warp_subtree")
+_SEARCHING_FILES = ("levels/split", "levels/loop", "levels/plan")
+_CATEGORY_FILES = ("levels/loop", "subtree/block_subtree", "subtree/warp_subtree")
 
 
 class RowBuffers(NamedTuple):

@@ -18,7 +18,7 @@ from scipy import sparse
 import gputree
 from gputree.cli import _warm_up
 from gputree.kernels import devices
-from gputree.kernels.jit import _GuardedDispatcher
+from gputree.kernels.numba.jit import _GuardedDispatcher
 from tests.compatibility import pins
 from tests.samples import numbers, outputs, quick, untidy
 

@@ -32,10 +32,12 @@ def table(monkeypatch):
 def test_streaming_changes_neither_the_model_nor_its_score(run, table, monkeypatch, flags):
     flags = [*SMALL, *flags.split()]
     expected = outcome(run("train", "all.parquet", *flags))
-    monkeypatch.setattr("gputree.cli._problem.read_examples", None)  # which reads a whole table
+    monkeypatch.setattr(
+        "gputree.cli.inputs.problem.read_examples", None
+    )  # which reads a whole table
     assert outcome(run("train", "all.parquet", *flags, "--stream")) == expected
     assert outcome(run("train", "part-*.parquet", *flags)) == expected
-    monkeypatch.setattr("gputree.cli._streaming._LARGE_FILE_BYTES", 1000)
+    monkeypatch.setattr("gputree.cli.inputs.streaming._LARGE_FILE_BYTES", 1000)
     assert outcome(run("train", "all.parquet", *flags)) == expected
 
 

@@ -60,7 +60,7 @@ def test_a_rare_flag_and_a_far_tail_that_a_sample_would_miss_keep_their_bins():
 
 def test_chunks_change_no_edge(monkeypatch):
     X, y = untidy(3000)
-    monkeypatch.setattr("gputree.data.binning._SAMPLE_ROWS", 500)
+    monkeypatch.setattr("gputree.data.binning.binner._SAMPLE_ROWS", 500)
     model = quick("DecisionTreeRegressor", max_bins=40, categorical_features=[1])
     expected = model.fit(X, y).fingerprint_
     monkeypatch.setattr("gputree.kernels.cpu.backend.CpuBackend.chunk_bytes", 4000)

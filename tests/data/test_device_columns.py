@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.data.device_columns import gpu_of_series, is_cudf_series, read_series
+from gputree.data.tables.device_columns import gpu_of_series, is_cudf_series, read_series
 from tests.emulator.cudf import emulated_cudf
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import gputree
 from gputree import Dataset
-from gputree.data import binning
+from gputree.data.binning import binner
 from gputree.kernels import devices
 from tests.data.scattered import awkward_table
 
@@ -29,9 +29,9 @@ def in_batches(size, X, *vectors):
 @pytest.fixture
 def small_sample(monkeypatch):
     """So that a small table has unseen values, and is summarised two columns at a time."""
-    monkeypatch.setattr(binning, "_SAMPLE_ROWS", 256)
-    monkeypatch.setattr(binning, "SAMPLE_VALUES", 512)
-    monkeypatch.setattr("gputree.data.parts._sample_rows", binning.sample_rows)
+    monkeypatch.setattr(binner, "_SAMPLE_ROWS", 256)
+    monkeypatch.setattr(binner, "SAMPLE_VALUES", 512)
+    monkeypatch.setattr("gputree.data.parts._sample_rows", binner.sample_rows)
 
 
 @pytest.mark.parametrize("size", [37, 150, 2999, 3000])
@@ -125,7 +125,7 @@ def test_sparse_input_is_binned_with_no_dense_copy(monkeypatch):
     X = sparse.random(4000, 600, density=0.01, format="csr", random_state=0)
     y = np.asarray(X[:, :50].sum(axis=1)).ravel() > 0.2
     expected = forest(X.toarray(), y).fingerprint_
-    monkeypatch.setattr(binning, "SAMPLE_VALUES", 40_000)
+    monkeypatch.setattr(binner, "SAMPLE_VALUES", 40_000)
     monkeypatch.setattr("gputree.kernels.cpu.backend.CpuBackend.chunk_bytes", 1 << 19)
     tracemalloc.start()
     data = Dataset(X, y)

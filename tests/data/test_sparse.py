@@ -8,8 +8,8 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.data import binning
-from gputree.data.tables import _SparseMatrix
+from gputree.data.binning import binner
+from gputree.data.tables.kinds import _SparseMatrix
 from tests.samples import quick
 
 
@@ -94,7 +94,7 @@ def test_cuda_gives_the_same_model(cuda, name):
 
 @pytest.mark.parametrize("max_bins", [4, 40])
 def test_the_edges_beyond_the_sample_and_a_saved_dataset(monkeypatch, tmp_path, max_bins):
-    monkeypatch.setattr(binning, "_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(binner, "_SAMPLE_ROWS", 200)
     X, y = table()
     X[:, 7] = np.arange(len(y)) != 1234  # Its one zero is outside the sample.
     gputree.Dataset(X, y, max_bins=max_bins).save(tmp_path / "dense")

@@ -71,7 +71,7 @@ def test_a_frame_on_the_host_serves_validation_and_shap_on_a_gpu(cuda):
 
 @pytest.mark.parametrize("kind", ["cudf", "array"])
 def test_reads_from_a_table_on_the_device_do_not_grow_with_its_rows(kind, monkeypatch):
-    monkeypatch.setattr("gputree.data.binning._SAMPLE_ROWS", 200)
+    monkeypatch.setattr("gputree.data.binning.binner._SAMPLE_ROWS", 200)
     reads = []
     for n_rows in (1000, 4000):
         X, y = every_kind(n_rows)
@@ -110,9 +110,9 @@ def test_nulls_and_markers_widen_no_column():
 
 
 def test_threads_change_no_bin(monkeypatch):
-    monkeypatch.setattr("gputree.data.threads._MIN_STEPS", 0)
-    monkeypatch.setattr("gputree.kernels.cpu.thread_pool._MIN_STEPS_PER_THREAD", 100)
-    monkeypatch.setattr("gputree.data.binning._SAMPLE_ROWS", 200)
+    monkeypatch.setattr("gputree.data.tables.threads._MIN_STEPS", 0)
+    monkeypatch.setattr("gputree.kernels.cpu.runtime.thread_pool._MIN_STEPS_PER_THREAD", 100)
+    monkeypatch.setattr("gputree.data.binning.binner._SAMPLE_ROWS", 200)
     X, y = every_kind(9000)
     options = {**OPTIONS, "max_bins": 4, "max_depth": 6}
     trees = [DecisionTreeRegressor(n_jobs=n, **options).fit(X, y, y > 0) for n in (1, 3)]

@@ -103,7 +103,7 @@ def test_a_dataset_is_sent_again(client, deaths, model, caplog):
 
 def test_an_automatic_booster_replays_its_pilot_too(client, monkeypatch):
     monkeypatch.setattr("gputree.distributed._fit._AUTO_SHARDED_CELLS", 0)
-    monkeypatch.setattr("gputree.estimators.auto_rules._PILOT_ROUNDS", 3)
+    monkeypatch.setattr("gputree.estimators._boosting.auto_rules._PILOT_ROUNDS", 3)
     X, _, y, _ = awkward_table(600)
     X["code"] = [f"c{row * 7 % 40}" for row in range(600)]
     data = gputree.Dataset(X, y)

@@ -13,7 +13,8 @@ from unittest import mock
 
 import pytest
 
-from gputree.kernels.cuda import compiling, runtime
+from gputree.kernels.cuda.runtime import compiling
+from gputree.kernels.cuda.runtime import gpu as runtime
 from tests.emulator import array
 from tests.emulator.array import DeviceArray
 from tests.emulator.memory import Card, OutOfMemoryError, allocation_at, cards

@@ -1,6 +1,6 @@
 import pytest
 
-from gputree.kernels.cuda.runtime import Gpu, unusable_reason
+from gputree.kernels.cuda.runtime.gpu import Gpu, unusable_reason
 from tests.emulator import emulated_gpu
 
 

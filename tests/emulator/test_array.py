@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.emulator import DeviceArray, array, emulated_gpu
 
 HOST = np.arange(12.0).reshape(3, 4) - 3

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gputree.kernels.backend import CompileError
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.emulator import KernelError, emulated_gpu
 
 FEATURES = str(Path(__file__).with_name("features"))

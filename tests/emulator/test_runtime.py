@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gputree.kernels.cuda import runtime, sources
-from gputree.kernels.cuda.runtime import Gpu, gpu_names, unusable_reason
+from gputree.kernels.cuda.runtime import gpu as runtime
+from gputree.kernels.cuda.runtime import sources
+from gputree.kernels.cuda.runtime.gpu import Gpu, gpu_names, unusable_reason
 from gputree.kernels.layouts import SPLIT
 from tests.emulator import OutOfMemoryError, emulated_gpu
 from tests.nvrtc import ARCHITECTURES, CompileError, compile_kernels

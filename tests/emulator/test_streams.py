@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.emulator import Stream, StreamRace, emulated_gpu
 
 FEATURES = str(Path(__file__).with_name("features"))

@@ -12,8 +12,9 @@ import gputree
 from gputree import AutoBoostingClassifier, AutoBoostingRegressor
 from gputree.ensemble import boosting_data
 from gputree.ensemble.boosting_data import PreparedTarget
-from gputree.estimators import auto_rules, boosted
-from gputree.estimators.auto_search import Search
+from gputree.estimators._boosting import auto_rules
+from gputree.estimators._boosting import booster as boosted
+from gputree.estimators._boosting.auto_search import Search
 from tests.samples import numbers, untidy
 
 

@@ -11,7 +11,7 @@ import gputree
 from gputree import Dataset, DecisionTreeClassifier
 from gputree.cli import main
 from gputree.export import encode, to_onnx
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.compatibility.specimens import FOLDER
 from tests.robustness.zoo import ESTIMATORS, each, small
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
 
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.kernels.cpu import thread_pool
+from gputree.kernels.cpu.runtime import thread_pool
 from tests.samples import NAMES, quick, untidy
 
 LIMITS = {

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 import gputree
 from gputree.export import to_shap
-from gputree.kernels.cpu import shap as cpu_shap
+from gputree.kernels.cpu.predict import shap as cpu_shap
 from gputree.model.tree import Tree
 from gputree.prediction import shap as explanation
 from tests.estimators.shapley import shapley_values

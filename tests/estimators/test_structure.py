@@ -1,7 +1,7 @@
 """The estimators stay thin."""
 
 from gputree import DecisionTreeRegressor, RandomForestRegressor
-from gputree.estimators.cart import CART_CONSTRAINTS
+from gputree.estimators._trees.cart_parameters import CART_CONSTRAINTS
 from tests.robustness.zoo import ESTIMATORS, each
 
 

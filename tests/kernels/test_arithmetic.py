@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from gputree.kernels import arithmetic
+from gputree.kernels.rules import arithmetic
 
 RNG = np.random.default_rng(0)
 NEAR_ZERO = RNG.normal(size=1000) * 10.0 ** RNG.uniform(-15, -1, 1000)

@@ -16,7 +16,7 @@ from gputree.kernels import costs, devices
 from gputree.kernels.costs import GpuState, Work
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cuda.backend import CudaBackend
-from gputree.kernels.cuda.predict import CudaPredictor
+from gputree.kernels.cuda.predict.predictor import CudaPredictor
 from tests.emulator import DeviceArray, emulated_gpu
 from tests.samples import numbers, quick
 

@@ -3,7 +3,7 @@
 import numba
 import pytest
 
-from gputree.kernels.disk_cache import KernelCache
+from gputree.kernels.numba.disk_cache import KernelCache
 from tests.robustness.zoo import full_disk
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.kernels.cpu.predict_packed import pack
+from gputree.kernels.cpu.predict.packed import pack
 from tests.samples import quick, untidy
 
 LARGEST = float(np.finfo(np.float32).max)

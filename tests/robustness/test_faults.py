@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 import gputree
 from gputree.kernels import devices
 from gputree.kernels.cuda.backend import CudaBackend
-from gputree.kernels.cuda.booster import CudaBooster
+from gputree.kernels.cuda.boosting.booster import CudaBooster
 from tests.emulator import DeviceArray, emulated_gpu
 from tests.robustness.zoo import ESTIMATORS, each, in_a_fork, join_lanes, noisy, small
 

@@ -16,12 +16,14 @@ from numba.core import event, serialize
 from scipy import sparse
 
 import gputree
-from gputree.kernels import arithmetic, interrupts
-from gputree.kernels.cpu import predict, route
 from gputree.kernels.cpu.boosting.barrier import ABORTED, COUNTER_STRIDE, all_started
-from gputree.kernels.cpu.thread_pool import parallel_run
-from gputree.kernels.interrupts import call_detached, interruptible
-from gputree.kernels.jit import _GuardedDispatcher
+from gputree.kernels.cpu.predict import predictor as predict
+from gputree.kernels.cpu.predict import route
+from gputree.kernels.cpu.runtime.thread_pool import parallel_run
+from gputree.kernels.numba import interrupts
+from gputree.kernels.numba.interrupts import call_detached, interruptible
+from gputree.kernels.numba.jit import _GuardedDispatcher
+from gputree.kernels.rules import arithmetic
 from tests.emulator import emulated_gpu
 from tests.robustness.zoo import each, join_lanes, noisy, small
 

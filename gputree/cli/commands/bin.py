@@ -45,8 +45,8 @@ def bin(
       gputree bin 'events/*.parquet' --target label --out events.bins
       gputree train events.bins --out events.gputree --valid test.parquet
     """
-    from gputree.cli._datasets import save_dataset
-    from gputree.cli._problem import Roles, read_problem
+    from gputree.cli.inputs.datasets import save_dataset
+    from gputree.cli.inputs.problem import Roles, read_problem
     from gputree.data.streams import find_files
 
     check_output(out, *find_files(file))

@@ -46,9 +46,9 @@ def evaluate(
     """
     check_device(device)
 
-    from gputree.cli._saved import SavedModel
-    from gputree.cli._score_tables import say_classes, say_summary
-    from gputree.cli._scores import ClassificationScores, compare, predict
+    from gputree.cli.inputs.saved import SavedModel
+    from gputree.cli.training.score_tables import say_classes, say_summary
+    from gputree.cli.training.scores import ClassificationScores, compare, predict
 
     saved = SavedModel.load(model, device)
     table = saved.open(file, reading)

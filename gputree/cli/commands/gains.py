@@ -43,7 +43,7 @@ def gains(
     Example:
       gputree gains penguins.csv --target species
     """
-    from gputree.cli._problem import Roles, read_problem
+    from gputree.cli.inputs.problem import Roles, read_problem
 
     roles = Roles(
         target, weight, features or [], ignore or [], categorical or [], task, negative_weights

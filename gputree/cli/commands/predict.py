@@ -51,9 +51,9 @@ def predict(
         check_output(out, model, file)
     check_device(device)
 
-    from gputree.cli._examples import find_columns
     from gputree.cli._predictions import Predictions, for_terminal
-    from gputree.cli._saved import SavedModel
+    from gputree.cli.inputs.examples import find_columns
+    from gputree.cli.inputs.saved import SavedModel
     from gputree.data.files import write_csv, write_tables
 
     saved = SavedModel.load(model, device)

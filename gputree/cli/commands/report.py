@@ -83,11 +83,11 @@ def report(
     import_extra("jinja2", "plot")
     import_extra("matplotlib", "plot").use("svg")
 
-    from gputree.cli._report_cut import CutOptions, best_cut
-    from gputree.cli._report_page import render
-    from gputree.cli._report_pictures import draw
-    from gputree.cli._report_rows import Request, gather
-    from gputree.cli._score_tables import say_summary
+    from gputree.cli.report.cut import CutOptions, best_cut
+    from gputree.cli.report.page import render
+    from gputree.cli.report.pictures import draw
+    from gputree.cli.report.rows import Request, gather
+    from gputree.cli.training.score_tables import say_summary
 
     request = Request(model, file, train, signal, target, weight, unweighted, negative_weights)
     study = gather(request, device, reading)

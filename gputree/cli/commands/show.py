@@ -7,7 +7,7 @@ from gputree.cli._flags import Json, ModelPath, flag
 from gputree.cli._terminal import count, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from gputree.cli._saved import SavedModel
+    from gputree.cli.inputs.saved import SavedModel
 
 _MOST_COLUMNS = 30
 
@@ -25,7 +25,7 @@ def show(
     Example:
       gputree show penguins.gputree --tree 0 --depth 3
     """
-    from gputree.cli._saved import SavedModel
+    from gputree.cli.inputs.saved import SavedModel
 
     saved = SavedModel(gputree.load(model))
     fitted = saved.model

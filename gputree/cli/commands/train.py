@@ -34,8 +34,8 @@ from gputree.cli._models import (
 from gputree.cli._terminal import count, note, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from gputree.cli._problem import Problem
-    from gputree.cli._training import Outcome
+    from gputree.cli.inputs.problem import Problem
+    from gputree.cli.training.fitting import Outcome
     from gputree.data.files import ReadOptions
 
 _HOLDOUT = 0.2
@@ -124,9 +124,15 @@ def train(
     if scheduler is None:
         check_device(device)
 
-    from gputree.cli._datasets import open_dataset
-    from gputree.cli._problem import Roles, read_problem
-    from gputree.cli._training import Trainer, cluster, split, split_in_folds, train_and_score
+    from gputree.cli.inputs.datasets import open_dataset
+    from gputree.cli.inputs.problem import Roles, read_problem
+    from gputree.cli.training.fitting import (
+        Trainer,
+        cluster,
+        split,
+        split_in_folds,
+        train_and_score,
+    )
     from gputree.data.files._numbers import markers_of
 
     columns = (features or [], ignore or [], categorical or [])
@@ -179,7 +185,7 @@ def _check_predictions_file(path: Path, model: Path, inputs: list[Path]) -> None
 
 
 def _write_fold_predictions(outcome: "Outcome", problem: "Problem", path: Path) -> None:
-    from gputree.cli._folds import fold_table
+    from gputree.cli.training.folds import fold_table
     from gputree.data.files import write_tables
 
     folds = outcome.rows.folds
@@ -208,7 +214,7 @@ def _as_json(outcome: "Outcome", out: Path) -> dict[str, Any]:
 
 
 def _say(outcome: "Outcome", out: Path) -> None:
-    from gputree.cli._score_tables import say_summary
+    from gputree.cli.training.score_tables import say_summary
 
     model = outcome.model
     scores = outcome.scores
@@ -230,7 +236,7 @@ def _say(outcome: "Outcome", out: Path) -> None:
 
 
 def _warn(outcome: "Outcome") -> None:
-    from gputree.cli._score_tables import is_too_good, worse_than_constant
+    from gputree.cli.training.score_tables import is_too_good, worse_than_constant
 
     if outcome.scores is None or outcome.constant is None:
         return

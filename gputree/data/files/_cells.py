@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.data.columns import one_dictionary
+from gputree.data.tables.columns import one_dictionary
 
 SHOWN_CHARACTERS = 100  # of a cell or a name, in a message
 _SHORT_TEXT_BYTES = 256

@@ -7,7 +7,6 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.data.columns import decimals_as_numbers, one_dictionary
 from gputree.data.files._cells import CellError, blank_out, first_row, map_distinct
 from gputree.data.files._dates import TIMESTAMP, DateParser
 from gputree.data.files._numbers import (
@@ -19,6 +18,7 @@ from gputree.data.files._numbers import (
 )
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._times import looks_like_times, parse_times
+from gputree.data.tables.columns import decimals_as_numbers, one_dictionary
 
 Kind = Literal["number", "category", "boolean", "date", "duration"]
 

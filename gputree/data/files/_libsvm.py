@@ -15,7 +15,7 @@ from gputree.data.files._limits import MAX_COLUMNS, check_width
 from gputree.data.files._lines import read_lines, take_lines
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._source import BATCH_ROWS, Source
-from gputree.data.frames import SparseFrame
+from gputree.data.tables.frames import SparseFrame
 
 _MOST_DENSE_COLUMNS = 100  # If more are asked for, they stay a sparse matrix.
 _PART_CHARACTERS = 1 << 22

@@ -6,9 +6,9 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gputree.data.columns import EXACT_INTEGERS
 from gputree.data.files._cells import SHOWN_CHARACTERS, CellError, first_row, mostly_match
 from gputree.data.files._options import ReadOptions
+from gputree.data.tables.columns import EXACT_INTEGERS
 
 _SPACES = " '\u00a0\u2009\u202f\u2019"
 _MINUS = "\u2212"

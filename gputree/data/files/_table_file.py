@@ -25,7 +25,7 @@ from gputree.data.files._options import ReadOptions
 from gputree.data.files._source import Source
 from gputree.data.files._times import looks_like_times
 from gputree.data.files._typed_formats import open_parquet, open_parquet_parts, open_root
-from gputree.data.frames import SparseFrame
+from gputree.data.tables.frames import SparseFrame
 
 _OPENERS = {
     "csv": open_delimited,

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gputree.data.files._options import ReadOptions
 from gputree.data.files._table_file import TableFile
-from gputree.data.frames import SparseFrame
+from gputree.data.tables.frames import SparseFrame
 
 
 def read_table(

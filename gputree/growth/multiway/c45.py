@@ -20,9 +20,9 @@ from gputree.growth.multiway.impurity import (
     weight_of,
     weighted_impurity,
 )
-from gputree.kernels.arithmetic import LOG2_E, log
-from gputree.kernels.jit import inline, long_kernel, routine
 from gputree.kernels.layouts import COUNT
+from gputree.kernels.numba.jit import inline, long_kernel, routine
+from gputree.kernels.rules.arithmetic import LOG2_E, log
 
 _SMALL = 1e-6  # gains and weights that differ by less are equal
 _MAX_REQUIRED_ROWS = 25.0  # The required rows on each side of a cut never exceed this.

@@ -19,9 +19,9 @@ from gputree.growth.multiway.impurity import (
     weight_of,
     weighted_impurity,
 )
-from gputree.kernels.arithmetic import FIRST_CUT, random_bits
-from gputree.kernels.jit import inline, kernel, long_kernel, routine
-from gputree.kernels.split_rules import (
+from gputree.kernels.numba.jit import inline, kernel, long_kernel, routine
+from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
+from gputree.kernels.rules.splits import (
     feature_at_rank,
 )
 

@@ -20,9 +20,9 @@ from gputree.growth.multiway.impurity import (
     weighted_impurity,
 )
 from gputree.growth.params import MULTIWAY, NUMERIC_IMPURITIES, ONE_VS_REST
-from gputree.kernels.arithmetic import below, random_bits, unit_interval
-from gputree.kernels.jit import inline, kernel, routine
-from gputree.kernels.split_rules import (
+from gputree.kernels.numba.jit import inline, kernel, routine
+from gputree.kernels.rules.arithmetic import below, random_bits, unit_interval
+from gputree.kernels.rules.splits import (
     ALL_SUBSETS_UP_TO,
     category_key,
     random_point,

@@ -13,9 +13,9 @@ import numpy as np
 from gputree.growth.multiway.impurity import WHOLE
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
-from gputree.kernels.intrinsics import trailing_zeros
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import COUNT, WEIGHT, TreeInputs, max_histogram_length
+from gputree.kernels.numba.intrinsics import trailing_zeros
+from gputree.kernels.numba.jit import kernel
 from gputree.kernels.spans import offsets_of
 
 _SUMS_AT_ONCE = 1 << 20

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.growth.params import BITS, DEVIATION, GINI_INDEX, NUMERIC_IMPURITIES
-from gputree.kernels.arithmetic import LOG2_E, log
-from gputree.kernels.jit import inline, routine
 from gputree.kernels.layouts import COUNT, WEIGHT
-from gputree.kernels.split_rules import (
+from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.rules.arithmetic import LOG2_E, log
+from gputree.kernels.rules.splits import (
     is_large_enough,
 )
 

@@ -12,7 +12,6 @@ The back end then partitions the rows as it does for any binary split.
 import numpy as np
 
 from gputree.growth.multiway.search import Splits
-from gputree.kernels import arithmetic
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.layouts import (
     COUNT,
@@ -23,6 +22,7 @@ from gputree.kernels.layouts import (
     BinnedData,
     SplitInfo,
 )
+from gputree.kernels.rules import arithmetic
 from gputree.kernels.spans import concatenate_ranges, offsets_of
 
 

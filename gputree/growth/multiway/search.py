@@ -19,10 +19,10 @@ from gputree.growth.significance import chi2_limits
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.layouts import COUNT, MAX_ROWS, WEIGHT, TreeInputs, max_histogram_length
-from gputree.kernels.spans import concatenate_ranges, offsets_of
-from gputree.kernels.split_rules import (
+from gputree.kernels.rules.splits import (
     NEARLY,
 )
+from gputree.kernels.spans import concatenate_ranges, offsets_of
 
 _HIGH_CARDINALITY = 0.3  # categories per training row
 

@@ -10,8 +10,8 @@ from gputree.growth.pruning.pruning_tree import (
     total_below,
 )
 from gputree.growth.significance import chi2_limits
-from gputree.kernels.arithmetic import LOG2_E, logs
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_JOINED
+from gputree.kernels.rules.arithmetic import LOG2_E, logs
 
 
 def _branches(pruning_tree: PruningTree) -> tuple[np.ndarray, np.ndarray]:

@@ -14,11 +14,11 @@ from gputree.growth.pruning.pruning_tree import (
     total_below,
 )
 from gputree.growth.significance import normal_limit
-from gputree.kernels.arithmetic import exp, log
 from gputree.kernels.backend import Backend
-from gputree.kernels.jit import Record, inline, kernel, long_kernel, routine
 from gputree.kernels.layouts import INDEX_SHIFT, IS_JOINED, IS_LEAF, MISSING_LEFT, TreeInputs, Trees
-from gputree.kernels.split_rules import (
+from gputree.kernels.numba.jit import Record, inline, kernel, long_kernel, routine
+from gputree.kernels.rules.arithmetic import exp, log
+from gputree.kernels.rules.splits import (
     value_goes_right,
 )
 from gputree.model.leaves import LeafKind

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import (
     HAS_FRACTIONS,
     INDEX_SHIFT,
@@ -18,6 +17,7 @@ from gputree.kernels.layouts import (
     NO_WEIGHT,
     Trees,
 )
+from gputree.kernels.numba.jit import kernel
 from gputree.kernels.spans import concatenate_ranges, offsets_of
 from gputree.model.leaves import LeafKind, NodeMedians, leaf_values, node_medians, with_leaf_values
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gputree.growth.pruning.pruning_tree import PruningTree, parents_of, total_below
-from gputree.kernels.jit import kernel
 from gputree.kernels.layouts import IS_JOINED, IS_LEAF
+from gputree.kernels.numba.jit import kernel
 
 _ROUNDING = 1e-12  # of the root's loss
 

@@ -8,8 +8,8 @@ import numpy as np
 from gputree.growth.params import RowSearch
 from gputree.growth.pruning.pruning_tree import parents_of
 from gputree.kernels.backend import Backend
-from gputree.kernels.jit import long_kernel
 from gputree.kernels.layouts import IS_LEAF, TreeInputs, Trees
+from gputree.kernels.numba.jit import long_kernel
 from gputree.model.leaves import NodeMedians, with_leaf_values
 from gputree.model.trees import TreeBuffer, count, take
 

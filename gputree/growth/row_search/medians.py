@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.kernels.jit import inline, kernel
+from gputree.kernels.numba.jit import inline, kernel
 
 LEFT, RIGHT = range(2)
 _WEIGHT, _AMOUNT = range(2)  # An amount is a weight times a target.

@@ -4,7 +4,9 @@ import numpy as np
 from numba import int64
 
 from gputree.growth.row_search.sides import ABSOLUTE, FIRST_COLUMN, Sides
-from gputree.kernels.category_rules import (
+from gputree.kernels.layouts import COUNT, WEIGHT, SplitParams
+from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.rules.categories import (
     excess_of,
     expected_term,
     fraction_scale,
@@ -14,8 +16,6 @@ from gputree.kernels.category_rules import (
     smoothed,
     spread_term,
 )
-from gputree.kernels.jit import inline, routine
-from gputree.kernels.layouts import COUNT, WEIGHT, SplitParams
 
 
 @inline

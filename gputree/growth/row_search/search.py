@@ -1,7 +1,7 @@
 """The best split of each node, from its rows.
 
-The candidates and the rules for ties are those of ``kernels/cpu/scan.py``. A split sends a prefix
-of an order of the node's occupied bins left: cut ``2 p`` sends positions 0 to p, and cut
+The candidates and the rules for ties are those of ``kernels/cpu/search/scan.py``. A split sends a
+prefix of an order of the node's occupied bins left: cut ``2 p`` sends positions 0 to p, and cut
 ``2 p + 1`` sends a numeric feature's missing rows with them.
 """
 
@@ -29,15 +29,15 @@ from gputree.growth.row_search.sides import (
     sort_key,
     width_of,
 )
-from gputree.kernels.arithmetic import FIRST_CUT, below, random_bits, unit_interval
-from gputree.kernels.category_rules import MAX_LEVELS, is_corrected
-from gputree.kernels.constraints import direction_of
-from gputree.kernels.cpu.scan import random_bin, write_set
-from gputree.kernels.cpu.sort_bins import sort_bins, sort_by_levels
-from gputree.kernels.intrinsics import choose, trailing_zeros
-from gputree.kernels.jit import Record, inline, long_kernel, routine
+from gputree.kernels.cpu.search.scan import random_bin, write_set
+from gputree.kernels.cpu.search.sort_bins import sort_bins, sort_by_levels
 from gputree.kernels.layouts import COUNT, WEIGHT, SplitInfo, SplitParams
-from gputree.kernels.split_rules import ALL_SUBSETS_UP_TO, feature_at_rank, is_large_enough
+from gputree.kernels.numba.intrinsics import choose, trailing_zeros
+from gputree.kernels.numba.jit import Record, inline, long_kernel, routine
+from gputree.kernels.rules.arithmetic import FIRST_CUT, below, random_bits, unit_interval
+from gputree.kernels.rules.categories import MAX_LEVELS, is_corrected
+from gputree.kernels.rules.constraints import direction_of
+from gputree.kernels.rules.splits import ALL_SUBSETS_UP_TO, feature_at_rank, is_large_enough
 
 _NO_MISSING = np.False_  # Among categories, missing values are one more category.
 

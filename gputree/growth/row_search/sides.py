@@ -22,10 +22,10 @@ from numba import uint64
 
 from gputree.growth.row_search import medians
 from gputree.growth.row_search.medians import LEFT, RIGHT, Medians
-from gputree.kernels.arithmetic import LOG2_E
-from gputree.kernels.cpu.scores import gini_term, poisson_score, x_log_x
-from gputree.kernels.jit import inline, kernel, routine
+from gputree.kernels.cpu.search.scores import gini_term, poisson_score, x_log_x
 from gputree.kernels.layouts import COUNT, WEIGHT
+from gputree.kernels.numba.jit import inline, kernel, routine
+from gputree.kernels.rules.arithmetic import LOG2_E
 
 # Gini's index is the squared error of the classes' indicators, so one score serves both.
 SQUARES, ENTROPY, POISSON, ABSOLUTE = range(4)

@@ -8,10 +8,10 @@ from gputree.growth.params import TreeParams
 from gputree.growth.row_search import sides
 from gputree.growth.row_search.search import Columns, NodeRows, search_nodes
 from gputree.growth.splitter import BinarySplitter
-from gputree.kernels import node_table
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.layouts import COUNT, SPLIT, SplitInfo, TreeInputs
+from gputree.kernels.rules import node_table
 from gputree.kernels.spans import offsets_of
 
 _CRITERIA = {

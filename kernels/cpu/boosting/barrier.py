@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.kernels.jit import inline, routine
+from gputree.kernels.numba.jit import inline, routine
 
 COUNTER_STRIDE = 16  # int64 from one thread's counter to the next, so that none share a cache line
 ABORTED = 1 << 62  # ``parallel_run`` sets its task counter to this after a signal.

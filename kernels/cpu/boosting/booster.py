@@ -11,13 +11,13 @@ from gputree.kernels.booster import BoostedRounds, BoosterInputs
 from gputree.kernels.cpu.boosting.layout import FeatureLayout, plan_layout
 from gputree.kernels.cpu.boosting.rounds import run_rounds
 from gputree.kernels.cpu.boosting.workspace import new_workspace
-from gputree.kernels.cpu.newton_cuts import MAX_ROWS
-from gputree.kernels.cpu.thread_pool import parallel_run
+from gputree.kernels.cpu.runtime.thread_pool import parallel_run
+from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
 from gputree.kernels.finish import finish
 from gputree.kernels.fit_path import FitPath
-from gputree.kernels.fixed_point import mean_weight, shift_for
-from gputree.kernels.gradient_scales import GradientOverflowError
 from gputree.kernels.layouts import IS_LEAF
+from gputree.kernels.rules.fixed_point import mean_weight, shift_for
+from gputree.kernels.rules.gradient_scales import GradientOverflowError
 
 _MAX_LEAVES = 1 << 15  # so that 16 bits number a tree's nodes
 _MAX_BEST_FIRST_LEAVES = 1 << 12  # The next leaf is found by a linear search.

@@ -3,12 +3,8 @@
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.arithmetic import exp, log
 from gputree.kernels.cpu.boosting.barrier import barrier
 from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, Workspace
-from gputree.kernels.fixed_point import shift_for
-from gputree.kernels.intrinsics import bits_float, float_bits
-from gputree.kernels.jit import inline, routine
 from gputree.kernels.layouts import (
     BINARY_LOSS,
     HUBER_LOSS,
@@ -17,6 +13,10 @@ from gputree.kernels.layouts import (
     SQUARED_LOSS,
     TWEEDIE_LOSS,
 )
+from gputree.kernels.numba.intrinsics import bits_float, float_bits
+from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.rules.arithmetic import exp, log
+from gputree.kernels.rules.fixed_point import shift_for
 
 
 @routine

@@ -13,13 +13,13 @@ from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.kernels.category_rules import gradient_square
 from gputree.kernels.cpu.boosting.layout import MAX_PASS_FEATURES
 from gputree.kernels.cpu.boosting.workspace import LOOKAHEAD, START, STOP, TILE, Team, Workspace
-from gputree.kernels.cpu.packed import ONE_ROW, PACKED_ROWS, unpack
-from gputree.kernels.intrinsics import add_pair, array_arguments, emit_prefetch, prefetch
-from gputree.kernels.jit import inline, routine
+from gputree.kernels.cpu.levels.packed import ONE_ROW, PACKED_ROWS, unpack
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
+from gputree.kernels.numba.intrinsics import add_pair, array_arguments, emit_prefetch, prefetch
+from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.rules.categories import gradient_square
 
 _LONG = ir.IntType(64)
 

@@ -23,8 +23,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from gputree.kernels.jit import inline, kernel
 from gputree.kernels.layouts import BinnedData, SparseBins, SplitParams
+from gputree.kernels.numba.jit import inline, kernel
 from gputree.kernels.spans import offsets_of
 from gputree.kernels.sparse import dense_columns, empty_sparse_bins
 

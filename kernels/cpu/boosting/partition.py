@@ -5,9 +5,9 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
 from gputree.kernels.finish import split_threshold
-from gputree.kernels.jit import inline, routine
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
-from gputree.kernels.split_rules import is_member
+from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.rules.splits import is_member
 
 
 @routine

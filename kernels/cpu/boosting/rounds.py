@@ -3,16 +3,16 @@
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.arithmetic import KEYS_PER_TREE, RngStream, permute, random_bits
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE, all_started, barrier
 from gputree.kernels.cpu.boosting.evaluation import evaluate
+from gputree.kernels.cpu.boosting.gradients import derive, quantise, update_max_abs
 from gputree.kernels.cpu.boosting.tree import grow_tree, share
 from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, Team, Workspace
-from gputree.kernels.cpu.gradients import derive, quantise, update_max_abs
-from gputree.kernels.cpu.reference import by_reference
-from gputree.kernels.gradient_scales import set_scale
-from gputree.kernels.intrinsics import bits_float, fetch_add
-from gputree.kernels.jit import inline, routine, standalone
+from gputree.kernels.cpu.runtime.reference import by_reference
+from gputree.kernels.numba.intrinsics import bits_float, fetch_add
+from gputree.kernels.numba.jit import inline, routine, standalone
+from gputree.kernels.rules.arithmetic import KEYS_PER_TREE, RngStream, permute, random_bits
+from gputree.kernels.rules.gradient_scales import set_scale
 
 _ROWS = int(RngStream.ROWS)
 _ROOT = int(RngStream.ROOT)

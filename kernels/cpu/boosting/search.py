@@ -7,19 +7,19 @@ itself is worked out by ``scan.py``, with all its rules, when the node is about 
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.arithmetic import FIRST_CUT, random_bits
-from gputree.kernels.constraints import direction_of
 from gputree.kernels.cpu.boosting.columns import column_histogram, score_column
 from gputree.kernels.cpu.boosting.layout import position_of
 from gputree.kernels.cpu.boosting.workspace import Team, Workspace
-from gputree.kernels.cpu.newton_cuts import best_cut, best_sparse_cut
-from gputree.kernels.cpu.prefix_scan import ScanScratch
-from gputree.kernels.cpu.scan import random_bin, search_feature, write_split
-from gputree.kernels.cpu.scores import NO_SCORE
-from gputree.kernels.intrinsics import choose
-from gputree.kernels.jit import inline, routine
+from gputree.kernels.cpu.search.newton_cuts import best_cut, best_sparse_cut
+from gputree.kernels.cpu.search.prefix_scan import ScanScratch
+from gputree.kernels.cpu.search.scan import random_bin, search_feature, write_split
+from gputree.kernels.cpu.search.scores import NO_SCORE
 from gputree.kernels.layouts import COUNT, NEWTON, VALUE, WEIGHT
-from gputree.kernels.split_rules import NodeStats
+from gputree.kernels.numba.intrinsics import choose
+from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
+from gputree.kernels.rules.constraints import direction_of
+from gputree.kernels.rules.splits import NodeStats
 
 
 @inline

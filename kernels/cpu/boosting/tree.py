@@ -9,19 +9,19 @@ features, which it alone merges and scores. A split costs the team two barriers:
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
-from gputree.kernels.category_rules import noise_of
-from gputree.kernels.constraints import bound_children, clipped, mark_allowed, step_of
 from gputree.kernels.cpu.boosting.barrier import barrier
 from gputree.kernels.cpu.boosting.histogram import build_partial, merge
 from gputree.kernels.cpu.boosting.partition import init_root, partition
 from gputree.kernels.cpu.boosting.search import node_stats_of, scan_feature, score_features
 from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
-from gputree.kernels.cpu.scores import NO_SCORE, gain_of
+from gputree.kernels.cpu.search.scores import NO_SCORE, gain_of
 from gputree.kernels.finish import leaf_value
-from gputree.kernels.jit import Record, inline, routine
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
-from gputree.kernels.split_rules import feature_at_rank, may_split
+from gputree.kernels.numba.jit import Record, inline, routine
+from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
+from gputree.kernels.rules.categories import noise_of
+from gputree.kernels.rules.constraints import bound_children, clipped, mark_allowed, step_of
+from gputree.kernels.rules.splits import feature_at_rank, may_split
 
 
 @inline

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.booster import BoosterInputs
-from gputree.kernels.category_rules import MAX_LEVELS
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
 from gputree.kernels.cpu.boosting.layout import FeatureLayout
 from gputree.kernels.cpu.views import BinnedView, binned_view
@@ -21,6 +20,7 @@ from gputree.kernels.layouts import (
     empty_raw_trees,
     set_words,
 )
+from gputree.kernels.rules.categories import MAX_LEVELS
 
 TILE = 2048  # rows whose gradients are gathered before the passes of a histogram
 GRADIENT_TILE = 512

@@ -10,8 +10,9 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from gputree.ensemble.context import FitContext
-from gputree.kernels.cuda import backend, booster, tuning
-from gputree.kernels.gradient_scales import GradientOverflowError
+from gputree.kernels.cuda import backend, tuning
+from gputree.kernels.cuda.boosting import booster
+from gputree.kernels.rules.gradient_scales import GradientOverflowError
 from tests import emulator
 from tests.emulator import emulated_gpu
 

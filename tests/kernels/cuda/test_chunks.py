@@ -14,7 +14,7 @@ N_ROWS = 600  # over two tiles of the CPU
 def reading(request, cpu, gpu, monkeypatch):
     """A back end, and a function that puts a chunk where that is to find it."""
     if request.param == "long columns":
-        monkeypatch.setattr("gputree.kernels.cuda.chunks._LONG_COLUMN", N_ROWS)
+        monkeypatch.setattr("gputree.kernels.cuda.binning.chunks._LONG_COLUMN", N_ROWS)
     move = gpu.upload if request.param == "on the device" else np.asarray
     return cpu if request.param == "cpu" else gpu, lambda chunk: chunk.map(move)
 

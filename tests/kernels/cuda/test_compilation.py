@@ -17,41 +17,41 @@ REALS = (np.float32, np.float64)
 GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
 SEARCH = {**GROWTH, "LIMITS_VALUES": BOTH}
 MACROS = {
-    "binning": {"BIN": BINS},
-    "chunks": {"REAL": REALS},
-    "counting": {},
-    "histogram": {**GROWTH, "IN_SHARED_MEMORY": BOTH},
-    "partition": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
-    "init_roots": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
-    "levels": {
+    "binning/bin_values": {"BIN": BINS},
+    "binning/chunks": {"REAL": REALS},
+    "binning/counting": {},
+    "levels/histogram": {**GROWTH, "IN_SHARED_MEMORY": BOTH},
+    "levels/partition": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "sampling/init_roots": {**GROWTH, "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD]},
+    "levels/loop": {
         **SEARCH,
         "HAS_CATEGORIES": BOTH,
         "IN_SHARED_MEMORY": BOTH,
         "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD],
     },
-    "plan": SEARCH,
-    "booster": {
+    "levels/plan": SEARCH,
+    "boosting/booster": {
         "BIN": BINS,
         "ROW_STAT": [np.int32],
         "CRITERION": [NEWTON],
         "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD],
     },
-    "predict": {"REAL": REALS},
-    "route": {"BIN": BINS},
-    "sampling": {},
-    "shap": {"REAL": REALS},
-    "split": SEARCH,
-    "elementwise": {},
-    "gradients": {},
+    "predict/predictor": {"REAL": REALS},
+    "predict/route": {"BIN": BINS},
+    "sampling/draws": {},
+    "predict/shap": {"REAL": REALS},
+    "levels/split": SEARCH,
+    "boosting/elementwise": {},
+    "boosting/gradients": {},
     "finish": {},
-    "subtree": {
+    "subtree/block_subtree": {
         **GROWTH,
         "BINS_IN_SHARED_MEMORY": BOTH,
         "SCRATCH_IN_SHARED_MEMORY": BOTH,
         "HAS_CATEGORIES": BOTH,
         "WARPS": [tuning.SUBTREE_WARPS],
     },
-    "warp_subtree": {**GROWTH, "HAS_CATEGORIES": BOTH},
+    "subtree/warp_subtree": {**GROWTH, "HAS_CATEGORIES": BOTH},
 }
 
 
@@ -60,7 +60,13 @@ def variants(file):
     for values in product(*MACROS[file].values()):
         macros = dict(zip(MACROS[file], values, strict=True))
         boosts = macros.get("CRITERION") == NEWTON
-        if not (boosts and (macros["ROW_STAT"] == np.int64 or file in ("subtree", "warp_subtree"))):
+        if not (
+            boosts
+            and (
+                macros["ROW_STAT"] == np.int64
+                or file in ("subtree/block_subtree", "subtree/warp_subtree")
+            )
+        ):
             yield macros
 
 
@@ -87,14 +93,23 @@ def check(file, arch, macros):
     )
     if arch == 90:
         assert set(re.findall(r"(\d+) bytes spill", compiled.log)) == {"0"}, macros
-        if file == "subtree":  # so that two blocks share a multiprocessor
+        if file == "subtree/block_subtree":  # so that two blocks share a multiprocessor
             assert int(re.search(r"Used (\d+) registers", compiled.log)[1]) <= 128, macros
-        if file in ("histogram", "subtree", "init_roots", "levels", "plan", "booster", "finish"):
+        if file in (
+            "levels/histogram",
+            "subtree/block_subtree",
+            "sampling/init_roots",
+            "levels/loop",
+            "levels/plan",
+            "boosting/booster",
+            "finish",
+        ):
             assert not re.search(r"ATOM\w*\.(\w+\.)*CAS", compiled.sass()), macros
 
 
 def test_every_file_is_listed():
-    assert {path.stem for path in Path(tuning.__file__).parent.glob("*.cu")} == set(MACROS)
+    folder = Path(tuning.__file__).parent
+    assert set(folder.rglob("*.cu")) == {folder / f"{file}.cu" for file in MACROS}
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from bench.host.compiling import FITS, trace
-from gputree.kernels.cuda import compiling
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime import compiling
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.emulator import emulated_gpu
 from tests.samples import numbers, quick
 
@@ -16,8 +16,8 @@ from tests.samples import numbers, quick
 @pytest.mark.parametrize(
     ("fit", "together"),
     [
-        ("forest", {"levels", "plan", "subtree", "warp_subtree"}),
-        ("booster", {"levels", "plan", "booster"}),
+        ("forest", {"levels/loop", "levels/plan", "subtree/block_subtree", "subtree/warp_subtree"}),
+        ("booster", {"levels/loop", "levels/plan", "boosting/booster"}),
     ],
 )
 def test_a_default_fit_starts_its_large_modules_together_and_uses_all(fit, together):
@@ -50,8 +50,8 @@ def test_the_notice_is_given_once_and_only_for_what_is_not_cached(tmp_path, caps
                 Gpu().kernel(file, name, REAL="float")._load()
         return capsys.readouterr().err.count("compiling the CUDA kernels")
 
-    predict, shap = ("predict", "sum_leaves"), ("shap", "add_shap_values")
-    assert notices(predict, ("sampling", "draw_with_replacement")) == 1
+    predict, shap = ("predict/predictor", "sum_leaves"), ("predict/shap", "add_shap_values")
+    assert notices(predict, ("sampling/draws", "draw_with_replacement")) == 1
     assert notices(predict) == 0
     assert notices(predict, shap) == 1
 
@@ -69,6 +69,8 @@ def test_threads_that_ask_for_a_module_together_compile_it_once(monkeypatch):
     with emulated_gpu(), ThreadPoolExecutor(4) as threads:
         gpu = Gpu()
         list(
-            threads.map(lambda name: gpu.kernel("elementwise", name)._load(), ["exps", "logs"] * 2)
+            threads.map(
+                lambda name: gpu.kernel("boosting/elementwise", name)._load(), ["exps", "logs"] * 2
+            )
         )
     assert len(sources) == 1

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.emulator import emulated_gpu
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import gputree
 from gputree.ensemble.hold_out import Strata
 from gputree.kernels import devices
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.emulator import emulated_gpu
 from tests.emulator.cudf import emulated_cudf
 from tests.emulator.foreign import JaxArray, TorchTensor

@@ -6,11 +6,12 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
-from gputree.data.tables import open_table
+from gputree.data.tables.kinds import open_table
 from gputree.data.training_data import bin_data
-from gputree.kernels.cuda import builder, subtree, tuning, views
+from gputree.kernels.cuda import builder, tuning, views
 from gputree.kernels.cuda.backend import CudaBackend
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
+from gputree.kernels.cuda.subtree import grow as subtree
 from tests.emulator import emulated_gpu
 
 

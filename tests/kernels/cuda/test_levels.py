@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.kernels.cuda import builder, planning
+from gputree.kernels.cuda import builder
 from gputree.kernels.cuda.backend import CudaBackend
 from gputree.kernels.cuda.builder import CudaTreeBuilder
+from gputree.kernels.cuda.levels import planning
 from tests.emulator import emulated_gpu
 from tests.kernels.cuda.test_booster import table
 

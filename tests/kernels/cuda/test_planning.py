@@ -14,7 +14,7 @@ from gputree.kernels.batches import BatchPlan
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cuda import backend, builder
 from gputree.kernels.cuda.finish import finishing_bytes
-from gputree.kernels.cuda.planning import Card
+from gputree.kernels.cuda.levels.planning import Card
 from gputree.kernels.layouts import TreeInputs, TreeLimits, make_scale
 from tests.emulator import emulated_gpu
 from tests.kernels.cuda.test_booster import table

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gputree.kernels.cuda.backend import CudaBackend
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from gputree.kernels.layouts import (
     FIND_LEAVES,
     HAS_FRACTIONS,

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.kernels.cuda import sampling
 from gputree.kernels.cuda.backend import CudaBackend
+from gputree.kernels.cuda.sampling import draws
 from gputree.kernels.layouts import Sampling
 from tests.kernels.cuda.scenes import upload_any
 
@@ -27,7 +27,7 @@ def test_draws_match(cpu, gpu, kind, n_rows):
 
 
 def test_more_trees_than_a_grid_holds_take_more_launches(cpu, gpu, monkeypatch):
-    monkeypatch.setattr(sampling, "MAX_GRID_Y", 2)
+    monkeypatch.setattr(draws, "MAX_GRID_Y", 2)
     compare_draws(cpu, gpu, "bootstrap", 50)
 
 

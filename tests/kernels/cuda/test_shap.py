@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gputree
-from gputree.kernels.cuda import shap
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.predict import shap
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.samples import quick, untidy
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.kernels.cuda.staging import StagingBuffers
+from gputree.kernels.cuda.runtime.staging import StagingBuffers
 from gputree.kernels.layouts import NODE
 
 ARRAYS = {

@@ -11,7 +11,7 @@ import gputree
 from gputree.kernels import devices
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.backend import CudaBackend
-from gputree.kernels.cuda.runtime import Gpu
+from gputree.kernels.cuda.runtime.gpu import Gpu
 from tests.emulator import Stream, StreamRace, emulated_gpu
 from tests.emulator.cudf import emulated_cudf
 

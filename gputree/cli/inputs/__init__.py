@@ -1,0 +1,1 @@
+"""From the files that a command is given to rows that an estimator takes."""

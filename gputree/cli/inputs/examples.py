@@ -1,0 +1,200 @@
+"""Rows of a file as an estimator takes them: features, target and weights."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gputree.cli._models import NegativeWeights, Task
+from gputree.cli._terminal import count, listed, note
+from gputree.data.files import Kind, Rows, TableFile, kind_of
+from gputree.data.files._cells import as_text
+from gputree.data.labels.targets import as_floats
+from gputree.data.labels.weights import apply_weight_policy
+from gputree.data.tables.columns import text_array
+
+_MOST_NUMBERED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows whose target is known."""
+
+    X: Any  # a table, or `Streamed` features, or a binned dataset
+    y: NDArray[Any]
+    weight: NDArray[np.float64] | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def where(self, mask: NDArray[np.bool_]) -> "Examples":
+        """The rows that `mask` marks."""
+        if mask.all():
+            return self
+        weight = None if self.weight is None else self.weight[mask]
+        return Examples(self.X.filter(mask), self.y[mask], weight)
+
+    def under(self, policy: NegativeWeights) -> "Examples":
+        """The same rows, with their negative weights kept, dropped or made positive."""
+        if self.weight is None:
+            return self
+        return replace(self, weight=apply_weight_policy(self.weight, policy, "The weight"))
+
+    def weights_or_ones(self) -> NDArray[np.float64]:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+
+@dataclass(frozen=True)
+class Target:
+    """The column to predict, and how to read it."""
+
+    name: str
+    kind: Kind
+    task: Task
+
+
+def find_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
+    """The columns that a repeatable flag names, each use with one name or a list with commas."""
+    return list(dict.fromkeys(map(file.find, _listed_names(file, arguments))))
+
+
+def match_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
+    """As `find_columns`, where a name may also be a pattern with the shell's wildcards."""
+    found = []
+    for text in _listed_names(file, arguments):
+        if text in file or not any(mark in text for mark in "*?["):
+            found.append(file.find(text))
+        elif matches := [name for name in file.names if fnmatchcase(name, text.strip())]:
+            found += matches
+        else:
+            raise ValueError(
+                f"No column of {file.path} matches {text!r}. Its columns are {listed(file.names)}."
+            )
+    return found
+
+
+def _listed_names(file: TableFile, arguments: Iterable[str]) -> list[str]:
+    return [name for text in arguments for name in ([text] if text in file else text.split(","))]
+
+
+def infer_target(
+    rows: Rows, name: str, task: Task | None, is_categorical: bool
+) -> tuple[Target, str]:
+    """How to read the target, and the reason for its task."""
+    given = "as --task says"
+    if task is Task.REGRESSION:
+        if is_categorical:
+            raise ValueError(f"--task regression needs numbers, but {name!r} is --categorical.")
+        return quantity(rows, name), given
+    column = rows.column(name, "category" if is_categorical else None)
+    kind = kind_of(column.type)
+    if kind == "date":
+        raise ValueError(
+            f"The target {name!r} holds dates. Convert them to numbers or, to treat each date as "
+            f"a class, pass --categorical {name!r}."
+        )
+    if kind == "duration":
+        if task is None:
+            return Target(name, kind, Task.REGRESSION), "the target holds times"
+        return Target(name, "category", task), given
+    if kind != "number":
+        reason = "the target is true or false" if kind == "boolean" else "the target is text"
+        return Target(name, kind or "category", Task.CLASSIFICATION), given if task else reason
+
+    values = pc.unique(column).drop_null().to_numpy()
+    is_whole = _is_whole(values)
+    reason = f"the target holds {count(len(values), 'distinct number')}; --task overrides"
+    repeats = len(values) <= 2 or 2 * len(values) <= len(column) - column.null_count
+    if task is None and not (is_whole and repeats and len(values) <= _MOST_NUMBERED_CLASSES):
+        return Target(name, "number", Task.REGRESSION), reason
+    # Classes such as 0.5 and 007 stay text, so that they come back as they were written.
+    written = pc.unique(rows.verbatim(name)).cast(pa.string())
+    is_plain = is_whole and not pc.any(pc.match_substring_regex(written, r"^0\d")).as_py()
+    target = Target(name, "number" if is_plain else "category", Task.CLASSIFICATION)
+    return target, given if task else reason
+
+
+def quantity(rows: Rows, name: str) -> Target:
+    """The target of a regression: numbers, or times, which count as seconds."""
+    with suppress(ValueError):  # The error is clearer once the column is read as numbers.
+        if kind_of(rows.column(name).type) == "duration":
+            return Target(name, "duration", Task.REGRESSION)
+    return Target(name, "number", Task.REGRESSION)
+
+
+def read_examples(
+    rows: Rows, X: pa.Table, target: Target, weight: str | None, policy: NegativeWeights
+) -> Examples:
+    """Add the rows' targets to their features, where they have one. Prints the file's notes.
+
+    Weights keep their signs. `policy` only decides whether a negative one is an error.
+    """
+    column = rows.column(target.name, target.kind)
+    for text in rows.file.notes:
+        note(text)
+    known = column.is_valid().to_numpy()
+    if not known.any():
+        raise ValueError(f"{rows.file.path}: the target {target.name!r} has no values.")
+    if not known.all():
+        note(
+            f"Left out {count(column.null_count, 'row')} of {rows.file.path} with no "
+            f"{target.name!r}, the first being row {known.argmin() + 1}."
+        )
+        X = X.filter(known)
+    if target.kind == "number" and (row := pc.index(pc.is_inf(column), True).as_py()) >= 0:
+        raise rows.error(target.name, row, "cannot be a target. Correct it, or leave it empty")
+    weights = None if weight is None else _weights(rows, weight, known, policy)
+    return Examples(X, _target_values(column.drop_null(), target), weights)
+
+
+def hold_out(examples: Examples, share: float, task: Task, seed: int) -> NDArray[np.bool_]:
+    """Mark a random share of the rows: of each class's rows, and never all of them."""
+    if not share:
+        return np.zeros(len(examples), dtype=bool)
+    order = np.random.default_rng(seed).permutation(len(examples))
+    if examples.weight is not None:
+        order = order[examples.weight[order] != 0]
+    sizes = np.array([len(order)])
+    if task is Task.CLASSIFICATION:
+        _, classes, sizes = np.unique(examples.y[order], return_inverse=True, return_counts=True)
+        order = order[np.argsort(classes, kind="stable")]
+    held = np.zeros(len(examples), dtype=bool)
+    for group in np.split(order, sizes.cumsum()[:-1]):
+        held[group[: min(round(share * len(group)), len(group) - 1)]] = True
+    return held
+
+
+def _is_whole(values: NDArray[Any]) -> bool:
+    return values.dtype.kind in "iu" or bool(
+        np.all((values == np.round(values)) & (np.abs(values) <= 2**53))
+    )
+
+
+def _target_values(column: pa.ChunkedArray, target: Target) -> NDArray[Any]:
+    if target.kind == "category":
+        encoded = as_text(column).combine_chunks().dictionary_encode()
+        return text_array(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
+    values = column.to_numpy()
+    if target.task is Task.REGRESSION:
+        return as_floats(values, target.name)
+    return values.astype(np.int64) if values.dtype.kind == "f" and _is_whole(values) else values
+
+
+def _weights(
+    rows: Rows, name: str, used: NDArray[np.bool_], policy: NegativeWeights
+) -> NDArray[np.float64]:
+    weights = rows.column(name, "number").to_numpy().astype(np.float64)
+    if len(bad := np.flatnonzero(used & ~np.isfinite(weights))):
+        raise rows.error(name, int(bad[0]), "cannot be a weight. Use a finite number")
+    if policy is NegativeWeights.ERROR and len(bad := np.flatnonzero(used & (weights < 0))):
+        advice = "If that is meant, pass --negative-weights keep, drop or absolute"
+        raise rows.error(name, int(bad[0]), f"is a negative weight. {advice}")
+    if not weights[used].any():
+        raise ValueError(f"{rows.file.path}: every weight in {name!r} is 0.")
+    return weights[used]

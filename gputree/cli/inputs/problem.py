@@ -1,0 +1,142 @@
+"""From a file and the roles of its columns to the rows that a model learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gputree.cli._models import NegativeWeights, Task
+from gputree.cli._terminal import count, listed, note
+from gputree.cli.inputs.examples import (
+    Examples,
+    Target,
+    find_columns,
+    infer_target,
+    match_columns,
+    read_examples,
+)
+from gputree.cli.inputs.streaming import should_stream, stream_examples
+from gputree.data.dataset import Dataset
+from gputree.data.files import Kind, ReadOptions, TableFile, kind_of
+from gputree.data.files._options import remembered
+from gputree.data.streams import FileStream
+from gputree.model.schema import Reading
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the flags say of the columns. The rest are features, of the kinds that they show."""
+
+    target: str | None  # a binned dataset knows its own
+    weight: str | None
+    features: list[str]  # names and patterns; none means all columns
+    ignore: list[str]
+    categorical: list[str]
+    task: Task | None
+    negative_weights: NegativeWeights | None
+    fold_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A training file, read. Its weights keep their signs until a model is fitted."""
+
+    path: Path
+    reading: ReadOptions
+    examples: Examples
+    target: Target
+    weight: str | None
+    columns: dict[str, Kind]
+    negative_weights: NegativeWeights
+    files: Sequence[TableFile] = ()  # none for a binned dataset
+
+    @property
+    def remembered(self) -> Reading:
+        """What a model keeps of how the rows were read."""
+        if isinstance(self.examples.X, Dataset):
+            return self.examples.X._binned.schema.reading
+        return remembered(self.reading, self.files[0].notations)
+
+
+def read_problem(
+    path: Path, roles: Roles, reading: ReadOptions, stream: bool, *, in_memory: bool = False
+) -> Problem:
+    """Read the file, and tell the user what was inferred."""
+    files = FileStream(path, reading)
+    file = files.first
+    name = file.find(roles.target or "")
+    file.check_header(name)
+    weight = files.weight if roles.weight is None else file.find(roles.weight)
+    policy = roles.negative_weights or NegativeWeights.ERROR
+    if weight is None and policy is not NegativeWeights.ERROR:
+        raise ValueError("--negative-weights needs weights. Name their column with --weight.")
+    categorical = find_columns(file, roles.categorical)
+    kinds: dict[str, Kind | None] = {
+        column: "category" if column in categorical else None
+        for column in _features(file, roles, name, weight)
+    }
+
+    as_text = name in categorical
+    if in_memory and len(files.files) > 1:
+        raise ValueError(f"{path} is several files, but this needs one table in memory. Name one.")
+    if not in_memory and should_stream(files, stream):
+        columns = files.settle(kinds)
+        examples, target, reason = stream_examples(
+            files, columns, (name, weight), roles.task, as_text, policy
+        )
+    else:
+        rows = file.read([*kinds, name, *filter(None, [weight])])
+        target, reason = infer_target(rows, name, roles.task, as_text)
+        examples = read_examples(rows, rows.table(kinds), target, weight, policy)
+        columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
+
+    problem = Problem(path, reading, examples, target, weight, columns, policy, files.files)
+    if target.task is Task.CLASSIFICATION and (examples.y == examples.y[0]).all():
+        raise ValueError(f"The target {name!r} is {examples.y[0].item()!r} in every row.")
+    _announce(problem, reason)
+    return problem
+
+
+def _features(file: TableFile, roles: Roles, target: str, weight: str | None) -> list[str]:
+    """The columns to learn from, in the file's order. A pattern never selects one with a role."""
+    fold_by = None if roles.fold_by is None else file.find(roles.fold_by)
+    left_out = {weight, fold_by, *find_columns(file, roles.ignore)}
+    if target in left_out:
+        raise ValueError(
+            f"{target!r} is the target, so it cannot also be the weight, give the folds or be "
+            "ignored."
+        )
+    chosen = set(match_columns(file, roles.features) or file.names) - left_out - {target}
+    if not chosen:
+        raise ValueError(f"{file.path} has no column left to predict {target!r} from.")
+    return [column for column in file.names if column in chosen]
+
+
+def _announce(problem: Problem, reason: str) -> None:
+    examples = problem.examples
+    target = problem.target
+    weighted = "" if problem.weight is None else f", weighted by {problem.weight!r}"
+    note(f"Read {count(len(examples), 'row')} from {problem.path}{weighted}.")
+    if negative := int((examples.weights_or_ones() < 0).sum()):
+        policy = f"--negative-weights {problem.negative_weights}"
+        note(f"Found {count(negative, 'negative weight')}. Training follows {policy}.")
+    note(f"Task: {target.task} of {target.name!r} ({reason}).")
+    if target.task is Task.CLASSIFICATION:
+        classes = np.unique(examples.y).tolist()
+        note(f"Classes ({len(classes):,}): {listed(classes)}")
+    for kind in dict.fromkeys(problem.columns.values()):
+        names = [name for name, its_kind in problem.columns.items() if its_kind == kind]
+        note(f"{kind.capitalize()} columns ({len(names):,}): {listed(names)}")
+        for name in names if kind == "category" and isinstance(examples.X, pa.Table) else []:
+            _note_case_twins(name, pc.unique(examples.X[name]).drop_null().to_pylist())
+
+
+def _note_case_twins(column: str, values: list[str]) -> None:
+    first: dict[str, str] = {}
+    for value in values:
+        if (twin := first.setdefault(value.casefold(), value)) != value:
+            note(f"Column {column!r} holds both {twin!r} and {value!r}, which count as different.")
+            return

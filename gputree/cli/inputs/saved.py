@@ -1,0 +1,139 @@
+"""A saved model, and what it remembers of the table that it was trained on."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gputree
+from gputree.cli._models import NegativeWeights, Task
+from gputree.cli.inputs.examples import Examples, Target, quantity, read_examples
+from gputree.cli.inputs.features import Features, Spellings, open_as_trained
+from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
+from gputree.data.tables.columns import text_array
+from gputree.model.model import model_of
+
+_LABEL_KINDS: dict[type, Kind] = {str: "category", bool: "boolean"}
+
+
+@dataclass(frozen=True)
+class Training:
+    """What ``gputree train`` keeps in a model's ``metadata_``. One fitted in Python has none."""
+
+    target: str | None = None
+    weight: str | None = None
+    columns: dict[str, Kind] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    trained_on: str | None = None
+    digest: str | None = None  # of the file; with the next two, it tells which rows were held out
+    holdout: float = 0.0
+    seed: int = 0
+    folds: int = 0  # with the next two, it tells how to fit the folds' models again
+    fold_by: str | None = None
+    pruning: str | None = None
+
+    def store(self, model: Any) -> None:
+        """Put the record where ``model.save`` finds it."""
+        model.metadata_.update(asdict(self))
+
+
+def digest(file: TableFile, reading: ReadOptions, n_rows: int) -> str:
+    """Tells whether a file or a folder, and the rows read from it, are the same as before."""
+    hashed = hashlib.sha256()
+    for path in file.parts:
+        with path.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: hashed)
+    hashed.update(repr((reading.root_tree, n_rows)).encode())
+    return hashed.hexdigest()
+
+
+class SavedModel:
+    """A fitted estimator that reads files as its training file was read."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.fitted = model_of(model)
+        self.schema = self.fitted.schema
+        self.n_trees = len(self.fitted)
+        self.task = Task.REGRESSION if self.fitted.classes is None else Task.CLASSIFICATION
+        stored = {f.name for f in fields(Training)} & model.metadata_.keys()
+        self.training = Training(**{name: model.metadata_[name] for name in stored})
+
+    @classmethod
+    def load(cls, path: Path, device: str = "auto") -> "SavedModel":
+        """Load a model to predict on `device`, wherever it was trained."""
+        saved = cls(gputree.load(path).set_params(device=device, verbose=0))
+        if saved.schema.has_offset:
+            raise ValueError(
+                f"{path} was trained with an offset, which a command cannot add. Predict in Python "
+                "or, for an offset of 0, use the file of model.without_offset().save(path)."
+            )
+        return saved
+
+    def open(self, path: Path, reading: ReadOptions) -> TableFile:
+        """Open a table, whose cells mean what those of training did."""
+        labels = [category_text(label) for label in self.labels() if isinstance(label, str)]
+        return open_as_trained(
+            path, replace(reading, literal=(*labels, *reading.literal)), self.schema
+        )
+
+    def features(self, file: TableFile, others: list[str]) -> Features:
+        """Find the model's columns: by name or, if there are none, as all columns but `others`."""
+        return Features(file, self.schema, self.training.columns, others)
+
+    def roles(
+        self, file: TableFile, target: str | None, weight: str | None, unweighted: bool
+    ) -> tuple[str, str | None]:
+        """The target and the weights to score with: those given, or else those of training."""
+        if self.model.n_outputs_ > 1:
+            raise ValueError(
+                f"The model predicts {self.model.n_outputs_} targets, and this command scores one. "
+                "Use 'gputree predict', or score the model in Python."
+            )
+        if unweighted and weight is not None:
+            raise ValueError("Pass --weight or --unweighted, not both.")
+        if (target := target or self.training.target) is None:
+            raise ValueError("The model does not name its target. Pass --target COLUMN.")
+        if weight is None and not unweighted:
+            weight = self.training.weight or file.weight
+            if weight is not None and weight not in file:
+                raise ValueError(
+                    f"{file.path} has no column {weight!r}, which gave the weights in training. "
+                    "Pass --weight COLUMN or --unweighted."
+                )
+        return target, weight
+
+    def target(self, rows: Rows, name: str) -> Target:
+        """How to read that column, so that its labels have the type of the model's."""
+        if not (labels := self.labels()):
+            return quantity(rows, name)
+        return Target(name, _LABEL_KINDS.get(type(labels[0]), "number"), self.task)
+
+    def examples(
+        self, file: TableFile, target: str, weight: str | None, policy: NegativeWeights
+    ) -> Examples:
+        """Read a file whose target is known, to score the model on it."""
+        others = [target, *filter(None, [weight])]
+        features = self.features(file, others)
+        rows = file.read([*features.kinds, *others])
+        read_as = self.target(rows, target)
+        examples = read_examples(rows, features.read(rows), read_as, weight, policy).under(policy)
+        features.note_unseen()
+        if (total := examples.weights_or_ones().sum()) <= 0:
+            raise ValueError(
+                f"{file.path}: the weights in {weight!r} add up to {total:g}, and a score needs a "
+                "positive total. Check their signs, or pass --negative-weights absolute."
+            )
+        if read_as.kind == "category":
+            spelt = Spellings(list(filter(str.strip, self.labels())), features.tidies).read(
+                rows, target
+            )
+            return replace(examples, y=text_array(spelt.drop_null().to_numpy()))
+        return examples
+
+    def labels(self) -> list[Any]:
+        """The classes; none for regression, or for several outputs."""
+        classes = self.fitted.classes
+        return classes.tolist() if isinstance(classes, np.ndarray) else []

@@ -1,0 +1,157 @@
+"""Which rows a report judges a model on, and which it compares them with."""
+
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.cli._models import NegativeWeights, Pruning
+from gputree.cli._terminal import count, listed, note
+from gputree.cli.inputs.examples import Examples, hold_out
+from gputree.cli.inputs.saved import SavedModel, digest
+from gputree.cli.training.fitting import Trainer
+from gputree.cli.training.folds import cross_predict, fold_models, make_folds
+from gputree.cli.training.scores import Outputs, Scores, compare, constant_outputs, predict
+from gputree.data.files import ReadOptions, category_text
+
+
+class Request(NamedTuple):
+    """The command's arguments."""
+
+    model: Path
+    file: Path
+    train: Path | None
+    signal: str | None
+    target: str | None
+    weight: str | None
+    unweighted: bool
+    negative_weights: NegativeWeights
+
+
+class Comparison(NamedTuple):
+    """A model, rows that it never saw and, if they are available, its training rows."""
+
+    model: Any
+    test: Examples
+    train: Examples | None
+
+
+@dataclass(frozen=True)
+class Study:
+    """A model's outputs for the rows that it is scored on."""
+
+    name: str
+    saved: SavedModel
+    target: str
+    signal: Any  # a class, or None
+    rows: Examples
+    whole: Examples  # the sample that `rows` stand for; larger if they were held out of it
+    description: str  # of `rows`
+    outputs: Outputs
+    scores: Scores
+    constant: Scores  # of the training rows' constant or, without those, of the best one
+    comparison: Comparison  # for pictures that predict again; under folds, it has the first fold
+    warning: str | None = None
+
+
+class _File(NamedTuple):
+    path: Path
+    target: str
+    weight: str | None
+    examples: Examples
+    original: Examples | None  # the rows as ``train`` read them, if this is the file of training
+
+
+def gather(request: Request, device: str, reading: ReadOptions) -> Study:
+    """Read the files, and score the model."""
+    saved = SavedModel.load(request.model, device)
+    signal = _signal(saved, request.signal)
+    file = _read(saved, request.file, request, reading)
+    warning = None
+    if file.original is not None and saved.training.folds:
+        rows = file.examples
+        outputs, comparison, how = _out_of_fold(saved, file, file.original, reading)
+        scored = f"all {count(len(rows), 'row')} of {file.path.name}, held out in {how}"
+    else:
+        held = _held_out(saved, file)
+        rows = file.examples.where(held) if held.any() else file.examples
+        train = file.examples.where(~held) if held.any() else None
+        if request.train is not None:
+            other = _read(saved, request.train, request, reading)
+            train = other.examples.where(~_held_out(saved, other))
+        outputs = predict(saved.model, rows.X)
+        comparison = Comparison(saved.model, rows, train)
+        which = f"the {count(len(rows), 'held-out row')}" if held.any() else count(len(rows), "row")
+        scored = f"{which} of {file.path.name}"
+        if file.original is not None and not held.any():
+            warning = "The model was trained on these very rows, so its scores flatter it."
+            note(f"Warning: {warning} Report on another file, or train with --holdout or --folds.")
+
+    known = (comparison.model is saved.model and comparison.train) or rows
+    return Study(
+        name=request.model.name,
+        saved=saved,
+        target=file.target,
+        signal=signal,
+        rows=rows,
+        whole=file.examples,
+        description=scored if file.weight is None else f"{scored}, weighted by {file.weight!r}",
+        outputs=outputs,
+        scores=compare(rows, outputs),
+        constant=compare(rows, constant_outputs(known, outputs.classes, len(rows))),
+        comparison=comparison,
+        warning=warning,
+    )
+
+
+def _signal(saved: SavedModel, given: str | None) -> Any:
+    classes = saved.labels()
+    if given is None:
+        return classes[1] if len(classes) == 2 else None
+    if not classes:
+        raise ValueError("--signal is for classes, and this model predicts a number.")
+    for label in classes:
+        if given in (str(label), category_text(label)):
+            return label
+    raise ValueError(f"--signal {given!r} is none of the model's classes: {listed(classes)}.")
+
+
+def _read(saved: SavedModel, path: Path, request: Request, reading: ReadOptions) -> _File:
+    record = saved.training
+    table = saved.open(path, reading)
+    target, weight = saved.roles(table, request.target, request.weight, request.unweighted)
+    examples = saved.examples(table, target, weight, request.negative_weights)
+    is_same = target == record.target and record.digest is not None
+    if not is_same or record.digest != digest(table, reading, len(examples)):
+        return _File(path, target, weight, examples, None)
+    original = examples
+    if (weight, request.negative_weights) != (record.weight, NegativeWeights.KEEP):
+        table = saved.open(path, reading)
+        original = saved.examples(table, target, record.weight, NegativeWeights.KEEP)
+    return _File(path, target, weight, examples, original)
+
+
+def _held_out(saved: SavedModel, file: _File) -> np.ndarray:
+    """A mask of the rows that ``train`` held out. Another file has none."""
+    if file.original is None:
+        return np.zeros(len(file.examples), dtype=bool)
+    return hold_out(file.original, saved.training.holdout, saved.task, saved.training.seed)
+
+
+def _out_of_fold(
+    saved: SavedModel, file: _File, original: Examples, reading: ReadOptions
+) -> tuple[Outputs, Comparison, str]:
+    """Fit the folds' models again. Training is deterministic, so they are those of ``train``."""
+    record = saved.training
+    files = [saved.open(file.path, reading)]
+    target = saved.target(files[0].read([file.target]), file.target)
+    folds = make_folds(files, original, target, record.folds, record.fold_by, record.seed)
+    pruning = None if record.pruning is None else Pruning(record.pruning)
+    models = fold_models(Trainer(saved.model, saved.task, record.seed, pruning), original, folds)
+    first = next(models)
+    outputs = cross_predict(chain([first], models), original, folds, saved.fitted.classes)
+    inside = folds.fold == 0
+    comparison = Comparison(first, file.examples.where(inside), file.examples.where(~inside))
+    return outputs, comparison, folds.describe()

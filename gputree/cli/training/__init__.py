@@ -1,0 +1,1 @@
+"""Fitting a model on the rows of a file, and scoring it."""

@@ -1,0 +1,200 @@
+"""From the rows of a file to a fitted model and its score."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+
+import gputree
+from gputree.cli._models import NegativeWeights, Pruning, Task
+from gputree.cli._terminal import count, note
+from gputree.cli.inputs.examples import Examples, hold_out, quantity, read_examples
+from gputree.cli.inputs.problem import Problem
+from gputree.cli.inputs.saved import Training, digest
+from gputree.cli.inputs.streaming import Streamed, binned
+from gputree.cli.training.folds import Folds, cross_predict, fold_models, make_folds
+from gputree.cli.training.scores import Outputs, Scores, compare, constant_outputs, predict
+from gputree.data.dataset import Dataset
+from gputree.data.files import TableFile
+from gputree.data.files._options import remembered_notations
+from gputree.estimators._core.fit_data import binning_options
+
+_VALIDATION_SHARE = 0.25  # of the rows that are not held out for the score
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows to train on, a description of them, and the rows to score on."""
+
+    training: Examples
+    scoring: Examples | None
+    description: str
+    holdout: float = 0.0
+    seed: int = 0
+    folds: Folds | None = None  # if set, the rows to score on are those of training
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A fitted model, with the facts of its training."""
+
+    model: Any
+    task: Task
+    rows: Split
+    seconds: float
+    outputs: Outputs | None = None  # for the scored rows
+    scores: Scores | None = None
+    constant: Scores | None = None  # of a model that knows only the training rows' targets
+
+
+def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Split:
+    """Score on the file `valid` if there is one, or else on a share of the training file."""
+    examples = problem.examples
+    if valid is not None:
+        if not problem.columns:
+            raise ValueError(f"{problem.path} has no column names to find in --valid.")
+        file = TableFile(valid, problem.reading, notations=remembered_notations(problem.remembered))
+        rows = file.read([*problem.columns, problem.target.name, *filter(None, [problem.weight])])
+        X = rows.table(problem.columns)
+        target = problem.target
+        if isinstance(examples.X, Dataset) and target.task is Task.REGRESSION:
+            target = quantity(rows, target.name)  # A dataset holds times as plain seconds.
+        scoring = read_examples(rows, X, target, problem.weight, NegativeWeights.KEEP)
+        return Split(examples, scoring, _all_rows(problem))
+    held = hold_out(examples, share, problem.target.task, seed)
+    if not held.any():
+        return Split(examples, None, _all_rows(problem))
+    training = examples.where(~held)
+    note(f"Holding out {count(int(held.sum()), 'row')} for the score; --holdout 0 trains on all.")
+    whole = f"{count(len(examples), 'row')} of {problem.path.name}"
+    description = f"a random {len(training):,} of the {whole}"
+    return Split(training, examples.where(held), description, share, seed)
+
+
+def split_in_folds(problem: Problem, n_folds: int, by: str | None, seed: int) -> Split:
+    """Train on every row, and score each with another model that never saw it."""
+    examples = problem.examples
+    folds = make_folds(problem.files, examples, problem.target, n_folds, by, seed)
+    return Split(examples, examples, _all_rows(problem), seed=seed, folds=folds)
+
+
+def _all_rows(problem: Problem) -> str:
+    return f"all {count(len(problem.examples), 'row')} of {problem.path.name}"
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Any]:
+    """A client of that Dask scheduler, if there is one."""
+    if address is None:
+        yield None
+        return
+    from gputree.distributed._cluster import Client
+
+    with Client(address, set_as_default=False) as client:
+        yield client
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Fits copies of an estimator to rows of a file."""
+
+    estimator: Any
+    task: Task
+    seed: int
+    pruning: Pruning | None
+    client: Any = None
+
+    @property
+    def _stops_early(self) -> bool:
+        is_tree = hasattr(type(self.estimator), "tree_")
+        return is_tree and bool(getattr(self.estimator, "n_iter_no_change", None))
+
+    def set_aside(self, rows: Examples) -> tuple[Examples, Examples | None]:
+        """The rows to grow on, and any rows that are needed to choose the size of a single tree."""
+        if not (self._stops_early or (self.pruning and self.pruning.needs_validation)):
+            return rows, None
+        held = hold_out(rows, _VALIDATION_SHARE, self.task, self.seed)
+        if not held.any():
+            raise ValueError("There are too few rows to set some aside for validation.")
+        aside = count(int(held.sum()), "row")
+        note(f"Setting aside {aside} of the training data to choose the size of the tree.")
+        return rows.where(~held), rows.where(held)
+
+    def fit(self, rows: Examples, validation: Examples | None) -> Any:
+        """A new fitted estimator, from the two results of `set_aside`."""
+        model = clone(self.estimator)
+        if self.client is None and not isinstance(rows.X, Streamed | Dataset):
+            model.fit(rows.X, rows.y, rows.weight, **self._stopping_rows(validation))
+        else:
+            model._validate_params()  # before the long read
+            dataset = binned(rows, binning_options(model), model._setting("n_jobs"))
+            if self.client is None:
+                model.fit(dataset)
+            else:
+                gputree.distributed.fit(model, dataset, client=self.client)
+        if self.pruning is None:
+            return model
+        given = validation if validation and self.pruning.needs_validation else rows
+        given = given.under(NegativeWeights(model.negative_weights))
+        pruned = model.prune(self.pruning.value, given.X, given.y, given.weight)
+        before = model.get_n_leaves()
+        note(f"Pruned by {self.pruning}, from {before:,} leaves to {pruned.get_n_leaves():,}.")
+        return pruned
+
+    def __call__(self, rows: Examples) -> Any:
+        """Set rows aside, and fit."""
+        return self.fit(*self.set_aside(rows))
+
+    def _stopping_rows(self, held: Examples | None) -> dict[str, Any]:
+        if held is None or not self._stops_early:
+            return {}
+        return {"X_val": held.X, "y_val": held.y, "sample_weight_val": held.weight}
+
+
+def train_and_score(problem: Problem, trainer: Trainer, rows: Split, out: Path) -> Outcome:
+    """Fit, save, and only then score, so that an interruption there loses nothing."""
+    training, validation = trainer.set_aside(rows.training)
+    if validation is not None:
+        description = f"{rows.description}, with {count(len(validation), 'row')} for validation"
+        rows = replace(rows, training=training, description=description)
+    start = time.perf_counter()
+    model = trainer.fit(training, validation)
+    outcome = Outcome(model, trainer.task, rows, time.perf_counter() - start)
+    model._fitted_model = model._model.with_schema(reading=problem.remembered)
+    _record(problem, rows, trainer.pruning).store(model)
+    model.save(out)
+    if (scoring := rows.scoring) is None:
+        return outcome
+
+    classes = getattr(model, "classes_", None)
+    if rows.folds is None:
+        outputs = predict(model, scoring.X)
+    else:
+        outputs = cross_predict(
+            fold_models(trainer, scoring, rows.folds), scoring, rows.folds, classes
+        )
+    constant = compare(scoring, constant_outputs(training, classes, len(scoring)))
+    return replace(outcome, outputs=outputs, scores=compare(scoring, outputs), constant=constant)
+
+
+def _record(problem: Problem, rows: Split, pruning: Pruning | None) -> Training:
+    files = problem.files
+    return Training(
+        target=problem.target.name,
+        weight=problem.weight,
+        columns=problem.columns,
+        missing=list(problem.reading.missing),
+        trained_on=rows.description,
+        digest=digest(files[0], problem.reading, len(problem.examples))
+        if len(files) == 1
+        else None,
+        holdout=rows.holdout,
+        seed=rows.seed,
+        folds=0 if rows.folds is None else rows.folds.count,
+        fold_by=None if rows.folds is None else rows.folds.by,
+        pruning=None if pruning is None else pruning.value,
+    )

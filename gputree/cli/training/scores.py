@@ -1,0 +1,178 @@
+"""How well a model does on rows whose target is known. Every figure is weighted.
+
+Weights keep their signs. A figure that the rows do not define is NaN.
+"""
+
+from dataclasses import dataclass
+from math import nan
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from gputree.cli.inputs.examples import Examples
+from gputree.cli.inputs.streaming import Streamed
+from gputree.metrics import roc_auc
+
+_Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """One class against all others. Efficiency is also called recall, and purity precision."""
+
+    label: Any
+    rows: int
+    efficiency: float
+    purity: float
+    auc: float
+
+
+@dataclass(frozen=True)
+class ClassificationScores:
+    """`confusion[i][j]` is the weight of class i's rows that were predicted as class j.
+
+    `unseen` are labels that the model was not trained on. They count as mistakes, and leave the
+    log loss undefined. `auc` is the plain mean over the classes that have one.
+    """
+
+    rows: int
+    weighted: bool
+    accuracy: float
+    auc: float
+    log_loss: float
+    classes: list[ClassScores]
+    confusion: list[list[float]]
+    unseen: list[Any]
+
+
+@dataclass(frozen=True)
+class RegressionScores:
+    """Root mean squared error, mean absolute error, and the share of variance explained."""
+
+    rows: int
+    weighted: bool
+    rmse: float
+    mae: float
+    r2: float
+
+
+Scores = ClassificationScores | RegressionScores
+
+
+class Outputs(NamedTuple):
+    """What a model says of some rows."""
+
+    predicted: NDArray[Any]
+    proba: _Floats  # [rows, classes]; it has no columns in regression
+    classes: NDArray[Any] | None
+
+
+def predict(model: Any, X: Any) -> Outputs:
+    """Predict a table, or features that are read in batches."""
+    classes = getattr(model, "classes_", None)
+    answers = [
+        (
+            model.predict(rows),
+            np.empty((len(rows), 0)) if classes is None else model.predict_proba(rows),
+        )
+        for rows in (X if isinstance(X, Streamed) else [X])
+    ]
+    predicted, proba = map(np.concatenate, zip(*answers, strict=True))
+    return Outputs(predicted, proba, classes)
+
+
+def constant_outputs(training: Examples, classes: NDArray[Any] | None, n_rows: int) -> Outputs:
+    """The training rows' mean target, or their classes' shares, for each of `n_rows` rows."""
+    weights = training.weights_or_ones()
+    if classes is None:
+        mean = training.y @ weights / weights.sum()
+        return Outputs(np.full(n_rows, mean), np.empty((n_rows, 0)), None)
+    labels = _labels(classes, training.y)
+    totals = np.bincount(_codes(training.y, labels), weights, len(labels))[: len(classes)].clip(0)
+    proba = np.tile(totals / totals.sum(), (n_rows, 1))
+    return Outputs(classes[proba.argmax(1)], proba, classes)
+
+
+def compare(examples: Examples, outputs: Outputs) -> Scores:
+    """Score a model's outputs for the examples."""
+    if outputs.classes is None:
+        return _regression_scores(examples, outputs.predicted)
+    return _classification_scores(examples, outputs, outputs.classes)
+
+
+def _regression_scores(examples: Examples, predicted: _Floats) -> RegressionScores:
+    y = examples.y
+    weights = examples.weights_or_ones()
+
+    def mean_size(sizes: _Floats) -> float:
+        mean = _ratio(float(sizes @ weights), weights.sum())
+        return mean if mean >= 0 else nan  # Negative weights can outweigh the others.
+
+    squared_error = mean_size((y - predicted) ** 2)
+    varies = np.ptp(y[weights != 0]) > 0
+    variance = mean_size((y - _ratio(y @ weights, weights.sum())) ** 2) if varies else 0.0
+    return RegressionScores(
+        rows=len(y),
+        weighted=examples.weight is not None,
+        rmse=squared_error**0.5,
+        mae=mean_size(np.abs(y - predicted)),
+        r2=1 - _ratio(squared_error, variance),
+    )
+
+
+def _classification_scores(
+    examples: Examples, outputs: Outputs, classes: NDArray[Any]
+) -> ClassificationScores:
+    y = examples.y
+    weight = examples.weight
+    predicted, proba, _ = outputs
+    labels = _labels(classes, y)
+    truth = _codes(y, labels)
+    guess = _codes(predicted, labels)
+    n = len(labels)
+    confusion: NDArray[Any] = np.bincount(truth * n + guess, weight, minlength=n * n).reshape(n, n)
+    right = confusion.diagonal()
+    actual = confusion.sum(axis=1)
+    claimed = confusion.sum(axis=0)
+
+    def of_class(i: int) -> ClassScores:
+        is_member = truth == i
+        auc = nan
+        if i < len(classes) and actual[i] > 0 and np.delete(actual, i).sum() > 0:
+            auc = roc_auc(is_member, proba[:, i], weight)
+        efficiency = _ratio(right[i], actual[i])
+        purity = _ratio(right[i], claimed[i])
+        return ClassScores(labels[i], int(is_member.sum()), efficiency, purity, auc)
+
+    per_class = [of_class(i) for i in range(n)]
+    aucs = [scores.auc for scores in per_class if not np.isnan(scores.auc)]
+    log_loss = nan
+    if n == len(classes) > 1 and actual.sum() > 0:
+        log_loss = float(metrics.log_loss(truth, proba, sample_weight=weight, labels=range(n)))
+    return ClassificationScores(
+        rows=len(y),
+        weighted=weight is not None,
+        accuracy=_ratio(right.sum(), actual.sum()),
+        auc=_ratio(sum(aucs), len(aucs)),
+        log_loss=log_loss,
+        classes=per_class,
+        confusion=confusion.tolist(),
+        unseen=labels[len(classes) :],
+    )
+
+
+def _labels(classes: NDArray[Any], y: NDArray[Any]) -> list[Any]:
+    """The classes, and then any other labels of `y`."""
+    return list(dict.fromkeys([*classes.tolist(), *np.unique(y).tolist()]))
+
+
+def _codes(values: NDArray[Any], labels: list[Any]) -> NDArray[np.intp]:
+    distinct, inverse = np.unique(values, return_inverse=True)
+    code_of = {label: code for code, label in enumerate(labels)}
+    return np.array([code_of[value] for value in distinct.tolist()])[inverse]
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole > 0 else nan

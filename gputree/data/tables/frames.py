@@ -1,0 +1,237 @@
+"""Tables whose columns have names: data frames, dicts, and a sparse matrix with names.
+
+A column's name is the text of its label, whatever the label's type. The labels 0, 1, 2 and so on,
+which pandas gives to columns that have none, are not names.
+"""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.data.tables.columns import GivenColumn, from_array, from_pandas, from_series
+from gputree.data.tables.device_columns import gpu_of_series, is_cudf_frame, read_feature
+from gputree.data.tables.threads import for_each
+from gputree.kernels import devices
+from gputree.model.schema import Markers
+
+Names = tuple[str, ...] | None
+_SHORT_FRAME_ROWS = 10_000
+_WIDE_FRAME_COLUMNS = 32
+
+
+class Frame(NamedTuple):
+    """The wanted columns of a table, in their order."""
+
+    values: Any  # a list of columns, or one numeric matrix, which may be sparse
+    n_rows: int
+    names: Names
+    row_labels: Any = None  # a pandas index
+    gpu: int | None = None  # the GPU that holds the columns, if any
+
+
+@dataclass(frozen=True)
+class SparseFrame:
+    """A SciPy CSR matrix with column names. Its methods are those of an Arrow table."""
+
+    matrix: Any
+    column_names: list[str]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.column_names)}
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+    @property
+    def schema(self) -> Any:
+        import pyarrow as pa
+
+        return pa.schema([(name, pa.float64()) for name in self.column_names])
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    def __getitem__(self, name: str) -> Any:
+        import pyarrow as pa
+
+        return pa.chunked_array([self._by_column[:, [self._positions[name]]].toarray().ravel()])
+
+    def select(self, names: Sequence[str]) -> "SparseFrame":
+        return SparseFrame(self.matrix[:, [self._positions[name] for name in names]], list(names))
+
+    def rename_columns(self, names: Sequence[str]) -> "SparseFrame":
+        return SparseFrame(self.matrix, list(names))
+
+    def slice(self, start: int, length: int) -> "SparseFrame":
+        return SparseFrame(self.matrix[start : start + length], self.column_names)
+
+    def take(self, rows: Any) -> "SparseFrame":
+        return SparseFrame(self.matrix[np.asarray(rows)], self.column_names)
+
+    def filter(self, mask: Any) -> "SparseFrame":
+        return self.take(np.flatnonzero(mask))
+
+    def dense(self) -> Any:
+        """The same values as an Arrow table."""
+        import pyarrow as pa
+
+        return pa.table(list(self.matrix.toarray(order="F").T), names=self.column_names)
+
+
+def open_frame(X: Any, wanted: Names, markers: Markers, n_jobs: int | None) -> Frame | None:
+    """``X`` if it has labelled columns, or else None. ``wanted`` picks and orders them by name."""
+    if isinstance(X, SparseFrame):
+        positions, names = _pick(X.column_names, wanted)
+        return Frame(X.matrix if positions is None else X.matrix[:, positions], len(X), names)
+    if isinstance(X, Mapping):
+        return _from_mapping(X, wanted, markers)
+    if isinstance(X, np.ndarray):
+        fields = X.dtype.names
+        return None if fields is None else _from_mapping({n: X[n] for n in fields}, wanted, markers)
+    if isinstance(X, list | tuple):
+        are_records = len(X) > 0 and isinstance(X[0], Mapping)
+        return _from_mapping(_by_label(X), wanted, markers) if are_records else None
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(X, pandas.DataFrame):
+        return _from_pandas(X, wanted, markers, n_jobs)
+    if pandas is not None and isinstance(X, pandas.Series):
+        is_row = wanted is not None and set(wanted) <= set(map(str, X.index))
+        return _from_mapping(X.to_dict(), wanted, markers) if is_row else None
+    if is_cudf_frame(X):
+        return _from_cudf(X, wanted)
+    import narwhals as nw
+
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy table. Collect it first.")
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    positions, names = _pick(frame.columns, wanted)
+    parts = list((frame if positions is None else frame[:, positions]).iter_columns())
+    columns = for_each(
+        lambda part: from_series(part, repr(part.name), markers), parts, n_jobs, len(frame)
+    )
+    return Frame(columns, len(frame), names)
+
+
+def _from_cudf(frame: Any, wanted: Names) -> Frame:
+    labels = frame.columns.tolist()
+    positions, names = _pick(labels, wanted)
+    if positions is not None:
+        labels = [labels[j] for j in positions]
+    if not labels:
+        return Frame([], len(frame), names)
+    gpu = gpu_of_series(frame[labels[0]])
+    with devices.cuda(gpu).current():
+        columns = [read_feature(frame[label], repr(label)) for label in labels]
+    return Frame(columns, len(frame), names, gpu=gpu)
+
+
+def _pick(labels: Sequence[Any], wanted: Names) -> tuple[list[int] | None, Names]:
+    """The positions of the wanted columns, or None for all as they stand; and their names."""
+    names = tuple(map(str, labels))
+    if names == wanted:
+        return None, names
+    positions = {name: j for j, name in enumerate(names)}
+    if len(positions) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise ValueError(f"X has {count} columns named {name!r}. Give each its own name.")
+    are_integers = all(isinstance(label, Integral) for label in labels)
+    are_default = are_integers and list(labels) == list(range(len(labels)))
+    if wanted is None:
+        return None, None if are_default else names
+    absent = [name for name in wanted if name not in positions]
+    if not absent:
+        return [positions[name] for name in wanted], wanted
+    if are_default or (are_integers and len(absent) == len(wanted)):
+        return None, None
+    listed = ", ".join(map(repr, sorted(absent)[:10])) + (", ..." if len(absent) > 10 else "")
+    raise ValueError(f"X lacks columns that the model was trained on: {listed}. Add them.")
+
+
+def _by_label(records: Sequence[Any]) -> dict[Any, list[Any]]:
+    """Rows as columns. A key that some rows lack is a missing value there."""
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise TypeError(f"Row 0 of X is a dict, but row {row} is not. Give all rows one form.")
+    labels = dict.fromkeys(label for record in records for label in record)
+    return {label: [record.get(label) for record in records] for label in labels}
+
+
+def _from_mapping(by_label: Mapping[Any, Any], wanted: Names, markers: Markers) -> Frame:
+    """A dict of values is one row, and a dict of sequences is several."""
+    labels = list(by_label)
+    positions, names = _pick(labels, wanted)
+    if positions is not None:
+        labels = [labels[j] for j in positions]
+    arrays = {repr(label): _as_vector(by_label[label]) for label in labels}
+    first, n_rows = next(((name, len(array)) for name, array in arrays.items()), ("", 0))
+    for name, array in arrays.items():
+        if array.shape != (n_rows,):
+            raise ValueError(
+                f"Column {name} of X has shape {array.shape}, but column {first} has {n_rows} "
+                "values. Give one value for each row."
+            )
+    columns = [from_array(array, name, markers) for name, array in arrays.items()]
+    return Frame(columns, n_rows, names)
+
+
+def _as_vector(values: Any) -> np.ndarray:
+    if isinstance(values, list | tuple | range):
+        return np.fromiter(values, object, len(values))
+    if np.ma.is_masked(values):
+        return np.ma.filled(values.astype(object), np.nan)
+    if hasattr(values, "__array__"):
+        return np.atleast_1d(np.asarray(values))
+    return np.fromiter([values], object, 1)
+
+
+def _from_pandas(frame: Any, wanted: Names, markers: Markers, n_jobs: int | None) -> Frame:
+    positions, names = _pick(frame.columns.tolist(), wanted)
+    if positions is not None:
+        frame = frame.iloc[:, positions]
+    dtypes = set(frame.dtypes)
+    is_matrix = len(dtypes) == 1 and _is_numeric(dtypes.pop())
+    values = frame.to_numpy() if is_matrix else _pandas_columns(frame, markers, n_jobs)
+    return Frame(values, len(frame), names, frame.index)
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _pandas_columns(frame: Any, markers: Markers, n_jobs: int | None) -> list[GivenColumn]:
+    """Taking a column out of a frame costs as much as copying thousands of its numbers."""
+
+    def convert(series: Any) -> GivenColumn:
+        if _is_numeric(series.dtype):
+            return series.to_numpy()
+        return from_pandas(series, repr(series.name), markers)
+
+    if len(frame) > _SHORT_FRAME_ROWS or frame.shape[1] < _WIDE_FRAME_COLUMNS:
+        return for_each(convert, [series for _, series in frame.items()], n_jobs, len(frame))
+    by_dtype: defaultdict[np.dtype, list[int]] = defaultdict(list)
+    for j, dtype in enumerate(frame.dtypes.tolist()):
+        if _is_numeric(dtype):
+            by_dtype[dtype].append(j)
+    numbers: dict[int, np.ndarray] = {}
+    for dtype, positions in by_dtype.items():
+        block = frame.iloc[:, positions].to_numpy()
+        if (
+            dtype.kind in "iu"
+            and not markers
+            and (block == (small := block.astype(np.int16))).all()
+        ):
+            block = small  # It is then read as float32.
+        numbers.update(zip(positions, block.T, strict=True))
+    return [
+        numbers[j] if j in numbers else convert(frame.iloc[:, j]) for j in range(frame.shape[1])
+    ]

@@ -1,0 +1,50 @@
+"""The lookups with which kernels turn a column's stored values into the codes of training."""
+
+import re
+
+import numpy as np
+
+from gputree.data.tables.columns import CategoricalColumn
+from gputree.kernels.chunks import Lookup
+from gputree.model.schema import Categories, Markers, numeric_markers
+
+
+def without_markers(column: CategoricalColumn, markers: Markers) -> CategoricalColumn:
+    if not markers:
+        return column
+    unwanted = {*markers, *numeric_markers(markers)}
+    return column.with_values([value for value in column.values if value not in unwanted])
+
+
+def labels_as_numbers(column: CategoricalColumn) -> Lookup:
+    """For declared categories that are numbers, in a feature that is not categorical."""
+    return Lookup(column.by_index(np.array(column.values, np.float64)))
+
+
+def codes_of_labels(column: CategoricalColumn, known: Categories) -> Lookup:
+    codes = dict(zip(*known, strict=True))
+    values = map(str, column.values) if known.are_text else column.values
+    return Lookup(column.by_index(_floats([codes.get(value, -1) for value in values])))
+
+
+def codes_of_numbers(known: Categories) -> Lookup:
+    keys = np.array(known.values, np.float64)
+    order = np.argsort(keys)
+    return Lookup(_floats(known.codes)[order], keys[order])
+
+
+def _floats(codes: tuple[int, ...] | list[int]) -> np.ndarray:
+    """Codes as floats, with NaN for -1."""
+    floats = np.array(codes, np.float32)
+    floats[floats < 0] = np.nan
+    return floats
+
+
+def whole_numbers(known: Categories) -> Categories:
+    """Those text categories that a number can stand for, as 1 does among "1", "2" and "3+"."""
+    pairs = [
+        (int(value), code)
+        for value, code in zip(*known, strict=True)
+        if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value)
+    ]
+    return Categories(tuple(value for value, _ in pairs), tuple(code for _, code in pairs))

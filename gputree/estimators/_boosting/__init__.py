@@ -1,0 +1,1 @@
+"""What the gradient-boosted estimators share."""

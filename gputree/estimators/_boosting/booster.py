@@ -1,0 +1,399 @@
+"""Fitting gradient-boosted trees: what the classifier and the regressor share."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field
+from functools import partial
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils._param_validation import HasMethods, Hidden
+
+from gputree.data.cautions import check_row_order
+from gputree.data.dataset import Dataset
+from gputree.data.labels.device_y import DeviceY
+from gputree.data.labels.targets import check_offset, host_array
+from gputree.data.tables.kinds import open_table
+from gputree.data.times import match_times
+from gputree.data.training_data import TrainingData
+from gputree.ensemble.boosted_target import BoostedTarget, BoostingOptions, WarmStart
+from gputree.ensemble.boosting import BoostingFit, Stopping
+from gputree.ensemble.boosting_data import BoostingData, TrainingRows
+from gputree.ensemble.callbacks import UserCallback, checked_callbacks
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.losses import Loss
+from gputree.ensemble.user_loss import UserLoss
+from gputree.estimators._boosting.eval_sets import (
+    EvalSets,
+    KnownScores,
+    ValidationRows,
+    check_metrics,
+    has_callable,
+    named_metrics,
+    named_sets,
+)
+from gputree.estimators._boosting.rounds import Rounds
+from gputree.estimators._core.constraints import make_constraints
+from gputree.estimators._core.estimator import Estimator
+from gputree.estimators._core.many_categories import (
+    CATEGORY_CONSTRAINTS,
+    CATEGORY_SMOOTHING,
+    MAX_EXHAUSTIVE_CATEGORIES,
+    limit_for_boosting,
+    with_category_search,
+)
+from gputree.estimators._core.parameters import integers, one_of, parameters, reals, shares
+from gputree.estimators._trees.cart_parameters import UNLIMITED_DEPTH, binding_leaf_limit
+from gputree.growth.params import TreeParams
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import NEWTON, Array, SplitParams, TreeLimits, stats_layout
+from gputree.model.model import EMPTY, Aggregation, Link
+from gputree.prediction.inputs import PredictInput
+
+_AUTO_STOPPING_ABOVE = 10_000  # rows
+_DEFAULT_TOL = 1e-7
+USER_LOSS = "custom"  # what a model and its file call a loss of the user's own
+USER_LOSS_CONSTRAINTS = [HasMethods("gradients"), Hidden(one_of(USER_LOSS))]
+
+
+class FitExtras(NamedTuple):
+    """The arguments of ``fit`` that the bins do not hold."""
+
+    X: Any = None
+    offset: Any = None
+    validation: Mapping[str, ValidationRows] = MappingProxyType({})
+    callbacks: Sequence[Callable[..., object]] = ()
+    held_out: Array | None = None  # a mask of rows, in place of ``validation_fraction``
+
+
+NO_EXTRAS = FitExtras()
+
+
+@parameters
+class Boosted(Rounds):
+    loss: Any = field(default="", kw_only=False)
+    learning_rate: float = 0.1
+    max_iter: int = 100
+    max_leaf_nodes: int | None = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    l2_regularization: float = 0.0
+    l1_regularization: float = 0.0
+    min_child_weight: float | None = None
+    min_split_gain: float = 0.0
+    max_delta_step: float | None = None
+    max_features: float = 1.0
+    max_features_per_tree: float = 1.0
+    subsample: float = 1.0
+    extra_trees: bool = False
+    monotonic_cst: Any = None
+    interaction_cst: Any = None
+    max_exhaustive_categories: int | None = MAX_EXHAUSTIVE_CATEGORIES
+    category_smoothing: float = CATEGORY_SMOOTHING
+    warm_start: bool = False
+    early_stopping: bool | str = "auto"
+    scoring: Any = "loss"
+    validation_fraction: float | None = 0.1
+    n_iter_no_change: int = 10
+    tol: float | None = None
+    keep_best: bool = False
+    callbacks: Any = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Estimator._parameter_constraints,
+        "learning_rate": [reals(0.0, 1e100, "right")],
+        "max_iter": [integers(1)],
+        "max_leaf_nodes": [integers(2), None],
+        "max_depth": [integers(1), None],
+        "min_samples_leaf": [integers(1)],
+        "l2_regularization": [reals(0.0, None, "left")],
+        "max_features": [shares("right")],
+        "l1_regularization": [reals(0.0, None, "left")],
+        "min_child_weight": [reals(0.0, None, "left"), None],
+        "min_split_gain": [reals(0.0, None, "left")],
+        "max_delta_step": [reals(0.0, None, "left"), None],
+        "max_features_per_tree": [reals(0.0, 1.0, "right")],
+        "subsample": [reals(0.0, 1.0, "right")],
+        "extra_trees": ["boolean"],
+        "monotonic_cst": ["array-like", dict, None],
+        "interaction_cst": [list, tuple, one_of("pairwise", "no_interactions"), None],
+        **CATEGORY_CONSTRAINTS,
+        "warm_start": ["boolean"],
+        "early_stopping": [one_of("auto"), "boolean"],
+        "scoring": [str, callable, list, tuple, dict, None],
+        "validation_fraction": [shares("neither"), integers(1), None],
+        "n_iter_no_change": [integers(1)],
+        "tol": [reals(0.0, None, "left"), None],
+        "keep_best": ["boolean"],
+        "callbacks": [list, tuple, None],
+    }
+
+    # What the task decides
+
+    def _loss(self, backend: Backend, targets: Array, weights: Array | None) -> Loss:
+        raise NotImplementedError
+
+    def _link(self) -> Link:
+        """The link function of the loss that the model was trained with."""
+        raise NotImplementedError
+
+    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
+        """Validation targets, checked, as a ``Loss`` takes them."""
+        raise NotImplementedError
+
+    def _training_rows(
+        self, data: TrainingData, backend: Backend
+    ) -> tuple[Array, np.ndarray | None, Array]:
+        """Targets, weights on the host, and the strata from which rows are held out."""
+        raise NotImplementedError
+
+    # Fitting
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset: Any = None,
+        offset_val: Any = None,
+        eval_set: Any = None,
+        callbacks: Any = None,
+    ) -> Self:
+        """Train on a table.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, CUDA array or Dataset
+        y : array of shape (n_rows,), or for a regressor also (n_rows, n_outputs)
+        sample_weight : array of shape (n_rows,), optional
+            A ``Dataset`` holds its own, for any that is left out.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Rows for early stopping, in place of a held-out share.
+        offset : array of shape (n_rows,), (n_rows, n_classes) or (n_rows, n_outputs), optional
+            Raw scores that the trees add to, such as the logarithm of an exposure or the output of
+            an earlier model. The model then needs an offset in prediction too, which may be 0.
+        eval_set : list or dict of tuples, optional
+            Validation sets, each ``(X, y)``, ``(X, y, sample_weight)`` or ``(X, y, sample_weight,
+            offset)``. Early stopping follows the last, and ``evals_result_`` has the scores of all.
+        callbacks : list of callables, optional
+            Called in this fit, after those of the estimator's own ``callbacks``.
+        """
+        single = ValidationRows(X_val, y_val, sample_weight_val, offset_val)
+        extras = FitExtras(X, offset, named_sets(eval_set, single), checked_callbacks(callbacks))
+        if X_val is not None and not (self.early_stopping or self.keep_best):
+            raise ValueError(
+                "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
+                "rows without stopping, pass them as eval_set."
+            )
+        return self._fit(X, y, sample_weight, extras=extras)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_metrics(self.scoring)
+
+    @property
+    def _loss_name(self) -> str:
+        return self.loss if isinstance(self.loss, str) else USER_LOSS
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        scoring = "loss" if has_callable(self.scoring) else self.scoring
+        return {"loss": self._loss_name, "scoring": scoring, "callbacks": None}
+
+    @property
+    def _n_rounds(self) -> int:
+        return int(self.max_iter)
+
+    def _tree_params(self, data: TrainingData) -> TreeParams:
+        n_features = data.schema.n_features
+        max_features = math.ceil(self.max_features * n_features)
+        n_tree_features = math.ceil(self.max_features_per_tree * n_features)
+        n_classes = len(data.classes) if is_classifier(self) else 0
+        constraints = make_constraints(
+            data.schema, n_classes, self.monotonic_cst, self.interaction_cst
+        )
+        constraints = constraints._replace(
+            limits_values=bool(
+                constraints.limits_values or self.l1_regularization or self.max_delta_step
+            ),
+            n_tree_features=n_tree_features if n_tree_features < n_features else 0,
+        )
+        split_params = SplitParams(
+            criterion=NEWTON,
+            stats=stats_layout(NEWTON, signed=data.is_signed),
+            max_depth=int(self.max_depth or UNLIMITED_DEPTH),
+            min_samples_split=2,
+            min_samples_leaf=int(self.min_samples_leaf),
+            max_features=max_features,
+            shuffle_features=max_features < n_features,
+            random_cuts=bool(self.extra_trees),
+            missing_follows_count=True,
+            constraints=constraints,
+        )
+        max_leaves = binding_leaf_limit(self.max_leaf_nodes, split_params, data.n_rows)
+        params = TreeParams(split_params, TreeLimits(max_leaves))
+        return with_category_search(params, self, data.schema, self._max_exhaustive(data))
+
+    def _max_exhaustive(self, data: TrainingData) -> int | None:
+        return limit_for_boosting(self.max_exhaustive_categories, data.n_rows)
+
+    def _options(self) -> BoostingOptions:
+        return BoostingOptions(
+            learning_rate=float(self.learning_rate),
+            l2=float(self.l2_regularization),
+            l1=float(self.l1_regularization),
+            min_gain=float(self.min_split_gain),
+            max_step=float(self.max_delta_step or math.inf),
+            min_hessian=None if self.min_child_weight is None else float(self.min_child_weight),
+            subsample=float(self.subsample),
+        )
+
+    def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
+        self._boost(context, self._prepare(context, extras), earlier, extras)
+
+    def _prepare(self, context: FitContext, extras: FitExtras) -> BoostingData:
+        backend = context.label_backend
+        targets, weights, strata = self._training_rows(context.data, backend)
+        offset = self._training_offset(context.data, extras)
+        weights, offset = (None if a is None else backend.upload(a) for a in (weights, offset))
+        rows = TrainingRows(targets, weights, offset)
+        return BoostingData(context, rows, strata, partial(self._checked_loss, backend))
+
+    def _boost(
+        self, context: FitContext, prepared: BoostingData, earlier: Any, extras: FitExtras
+    ) -> None:
+        has_offset = _has_offset(earlier, extras.offset)
+        stopping = self._stopping(context.data, extras)
+        validates = stopping is not None or self.keep_best
+        held = extras.held_out
+        needs_rows = validates and held is None and not extras.validation
+        if needs_rows and self.validation_fraction is not None:
+            held = prepared.hold_out(self.validation_fraction)
+        functions = [*checked_callbacks(self.callbacks), *extras.callbacks]
+        callbacks = [UserCallback(function, context.communicator) for function in functions]
+        context = context._replace(callbacks=(*context.callbacks, *callbacks))
+        warm_start = None if earlier is None else self._warm_start(earlier, extras.X)
+        boosted = [
+            BoostedTarget(context, target, self._options(), warm_start and warm_start.of_output(j))
+            for j, target in enumerate(prepared.targets(held))
+        ]
+        fit = BoostingFit(context, boosted, int(self.max_iter), warm_start)
+        eval_sets = {}
+        if validates or extras.validation or (callbacks and self._can_score):
+            self._check_can_score()
+            maker = EvalSets(self, context, fit.baseline, extras.X)
+            eval_sets = maker.build(prepared.rows, held, extras.validation)
+        self._keep(context, fit.run(eval_sets, stopping), self._loss_name, baseline=fit.baseline)
+        self._fitted_model = self._model.with_schema(has_offset=has_offset)
+        self.do_early_stopping_ = stopping is not None
+        self._keep_history(fit.history, earlier)
+        if self.keep_best:
+            self._cut(self.best_iteration_)
+
+    def _training_offset(self, data: TrainingData, extras: FitExtras) -> np.ndarray | None:
+        """The checked offset of the rows that have weight."""
+        if extras.offset is None:
+            return None
+        check_row_order(extras.X, offset=extras.offset)
+        offset = check_offset(extras.offset, data.n_given_rows, self._n_scores(data))
+        return offset if data.kept is None else offset[data.kept]
+
+    def _n_scores(self, data: TrainingData) -> int:
+        """The raw scores of a row."""
+        n_classes = len(data.classes) if is_classifier(self) else 0
+        return n_classes if n_classes > 2 else data.n_outputs
+
+    def _checked_loss(self, backend: Backend, rows: TrainingRows) -> Loss:
+        """The loss of one column of ``y``."""
+        targets, weights, offset = rows
+        if self.loss == USER_LOSS:
+            raise ValueError(
+                "loss='custom' stands for a loss of your own, which a model file does not hold. "
+                "To train again, pass that object to set_params(loss=...)."
+            )
+        if self.loss == "huber" and offset is not None:
+            targets = targets - offset[:, 0]  # The default delta follows what is left to learn.
+        if isinstance(self.loss, str):
+            return self._loss(backend, targets, weights)
+        return UserLoss(self.loss, len(self.classes_) if is_classifier(self) else 0)
+
+    @property
+    def _can_score(self) -> bool:
+        needs_loss = "loss" in named_metrics(self.scoring).values()
+        return isinstance(self.loss, str) or hasattr(self.loss, "value") or not needs_loss
+
+    def _check_can_score(self) -> None:
+        if not self._can_score:
+            raise ValueError(
+                f"The loss {type(self.loss).__name__} has no method value(y, raw), so it cannot "
+                "score the rounds. Add one, or set scoring to a scorer's name."
+            )
+
+    def _stopping(self, data: TrainingData, extras: FitExtras) -> Stopping | None:
+        is_large = data.n_rows > _AUTO_STOPPING_ABOVE and self._can_score
+        automatic = is_large or bool(extras.validation)
+        if not (automatic if self.early_stopping == "auto" else self.early_stopping):
+            return None
+        if self.tol is None:
+            return Stopping(int(self.n_iter_no_change), _DEFAULT_TOL, not is_classifier(self))
+        return Stopping(int(self.n_iter_no_change), float(self.tol), is_relative=False)
+
+    def _warm_start(self, earlier: Any, raw: Any) -> WarmStart:
+        model = earlier._model
+        if earlier.n_iter_ > self.max_iter or model.criterion != self._loss_name:
+            raise ValueError(
+                f"warm_start needs the earlier loss, and max_iter={self.max_iter} to be at least "
+                f"the {earlier.n_iter_} rounds already grown."
+            )
+        history = earlier._history_until(earlier.n_iter_)
+        table = None
+        if raw is not None and not isinstance(raw, Dataset):
+            table = open_table(raw, model.schema.names, model.schema.missing_values)
+            match_times(table, model.schema)
+            table.ignore_text(model.schema.blank)
+        return WarmStart(model, history, table)
+
+    # The fitted model
+
+    def without_offset(self) -> Self:
+        """A copy that predicts as this model does with ``offset=0``, and needs no offset.
+
+        Use it wherever no offset can be passed: in exports, commands, plots and other libraries.
+
+        Examples
+        --------
+        >>> from gputree import HistGradientBoostingRegressor
+        >>> model = HistGradientBoostingRegressor().fit([[0], [0]], [11, 21], offset=[10, 20])
+        >>> model.without_offset().predict([[0]])
+        array([1.])
+        """
+        plain = copy.copy(self)
+        plain._fitted_model = self._model.with_schema(has_offset=False)
+        plain.metadata_ = copy.deepcopy(self.metadata_)
+        return plain
+
+    def _output_fields(self) -> dict[str, Any]:
+        return {"aggregation": Aggregation.SUM, "link": self._link(), "tree_weights": EMPTY}
+
+    def _predict_input(self, X: Any) -> PredictInput:
+        known: KnownScores | None = vars(self).get("_known_scores")
+        if known is not None and known.X is X:  # A scorer is asking, during the fit.
+            return known  # type: ignore[return-value]
+        return super()._predict_input(X)
+
+
+def _has_offset(earlier: Any, offset: Any) -> bool:
+    """Whether the model of this fit will need an offset. ``earlier`` is that of a warm start."""
+    had_offset = earlier is not None and earlier._model.schema.has_offset
+    if had_offset and offset is None:
+        raise ValueError(
+            "warm_start goes on from a fit with an offset, but this one has none. Pass the rows' "
+            "offset, or offset=0 if theirs is 0."
+        )
+    return had_offset or (offset is not None and bool(host_array(offset).any()))

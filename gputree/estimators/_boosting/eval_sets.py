@@ -1,0 +1,210 @@
+"""The evaluation sets of a booster, and scikit-learn's scorers on them."""
+
+import copy
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from gputree.data.cautions import check_row_order
+from gputree.data.dataset import Dataset
+from gputree.data.labels.device_y import on_host, open_y
+from gputree.data.labels.targets import check_n_outputs, check_offset
+from gputree.data.labels.weights import check_weights
+from gputree.ensemble.boosting_data import TrainingRows
+from gputree.ensemble.context import FitContext
+from gputree.ensemble.evaluation import EvalSet, Scorer
+from gputree.estimators._core.class_weights import class_factors, weights_times
+from gputree.kernels import devices
+from gputree.kernels.layouts import Array
+from gputree.model.model import Model
+from gputree.model.trees import NO_TREES, TreeBuffer
+from gputree.prediction.inputs import open_input
+from gputree.prediction.outputs import OutputTransform
+
+# A sample of this size gives ``train_score_`` when early stopping does not use it.
+_TRAINING_ROWS = 10_000
+
+
+class ValidationRows(NamedTuple):
+    """A validation set, as the user passed it."""
+
+    X: Any
+    y: Any
+    weights: Any = None
+    offset: Any = None
+
+
+def named_sets(eval_set: Any, single: ValidationRows) -> dict[str, ValidationRows]:
+    """The sets of ``fit``'s ``eval_set``, followed by ``X_val`` and its companions."""
+    if (single.X is None) != (single.y is None) or (
+        single.X is None and not (single.weights is None and single.offset is None)
+    ):
+        raise ValueError(
+            "X_val and y_val go together, and sample_weight_val and offset_val need both."
+        )
+    if not isinstance(eval_set, Mapping):
+        eval_set = {f"validation_{i}": rows for i, rows in enumerate(eval_set or ())}
+    sets = {}
+    for name, rows in eval_set.items():
+        if isinstance(rows, Dataset):
+            rows = rows, rows.y, rows.sample_weight
+        if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= len(ValidationRows._fields):
+            raise ValueError(
+                f"The set {name!r} of eval_set is not a tuple (X, y), (X, y, sample_weight) or "
+                "(X, y, sample_weight, offset). Pass a list or a dict of such tuples."
+            )
+        sets[str(name)] = ValidationRows(*rows)
+    if single.X is not None and "validation" in sets:
+        raise ValueError("X_val has the name 'validation'. Give the set in eval_set another name.")
+    return sets if single.X is None else {**sets, "validation": single}
+
+
+def named_metrics(scoring: Any) -> dict[str, Any]:
+    """The metrics of ``scoring``, in order. Each is "loss", or what ``check_scoring`` takes."""
+    if isinstance(scoring, Mapping):
+        return dict(scoring)
+    listed = scoring if isinstance(scoring, list | tuple) else [scoring]
+    names = [m if isinstance(m, str) else getattr(m, "__name__", "score") for m in listed]
+    return {
+        f"{name}_{i}" if name in names[:i] else name: metric
+        for i, (name, metric) in enumerate(zip(names, listed, strict=True))
+    }
+
+
+def check_metrics(scoring: Any) -> None:
+    names = list(named_metrics(scoring).values())
+    if not names:
+        raise ValueError("scoring is empty. Name at least one metric, such as 'loss'.")
+    for name in (name for name in names if isinstance(name, str) and name != "loss"):
+        from sklearn.metrics import get_scorer_names
+
+        if name not in get_scorer_names():
+            raise ValueError(
+                f"scoring={name!r} is unknown. Use 'loss', or one of scikit-learn's names, such as "
+                "'roc_auc', 'neg_log_loss', 'accuracy' or 'neg_root_mean_squared_error'. "
+                "sklearn.metrics.get_scorer_names() lists them."
+            )
+
+
+def has_callable(scoring: Any) -> bool:
+    return any(map(callable, named_metrics(scoring).values()))
+
+
+class KnownScores(NamedTuple):
+    """Stands in for the ``PredictInput`` of a table whose raw scores the fit already has."""
+
+    model: Model
+    X: Any
+    raw_scores: np.ndarray
+
+    def predict(self, transform: OutputTransform) -> np.ndarray:
+        return transform(self.model, devices.cpu(1), self.raw_scores.copy())
+
+
+class EvalSets:
+    """``booster`` is the estimator that is being fitted, and ``raw`` is the user's X."""
+
+    def __init__(self, booster: Any, context: FitContext, baseline: np.ndarray, raw: Any) -> None:
+        self._booster = booster
+        self._context = context
+        self._baseline = baseline
+        self._raw = raw
+
+    def build(
+        self, training: TrainingRows, held: Array | None, given: Mapping[str, ValidationRows]
+    ) -> dict[str, EvalSet]:
+        """The training rows, and then any ``held`` rows or ``given`` validation tables."""
+        n_rows = len(training.targets)
+        backend = self._context.label_backend
+        held_rows = backend.empty((0,), np.int64) if held is None else np.flatnonzero(held)
+        n_trained = n_rows - len(held_rows)
+        n_scored = min(n_trained, _TRAINING_ROWS) if held is not None or given else n_trained
+        rows = backend.upload(np.arange(n_scored) * n_trained // n_scored)
+        if len(held_rows):  # Each held-out row moves the training rows after it one place on.
+            n_trained_before = held_rows + 1 - np.cumsum(np.ones_like(held_rows))
+            rows += np.searchsorted(n_trained_before, rows, "right")
+        eval_sets = {"train": self._of_rows(rows, training)}
+        if held is not None:
+            eval_sets["validation"] = self._of_rows(held_rows, training)
+        for name, table in given.items():
+            if training.offset is not None and table.offset is None:
+                raise ValueError(
+                    f"The fit has an offset, but the set {name!r} has none. Pass offset_val, or a "
+                    "fourth element in its tuple of eval_set."
+                )
+            eval_sets[name] = self._of_table(
+                table, "_val" if name == "validation" else f" of {name}"
+            )
+        return eval_sets
+
+    def _of_rows(self, rows: Array, training: TrainingRows) -> EvalSet:
+        data = self._context.data
+        weights = None if training.weights is None else training.weights[rows]
+        scorers: dict[str, Scorer | None] = {"loss": None}
+        if (scoring := self._booster.scoring) != "loss":
+            on_host = devices.to_host(rows)
+            users_rows = on_host if data.kept is None else data.kept[on_host]
+            # A named scorer only passes X on to the estimator, so any array of that length will do.
+            X = _safe_indexing(self._raw, users_rows) if has_callable(scoring) else on_host[:, None]
+            scorers = self._scorers(X, data.all_y[users_rows], devices.to_host(weights))
+        return EvalSet(rows, training.targets[rows], weights, scorers)
+
+    def _of_table(self, given: ValidationRows, suffix: str) -> EvalSet:
+        booster = self._booster
+        table = open_input(self._context.data.schema, given.X, type(booster).__name__)
+        if not (n_rows := table.n_rows):
+            raise ValueError(f"X{suffix} has no rows. Give it some, or leave it out.")
+        vectors = {"y": given.y, "sample_weight": given.weights, "offset": given.offset}
+        check_row_order(given.X, **{name + suffix: value for name, value in vectors.items()})
+        backend = self._context.label_backend
+        y = open_y(given.y, n_rows, backend, f"y{suffix}")
+        check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
+        policy = booster._setting("negative_weights")
+        weights = check_weights(given.weights, n_rows, f"sample_weight{suffix}", policy)
+        offset = None
+        if given.offset is not None:
+            offset = check_offset(given.offset, n_rows, len(self._baseline), f"offset{suffix}")
+        targets = booster._encode(backend, y, f"y{suffix}")
+        if (class_weight := getattr(booster, "class_weight", None)) is not None:
+            labels = backend.read(targets).astype(np.intp)
+            factors = class_factors(class_weight, self._context.data, labels=labels)
+            weights = weights_times(weights, factors)
+            weights = check_weights(weights, n_rows, f"class_weight of y{suffix}", "keep")
+        scorers: dict[str, Scorer | None] = {"loss": None}
+        if booster.scoring != "loss":
+            scorers = self._scorers(given.X, on_host(y), weights)
+        weights, offset = (None if a is None else backend.upload(a) for a in (weights, offset))
+        return EvalSet(table, targets, weights, scorers, offset)
+
+    def _scorers(self, X: Any, y: np.ndarray, weights: Any) -> dict[str, Scorer | None]:
+        return {
+            name: None if metric == "loss" else partial(self._score, metric, X, y, weights)
+            for name, metric in named_metrics(self._booster.scoring).items()
+        }
+
+    def _score(
+        self,
+        metric: Any,
+        X: Any,
+        y: np.ndarray,
+        weights: Any,
+        buffer: TreeBuffer,
+        raw_scores: np.ndarray,
+    ) -> float:
+        from sklearn.metrics import check_scoring
+
+        so_far = copy.copy(self._booster)
+        # Only a callable could predict on another table, and so need a copy of the trees.
+        trees = buffer.snapshot() if callable(metric) and len(buffer) else NO_TREES
+        so_far._keep(self._context, trees, so_far._loss_name, baseline=self._baseline)
+        so_far._known_scores = KnownScores(so_far._model, X, raw_scores)
+        if metric in ("roc_auc", "roc_auc_ovr") and weights is not None and weights.min() < 0:
+            from gputree.metrics import roc_auc  # scikit-learn's cannot take negative weights.
+
+            shares = so_far.predict_proba(X)
+            return roc_auc(y, shares[:, 1] if shares.shape[1] == 2 else shares, weights)
+        weighted = {} if weights is None else {"sample_weight": weights}
+        return float(check_scoring(so_far, metric)(so_far, X, y, **weighted))

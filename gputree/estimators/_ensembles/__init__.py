@@ -1,0 +1,1 @@
+"""What forests, bagging and AdaBoost share."""

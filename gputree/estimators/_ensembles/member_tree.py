@@ -1,0 +1,53 @@
+"""The ``estimator`` parameter of bagging and AdaBoost, which must be a gputree tree."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from gputree.estimators._core.tasks import Classifier
+from gputree.estimators._trees.one_tree import DecisionTree
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.model.schema import as_markers
+
+
+def tree_class(ensemble: Any) -> Any:
+    return DecisionTreeClassifier if isinstance(ensemble, Classifier) else DecisionTreeRegressor
+
+
+def base_tree(ensemble: Any, default_depth: int | None = None) -> DecisionTree:
+    """An unfitted tree with the parameters of the ensemble's members."""
+    if ensemble.estimator is not None:
+        return clone(ensemble.estimator)
+    return tree_class(ensemble)(max_depth=default_depth)
+
+
+def check_base_tree(ensemble: Any) -> None:
+    if (tree := ensemble.estimator) is None:
+        return
+    same_task = isinstance(tree, Classifier) == isinstance(ensemble, Classifier)
+    if not (isinstance(tree, DecisionTree) and same_task):
+        raise TypeError(
+            f"estimator is a {type(tree).__module__.split('.')[0]} {type(tree).__name__}, but "
+            f"{type(ensemble).__name__} takes only a gputree tree. "
+            f"Use gputree.{tree_class(ensemble).__name__}."
+        )
+    tree._validate_params()
+    tree._check_parameters()
+    if getattr(tree, "n_iter_no_change", None):
+        raise ValueError("An ensemble's trees get no X_val. Set n_iter_no_change=None on them.")
+    for name in (
+        "device",
+        "max_bins",
+        "categorical_features",
+        "missing_values",
+        "negative_weights",
+    ):
+        ours = getattr(ensemble, name)
+        its = getattr(tree, name)
+        if name == "missing_values":
+            agree = as_markers(ours) == as_markers(its)
+        else:
+            agree = np.array_equal(ours, its)
+        if ensemble._is_set(name) and tree._is_set(name) and not agree:
+            raise ValueError(f"{name}={ours!r}, but estimator has {its!r}. Set only one.")

@@ -1,0 +1,47 @@
+"""The parameters of a CART tree, which single trees and forests share."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+from gputree.data.training_data import TrainingData
+from gputree.estimators._core.many_categories import CATEGORY_CONSTRAINTS
+from gputree.estimators._core.parameters import integers, one_of, reals, shares
+from gputree.kernels.layouts import SplitParams
+
+UNLIMITED_DEPTH = 2**31 - 1
+CLASS_CRITERIA = [one_of("gini", "entropy", "log_loss")]
+NUMBER_CRITERIA = [one_of("squared_error", "friedman_mse", "absolute_error", "poisson")]
+CART_CONSTRAINTS: dict[str, Any] = {
+    "max_depth": [integers(1), None],
+    "min_samples_split": [integers(2), shares("right")],
+    "min_samples_leaf": [integers(1), shares("neither")],
+    "min_weight_fraction_leaf": [reals(0.0, 0.5, "both")],
+    "max_features": [integers(1), shares("right"), one_of("sqrt", "log2", "third"), None],
+    "max_leaf_nodes": [integers(2), None],
+    "min_impurity_decrease": [reals(0.0, None, "left")],
+    "ccp_alpha": [reals(0.0, None, "left")],
+    "monotonic_cst": ["array-like", dict, None],
+    **CATEGORY_CONSTRAINTS,
+}
+
+
+def resolve_max_features(wanted: float | str | None, n_features: int) -> int:
+    """How many features ``max_features`` draws at a node."""
+    n = n_features
+    if isinstance(wanted, str):
+        return max(1, {"sqrt": math.isqrt(n), "log2": n.bit_length() - 1, "third": n // 3}[wanted])
+    if isinstance(wanted, Integral):
+        return min(int(wanted), n)
+    return n if wanted is None else max(1, int(wanted * n))
+
+
+def resolve_rows(limit: float, data: TrainingData) -> int:
+    """A number of rows, from a count or from a share of the table."""
+    return int(limit) if isinstance(limit, Integral) else math.ceil(limit * data.n_rows)
+
+
+def binding_leaf_limit(max_leaf_nodes: int | None, params: SplitParams, n_rows: int) -> int:
+    """The leaf limit, or 0 if no tree can have that many leaves, to avoid best-first growth."""
+    most = min(n_rows, 1 << min(params.max_depth, 32))
+    return int(max_leaf_nodes) if max_leaf_nodes and max_leaf_nodes < most else 0

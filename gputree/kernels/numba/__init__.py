@@ -1,0 +1,1 @@
+"""How this package compiles, caches and calls functions with Numba."""

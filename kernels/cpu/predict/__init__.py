@@ -1,0 +1,1 @@
+"""Sending rows down fitted trees: predictions, leaves and SHAP values."""

@@ -1,0 +1,1 @@
+"""Threads, and the passing of arguments to kernels."""

@@ -1,0 +1,114 @@
+"""The stack of a thread that grows subtrees depth first, and how it writes ``RawTrees``."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.kernels.layouts import COUNT, NODE, RawTrees, SplitParams
+from gputree.kernels.numba.intrinsics import fetch_add
+from gputree.kernels.numba.jit import inline, kernel
+from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
+from gputree.kernels.rules.constraints import bound_children
+
+RUN = 256  # A thread reserves this many splits or leaves of ``RawTrees`` at a time.
+SPLITS, LEAVES = range(2)
+_DEPTH = 40  # The smaller child goes first, so the stack is no deeper than log2 of the rows.
+
+
+class Stack(NamedTuple):
+    nodes: np.ndarray  # NODE [_DEPTH]
+    totals: np.ndarray  # int64 [_DEPTH, width]
+    links: np.ndarray  # int64 [_DEPTH]: twice the parent's split, plus 1 on the right; or ~subtree
+    constant: np.ndarray  # uint64 [_DEPTH, words]: the features that an ancestor found constant
+    left: np.ndarray  # int64 [width]: the sums of the top node's left child
+    free: np.ndarray  # int64 [2]: this thread's next free index among SPLITS, and among LEAVES
+    claimed: np.ndarray  # int64 [2]: how many of each all threads have reserved
+
+
+@kernel
+def new_stack(width: int, n_constant_words: int, claimed: np.ndarray) -> Stack:
+    free = np.empty(2, np.int64)
+    for which in range(2):
+        free[which] = fetch_add(claimed, which, RUN)
+    return Stack(
+        np.empty(_DEPTH, NODE),
+        np.empty((_DEPTH, width), np.int64),
+        np.empty(_DEPTH, np.int64),
+        np.empty((_DEPTH, n_constant_words), np.uint64),
+        np.empty(width, np.int64),
+        free,
+        claimed,
+    )
+
+
+@inline
+def push_root(stack: Stack, nodes: np.ndarray, totals: np.ndarray, subtree: int) -> None:
+    stack.nodes[0] = nodes[subtree]
+    stack.links[0] = ~subtree
+    for word in range(stack.constant.shape[1]):
+        stack.constant[0, word] = 0
+    for k in range(totals.shape[1]):
+        stack.totals[0, k] = totals[subtree, k]
+
+
+@inline
+def pop_leaf(stack: Stack, top: int, target: float, raw_trees: RawTrees) -> None:
+    leaf = _take_index(stack, LEAVES)
+    raw_trees.targets[leaf] = target
+    for k in range(stack.totals.shape[1]):
+        raw_trees.leaves[leaf, k] = stack.totals[top, k]
+    _link(raw_trees, stack.links[top], ~leaf)
+
+
+@inline
+def push_children(stack: Stack, params: SplitParams, top: int, raw_trees: RawTrees) -> None:
+    """Keep the split at the next free index, and replace the top node with its two children.
+
+    The smaller child goes on top.
+    """
+    split = _take_index(stack, SPLITS)
+    _link(raw_trees, stack.links[top], split)
+    node = stack.nodes[top]
+    n_left = stack.left[COUNT]
+    middle = node.start + n_left
+    key = node.key
+    left_is_smaller = int64(2 * n_left < node.stop - node.start)
+    left = uint64(top + left_is_smaller)
+    right = uint64(top + 1 - left_is_smaller)
+    node.depth += 1
+    stack.nodes[top + 1] = node
+    stack.nodes[left].stop = middle
+    stack.nodes[left].key = random_bits(key, LEFT_CHILD)
+    stack.nodes[right].start = middle
+    stack.nodes[right].key = random_bits(key, RIGHT_CHILD)
+    stack.links[left] = 2 * split
+    stack.links[right] = 2 * split + 1
+    for k in range(len(stack.left)):
+        total = stack.totals[top, k]
+        stack.totals[left, k] = stack.left[k]
+        stack.totals[right, k] = total - stack.left[k]
+    feature = raw_trees.splits[split].feature
+    nodes = stack.nodes
+    bound_children(
+        params, feature, nodes[left], nodes[right], stack.totals[left], stack.totals[right]
+    )
+    for word in range(stack.constant.shape[1]):
+        stack.constant[top + 1, word] = stack.constant[top, word]
+
+
+@inline
+def _take_index(stack: Stack, which: int) -> int:
+    index = stack.free[which]
+    stack.free[which] = index + 1 if (index + 1) % RUN else fetch_add(stack.claimed, which, RUN)
+    return index
+
+
+@inline
+def _link(raw_trees: RawTrees, link: int, reference: int) -> None:
+    if link < 0:
+        raw_trees.roots[~link] = reference
+    elif link & 1:
+        raw_trees.splits[link >> 1].right = reference
+    else:
+        raw_trees.splits[link >> 1].left = reference

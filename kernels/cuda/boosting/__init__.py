@@ -1,0 +1,1 @@
+"""Whole rounds of gradient boosting on a GPU."""

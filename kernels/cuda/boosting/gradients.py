@@ -1,0 +1,84 @@
+"""Launching ``gradients.cu`` and ``elementwise.cu``."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.runtime.gpu import Gpu
+from gputree.kernels.cuda.runtime.grids import resident_blocks, row_blocks
+from gputree.kernels.layouts import Array, LossInputs
+
+_BYTE_VALUES = 256
+_QUANTILE_HISTOGRAMS = 2048  # copies times leaves; 4 MB, which stays in the second-level cache
+
+
+class DeviceLossInputs(NamedTuple):
+    targets: Array
+    weights: Array | None
+    scores: Array
+    parameter: np.float64
+    n_rows: np.int64
+    n_outputs: np.int32
+    loss: np.int32
+
+
+class _Selection(NamedTuple):
+    sums: Array
+    ranks: Array
+    answers: Array
+    n_leaves: np.int32
+    n_copies: np.int32
+
+
+def elementwise(gpu: Gpu, name: str, values: Array) -> Array:
+    out = gpu.empty(values.shape, np.float64)
+    launch = gpu.kernel("boosting/elementwise", name)
+    launch(row_blocks(values.size), tuning.BLOCK, values, np.int64(values.size), out)
+    return out
+
+
+def at_scores(loss_inputs: LossInputs, scores: Array) -> DeviceLossInputs:
+    loss, parameter, targets, weights = loss_inputs
+    n_rows, n_outputs = scores.shape
+    numbers = np.float64(parameter), np.int64(n_rows), np.int32(n_outputs), np.int32(loss)
+    return DeviceLossInputs(targets, weights, scores, *numbers)
+
+
+def gradients(
+    gpu: Gpu,
+    loss_inputs: LossInputs,
+    scores: Array,
+    scales: np.ndarray,
+    sample_counts: Array | None,
+) -> tuple[Array, np.ndarray]:
+    n_rows, n_outputs = scores.shape
+    n_warps = tuning.BLOCK // 32
+    n_blocks = resident_blocks(gpu, n_warps, row_blocks(n_rows), 16 * n_outputs * n_warps)
+    out = gpu.empty((n_outputs, n_rows, 2), np.int32)
+    max_abs = gpu.zeros((n_blocks * n_warps, n_outputs, 2), np.uint64)
+    arguments = at_scores(loss_inputs, scores), gpu.upload(scales), sample_counts, out, max_abs
+    gpu.kernel("boosting/gradients", "gradients")(n_blocks, tuning.BLOCK, *arguments)
+    fold = gpu.kernel("boosting/gradients", "reduce_max_abs")
+    fold(2 * n_outputs, 32, max_abs, np.int32(len(max_abs)), np.int32(2 * n_outputs))
+    return out, gpu.read(max_abs[0]).view(np.float64)
+
+
+def leaf_quantiles(
+    gpu: Gpu, leaves: Array, values: Array, weights: Array, ranks: np.ndarray
+) -> np.ndarray:
+    n_leaves = len(ranks)
+    n_blocks = row_blocks(len(leaves))
+    n_copies = max(1, min(_QUANTILE_HISTOGRAMS // n_leaves, n_blocks, gpu.multiprocessors))
+    sums = gpu.zeros((n_copies, n_leaves, _BYTE_VALUES), np.int64)
+    answers = gpu.zeros(n_leaves, np.uint64)
+    selection = _Selection(sums, gpu.upload(ranks), answers, np.int32(n_leaves), np.int32(n_copies))
+    count, choose = (
+        gpu.kernel("boosting/gradients", name) for name in ("count_bytes", "choose_bytes")
+    )
+    for shift in np.arange(56, -8, -8, dtype=np.int32):
+        count(
+            n_blocks, tuning.BLOCK, leaves, values, weights, np.int64(len(leaves)), selection, shift
+        )
+        choose(n_leaves, _BYTE_VALUES, selection, shift)
+    return gpu.read(answers).view(np.float64)

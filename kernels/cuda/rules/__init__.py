@@ -1,0 +1,1 @@
+"""The formulas of ``gputree/kernels/rules``, in CUDA C++."""

@@ -1,0 +1,65 @@
+"""The text and the options with which a ``.cu`` file is compiled."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Macros: TypeAlias = tuple[tuple[str, str], ...]
+
+# A fused multiply-add rounds once where the CPU rounds twice.
+COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
+
+_FOLDER = Path(__file__).parents[1]
+_INCLUDE = re.compile(r'\s*#\s*include\s+"(.+?)"')
+_C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "uint8": "unsigned char",
+    "int16": "short",
+    "uint16": "unsigned short",
+    "int32": "int",
+    "uint32": "unsigned int",
+    "int64": "long long",
+    "uint64": "unsigned long long",
+    "float32": "float",
+    "float64": "double",
+}
+
+
+def source(file: str, **defines: object) -> str:
+    """The text that is compiled for ``<file>.cu``: the macros, then the file with its headers.
+
+    A dtype defines a macro as its C type, a bool as 0 or 1, and anything else as its text.
+    """
+    return with_macros(file, as_macros(defines))
+
+
+def as_macros(defines: dict[str, Any]) -> Macros:
+    def text(value: Any) -> str:
+        if isinstance(value, np.dtype | type):
+            return _C_TYPES[np.dtype(value).name]
+        return str(int(value) if isinstance(value, bool | np.bool_) else value)
+
+    return tuple((name, text(value)) for name, value in sorted(defines.items()))
+
+
+def with_macros(file: str, macros: Macros) -> str:
+    header = "".join(f"#define {name} {text}\n" for name, text in macros)
+    return header + _with_headers(_FOLDER / f"{file}.cu", set())
+
+
+def _with_headers(path: Path, seen: set[Path]) -> str:
+    """Paste each header in at its first ``#include``: CuPy's disk cache hashes only this text."""
+    if path in seen:
+        return ""
+    seen.add(path)
+    lines = [f'#line 1 "{path.name}"']
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+        if include := _INCLUDE.match(line):
+            lines.append(_with_headers((path.parent / include[1]).resolve(), seen))
+            lines.append(f'#line {number + 1} "{path.name}"')
+        else:
+            lines.append("" if line.strip() == "#pragma once" else line)
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""Drawing the rows of each tree, and the rows that are held out."""

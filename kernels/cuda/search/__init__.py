@@ -1,0 +1,1 @@
+"""Finding a node's best split from its histograms."""

@@ -1,0 +1,1 @@
+"""Growing a small node to its leaves in one call."""
