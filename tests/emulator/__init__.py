@@ -1,4 +1,48 @@
-"""Run the CUDA kernels on the CPU, under checks, by standing in for the ``cupy`` module."""
+"""Run the CUDA kernels on the CPU, under checks, by standing in for the ``cupy`` module.
+
+A wrong argument raises ``TypeError``, and a race between streams ``StreamRace``. Any other fault
+raises ``KernelError``, which names the thread and the source line. These are the rules.
+
+Races
+    If two threads use the same byte, something must order them, unless both only read or both are
+    atomic. Barriers and ``__syncwarp`` order threads, but shuffles and ballots do not. Between
+    blocks, it takes ``__threadfence`` and then an atomic. Equal values or ``volatile`` do not help.
+Bounds
+    An access stays inside one shared variable, one local array, or the allocation behind an
+    argument. It respects ``const`` and the alignment of its type.
+Uninitialised memory
+    Shared and global bytes are written before they are read. A struct or vector of more than 8
+    bytes may be copied while only part of it is written.
+Divergence
+    Every thread of a block reaches the same barrier, and every lane in a mask the same warp
+    operation. A shuffle reads only from a lane in its mask.
+Arithmetic
+    A kernel does not divide an integer by zero, shift by the width of the type or more, or cast a
+    float to an integer type that cannot hold it.
+Endless loops
+    A thread reaches a barrier, a warp operation or its end within 2^28 memory accesses.
+Launches
+    The grid, the block and the shared memory are within the card's limits. A kernel that is not a
+    template is also launched within its ``__launch_bounds__``.
+Arguments
+    Their number is right, each scalar and struct field has the exact type, and each pointer points
+    at a C-contiguous array of its type. Signed and unsigned elements are interchangeable, and
+    ``void*`` and ``char*`` take any array.
+Arrays
+    Device arrays do not convert to NumPy implicitly, do not mix with host arrays, and have only the
+    functions that CuPy has. As in CuPy, their operations treat a float32 subnormal as zero.
+    ``bincount`` without weights is refused, because CuPy's fails with many bins.
+Streams
+    If two streams use the same allocation and one writes, something orders them: an event, a wait
+    of the host, or the turns that a blocking stream takes with the default one. A kernel counts as
+    writing through every pointer that is not ``const``. Memory is not freed while a stream other
+    than the one that allocated it may still be using it.
+Uploads
+    The host buffer of an asynchronous upload is not sent again until the host has waited for it.
+Devices
+    A kernel, even one of CuPy's own, uses only arrays on its thread's current device. Data goes to
+    another device by way of the host.
+"""
 
 import platform
 import shutil

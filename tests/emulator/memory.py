@@ -39,7 +39,7 @@ class Card:
     launches_by_name: Counter = field(default_factory=Counter)
     array_operations: int = 0  # for each of which CuPy would launch a kernel of its own
     mask_reductions: int = 0  # those of them that CuPy takes seconds to compile
-    reads: int = 0  # times that the host waited for the device
+    reads: int = 0  # waits for the device, also for the size of a result such as ``nonzero``'s
     allocations: int = 0
     bytes_uploaded: int = 0
     bytes_read: int = 0

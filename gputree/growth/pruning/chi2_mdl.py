@@ -45,7 +45,18 @@ def _bits(choices: np.ndarray | float) -> np.ndarray:
 
 
 def longer_to_describe(pruning_tree: PruningTree, n_codes: np.ndarray) -> np.ndarray:
-    """The splits that do not shorten the message, under the code in ``docs/textbook.md``."""
+    """The splits that do not shorten a message that gives the tree, and then its rows' classes.
+
+    A node has weight n and e errors. There are K classes and F features, and H is the binary
+    entropy. The parts of the message take these bits:
+
+        whether a node is a leaf                    1
+        a split's feature                           log2 F
+        each numeric cut                            log2(n - 1)
+        a subset of c categories                    c - 1, or none in a multi-way split
+        a leaf's class, and its number of errors    log2 K + log2(n + 1)
+        which rows are wrong, and their classes     n H(e / n) + e log2(K - 1)
+    """
     n = pruning_tree.weights
     errors = pruning_tree.errors
     n_classes = pruning_tree.sums.shape[1]
