@@ -1,7 +1,6 @@
 """AdaBoost over any gputree tree."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from gputree.data.training_data import TrainingData
 from gputree.ensemble.adaboost import Round, fit_adaboost, r2, samme
 from gputree.ensemble.context import FitContext
 from gputree.estimators._core.estimator import Estimator
-from gputree.estimators._core.parameters import integers, one_of, parameters, reals
+from gputree.estimators._core.parameters import integers, one_of, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
 from gputree.estimators._ensembles.member_tree import base_tree, check_base_tree
 from gputree.estimators._trees.one_tree import DecisionTree
@@ -25,17 +24,11 @@ from gputree.prediction import outputs
 
 @parameters
 class _AdaBoost(Estimator):
-    estimator: Any = field(default=None, kw_only=False)
-    n_estimators: int = 50
-    learning_rate: float = 1.0
+    estimator: Any = parameter(object, default=None, kw_only=False)
+    n_estimators: int = parameter(integers(1), default=50)
+    learning_rate: float = parameter(reals(1e-100, 1e100, "both"), default=1.0)
 
     _default_depth: ClassVar[int]
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
-        "estimator": "no_validation",
-        "n_estimators": [integers(1)],
-        "learning_rate": [reals(1e-100, 1e100, "both")],
-    }
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -171,13 +164,9 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
     array([1., 3.])
     """
 
-    loss: str = "linear"
+    loss: str = parameter(one_of("linear", "square", "exponential"), default="linear")
 
     _default_depth: ClassVar[int] = 3
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_AdaBoost._parameter_constraints,
-        "loss": [one_of("linear", "square", "exponential")],
-    }
 
     def _rounds(self, context: FitContext) -> Iterable[Round]:
         return r2(context, self.n_estimators, float(self.learning_rate), self.loss)

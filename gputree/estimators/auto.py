@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gputree.estimators._boosting import auto_rules
 from gputree.estimators._boosting.auto_rules import AUTO, TableSize
 from gputree.estimators._boosting.auto_search import Fit, Outcome, Search
 from gputree.estimators._boosting.booster import NO_EXTRAS, Boosted, FitExtras
-from gputree.estimators._core.parameters import one_of, parameters
+from gputree.estimators._core.parameters import parameters
 from gputree.estimators.boosting import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -26,11 +26,6 @@ from gputree.model import averaging
 from gputree.model.checks import require
 
 _CHOSEN = tuple(auto_rules.pilot_settings(TableSize(1, 1, 1, 1.0)))
-
-
-def _allowing_auto(constraints: dict[str, Any]) -> dict[str, Any]:
-    names = *_CHOSEN, "keep_best"
-    return constraints | {name: [*constraints[name], one_of(AUTO)] for name in names}
 
 
 @parameters
@@ -202,12 +197,6 @@ class AutoBoostingClassifier(_Auto, HistGradientBoostingClassifier):
     (array(['low', 'high'], dtype='<U4'), 3)
     """
 
-    loss: Any = field(default="log_loss", kw_only=False)
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = _allowing_auto(
-        HistGradientBoostingClassifier._parameter_constraints
-    )
-
 
 @parameters
 class AutoBoostingRegressor(_Auto, HistGradientBoostingRegressor):
@@ -223,12 +212,6 @@ class AutoBoostingRegressor(_Auto, HistGradientBoostingRegressor):
     >>> AutoBoostingRegressor(random_state=0).fit(X, y).predict([[3], [90]]).round(1)
     array([1., 3.])
     """
-
-    loss: Any = field(default="squared_error", kw_only=False)
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = _allowing_auto(
-        HistGradientBoostingRegressor._parameter_constraints
-    )
 
     def _training_rows(
         self, data: TrainingData, backend: Backend

@@ -1,15 +1,14 @@
 """Bagging over any gputree tree."""
 
-from dataclasses import field
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams
 from gputree.estimators._core.class_weights import weights_times
-from gputree.estimators._core.parameters import integers, one_of, parameters, shares
+from gputree.estimators._core.parameters import integers, one_of, parameter, parameters, shares
 from gputree.estimators._core.tasks import Classifier, Regressor
 from gputree.estimators._ensembles.independent_trees import Bagged
 from gputree.estimators._ensembles.member_tree import base_tree, check_base_tree
@@ -20,17 +19,10 @@ from gputree.kernels.layouts import Sampling
 
 @parameters
 class _Bagging(Bagged):
-    estimator: Any = field(default=None, kw_only=False)
-    n_estimators: int = field(default=10, kw_only=False)
-    max_features: float = 1.0
-    bootstrap_features: bool = False
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Bagged._parameter_constraints,
-        "estimator": "no_validation",
-        "max_features": [integers(1), shares("right")],
-        "bootstrap_features": ["boolean"],
-    }
+    estimator: Any = parameter(object, default=None, kw_only=False)
+    n_estimators: int = parameter(integers(1), default=10, kw_only=False)
+    max_features: float = parameter(integers(1), shares("right"), default=1.0)
+    bootstrap_features: bool = parameter("boolean", default=False)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -95,12 +87,7 @@ class BaggingClassifier(Classifier, _Bagging):
     array([0, 1])
     """
 
-    voting: str = "soft"
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Bagging._parameter_constraints,
-        "voting": [one_of("soft", "hard")],
-    }
+    voting: str = parameter(one_of("soft", "hard"), default="soft")
 
 
 @parameters

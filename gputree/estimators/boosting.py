@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import field
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -18,7 +17,7 @@ from gputree.data.training_data import TrainingData
 from gputree.ensemble import losses
 from gputree.estimators._boosting.booster import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
 from gputree.estimators._core.class_weights import class_factors, weights_times
-from gputree.estimators._core.parameters import one_of, parameters, reals
+from gputree.estimators._core.parameters import one_of, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
@@ -131,14 +130,8 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
     array(['low', 'high'], dtype='<U4')
     """
 
-    loss: Any = field(default="log_loss", kw_only=False)
-    class_weight: Any = None
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Boosted._parameter_constraints,
-        "loss": [one_of("log_loss"), *USER_LOSS_CONSTRAINTS],
-        "class_weight": [dict, one_of("balanced"), None],
-    }
+    loss: Any = parameter(*USER_LOSS_CONSTRAINTS, default="log_loss", kw_only=False)
+    class_weight: Any = parameter(dict, one_of("balanced"), default=None)
 
     def _loss(self, backend: Backend, targets: Array, weights: Array | None) -> losses.Loss:
         return losses.log_loss(len(self.classes_))
@@ -229,18 +222,12 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
     array([1., 3.])
     """
 
-    loss: Any = field(default="squared_error", kw_only=False)
-    quantile: float | None = None
-    huber_delta: float | None = None
-    tweedie_variance_power: float | None = None
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Boosted._parameter_constraints,
-        "loss": [one_of(*_REGRESSION_LOSSES), *USER_LOSS_CONSTRAINTS],
-        "quantile": [reals(0.0, 1.0, "neither"), None],
-        "huber_delta": [reals(0.0, None, "neither"), None],
-        "tweedie_variance_power": [reals(1.0, 2.0, "neither"), None],
-    }
+    loss: Any = parameter(
+        one_of(*_REGRESSION_LOSSES), *USER_LOSS_CONSTRAINTS, default="squared_error", kw_only=False
+    )
+    quantile: float | None = parameter(reals(0.0, 1.0, "neither"), default=None)
+    huber_delta: float | None = parameter(reals(0.0, None, "neither"), default=None)
+    tweedie_variance_power: float | None = parameter(reals(1.0, 2.0, "neither"), default=None)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

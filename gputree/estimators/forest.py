@@ -1,6 +1,6 @@
 """Random forests and extra trees."""
 
-from dataclasses import field
+from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,35 +11,18 @@ from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.estimator import Estimator
-from gputree.estimators._core.many_categories import CATEGORY_SMOOTHING, MAX_EXHAUSTIVE_CATEGORIES
-from gputree.estimators._core.parameters import one_of, parameters
+from gputree.estimators._core.parameters import integers, one_of, parameter, parameters
 from gputree.estimators._core.tasks import Classifier, Regressor
 from gputree.estimators._ensembles.independent_trees import Bagged
 from gputree.estimators._ensembles.member_tree import tree_class
-from gputree.estimators._trees.cart_parameters import (
-    CART_CONSTRAINTS,
-    CLASS_CRITERIA,
-    NUMBER_CRITERIA,
-)
+from gputree.estimators._trees.cart_parameters import NUMBER_CRITERIA, CartParameters
 from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.growth.params import TreeParams
 
 
 @parameters
-class _Forest(Bagged):
-    n_estimators: int = field(default=100, kw_only=False)
-    criterion: str = "gini"
-    max_depth: int | None = None
-    min_samples_split: float = 2
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    ccp_alpha: float = 0.0
-    monotonic_cst: Any = None
-    max_exhaustive_categories: int | None = MAX_EXHAUSTIVE_CATEGORIES
-    category_smoothing: float = CATEGORY_SMOOTHING
+class _Forest(CartParameters, Bagged):
+    n_estimators: int = parameter(integers(1), default=100, kw_only=False)
 
     _splitter: ClassVar[str] = "best"
 
@@ -50,8 +33,8 @@ class _Forest(Bagged):
 
     @property
     def _template(self) -> DecisionTree:
-        names = "criterion", *CART_CONSTRAINTS, *Estimator._get_param_names()
-        shared = {name: getattr(self, name) for name in names}
+        declared = fields(CartParameters) + fields(Estimator)
+        shared = {each.name: getattr(self, each.name) for each in declared}
         del shared["max_time"]  # It limits the whole forest, and not each tree.
         return tree_class(self)(**shared, splitter=self._splitter)
 
@@ -77,22 +60,23 @@ class _Forest(Bagged):
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
 
-_CLASSIFIER_CONSTRAINTS = {
-    **Bagged._parameter_constraints,
-    **CART_CONSTRAINTS,
-    "criterion": CLASS_CRITERIA,
-    "class_weight": [dict, list, one_of("balanced", "balanced_subsample"), None],
-    "voting": [one_of("soft", "hard")],
-}
-_REGRESSOR_CONSTRAINTS = {
-    **Bagged._parameter_constraints,
-    **CART_CONSTRAINTS,
-    "criterion": NUMBER_CRITERIA,
-}
+@parameters
+class _ForestClassifier(Classifier, _Forest):
+    max_features: float | str | None = "sqrt"
+    class_weight: Any = parameter(
+        dict, list, one_of("balanced", "balanced_subsample"), default=None
+    )
+    voting: str = parameter(one_of("soft", "hard"), default="soft")
 
 
 @parameters
-class RandomForestClassifier(Classifier, _Forest):
+class _ForestRegressor(Regressor, _Forest):
+    criterion: str = parameter(one_of(*NUMBER_CRITERIA), default="squared_error")
+    max_features: float | str | None = 1.0
+
+
+@parameters
+class RandomForestClassifier(_ForestClassifier):
     """The mean of trees that each see a bootstrap of the rows, and some features at each node.
 
     The parameters that are not described here mean what they do in ``DecisionTreeClassifier``.
@@ -135,15 +119,9 @@ class RandomForestClassifier(Classifier, _Forest):
     array(['a', 'b'], dtype='<U1')
     """
 
-    max_features: float | str | None = "sqrt"
-    class_weight: Any = None
-    voting: str = "soft"
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = _CLASSIFIER_CONSTRAINTS
-
 
 @parameters
-class RandomForestRegressor(Regressor, _Forest):
+class RandomForestRegressor(_ForestRegressor):
     """A random forest for numbers.
 
     Its parameters are those of ``RandomForestClassifier``, without ``class_weight`` and
@@ -157,14 +135,9 @@ class RandomForestRegressor(Regressor, _Forest):
     array([1., 3.])
     """
 
-    criterion: str = "squared_error"
-    max_features: float | str | None = 1.0
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = _REGRESSOR_CONSTRAINTS
-
 
 @parameters
-class ExtraTreesClassifier(Classifier, _Forest):
+class ExtraTreesClassifier(_ForestClassifier):
     """A forest whose trees try one random cut for each drawn feature, within the node's range.
 
     Its parameters are those of ``RandomForestClassifier``, with ``bootstrap=False``.
@@ -176,17 +149,13 @@ class ExtraTreesClassifier(Classifier, _Forest):
     array([1])
     """
 
-    max_features: float | str | None = "sqrt"
-    class_weight: Any = None
-    voting: str = "soft"
     bootstrap: bool = False
 
     _splitter: ClassVar[str] = "random"
-    _parameter_constraints: ClassVar[dict[str, Any]] = _CLASSIFIER_CONSTRAINTS
 
 
 @parameters
-class ExtraTreesRegressor(Regressor, _Forest):
+class ExtraTreesRegressor(_ForestRegressor):
     """Extra trees for numbers, with ``RandomForestRegressor``'s parameters and no bootstrap.
 
     Examples
@@ -196,9 +165,6 @@ class ExtraTreesRegressor(Regressor, _Forest):
     array([4.])
     """
 
-    criterion: str = "squared_error"
-    max_features: float | str | None = 1.0
     bootstrap: bool = False
 
     _splitter: ClassVar[str] = "random"
-    _parameter_constraints: ClassVar[dict[str, Any]] = _REGRESSOR_CONSTRAINTS

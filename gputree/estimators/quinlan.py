@@ -9,7 +9,7 @@ import numpy as np
 
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
-from gputree.estimators._core.parameters import integers, parameters, reals
+from gputree.estimators._core.parameters import integers, parameter, parameters, reals, shares
 from gputree.estimators._core.tasks import Classifier
 from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.estimators.tree import DecisionTreeClassifier
@@ -18,18 +18,12 @@ from gputree.kernels.layouts import MAX_BINS
 from gputree.model.model import C45
 from gputree.model.schema import Categories, Schema
 
-_CART = DecisionTreeClassifier._parameter_constraints
-
 
 @parameters
 class _Quinlan(Classifier, DecisionTree):
-    max_depth: int | None = None
+    max_depth: int | None = parameter(integers(1), default=None)
 
     _unless_set: ClassVar[dict[str, Any]] = DecisionTree._unless_set | {"max_bins": MAX_BINS}
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **DecisionTree._parameter_constraints,
-        "max_depth": _CART["max_depth"],
-    }
 
     def _multiway(self, **limits: Any) -> DecisionTreeClassifier:
         """The multi-way CART tree whose parameters this one starts from."""
@@ -64,14 +58,9 @@ class ID3Classifier(_Quinlan):
     [1, 2, 3]
     """
 
-    chi2_alpha: float | None = None
-    max_leaf_nodes: int | None = None
-    min_samples_leaf: float = 1
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Quinlan._parameter_constraints,
-        **{name: _CART[name] for name in ("chi2_alpha", "max_leaf_nodes", "min_samples_leaf")},
-    }
+    chi2_alpha: float | None = parameter(reals(0.0, 1.0, "neither"), default=None)
+    max_leaf_nodes: int | None = parameter(integers(2), default=None)
+    min_samples_leaf: float = parameter(integers(1), shares("neither"), default=1)
 
     @property
     def _criterion_name(self) -> str:
@@ -123,18 +112,10 @@ class C45Classifier(_Quinlan):
            [0.6, 0.4]])
     """
 
-    confidence: float = 0.25
-    min_samples_leaf: int = 2
-    pruning: bool = True
-    subtree_raising: bool = True
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Quinlan._parameter_constraints,
-        "confidence": [reals(0.0, 0.5, "right")],
-        "min_samples_leaf": [integers(1)],
-        "pruning": ["boolean"],
-        "subtree_raising": ["boolean"],
-    }
+    confidence: float = parameter(reals(0.0, 0.5, "right"), default=0.25)
+    min_samples_leaf: int = parameter(integers(1), default=2)
+    pruning: bool = parameter("boolean", default=True)
+    subtree_raising: bool = parameter("boolean", default=True)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on a table, as ``DecisionTreeClassifier.fit`` does.

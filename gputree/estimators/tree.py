@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -17,20 +17,25 @@ from gputree.estimators._core.constraints import make_constraints
 from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.many_categories import (
     AVERAGED_NOISE_FACTOR,
-    CATEGORY_SMOOTHING,
     LONE_NOISE_FACTOR,
-    MAX_EXHAUSTIVE_CATEGORIES,
     with_category_search,
 )
-from gputree.estimators._core.parameters import integers, one_of, parameters, reals
+from gputree.estimators._core.parameters import (
+    integers,
+    not_negative,
+    one_of,
+    parameter,
+    parameters,
+    reals,
+)
 from gputree.estimators._core.signed_weights import least_leaf_share
 from gputree.estimators._core.tasks import Classifier, Regressor
 from gputree.estimators._trees import pruning
 from gputree.estimators._trees.cart_parameters import (
-    CART_CONSTRAINTS,
     CLASS_CRITERIA,
     NUMBER_CRITERIA,
     UNLIMITED_DEPTH,
+    CartParameters,
     binding_leaf_limit,
     resolve_max_features,
     resolve_rows,
@@ -77,34 +82,12 @@ def _conflict(subject: str, other: str) -> ValueError:
 
 
 @parameters
-class _Cart(DecisionTree):
-    criterion: str = "gini"
-    max_depth: int | None = None
-    min_samples_split: float = 2
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    ccp_alpha: float = 0.0
-    monotonic_cst: Any = None
-    max_exhaustive_categories: int | None = MAX_EXHAUSTIVE_CATEGORIES
-    category_smoothing: float = CATEGORY_SMOOTHING
-    splitter: str = "best"
-    categorical_split: str = "subset"
-    numeric_branches: int = 2
-    min_impurity: float = 0.0
-    n_iter_no_change: int | None = None
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **DecisionTree._parameter_constraints,
-        **CART_CONSTRAINTS,
-        "splitter": [one_of("best", "random")],
-        "categorical_split": [one_of(*_CATEGORICAL_SPLITS)],
-        "numeric_branches": [integers(2, 256)],
-        "min_impurity": [reals(0.0, None, "left")],
-        "n_iter_no_change": [integers(1), None],
-    }
+class _Cart(CartParameters, DecisionTree):
+    splitter: str = parameter(one_of("best", "random"), default="best")
+    categorical_split: str = parameter(one_of(*_CATEGORICAL_SPLITS), default="subset")
+    numeric_branches: int = parameter(integers(2, 256), default=2)
+    min_impurity: float = parameter(not_negative(), default=0.0)
+    n_iter_no_change: int | None = parameter(integers(1), default=None)
 
     def fit(
         self,
@@ -388,15 +371,9 @@ class DecisionTreeClassifier(Classifier, _Cart):
     array([1])
     """
 
-    class_weight: Any = None
-    chi2_alpha: float | None = None
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Cart._parameter_constraints,
-        "criterion": [*CLASS_CRITERIA, one_of("gain_ratio")],
-        "chi2_alpha": [reals(0.0, 1.0, "neither"), None],
-        "class_weight": [dict, list, one_of("balanced"), None],
-    }
+    criterion: str = parameter(one_of(*CLASS_CRITERIA, "gain_ratio"), default="gini")
+    class_weight: Any = parameter(dict, list, one_of("balanced"), default=None)
+    chi2_alpha: float | None = parameter(reals(0.0, 1.0, "neither"), default=None)
 
 
 @parameters
@@ -421,12 +398,7 @@ class DecisionTreeRegressor(Regressor, _Cart):
     array([1.5])
     """
 
-    criterion: str = "squared_error"
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **_Cart._parameter_constraints,
-        "criterion": [*NUMBER_CRITERIA, one_of("sdr")],
-    }
+    criterion: str = parameter(one_of(*NUMBER_CRITERIA, "sdr"), default="squared_error")
 
 
 class Members(Sequence[Any]):

@@ -2,67 +2,92 @@
 
 import numpy as np
 import pytest
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.tree import DecisionTreeClassifier as TheirTree
 from sklearn.utils import get_tags
 
 import gputree
+from tests.robustness.zoo import ESTIMATORS, each
 from tests.samples import NAMES, numbers, numbers_for, quick
 
+# A parameter that is missing here, and from ELSEWHERE, fails the test.
 OTHER_VALUES = {
+    "bootstrap": False,
     "bootstrap_features": True,
     "categorical_features": [0],
     "categorical_split": "one_vs_rest",
+    "category_smoothing": 1e4,
     "ccp_alpha": 0.01,
     "chi2_alpha": 0.001,
     "class_weight": {0: 5},
+    "confidence": 0.001,
     "early_stopping": False,
+    "extra_trees": True,
+    "huber_delta": 0.01,
     "interaction_cst": "no_interactions",
     "keep_best": True,
     "l1_regularization": 2.0,
-    "max_delta_step": 0.05,
-    "max_features_per_tree": 0.4,
-    "min_child_weight": 40.0,
-    "min_split_gain": 3.0,
     "l2_regularization": 5.0,
     "learning_rate": 0.4,
     "max_bins": 5,
     "max_categories": 3,
+    "max_delta_step": 0.05,
     "max_depth": 2,
+    "max_exhaustive_categories": None,
     "max_features": 0.7,
+    "max_features_per_tree": 0.4,
     "max_iter": 2,
     "max_leaf_nodes": 3,
     "max_samples": 0.5,
-    "max_time": 1e-9,
+    "max_time": 1e-09,
+    "min_child_weight": 40.0,
     "min_impurity": 0.3,
     "min_impurity_decrease": 0.02,
     "min_samples_leaf": 9,
     "min_samples_split": 30,
+    "min_split_gain": 3.0,
     "min_weight_fraction_leaf": 0.1,
+    "missing_values": 0.0,
+    "monotonic_cst": {0: -1},
     "n_estimators": 2,
     "n_iter_no_change": 1,
     "numeric_branches": 3,
+    "oob_score": True,
+    "pruning": False,
+    "quantile": 0.8,
     "random_state": 1,
     "scoring": None,
     "splitter": "random",
     "subsample": 0.5,
-    "extra_trees": True,
+    "subtree_raising": False,
     "tol": 0.5,
+    "tweedie_variance_power": 1.1,
     "validation_fraction": 0.4,
     "voting": "hard",
 }
-# These leave the model as it is, or go with another; each has a test of its own.
-ELSEWHERE = {"device", "n_jobs", "verbose", "warm_start", "oob_score", "quantile", "missing_values"}
-ELSEWHERE |= {"negative_weights", "monotonic_cst", "callbacks", "huber_delta"}
-ELSEWHERE |= {"tweedie_variance_power", "max_exhaustive_categories", "category_smoothing"}
+# What must be set before a parameter has anything to change.
+MANY_CATEGORIES = {"categorical_features": [0, 1, 2, 3], "max_exhaustive_categories": 2}
+GOES_WITH = {
+    "category_smoothing": MANY_CATEGORIES,
+    "extra_trees": {"extra_trees": False},  # where "auto" may choose True
+    "huber_delta": {"loss": "huber"},
+    "max_exhaustive_categories": MANY_CATEGORIES,
+    "monotonic_cst": {"monotonic_cst": [0] * 5},  # With it, ``outcome`` takes two classes.
+    "quantile": {"loss": "quantile", "quantile": 0.5},
+    "tweedie_variance_power": {"loss": "tweedie"},
+}
+# These leave the model as it is, or need other arguments of fit. Each has a test of its own.
+ELSEWHERE = {"device", "n_jobs", "verbose", "warm_start", "negative_weights"}
 
 
 def starting_point(name):
     """Settings under which every parameter has something to change."""
-    if name.startswith("Hist"):
+    if "Boosting" in name:
         return {"early_stopping": True, "max_iter": 20, "learning_rate": 0.8, "n_iter_no_change": 4}
     if name.startswith("DecisionTree"):
         return {"max_features": 2, "categorical_features": [1]}
+    if name.startswith(("ID3", "C45")):
+        return {"categorical_features": [1]}
     if name.startswith("Bagging"):  # pure leaves vote the same, soft or hard
         return {"max_bins": 3}
     return {"bootstrap": True, "max_depth": 6} if name.startswith(("Extra", "Random")) else {}
@@ -73,34 +98,46 @@ def other_value(model, key):
     name = type(model).__name__
     tree = gputree.DecisionTreeClassifier if classifier else gputree.DecisionTreeRegressor
     particular = {
-        "bootstrap": False,
+        "callbacks": [lambda round_number, scores: True],
         "criterion": "entropy" if classifier else "absolute_error",
         "estimator": tree(max_depth=2),
+        "keep_best": not name.startswith("Auto"),
         "loss": "square" if name.startswith("Ada") else "poisson",
     }
     return {**OTHER_VALUES, **particular}[key]
 
 
 def outcome(model):
-    X, y = numbers_for(model, n_values=16)
+    n_classes = 2 if getattr(model, "monotonic_cst", None) is not None else 3
+    X, y = numbers_for(model, 1000, n_classes)
+    X = np.round(X * 3)  # As categories, some values are common and some rare.
     model.fit(X, y)
     answer = getattr(model, "predict_proba", model.predict)(X)
-    return model.fingerprint_, answer.tolist(), list(getattr(model, "validation_score_", []))
+    scores = list(getattr(model, "validation_score_", [])), hasattr(model, "oob_score_")
+    return model.fingerprint_, answer.tolist(), scores
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_every_parameter_changes_the_outcome(name):
+@pytest.mark.filterwarnings("ignore:.*drawn by every tree")
+@each(ESTIMATORS)
+def test_every_parameter_changes_the_outcome(kind):
+    name = kind.__name__
     model = quick(name, **starting_point(name))
     keys = set(model.get_params()) - ELSEWHERE
-    keys -= {"loss"} if is_classifier(model) else set()  # It has one choice.
-    if name.startswith("DecisionTree"):
-        keys.remove("n_iter_no_change")  # it goes with X_val
+    if is_classifier(model):
+        keys.discard("loss")  # It has one choice.
+    if name.startswith(("ID3", "C45")):
+        keys.remove("random_state")  # It is for an ensemble of these trees, which draw nothing.
     if name == "AdaBoostClassifier":  # stumps that see every row and feature draw nothing
         model.set_params(estimator=gputree.DecisionTreeClassifier(max_depth=1, max_features=1))
     usual = outcome(model)
-    settings = model.get_params(deep=False)
-    changed = {key: type(model)(**{**settings, key: other_value(model, key)}) for key in keys}
-    assert [key for key in sorted(keys) if outcome(changed[key]) == usual] == []
+
+    def is_ignored(key):
+        needed = GOES_WITH.get(key, {})
+        start = clone(model).set_params(**needed)
+        before = outcome(start) if needed else usual
+        return outcome(start.set_params(**{key: other_value(model, key)})) == before
+
+    assert list(filter(is_ignored, sorted(keys))) == []
 
 
 @pytest.mark.parametrize("name", NAMES)

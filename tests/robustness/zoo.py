@@ -15,8 +15,7 @@ import gputree
 ESTIMATORS = [
     found
     for name in gputree.__all__
-    if name.endswith(("Classifier", "Regressor"))
-    and issubclass(found := getattr(gputree, name), BaseEstimator)
+    if isinstance(found := getattr(gputree, name), type) and issubclass(found, BaseEstimator)
 ]
 CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(kind())]
 REGRESSORS = [kind for kind in ESTIMATORS if kind not in CLASSIFIERS]

@@ -3,10 +3,9 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
 from functools import partial
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -37,15 +36,20 @@ from gputree.estimators._boosting.eval_sets import (
 )
 from gputree.estimators._boosting.rounds import Rounds
 from gputree.estimators._core.constraints import make_constraints
-from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.many_categories import (
-    CATEGORY_CONSTRAINTS,
-    CATEGORY_SMOOTHING,
-    MAX_EXHAUSTIVE_CATEGORIES,
+    CategoryParameters,
     limit_for_boosting,
     with_category_search,
 )
-from gputree.estimators._core.parameters import integers, one_of, parameters, reals, shares
+from gputree.estimators._core.parameters import (
+    integers,
+    not_negative,
+    one_of,
+    parameter,
+    parameters,
+    reals,
+    shares,
+)
 from gputree.estimators._trees.cart_parameters import UNLIMITED_DEPTH, binding_leaf_limit
 from gputree.growth.params import TreeParams
 from gputree.kernels.backend import Backend
@@ -73,63 +77,36 @@ NO_EXTRAS = FitExtras()
 
 
 @parameters
-class Boosted(Rounds):
-    loss: Any = field(default="", kw_only=False)
-    learning_rate: float = 0.1
-    max_iter: int = 100
-    max_leaf_nodes: int | None = 31
-    max_depth: int | None = None
-    min_samples_leaf: int = 20
-    l2_regularization: float = 0.0
-    l1_regularization: float = 0.0
-    min_child_weight: float | None = None
-    min_split_gain: float = 0.0
-    max_delta_step: float | None = None
-    max_features: float = 1.0
-    max_features_per_tree: float = 1.0
-    subsample: float = 1.0
-    extra_trees: bool = False
-    monotonic_cst: Any = None
-    interaction_cst: Any = None
-    max_exhaustive_categories: int | None = MAX_EXHAUSTIVE_CATEGORIES
-    category_smoothing: float = CATEGORY_SMOOTHING
-    warm_start: bool = False
-    early_stopping: bool | str = "auto"
-    scoring: Any = "loss"
-    validation_fraction: float | None = 0.1
-    n_iter_no_change: int = 10
-    tol: float | None = None
-    keep_best: bool = False
-    callbacks: Any = None
+class Boosted(CategoryParameters, Rounds):
+    if TYPE_CHECKING:  # Each task declares it, with its own losses.
+        loss: Any = parameter(default="", kw_only=False)
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
-        "learning_rate": [reals(0.0, 1e100, "right")],
-        "max_iter": [integers(1)],
-        "max_leaf_nodes": [integers(2), None],
-        "max_depth": [integers(1), None],
-        "min_samples_leaf": [integers(1)],
-        "l2_regularization": [reals(0.0, None, "left")],
-        "max_features": [shares("right")],
-        "l1_regularization": [reals(0.0, None, "left")],
-        "min_child_weight": [reals(0.0, None, "left"), None],
-        "min_split_gain": [reals(0.0, None, "left")],
-        "max_delta_step": [reals(0.0, None, "left"), None],
-        "max_features_per_tree": [reals(0.0, 1.0, "right")],
-        "subsample": [reals(0.0, 1.0, "right")],
-        "extra_trees": ["boolean"],
-        "monotonic_cst": ["array-like", dict, None],
-        "interaction_cst": [list, tuple, one_of("pairwise", "no_interactions"), None],
-        **CATEGORY_CONSTRAINTS,
-        "warm_start": ["boolean"],
-        "early_stopping": [one_of("auto"), "boolean"],
-        "scoring": [str, callable, list, tuple, dict, None],
-        "validation_fraction": [shares("neither"), integers(1), None],
-        "n_iter_no_change": [integers(1)],
-        "tol": [reals(0.0, None, "left"), None],
-        "keep_best": ["boolean"],
-        "callbacks": [list, tuple, None],
-    }
+    learning_rate: float = parameter(reals(0.0, 1e100, "right"), default=0.1)
+    max_iter: int = parameter(integers(1), default=100)
+    max_leaf_nodes: int | None = parameter(integers(2), None, default=31)
+    max_depth: int | None = parameter(integers(1), default=None)
+    min_samples_leaf: int = parameter(integers(1), default=20)
+    l2_regularization: float = parameter(not_negative(), default=0.0)
+    l1_regularization: float = parameter(not_negative(), default=0.0)
+    min_child_weight: float | None = parameter(not_negative(), default=None)
+    min_split_gain: float = parameter(not_negative(), default=0.0)
+    max_delta_step: float | None = parameter(not_negative(), default=None)
+    max_features: float = parameter(shares("right"), default=1.0)
+    max_features_per_tree: float = parameter(reals(0.0, 1.0, "right"), default=1.0)
+    subsample: float = parameter(reals(0.0, 1.0, "right"), default=1.0)
+    extra_trees: bool = parameter("boolean", default=False)
+    monotonic_cst: Any = parameter("array-like", dict, default=None)
+    interaction_cst: Any = parameter(
+        list, tuple, one_of("pairwise", "no_interactions"), default=None
+    )
+    warm_start: bool = parameter("boolean", default=False)
+    early_stopping: bool | str = parameter("boolean", default="auto")
+    scoring: Any = parameter(str, callable, list, tuple, dict, None, default="loss")
+    validation_fraction: float | None = parameter(shares("neither"), integers(1), None, default=0.1)
+    n_iter_no_change: int = parameter(integers(1), default=10)
+    tol: float | None = parameter(not_negative(), default=None)
+    keep_best: bool = parameter("boolean", default=False)
+    callbacks: Any = parameter(list, tuple, default=None)
 
     # What the task decides
 

@@ -25,7 +25,14 @@ from gputree.ensemble.covers import with_covers
 from gputree.estimators._core import saving
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.fit_data import bin_for_fit, continued
-from gputree.estimators._core.parameters import integers, is_fitted_name, one_of, parameters, reals
+from gputree.estimators._core.parameters import (
+    integers,
+    is_fitted_name,
+    one_of,
+    parameter,
+    parameters,
+    reals,
+)
 from gputree.estimators._core.signed_weights import check_leaves
 from gputree.estimators.summary import Summary, summarise
 from gputree.growth.params import TreeParams
@@ -51,15 +58,15 @@ class Estimator(BaseEstimator):
     The attributes that a fit sets are named ``*_`` or ``_fitted_*``.
     """
 
-    device: str = "auto"
-    max_bins: int | None = None
-    categorical_features: Any = "from_dtype"
-    missing_values: Any = None
-    negative_weights: str | None = None
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int = 0
-    max_time: float | None = None
+    device: str = parameter(str, default="auto")
+    max_bins: int | None = parameter(integers(2, MAX_BINS), default=None)
+    categorical_features: Any = parameter("array-like", str, set, None, default="from_dtype")
+    missing_values: Any = parameter(object, default=None)
+    negative_weights: str | None = parameter(one_of(*WEIGHT_POLICIES), default=None)
+    n_jobs: int | None = parameter(Integral, default=None)
+    random_state: Any = parameter("random_state", default=None)
+    verbose: int = parameter("verbose", default=0)
+    max_time: float | None = parameter(reals(0.0, None, "neither"), default=None)
 
     if TYPE_CHECKING:  # At run time, these annotations would become parameters.
         device_: str = field(init=False)
@@ -68,18 +75,6 @@ class Estimator(BaseEstimator):
         _fitted_model: Model = field(init=False)
         _fitted_seed: int = field(init=False)
         _fitted_path: tuple[str, ...] = field(init=False)
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "device": [str],
-        "max_bins": [integers(2, MAX_BINS), None],
-        "categorical_features": ["array-like", str, set, None],
-        "missing_values": "no_validation",
-        "negative_weights": [one_of(*WEIGHT_POLICIES), None],
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-        "max_time": [reals(0.0, None, "neither"), None],
-    }
 
     # What None stands for where neither an ensemble, its ``estimator`` nor a Dataset decides.
     _unless_set: ClassVar[dict[str, Any]] = {"max_bins": 255, "negative_weights": "error"}

@@ -1,20 +1,12 @@
 """The parameters for columns of many categories, which trees, forests and boosting share."""
 
-from typing import Any
-
 from sklearn.base import is_classifier
 
 from gputree.data.category_ranks import RankingOptions
-from gputree.estimators._core.parameters import integers, reals
+from gputree.estimators._core.parameters import integers, parameter, parameters, reals
 from gputree.growth.params import TreeParams
 from gputree.model.schema import Schema
 
-MAX_EXHAUSTIVE_CATEGORIES = 16
-CATEGORY_SMOOTHING = 10.0
-CATEGORY_CONSTRAINTS: dict[str, Any] = {
-    "max_exhaustive_categories": [integers(1), None],
-    "category_smoothing": [reals(0.0, 1e100, "right")],
-}
 # On new rows, the noise that a lone tree fits costs as much as it seemed to gain. A forest averages
 # most of it out, and needs only a margin for a column that looks reliable by chance.
 LONE_NOISE_FACTOR = 2.0
@@ -22,8 +14,14 @@ AVERAGED_NOISE_FACTOR = 1.15
 _SMALL_TABLE_ROWS = 10_000
 
 
+@parameters
+class CategoryParameters:
+    max_exhaustive_categories: int | None = parameter(integers(1), None, default=16)
+    category_smoothing: float = parameter(reals(0.0, 1e100, "right"), default=10.0)
+
+
 def with_category_search(
-    params: TreeParams, estimator: Any, schema: Schema, most: int | None
+    params: TreeParams, estimator: CategoryParameters, schema: Schema, most: int | None
 ) -> TreeParams:
     """Correct the gains of columns of over ``most`` categories, and cut ordered ones in order."""
     if most is None:

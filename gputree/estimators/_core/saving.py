@@ -30,8 +30,8 @@ def _check(estimator: Any) -> None:
 
 
 def _public_class(name: str) -> Any:
-    is_estimator = name in gputree.__all__ and name.endswith(("Classifier", "Regressor"))
-    return getattr(gputree, name) if is_estimator else None
+    found = getattr(gputree, name) if name in gputree.__all__ else None
+    return found if isinstance(found, type) and issubclass(found, BaseEstimator) else None
 
 
 def _describe(estimator: Any) -> EstimatorSpec:

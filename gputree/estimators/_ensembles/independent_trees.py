@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import chain
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
@@ -15,7 +15,7 @@ from gputree.ensemble.bagging import BaggingParams, fit_bagged, grow_bagged, out
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.sampling import SamplingRecord, check_records
 from gputree.estimators._core.estimator import Estimator
-from gputree.estimators._core.parameters import integers, parameters, reals
+from gputree.estimators._core.parameters import integers, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier
 from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.estimators.tree import Members
@@ -27,22 +27,13 @@ _OFTEN_DRAWN = 2.5  # A row that a tree draws this often is out of bag for only 
 
 @parameters
 class Bagged(Estimator):
-    bootstrap: bool = True
-    max_samples: float | None = None
-    oob_score: Any = False
-    warm_start: bool = False
+    bootstrap: bool = parameter("boolean", default=True)
+    max_samples: float | None = parameter(integers(1), reals(0.0, None, "neither"), default=None)
+    oob_score: Any = parameter("boolean", callable, default=False)
+    warm_start: bool = parameter("boolean", default=False)
 
     if TYPE_CHECKING:  # Each subclass declares it, to give it its position among the arguments.
         n_estimators: int = 100
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
-        "n_estimators": [integers(1)],
-        "bootstrap": ["boolean"],
-        "max_samples": [None, integers(1), reals(0.0, None, "neither")],
-        "oob_score": ["boolean", callable],
-        "warm_start": ["boolean"],
-    }
 
     @property
     def _template(self) -> DecisionTree:

@@ -5,25 +5,37 @@ from numbers import Integral
 from typing import Any
 
 from gputree.data.training_data import TrainingData
-from gputree.estimators._core.many_categories import CATEGORY_CONSTRAINTS
-from gputree.estimators._core.parameters import integers, one_of, reals, shares
+from gputree.estimators._core.many_categories import CategoryParameters
+from gputree.estimators._core.parameters import (
+    integers,
+    not_negative,
+    one_of,
+    parameter,
+    parameters,
+    reals,
+    shares,
+)
 from gputree.kernels.layouts import SplitParams
 
 UNLIMITED_DEPTH = 2**31 - 1
-CLASS_CRITERIA = [one_of("gini", "entropy", "log_loss")]
-NUMBER_CRITERIA = [one_of("squared_error", "friedman_mse", "absolute_error", "poisson")]
-CART_CONSTRAINTS: dict[str, Any] = {
-    "max_depth": [integers(1), None],
-    "min_samples_split": [integers(2), shares("right")],
-    "min_samples_leaf": [integers(1), shares("neither")],
-    "min_weight_fraction_leaf": [reals(0.0, 0.5, "both")],
-    "max_features": [integers(1), shares("right"), one_of("sqrt", "log2", "third"), None],
-    "max_leaf_nodes": [integers(2), None],
-    "min_impurity_decrease": [reals(0.0, None, "left")],
-    "ccp_alpha": [reals(0.0, None, "left")],
-    "monotonic_cst": ["array-like", dict, None],
-    **CATEGORY_CONSTRAINTS,
-}
+CLASS_CRITERIA = ("gini", "entropy", "log_loss")
+NUMBER_CRITERIA = ("squared_error", "friedman_mse", "absolute_error", "poisson")
+
+
+@parameters
+class CartParameters(CategoryParameters):
+    criterion: str = parameter(one_of(*CLASS_CRITERIA), default="gini")
+    max_depth: int | None = parameter(integers(1), default=None)
+    min_samples_split: float = parameter(integers(2), shares("right"), default=2)
+    min_samples_leaf: float = parameter(integers(1), shares("neither"), default=1)
+    min_weight_fraction_leaf: float = parameter(reals(0.0, 0.5, "both"), default=0.0)
+    max_features: float | str | None = parameter(
+        integers(1), shares("right"), one_of("sqrt", "log2", "third"), default=None
+    )
+    max_leaf_nodes: int | None = parameter(integers(2), default=None)
+    min_impurity_decrease: float = parameter(not_negative(), default=0.0)
+    ccp_alpha: float = parameter(not_negative(), default=0.0)
+    monotonic_cst: Any = parameter("array-like", dict, default=None)
 
 
 def resolve_max_features(wanted: float | str | None, n_features: int) -> int:

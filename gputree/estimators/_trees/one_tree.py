@@ -2,7 +2,7 @@
 
 import copy
 import time
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from gputree.data.cautions import warn
 from gputree.data.training_data import TrainingData
@@ -10,7 +10,7 @@ from gputree.ensemble.bagging import BaggingParams, grow_bagged
 from gputree.ensemble.context import FitContext
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.estimator import Estimator
-from gputree.estimators._core.parameters import integers, parameters
+from gputree.estimators._core.parameters import integers, parameter, parameters
 from gputree.estimators._trees import pruning
 from gputree.growth.params import TreeParams
 from gputree.kernels import devices
@@ -48,12 +48,7 @@ def warn_of_identifiers(
 
 @parameters
 class DecisionTree(Estimator):
-    max_categories: int | None = None
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
-        "max_categories": [integers(1), None],
-    }
+    max_categories: int | None = parameter(integers(1), default=None)
 
     @property
     def _criterion_name(self) -> str:
