@@ -14,7 +14,6 @@ from gputree.ensemble.context import FitContext
 from gputree.growth.grow import grow
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
-    IS_LEAF,
     POISSON,
     Array,
     Sampling,
@@ -24,6 +23,7 @@ from gputree.kernels.layouts import (
 )
 from gputree.kernels.rules import arithmetic
 from gputree.kernels.rules.arithmetic import RngStream, tree_keys
+from gputree.model.traverse import leaf_nodes
 from gputree.model.trees import TreeBuffer, on_host
 
 _ROUNDING = 1e-12  # An error this close to chance counts as chance.
@@ -76,9 +76,7 @@ def _grow_tree(context: FitContext, number: int, inputs: TreeInputs, scale: np.n
 
 def _leaves_of_rows(context: FitContext, tree: Trees, by_node: np.ndarray) -> Array:
     """For each row, what ``by_node`` holds for its leaf."""
-    is_leaf = tree.nodes["test"] & IS_LEAF != 0
-    by_leaf = np.empty(len(tree.leaf_rows), by_node.dtype)
-    by_leaf[tree.nodes["child"][is_leaf]] = by_node[is_leaf]
+    by_leaf = by_node[leaf_nodes(tree.nodes)]
     return context.backend.upload(by_leaf)[context.backend.route(context.bins, tree)]
 
 

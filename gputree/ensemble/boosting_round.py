@@ -23,6 +23,7 @@ from gputree.kernels.layouts import (
 )
 from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.kernels.rules.gradient_scales import GradientOverflowError, round_scales
+from gputree.model.traverse import leaf_nodes
 from gputree.model.trees import TreeBuffer
 
 
@@ -87,8 +88,7 @@ class StepwiseBooster:
 
     def _refit_leaves(self, tree: Trees, hessians: Array, weight_unit: float) -> None:
         values = tree.nodes["number"]
-        at = np.flatnonzero(tree.nodes["test"] & IS_LEAF)
-        at = at[np.argsort(tree.nodes["child"][at])]  # in the order of the leaves' numbers
+        at = leaf_nodes(tree.nodes)
         rate, longest = self._params.learning_rate, self._params.max_step
         rows = self._labels, self._raw_scores, hessians, weight_unit
         steps = self._loss.refit_leaves(self._context, GrownTree(tree, values[at] / rate, *rows))

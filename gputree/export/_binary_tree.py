@@ -15,6 +15,7 @@ from gputree.kernels.layouts import (
 from gputree.model.checks import words_for
 from gputree.model.leaves import leaf_values
 from gputree.model.model import Model
+from gputree.model.traverse import parents_of, sum_leaves
 
 
 class BinaryTree:
@@ -36,21 +37,8 @@ class BinaryTree:
         self.default = np.where(self.missing_left, self.left, self.right)  # takes missing values
 
     @cached_property
-    def _levels(self) -> list[np.ndarray]:
-        """The splits of each depth."""
-        levels = []
-        nodes = np.zeros(1, np.intp)
-        while len(splits := nodes[~self.is_leaf[nodes]]):
-            levels.append(splits)
-            nodes = np.append(self.left[splits], self.right[splits])
-        return levels
-
-    def summed(self, at_leaves: np.ndarray) -> np.ndarray:
-        """For each node, the sum over the leaves below it."""
-        sums = self.spread(at_leaves)
-        for splits in reversed(self._levels):
-            sums[splits] = sums[self.left[splits]] + sums[self.right[splits]]
-        return sums
+    def parents(self) -> np.ndarray:
+        return parents_of(self._model.trees.nodes)
 
     def spread(self, at_leaves: np.ndarray) -> np.ndarray:
         """Expand an array over the leaves to one over all nodes, with zeros at the splits."""
@@ -63,13 +51,13 @@ class BinaryTree:
         return self._model.trees.nodes[self.is_leaf]
 
     def rows(self) -> np.ndarray:
-        return self.summed(self._model.trees.leaf_rows[self._leaves["child"]].astype(np.uint64))
+        return sum_leaves(self._model.trees.nodes, self._model.trees.leaf_rows)
 
     def weights(self) -> np.ndarray:
-        return self.summed(self._model.trees.leaf_weights[self._leaves["child"]])
+        return sum_leaves(self._model.trees.nodes, self._model.trees.leaf_weights)
 
     def covers(self) -> np.ndarray:
-        return self.summed(self._model.covers[self._leaves["child"]])
+        return sum_leaves(self._model.trees.nodes, self._model.covers)
 
     def leaf_votes(self) -> csr_array:
         """[leaves, classes]: 1 for the heaviest class."""

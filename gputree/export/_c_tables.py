@@ -8,6 +8,7 @@ import numpy as np
 from gputree.export._additive import Additive, Term
 from gputree.export._binary_tree import BinaryTree
 from gputree.kernels.layouts import NO_WEIGHT
+from gputree.model.traverse import sum_subtrees
 
 _LINE_WIDTH = 96
 _LONGEST_LITERAL = 4095  # bytes; C99 promises no more
@@ -116,8 +117,8 @@ class TreeTables:
 
 def _left_shares(tree: BinaryTree) -> np.ndarray:
     """The left child's share of each split's training weight; -1 where the split has none."""
-    at_leaves = tree.weights()[tree.is_leaf]
-    weights = tree.summed(np.where(at_leaves > NO_WEIGHT, at_leaves, 0.0))
+    weights = tree.weights()
+    weights = sum_subtrees(tree.parents, weights * (tree.is_leaf & (weights > NO_WEIGHT)))
     totals = weights[~tree.is_leaf]
     left = weights[tree.left[~tree.is_leaf]]
     return np.divide(left, totals, out=np.full(len(totals), -1.0), where=totals > 0)

@@ -28,6 +28,7 @@ from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, MISSIN
 from gputree.kernels.numba.jit import Record, kernel, routine
 from gputree.model.model import Model
 from gputree.model.schema import numeric_markers
+from gputree.model.traverse import multiply_paths
 
 _MOST_EXTRA_NODES = 10_000_000  # 820 MB in Treelite
 # The share of a new split's cover that a copy gets. SHAP divides by covers, so it cannot be 0.
@@ -93,10 +94,7 @@ class MarkedTree(BinaryTree):
         new_splits = [kinds == _MAIN, kinds == _COPY]
         result = np.select(new_splits, [1.0, _COPY_SHARE], shares[self._branches["origin"]])
         result[0] = covers[0]
-        for splits in self._levels:
-            result[self.left[splits]] *= result[splits]
-            result[self.right[splits]] *= result[splits]
-        return result
+        return multiply_paths(self.parents, result)
 
 
 def for_nan_only(form: Additive, target: str, markers: bool) -> Additive:

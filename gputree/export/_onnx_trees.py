@@ -20,6 +20,7 @@ import numpy as np
 
 from gputree.export._additive import Additive
 from gputree.export._binary_tree import BinaryTree
+from gputree.model.traverse import sum_subtrees
 
 FIRST_MEMBER = 65  # stands for code 0. onnxruntime merges the tests for numbers up to 64.
 
@@ -95,7 +96,7 @@ def _part(
     n_leaves: int,
 ) -> _Part:
     """A subtree of zeros becomes one leaf, which keeps the copies for each class small."""
-    is_split = ~tree.is_leaf & tree.summed(values != 0)
+    is_split = ~tree.is_leaf & (sum_subtrees(tree.parents, tree.spread(values != 0)) > 0)
     splits = np.flatnonzero(is_split)
     if not len(splits):
         return _constant_part(values[0], output, n_splits, n_leaves)

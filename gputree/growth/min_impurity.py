@@ -15,17 +15,16 @@ from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.finish import finish
 from gputree.kernels.layouts import (
     ENTROPY,
-    IS_LEAF,
     VALUE,
     WEIGHT,
     RawTrees,
     SplitParams,
     TreeInputs,
 )
-from gputree.kernels.numba.jit import kernel
 from gputree.kernels.rules.arithmetic import LOG2_E, logs
 from gputree.kernels.rules.splits import NEARLY
 from gputree.kernels.spans import offsets_of
+from gputree.model.traverse import depth_first, leaf_nodes, sum_subtrees
 
 
 class MinImpuritySplitter(BinarySplitter):
@@ -76,18 +75,17 @@ def prune(
     is_leaf = references < 0
     totals = np.zeros((len(references), tree.leaves.shape[1]), np.int64)
     totals[is_leaf] = tree.leaves[~references[is_leaf]]
-    _add_to_ancestors(parents, totals)
+    totals = sum_subtrees(parents, totals)
     if inputs.targets is None:
         impurities = _class_impurities(inputs.split_params, totals)
     else:
         # The squared error of a node is that of its leaves, plus the gains of the splits between.
         unit = float(scale["value_unit"][0])
-        errors = np.empty((len(references), 1))
-        errors[is_leaf, 0] = _leaf_errors(backend, inputs, tree, scale)
-        errors[~is_leaf, 0] = tree.splits["gain"][references[~is_leaf]]
-        _add_to_ancestors(parents, errors)
+        errors = np.empty(len(references))
+        errors[is_leaf] = _leaf_errors(backend, inputs, tree, scale)
+        errors[~is_leaf] = tree.splits["gain"][references[~is_leaf]]
         with np.errstate(over="ignore"):
-            impurities = errors[:, 0] / totals[:, WEIGHT] * unit * unit
+            impurities = sum_subtrees(parents, errors) / totals[:, WEIGHT] * unit * unit
 
     # Renumber the nodes depth first, so that any of them can be a leaf.
     order = np.arange(len(references))
@@ -107,8 +105,7 @@ def _leaf_errors(
 ) -> np.ndarray:
     """The weighted squared error of each leaf, from left to right, in the units of the gains."""
     fitted = finish(tree, inputs.bins, inputs.split_params, scale)
-    leaves = fitted.nodes[fitted.nodes["test"] & IS_LEAF != 0]
-    means = leaves["number"][np.argsort(leaves["child"])]
+    means = fitted.nodes["number"][leaf_nodes(fitted.nodes)]
     row_leaves = backend.read(backend.route(inputs.bins, fitted))
     weights = backend.read(inputs.row_stats)[0, :, 0]
     if inputs.sample_counts is not None:
@@ -135,25 +132,6 @@ def keep_released_bitsets(tree: RawTrees, inputs: TreeInputs) -> None:
         tree.sets[used[is_set], last[is_set] >> 5] |= above[is_set]
 
 
-@kernel
 def _depth_first(tree: RawTrees) -> tuple[np.ndarray, np.ndarray]:
-    """The references to the nodes, depth first and left first, and the position of each parent."""
-    visited = np.empty((2, 2 * len(tree.splits) + 1), np.int64)
-    stack = [(np.int64(tree.roots[0]), -1)]
-    n = 0
-    while len(stack):
-        reference, parent = stack.pop()
-        visited[0, n] = reference
-        visited[1, n] = parent
-        if reference >= 0:
-            stack.append((np.int64(tree.splits[reference].right), n))
-            stack.append((np.int64(tree.splits[reference].left), n))
-        n += 1
-    return visited[0, :n], visited[1, :n]
-
-
-@kernel
-def _add_to_ancestors(parents: np.ndarray, sums: np.ndarray) -> None:
-    for i in range(len(parents) - 1, 0, -1):
-        for k in range(sums.shape[1]):
-            sums[parents[i], k] += sums[i, k]
+    children = np.column_stack([tree.splits["left"], tree.splits["right"]])
+    return depth_first(int(tree.roots[0]), children)

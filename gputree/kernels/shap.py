@@ -31,7 +31,6 @@ from gputree.kernels.layouts import (
     INDEX_SHIFT,
     IS_CATEGORICAL,
     IS_LEAF,
-    LEAVES_AT,
     MISSING_LEFT,
     NODES_AT,
     SETS_AT,
@@ -70,12 +69,15 @@ class Paths(NamedTuple):
     mixes_missing: bool  # whether a missing value takes every branch, as an unknown one does
 
 
-def find_paths(trees: Trees, cover: np.ndarray, values: np.ndarray, mixes_missing: bool) -> Paths:
+def find_paths(
+    trees: Trees, cover: np.ndarray, values: np.ndarray, n_values: np.ndarray, mixes_missing: bool
+) -> Paths:
     """The paths to the leaves whose value is not 0, since the others add nothing.
 
-    ``cover`` is float64 [leaves], and ``values`` is float64 [nodes], with 0 at the splits.
+    The arrays are [nodes]. ``values`` is 0 at the splits, and ``n_values`` counts the leaves
+    under a node whose value is not 0.
     """
-    edges, max_features = _list_edges(trees, cover, values)
+    edges, max_features = _list_edges(trees, cover, values, n_values > 0)
     return Paths(edges, trees.sets, int(edges["depth"].max(initial=0)), max_features, mixes_missing)
 
 
@@ -92,25 +94,9 @@ def quadrature(n_points: int) -> np.ndarray:
 
 
 @kernel
-def _sum_subtrees(
-    nodes: np.ndarray, leaf_cover: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The cover of each node of one tree, and whether any leaf below it has a value."""
-    cover = np.empty(len(nodes))
-    has_value = np.empty(len(nodes), np.bool_)
-    for i in range(len(nodes) - 1, -1, -1):
-        child = nodes[i].child
-        if nodes[i].test & IS_LEAF:
-            cover[i] = leaf_cover[child]
-            has_value[i] = values[i] != 0
-        else:
-            cover[i] = cover[child] + cover[child + 1]
-            has_value[i] = has_value[child] or has_value[child + 1]
-    return cover, has_value
-
-
-@kernel
-def _list_edges(trees: Trees, leaf_cover: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
+def _list_edges(
+    trees: Trees, covers: np.ndarray, values: np.ndarray, have_values: np.ndarray
+) -> tuple[np.ndarray, int]:
     edges = np.empty(len(trees.nodes), EDGE)
     n_features = np.empty(len(edges), np.int64)  # the distinct features down to each edge
     stack = np.empty((len(edges) + 1, 3), np.int64)  # a split, its side, and the edge to the split
@@ -120,7 +106,7 @@ def _list_edges(trees: Trees, leaf_cover: np.ndarray, values: np.ndarray) -> tup
         start = trees.starts[t]
         nodes = trees.nodes[start[NODES_AT] : trees.starts[t + 1, NODES_AT]]
         tree_values = values[start[NODES_AT] :]
-        cover, has_value = _sum_subtrees(nodes, leaf_cover[start[LEAVES_AT] :], tree_values)
+        cover, has_value = covers[start[NODES_AT] :], have_values[start[NODES_AT] :]
         top = _push_branches(stack, 0, nodes, has_value, 0, -1)
         while top:
             top -= 1

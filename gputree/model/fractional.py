@@ -17,6 +17,7 @@ from gputree.kernels.numba.jit import long_kernel
 from gputree.kernels.rules.splits import (
     value_goes_right,
 )
+from gputree.model.traverse import sum_leaves
 
 
 class FractionalPredictor:
@@ -34,21 +35,19 @@ class FractionalPredictor:
             rows = np.flatnonzero((values != values).any(axis=1))
             if len(rows):
                 incomplete = np.ascontiguousarray(backend.read(values[rows]), np.float64)
-                sums[rows] = backend.upload(_mix(self._tree, incomplete, len(predict_mode.initial)))
+                tree = self._tree
+                weights = sum_leaves(
+                    tree.nodes, tree.leaf_weights * (tree.leaf_weights > NO_WEIGHT)
+                )
+                mixed = _mix(tree, weights, incomplete, len(predict_mode.initial))
+                sums[rows] = backend.upload(mixed)
         return sums
 
 
 @long_kernel
-def _mix(tree: Trees, values: np.ndarray, n_outputs: int) -> np.ndarray:
+def _mix(tree: Trees, weights: np.ndarray, values: np.ndarray, n_outputs: int) -> np.ndarray:
     """Class fractions, or with one output the second class's."""
     nodes = tree.nodes
-    weights = np.zeros(len(tree.nodes))
-    for i in range(len(nodes) - 1, -1, -1):
-        child = nodes[i].child
-        if not nodes[i].test & IS_LEAF:
-            weights[i] = weights[child] + weights[child + 1]
-        elif tree.leaf_weights[child] > NO_WEIGHT:
-            weights[i] = tree.leaf_weights[child]
     out = np.zeros((len(values), n_outputs))
     stack = np.empty(len(nodes), np.int64)
     shares = np.empty(len(nodes))

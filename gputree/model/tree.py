@@ -14,11 +14,18 @@ from gputree.kernels.layouts import (
     IS_LEAF,
     MISSING_LEFT,
     NO_WEIGHT,
-    Trees,
 )
-from gputree.kernels.numba.jit import kernel
 from gputree.model.leaves import leaf_values, node_medians
 from gputree.model.model import Model
+from gputree.model.traverse import (
+    at_nodes,
+    depths_of,
+    fold_multiway,
+    parents_of,
+    shares_of_parents,
+    sum_leaves,
+    sum_subtrees,
+)
 
 
 class Branch(NamedTuple):
@@ -60,7 +67,7 @@ class Tree:
         self._places: Any = slice(None)
         self._nodes = self._stored
         if self.is_multiway:
-            self._places, firsts, self.n_children = _fold(self._stored)
+            self._places, firsts, self.n_children = fold_multiway(self._stored)
             self._nodes = self._stored[self._places]
             self._nodes["child"] = firsts
         self.node_count = len(self._nodes)
@@ -199,15 +206,13 @@ class Tree:
     # What training saw
 
     @cached_property
-    def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The depth, rows, weight and value of each stored node."""
-        trees = self._model.trees
-        return _sum_upwards(trees, leaf_values(trees, self._model.leaf_kind), self.is_multiway)
+    def _stored_weights(self) -> np.ndarray:
+        return sum_leaves(self._stored, self._model.trees.leaf_weights)
 
     @cached_property
     def depth(self) -> np.ndarray:
         """The number of splits above each node."""
-        return self._sums[0][self._places]
+        return depths_of(self.parent)
 
     @property
     def max_depth(self) -> int:
@@ -217,18 +222,21 @@ class Tree:
     @cached_property
     def n_node_samples(self) -> np.ndarray:
         """Distinct training rows."""
-        return self._sums[1][self._places]
+        return sum_leaves(self._stored, self._model.trees.leaf_rows)[self._places]
 
     @cached_property
     def weighted_n_node_samples(self) -> np.ndarray:
         """The training weight in each node."""
-        weights = self._sums[2][self._places]
+        weights = self._stored_weights[self._places]
         return np.where((weights == NO_WEIGHT) & (self.n_node_samples == 0), 0.0, weights)
 
     @cached_property
     def value(self) -> np.ndarray:
         """Class fractions, or the mean or median target, shaped [nodes, outputs, classes or 1]."""
-        values = self._sums[3][self._places]
+        parents = parents_of(self._stored)
+        shares = shares_of_parents(parents, self._stored_weights)
+        at_leaves = at_nodes(self._stored, leaf_values(self._model.trees, self._model.leaf_kind))
+        values = sum_subtrees(parents, at_leaves, shares)[self._places]
         if self._model.leaf_kind.has_medians:
             values = np.where(self.is_leaf[:, None], values, node_medians(self._model.trees).values)
         return values.reshape(self.node_count, self.n_outputs, -1)
@@ -259,7 +267,7 @@ class Tree:
         else:
             bits = -(values * np.log2(values, where=values > 0, out=np.zeros_like(values)))
             decreases = bits.sum(1, keepdims=True)[parents] - bits.sum(1, keepdims=True)[1:]
-        weights = self._sums[2][self._places]
+        weights = self._stored_weights[self._places]
         terms = weights[1:] / weights[parents] * decreases.sum(1) / kind.n_outputs
         return np.maximum(np.bincount(parents, terms, self.node_count), 0.0)
 
@@ -297,64 +305,3 @@ def shown_indices(model: Model) -> np.ndarray | None:
         joined = np.concatenate([view.from_binary for view in views]) if multiway else None
         model.cache["shown"] = joined
     return model.cache["shown"]
-
-
-@kernel
-def _fold(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """List the nodes that are not IS_JOINED, breadth first.
-
-    Returns the stored index, the first child and the number of children of each.
-    """
-    stored_indices = np.zeros(len(nodes), np.int64)
-    firsts = np.zeros(len(nodes), np.int64)
-    widths = np.zeros(len(nodes), np.int64)
-    stack = np.empty(len(nodes), np.int64)
-    i = 0
-    n = 1
-    while i < n:
-        stack[0] = stored_indices[i]
-        top = 0 if nodes[stored_indices[i]].test & IS_LEAF else 1
-        firsts[i] = n
-        while top:
-            at = stack[top - 1]
-            top = top - 1
-            if at == stored_indices[i] or nodes[at].test & IS_JOINED:
-                stack[top] = nodes[at].child + 1
-                stack[top + 1] = nodes[at].child
-                top = top + 2
-            else:
-                stored_indices[n] = at
-                n = n + 1
-        widths[i] = n - firsts[i]
-        i = i + 1
-    return stored_indices[:n], firsts[:n], widths[:n]
-
-
-@kernel
-def _sum_upwards(
-    tree: Trees, at_leaves: np.ndarray, folded: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    nodes = tree.nodes
-    n = len(tree.nodes)
-    depths = np.zeros(n, np.int64)
-    rows = np.empty(n, np.int64)
-    weights = np.empty(n)
-    values = np.empty((n, at_leaves.shape[1]))
-    for i in range(n):
-        if not nodes[i].test & IS_LEAF:
-            step = 0 if folded and nodes[i].test & IS_JOINED else 1
-            depths[nodes[i].child] = depths[nodes[i].child + 1] = depths[i] + step
-    for i in range(n - 1, -1, -1):
-        child = nodes[i].child
-        if not nodes[i].test & IS_LEAF:
-            rows[i] = rows[child] + rows[child + 1]
-            weights[i] = weights[child] + weights[child + 1]
-            left, right = weights[child] / weights[i], weights[child + 1] / weights[i]
-            for k in range(values.shape[1]):
-                values[i, k] = left * values[child, k] + right * values[child + 1, k]
-            continue
-        rows[i] = tree.leaf_rows[child]
-        weights[i] = tree.leaf_weights[child]
-        for k in range(values.shape[1]):
-            values[i, k] = at_leaves[child, k]
-    return depths, rows, weights, values

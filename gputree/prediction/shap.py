@@ -22,6 +22,7 @@ from gputree.kernels.shap import find_paths, quadrature
 from gputree.kernels.spans import concatenate_ranges
 from gputree.model.leaves import leaf_column, votes_for
 from gputree.model.model import Aggregation, Link, Model
+from gputree.model.traverse import parents_of, sum_subtrees
 from gputree.model.trees import gather, tree_of_nodes
 from gputree.prediction.inputs import PredictInput
 
@@ -37,8 +38,8 @@ class _Term(NamedTuple):
     """What some trees add to one output."""
 
     trees: Trees
-    cover: np.ndarray  # float64 [leaves]
-    values: np.ndarray  # float64 [nodes]; 0 at the splits
+    cover: np.ndarray  # float64 [nodes]; 0 at the splits
+    values: np.ndarray  # the same
 
 
 def shap_values(rows: PredictInput) -> Array:
@@ -64,8 +65,10 @@ def _explain_chunk(model: Model, backend: Backend, values: Array, output: int) -
     """float64 [features, rows]."""
     sums = backend.empty((model.schema.n_features, len(values)), np.float64)
     sums.fill(0.0)
-    for term in _terms(model, output):
-        paths = find_paths(term.trees, term.cover, term.values, model.mixes_missing)
+    for trees, cover, at_leaves in _terms(model, output):
+        parents = parents_of(trees.nodes)
+        cover, n_values = sum_subtrees(parents, cover), sum_subtrees(parents, at_leaves != 0)
+        paths = find_paths(trees, cover, at_leaves, n_values, model.mixes_missing)
         n_points = (paths.max_features + 1) // 2
         for first in range(0, n_points, _POINTS_AT_ONCE):
             rule = quadrature(n_points)[first : first + _POINTS_AT_ONCE]
@@ -78,11 +81,9 @@ def expected_values(model: Model) -> np.ndarray:
     means = _constants_and_factors(model)[0].copy()
     for output in range(len(means)):
         for trees, cover, values in _terms(model, output):
-            is_leaf = trees.nodes["test"] & IS_LEAF != 0
-            tree = tree_of_nodes(trees)[is_leaf]
-            cover = cover[trees.starts[tree, LEAVES_AT] + trees.nodes["child"][is_leaf]]
+            tree = tree_of_nodes(trees)
             shares = cover / np.bincount(tree, cover)[tree]
-            means[output] += np.bincount(tree, shares * values[is_leaf]).cumsum()[-1]
+            means[output] += np.bincount(tree, shares * values).cumsum()[-1]
     return means
 
 
@@ -127,8 +128,11 @@ def _terms(model: Model, output: int) -> Iterator[_Term]:
     for first, stop in pairwise([*firsts, len(model)]):
         batch = model.take(first, stop)
         trees = batch.trees
-        values = np.where(trees.nodes["test"] & IS_LEAF, _leaf_values(batch, output), 0.0)
-        yield _Term(trees, batch.covers, values * factors[first + tree_of_nodes(trees)])
+        tree = tree_of_nodes(trees)
+        is_leaf = trees.nodes["test"] & IS_LEAF != 0
+        leaves = trees.starts[tree, LEAVES_AT] + trees.nodes["child"] * is_leaf
+        values = np.where(is_leaf, _leaf_values(batch, output), 0.0)
+        yield _Term(trees, batch.covers[leaves] * is_leaf, values * factors[first + tree])
 
 
 def _leaf_values(model: Model, output: int) -> np.ndarray:

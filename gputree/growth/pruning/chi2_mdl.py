@@ -6,23 +6,20 @@ from gputree.growth.pruning.pruning_tree import (
     PruningTree,
     add_columns,
     cheaper_as_leaves,
-    parents_of,
     total_below,
 )
 from gputree.growth.significance import chi2_limits
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_JOINED
 from gputree.kernels.rules.arithmetic import LOG2_E, logs
+from gputree.model.traverse import nearest_marked, parents_of
 
 
 def _branches(pruning_tree: PruningTree) -> tuple[np.ndarray, np.ndarray]:
     """The nodes that end a branch and have weight, and the split that each belongs to."""
     joined = pruning_tree.nodes["test"] & IS_JOINED != 0
-    owners = parents_of(pruning_tree.nodes)
+    parents = parents_of(pruning_tree.nodes)
     branches = np.flatnonzero(~joined & (pruning_tree.weights > 0))[1:]
-    splits = owners[branches]
-    while (inside := joined[splits]).any():
-        splits[inside] = owners[splits[inside]]
-    return branches, splits
+    return branches, nearest_marked(parents, ~joined)[parents[branches]]
 
 
 def insignificant(pruning_tree: PruningTree, alpha: float) -> np.ndarray:

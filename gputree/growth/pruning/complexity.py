@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.growth.pruning.pruning_tree import PruningTree, add_columns, parents_of, total_below
+from gputree.growth.pruning.pruning_tree import PruningTree, add_columns, total_below
 from gputree.kernels.layouts import IS_JOINED, IS_LEAF
 from gputree.kernels.numba.jit import kernel
 from gputree.kernels.rules.arithmetic import LOG2_E, logs
+from gputree.model.traverse import parents_of
 
 _SAME = 1e-9
 

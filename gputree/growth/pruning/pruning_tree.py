@@ -20,6 +20,14 @@ from gputree.kernels.layouts import (
 from gputree.kernels.numba.jit import kernel
 from gputree.kernels.spans import concatenate_ranges, offsets_of
 from gputree.model.leaves import LeafKind, NodeMedians, leaf_values, node_medians, with_leaf_values
+from gputree.model.traverse import (
+    depth_first,
+    leaf_nodes,
+    nearest_marked,
+    parents_of,
+    sum_leaves,
+    sum_subtrees,
+)
 
 _ROUNDING = 1e-12
 
@@ -79,33 +87,27 @@ def to_pruning_tree(
     already in units of rows.
     """
     nodes = tree.nodes
-    leaves = np.flatnonzero(tree.nodes["test"] & IS_LEAF)
-    at = nodes["child"][leaves]
     n_classes = kind.n_classes
-    own_values = leaf_values(tree, kind)[at]
+    own_values = leaf_values(tree, kind)
     weights = np.where(tree.leaf_weights > NO_WEIGHT, tree.leaf_weights, 0.0)
     unit = 1.0
     if not in_rows:
         weights, unit = count_as_rows(weights, tree.leaf_rows)
-    weights = weights[at, None]
-
-    def upwards(at_leaves: np.ndarray) -> np.ndarray:
-        table = np.zeros((len(nodes), at_leaves.shape[1]))
-        table[leaves] = at_leaves
-        return add_upwards(nodes, table)
+    weights = weights[:, None]
 
     # Fractions times a weight may miss whole counts by a bit, which would decide a tied vote.
     sums = np.where(weights > 0, own_values * weights, 0.0) if n_classes else weights
-    sums = upwards(np.where(np.abs(sums - sums.round()) <= _ROUNDING * sums, sums.round(), sums))
+    is_whole = np.abs(sums - sums.round()) <= _ROUNDING * sums
+    sums = sum_leaves(nodes, np.where(is_whole, sums.round(), sums))
     with np.errstate(invalid="ignore"):
         if n_classes:
             values = sums / add_columns(sums[:, :n_classes])[:, None]
         elif kind.has_medians:
             values = node_medians(tree).values.copy()
         else:
-            values = upwards(own_values * (weights / sums[0])) / (sums / sums[0])
-    values[leaves] = own_values
-    rows = upwards(tree.leaf_rows[at, None])[:, 0].astype(np.int64)
+            values = sum_leaves(nodes, own_values * (weights / sums[0])) / (sums / sums[0])
+    values[leaf_nodes(nodes)] = own_values
+    rows = sum_leaves(nodes, tree.leaf_rows)
     deviations = node_medians(tree).impurities if kind.has_medians else None
     words = n_codes // 32 + 1
     return PruningTree(nodes.copy(), tree.sets, words, values, sums, rows, unit, kind, deviations)
@@ -118,15 +120,23 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
     """
     is_end = pruning_tree.is_leaf
     weights = pruning_tree.weights
+    is_joined = pruning_tree.nodes["test"] & IS_JOINED != 0
     if cut is not None:
-        is_end |= cut & (pruning_tree.nodes["test"] & IS_JOINED == 0)
-    visits, new_indices, value_sources = _visit(pruning_tree.nodes, is_end, weights)
+        is_end |= cut & ~is_joined
+    indices = np.arange(len(is_end))
+    references = np.where(is_end, ~indices, indices).astype(np.int32)
+    children = references.take(pruning_tree.nodes["child"][:, None] + [0, 1], mode="clip")
+    visits, parents = depth_first(int(references[0]), children)
+    is_leaf = visits < 0
+    visits[is_leaf] = ~visits[is_leaf]
     nodes = pruning_tree.nodes[visits]
-    is_leaf = is_end[visits]
     leaves = visits[is_leaf]
-    values = pruning_tree.values[value_sources[is_leaf]]
+    sources = nearest_marked(parents, ((weights > 0) & ~is_joined)[visits])
+    values = pruning_tree.values[visits[sources[is_leaf]]]
     nodes["child"][~is_leaf] = 1 + 2 * np.arange(len(leaves) - 1)
     nodes["child"][is_leaf] = np.arange(len(leaves))
+    is_right = parents[1:] != indices[: len(parents) - 1]  # A left child follows its parent.
+    new_indices = np.append(0, nodes["child"][parents[1:]] + is_right)
 
     many = values.shape[1] > 2
     mixed = (np.count_nonzero(values, 1) > 1) & many
@@ -152,57 +162,9 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
     return with_leaf_values(tree, values) if pruning_tree.kind.n_outputs > 1 else tree
 
 
-@kernel
-def _visit(
-    nodes: np.ndarray, is_end: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """List the nodes in use, depth first, with their new indices and their value sources."""
-    found = np.empty((3, len(nodes)), np.int64)
-    stack = np.zeros((len(nodes), 3), np.int64)
-    n = 0
-    top = 1
-    n_placed = 1
-    while top:
-        top -= 1
-        i = stack[top, 0]
-        new_index = stack[top, 1]
-        value_source = stack[top, 2]
-        value_source = i if weights[i] > 0 and not nodes[i].test & IS_JOINED else value_source
-        found[0, n] = i
-        found[1, n] = new_index
-        found[2, n] = value_source
-        n = n + 1
-        if not is_end[i]:
-            for side in (1, 0):
-                stack[top, 0] = nodes[i].child + side
-                stack[top, 1] = n_placed + side
-                stack[top, 2] = value_source
-                top = top + 1
-            n_placed += 2
-    return found[0, :n], found[1, :n], found[2, :n]
-
-
-@kernel
-def add_upwards(nodes: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Add to each row of a float64 [nodes, n] table, in place, those of all nodes below it."""
-    for i in range(len(nodes) - 1, -1, -1):
-        if not nodes[i].test & IS_LEAF:
-            for k in range(table.shape[1]):
-                table[i, k] += table[nodes[i].child, k] + table[nodes[i].child + 1, k]
-    return table
-
-
 def total_below(pruning_tree: PruningTree, amounts: np.ndarray) -> np.ndarray:
     """The sum of ``amounts`` over each node's subtree, itself included."""
-    return add_upwards(pruning_tree.nodes, amounts.astype(np.float64)[:, None])[:, 0]
-
-
-def parents_of(nodes: np.ndarray) -> np.ndarray:
-    """The parent of each node, and -1 for the root."""
-    splits = np.flatnonzero(nodes["test"] & IS_LEAF == 0)
-    parents = np.full(len(nodes), -1)
-    parents[nodes["child"][splits]] = parents[nodes["child"][splits] + 1] = splits
-    return parents
+    return sum_subtrees(parents_of(pruning_tree.nodes), amounts)
 
 
 @kernel

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from gputree.growth.pruning.pruning_tree import PruningTree, parents_of, total_below
+from gputree.growth.pruning.pruning_tree import PruningTree, total_below
 from gputree.kernels.layouts import IS_JOINED, IS_LEAF
 from gputree.kernels.numba.jit import kernel
+from gputree.model.traverse import parents_of
 
 _ROUNDING = 1e-12  # of the root's loss
 

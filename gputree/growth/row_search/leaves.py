@@ -6,11 +6,11 @@ They are worked out on the host, from the rows in the order of the table.
 import numpy as np
 
 from gputree.growth.params import RowSearch
-from gputree.growth.pruning.pruning_tree import parents_of
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import IS_LEAF, TreeInputs, Trees
+from gputree.kernels.layouts import TreeInputs, Trees
 from gputree.kernels.numba.jit import long_kernel
 from gputree.model.leaves import NodeMedians, with_leaf_values
+from gputree.model.traverse import leaf_nodes, parents_of, sum_leaves
 from gputree.model.trees import TreeBuffer, count, take
 
 
@@ -39,17 +39,18 @@ def _with_leaves(
             for column in targets.T
         ]
         return with_leaf_values(tree, np.column_stack(columns))
-    leaf_nodes = np.flatnonzero(tree.nodes["test"] & IS_LEAF)
-    leaf_nodes = leaf_nodes[np.argsort(tree.nodes["child"][leaf_nodes])]
+    ends = leaf_nodes(tree.nodes)
     parents = parents_of(tree.nodes)
+    by_leaf = np.zeros(len(ends), np.int64)
+    np.add.at(by_leaf, leaves, weights)
+    totals = sum_leaves(tree.nodes, by_leaf)
     by_output = []
     for column in targets.T:
         order = np.argsort(column, kind="stable")
-        by_output.append(
-            _medians(parents, leaf_nodes[leaves[order]], column[order], weights[order])
-        )
+        rows = ends[leaves[order]], column[order], weights[order]
+        by_output.append(_medians(parents, totals, rows))
     medians = NodeMedians(*np.stack(by_output, axis=-1))
-    return with_leaf_values(tree, medians.values[leaf_nodes], medians)
+    return with_leaf_values(tree, medians.values[ends], medians)
 
 
 def _fractions(
@@ -75,20 +76,13 @@ def _means(leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray, n: int)
 
 
 @long_kernel
-def _medians(
-    parents: np.ndarray, row_nodes: np.ndarray, targets: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _medians(parents: np.ndarray, totals: np.ndarray, rows: tuple) -> np.ndarray:
     """Each node's weighted median, and its mean absolute deviation: [2, nodes].
 
     The rows come in ascending order of their targets. As in scikit-learn, where exactly half of the
     weight is at or below a target, the median is midway between that target and the next.
     """
-    totals = np.zeros(len(parents), np.int64)
-    for row in range(len(targets)):
-        totals[row_nodes[row]] += weights[row]
-    for node in range(len(parents) - 1, 0, -1):
-        totals[parents[node]] += totals[node]
-
+    row_nodes, targets, weights = rows
     result = np.zeros((2, len(parents)))
     medians = result[0]
     seen = np.zeros(len(parents), np.int64)
