@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from gputree.data import stored
 from gputree.data.binned_table import BinnedTable, places_by_kind, values_of_rows
 from gputree.data.binning.binner import kept_rows
+from gputree.data.labels.record import Labels
 from gputree.data.labels.weights import check_weights
 from gputree.data.parts import BinningOptions, bin_batches
 from gputree.data.tables.kinds import open_table
@@ -87,8 +88,7 @@ class Dataset:
         self.metadata: dict[str, Any] = {}
         self._binned = bin_data(
             table,
-            y,
-            sample_weight,
+            Labels(y, sample_weight),
             backend,
             max_bins=max_bins,
             categorical_features=categorical_features,
@@ -102,8 +102,8 @@ class Dataset:
 
     @classmethod
     def _of(cls, content: stored.Content, max_bins: int) -> Self:
-        schema, bins, y, weights, zero_weight_rows = content
-        data = TrainingData(schema, bins, devices.cpu(), y, weights)
+        schema, bins, labels, zero_weight_rows = content
+        data = TrainingData(schema, bins, devices.cpu(), labels)
         data.own_y()
         dataset = cls._wrap(data, max_bins)
         dataset._zero_weight_rows = zero_weight_rows
@@ -127,28 +127,29 @@ class Dataset:
         data = self._binned
         values = self._zero_weight_rows
         values = values.toarray() if issparse(values) else values
-        return stored.Content(data.schema, data.columns(), data.all_y, data.all_weights, values)
+        return stored.Content(data.schema, data.columns(), data.given_on_host, values)
 
     def _table(self, schema: Schema) -> BinnedTable:
         return BinnedTable(self._binned, self._zero_weight_rows, schema)
 
-    def _training_data(self, y: Any, weights: Any, negative_weights: str) -> TrainingData:
-        """The bins, with any ``y`` and ``weights`` of the fit in place of the dataset's own."""
+    def _training_data(self, given: Labels, negative_weights: str) -> TrainingData:
+        """The bins, with any labels that are ``given`` to the fit in place of the dataset's own."""
         data = self._binned
         if not len(self):
             raise ValueError("The Dataset has no rows. Select some.")
-        if weights is None:
-            # A selection of rows may have no weight left.
-            own = check_weights(data.all_weights, len(self), negative_weights="keep")
-            return data if y is None else data.relabelled(data.open_y(y), own)
-        weights = check_weights(weights, len(self), negative_weights=negative_weights)
-        if data.kept is not None and (revived := (data.all_weights == 0) & (weights != 0)).any():
+        own_weights = data.given.weight
+        if given.weight is None:  # A selection of rows may have no weight left.
+            check_weights(own_weights, len(self), negative_weights="keep")
+        if not given.present():
+            return data
+        labels = data.overridden(given, negative_weights)
+        if data.kept is not None and (revived := (own_weights == 0) & (labels.weight != 0)).any():
             raise ValueError(
                 f"sample_weight is not 0 in row {revived.argmax()}, which has weight 0 in the "
                 "Dataset and so has no bins. Make the Dataset without sample_weight."
             )
-        positions = kept_rows(weights if data.kept is None else weights[data.kept])
-        return data.relabelled(data.open_y(y), weights, positions)
+        weights = labels.weight if data.kept is None else labels.weight[data.kept]
+        return data.relabelled(labels, kept_rows(weights))
 
     @classmethod
     @interruptible()
@@ -274,7 +275,7 @@ class Dataset:
     @property
     def sample_weight(self) -> np.ndarray | None:
         """A copy of the weights, after ``negative_weights`` was applied; None if there are none."""
-        weights = self._binned.all_weights
+        weights = self._binned.given.weight
         return None if weights is None else weights.copy()
 
     def __len__(self) -> int:
@@ -287,16 +288,15 @@ class Dataset:
         """
         rows = _row_numbers(key, len(self))
         data = self._binned
-        weights = data.all_weights
+        labels = data.given_on_host.take(rows)
         positions = rows
         values = None
-        if weights is not None:
-            places = places_by_kind(weights != 0)[rows]
-            weights = weights[rows]
-            positions = places[weights != 0]
-            if self._zero_weight_rows is not None and not weights.all():
-                values = self._zero_weight_rows[places[weights == 0]]
-        selected = self._wrap(data.relabelled(data.all_y[rows], weights, positions), self.max_bins)
+        if data.kept is not None:
+            places = places_by_kind(data.given.weight != 0)[rows]
+            positions = places[labels.weight != 0]
+            if self._zero_weight_rows is not None and not labels.weight.all():
+                values = self._zero_weight_rows[places[labels.weight == 0]]
+        selected = self._wrap(data.relabelled(labels, positions), self.max_bins)
         selected.metadata = dict(self.metadata)
         selected._zero_weight_rows = values
         return selected

@@ -2,7 +2,7 @@
 
 Each pass takes a small summary of every part, and needs no two parts at once:
 
-    summary  rows, targets, weights and categories
+    summary  rows, labels and categories
     sample   the rows that ``sample_rows`` names
     unseen   the values that the sample lacks
     bin      nothing more: this pass writes the bins
@@ -26,8 +26,9 @@ from gputree.data.binning.categories import (
     mixed_column,
 )
 from gputree.data.cautions import check_row_order
-from gputree.data.labels.targets import as_floats, check_y
-from gputree.data.labels.weights import apply_weight_policy, check_weights
+from gputree.data.labels.record import ARGUMENTS, Labels, check_labels, concatenate
+from gputree.data.labels.targets import as_floats
+from gputree.data.labels.weights import apply_weight_policy
 from gputree.data.stored import Content
 from gputree.data.tables.kinds import open_table
 from gputree.data.tables.table import Table
@@ -49,29 +50,28 @@ class BinningOptions(NamedTuple):
 class Part:
     """Consecutive rows of a table."""
 
-    def __init__(
-        self, number: int, X: Any, y: Any, weights: Any = None, *, options: BinningOptions
-    ) -> None:
+    def __init__(self, number: int, X: Any, given: Labels, options: BinningOptions) -> None:
         self.number = number
         self.table = open_table(devices.to_host(X), markers=options.markers)
-        check_row_order(X, y=y, sample_weight=weights)
-        self.y = self._by_row(y, "y", several_outputs=True)
-        self.weights = None
+        check_row_order(X, **given.arguments())
+        # The labels are checked once they are joined, so that an error can name the table's row.
+        fields = {"y": given.y} | given.present()
+        self.labels = Labels(**{name: self._by_row(name, fields[name]) for name in fields})
         self.kept = None
-        if weights is not None:
-            self.weights = as_floats(self._by_row(weights, "sample_weight"), "sample_weight")
-            # Weights are checked once they are joined, so that an error can name the table's row.
+        if given.weight is not None:
+            weights = as_floats(self.labels.weight, "sample_weight")
             policy = "drop" if options.negative_weights == "drop" else "keep"
-            self.kept = binner.kept_rows(apply_weight_policy(self.weights, policy, "sample_weight"))
+            self.kept = binner.kept_rows(apply_weight_policy(weights, policy, "sample_weight"))
         self.n_kept = self.table.n_rows if self.kept is None else len(self.kept)
 
-    def _by_row(self, values: Any, name: str, several_outputs: bool = False) -> np.ndarray:
+    def _by_row(self, field: str, values: Any) -> np.ndarray:
+        name = ARGUMENTS[field]
         if np.ma.is_masked(values):
             raise ValueError(f"{name} has masked values in part {self.number}. Drop those rows.")
         array = np.array(devices.to_host(values))  # a copy: a stream may reuse its buffers
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
-        if array.shape[:1] != (self.table.n_rows,) or array.ndim > 1 + several_outputs:
+        if array.shape[:1] != (self.table.n_rows,) or array.ndim > 1 + (name == "y"):
             raise ValueError(
                 f"Part {self.number} of X has {self.table.n_rows} rows, but its {name} has shape "
                 f"{array.shape}. Give one value for each row."
@@ -94,8 +94,7 @@ class Plan(NamedTuple):
 
     schema: Schema
     blank: BinnedData
-    y: np.ndarray
-    weights: np.ndarray | None
+    labels: Labels
     starts: np.ndarray  # each part's first row, among those that have weight; then their number
 
 
@@ -105,8 +104,7 @@ class _PartitionSummary(NamedTuple):
     counts_by_column: dict[int, CategoryCounts]
     blank: tuple[int, ...]
     times: dict[int, Time]
-    y: np.ndarray
-    weights: np.ndarray | None
+    labels: Labels
     n_kept: int
 
 
@@ -114,7 +112,7 @@ def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
     binner.check_max_bins(options.max_bins)
     max_bins = int(options.max_bins)
     categorical_features = options.categorical_features
-    schema, y, weights, starts = _merge(visit(partial(_summarise, categorical_features)), options)
+    schema, labels, starts = _merge(visit(partial(_summarise, categorical_features)), options)
     n_rows = int(starts[-1])
     n_columns = schema.n_features
     n_sampled = len(_sample_rows(n_rows, max_bins))
@@ -137,7 +135,7 @@ def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
         edges += binner.learn_edges(
             sample, categorical, partial(search, columns), max_bins, n_threads
         )
-    return Plan(schema, binner.blank_bins(edges, schema), y, weights, starts)
+    return Plan(schema, binner.blank_bins(edges, schema), labels, starts)
 
 
 def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
@@ -151,14 +149,13 @@ def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
         counts_by_column,
         table.blank_columns(),
         dict(table.times),
-        _shared(part.y),
-        part.weights,
+        part.labels.map(_shared),
         part.n_kept,
     )
 
 
 def _shared(y: np.ndarray) -> np.ndarray:
-    """Text labels with one object for each class, where there may have been one for each row."""
+    """Text with one object for each distinct value, where there may have been one for each row."""
     if y.dtype.kind != "O":
         return y
     first: dict[str, str] = {}
@@ -168,24 +165,21 @@ def _shared(y: np.ndarray) -> np.ndarray:
 
 def _merge(
     summaries: Iterable[_PartitionSummary], options: BinningOptions
-) -> tuple[Schema, np.ndarray, np.ndarray | None, np.ndarray]:
+) -> tuple[Schema, Labels, np.ndarray]:
     counter = CategoryCounter()
     sizes = [0]
     filled = list[_PartitionSummary]()
     for summary in summaries:
         sizes.append(summary.n_kept)
-        if len(summary.y):
+        if len(summary.labels):
             counter.add(summary.counts_by_column)
             filled.append(summary._replace(counts_by_column={}))
             _check_alike(filled[0], summary)
     if not filled:
         raise ValueError("The table has no rows. Give it some.")
     n_columns, names = filled[0].columns
-    y = np.concatenate([summary.y for summary in filled])
-    binner.check_size(len(y), n_columns)
-    weighted = [summary.weights for summary in filled if summary.weights is not None]
-    joined = np.concatenate(weighted) if weighted else None
-    weights = check_weights(joined, len(y), negative_weights=options.negative_weights)
+    labels = joined_labels([summary.labels for summary in filled], options)
+    binner.check_size(len(labels), n_columns)
     schema = counter.schema(n_columns, names, options.categorical_features, int(options.max_bins))
     blank = set.intersection(*(set(summary.blank) for summary in filled))
     schema = replace(
@@ -194,7 +188,12 @@ def _merge(
         blank=tuple(sorted(blank)),
         times=_common_times(filled, schema),
     )
-    return schema, check_y(y, len(y), several_outputs=True), weights, np.cumsum(sizes)
+    return schema, labels, np.cumsum(sizes)
+
+
+def joined_labels(parts: list[Labels], options: BinningOptions) -> Labels:
+    labels = concatenate(parts)
+    return check_labels(labels, None, len(labels), devices.cpu(1), options.negative_weights)
 
 
 def _common_times(summaries: list[_PartitionSummary], schema: Schema) -> dict[int, Time]:
@@ -220,8 +219,8 @@ def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
         yield f"{n_columns} columns"
         yield "no column names" if names is None else "column names"
         yield from (f"{name!r} as column {j}" for j, name in enumerate(names or ()))
-        yield "no weights" if summary.weights is None else "weights"
-        first_row = summary.y[:1].reshape(-1)
+        yield "no weights" if summary.labels.weight is None else "weights"
+        first_row = summary.labels.y[:1].reshape(-1)
         yield f"{len(first_row)} column(s) of y"
         yield from ("text as y" if isinstance(v, str) else "no text as y" for v in first_row)
 
@@ -292,7 +291,7 @@ def bin_batches(batches: Any, options: BinningOptions, n_jobs: Any) -> Content:
             block = part.table.block(rows, columns, plan.schema.categories)
             zero_weight_rows.append(devices.to_host(block))
     values = np.concatenate(zero_weight_rows) if zero_weight_rows else None
-    return Content(plan.schema, bins, plan.y, plan.weights, values)
+    return Content(plan.schema, bins, plan.labels, values)
 
 
 class _Stream:
@@ -316,9 +315,11 @@ class _Stream:
         for number, batch in enumerate(self._open()):
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
                 raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight).")
-            part = Part(number, *batch, options=self._options)
+            X, *given = batch
+            labels = given[0] if isinstance(given[0], Labels) else Labels(*given)
+            part = Part(number, X, labels, self._options)
             # A few targets are enough to tell that a loader shuffles its rows.
-            targets = hash(repr(part.y[:: len(part.y) // 64 + 1].tolist()))
+            targets = hash(repr(part.labels.y[:: len(part.labels) // 64 + 1].tolist()))
             signatures.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))
             if (
                 self._signatures is not None

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputree.data.binning.binner import bin_dtype, check_size, with_columns
 from gputree.data.binning.categories import most_codes
+from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import check_y
 from gputree.data.labels.weights import check_weights
 from gputree.kernels.layouts import MAX_BINS, BinnedData
@@ -20,16 +21,15 @@ class Content(NamedTuple):
 
     schema: Schema
     bins: BinnedData
-    y: np.ndarray
-    weights: np.ndarray | None
+    labels: Labels
     zero_weight_rows: np.ndarray | None = None  # their features: floats [rows, features]
 
 
 def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[str, Any]) -> None:
-    schema, bins, y, weights, zero_weight_rows = content
-    labels = None
+    schema, bins, labels, zero_weight_rows = content
+    y, objects = labels.y, None
     if y.dtype.kind == "O":
-        labels, y = _numbered(y)
+        objects, y = _numbered(y)
     document = {
         "max_bins": max_bins,
         "names": schema.names,
@@ -38,7 +38,7 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         "ordered": schema.ordered,
         "blank": schema.blank,
         **meanings_document(schema),
-        "labels": labels,
+        "labels": objects,
         "metadata": metadata,
     }
     y = y.astype(y.dtype.newbyteorder("<"), copy=False)
@@ -50,7 +50,7 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         bins.bin_centres,
         y,
     ]
-    arrays += [array for array in (weights, zero_weight_rows) if array is not None]
+    arrays += [array for array in (labels.weight, zero_weight_rows) if array is not None]
     file.write(path, {"dataset": document}, arrays)
 
 
@@ -130,7 +130,7 @@ def _content(
     _check_bins(bins, schema, document["max_bins"])
     if zero_weight_rows is not None:
         _check_values(zero_weight_rows, (len(y) - n_kept, n_features), schema)
-    return Content(schema, bins, y, weights, zero_weight_rows)
+    return Content(schema, bins, Labels(y, weights), zero_weight_rows)
 
 
 def _check_values(values: np.ndarray, shape: tuple[int, int], schema: Schema) -> None:

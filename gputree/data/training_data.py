@@ -1,6 +1,7 @@
-"""What a fit reads: a binned table, with its targets and weights."""
+"""What a fit reads: a binned table, with its labels."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +19,10 @@ from gputree.data.binning.binner import (
 )
 from gputree.data.binning.categories import learn_schema
 from gputree.data.binning.continuing import changed_columns, joined_schema, recoded_bins
-from gputree.data.cautions import check_row_order
 from gputree.data.labels.classes import number_classes
-from gputree.data.labels.device_y import DeviceY, on_host, open_y
+from gputree.data.labels.device_y import DeviceY, on_host
+from gputree.data.labels.record import Labels, check_labels
 from gputree.data.labels.targets import as_floats, check_y, output_columns
-from gputree.data.labels.weights import check_weights
 from gputree.data.shard import WHOLE_TABLE, Shard
 from gputree.data.tables.table import Table
 from gputree.kernels import devices
@@ -36,7 +36,7 @@ _ROW_COPY_BYTES = 256 << 20
 
 
 class TrainingData:
-    """What a fit reads. Rows of weight 0 are left out of every array here but ``all_y``.
+    """What a fit reads. Rows of weight 0 are left out of every array here but ``given`` and ``all_y``.
 
     With several outputs, ``all_y``, ``targets`` and ``labels`` are [rows, outputs].
     On a worker of a cluster, the bins are only those of its shard. All else is for all rows.
@@ -47,20 +47,13 @@ class TrainingData:
 
     shard: Shard = WHOLE_TABLE
 
-    def __init__(
-        self,
-        schema: Schema,
-        bins: BinnedData,
-        backend: Backend,
-        all_y: np.ndarray | DeviceY,
-        all_weights: np.ndarray | None,
-    ) -> None:
+    def __init__(self, schema: Schema, bins: BinnedData, backend: Backend, given: Labels) -> None:
         self.schema = schema
-        self._y = all_y
-        self._y_type = all_y.dtype
-        self.kept = kept_rows(all_weights)
-        self.n_rows = len(all_y if self.kept is None else self.kept)
-        self.weights = None if all_weights is None else self._keep(all_weights)
+        self.given = given  # Its ``y`` may be on a GPU, or narrowed by ``own_y``.
+        self._y_type = given.y.dtype
+        self.kept = kept_rows(given.weight)
+        self.n_rows = len(given if self.kept is None else self.kept)
+        self.weights = None if given.weight is None else self._keep(given.weight)
         self.gpu = devices.gpu_of(bins.by_row)
         self._home = backend
         self._original = bins
@@ -68,21 +61,21 @@ class TrainingData:
         self._bins: dict[str, AbstractContextManager[BinnedData]] = {}
 
     @property
+    def _y(self) -> np.ndarray | DeviceY:
+        return self.given.y
+
+    @property
     def all_y(self) -> np.ndarray:
         return on_host(self._y).astype(self._y_type, copy=False)
+
+    @property
+    def given_on_host(self) -> Labels:
+        return replace(self.given, y=self.all_y)
 
     @property
     def n_given_rows(self) -> int:
         """The rows of the user's table, those of weight 0 included."""
         return len(self._y)
-
-    @property
-    def all_weights(self) -> np.ndarray | None:
-        if self.kept is None:
-            return self.weights
-        weights = np.zeros(len(self._y))
-        weights[self.kept] = self.weights
-        return weights
 
     @property
     def n_outputs(self) -> int:
@@ -92,8 +85,7 @@ class TrainingData:
         """The same table with each column of ``y`` alone. All of them share the bins."""
         if self.n_outputs == 1:
             return [self]
-        weights = self.all_weights
-        return [self.relabelled(column, weights) for column in output_columns(self.all_y)]
+        return [self.relabelled(replace(self.given, y=y)) for y in output_columns(self.all_y)]
 
     @property
     def is_signed(self) -> bool:
@@ -106,12 +98,11 @@ class TrainingData:
 
     def own_y(self) -> None:
         """Keep a copy of the targets: in a byte each if they are small whole numbers."""
-        y = self._y
-        if isinstance(y, DeviceY):
-            self._y = y.copy()
-            return
-        small = y.dtype.kind in "iuf" and y.min() >= -128 and y.max() < 128
-        self._y = narrow if small and ((narrow := y.astype(np.int8)) == y).all() else y.copy()
+        y = self.given.y
+        small = isinstance(y, np.ndarray) and y.dtype.kind in "iuf"
+        small = small and y.min() >= -128 and y.max() < 128
+        own = narrow if small and ((narrow := y.astype(np.int8)) == y).all() else y.copy()
+        self.given = replace(self.given, y=own)
 
     def _keep(self, array: Array) -> Array:
         return array if self.kept is None else array[self.kept]
@@ -145,23 +136,19 @@ class TrainingData:
         """As ``columns``, except that a sparse table keeps its sparse bins."""
         return self.columns() if self._original.sparse is None else self._original
 
-    def open_y(self, y: Any) -> np.ndarray | DeviceY:
-        """Other targets for the same rows, checked; or for None, these."""
-        if y is not None:
-            return open_y(y, self.n_given_rows, self._home)
-        return self._y if isinstance(self._y, DeviceY) else self.all_y
+    def overridden(self, given: Labels, negative_weights: str) -> Labels:
+        """These labels, with any that the user has ``given`` to ``fit`` in their place."""
+        n_rows = self.n_given_rows
+        return check_labels(given, None, n_rows, self._home, negative_weights, own=self.given)
 
-    def relabelled(
-        self,
-        all_y: np.ndarray | DeviceY,
-        all_weights: np.ndarray | None,
-        positions: np.ndarray | None = None,
-    ) -> "TrainingData":
-        """Other targets and weights for the same bins, or for their rows at ``positions``."""
+    def relabelled(self, given: Labels, positions: np.ndarray | None = None) -> "TrainingData":
+        """Other labels for the same bins, or for their rows at ``positions``."""
         with self._shared as bins:
             if positions is not None:
                 bins = take_rows(self._home, bins, positions)
-        other = TrainingData(self.schema, bins, self._home, all_y, all_weights)
+        other = TrainingData(self.schema, bins, self._home, given)
+        if given.y is self._y:
+            other._y_type = self._y_type
         if positions is None:
             other._shared = self._shared
             other._bins = self._bins
@@ -171,13 +158,12 @@ class TrainingData:
     def continuing(self, earlier: Schema) -> "TrainingData":
         """The same rows for a warm start, coded with the categories of the earlier fit too."""
         schema = joined_schema(earlier, self.schema)
-        labels = self.open_y(None), self.all_weights
         if changed_columns(self.schema, schema):
             bins = recoded_bins(self.columns(), self.schema, schema)
-            other = TrainingData(schema, bins, devices.cpu(), on_host(labels[0]), labels[1])
+            other = TrainingData(schema, bins, devices.cpu(), self.given_on_host)
             other.shard = self.shard
         else:
-            other = self.relabelled(*labels)
+            other = self.relabelled(self.given)
             other.schema = schema
         return other
 
@@ -185,9 +171,11 @@ class TrainingData:
         bins = self.host_bins()
         state = vars(self) | dict.fromkeys(["gpu", "_home", "_shared"])
         state.pop("_numbered", None)
-        return state | {"_y": on_host(self._y), "_original": bins, "_bins": {}}
+        given = replace(self.given, y=on_host(self._y))
+        return state | {"given": given, "_original": bins, "_bins": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        upgrade_labels(state)
         vars(self).update(state, _home=devices.cpu())
         self._shared = self._home.share(self._original)
 
@@ -232,6 +220,16 @@ class TrainingData:
         return backend.upload(self.targets)
 
 
+def upgrade_labels(state: dict[str, Any]) -> None:
+    """Up to version 2, a pickled ``Dataset`` held ``y``, and the weights that are not 0, apart."""
+    if "_y" in state:
+        y, weights = state.pop("_y"), state["weights"]
+        if state["kept"] is not None:
+            weights = np.zeros(len(y))
+            weights[state["kept"]] = state["weights"]
+        state["given"] = Labels(y, weights)
+
+
 def on_backend(backend: Backend, columns: BinnedData) -> BinnedData:
     """Make a table that is on the host, by columns alone, ready for training."""
     return _with_affordable_rows(
@@ -246,8 +244,7 @@ def _with_affordable_rows(backend: Backend, bins: BinnedData) -> BinnedData:
 
 def bin_data(
     table: Table,
-    y: Any,
-    sample_weight: Any,
+    given: Labels,
     backend: Backend,
     *,
     max_bins: int,
@@ -259,10 +256,8 @@ def bin_data(
     """Check and bin a table. In a warm start, ``earlier`` has the columns of the earlier fit."""
     check_max_bins(max_bins)
     check_size(table.n_rows, table.n_columns)
-    check_row_order(table, y=y, sample_weight=sample_weight)
-    y = open_y(y, table.n_rows, backend)
-    weights = check_weights(sample_weight, table.n_rows, negative_weights=negative_weights)
-    kept = kept_rows(weights)
+    labels = check_labels(given, table, table.n_rows, backend, negative_weights)
+    kept = kept_rows(labels.weight)
     with backend.current():
         rows = slice(None) if kept is None else kept
         if earlier is not None:
@@ -271,4 +266,4 @@ def bin_data(
         if earlier is not None:
             schema = joined_schema(earlier, schema)
         bins = bin_table(backend, table, schema, kept, int(max_bins), devices.thread_count(n_jobs))
-    return TrainingData(schema, bins, backend, y, weights)
+    return TrainingData(schema, bins, backend, labels)

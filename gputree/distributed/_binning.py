@@ -1,6 +1,7 @@
 """Binning the partitions of a Dask collection where they are."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,9 +12,16 @@ from distributed import Client, Future
 
 from gputree.data.binning.binner import with_columns
 from gputree.data.dataset import Dataset
-from gputree.data.labels.targets import check_y
-from gputree.data.labels.weights import check_weights
-from gputree.data.parts import BinningOptions, Part, Plan, bin_part, empty_columns, plan_bins
+from gputree.data.labels.record import ARGUMENTS, Labels, concatenate
+from gputree.data.parts import (
+    BinningOptions,
+    Part,
+    Plan,
+    bin_part,
+    empty_columns,
+    joined_labels,
+    plan_bins,
+)
 from gputree.data.stored import Content
 from gputree.distributed._cluster import results, wait_for, workers
 from gputree.kernels import devices
@@ -26,27 +34,32 @@ class BinnedPartitions(NamedTuple):
 
     plan: Plan
     columns: list[Future]  # of [features, rows]
-    labels: list[tuple[Future, Future | None]]  # y and weights, from which Dask can start again
+    labels: list[Future]  # of each part's ``Labels``, from which Dask can start again
 
 
 def bin_collection(
-    client: Client, X: Any, y: Any, weights: Any, options: BinningOptions
+    client: Client, X: Any, given: Labels, options: BinningOptions
 ) -> BinnedPartitions:
     if not dask.is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
         raise TypeError(
             f"X must be a 2D Dask array, a Dask data frame or a Dataset, not this "
             f"{type(X).__name__}. For a table in memory, call the estimator's own fit."
         )
-    if y is None:
+    if given.y is None:
         raise ValueError("y is None. Pass a target for each row of X.")
     blocks, sizes = _computed(client, X)
-    ys = _aligned(client, y, sizes, "y")
-    weighed = None if weights is None else _aligned(client, weights, sizes, "sample_weight")
-    labels = [(part, weighed[i] if weighed else None) for i, part in enumerate(ys)]
+    fields = {
+        name: _aligned(client, vector, sizes, ARGUMENTS[name])
+        for name, vector in given.present().items()
+    }
+    labels = [
+        client.submit(Labels, pure=False, **{name: parts[i] for name, parts in fields.items()})
+        for i in range(len(blocks))
+    ]
 
     def submit(function: Callable[[Part], Any]) -> list[Future]:
         return [
-            client.submit(_OnPart(function, options), i, block, *labels[i], pure=False)
+            client.submit(_OnPart(function, options), i, block, labels[i], pure=False)
             for i, block in enumerate(blocks)
         ]
 
@@ -85,21 +98,18 @@ def _aligned(client: Client, vector: Any, sizes: list[int], name: str) -> list[F
         first = min(int(np.searchsorted(bounds, start, "right")), len(partitions)) - 1
         last = max(int(np.searchsorted(bounds, stop)), first + 1)
         rows = slice(start - int(bounds[first]), stop - int(bounds[first]))
-        aligned.append(client.submit(_cut, rows, *partitions[first:last], pure=False))
+        aligned.append(
+            client.submit(partial(_cut, name), rows, *partitions[first:last], pure=False)
+        )
     return aligned
 
 
-def _cut(rows: slice, *partitions: Any) -> np.ndarray:
+def _cut(name: str, rows: slice, *partitions: Any) -> np.ndarray:
     arrays = [devices.to_host(partition) for partition in partitions]
     if any(np.ma.is_masked(array) for array in arrays):
-        raise ValueError("y or sample_weight has masked values. Drop those rows.")
-    return _joined(map(np.asarray, arrays))[rows]
-
-
-def _joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
-    """Concatenate arrays. Empty ones are left out, because their dtype is often a guess."""
-    arrays = list(arrays)
-    return np.concatenate([array for array in arrays if len(array)] or arrays[:1])
+        raise ValueError(f"{name} has masked values. Drop those rows.")
+    values = concatenate([Labels(np.asarray(array)) for array in arrays]).y[rows]
+    return values[:, 0] if values.shape[1:] == (1,) else values
 
 
 class _OnPart:
@@ -109,8 +119,8 @@ class _OnPart:
         self._function = function
         self._options = options
 
-    def __call__(self, number: int, X: Any, y: Any, weights: Any) -> Any:
-        return self._function(Part(number, X, y, weights, options=self._options))
+    def __call__(self, number: int, X: Any, labels: Labels) -> Any:
+        return self._function(Part(number, X, labels, self._options))
 
 
 class _Binner:
@@ -136,9 +146,8 @@ def changed_partition(number: int) -> ValueError:
 
 def whole_table(client: Client, partitioned: BinnedPartitions, options: BinningOptions) -> Future:
     """A task that joins the binned partitions into a ``Dataset``."""
-    ys, weights = map(list, zip(*partitioned.labels, strict=True))
     joiner = _Joiner(partitioned.plan.schema, partitioned.plan.blank, options)
-    return client.submit(joiner, partitioned.columns, ys, weights, pure=False)
+    return client.submit(joiner, partitioned.columns, partitioned.labels, pure=False)
 
 
 class _Joiner:
@@ -147,13 +156,10 @@ class _Joiner:
         self._blank = blank
         self._options = options
 
-    def __call__(self, columns: list[np.ndarray], ys: list[Any], weights: list[Any]) -> Dataset:
+    def __call__(self, columns: list[np.ndarray], parts: list[Labels]) -> Dataset:
         bins = with_columns(self._blank, np.concatenate(columns, axis=1))
-        y = _joined(ys)
-        y = check_y(y[:, 0] if y.shape[1:] == (1,) else y, len(y), several_outputs=True)
-        joined = None if weights[0] is None else _joined(weights).reshape(-1)
-        checked = check_weights(joined, len(y), negative_weights=self._options.negative_weights)
-        return Dataset._of(Content(self._schema, bins, y, checked), self._options.max_bins)
+        labels = joined_labels(parts, self._options)
+        return Dataset._of(Content(self._schema, bins, labels), self._options.max_bins)
 
 
 def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:
@@ -165,5 +171,5 @@ def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:
     parts = [bins.by_column[:, start:stop].copy() for start, stop in pairwise(starts)]
     columns = client.scatter(parts, hash=False)
     blank = with_columns(bins, bins.by_column[:, :0].copy())
-    plan = Plan(data.schema, blank, data.all_y, data.all_weights, starts)
+    plan = Plan(data.schema, blank, data.given_on_host, starts)
     return BinnedPartitions(plan, columns, [])

@@ -14,6 +14,7 @@ from distributed import Client
 from sklearn.base import clone
 
 from gputree.data.dataset import Dataset
+from gputree.data.labels.record import Labels
 from gputree.data.parts import BinningOptions
 from gputree.distributed._binning import bin_collection, scatter_rows, whole_table
 from gputree.distributed._cards import warn_of_shared_cards
@@ -102,10 +103,11 @@ def fit(
             warn_of_shared_cards(client, working_copy.device)
             fit_params = _in_memory(client, fit_params)
             training = _Training(client, working_copy, fit_params, callbacks)
+            given = Labels(y, sample_weight)
             if isinstance(X, Dataset):
-                fitted = training.on_dataset(_labelled(estimator, X, y, sample_weight, client))
+                fitted = training.on_dataset(_labelled(estimator, X, given, client))
             else:
-                fitted = training.on_collection(X, y, sample_weight, binning_options(estimator))
+                fitted = training.on_collection(X, given, binning_options(estimator))
         except CancelledError as error:
             raise WorkerLostError(
                 "A worker was lost with data that the cluster cannot compute again, such as "
@@ -144,10 +146,10 @@ def _in_memory(client: Client, value: Any) -> Any:
     return client.compute(value, sync=True) if dask.is_dask_collection(value) else value
 
 
-def _labelled(estimator: Estimator, X: Dataset, y: Any, weights: Any, client: Client) -> Dataset:
-    y, weights = _in_memory(client, (y, weights))
-    check_dataset(estimator, X, weights)
-    data = X._training_data(y, weights, estimator._setting("negative_weights"))
+def _labelled(estimator: Estimator, X: Dataset, given: Labels, client: Client) -> Dataset:
+    given = given.map(partial(_in_memory, client))
+    check_dataset(estimator, X, given.weight)
+    data = X._training_data(given, estimator._setting("negative_weights"))
     return Dataset._wrap(data, X.max_bins)
 
 
@@ -166,11 +168,11 @@ class _Training:
         self._fit_whole = partial(fit_whole, client, working_copy, fit_params=fit_params)
         self._sharded = partial(ShardedFit, client, working_copy, fit_params, callbacks)
 
-    def on_collection(self, X: Any, y: Any, weights: Any, options: BinningOptions) -> Estimator:
-        partitioned = bin_collection(self._client, X, y, weights, options)
-        plan = partitioned.plan
-        if _keeps_rows_apart(self._working_copy, plan.y.ndim):
-            alone = _boosts_on_one_worker(self._working_copy, len(plan.y) * plan.schema.n_features)
+    def on_collection(self, X: Any, given: Labels, options: BinningOptions) -> Estimator:
+        partitioned = bin_collection(self._client, X, given, options)
+        schema, _, labels, _ = partitioned.plan
+        if _keeps_rows_apart(self._working_copy, labels.y.ndim):
+            alone = _boosts_on_one_worker(self._working_copy, len(labels) * schema.n_features)
             return self._sharded(alone).run(lambda: partitioned, options.max_bins)
         table = whole_table(self._client, partitioned, options)
         partitioned.columns.clear()  # so that the workers may drop them

@@ -121,8 +121,8 @@ class ShardedFit:
     def _wait_for_bins(self, partitioned: BinnedPartitions) -> None:
         """A partition that Dask has computed again must have the bins that it had before."""
         if self._checksums is None:  # This checks the labels, and warns the caller about columns.
-            schema, blank, y, weights, _ = partitioned.plan
-            data = TrainingData(schema, blank, devices.cpu(), y, weights)
+            schema, blank, labels, _ = partitioned.plan
+            data = TrainingData(schema, blank, devices.cpu(), labels)
             self._estimator._check_outputs(data)
             self._estimator._tree_params(data)
         if not partitioned.labels:  # The bins come from the client's Dataset.

@@ -140,7 +140,7 @@ class ShardTrainer:
             setup,
             (lambda trees: None) if rank else self._outbox.put,
         )
-        data = TrainingData(plan.schema, self._bins, devices.cpu(), plan.y, plan.weights)
+        data = TrainingData(plan.schema, self._bins, devices.cpu(), plan.labels)
         data.shard = shard
         deadline = None
         if setup.seconds_left is not None:

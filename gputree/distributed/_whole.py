@@ -13,6 +13,7 @@ from typing import Any
 from distributed import Client, Future
 
 from gputree.data.dataset import Dataset
+from gputree.data.labels.record import Labels
 from gputree.distributed._cluster import (
     on_worker,
     results,
@@ -112,7 +113,7 @@ def _join(working_copy: Bagged, table: Dataset, *shares: _Share) -> Estimator:
             context.note_path(path)
             yield from batches
 
-    return on_worker(working_copy)._fit(table, None, None, grow=grown)
+    return on_worker(working_copy)._fit(table, Labels(None), grow=grown)
 
 
 class _Fit:

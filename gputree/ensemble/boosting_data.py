@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from gputree.data.category_ranks import RankedTable, RankingOptions
 from gputree.data.copies import first_copies
 from gputree.data.labels.classes import count_true
+from gputree.data.labels.record import Labels
 from gputree.data.statistics import greatest_size, order_free_mean, relative_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.hold_out import Strata
@@ -18,19 +18,6 @@ from gputree.kernels.layouts import Array
 
 _FEW_ROWS = 20  # A total that rests on fewer is uncertain by more than a fifth.
 _FEW_SHARE = 0.05  # of the positive targets, so that rare events are not taken for outliers
-
-
-class TrainingRows(NamedTuple):
-    """The labels of all rows, on ``FitContext.label_backend``."""
-
-    targets: Array  # [rows], or [rows, outputs] for several
-    weights: Array | None  # float64 [rows]
-    offset: Array | None  # float64 [rows, outputs]
-
-    def of_output(self, output: int) -> "TrainingRows":
-        """One of several outputs."""
-        offset = None if self.offset is None else self.offset[:, output : output + 1].copy()
-        return TrainingRows(self.targets[:, output].copy(), self.weights, offset)
 
 
 class PreparedTarget:
@@ -43,7 +30,7 @@ class PreparedTarget:
         self,
         context: FitContext,
         loss: Loss,
-        rows: TrainingRows,
+        rows: Labels,
         held: Array | None,
         first_copies: np.ndarray | None,
     ) -> None:
@@ -54,12 +41,12 @@ class PreparedTarget:
         self._ranks: dict[RankingOptions | None, RankedTable | None] = {}
         self._backend = context.label_backend
         self._rows = rows
-        weights = rows.weights
+        weights = rows.weight
         if held is not None:
             weights = ~held if weights is None else weights * ~held
-        self.weight_unit = 1.0 if rows.weights is None else greatest_size(weights)
+        self.weight_unit = 1.0 if rows.weight is None else greatest_size(weights)
         self._weights = relative_weights(weights)
-        self.labels = loss.kernel_inputs(*map(context.own_rows, (rows.targets, self._weights)))
+        self.labels = loss.kernel_inputs(*map(context.own_rows, (rows.y, self._weights)))
         self.offset = context.own_rows(rows.offset)
 
     def ranked(self, context: FitContext) -> FitContext:
@@ -72,23 +59,23 @@ class PreparedTarget:
 
     @cached_property
     def min_hessian(self) -> float:
-        return self.loss.min_hessian(self._backend, self._rows.targets, self._weights)
+        return self.loss.min_hessian(self._backend, self._rows.y, self._weights)
 
     @cached_property
     def baseline(self) -> np.ndarray:
-        targets, _, offset = self._rows
+        targets, offset = self._rows.y, self._rows.offset
         if offset is None:
             return self.loss.baseline(self._backend, targets, self._weights)
         return self.loss.baseline_beside(self._backend, offset, targets, self._weights)
 
     @cached_property
     def mean_target(self) -> float:
-        return order_free_mean(self._rows.targets, self._weights)
+        return order_free_mean(self._rows.y, self._weights)
 
     @cached_property
     def has_reliable_total(self) -> bool:
         """False if the total of ``y`` is 0, or is mostly that of a few outliers."""
-        targets = self._rows.targets
+        targets = self._rows.y
         terms = targets if self._weights is None else targets * self._weights
         if not (n_positive := count_true(terms > 0)):
             return False
@@ -101,7 +88,7 @@ class PreparedTarget:
     def excess_loss(self) -> float:
         """The baseline's mean loss, beyond that of exact predictions; or 1 if there is none."""
         backend = self._backend
-        targets, _, offset = self._rows
+        targets, offset = self._rows.y, self._rows.offset
         raw_scores = np.tile(backend.upload(self.baseline), (len(targets), 1))
         raw_scores += 0.0 if offset is None else offset
         losses = self.loss.value(backend, targets, raw_scores)
@@ -113,15 +100,16 @@ class PreparedTarget:
 class BoostingData:
     """The rows of one call of ``fit``. The automatic boosters train several models on them.
 
-    ``strata`` is on the same back end as ``rows``. ``make_loss`` gives the loss of a column of y.
+    ``rows`` and ``strata`` are on ``FitContext.label_backend``. ``make_loss`` gives the loss of a
+    column of y.
     """
 
     def __init__(
         self,
         context: FitContext,
-        rows: TrainingRows,
+        rows: Labels,
         strata: Array,
-        make_loss: Callable[[TrainingRows], Loss],
+        make_loss: Callable[[Labels], Loss],
     ) -> None:
         self.rows = rows
         self._context = context
@@ -143,8 +131,8 @@ class BoostingData:
         # lock that all instances share in Python 3.11 would keep them from arriving.
         if self._grouped is None:
             backend, data = self._context[:2]
-            signed_weights = self.rows.weights if data.is_signed else None
-            self._copies = copies = first_copies(backend, data, self.rows.targets)
+            signed_weights = self.rows.weight if data.is_signed else None
+            self._copies = copies = first_copies(backend, data, self.rows.y)
             label_backend = self._context.label_backend
             self._grouped = Strata(label_backend, self._strata, signed_weights, copies)
         return self._grouped
@@ -152,9 +140,9 @@ class BoostingData:
     def typical_hessian(self) -> float:
         """The least ``Loss.typical_hessian`` of any column of ``y``."""
         backend = self._context.label_backend
-        weights = relative_weights(self.rows.weights)
+        weights = relative_weights(self.rows.weight)
         pairs = zip(self._columns, self._losses, strict=True)
-        return min(loss.typical_hessian(backend, rows[0], weights) for (_, rows), loss in pairs)
+        return min(loss.typical_hessian(backend, rows.y, weights) for (_, rows), loss in pairs)
 
     def hold_out(self, size: float | int) -> Array:
         """A mask of ``size`` rows, or of that share. The same size gives the same array."""

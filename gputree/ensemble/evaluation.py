@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.data.labels.record import Labels
 from gputree.data.statistics import order_free_mean, relative_weights
 from gputree.data.tables.table import Table
 from gputree.ensemble.context import FitContext
@@ -22,10 +23,8 @@ class EvalSet(NamedTuple):
     """Rows to score on. Their arrays are on ``FitContext.label_backend``."""
 
     source: Array | Table  # ascending rows of the training table, or another table
-    targets: Array  # [rows], or [rows, outputs] for several
-    weights: Array | None
+    labels: Labels
     scorers: dict[str, Scorer | None]  # by the name of the metric; None is the loss
-    offset: Array | None = None  # [rows, outputs], for another table
 
 
 class Evaluator:
@@ -51,13 +50,14 @@ class Evaluator:
         self._scorers = eval_set.scorers
         # A worker's labels come from the host. Any other fit has them on its back end already.
         place = backend.upload if context.communicator.is_distributed else lambda array: array
-        self._offset = None if eval_set.offset is None else place(eval_set.offset)
+        labels = eval_set.labels
         self.has_scorer = any(eval_set.scorers.values())
-        self._n_rows = len(eval_set.targets)
+        self._n_rows = len(labels)
         self._own: Any = slice(None)  # those of the set's rows that this worker holds
         self.rows: Array | None = None  # their positions in the training table
         if isinstance(table := eval_set.source, Table):
             self._communicator = LOCAL
+            self._offset = None if labels.offset is None else place(labels.offset)
             chunks = table.chunks(backend, context.data.schema.categories, range(table.n_columns))
             self._chunks = [values for _, values in chunks]
             self._raw_scores = np.tile(backend.upload(baseline), (table.n_rows, 1))
@@ -66,9 +66,9 @@ class Evaluator:
             self._communicator = context.communicator
             self._own, rows = context.data.shard.locate(table)
             self.rows = place(rows)
-        weights = relative_weights(eval_set.weights)
+        weights = relative_weights(labels.weight)
         own_weights = None if weights is None else place(weights[self._own])
-        columns = np.atleast_2d(eval_set.targets[self._own].T).copy()
+        columns = np.atleast_2d(labels.y[self._own].T).copy()
         self._labels = [
             loss.kernel_inputs(place(column), own_weights)
             for loss, column in zip(losses, columns, strict=True)

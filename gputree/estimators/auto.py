@@ -93,7 +93,7 @@ class _Auto(Boosted):
         return member
 
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
-        fit = Fit(context, self._prepare(context, extras), extras)
+        fit = Fit(context, self._prepare(context), extras)
         size = self._size(context.data, fit.prepared.typical_hessian())
         n_spare_rows = size.n_rows - fit.prepared.strata.n_strata
         has_spare_rows = n_spare_rows >= auto_rules.MIN_ROWS_TO_VALIDATE

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.data.labels.record import Labels
 from gputree.data.statistics import class_statistics, target_statistics
 from gputree.data.tables.kinds import open_table
 from gputree.data.training_data import TrainingData, bin_data
@@ -123,7 +124,7 @@ def split_gains(
     work = costs.training(table, table.n_rows * table.n_columns)
     backend = devices.for_training(device, None, work, table.gpu)
     how = {"max_bins": MAX_BINS, "categorical_features": categorical_features, "n_jobs": None}
-    data = bin_data(table, y, sample_weight, backend, **how)
+    data = bin_data(table, Labels(y, sample_weight), backend, **how)
     warn_of_identifiers(data, "or compare by gain_ratio, which discounts many branches")
     if data.n_outputs > 1:
         raise ValueError("split_gains does not take several outputs. Pass one column of y.")

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gputree.data.labels.record import Labels
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
 from gputree.estimators._core.parameters import integers, parameter, parameters, reals, shares
@@ -123,9 +124,8 @@ class C45Classifier(_Quinlan):
         Where a rule counts the classes, it counts all that a pandas categorical ``y`` declares.
         """
         declared = getattr(getattr(y, "dtype", None), "categories", ())
-        return self._fit(
-            X, y, sample_weight, n_declared=len(declared) if isinstance(declared, Sized) else 0
-        )
+        n_declared = len(declared) if isinstance(declared, Sized) else 0
+        return self._fit(X, Labels(y, sample_weight), n_declared=n_declared)
 
     @property
     def _criterion_name(self) -> str:

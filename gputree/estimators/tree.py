@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gputree.data.dataset import Dataset
+from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import check_counts
 from gputree.data.labels.weights import needs_positive_weights
 from gputree.data.spreads import output_scales
@@ -116,10 +117,10 @@ class _Cart(CartParameters, DecisionTree):
         if self.n_iter_no_change is None and any(part is not None for part in given):
             raise ValueError("X_val and y_val are for n_iter_no_change. Set it, or leave them out.")
         if self.n_iter_no_change is None or not (X_val is None or y_val is None):
-            return self._fit(X, y, sample_weight, given=given)
+            return self._fit(X, Labels(y, sample_weight), given=given)
         if isinstance(X, Dataset) or any(part is not None for part in given):
             raise ValueError("n_iter_no_change needs validation rows. Pass X_val and y_val to fit.")
-        return self._fit(X, y, sample_weight, table=X)
+        return self._fit(X, Labels(y, sample_weight), table=X)
 
     @property
     def _multiway_options(self) -> MultiwayOptions:

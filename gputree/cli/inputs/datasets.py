@@ -56,7 +56,7 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     if name is None or (task is None and kind == "number"):
         raise ValueError(f"{path} was not written by 'gputree bin'. Pass --target NAME and --task.")
     y = text_array(data.all_y) if data.all_y.dtype == object else data.all_y
-    examples = Examples(dataset, np.asarray(y), dataset.sample_weight)
+    examples = Examples(np.asarray(y), dataset.sample_weight, X=dataset)
 
     schema = data.schema
     kinds = kinds_of(schema, known.get("columns", {}))

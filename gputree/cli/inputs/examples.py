@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -15,6 +15,7 @@ from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, Rows, TableFile, kind_of
 from gputree.data.files._cells import as_text
+from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import as_floats
 from gputree.data.labels.weights import apply_weight_policy
 from gputree.data.tables.columns import text_array
@@ -23,22 +24,14 @@ _MOST_NUMBERED_CLASSES = 20
 
 
 @dataclass(frozen=True)
-class Examples:
+class Examples(Labels):
     """Rows whose target is known."""
 
-    X: Any  # a table, or `Streamed` features, or a binned dataset
-    y: NDArray[Any]
-    weight: NDArray[np.float64] | None
-
-    def __len__(self) -> int:
-        return len(self.y)
+    X: Any = field(kw_only=True)  # a table, or `Streamed` features, or a binned dataset
 
     def where(self, mask: NDArray[np.bool_]) -> "Examples":
         """The rows that `mask` marks."""
-        if mask.all():
-            return self
-        weight = None if self.weight is None else self.weight[mask]
-        return Examples(self.X.filter(mask), self.y[mask], weight)
+        return self if mask.all() else replace(self.take(mask), X=self.X.filter(mask))
 
     def under(self, policy: NegativeWeights) -> "Examples":
         """The same rows, with their negative weights kept, dropped or made positive."""
@@ -150,7 +143,7 @@ def read_examples(
     if target.kind == "number" and (row := pc.index(pc.is_inf(column), True).as_py()) >= 0:
         raise rows.error(target.name, row, "cannot be a target. Correct it, or leave it empty")
     weights = None if weight is None else _weights(rows, weight, known, policy)
-    return Examples(X, _target_values(column.drop_null(), target), weights)
+    return Examples(_target_values(column.drop_null(), target), weights, X=X)
 
 
 def hold_out(examples: Examples, share: float, task: Task, seed: int) -> NDArray[np.bool_]:

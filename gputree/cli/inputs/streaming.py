@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from gputree.cli._models import NegativeWeights, Task
 from gputree.cli.inputs.examples import Examples, Target, infer_target, read_examples
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, Rows
+from gputree.data.labels.record import Labels, concatenate
 from gputree.data.parts import BinningOptions, bin_batches
 from gputree.data.streams import FileStream
 from gputree.kernels.numba.interrupts import interruptible
@@ -71,38 +71,30 @@ def stream_examples(
 
     parts = [read_examples(rows, rows.cells, target, weight, policy) for rows in each_file]
     known = [rows.column(name, target.kind).is_valid().to_numpy() for rows in each_file]
-    weights: list[Any] = [part.weight for part in parts]
-    examples = Examples(
-        Streamed(stream, kinds, np.concatenate(known)),
-        np.concatenate([part.y for part in parts]),
-        None if weight is None else np.concatenate(weights),
-    )
-    return examples, target, reason
+    X = Streamed(stream, kinds, np.concatenate(known))
+    return Examples(**concatenate(parts).present(), X=X), target, reason
 
 
 def binned(examples: Examples, options: BinningOptions, n_jobs: int | None = None) -> Dataset:
     """The examples as a dataset, whether they are in memory, in files, or binned already."""
     X = examples.X
-    y = examples.y
-    weight = examples.weight
     if isinstance(X, Dataset):
         return X
 
-    def batches() -> Iterator[tuple[Any, ...]]:
+    def batches() -> Iterator[tuple[pa.Table, Labels]]:
         start = 0
         for table in X:
             rows = slice(start, start + len(table))
             start = start + len(table)
-            yield table, y[rows], None if weight is None else weight[rows]
+            yield table, examples.take(rows)
 
     if isinstance(X, Streamed):
         with interruptible():
             return Dataset._of(bin_batches(batches, options, n_jobs), options.max_bins)
     return Dataset(
         X,
-        y,
-        weight,
-        options.max_bins,
+        **examples.arguments(),
+        max_bins=options.max_bins,
         missing_values=options.markers,
         negative_weights=options.negative_weights,
         n_jobs=n_jobs,

@@ -128,7 +128,7 @@ class Trainer:
         """A new fitted estimator, from the two results of `set_aside`."""
         model = clone(self.estimator)
         if self.client is None and not isinstance(rows.X, Streamed | Dataset):
-            model.fit(rows.X, rows.y, rows.weight, **self._stopping_rows(validation))
+            model.fit(rows.X, **rows.arguments(), **self._stopping_rows(validation))
         else:
             model._validate_params()  # before the long read
             dataset = binned(rows, binning_options(model), model._setting("n_jobs"))
@@ -152,7 +152,7 @@ class Trainer:
     def _stopping_rows(self, held: Examples | None) -> dict[str, Any]:
         if held is None or not self._stops_early:
             return {}
-        return {"X_val": held.X, "y_val": held.y, "sample_weight_val": held.weight}
+        return {"X_val": held.X, **held.arguments("_val")}
 
 
 def train_and_score(problem: Problem, trainer: Trainer, rows: Split, out: Path) -> Outcome:

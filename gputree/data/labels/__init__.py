@@ -1,1 +1,1 @@
-"""What is known of each row beside its features: its target, weight and offset."""
+"""What is known of each row beside its features: its target, weight, offset and group."""

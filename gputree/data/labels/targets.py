@@ -149,8 +149,10 @@ def check_counts(option: str, targets: Array, name: str, rows: np.ndarray | None
     refuse_targets(f"{option} needs targets of at least 0, not all 0", bad, targets, name, rows)
 
 
-def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str = "offset") -> np.ndarray:
+def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str = "offset") -> Any:
     """Raw scores to add to a booster's own, as float64 [rows, outputs]. One number serves all."""
+    if offset is None:
+        return None
     array = host_array(offset)
     shape = (n_rows,) if n_outputs == 1 else (n_rows, n_outputs)
     array = array if array.ndim else np.broadcast_to(array, shape)

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -11,16 +12,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import HasMethods, Hidden
 
-from gputree.data.cautions import check_row_order
 from gputree.data.dataset import Dataset
 from gputree.data.labels.device_y import DeviceY
+from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import check_offset, host_array
 from gputree.data.tables.kinds import open_table
 from gputree.data.times import match_times
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.boosted_target import BoostedTarget, BoostingOptions, WarmStart
 from gputree.ensemble.boosting import BoostingFit, Stopping
-from gputree.ensemble.boosting_data import BoostingData, TrainingRows
+from gputree.ensemble.boosting_data import BoostingData
 from gputree.ensemble.callbacks import UserCallback, checked_callbacks
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.losses import Loss
@@ -67,7 +68,6 @@ class FitExtras(NamedTuple):
     """The arguments of ``fit`` that the bins do not hold."""
 
     X: Any = None
-    offset: Any = None
     validation: Mapping[str, ValidationRows] = MappingProxyType({})
     callbacks: Sequence[Callable[..., object]] = ()
     held_out: Array | None = None  # a mask of rows, in place of ``validation_fraction``
@@ -162,14 +162,14 @@ class Boosted(CategoryParameters, Rounds):
         callbacks : list of callables, optional
             Called in this fit, after those of the estimator's own ``callbacks``.
         """
-        single = ValidationRows(X_val, y_val, sample_weight_val, offset_val)
-        extras = FitExtras(X, offset, named_sets(eval_set, single), checked_callbacks(callbacks))
+        validation = named_sets(eval_set, X_val, Labels(y_val, sample_weight_val, offset_val))
+        extras = FitExtras(X, validation, checked_callbacks(callbacks))
         if X_val is not None and not (self.early_stopping or self.keep_best):
             raise ValueError(
                 "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
                 "rows without stopping, pass them as eval_set."
             )
-        return self._fit(X, y, sample_weight, extras=extras)
+        return self._fit(X, Labels(y, sample_weight, offset), extras=extras)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -232,20 +232,21 @@ class Boosted(CategoryParameters, Rounds):
         )
 
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
-        self._boost(context, self._prepare(context, extras), earlier, extras)
+        self._boost(context, self._prepare(context), earlier, extras)
 
-    def _prepare(self, context: FitContext, extras: FitExtras) -> BoostingData:
-        backend = context.label_backend
-        targets, weights, strata = self._training_rows(context.data, backend)
-        offset = self._training_offset(context.data, extras)
-        weights, offset = (None if a is None else backend.upload(a) for a in (weights, offset))
-        rows = TrainingRows(targets, weights, offset)
+    def _prepare(self, context: FitContext) -> BoostingData:
+        backend, data = context.label_backend, context.data
+        targets, weights, strata = self._training_rows(data, backend)
+        offset = check_offset(data.given.offset, data.n_given_rows, self._n_scores(data))
+        others = replace(data.given, y=None, weight=None, offset=offset)
+        others = others if data.kept is None else others.take(data.kept)
+        rows = replace(replace(others, weight=weights).map(backend.upload), y=targets)
         return BoostingData(context, rows, strata, partial(self._checked_loss, backend))
 
     def _boost(
         self, context: FitContext, prepared: BoostingData, earlier: Any, extras: FitExtras
     ) -> None:
-        has_offset = _has_offset(earlier, extras.offset)
+        has_offset = _has_offset(earlier, context.data.given.offset)
         stopping = self._stopping(context.data, extras)
         validates = stopping is not None or self.keep_best
         held = extras.held_out
@@ -273,22 +274,14 @@ class Boosted(CategoryParameters, Rounds):
         if self.keep_best:
             self._cut(self.best_iteration_)
 
-    def _training_offset(self, data: TrainingData, extras: FitExtras) -> np.ndarray | None:
-        """The checked offset of the rows that have weight."""
-        if extras.offset is None:
-            return None
-        check_row_order(extras.X, offset=extras.offset)
-        offset = check_offset(extras.offset, data.n_given_rows, self._n_scores(data))
-        return offset if data.kept is None else offset[data.kept]
-
     def _n_scores(self, data: TrainingData) -> int:
         """The raw scores of a row."""
         n_classes = len(data.classes) if is_classifier(self) else 0
         return n_classes if n_classes > 2 else data.n_outputs
 
-    def _checked_loss(self, backend: Backend, rows: TrainingRows) -> Loss:
+    def _checked_loss(self, backend: Backend, rows: Labels) -> Loss:
         """The loss of one column of ``y``."""
-        targets, weights, offset = rows
+        targets, weights, offset = rows.y, rows.weight, rows.offset
         if self.loss == USER_LOSS:
             raise ValueError(
                 "loss='custom' stands for a loss of your own, which a model file does not hold. "

@@ -2,18 +2,18 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from gputree.data.cautions import check_row_order
 from gputree.data.dataset import Dataset
-from gputree.data.labels.device_y import on_host, open_y
+from gputree.data.labels.device_y import on_host
+from gputree.data.labels.record import Labels, check_labels
 from gputree.data.labels.targets import check_n_outputs, check_offset
 from gputree.data.labels.weights import check_weights
-from gputree.ensemble.boosting_data import TrainingRows
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer
 from gputree.estimators._core.class_weights import class_factors, weights_times
@@ -28,20 +28,12 @@ from gputree.prediction.outputs import OutputTransform
 _TRAINING_ROWS = 10_000
 
 
-class ValidationRows(NamedTuple):
-    """A validation set, as the user passed it."""
-
-    X: Any
-    y: Any
-    weights: Any = None
-    offset: Any = None
+ValidationRows = tuple[Any, Labels]  # X and its labels, as the user passed them
 
 
-def named_sets(eval_set: Any, single: ValidationRows) -> dict[str, ValidationRows]:
+def named_sets(eval_set: Any, X_val: Any, single: Labels) -> dict[str, ValidationRows]:
     """The sets of ``fit``'s ``eval_set``, followed by ``X_val`` and its companions."""
-    if (single.X is None) != (single.y is None) or (
-        single.X is None and not (single.weights is None and single.offset is None)
-    ):
+    if (X_val is None and single.present()) or (X_val is not None and single.y is None):
         raise ValueError(
             "X_val and y_val go together, and sample_weight_val and offset_val need both."
         )
@@ -51,15 +43,15 @@ def named_sets(eval_set: Any, single: ValidationRows) -> dict[str, ValidationRow
     for name, rows in eval_set.items():
         if isinstance(rows, Dataset):
             rows = rows, rows.y, rows.sample_weight
-        if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= len(ValidationRows._fields):
+        if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= 4:
             raise ValueError(
                 f"The set {name!r} of eval_set is not a tuple (X, y), (X, y, sample_weight) or "
                 "(X, y, sample_weight, offset). Pass a list or a dict of such tuples."
             )
-        sets[str(name)] = ValidationRows(*rows)
-    if single.X is not None and "validation" in sets:
+        sets[str(name)] = rows[0], Labels(*rows[1:])
+    if X_val is not None and "validation" in sets:
         raise ValueError("X_val has the name 'validation'. Give the set in eval_set another name.")
-    return sets if single.X is None else {**sets, "validation": single}
+    return sets if X_val is None else {**sets, "validation": (X_val, single)}
 
 
 def named_metrics(scoring: Any) -> dict[str, Any]:
@@ -114,10 +106,10 @@ class EvalSets:
         self._raw = raw
 
     def build(
-        self, training: TrainingRows, held: Array | None, given: Mapping[str, ValidationRows]
+        self, training: Labels, held: Array | None, given: Mapping[str, ValidationRows]
     ) -> dict[str, EvalSet]:
         """The training rows, and then any ``held`` rows or ``given`` validation tables."""
-        n_rows = len(training.targets)
+        n_rows = len(training)
         backend = self._context.label_backend
         held_rows = backend.empty((0,), np.int64) if held is None else np.flatnonzero(held)
         n_trained = n_rows - len(held_rows)
@@ -129,44 +121,39 @@ class EvalSets:
         eval_sets = {"train": self._of_rows(rows, training)}
         if held is not None:
             eval_sets["validation"] = self._of_rows(held_rows, training)
-        for name, table in given.items():
-            if training.offset is not None and table.offset is None:
+        for name, (X, labels) in given.items():
+            if training.offset is not None and labels.offset is None:
                 raise ValueError(
                     f"The fit has an offset, but the set {name!r} has none. Pass offset_val, or a "
                     "fourth element in its tuple of eval_set."
                 )
-            eval_sets[name] = self._of_table(
-                table, "_val" if name == "validation" else f" of {name}"
-            )
+            suffix = "_val" if name == "validation" else f" of {name}"
+            eval_sets[name] = self._of_table(X, labels, suffix)
         return eval_sets
 
-    def _of_rows(self, rows: Array, training: TrainingRows) -> EvalSet:
+    def _of_rows(self, rows: Array, training: Labels) -> EvalSet:
         data = self._context.data
-        weights = None if training.weights is None else training.weights[rows]
+        labels = replace(training, offset=None).take(rows)  # Their raw scores hold the offset.
         scorers: dict[str, Scorer | None] = {"loss": None}
         if (scoring := self._booster.scoring) != "loss":
             on_host = devices.to_host(rows)
             users_rows = on_host if data.kept is None else data.kept[on_host]
             # A named scorer only passes X on to the estimator, so any array of that length will do.
             X = _safe_indexing(self._raw, users_rows) if has_callable(scoring) else on_host[:, None]
-            scorers = self._scorers(X, data.all_y[users_rows], devices.to_host(weights))
-        return EvalSet(rows, training.targets[rows], weights, scorers)
+            scorers = self._scorers(X, data.all_y[users_rows], devices.to_host(labels.weight))
+        return EvalSet(rows, labels, scorers)
 
-    def _of_table(self, given: ValidationRows, suffix: str) -> EvalSet:
+    def _of_table(self, X: Any, given: Labels, suffix: str) -> EvalSet:
         booster = self._booster
-        table = open_input(self._context.data.schema, given.X, type(booster).__name__)
+        table = open_input(self._context.data.schema, X, type(booster).__name__)
         if not (n_rows := table.n_rows):
             raise ValueError(f"X{suffix} has no rows. Give it some, or leave it out.")
-        vectors = {"y": given.y, "sample_weight": given.weights, "offset": given.offset}
-        check_row_order(given.X, **{name + suffix: value for name, value in vectors.items()})
         backend = self._context.label_backend
-        y = open_y(given.y, n_rows, backend, f"y{suffix}")
-        check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
         policy = booster._setting("negative_weights")
-        weights = check_weights(given.weights, n_rows, f"sample_weight{suffix}", policy)
-        offset = None
-        if given.offset is not None:
-            offset = check_offset(given.offset, n_rows, len(self._baseline), f"offset{suffix}")
+        checked = check_labels(given, X, n_rows, backend, policy, suffix=suffix)
+        y, weights = checked.y, checked.weight
+        check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
+        offset = check_offset(checked.offset, n_rows, len(self._baseline), f"offset{suffix}")
         targets = booster._encode(backend, y, f"y{suffix}")
         if (class_weight := getattr(booster, "class_weight", None)) is not None:
             labels = backend.read(targets).astype(np.intp)
@@ -175,9 +162,9 @@ class EvalSets:
             weights = check_weights(weights, n_rows, f"class_weight of y{suffix}", "keep")
         scorers: dict[str, Scorer | None] = {"loss": None}
         if booster.scoring != "loss":
-            scorers = self._scorers(given.X, on_host(y), weights)
-        weights, offset = (None if a is None else backend.upload(a) for a in (weights, offset))
-        return EvalSet(table, targets, weights, scorers, offset)
+            scorers = self._scorers(X, on_host(y), weights)
+        others = replace(checked, y=None, weight=weights, offset=offset).map(backend.upload)
+        return EvalSet(table, replace(others, y=targets), scorers)
 
     def _scorers(self, X: Any, y: np.ndarray, weights: Any) -> dict[str, Scorer | None]:
         return {

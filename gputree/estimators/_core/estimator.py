@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state, get_tags
 
 from gputree.data.binned_table import BinnedTable
+from gputree.data.labels.record import Labels
 from gputree.data.labels.weights import WEIGHT_POLICIES
 from gputree.data.observed import with_observations
 from gputree.data.training_data import TrainingData
@@ -136,16 +137,16 @@ class Estimator(BaseEstimator):
         sample_weight : array of shape (n_rows,), optional
             Rows of weight 0 act as if dropped.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, Labels(y, sample_weight))
 
-    def _fit(self, X: Any, y: Any, weights: Any, **options: Any) -> Self:
+    def _fit(self, X: Any, labels: Labels, **options: Any) -> Self:
         """Train a copy, and take over its result only once that has succeeded."""
         self._validate_params()
         self._check_parameters()
         deadline = time.monotonic() + (self.max_time or math.inf)
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
         seed = self._seed(earlier)  # drawn once, so that a second attempt gives the same model
-        attempt = partial(self._fit_copy, (X, y, weights), earlier, seed, deadline, options)
+        attempt = partial(self._fit_copy, (X, labels), earlier, seed, deadline, options)
         with interruptible():
             self._take_over(devices.falling_back(self._setting("device"), attempt))
         self._show_path()
@@ -157,7 +158,7 @@ class Estimator(BaseEstimator):
 
     def _fit_copy(
         self,
-        given: tuple[Any, Any, Any],
+        given: tuple[Any, Labels],
         earlier: Self | None,
         seed: int,
         deadline: float,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputree.data.dataset import Dataset
+from gputree.data.labels.record import Labels
 from gputree.data.parts import BinningOptions
 from gputree.data.tables.kinds import open_table
 from gputree.data.times import check_same_times
@@ -26,14 +27,14 @@ _NOT_CONTINUED = (
 
 
 def bin_for_fit(
-    estimator: Estimator, X: Any, y: Any, weights: Any, earlier: Estimator, device: str
+    estimator: Estimator, X: Any, given: Labels, earlier: Estimator, device: str
 ) -> tuple[Backend, TrainingData]:
     """Choose a back end, and bin the table there. ``earlier`` is the fit of a warm start."""
     n_jobs = estimator._setting("n_jobs")
     schema = None if earlier is None else earlier._model.schema
     if isinstance(X, Dataset):
-        check_dataset(estimator, X, weights)
-        data = X._training_data(y, weights, estimator._setting("negative_weights"))
+        check_dataset(estimator, X, given.weight)
+        data = X._training_data(given, estimator._setting("negative_weights"))
         steps = estimator._steps_for_a_gpu(*X.shape, data.n_outputs)
         work = costs.Work(steps, math.prod(X.shape), data.is_sparse)  # A bin is about a byte.
         return devices.for_training(device, n_jobs, work, data.gpu), binned_for(schema, data)
@@ -41,13 +42,12 @@ def bin_for_fit(
         table = open_table(X, None, as_markers(estimator._setting("missing_values")), n_jobs)
     else:
         table = open_columns(schema, X, type(estimator).__name__, n_jobs)
-    n_outputs = math.prod(getattr(y, "shape", ())[1:])
+    n_outputs = math.prod(getattr(given.y, "shape", ())[1:])
     steps = estimator._steps_for_a_gpu(table.n_rows, table.n_columns, n_outputs)
     backend = devices.for_training(device, n_jobs, costs.training(table, steps), table.gpu)
     return backend, bin_data(
         table,
-        y,
-        weights,
+        given,
         backend,
         max_bins=estimator._setting("max_bins"),
         categorical_features=estimator._setting("categorical_features"),

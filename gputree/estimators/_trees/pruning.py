@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.cautions import check_row_order
 from gputree.data.copies import first_copies
+from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import as_floats, check_n_outputs, check_y, output_columns
 from gputree.data.labels.weights import check_weights
 from gputree.ensemble.context import FitContext
@@ -238,11 +239,11 @@ def grow_to_validated_depth(
         originals = np.unique(firsts)
         sampling = Sampling(len(originals), math.ceil(_HELD_OUT_SHARE * len(originals)), False)
         held = np.flatnonzero(np.isin(firsts, originals[drawn_indices(sampling, key)]))
-    if (weights := data.all_weights) is None:
+    if (weights := data.given.weight) is None:
         weights = np.ones(data.n_rows)
     remaining = weights.copy()
     remaining[held if data.kept is None else data.kept[held]] = 0.0
-    part = data.relabelled(data.all_y, remaining, np.delete(np.arange(data.n_rows), held))
+    part = data.relabelled(Labels(data.all_y, remaining), np.delete(np.arange(data.n_rows), held))
     trial = context._replace(data=part, params=tree._tree_params(part))
     grow_until_stalled(tree, trial, train, (X, data.all_y, weights - remaining))
     if time.monotonic() < context.deadline:
@@ -263,7 +264,7 @@ def complexity_path(tree: TreeEstimator, X: Any, y: Any, sample_weight: Any) -> 
 def _impurity_of_leaves(tree: TreeEstimator, given: Given) -> float:
     """The total impurity of leaves that hold means. The tree does not keep it."""
     model = tree._model
-    backend, data = bin_for_fit(tree, *given, None, tree.device_)
+    backend, data = bin_for_fit(tree, given[0], Labels(*given[1:]), None, tree.device_)
     with backend.current():
         leaves = backend.read(backend.route(data.bins(backend), model.trees))
     kind = model.leaf_kind

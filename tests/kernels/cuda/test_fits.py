@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import gputree
 from bench.tables import events
+from gputree.data.labels.record import Labels
 from gputree.data.tables.kinds import open_table
 from gputree.data.training_data import bin_data
 from gputree.kernels.cuda import builder, tuning, views
@@ -96,7 +97,12 @@ def test_a_host_table_is_uploaded_once_while_it_is_binned():
     y = np.arange(len(X)) % 2
     with emulated_gpu(checks=False) as card:
         bin_data(
-            open_table(X), y, None, CudaBackend(0), max_bins=15, categorical_features=None, n_jobs=1
+            open_table(X),
+            Labels(y),
+            CudaBackend(0),
+            max_bins=15,
+            categorical_features=None,
+            n_jobs=1,
         )
     assert card.launches_by_name == {"bin_values": 1}
     assert X.nbytes <= card.bytes_uploaded < 1.01 * X.nbytes

@@ -1,0 +1,85 @@
+"""``Labels``: all that is known of some rows beside their features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from gputree.data.cautions import check_row_order
+from gputree.data.labels.device_y import open_y
+from gputree.data.labels.weights import check_weights
+from gputree.kernels.backend import Backend
+
+# The argument of ``fit`` that gives each field.
+ARGUMENTS = {"y": "y", "weight": "sample_weight", "offset": "offset", "group": "groups"}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each field has an element for each row, or is None.
+
+    The fields start as the user passed them, and ``check_labels`` makes arrays of them. A booster
+    then puts them on its back end, with ``y`` as its loss takes it.
+    """
+
+    y: Any  # [rows], or [rows, outputs]
+    weight: Any = None  # float64 [rows]
+    offset: Any = None  # float64 [rows, raw scores]
+    group: Any = None  # [rows]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def present(self) -> dict[str, Any]:
+        """The fields that are not None."""
+        return {name: value for name in ARGUMENTS if (value := getattr(self, name)) is not None}
+
+    def arguments(self, suffix: str = "") -> dict[str, Any]:
+        """The fields that are not None, as arguments of ``fit``."""
+        return {ARGUMENTS[name] + suffix: value for name, value in self.present().items()}
+
+    def map(self, function: Callable[[Any], Any]) -> Self:
+        """Apply a function to each field that is not None."""
+        return replace(self, **{name: function(value) for name, value in self.present().items()})
+
+    def take(self, rows: Any) -> Self:
+        """The labels of some rows: an array of positions, a mask or a slice."""
+        return self.map(lambda values: values[rows])
+
+    def of_output(self, output: int) -> Self:
+        """The labels for one of several columns of ``y``."""
+        offset = None if self.offset is None else self.offset[:, output : output + 1].copy()
+        return replace(self, y=self.y[:, output].copy(), offset=offset)
+
+
+def concatenate(parts: Sequence[Labels]) -> Labels:
+    """Join host arrays. Empty parts are left out, because their dtype is often a guess."""
+    filled = [part.present() for part in parts if len(part)] or [parts[0].present()]
+    return Labels(**{name: np.concatenate([part[name] for part in filled]) for name in filled[0]})
+
+
+def check_labels(
+    given: Labels,
+    X: Any,
+    n_rows: int,
+    backend: Backend,
+    negative_weights: str,
+    *,
+    suffix: str = "",
+    own: Labels | None = None,
+) -> Labels:
+    """Host arrays of what the user passed, except that a ``y`` on a GPU may stay there.
+
+    A ``Dataset`` has its ``own`` labels, for any field that is left out. The offset is left to the
+    booster, which knows how many raw scores a row has. ``suffix`` ends the names in messages.
+    """
+    check_row_order(X, **given.arguments(suffix))
+    has_y = own is not None and given.y is None
+    checked = Labels(
+        y=None if has_y else open_y(given.y, n_rows, backend, f"y{suffix}"),
+        weight=check_weights(given.weight, n_rows, f"sample_weight{suffix}", negative_weights),
+        offset=given.offset,
+        group=given.group,
+    )
+    return checked if own is None else replace(own, **checked.present())
