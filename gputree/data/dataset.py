@@ -12,9 +12,9 @@ from gputree.data.binned_table import BinnedTable, places_by_kind, values_of_row
 from gputree.data.binning.binner import kept_rows
 from gputree.data.labels.record import Labels
 from gputree.data.labels.weights import check_weights
-from gputree.data.parts import BinningOptions, bin_batches
+from gputree.data.parts import bin_batches
 from gputree.data.tables.kinds import open_table
-from gputree.data.training_data import TrainingData, bin_data
+from gputree.data.training_data import BinningOptions, TrainingData, bin_data
 from gputree.kernels import devices
 from gputree.kernels.numba.interrupts import interruptible
 from gputree.model.file import StrPath
@@ -82,19 +82,13 @@ class Dataset:
         negative_weights: str = "error",
         n_jobs: int | None = None,
     ) -> None:
-        table = open_table(X, markers=as_markers(missing_values), n_jobs=n_jobs)
+        markers = as_markers(missing_values)
+        options = BinningOptions(max_bins, categorical_features, markers, negative_weights)
+        table = open_table(X, markers=markers, n_jobs=n_jobs)
         backend = devices.cpu(n_jobs) if table.gpu is None else devices.cuda(table.gpu)
         self.max_bins = max_bins
         self.metadata: dict[str, Any] = {}
-        self._binned = bin_data(
-            table,
-            Labels(y, sample_weight),
-            backend,
-            max_bins=max_bins,
-            categorical_features=categorical_features,
-            negative_weights=negative_weights,
-            n_jobs=n_jobs,
-        )
+        self._binned = bin_data(table, Labels(y, sample_weight), backend, options, n_jobs)
         self._binned.own_y()  # the caller may change the original
         if (kept := self._binned.kept) is not None:
             rows = np.delete(np.arange(table.n_rows), kept)
@@ -122,12 +116,6 @@ class Dataset:
         schema = self._binned.schema
         if "missing_values" not in vars(schema):  # a pickle of release 0.1
             self._binned.schema = replace(schema, missing_values=markers_in_metadata(self.metadata))
-
-    def _content(self) -> stored.Content:
-        data = self._binned
-        values = self._zero_weight_rows
-        values = values.toarray() if issparse(values) else values
-        return stored.Content(data.schema, data.columns(), data.given_on_host, values)
 
     def _table(self, schema: Schema) -> BinnedTable:
         return BinnedTable(self._binned, self._zero_weight_rows, schema)
@@ -243,7 +231,10 @@ class Dataset:
 
     def save(self, path: StrPath) -> None:
         """Write one file, for ``Dataset.open``. An older one is replaced only once it is whole."""
-        stored.write(path, self._content(), int(self.max_bins), self.metadata)
+        data, values = self._binned, self._zero_weight_rows
+        values = values.toarray() if issparse(values) else values
+        content = stored.Content(data.schema, data.columns(), data.given_on_host, values)
+        stored.write(path, content, int(self.max_bins), self.metadata)
 
     @classmethod
     def open(cls, path: StrPath) -> Self:

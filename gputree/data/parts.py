@@ -32,19 +32,13 @@ from gputree.data.labels.weights import apply_weight_policy
 from gputree.data.stored import Content
 from gputree.data.tables.kinds import open_table
 from gputree.data.tables.table import Table
+from gputree.data.training_data import BinningOptions
 from gputree.kernels import devices
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.layouts import BinnedData
-from gputree.model.schema import Markers, Schema, Time, described
+from gputree.model.schema import Schema, Time, described
 
 Summary = TypeVar("Summary", covariant=True)
-
-
-class BinningOptions(NamedTuple):
-    max_bins: int
-    categorical_features: Any
-    markers: Markers
-    negative_weights: str
 
 
 class Part:

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,15 +28,22 @@ from gputree.data.tables.table import Table
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, BinnedData
-from gputree.model.schema import Schema
+from gputree.model.schema import Markers, Schema
 
 # A table that came by columns alone gets its copy by rows, which deep trees read faster, only up
 # to this size. Beyond it, memory is the reason why the table came that way.
 _ROW_COPY_BYTES = 256 << 20
 
 
+class BinningOptions(NamedTuple):
+    max_bins: int
+    categorical_features: Any = "from_dtype"
+    markers: Markers = ()
+    negative_weights: str = "error"
+
+
 class TrainingData:
-    """What a fit reads. Rows of weight 0 are left out of every array here but ``given`` and ``all_y``.
+    """What a fit reads. Rows of weight 0 are left out of all arrays but ``given`` and ``all_y``.
 
     With several outputs, ``all_y``, ``targets`` and ``labels`` are [rows, outputs].
     On a worker of a cluster, the bins are only those of its shard. All else is for all rows.
@@ -246,14 +253,12 @@ def bin_data(
     table: Table,
     given: Labels,
     backend: Backend,
-    *,
-    max_bins: int,
-    categorical_features: Any,
-    n_jobs: int | None,
+    options: BinningOptions,
+    n_jobs: int | None = None,
     earlier: Schema | None = None,
-    negative_weights: str = "error",
 ) -> TrainingData:
     """Check and bin a table. In a warm start, ``earlier`` has the columns of the earlier fit."""
+    max_bins, categorical_features, _, negative_weights = options
     check_max_bins(max_bins)
     check_size(table.n_rows, table.n_columns)
     labels = check_labels(given, table, table.n_rows, backend, negative_weights)

@@ -14,7 +14,6 @@ from gputree.data.binning.binner import with_columns
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import ARGUMENTS, Labels, concatenate
 from gputree.data.parts import (
-    BinningOptions,
     Part,
     Plan,
     bin_part,
@@ -23,6 +22,7 @@ from gputree.data.parts import (
     plan_bins,
 )
 from gputree.data.stored import Content
+from gputree.data.training_data import BinningOptions
 from gputree.distributed._cluster import results, wait_for, workers
 from gputree.kernels import devices
 from gputree.kernels.layouts import BinnedData
@@ -58,16 +58,16 @@ def bin_collection(
     ]
 
     def submit(function: Callable[[Part], Any]) -> list[Future]:
-        return [
-            client.submit(_OnPart(function, options), i, block, labels[i], pure=False)
-            for i, block in enumerate(blocks)
-        ]
+        # Inside a ``partial``, Dask takes no text among the markers for the key of a task.
+        task = partial(_on_part, function, options)
+        return client.map(task, range(len(blocks)), blocks, labels, pure=False)
 
     def visit(summarise: Callable[[Part], Any]) -> Iterable[Any]:
         return results(client, submit(summarise))
 
     plan = plan_bins(visit, options, devices.thread_count(None))
-    return BinnedPartitions(plan, submit(_Binner(plan.schema, plan.blank, plan.starts)), labels)
+    columns = submit(partial(_bin, plan.schema, plan.blank, plan.starts))
+    return BinnedPartitions(plan, columns, labels)
 
 
 def _computed(client: Client, collection: Any) -> tuple[list[Future], list[int]]:
@@ -98,9 +98,8 @@ def _aligned(client: Client, vector: Any, sizes: list[int], name: str) -> list[F
         first = min(int(np.searchsorted(bounds, start, "right")), len(partitions)) - 1
         last = max(int(np.searchsorted(bounds, stop)), first + 1)
         rows = slice(start - int(bounds[first]), stop - int(bounds[first]))
-        aligned.append(
-            client.submit(partial(_cut, name), rows, *partitions[first:last], pure=False)
-        )
+        cut = partial(_cut, name, rows)
+        aligned.append(client.submit(cut, *partitions[first:last], pure=False))
     return aligned
 
 
@@ -112,29 +111,18 @@ def _cut(name: str, rows: slice, *partitions: Any) -> np.ndarray:
     return values[:, 0] if values.shape[1:] == (1,) else values
 
 
-class _OnPart:
-    """A callable object, so that Dask takes no text among the markers for the key of a task."""
-
-    def __init__(self, function: Callable[[Part], Any], options: BinningOptions) -> None:
-        self._function = function
-        self._options = options
-
-    def __call__(self, number: int, X: Any, labels: Labels) -> Any:
-        return self._function(Part(number, X, labels, self._options))
+def _on_part(
+    function: Callable[[Part], Any], options: BinningOptions, number: int, X: Any, labels: Labels
+) -> Any:
+    return function(Part(number, X, labels, options))
 
 
-class _Binner:
-    def __init__(self, schema: Schema, blank: BinnedData, starts: np.ndarray) -> None:
-        self._schema = schema
-        self._blank = blank
-        self._sizes = np.diff(starts)
-
-    def __call__(self, part: Part) -> np.ndarray:
-        if part.n_kept != self._sizes[part.number]:
-            raise changed_partition(part.number)
-        bins = empty_columns(self._blank, part.n_kept)
-        bin_part(part, self._schema, bins, 0, n_jobs=1)
-        return bins.by_column
+def _bin(schema: Schema, blank: BinnedData, starts: np.ndarray, part: Part) -> np.ndarray:
+    if part.n_kept != starts[part.number + 1] - starts[part.number]:
+        raise changed_partition(part.number)
+    bins = empty_columns(blank, part.n_kept)
+    bin_part(part, schema, bins, 0, n_jobs=1)
+    return bins.by_column
 
 
 def changed_partition(number: int) -> ValueError:
@@ -146,20 +134,15 @@ def changed_partition(number: int) -> ValueError:
 
 def whole_table(client: Client, partitioned: BinnedPartitions, options: BinningOptions) -> Future:
     """A task that joins the binned partitions into a ``Dataset``."""
-    joiner = _Joiner(partitioned.plan.schema, partitioned.plan.blank, options)
-    return client.submit(joiner, partitioned.columns, partitioned.labels, pure=False)
+    join = partial(_join, partitioned.plan.schema, partitioned.plan.blank, options)
+    return client.submit(join, partitioned.columns, partitioned.labels, pure=False)
 
 
-class _Joiner:
-    def __init__(self, schema: Schema, blank: BinnedData, options: BinningOptions) -> None:
-        self._schema = schema
-        self._blank = blank
-        self._options = options
-
-    def __call__(self, columns: list[np.ndarray], parts: list[Labels]) -> Dataset:
-        bins = with_columns(self._blank, np.concatenate(columns, axis=1))
-        labels = joined_labels(parts, self._options)
-        return Dataset._of(Content(self._schema, bins, labels), self._options.max_bins)
+def _join(
+    schema: Schema, blank: BinnedData, options: BinningOptions, columns: Any, labels: list[Labels]
+) -> Dataset:
+    bins = with_columns(blank, np.concatenate(columns, axis=1))
+    return Dataset._of(Content(schema, bins, joined_labels(labels, options)), options.max_bins)
 
 
 def scatter_rows(client: Client, dataset: Dataset) -> BinnedPartitions:

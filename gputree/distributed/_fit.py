@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import Labels
-from gputree.data.parts import BinningOptions
+from gputree.data.training_data import BinningOptions
 from gputree.distributed._binning import bin_collection, scatter_rows, whole_table
 from gputree.distributed._cards import warn_of_shared_cards
 from gputree.distributed._cluster import MAX_ATTEMPTS, WorkerLostError, connected, workers

@@ -47,7 +47,8 @@ def fit_whole(
         shares = _grow_shares(client, working_copy, table)
         future = client.submit(_join, working_copy, table, *shares, pure=False)
     else:
-        future = client.submit(_Fit(working_copy, fit_params), table, pure=False)
+        # Inside a ``partial``, Dask takes nothing among the user's arguments for a task.
+        future = client.submit(partial(_fit, working_copy, fit_params), table, pure=False)
     [fitted] = results(client, [future])
     return fitted
 
@@ -116,12 +117,5 @@ def _join(working_copy: Bagged, table: Dataset, *shares: _Share) -> Estimator:
     return on_worker(working_copy)._fit(table, Labels(None), grow=grown)
 
 
-class _Fit:
-    """A callable object, so that Dask takes nothing among the user's arguments for a task."""
-
-    def __init__(self, working_copy: Estimator, fit_params: dict[str, Any]) -> None:
-        self._working_copy = working_copy
-        self._fit_params = fit_params
-
-    def __call__(self, table: Dataset) -> Estimator:
-        return on_worker(self._working_copy).fit(table, **self._fit_params)
+def _fit(working_copy: Estimator, fit_params: dict[str, Any], table: Dataset) -> Estimator:
+    return on_worker(working_copy).fit(table, **fit_params)

@@ -10,7 +10,7 @@ import numpy as np
 from gputree.data.labels.record import Labels
 from gputree.data.statistics import class_statistics, target_statistics
 from gputree.data.tables.kinds import open_table
-from gputree.data.training_data import TrainingData, bin_data
+from gputree.data.training_data import BinningOptions, TrainingData, bin_data
 from gputree.estimators._trees.one_tree import warn_of_identifiers
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.export._thresholds import ShownTime, shortest
@@ -123,8 +123,8 @@ def split_gains(
     table = open_table(X, markers=as_markers(missing_values))
     work = costs.training(table, table.n_rows * table.n_columns)
     backend = devices.for_training(device, None, work, table.gpu)
-    how = {"max_bins": MAX_BINS, "categorical_features": categorical_features, "n_jobs": None}
-    data = bin_data(table, Labels(y, sample_weight), backend, **how)
+    options = BinningOptions(MAX_BINS, categorical_features)
+    data = bin_data(table, Labels(y, sample_weight), backend, options)
     warn_of_identifiers(data, "or compare by gain_ratio, which discounts many branches")
     if data.n_outputs > 1:
         raise ValueError("split_gains does not take several outputs. Pass one column of y.")

@@ -15,8 +15,8 @@ from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, ReadOptions
 from gputree.data.files._numbers import markers_of
 from gputree.data.files._options import with_remembered
-from gputree.data.parts import BinningOptions
 from gputree.data.tables.columns import text_array
+from gputree.data.training_data import BinningOptions
 from gputree.model.schema import as_markers, marker_texts
 
 _TARGET_KINDS: dict[str, Kind] = {"O": "category", "U": "category", "b": "boolean"}

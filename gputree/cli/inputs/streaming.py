@@ -12,8 +12,9 @@ from gputree.cli.inputs.examples import Examples, Target, infer_target, read_exa
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, Rows
 from gputree.data.labels.record import Labels, concatenate
-from gputree.data.parts import BinningOptions, bin_batches
+from gputree.data.parts import bin_batches
 from gputree.data.streams import FileStream
+from gputree.data.training_data import BinningOptions
 from gputree.kernels.numba.interrupts import interruptible
 
 # Reading a table whole is faster, and takes several times the size of its file.

@@ -9,10 +9,9 @@ import numpy as np
 
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import Labels
-from gputree.data.parts import BinningOptions
 from gputree.data.tables.kinds import open_table
 from gputree.data.times import check_same_times
-from gputree.data.training_data import TrainingData, bin_data
+from gputree.data.training_data import BinningOptions, TrainingData, bin_data
 from gputree.kernels import costs, devices
 from gputree.kernels.backend import Backend
 from gputree.model.recoding import recoded
@@ -31,34 +30,25 @@ def bin_for_fit(
 ) -> tuple[Backend, TrainingData]:
     """Choose a back end, and bin the table there. ``earlier`` is the fit of a warm start."""
     n_jobs = estimator._setting("n_jobs")
+    options = binning_options(estimator)
     schema = None if earlier is None else earlier._model.schema
     if isinstance(X, Dataset):
         check_dataset(estimator, X, given.weight)
-        data = X._training_data(given, estimator._setting("negative_weights"))
+        data = X._training_data(given, options.negative_weights)
         steps = estimator._steps_for_a_gpu(*X.shape, data.n_outputs)
         work = costs.Work(steps, math.prod(X.shape), data.is_sparse)  # A bin is about a byte.
         return devices.for_training(device, n_jobs, work, data.gpu), binned_for(schema, data)
     if schema is None:
-        table = open_table(X, None, as_markers(estimator._setting("missing_values")), n_jobs)
+        table = open_table(X, None, options.markers, n_jobs)
     else:
         table = open_columns(schema, X, type(estimator).__name__, n_jobs)
     n_outputs = math.prod(getattr(given.y, "shape", ())[1:])
     steps = estimator._steps_for_a_gpu(table.n_rows, table.n_columns, n_outputs)
     backend = devices.for_training(device, n_jobs, costs.training(table, steps), table.gpu)
-    return backend, bin_data(
-        table,
-        given,
-        backend,
-        max_bins=estimator._setting("max_bins"),
-        categorical_features=estimator._setting("categorical_features"),
-        n_jobs=n_jobs,
-        earlier=schema,
-        negative_weights=estimator._setting("negative_weights"),
-    )
+    return backend, bin_data(table, given, backend, options, n_jobs, schema)
 
 
 def binning_options(estimator: Estimator) -> BinningOptions:
-    """How to bin a table that comes in parts, as ``bin_for_fit`` would bin the whole."""
     return BinningOptions(
         max_bins=estimator._setting("max_bins"),
         categorical_features=estimator._setting("categorical_features"),

@@ -8,7 +8,7 @@ import gputree
 from bench.tables import events
 from gputree.data.labels.record import Labels
 from gputree.data.tables.kinds import open_table
-from gputree.data.training_data import bin_data
+from gputree.data.training_data import BinningOptions, bin_data
 from gputree.kernels.cuda import builder, tuning, views
 from gputree.kernels.cuda.backend import CudaBackend
 from gputree.kernels.cuda.runtime.gpu import Gpu
@@ -96,14 +96,7 @@ def test_a_host_table_is_uploaded_once_while_it_is_binned():
     X = np.random.default_rng(0).random((140_000, 2), np.float32)
     y = np.arange(len(X)) % 2
     with emulated_gpu(checks=False) as card:
-        bin_data(
-            open_table(X),
-            Labels(y),
-            CudaBackend(0),
-            max_bins=15,
-            categorical_features=None,
-            n_jobs=1,
-        )
+        bin_data(open_table(X), Labels(y), CudaBackend(0), BinningOptions(15, None), n_jobs=1)
     assert card.launches_by_name == {"bin_values": 1}
     assert X.nbytes <= card.bytes_uploaded < 1.01 * X.nbytes
 
