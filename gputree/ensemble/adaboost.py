@@ -12,6 +12,7 @@ import numpy as np
 from gputree.data.statistics import class_pairs, order_free_mean, target_statistics, wide_weights
 from gputree.ensemble.context import FitContext
 from gputree.growth.grow import grow
+from gputree.growth.plan import plan
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     POISSON,
@@ -68,7 +69,8 @@ def _row_weights(context: FitContext, log_weights: Array) -> Array:
 
 def _grow_tree(context: FitContext, number: int, inputs: TreeInputs, scale: np.ndarray) -> Trees:
     key = tree_keys(context.seed, range(number, number + 1), RngStream.ROOT)
-    arguments = context.backend, lambda: inputs, context.params, key, scale
+    paths = plan(context.params, context.data, context.backend, needs_dense_bins=True)
+    arguments = context.backend, lambda: inputs, context.params, paths, key, scale
     return context.data.shard.grow_round(
         lambda: on_host(grow(*arguments, context.communicator, context.note_path))
     )

@@ -16,13 +16,13 @@ from gputree.data.statistics import (
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.sampling import SamplingRecord, drawn_indices, other_rows_error, sampling_on
 from gputree.growth.grow import grow
+from gputree.growth.plan import plan
 from gputree.kernels.backend import Backend
 from gputree.kernels.batches import GrownTrees, TreeWork
 from gputree.kernels.layouts import (
     POISSON,
     REGRESSION_CRITERIA,
     Array,
-    BinnedData,
     Sampling,
     TreeInputs,
     Trees,
@@ -32,8 +32,6 @@ from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.model.leaves import leaf_values
 from gputree.model.model import Aggregation, Model
 from gputree.model.trees import TreeBuffer, count, on_host
-
-_CELLS_PER_STORED_BIN = 32  # In a fuller table, the dense kernels are the faster.
 
 
 class BaggingParams(NamedTuple):
@@ -75,7 +73,8 @@ def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> It
     context = context.with_ranked_categories()
     backend = context.backend
     params = context.params.split_params
-    bins = bins_for_growth(context)
+    paths = plan(context.params, context.data, backend)
+    bins = context.stored_bins if paths.trees.name == "cpu_sparse" else context.bins
     n_terms = max(context.data.n_rows, bagging.rows.n_draws if bagging.rows else 0)
     statistics, targets = _row_statistics(context, bagging.weights, n_terms)
     rows = None if bagging.rows is None else sampling_on(backend, bagging.rows)
@@ -95,36 +94,25 @@ def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> It
             return TreeInputs(bins, params, row_stats, counts, features, targets)
 
         keys = tree_keys(context.seed, batch, RngStream.ROOT)
-        arguments = batch_backend, inputs, context.params, keys, scales
+        arguments = batch_backend, inputs, context.params, paths, keys, scales
         grown = grow(*arguments, context.communicator, context.note_path)
         return grown if context.ranked is None else context.model_trees(on_host(grown))
 
     n_candidates = _features(context, bagging, range(1)).shape[1]
     shape = context.params.limits.max_leaves, n_candidates
     dtype = statistics.pairs.dtype if balancer is None else np.dtype(np.int64)
-    plan = backend.plan_batches(TreeWork(bins, params, *shape, dtype, len(trees)))
+    sizes = backend.plan_batches(TreeWork(bins, params, *shape, dtype, len(trees)))
     while trees:
-        batches = [trees[first : first + plan.size] for first in range(0, len(trees), plan.size)]
+        batches = [trees[first : first + sizes.size] for first in range(0, len(trees), sizes.size)]
         try:
-            for grown in backend.each(grow_batch, batches, plan.n_concurrent):
+            for grown in backend.each(grow_batch, batches, sizes.n_concurrent):
                 trees = trees[count(grown) :]
                 yield grown
                 del grown  # Free this batch before the next one grows.
         except MemoryError:
-            if plan.halved() == plan:
+            if sizes.halved() == sizes:
                 raise
-            plan = plan.halved()
-
-
-def bins_for_growth(context: FitContext) -> BinnedData:
-    """Sparse bins where the sparse kernel can grow the trees and is the faster, or else dense."""
-    bins = context.stored_bins
-    params = context.params
-    needs_levels = params.multiway or params.min_impurity or params.limits.max_leaves
-    if bins.sparse is None or needs_levels or params.row_search or params.max_time < math.inf:
-        return context.bins
-    n_cells = len(bins.by_row) * len(bins.n_bins)
-    return bins if _CELLS_PER_STORED_BIN * len(bins.sparse.rows) < n_cells else context.bins
+            sizes = sizes.halved()
 
 
 def _row_statistics(

@@ -9,6 +9,7 @@ from gputree.data.tables.table import Table
 from gputree.ensemble.boosting_data import PreparedTarget
 from gputree.ensemble.boosting_round import StepwiseBooster
 from gputree.ensemble.context import FitContext
+from gputree.growth.plan import plan
 from gputree.kernels.booster import BoostedRounds, Booster, BoosterInputs, EvalRows
 from gputree.kernels.layouts import Array, BoostParams
 from gputree.kernels.rules import arithmetic
@@ -100,7 +101,10 @@ class BoostedTarget:
     def fused_booster(self, eval_rows: tuple[EvalRows, ...]) -> Booster | None:
         """Whole rounds inside the back end, if it can run them."""
         context = self.context
-        if self.loss.reason_for_steps or context.communicator.is_distributed:
+        reason = self.loss.reason_for_steps
+        path = plan(context.params, context.data, context.backend, reason_for_steps=reason).rounds
+        context.note_path(path)
+        if path.name == "stepwise_rounds":
             return None
         inputs = BoosterInputs(
             context.stored_bins,

@@ -9,6 +9,7 @@ from gputree.ensemble.context import FitContext
 from gputree.ensemble.losses import GrownTree, Loss
 from gputree.growth.grow import grow
 from gputree.growth.monotonic import clip_leaves
+from gputree.growth.plan import plan
 from gputree.kernels.batches import TreeWork
 from gputree.kernels.booster import BoostedRounds
 from gputree.kernels.fit_path import FitPath
@@ -25,13 +26,6 @@ from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.kernels.rules.gradient_scales import GradientOverflowError, round_scales
 from gputree.model.traverse import leaf_nodes
 from gputree.model.trees import TreeBuffer
-
-
-def _reason_for_steps(context: FitContext, loss: Loss) -> str:
-    """It is empty where the back end declined the rounds, and so has noted a reason of its own."""
-    if context.communicator.is_distributed:
-        return "the rows are divided among workers"
-    return loss.reason_for_steps
 
 
 class StepwiseBooster:
@@ -53,7 +47,8 @@ class StepwiseBooster:
         self._raw_scores = raw_scores
         self._leaf_offset = leaf_offset
         self._multipliers = np.zeros((loss.n_outputs, 2))  # of the latest round
-        context.note_path(FitPath("stepwise_rounds", _reason_for_steps(context, loss)))
+        self._plan = plan(context.params, context.data, context.backend)
+        context.note_path(FitPath("stepwise_rounds"))  # The plan or the back end has said why.
         bins, tree = context.bins, context.params
         shape = tree.limits.max_leaves, len(bins.n_bins), np.dtype(np.int32), loss.n_outputs
         size = context.backend.plan_batches(TreeWork(bins, tree.split_params, *shape)).size
@@ -154,6 +149,7 @@ class StepwiseBooster:
                     context.backend,
                     partial(inputs, batch),
                     context.params,
+                    self._plan,
                     keys[batch],
                     scales[batch],
                     context.communicator,

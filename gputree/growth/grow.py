@@ -1,6 +1,5 @@
-"""From the inputs of a batch of trees to fitted trees: choose a splitter, grow, and prune."""
+"""From the inputs of a batch of trees to fitted trees: grow them as planned, and prune."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -10,6 +9,7 @@ from gputree.growth import min_impurity
 from gputree.growth.monotonic import clip_leaves, clip_medians
 from gputree.growth.multiway.tree import grow_multiway
 from gputree.growth.params import GINI_INDEX, TreeParams
+from gputree.growth.plan import Plan
 from gputree.growth.pruning.complexity import prune_at_alpha
 from gputree.growth.pruning.pruning_tree import assemble, to_pruning_tree
 from gputree.growth.row_search.leaves import with_leaves
@@ -19,7 +19,7 @@ from gputree.kernels.backend import Backend
 from gputree.kernels.batches import GrownTrees
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.finish import finish
-from gputree.kernels.fit_path import FitPath, NotePath, ignore_path
+from gputree.kernels.fit_path import NotePath, ignore_path
 from gputree.kernels.layouts import (
     ENTROPY,
     NEWTON,
@@ -32,13 +32,12 @@ from gputree.kernels.layouts import (
 from gputree.model.leaves import LeafKind
 from gputree.model.trees import TreeBuffer, count, on_host, take
 
-_TIMED_SUBTREE_ROWS = 64  # A deadline cannot stop a subtree kernel, so keep its work short.
-
 
 def grow(
     backend: Backend,
     make_inputs: Callable[[], TreeInputs],
     params: TreeParams,
+    plan: Plan,
     keys: np.ndarray,
     scales: np.ndarray,
     communicator: Communicator = LOCAL,
@@ -51,14 +50,9 @@ def grow(
     The inputs come from a function, so that the caller keeps no reference to them. They are then
     freed as soon as the builder has copied them to its row buffers.
     """
-    if params.row_search and communicator.is_distributed:
-        raise ValueError(
-            "A tree of several outputs, or of the absolute error, needs all rows in one process. "
-            "Fit it on one machine."
-        )
     if not (params.multiway or params.excluded_features or params.min_impurity):
         trees, bins = _grow_binary(
-            backend, make_inputs, params, keys, scales, communicator, note_path
+            backend, make_inputs, params, plan, keys, scales, communicator, note_path
         )
     else:
         inputs = make_inputs()
@@ -67,7 +61,7 @@ def grow(
         for t in range(len(keys)):
             one = slice(t, t + 1)
             own = _select(inputs, one)
-            buffer.add(_grow_one(backend, own, params, keys[one], scales[one], note_path))
+            buffer.add(_grow_one(backend, own, params, plan, keys[one], scales[one], note_path))
         trees = buffer.finish()
     criterion = params.split_params.criterion
     directions = params.split_params.constraints.monotonic
@@ -83,32 +77,30 @@ def _grow_binary(
     backend: Backend,
     make_inputs: Callable[[], TreeInputs],
     params: TreeParams,
+    plan: Plan,
     keys: np.ndarray,
     scales: np.ndarray,
     communicator: Communicator,
     note_path: NotePath,
 ) -> tuple[GrownTrees, BinnedData]:
     deadline = time.monotonic() + params.max_time
-    if params.row_search:
-        has_several = params.row_search.targets.shape[1] > 1
-        reason = "y has several outputs" if has_several else "the criterion is the absolute error"
-        note_path(FitPath("row_search", reason))
+    if plan.trees.name == "row_search":
+        note_path(plan.trees)
         return _grow_from_rows(backend, make_inputs(), params, keys, scales, deadline)
     inputs = make_inputs()
     builder = backend.tree_builder(inputs)
     if not params.min_impurity:
         inputs = inputs._replace(row_stats=None, sample_counts=None)
-    if deadline < math.inf:
-        builder.subtree_max_rows = min(builder.subtree_max_rows, _TIMED_SUBTREE_ROWS)
+    builder.subtree_max_rows = min(builder.subtree_max_rows, plan.subtree_max_rows)
     splitter: Splitter = BinarySplitter()
     if params.min_impurity and params.limits.max_leaves:
         splitter = min_impurity.MinImpuritySplitter(backend, inputs, params.min_impurity)
 
-    if reason := _reason_for_steps(params, communicator):
-        builder.start(keys, scales, params.limits, communicator)
-        builder.note_steps(reason)
-    else:
+    builder.path = plan.trees
+    if plan.trees.name == "device_levels":
         builder.start_and_grow(keys, scales, params.limits)
+    else:
+        builder.start(keys, scales, params.limits, communicator)
     grow_levels(builder, splitter, deadline, communicator)
     unread = None if params.min_impurity else builder.finish_on_device(scales)
     note_path(builder.path)
@@ -122,15 +114,6 @@ def _grow_binary(
     if params.min_impurity:
         min_impurity.keep_released_bitsets(raw_trees, inputs)
     return finish(raw_trees, inputs.bins, params.split_params, scales), inputs.bins
-
-
-def _reason_for_steps(params: TreeParams, communicator: Communicator) -> str:
-    """Why the host must see every level of a binary tree, or else an empty text."""
-    if communicator.is_distributed:
-        return "the rows are divided among workers"
-    if params.max_time < math.inf:
-        return "max_time is checked after each level"
-    return "min_impurity is set" if params.min_impurity else ""
 
 
 def _grow_from_rows(
@@ -165,6 +148,7 @@ def _grow_one(
     backend: Backend,
     inputs: TreeInputs,
     params: TreeParams,
+    plan: Plan,
     key: np.ndarray,
     scale: np.ndarray,
     note_path: NotePath,
@@ -178,10 +162,10 @@ def _grow_one(
     else:
         params = params.with_split_params(max_depth=0)
     inputs = inputs._replace(split_params=params.split_params)
-    if params.multiway:
-        note_path(FitPath("host_search", "the kernels lack this criterion or kind of split"))
+    if plan.trees.name == "host_search":
+        note_path(plan.trees)
         return grow_multiway(backend, inputs, params, key, scale)
-    return _grow_binary(backend, lambda: inputs, params, key, scale, LOCAL, note_path)[0]
+    return _grow_binary(backend, lambda: inputs, params, plan, key, scale, LOCAL, note_path)[0]
 
 
 def _leaf_kind(params: TreeParams) -> LeafKind:

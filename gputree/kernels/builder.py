@@ -43,7 +43,7 @@ class TreeBuilder(ABC):
     root_totals: np.ndarray  # int64 [trees, width]: the sums over those rows
     n_slots: int  # how many nodes' histograms the pool holds; at least 1
     subtree_max_rows: int  # Nodes of up to this many rows are left to the subtree kernels.
-    path: FitPath  # how the trees have grown, from ``start_and_grow`` or ``note_steps`` on
+    path: FitPath  # The caller sets the planned one, and a back end that leaves it says why.
 
     # Best-first growth expands, in one level, all the nodes that may belong to the tree and have
     # at least this share of the best gain among them. It trades wasted work for fewer levels.
@@ -70,17 +70,11 @@ class TreeBuilder(ABC):
         self.open(np.arange(self.n_trees))
 
     def start_and_grow(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> None:
-        """``start``, then as many levels of binary splits as the back end can take by itself.
+        """``start``, then as many levels of binary splits as a device can take by itself.
 
         The steps below go on from wherever it stops.
         """
         self.start(keys, scales, limits)
-
-    def note_steps(self, reason: str) -> None:  # noqa: B027
-        """Record in ``path`` why the steps below are taken, in place of ``start_and_grow``.
-
-        On the CPU they are the usual path, so there is nothing to record.
-        """
 
     def _reset(
         self, limits: TreeLimits, communicator: Communicator = LOCAL, min_set_words: int = 0

@@ -1,4 +1,4 @@
-"""The record of which code grew a fit's trees. Each path notes itself when it runs."""
+"""The record of which code grew a fit's trees. ``growth/plan.py`` chooses it."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

@@ -16,7 +16,6 @@ from gputree.kernels.cpu.subtree.grow import grow_subtrees
 from gputree.kernels.cpu.subtree.sparse_trees import grow_sparse_trees
 from gputree.kernels.cpu.subtree.stack import RUN
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, RowBuffers, binned_view
-from gputree.kernels.fit_path import FitPath
 from gputree.kernels.layouts import (
     COUNT,
     NEWTON,
@@ -51,7 +50,6 @@ class CpuTreeBuilder(TreeBuilder):
         self._targets = np.empty(0) if inputs.targets is None else inputs.targets
         self._bins = binned_view(bins)
         self._sparse = bins.sparse
-        self.path = FitPath("cpu_trees" if bins.sparse is None else "cpu_sparse")
         self._row_buffers, self.root_starts, self.root_totals = init_roots(inputs, n_threads)
         self._slot_shape = (params.max_features, self._bins.histogram_length, params.stats.width)
         self._pool = np.empty((0, *self._slot_shape), np.int64)

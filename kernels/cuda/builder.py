@@ -39,8 +39,6 @@ from gputree.kernels.spans import buffer_positions
 class CudaTreeBuilder(TreeBuilder):
     """See ``TreeBuilder`` for what each method does."""
 
-    path = FitPath("host_levels")  # until ``start_and_grow`` takes a faster one
-
     def __init__(self, gpu: Gpu, inputs: TreeInputs) -> None:
         super().__init__(inputs)
         self.speculation = tuning.SPECULATION
@@ -74,7 +72,7 @@ class CudaTreeBuilder(TreeBuilder):
         card = Card.of(self._batch.gpu)
         bounds = plan_bounds(card, self._batch, self.n_trees, limits.max_leaves, subtree_max_rows)
         if isinstance(bounds, str):
-            self.note_steps(bounds)
+            self.path = FitPath("host_levels", bounds)
             self.start(keys, scales, limits)
             return
         self.path = FitPath("device_levels")
@@ -82,9 +80,6 @@ class CudaTreeBuilder(TreeBuilder):
         levels = DeviceLevels(self._batch, self.n_trees, bounds)
         roots = self._new_roots(keys, scales, limits)
         self._load(levels, levels.grow(roots, self._root_totals, limits.min_weight_fraction))
-
-    def note_steps(self, reason: str) -> None:
-        self.path = FitPath("host_levels", reason)
 
     def _load(self, levels: DeviceLevels, n_nodes: np.ndarray) -> None:
         """Copy the device's nodes to the host's table, the roots first."""
@@ -109,7 +104,8 @@ class CudaTreeBuilder(TreeBuilder):
         # A tree that filled its part of the device's table goes on under the host's steps.
         self.open(np.flatnonzero(table.states == READY))
         if len(self.open_nodes):
-            self.note_steps("a very unbalanced tree filled its part of the node table")
+            reason = "a very unbalanced tree filled its part of the node table"
+            self.path = FitPath("host_levels", reason)
         else:
             self._known_targets = records["target"]
 

@@ -14,7 +14,6 @@ from gputree.kernels.cpu.boosting.workspace import new_workspace
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run
 from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
 from gputree.kernels.finish import finish
-from gputree.kernels.fit_path import FitPath
 from gputree.kernels.layouts import IS_LEAF
 from gputree.kernels.rules.fixed_point import mean_weight, shift_for
 from gputree.kernels.rules.gradient_scales import GradientOverflowError
@@ -50,7 +49,6 @@ def make_booster(inputs: BoosterInputs, n_threads: int) -> "CpuBooster | None":
     if pool_bytes > _POOL_BYTES:
         inputs.decline(f"a tree's histograms take more than {_POOL_BYTES >> 20} MiB")
         return None
-    inputs.note_path(FitPath("cpu_rounds"))
     return CpuBooster(inputs, layout, max_leaves, n_slots, n_threads, _POOL_BYTES // pool_bytes)
 
 

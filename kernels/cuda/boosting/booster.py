@@ -15,7 +15,6 @@ from gputree.kernels.cuda.runtime.gpu import Gpu, Kernel, Launch
 from gputree.kernels.cuda.runtime.grids import pieces, resident_blocks, row_blocks
 from gputree.kernels.cuda.views import Batch, Shapes
 from gputree.kernels.finish import finish
-from gputree.kernels.fit_path import FitPath
 from gputree.kernels.layouts import (
     IS_LEAF,
     QUANTIZATION_SCALE,
@@ -70,7 +69,6 @@ def make_booster(gpu: Gpu, inputs: BoosterInputs) -> "CudaBooster | None":
     except MemoryError:
         inputs.decline("the GPU ran out of memory for their workspace")
         return None
-    inputs.note_path(FitPath("device_rounds"))
     return booster
 
 

@@ -142,8 +142,6 @@ def plan_bounds(
 
     The trees' row buffers must already be taken from ``card``.
     """
-    if shapes.split_params.constraints.limits_interactions:
-        return "interaction_cst is set"
     if not max_leaves:
         bounds = _depth_wise_bounds(shapes, subtree_max_rows)
     else:

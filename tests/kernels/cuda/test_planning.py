@@ -151,7 +151,7 @@ def test_boosters_keep_their_rounds_on_the_device(name, card):
     paths = []
     raw_scores = gpu.empty((shape[0], inputs.raw_scores.shape[1]), np.float64)
     assert cuda.booster(inputs._replace(raw_scores=raw_scores, note_path=paths.append))
-    assert paths == [("device_rounds", "")]
+    assert not paths
 
 
 def test_a_tree_that_is_too_large_for_the_card_says_so():

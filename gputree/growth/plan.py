@@ -1,0 +1,89 @@
+"""The choice of the code that grows a fit's trees. Every path gives the same model.
+
+The choice here follows from the parameters and the table. Only a back end knows what its memory
+holds, so it may still fall back on a slower path, and then gives a reason of its own.
+"""
+
+import math
+from typing import NamedTuple
+
+from gputree.data.training_data import TrainingData
+from gputree.growth.params import TreeParams
+from gputree.kernels.backend import Backend
+from gputree.kernels.fit_path import FitPath
+from gputree.kernels.layouts import MAX_ROWS, NEWTON
+
+_CELLS_PER_STORED_BIN = 32  # In a fuller table, the dense kernels are the faster.
+_TIMED_SUBTREE_ROWS = 64  # A deadline cannot stop a subtree kernel, so keep its work short.
+
+
+class Plan(NamedTuple):
+    trees: FitPath  # for a batch of trees, including those of a stepwise round of boosting
+    rounds: FitPath  # for gradient boosting
+    subtree_max_rows: int  # No larger node goes to a subtree kernel.
+
+
+def plan(
+    params: TreeParams,
+    data: TrainingData,
+    backend: Backend,
+    *,
+    reason_for_steps: str = "",
+    needs_dense_bins: bool = False,
+) -> Plan:
+    """Choose the paths of a fit, each with the reason why a faster one will not do.
+
+    ``reason_for_steps`` is that of a booster's loss. A fit that sends the training rows down each
+    new tree ``needs_dense_bins``.
+    """
+    on_cpu = backend.name == "cpu"
+    reason_for_levels = _reason_for_host_levels(params, data)
+    if params.row_search:
+        trees = _row_search(params, data)
+    elif params.multiway:
+        trees = FitPath("host_search", "the kernels lack this criterion or kind of split")
+    elif on_cpu:  # Here the host always plans the levels, at little cost.
+        is_sparse = not needs_dense_bins and _suits_sparse_kernel(params, data)
+        trees = FitPath("cpu_sparse" if is_sparse else "cpu_trees")
+    else:
+        trees = FitPath("host_levels" if reason_for_levels else "device_levels", reason_for_levels)
+
+    if data.shard.communicator.is_distributed:
+        reason_for_steps = reason_for_levels
+    elif not on_cpu:  # The device's rounds run in its level loop.
+        reason_for_steps = reason_for_steps or reason_for_levels
+    whole_rounds = "cpu_rounds" if on_cpu else "device_rounds"
+    rounds = FitPath("stepwise_rounds" if reason_for_steps else whole_rounds, reason_for_steps)
+    return Plan(trees, rounds, _TIMED_SUBTREE_ROWS if params.max_time < math.inf else MAX_ROWS)
+
+
+def _reason_for_host_levels(params: TreeParams, data: TrainingData) -> str:
+    """Why the host must see every level of a binary tree, or else an empty text."""
+    if data.shard.communicator.is_distributed:
+        return "the rows are divided among workers"
+    if params.max_time < math.inf:
+        return "max_time is checked after each level"
+    if params.min_impurity:
+        return "min_impurity is set"
+    return "interaction_cst is set" if params.split_params.constraints.limits_interactions else ""
+
+
+def _row_search(params: TreeParams, data: TrainingData) -> FitPath:
+    if data.shard.communicator.is_distributed:
+        raise ValueError(
+            "A tree of several outputs, or of the absolute error, needs all rows in one process. "
+            "Fit it on one machine."
+        )
+    if params.row_search and params.row_search.targets.shape[1] > 1:
+        return FitPath("row_search", "y has several outputs")
+    return FitPath("row_search", "the criterion is the absolute error")
+
+
+def _suits_sparse_kernel(params: TreeParams, data: TrainingData) -> bool:
+    """It grows whole trees depth first, so it serves no option that needs the level kernels."""
+    needs_levels = params.min_impurity or params.limits.max_leaves or params.max_time < math.inf
+    if needs_levels or params.split_params.criterion == NEWTON or not data.is_sparse:
+        return False
+    bins = data.host_bins()
+    assert bins.sparse is not None
+    return _CELLS_PER_STORED_BIN * len(bins.sparse.rows) < len(bins.by_row) * len(bins.n_bins)
