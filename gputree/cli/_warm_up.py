@@ -16,9 +16,13 @@ import scipy.sparse
 import gputree
 from gputree.data.shard import Shard
 from gputree.export import to_shap
+from gputree.kernels.booster import LossInputs
 from gputree.kernels.communicator import LOCAL
 from gputree.kernels.cpu.backend import CpuBackend
+from gputree.kernels.cpu.boosting.formulas import cpu_loss
 from gputree.kernels.layouts import Sampling
+from gputree.losses import REGISTRY
+from gputree.losses.user import UserLoss
 
 _FEW_ROWS = 500
 _ROWS = 20_000  # enough for the level kernels, as well as the subtree kernels
@@ -65,6 +69,11 @@ def _boosting(max_bins: int) -> None:
         codes = np.abs(X[:500, :2] * 40).round()  # so many categories that they are ranked
         _use(gputree.AutoBoostingRegressor(max_iter=2, categorical_features=[0]), codes, y[:500])
         _use(model.set_params(categorical_features=[0]), codes, y[:500])
+
+
+def _losses() -> None:
+    for kind in (*REGISTRY.values(), UserLoss):
+        cpu_loss(LossInputs(kind, 0.0, np.empty(0), None), is_scored=kind is not UserLoss)
 
 
 def _large_tables() -> None:
@@ -146,6 +155,7 @@ _FOR_EACH_WIDTH = {
 TASKS: dict[str, Callable[[], None]] = {
     **{name: partial(task, 255) for name, task in _FOR_EACH_WIDTH.items()},
     "multi-way splits, ID3 and C4.5": _textbook_trees,
+    "the losses of boosting": _losses,
     "large tables": _large_tables,
     "threads and clusters": _threads_and_clusters,
     "constraints and pruning": _limits_and_pruning,

@@ -1,1 +1,1 @@
-"""The fit loops: bagging, AdaBoost and gradient boosting, with their losses and callbacks."""
+"""The fit loops: bagging, AdaBoost and gradient boosting, with their callbacks."""

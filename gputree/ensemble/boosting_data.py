@@ -13,8 +13,8 @@ from gputree.data.labels.record import Labels
 from gputree.data.statistics import greatest_size, order_free_mean, relative_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.hold_out import Strata
-from gputree.ensemble.losses import Loss
 from gputree.kernels.layouts import Array
+from gputree.losses import Loss
 
 _FEW_ROWS = 20  # A total that rests on fewer is uncertain by more than a fifth.
 _FEW_SHARE = 0.05  # of the positive targets, so that rare events are not taken for outliers

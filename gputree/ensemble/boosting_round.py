@@ -6,24 +6,23 @@ from functools import partial
 import numpy as np
 
 from gputree.ensemble.context import FitContext
-from gputree.ensemble.losses import GrownTree, Loss
 from gputree.growth.grow import grow
 from gputree.growth.monotonic import clip_leaves
 from gputree.growth.plan import plan
 from gputree.kernels.batches import TreeWork
-from gputree.kernels.booster import BoostedRounds
+from gputree.kernels.booster import BoostedRounds, LossInputs
 from gputree.kernels.fit_path import FitPath
 from gputree.kernels.layouts import (
     IS_LEAF,
     Array,
     BoostParams,
-    LossInputs,
     Sampling,
     TreeInputs,
     Trees,
 )
 from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.kernels.rules.gradient_scales import GradientOverflowError, round_scales
+from gputree.losses import GrownTree, Loss
 from gputree.model.traverse import leaf_nodes
 from gputree.model.trees import TreeBuffer
 
@@ -85,11 +84,13 @@ class StepwiseBooster:
         values = tree.nodes["number"]
         at = leaf_nodes(tree.nodes)
         rate, longest = self._params.learning_rate, self._params.max_step
-        rows = self._labels, self._raw_scores, hessians, weight_unit
-        steps = self._loss.refit_leaves(self._context, GrownTree(tree, values[at] / rate, *rows))
+        context = self._context
+        rows = context.backend.route(context.bins, tree), self._labels, self._raw_scores, hessians
+        grown = GrownTree(values[at] / rate, np.rint(tree.leaf_weights / weight_unit), *rows)
+        steps = self._loss.refit_leaves(context.backend, context.communicator, grown)
         if steps is not None:
             values[at] = rate * np.clip(steps, -longest, longest)
-            if len(directions := self._context.params.split_params.constraints.monotonic):
+            if len(directions := context.params.split_params.constraints.monotonic):
                 clip_leaves(tree, directions, False)
 
     def _gradients(self, number: int) -> tuple[list[Array], np.ndarray]:

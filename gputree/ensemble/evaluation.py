@@ -9,9 +9,9 @@ from gputree.data.labels.record import Labels
 from gputree.data.statistics import order_free_mean, relative_weights
 from gputree.data.tables.table import Table
 from gputree.ensemble.context import FitContext
-from gputree.ensemble.losses import Loss
 from gputree.kernels.communicator import LOCAL
 from gputree.kernels.layouts import SUM_NUMBERS, Array, PredictMode, Trees
+from gputree.losses import Loss
 from gputree.model.model import EMPTY
 from gputree.model.trees import TreeBuffer
 

@@ -221,7 +221,7 @@ class AutoBoostingRegressor(_Auto, HistGradientBoostingRegressor):
         One that had none would predict a logarithm of 0, and ruin the mean.
         """
         targets, weights, strata = super()._training_rows(data, backend)
-        if self._loss_name in ("poisson", "tweedie"):
+        if self._is_built_in and self._loss().has_events:
             is_positive = targets.reshape(data.n_rows, -1) > 0
             strata = is_positive[:, int(is_positive.sum(axis=0).argmin())].astype(np.uint8)
         return targets, weights, strata

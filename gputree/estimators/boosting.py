@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,30 +10,18 @@ from sklearn.base import MultiOutputMixin
 from gputree.data.cautions import check_row_order
 from gputree.data.labels.classes import number_classes
 from gputree.data.labels.device_y import DeviceY, on_host
-from gputree.data.labels.targets import as_floats, check_counts, check_offset, refuse_targets
-from gputree.data.labels.weights import needs_positive_weights
+from gputree.data.labels.targets import as_floats, check_offset
 from gputree.data.training_data import TrainingData
-from gputree.ensemble import losses
 from gputree.estimators._boosting.booster import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.parameters import one_of, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
+from gputree.losses import REGISTRY, Loss, class_loss, find_loss, loss_names
 from gputree.model.model import Link
 from gputree.prediction import outputs
 from gputree.prediction.inputs import PredictInput
-
-_REGRESSION_LOSSES: dict[str, type[losses.Loss]] = {
-    "squared_error": losses.SquaredError,
-    "absolute_error": losses.PinballLoss,
-    "quantile": losses.PinballLoss,
-    "huber": losses.HuberLoss,
-    "poisson": losses.PoissonLoss,
-    "gamma": losses.GammaLoss,
-    "tweedie": losses.TweedieLoss,
-}
-_TWEEDIE_POWER = 1.5
 
 
 @parameters
@@ -130,11 +117,16 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
     array(['low', 'high'], dtype='<U4')
     """
 
-    loss: Any = parameter(*USER_LOSS_CONSTRAINTS, default="log_loss", kw_only=False)
+    loss: Any = parameter(
+        one_of(*loss_names("two classes", "over two classes")),
+        *USER_LOSS_CONSTRAINTS,
+        default="log_loss",
+        kw_only=False,
+    )
     class_weight: Any = parameter(dict, one_of("balanced"), default=None)
 
-    def _loss(self, backend: Backend, targets: Array, weights: Array | None) -> losses.Loss:
-        return losses.log_loss(len(self.classes_))
+    def _loss(self) -> Loss:
+        return class_loss(self.loss, len(self.classes_))
 
     def _link(self) -> Link:
         return Link.SOFTMAX if self._fitted_model.trees_per_round > 1 else Link.LOGISTIC
@@ -223,7 +215,10 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
     """
 
     loss: Any = parameter(
-        one_of(*_REGRESSION_LOSSES), *USER_LOSS_CONSTRAINTS, default="squared_error", kw_only=False
+        one_of(*loss_names("regression")),
+        *USER_LOSS_CONSTRAINTS,
+        default="squared_error",
+        kw_only=False,
     )
     quantile: float | None = parameter(reals(0.0, 1.0, "neither"), default=None)
     huber_delta: float | None = parameter(reals(0.0, None, "neither"), default=None)
@@ -231,37 +226,30 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if (self.loss == "quantile") != (self.quantile is not None):
-            raise ValueError(
-                f"loss={self.loss!r} does not go with quantile={self.quantile}. Set both "
-                "loss='quantile' and a quantile between 0 and 1, or neither."
-            )
-        for name, loss in (("huber_delta", "huber"), ("tweedie_variance_power", "tweedie")):
-            if self._is_set(name) and self.loss != loss:
-                raise ValueError(f"{name} is for loss={loss!r}. Set that loss, or leave it out.")
+        own_option = self._loss().option if self._is_built_in else ""
+        for kind in REGISTRY.values():
+            value = getattr(self, kind.option, None)
+            if value is not None and kind.option != own_option:
+                raise ValueError(
+                    f"{kind.option} is for loss={kind.name!r}. Set that loss, or leave out "
+                    f"{kind.option}={value}."
+                )
 
-    def _loss(self, backend: Backend, targets: Array, weights: Array | None) -> losses.Loss:
-        kind = _REGRESSION_LOSSES[self.loss]
-        if kind is losses.PinballLoss:
-            if weights is not None and weights.min() < 0:
-                raise needs_positive_weights(f"loss={self.loss!r}")
-            return losses.PinballLoss(float(self.quantile or 0.5))
-        if kind is losses.HuberLoss:
-            typical = partial(losses.HuberLoss.typical_deviation, backend, targets, weights)
-            return losses.HuberLoss(float(self.huber_delta or typical()))
-        if kind is losses.TweedieLoss:
-            return losses.TweedieLoss(float(self.tweedie_variance_power or _TWEEDIE_POWER))
-        return kind()
+    @property
+    def _is_built_in(self) -> bool:
+        return self._loss_name != USER_LOSS
+
+    def _loss(self) -> Loss:
+        kind = find_loss(self.loss, "regression")
+        return kind(getattr(self, kind.option) if kind.option else None)
 
     def _link(self) -> Link:
         name = self._fitted_model.criterion
-        return Link.IDENTITY if name == USER_LOSS else _REGRESSION_LOSSES[name].link
+        return Link.IDENTITY if name == USER_LOSS else find_loss(name, "regression").link
 
     def _check_targets(self, targets: Array, name: str, rows: np.ndarray | None) -> None:
-        if self._loss_name in ("poisson", "tweedie"):
-            check_counts(f"loss={self.loss!r}", targets, name, rows)
-        elif self._loss_name == "gamma":
-            refuse_targets("loss='gamma' needs targets above 0", targets <= 0, targets, name, rows)
+        if self._is_built_in:
+            self._loss().check_targets(targets, name, rows)
 
     def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
         targets = y.floats(name) if isinstance(y, DeviceY) else backend.upload(as_floats(y, name))

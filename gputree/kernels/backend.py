@@ -12,13 +12,12 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from gputree.kernels.batches import BatchPlan, TreeWork
-from gputree.kernels.booster import Booster, BoosterInputs
+from gputree.kernels.booster import Booster, BoosterInputs, LossInputs
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.layouts import (
     Array,
     BinnedData,
-    LossInputs,
     PredictMode,
     Sampling,
     TreeInputs,
@@ -155,6 +154,9 @@ class Backend(Protocol):
         Also returns the greatest size of a weighted hessian and gradient: float64 [outputs, 2]. If
         these show that ``scales`` was too large, the statistics are meaningless.
         """
+
+    def row_losses(self, loss_inputs: LossInputs, scores: Array) -> Array:
+        """Each row's unweighted loss, float64 [rows], from contiguous scores [rows, outputs]."""
 
     def route(self, bins: BinnedData, tree: Trees) -> Array:
         """The index of each row's leaf among the leaves of one tree: int32 [rows].

@@ -1,11 +1,35 @@
-"""``Booster``: whole rounds of gradient boosting inside a back end."""
+"""``Booster``: whole rounds of gradient boosting inside a back end, and the loss that it takes."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from gputree.kernels.fit_path import FitPath, NotePath, ignore_path
-from gputree.kernels.layouts import Array, BinnedData, BoostParams, LossInputs, SplitParams, Trees
+from gputree.kernels.layouts import Array, BinnedData, BoostParams, SplitParams, Trees
+
+
+class Formulas(Protocol):
+    """The unweighted arithmetic of a loss, as two functions of (target, raw score, parameter).
+
+    The CPU compiles them. CUDA compiles the header in ``kernels/cuda/losses`` that has the name of
+    their module. They may use only ``+ - * /`` and the ``exp`` and ``log`` of ``arithmetic.py``.
+    """
+
+    derivatives: ClassVar[Callable[..., Any]]  # returns the hessian and the negative gradient
+    row_loss: ClassVar[Callable[..., Any]]
+    # If so, they take many rows, with scores [rows, outputs], and write to their further arguments:
+    # two of [outputs, at least rows], or one of [rows]. ``row_loss`` may overwrite the scores.
+    couples_outputs: ClassVar[bool]
+
+
+class LossInputs(NamedTuple):
+    """A loss and the labels of some rows, as the kernels take them."""
+
+    loss: type[Formulas]
+    parameter: float  # such as the quantile, Huber's delta or Tweedie's power
+    targets: Array  # float64 [rows]; a class is its index
+    weights: Array | None  # float64 [rows]
 
 
 class EvalRows(NamedTuple):

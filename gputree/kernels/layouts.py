@@ -324,11 +324,6 @@ class PredictMode(NamedTuple):
 
 # Boosting
 
-SQUARED_LOSS, QUANTILE_LOSS, POISSON_LOSS, GAMMA_LOSS, BINARY_LOSS, MULTICLASS_LOSS = range(6)
-HUBER_LOSS, TWEEDIE_LOSS = range(6, 8)
-# The derivatives are known: the targets are negative gradients, and the scores are hessians.
-GIVEN_LOSS = 8
-
 
 class BoostParams(NamedTuple):
     """The parameters of a boosting round, besides those of its trees."""
@@ -342,12 +337,3 @@ class BoostParams(NamedTuple):
     max_step: float  # in size, before the learning rate; may be infinite
     subsample: float
     max_leaf_value: float  # in size, after the learning rate; the search for splits ignores it
-
-
-class LossInputs(NamedTuple):
-    """A built-in loss and the labels of some rows, as the gradient kernels take them."""
-
-    loss: int
-    parameter: float  # the quantile, Huber's delta or Tweedie's power
-    targets: Array  # float64 [rows]; a class is its index
-    weights: Array | None  # float64 [rows]

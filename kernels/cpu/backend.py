@@ -13,10 +13,10 @@ import numpy as np
 from gputree.kernels import devices
 from gputree.kernels.backend import Result
 from gputree.kernels.batches import BatchPlan, TreeWork
-from gputree.kernels.booster import Booster, BoosterInputs
+from gputree.kernels.booster import Booster, BoosterInputs, LossInputs
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.cpu.binning import bin_values, chunks
-from gputree.kernels.cpu.boosting import gradients
+from gputree.kernels.cpu.boosting import formulas, gradients
 from gputree.kernels.cpu.boosting.booster import make_booster
 from gputree.kernels.cpu.builder import CpuTreeBuilder
 from gputree.kernels.cpu.predict import route, shap
@@ -26,7 +26,6 @@ from gputree.kernels.cpu.sampling.strata import draw_strata
 from gputree.kernels.layouts import (
     NEWTON,
     BinnedData,
-    LossInputs,
     Sampling,
     TreeInputs,
     Trees,
@@ -146,6 +145,9 @@ class CpuBackend:
         sample_counts: np.ndarray | None,
     ) -> tuple[np.ndarray, np.ndarray]:
         return gradients.gradients(loss_inputs, scores, scales, sample_counts, self.n_threads)
+
+    def row_losses(self, loss_inputs: LossInputs, scores: np.ndarray) -> np.ndarray:
+        return formulas.row_losses(loss_inputs, scores)
 
     def route(self, bins: BinnedData, tree: Trees) -> np.ndarray:
         return route.route(bins, tree, self.n_threads)

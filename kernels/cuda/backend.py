@@ -10,7 +10,7 @@ import numpy as np
 
 from gputree.kernels.backend import Loan, Result
 from gputree.kernels.batches import BatchPlan, TreeWork
-from gputree.kernels.booster import Booster, BoosterInputs
+from gputree.kernels.booster import Booster, BoosterInputs, LossInputs
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.binning import bin_values, chunks
@@ -26,7 +26,6 @@ from gputree.kernels.cuda.views import Shapes
 from gputree.kernels.layouts import (
     Array,
     BinnedData,
-    LossInputs,
     Sampling,
     TreeInputs,
     Trees,
@@ -152,6 +151,9 @@ class CudaBackend:
         sample_counts: Array | None,
     ) -> tuple[Array, np.ndarray]:
         return gradients.gradients(self._gpu, loss_inputs, scores, scales, sample_counts)
+
+    def row_losses(self, loss_inputs: LossInputs, scores: Array) -> Array:
+        return gradients.row_losses(self._gpu, loss_inputs, scores)
 
     def route(self, bins: BinnedData, tree: Trees) -> Array:
         return route.route(self._gpu, bins, tree)

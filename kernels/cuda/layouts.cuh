@@ -50,6 +50,3 @@ struct alignas(16) TreeNode {
     int child;
     u32 test;
 };
-
-enum { SQUARED_LOSS, QUANTILE_LOSS, POISSON_LOSS, GAMMA_LOSS, BINARY_LOSS, MULTICLASS_LOSS };
-enum { HUBER_LOSS = 6, TWEEDIE_LOSS, GIVEN_LOSS };

@@ -24,8 +24,6 @@ from gputree.ensemble.boosting import BoostingFit, Stopping
 from gputree.ensemble.boosting_data import BoostingData
 from gputree.ensemble.callbacks import UserCallback, checked_callbacks
 from gputree.ensemble.context import FitContext
-from gputree.ensemble.losses import Loss
-from gputree.ensemble.user_loss import UserLoss
 from gputree.estimators._boosting.eval_sets import (
     EvalSets,
     KnownScores,
@@ -55,6 +53,8 @@ from gputree.estimators._trees.cart_parameters import UNLIMITED_DEPTH, binding_l
 from gputree.growth.params import TreeParams
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import NEWTON, Array, SplitParams, TreeLimits, stats_layout
+from gputree.losses import Loss
+from gputree.losses.user import UserLoss
 from gputree.model.model import EMPTY, Aggregation, Link
 from gputree.prediction.inputs import PredictInput
 
@@ -110,7 +110,8 @@ class Boosted(CategoryParameters, Rounds):
 
     # What the task decides
 
-    def _loss(self, backend: Backend, targets: Array, weights: Array | None) -> Loss:
+    def _loss(self) -> Loss:
+        """The built-in loss that the parameters name."""
         raise NotImplementedError
 
     def _link(self) -> Link:
@@ -281,16 +282,13 @@ class Boosted(CategoryParameters, Rounds):
 
     def _checked_loss(self, backend: Backend, rows: Labels) -> Loss:
         """The loss of one column of ``y``."""
-        targets, weights, offset = rows.y, rows.weight, rows.offset
         if self.loss == USER_LOSS:
             raise ValueError(
                 "loss='custom' stands for a loss of your own, which a model file does not hold. "
                 "To train again, pass that object to set_params(loss=...)."
             )
-        if self.loss == "huber" and offset is not None:
-            targets = targets - offset[:, 0]  # The default delta follows what is left to learn.
         if isinstance(self.loss, str):
-            return self._loss(backend, targets, weights)
+            return self._loss().adapted(backend, rows)
         return UserLoss(self.loss, len(self.classes_) if is_classifier(self) else 0)
 
     @property

@@ -4,8 +4,8 @@ import numpy as np
 
 from gputree.data.statistics import greatest_size, order_free_mean
 from gputree.data.training_data import TrainingData
-from gputree.ensemble.losses import cancellation_floor
 from gputree.kernels.layouts import IS_LEAF
+from gputree.losses._weights import cancellation_floor
 from gputree.model.model import Aggregation, Link, Model
 
 _WORST_ROWS = 3  # Beside a booster's limit, a leaf must outweigh this many most negative rows.

@@ -5,7 +5,8 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE, all_started, barrier
 from gputree.kernels.cpu.boosting.evaluation import evaluate
-from gputree.kernels.cpu.boosting.gradients import derive, quantise, update_max_abs
+from gputree.kernels.cpu.boosting.formulas import call_loop
+from gputree.kernels.cpu.boosting.gradients import quantise, update_max_abs
 from gputree.kernels.cpu.boosting.tree import grow_tree, share
 from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, Team, Workspace
 from gputree.kernels.cpu.runtime.reference import by_reference
@@ -89,9 +90,8 @@ def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -
         if ws.n_sampled < n_rows:
             for row in range(first, last):
                 in_sample[row - first] = permute(key, row, n_rows) < ws.n_sampled
-        derive(
-            labels, labels.targets[first:last], ws.raw_scores[first:last], hessians, neg_gradients
-        )
+        rows = labels.targets[first:last], ws.raw_scores[first:last]
+        call_loop(labels.derivatives, (*rows, labels.parameter, hessians, neg_gradients))
         for k in range(n_outputs):
             update_max_abs(hessians[k], neg_gradients[k], weights, max_abs[k])
             multipliers = ws.multipliers[thread, k]

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
+from gputree.kernels.cpu.boosting.formulas import CpuLoss, cpu_loss
 from gputree.kernels.cpu.boosting.layout import FeatureLayout
 from gputree.kernels.cpu.views import BinnedView, binned_view
 from gputree.kernels.finish import ColumnEdges
@@ -14,7 +15,6 @@ from gputree.kernels.layouts import (
     QUANTIZATION_SCALE,
     SPLIT,
     BoostParams,
-    LossInputs,
     RawTrees,
     SplitParams,
     empty_raw_trees,
@@ -81,7 +81,7 @@ class Workspace(NamedTuple):
     layout: FeatureLayout
     split_params: SplitParams
     params: BoostParams
-    labels: LossInputs
+    labels: CpuLoss
     seed: int
     max_leaves: int  # always above 0
     is_best_first: bool
@@ -166,7 +166,6 @@ def new_workspace(
     n_trees = n_rounds * n_outputs
     eval_rows = [eval_set.rows for eval_set in inputs.eval_sets]
     eval_weights = [np.ones(len(rows)) if w is None else w for rows, w in inputs.eval_sets]
-    labels = inputs.labels
     n_masked = len(bins.n_bins) * inputs.split_params.constraints.limits_features
     by_thread = n_threads, _padded(n_nodes)
     loss_shape = n_rounds, len(eval_rows), n_threads
@@ -176,7 +175,7 @@ def new_workspace(
         layout=layout,
         split_params=inputs.split_params,
         params=inputs.params,
-        labels=labels._replace(weights=np.empty(0)) if labels.weights is None else labels,
+        labels=cpu_loss(inputs.labels, is_scored=bool(eval_rows)),
         seed=np.uint64(inputs.seed),  # type: ignore[arg-type]
         max_leaves=max_leaves,
         is_best_first=inputs.max_leaves > 0,

@@ -2,6 +2,7 @@
 // launches. Each does nothing unless the fit is in the phase that it serves; see round_log.cuh.
 #include "../finish.cuh"
 #include "../sampling/init_roots.cuh"
+#include "losses.cuh"
 #include "round_log.cuh"
 
 // A node of a finished tree, as a row's way down reads it.

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputree.kernels.booster import BoostedRounds, BoosterInputs, EvalRows
 from gputree.kernels.cuda import tuning
-from gputree.kernels.cuda.boosting.gradients import DeviceLossInputs, at_scores
+from gputree.kernels.cuda.boosting.gradients import DeviceLossInputs, at_scores, loss_header
 from gputree.kernels.cuda.boosting.round_log import DeviceLog, LoggedRounds, RoundLog
 from gputree.kernels.cuda.finish import BinEdges, upload_edges
 from gputree.kernels.cuda.levels.loop import DeviceLevels
@@ -179,7 +179,9 @@ class CudaBooster:
             self._n_levels *= 2
 
     def _kernel(self, name: str) -> Kernel:
-        return self._batch.kernel("boosting/booster", name, ROWS_PER_THREAD=tuning.ROWS_PER_THREAD)
+        loss = loss_header(self._inputs.labels.loss)
+        defines = {"LOSS": loss, "ROWS_PER_THREAD": tuning.ROWS_PER_THREAD}
+        return self._batch.kernel("boosting/booster", name, **defines)
 
     def _looping_blocks(self, n_rows: int) -> int:
         return resident_blocks(self._gpu, tuning.BLOCK // 32, row_blocks(n_rows))

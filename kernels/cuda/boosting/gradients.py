@@ -1,13 +1,14 @@
-"""Launching ``gradients.cu`` and ``elementwise.cu``."""
+"""Launching ``gradients.cu``, ``quantiles.cu`` and ``elementwise.cu``."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from gputree.kernels.booster import Formulas, LossInputs
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.runtime.gpu import Gpu
 from gputree.kernels.cuda.runtime.grids import resident_blocks, row_blocks
-from gputree.kernels.layouts import Array, LossInputs
+from gputree.kernels.layouts import Array
 
 _BYTE_VALUES = 256
 _QUANTILE_HISTOGRAMS = 2048  # copies times leaves; 4 MB, which stays in the second-level cache
@@ -20,7 +21,6 @@ class DeviceLossInputs(NamedTuple):
     parameter: np.float64
     n_rows: np.int64
     n_outputs: np.int32
-    loss: np.int32
 
 
 class _Selection(NamedTuple):
@@ -38,10 +38,15 @@ def elementwise(gpu: Gpu, name: str, values: Array) -> Array:
     return out
 
 
+def loss_header(loss: type[Formulas]) -> str:
+    """The value of the macro LOSS."""
+    return f'"../losses/{loss.derivatives.__module__.rpartition(".")[2]}.cuh"'
+
+
 def at_scores(loss_inputs: LossInputs, scores: Array) -> DeviceLossInputs:
-    loss, parameter, targets, weights = loss_inputs
+    _, parameter, targets, weights = loss_inputs
     n_rows, n_outputs = scores.shape
-    numbers = np.float64(parameter), np.int64(n_rows), np.int32(n_outputs), np.int32(loss)
+    numbers = np.float64(parameter), np.int64(n_rows), np.int32(n_outputs)
     return DeviceLossInputs(targets, weights, scores, *numbers)
 
 
@@ -58,10 +63,18 @@ def gradients(
     out = gpu.empty((n_outputs, n_rows, 2), np.int32)
     max_abs = gpu.zeros((n_blocks * n_warps, n_outputs, 2), np.uint64)
     arguments = at_scores(loss_inputs, scores), gpu.upload(scales), sample_counts, out, max_abs
-    gpu.kernel("boosting/gradients", "gradients")(n_blocks, tuning.BLOCK, *arguments)
-    fold = gpu.kernel("boosting/gradients", "reduce_max_abs")
+    header = loss_header(loss_inputs.loss)
+    gpu.kernel("boosting/gradients", "gradients", LOSS=header)(n_blocks, tuning.BLOCK, *arguments)
+    fold = gpu.kernel("boosting/gradients", "reduce_max_abs", LOSS=header)
     fold(2 * n_outputs, 32, max_abs, np.int32(len(max_abs)), np.int32(2 * n_outputs))
     return out, gpu.read(max_abs[0]).view(np.float64)
+
+
+def row_losses(gpu: Gpu, loss_inputs: LossInputs, scores: Array) -> Array:
+    out = gpu.empty(len(scores), np.float64)
+    launch = gpu.kernel("boosting/gradients", "row_losses", LOSS=loss_header(loss_inputs.loss))
+    launch(row_blocks(len(scores)), tuning.BLOCK, at_scores(loss_inputs, scores), out)
+    return out
 
 
 def leaf_quantiles(
@@ -74,7 +87,7 @@ def leaf_quantiles(
     answers = gpu.zeros(n_leaves, np.uint64)
     selection = _Selection(sums, gpu.upload(ranks), answers, np.int32(n_leaves), np.int32(n_copies))
     count, choose = (
-        gpu.kernel("boosting/gradients", name) for name in ("count_bytes", "choose_bytes")
+        gpu.kernel("boosting/quantiles", name) for name in ("count_bytes", "choose_bytes")
     )
     for shift in np.arange(56, -8, -8, dtype=np.int32):
         count(

@@ -1,7 +1,8 @@
 // The powers of two by which a boosting round turns gradients and hessians into integers. This
 // repeats gputree/kernels/rules/gradient_scales.py, operation for operation.
 #pragma once
-#include "../boosting/losses.cuh"
+#include "../threads.cuh"
+#include "arithmetic.cuh"
 
 constexpr int GRADIENT_BITS = 26;
 constexpr int MAX_HESSIAN_SHIFT = 70;
@@ -29,6 +30,8 @@ struct QuantizationScale {
     double max_step;
     double min_gain;
 };
+
+DEVICE u64 abs_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }
 
 // A scale depends only on the exponent of the greatest size. A magnitude is 0 for zero, and
 // otherwise the biased exponent plus 1, so that a native 32-bit atomic finds the greatest.

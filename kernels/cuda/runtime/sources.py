@@ -12,7 +12,7 @@ Macros: TypeAlias = tuple[tuple[str, str], ...]
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 
 _FOLDER = Path(__file__).parents[1]
-_INCLUDE = re.compile(r'\s*#\s*include\s+"(.+?)"')
+_INCLUDE = re.compile(r'\s*#\s*include\s+("[^"]+"|\w+)')
 _C_TYPES = {
     "bool": "bool",
     "int8": "signed char",
@@ -47,10 +47,10 @@ def as_macros(defines: dict[str, Any]) -> Macros:
 
 def with_macros(file: str, macros: Macros) -> str:
     header = "".join(f"#define {name} {text}\n" for name, text in macros)
-    return header + _with_headers(_FOLDER / f"{file}.cu", set())
+    return header + _with_headers(_FOLDER / f"{file}.cu", dict(macros), set())
 
 
-def _with_headers(path: Path, seen: set[Path]) -> str:
+def _with_headers(path: Path, macros: dict[str, str], seen: set[Path]) -> str:
     """Paste each header in at its first ``#include``: CuPy's disk cache hashes only this text."""
     if path in seen:
         return ""
@@ -58,7 +58,8 @@ def _with_headers(path: Path, seen: set[Path]) -> str:
     lines = [f'#line 1 "{path.name}"']
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         if include := _INCLUDE.match(line):
-            lines.append(_with_headers((path.parent / include[1]).resolve(), seen))
+            name = macros.get(include[1], include[1]).strip('"')  # A macro may name the header.
+            lines.append(_with_headers((path.parent / name).resolve(), macros, seen))
             lines.append(f'#line {number + 1} "{path.name}"')
         else:
             lines.append("" if line.strip() == "#pragma once" else line)

@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.boosting.gradients import loss_header
 from gputree.kernels.layouts import GINI, NEWTON
+from gputree.losses import REGISTRY
+from gputree.losses.user import UserLoss
 from tests.nvrtc import ARCHITECTURES, compile_kernels
 
 BOTH = False, True
@@ -16,6 +19,7 @@ BINS = (np.uint8, np.uint16)
 REALS = (np.float32, np.float64)
 GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
 SEARCH = {**GROWTH, "LIMITS_VALUES": BOTH}
+LOSSES = sorted(set(map(loss_header, REGISTRY.values())))
 MACROS = {
     "binning/bin_values": {"BIN": BINS},
     "binning/chunks": {"REAL": REALS},
@@ -34,6 +38,7 @@ MACROS = {
         "BIN": BINS,
         "ROW_STAT": [np.int32],
         "CRITERION": [NEWTON],
+        "LOSS": LOSSES,
         "ROWS_PER_THREAD": [tuning.ROWS_PER_THREAD],
     },
     "predict/predictor": {"REAL": REALS},
@@ -42,7 +47,8 @@ MACROS = {
     "predict/shap": {"REAL": REALS},
     "levels/split": SEARCH,
     "boosting/elementwise": {},
-    "boosting/gradients": {},
+    "boosting/gradients": {"LOSS": [*LOSSES, loss_header(UserLoss)]},
+    "boosting/quantiles": {},
     "finish": {},
     "subtree/block_subtree": {
         **GROWTH,

@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gputree.kernels import layouts
+from gputree.kernels.booster import LossInputs
 from gputree.kernels.cuda.backend import CudaBackend
-from gputree.kernels.layouts import GRADIENT_BITS, MULTICLASS_LOSS, LossInputs
+from gputree.kernels.layouts import GRADIENT_BITS
+from gputree.losses import REGISTRY
+from gputree.losses.user import UserLoss
+from gputree.model.model import Link
 from tests.kernels.cuda.scenes import upload_any
 
-LOSSES = [name for name in vars(layouts) if name.endswith("_LOSS")]
+LOSSES = [*REGISTRY.values(), UserLoss]
 
 
 def assert_same_bits(actual, expected):
@@ -25,9 +28,9 @@ def test_exp_and_log_match(cpu, gpu, function):
 
 def compare_gradients(cpu, gpu, loss, n_rows, weighted):
     rng = np.random.default_rng(0)
-    n_outputs = 5 if loss == MULTICLASS_LOSS else 1
+    n_outputs = 5 if loss.couples_outputs else 1
     scores = rng.normal(0, 4, (n_rows, n_outputs))
-    targets = rng.integers(max(2, n_outputs), size=n_rows) + 0.5 * (loss == layouts.GAMMA_LOSS)
+    targets = rng.integers(max(2, n_outputs), size=n_rows) + 0.5 * (loss.link == Link.EXP)
     weights = rng.random(n_rows) * (np.arange(n_rows) % 5 != 1) if weighted else None
     sample_counts = rng.integers(2, size=n_rows, dtype=np.uint32) if weighted else None
     host = LossInputs(loss, 0.3, targets, weights)
@@ -43,13 +46,13 @@ def compare_gradients(cpu, gpu, loss, n_rows, weighted):
 @pytest.mark.parametrize(("n_rows", "weighted"), [(1, False), (777, False), (777, True)])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_gradients_match(cpu, gpu, small_blocks, loss, n_rows, weighted):
-    compare_gradients(cpu, gpu, getattr(layouts, loss), n_rows, weighted)
+    compare_gradients(cpu, gpu, loss, n_rows, weighted)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("loss", LOSSES)
 def test_large_gradients_match(cpu, real_gpu, loss):
-    compare_gradients(cpu, CudaBackend(0), getattr(layouts, loss), 2_000_003, weighted=True)
+    compare_gradients(cpu, CudaBackend(0), loss, 2_000_003, weighted=True)
 
 
 @pytest.mark.parametrize("n_leaves", [1, 7])

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from gputree.data.statistics import order_free_mean, order_free_sums
-from gputree.ensemble.context import FitContext
-from gputree.ensemble.intercept import best_constant
-from gputree.ensemble.line_search import step_lengths
-from gputree.ensemble.losses import GrownTree, Loss, SquaredError, cancellation_floor, log_loss
-from gputree.kernels import devices, layouts
+from gputree.kernels import devices
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import Array, LossInputs
+from gputree.kernels.booster import LossInputs
+from gputree.kernels.communicator import Communicator
+from gputree.kernels.layouts import Array
+from gputree.losses._base import GrownTree, Loss, class_loss
+from gputree.losses._intercept import best_constant
+from gputree.losses._line_search import step_lengths
+from gputree.losses._weights import cancellation_floor
 from gputree.prediction.outputs import row_sums, softmax
 
 _LEAST_CURVATURE = 1e-15
@@ -28,7 +30,6 @@ class UserLoss(Loss):
     A regressor's have no known unit, so the step of each leaf is checked against the gradients.
     """
 
-    kernel_id = layouts.GIVEN_LOSS
     reason_for_steps = "the loss is written in Python"
 
     def __init__(self, loss: Any, n_classes: int) -> None:
@@ -37,10 +38,15 @@ class UserLoss(Loss):
             raise TypeError(f"loss is a class, and not an object. Write loss={loss.__name__}().")
         self._loss = loss
         self._n_classes = n_classes
-        self._built_in = log_loss(n_classes) if n_classes else SquaredError()
+        self._built_in = class_loss("log_loss", n_classes) if n_classes else Loss()
         self._latest = np.empty(0), np.empty(0)  # the derivatives of the latest round
         self.n_outputs = self._built_in.n_outputs
         self.refits_leaves = not n_classes
+
+    @staticmethod
+    def derivatives(neg_gradient: float, hessian: float, _: float) -> tuple[float, float]:
+        """``derivative_inputs`` passes the user's derivatives in place of targets and scores."""
+        return hessian, neg_gradient
 
     def max_leaf_value(self, learning_rate: float) -> float:
         return self._built_in.max_leaf_value(learning_rate)
@@ -124,17 +130,19 @@ class UserLoss(Loss):
             raise self._refusal("gradients", problem)
         return best
 
-    def refit_leaves(self, context: FitContext, grown: GrownTree) -> np.ndarray | None:
+    def refit_leaves(
+        self, backend: Backend, communicator: Communicator, grown: GrownTree
+    ) -> np.ndarray | None:
         """Search for the minimum of each leaf whose Newton step is far too long or too short."""
-        read = context.backend.read
+        read = backend.read
         in_sample = read(grown.hessians) != 0
-        leaves = read(context.backend.route(context.bins, grown.tree))
+        leaves = read(grown.leaves)
         targets, raw = read(grown.labels.targets), read(grown.raw_scores)
         weights = in_sample * (1.0 if grown.labels.weights is None else read(grown.labels.weights))
 
         def by_leaf(column: np.ndarray) -> np.ndarray:
             terms = np.where(in_sample, column[:, 0], 0.0) * weights
-            return order_free_sums(terms, leaves, len(grown.steps), context.communicator)
+            return order_free_sums(terms, leaves, len(grown.steps), communicator)
 
         with np.errstate(all="ignore"):
             slopes, curvatures = map(by_leaf, self._latest)

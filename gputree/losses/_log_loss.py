@@ -1,0 +1,83 @@
+"""What the log losses of two classes and of more share."""
+
+import math
+
+import numpy as np
+
+from gputree.data.labels.classes import count_labels
+from gputree.data.statistics import order_free_mean
+from gputree.kernels import devices
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import Array
+from gputree.kernels.rules import arithmetic
+from gputree.losses._base import Loss
+from gputree.losses._intercept import best_constant
+from gputree.losses._weights import (
+    MIN_HESSIAN,
+    MIN_LEAVES,
+    are_equal,
+    cancellation_floor,
+    has_weight,
+    mean_weight,
+)
+from gputree.prediction.outputs import softmax
+
+_CLASS_HESSIAN = 0.5  # the same with over two classes, to be divided among all but one of them
+_RARE_SHARE = 0.1  # of the rows. Rarer events raise the least hessian of a leaf.
+_SKEWED_WEIGHTS = 4  # It is raised too if the typical weight is this many times the mean.
+_FEW_EVENTS = 25
+_MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite baseline
+
+
+class LogLoss(Loss):
+    def min_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
+        n_classes = max(2, self.n_outputs)
+        shares = arithmetic.exps(_log_shares(targets, weights, n_classes))
+        rarest = float(shares[shares > 2 * _MIN_CLASS_SHARE].min())
+        mean = mean_weight(weights)
+        counts = count_labels(targets, n_classes, has_weight(weights))
+        total = rarest * (1.0 - rarest) * int(counts.sum()) * mean
+        # The noise in a sum of gradients comes from the heavy rows.
+        typical = 1.0 if weights is None else order_free_mean(np.abs(weights), np.abs(weights))
+        for_skew = min(typical - _SKEWED_WEIGHTS * mean, total / MIN_LEAVES)
+        # A handful of events must still be able to get a leaf of their own.
+        fewness = min(1.0, int(counts[counts > 0].min()) / _FEW_EVENTS)
+        one_event = typical * fewness * fewness
+        floor = max(_event_floor(one_event, rarest, total), for_skew) / (n_classes - 1)
+        for_signs = cancellation_floor(weights) * rarest * (1.0 - rarest)
+        if n_classes > 2:  # Most leaves are then pure, and would go on raising their scores.
+            for_classes = _CLASS_HESSIAN * mean * fewness * fewness / (n_classes - 1)
+            floor = max(floor, min(for_classes, total / MIN_LEAVES))
+        return max(MIN_HESSIAN * mean, floor, for_signs)
+
+    def baseline(self, backend: Backend, targets: Array, weights: Array | None) -> np.ndarray:
+        logs = _log_shares(targets, weights, max(2, self.n_outputs))
+        return logs[1:] - logs[0] if len(logs) == 2 else logs - math.fsum(logs) / len(logs)
+
+    def baseline_beside(
+        self, backend: Backend, offset: Array, targets: Array, weights: Array | None
+    ) -> np.ndarray:
+        classes = np.arange(self.n_outputs) if self.n_outputs > 1 else np.array([1])
+        observed = targets[:, None] == backend.upload(classes)
+
+        def derivatives(constant: np.ndarray) -> tuple[Array, Array]:
+            shares = softmax(backend, offset + backend.upload(constant))[:, classes[0] :]
+            return shares - observed, shares * (1.0 - shares)
+
+        return best_constant(derivatives, weights, self.n_outputs)
+
+
+def _log_shares(targets: Array, weights: Array | None, n_classes: int) -> np.ndarray:
+    if are_equal(weights):
+        totals = count_labels(targets, n_classes, weights)
+    else:  # NumPy adds in row order, so these sums are the same on every machine. CuPy does not.
+        totals = np.bincount(devices.to_host(targets), devices.to_host(weights), n_classes)
+    return arithmetic.logs(np.maximum(totals / math.fsum(totals), _MIN_CLASS_SHARE))
+
+
+def _event_floor(event_hessian: float, share: float, total_hessian: float) -> float:
+    """Up to the hessian of one expected event, if that ``share`` of the rows is small.
+
+    A leaf that expects far less than one event, and holds one by chance, takes a huge step.
+    """
+    return min(event_hessian * (1.0 - share / _RARE_SHARE), total_hessian / MIN_LEAVES)

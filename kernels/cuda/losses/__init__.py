@@ -1,0 +1,1 @@
+"""Each header repeats its namesake in ``gputree/losses``, operation for operation."""
