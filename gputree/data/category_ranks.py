@@ -57,14 +57,16 @@ class RankedTable(NamedTuple):
 def rank_categories(
     backend: Backend,
     data: TrainingData,
-    options: RankingOptions,
-    held_out: Array | None,
-    first_copies: np.ndarray | None,
+    options: RankingOptions | None,
+    held_out: Array | None = None,
+    first_copies: np.ndarray | None = None,
 ) -> RankedTable | None:
     """None if no column needs it. The targets of ``held_out`` rows, a mask, are not used.
 
     Given ``first_copies``, the copies of a row are in its fold.
     """
+    if options is None:
+        return None
     schema = data.schema
     many = [] if options.means_seed is None else options.many_columns(schema)
     if not many and not schema.ordered:

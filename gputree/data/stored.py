@@ -42,15 +42,8 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         "metadata": metadata,
     }
     y = y.astype(y.dtype.newbyteorder("<"), copy=False)
-    arrays = [
-        bins.by_column,
-        bins.n_bins,
-        bins.lossless,
-        bins.bin_upper_bounds,
-        bins.bin_centres,
-        y,
-    ]
-    arrays += [array for array in (labels.weight, zero_weight_rows) if array is not None]
+    arrays = [bins.by_column, bins.n_bins, bins.lossless, bins.bin_upper_bounds, bins.bin_centres]
+    arrays += [array for array in (y, labels.weight, zero_weight_rows) if array is not None]
     file.write(path, {"dataset": document}, arrays)
 
 

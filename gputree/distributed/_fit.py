@@ -2,10 +2,10 @@
 
 import copy
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -25,7 +25,7 @@ from gputree.ensemble.callbacks import checked_callbacks
 from gputree.estimators._boosting.booster import Boosted
 from gputree.estimators._boosting.eval_sets import has_callable
 from gputree.estimators._core.estimator import Estimator
-from gputree.estimators._core.fit_data import binning_options, check_dataset
+from gputree.estimators._core.fit_data import binning_options, dataset_for_fit
 from gputree.estimators.adaboost import AdaBoostClassifier
 from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegressor
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -105,7 +105,8 @@ def fit(
             training = _Training(client, working_copy, fit_params, callbacks)
             given = Labels(y, sample_weight)
             if isinstance(X, Dataset):
-                fitted = training.on_dataset(_labelled(estimator, X, given, client))
+                data = dataset_for_fit(estimator, X, given.map(partial(_in_memory, client)))
+                fitted = training.on_dataset(Dataset._wrap(data, X.max_bins))
             else:
                 fitted = training.on_collection(X, given, binning_options(estimator))
         except CancelledError as error:
@@ -146,50 +147,38 @@ def _in_memory(client: Client, value: Any) -> Any:
     return client.compute(value, sync=True) if dask.is_dask_collection(value) else value
 
 
-def _labelled(estimator: Estimator, X: Dataset, given: Labels, client: Client) -> Dataset:
-    given = given.map(partial(_in_memory, client))
-    check_dataset(estimator, X, given.weight)
-    data = X._training_data(given, estimator._setting("negative_weights"))
-    return Dataset._wrap(data, X.max_bins)
-
-
+@dataclass
 class _Training:
     """A working copy that is ready to fit, with the rows apart or on the whole table."""
 
-    def __init__(
-        self,
-        client: Client,
-        working_copy: Estimator,
-        fit_params: dict[str, Any],
-        callbacks: list[Callable[..., object]],
-    ) -> None:
-        self._client = client
-        self._working_copy = working_copy
-        self._fit_whole = partial(fit_whole, client, working_copy, fit_params=fit_params)
-        self._sharded = partial(ShardedFit, client, working_copy, fit_params, callbacks)
+    client: Client
+    working_copy: Estimator
+    fit_params: dict[str, Any]
+    callbacks: list[Callable[..., object]]
+
+    def _sharded(self, labels: Labels, n_features: int) -> ShardedFit | None:
+        if not _keeps_rows_apart(self.working_copy, labels.y.ndim):
+            return None
+        alone = _boosts_on_one_worker(self.working_copy, len(labels) * n_features)
+        return ShardedFit(self.client, self.working_copy, self.fit_params, self.callbacks, alone)
 
     def on_collection(self, X: Any, given: Labels, options: BinningOptions) -> Estimator:
-        partitioned = bin_collection(self._client, X, given, options)
-        schema, _, labels, _ = partitioned.plan
-        if _keeps_rows_apart(self._working_copy, labels.y.ndim):
-            alone = _boosts_on_one_worker(self._working_copy, len(labels) * schema.n_features)
-            return self._sharded(alone).run(lambda: partitioned, options.max_bins)
-        table = whole_table(self._client, partitioned, options)
+        partitioned = bin_collection(self.client, X, given, options)
+        if sharded := self._sharded(partitioned.plan.labels, partitioned.plan.schema.n_features):
+            return sharded.run(lambda: partitioned, options.max_bins)
+        table = whole_table(self.client, partitioned, options)
         partitioned.columns.clear()  # so that the workers may drop them
-        return self._fit_whole(table)
+        return fit_whole(self.client, self.working_copy, table, self.fit_params)
 
     def on_dataset(self, dataset: Dataset) -> Estimator:
         """The client has the bins, so it sends them again if the cluster loses them."""
-        client = self._client
-        if _keeps_rows_apart(self._working_copy, dataset._binned.all_y.ndim):
-            alone = _boosts_on_one_worker(self._working_copy, math.prod(dataset.shape))
-            return self._sharded(alone).run(
-                partial(scatter_rows, client, dataset), dataset.max_bins
-            )
+        client = self.client
+        if sharded := self._sharded(dataset._binned.given, dataset.shape[1]):
+            return sharded.run(partial(scatter_rows, client, dataset), dataset.max_bins)
 
         def attempt() -> Estimator:
-            addresses = list(workers(client))
-            return self._fit_whole(client.scatter(dataset, addresses, broadcast=True, hash=False))
+            table = client.scatter(dataset, list(workers(client)), broadcast=True, hash=False)
+            return fit_whole(client, self.working_copy, table, self.fit_params)
 
         for _ in range(MAX_ATTEMPTS - 1):
             with suppress(CancelledError):

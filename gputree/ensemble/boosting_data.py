@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gputree.data.category_ranks import RankedTable, RankingOptions
+from gputree.data.category_ranks import RankedTable, RankingOptions, rank_categories
 from gputree.data.copies import first_copies
 from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
@@ -54,7 +54,8 @@ class PreparedTarget:
         context = context._replace(data=self.data)
         if (options := context.params.ranking) not in self._ranks:
             self._ranks.clear()
-            self._ranks[options] = context.rank_categories(self._held, self._first_copies)
+            rows = self._held, self._first_copies
+            self._ranks[options] = rank_categories(context.backend, self.data, options, *rows)
         return context.with_ranks(self._ranks[options])
 
     @cached_property

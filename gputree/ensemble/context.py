@@ -29,14 +29,7 @@ class FitContext(NamedTuple):
 
     def with_ranked_categories(self) -> "FitContext":
         """The context in which to grow trees. Pass them through ``model_trees`` afterwards."""
-        return self.with_ranks(self.rank_categories())
-
-    def rank_categories(
-        self, held_out: Array | None = None, first_copies: np.ndarray | None = None
-    ) -> RankedTable | None:
-        if self.params.ranking is None:
-            return None
-        return rank_categories(self.backend, self.data, self.params.ranking, held_out, first_copies)
+        return self.with_ranks(rank_categories(self.backend, self.data, self.params.ranking))
 
     def with_ranks(self, ranked: RankedTable | None) -> "FitContext":
         n_own = self.data.schema.n_features

@@ -33,8 +33,7 @@ def bin_for_fit(
     options = binning_options(estimator)
     schema = None if earlier is None else earlier._model.schema
     if isinstance(X, Dataset):
-        check_dataset(estimator, X, given.weight)
-        data = X._training_data(given, options.negative_weights)
+        data = dataset_for_fit(estimator, X, given)
         steps = estimator._steps_for_a_gpu(*X.shape, data.n_outputs)
         work = costs.Work(steps, math.prod(X.shape), data.is_sparse)  # A bin is about a byte.
         return devices.for_training(device, n_jobs, work, data.gpu), binned_for(schema, data)
@@ -57,7 +56,7 @@ def binning_options(estimator: Estimator) -> BinningOptions:
     )
 
 
-def check_dataset(estimator: Estimator, dataset: Dataset, weights: Any) -> None:
+def dataset_for_fit(estimator: Estimator, dataset: Dataset, given: Labels) -> TrainingData:
     if estimator._owner("max_bins").max_bins not in (None, dataset.max_bins):
         raise ValueError(
             f"max_bins={estimator._setting('max_bins')}, but the Dataset was binned with "
@@ -65,7 +64,7 @@ def check_dataset(estimator: Estimator, dataset: Dataset, weights: Any) -> None:
         )
     if estimator._owner("categorical_features")._is_set("categorical_features"):
         raise ValueError("A Dataset is already binned. Set categorical_features on it instead.")
-    is_signed = weights is None and dataset._binned.is_signed
+    is_signed = given.weight is None and dataset._binned.is_signed
     if is_signed and estimator._setting("negative_weights") != "keep":
         raise ValueError(
             "The Dataset holds negative weights. Set negative_weights='keep' on the estimator, "
@@ -77,6 +76,7 @@ def check_dataset(estimator: Estimator, dataset: Dataset, weights: Any) -> None:
             f"missing_values={estimator._setting('missing_values')!r}, but the Dataset was binned "
             f"with missing_values={list(markers) or None}. Set it on the Dataset."
         )
+    return dataset._training_data(given, estimator._setting("negative_weights"))
 
 
 def binned_for(earlier: Schema | None, data: TrainingData) -> TrainingData:
