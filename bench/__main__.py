@@ -1,6 +1,5 @@
 """Time gputree beside its peers: `python -m bench`."""
 
-from importlib.util import find_spec
 from math import inf, isfinite
 from pathlib import Path
 from typing import Annotated
@@ -9,15 +8,16 @@ import typer
 from rich.console import Console
 from typer import Option
 
-from bench import machine, report, runner
-from bench.cases import CASES, GROUPS
-from bench.contestants import CUML, MODULES, installed
-from bench.output import DataOption, Grid, check_choices, write_json
+from bench import machine, report, speed
+from bench.cases import CASES, GROUPS, SHAP
+from bench.contestants import INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST, installed
+from bench.output import DataOption, Grid, ThreadsOption, check_choices, write_json
 from bench.results import Sheet
+from bench.runner import NOT_INSTALLED
 from bench.tables import UnavailableError
 
 TIMEOUT = 20.0
-CONTESTANTS = [name for name in MODULES if name != CUML]  # Only bench.gpu_check uses a GPU.
+CONTESTANTS = (OURS, SKLEARN, INTELEX, XGBOOST, LIGHTGBM, SHAP)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -37,7 +37,7 @@ def main(
         list[str] | None, Option(help=f"Any of {', '.join(CONTESTANTS)}. Default: all.")
     ] = None,
     scale: Annotated[float, Option(callback=_positive, help="Multiplies the rows.")] = 1.0,
-    threads: Annotated[int, Option(min=1, help="For every contestant.")] = 2,
+    threads: ThreadsOption = 2,
     repeats: Annotated[int, Option(min=1, help="Rounds of alternation.")] = 3,
     slow: Annotated[float, Option(min=0, help="Run once what takes more seconds.")] = 10.0,
     timeout: Annotated[
@@ -64,11 +64,11 @@ def main(
     if list_cases:
         _catalogue().show(console)
         return
-    asked = check_choices("--case", case, [*GROUPS, *CASES]) or ["cpu"]
+    asked = check_choices("--case", case or ["cpu"], [*GROUPS, *CASES])
     names = list(dict.fromkeys(name for word in asked for name in GROUPS.get(word, [word])))
     if in_process and timeout:
         raise typer.BadParameter("--in-process cannot stop a peer: leave out --timeout")
-    plan = runner.Plan(
+    plan = speed.Plan(
         cache=cache,
         data=data,
         contestants=tuple(check_choices("--contestant", contestant, CONTESTANTS)),
@@ -88,7 +88,7 @@ def main(
         report.target_grid(sheet, names).show(console)
         _publish(sheet, out, console)
     results = (result for record in sheet.records.values() for result in record.results.values())
-    if any(r.run == plan.run and r.problem not in (None, runner.NOT_INSTALLED) for r in results):
+    if any(r.run == plan.run and r.problem not in (None, NOT_INSTALLED) for r in results):
         raise typer.Exit(1)
 
 
@@ -117,18 +117,18 @@ def _open(out: Path, new: Sheet) -> Sheet:
     return sheet
 
 
-def _is_whole(name: str, sheet: Sheet, plan: runner.Plan) -> bool:
+def _is_whole(name: str, sheet: Sheet, plan: speed.Plan) -> bool:
     whole = {who for who, result in sheet.results(name).items() if result.whole}
     return all(who in whole or not installed(who) for who in plan.entrants(CASES[name]))
 
 
-def _run(name: str, sheet: Sheet, plan: runner.Plan, out: Path, console: Console) -> None:
+def _run(name: str, sheet: Sheet, plan: speed.Plan, out: Path, console: Console) -> None:
     case = CASES[name]
     if not plan.entrants(case):
         return
     try:
         with console.status(name):
-            for record in runner.run(case, plan):
+            for record in speed.run(case, plan):
                 sheet.merge(name, record)
                 write_json(out, report.as_json(sheet))
     except UnavailableError as reason:
@@ -138,17 +138,14 @@ def _run(name: str, sheet: Sheet, plan: runner.Plan, out: Path, console: Console
 
 
 def _publish(sheet: Sheet, out: Path, console: Console) -> None:
+    from bench import chart  # The GPU check collects the tests of this module without matplotlib.
+
     if not sheet.records:
         return
     written = [out, out.with_suffix(".md")]
     written[1].write_text(report.markdown(sheet), encoding="utf-8")
-    if find_spec("matplotlib") is None:
-        console.print("No chart: it needs matplotlib.")
-    else:
-        from bench import chart
-
-        if chart.draw(sheet, out.with_suffix(".png")):
-            written.append(out.with_suffix(".png"))
+    if chart.draw(sheet, out.with_suffix(".png")):
+        written.append(out.with_suffix(".png"))
     console.print(f"Results are in {', '.join(map(str, written))}.")
 
 

@@ -1,38 +1,54 @@
 """Compare test losses at every library's defaults: `python -m bench.accuracy`."""
 
-import json
 from collections.abc import Collection, Iterator
-from importlib import metadata
+from dataclasses import replace
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import geometric_mean
 from typing import Annotated, NamedTuple
 
 import typer
-from rich.console import Console
 
-from bench import losses, machine
-from bench.losses import (
-    AUTO,
-    BOOSTER,
-    CATBOOST,
-    CONSTANT,
-    FOREST,
-    FOREST_ON_CODES,
-    GENERATED,
-    LIGHTGBM,
-    PEER_MODULES,
-    UNCORRECTED,
-    Outcome,
+from bench import quality
+from bench.contestants import BOOSTING, CATBOOST, LIGHTGBM, OURS, SKLEARN, Contestant, Model
+from bench.output import (
+    DataOption,
+    Grid,
+    MarkdownOption,
+    NamesOption,
+    ThreadsOption,
+    check_choices,
+    conclude,
+    log,
 )
-from bench.output import DataOption, Grid, check_choices, write_json
+from bench.quality import GENERATED
+from bench.runner import Outcome
 from bench.tables import ALL_TARGETS, LOOKUPS, PUBLIC_BENCHMARKS, UnavailableError
 
-CONTESTANTS = (AUTO, CATBOOST, BOOSTER, LIGHTGBM, FOREST, FOREST_ON_CODES, CONSTANT, *UNCORRECTED)
+AUTO = "Auto"
+FOREST = "forest"
+FOREST_ON_CODES = "forest on codes"
+CONSTANT = "constant"
+CONTESTANTS = {
+    AUTO: Contestant(OURS, Model("AutoBoosting", None)),
+    CATBOOST: Contestant(CATBOOST, Model(BOOSTING, None)),
+    BOOSTING: Contestant(OURS, Model(BOOSTING, None)),
+    LIGHTGBM: Contestant(LIGHTGBM, Model(BOOSTING, None)),
+    FOREST: Contestant(OURS, Model("RandomForest", None)),
+    FOREST_ON_CODES: Contestant(OURS, Model("RandomForest", None), on_codes=True),
+    CONSTANT: Contestant(SKLEARN, Model("Dummy", None)),
+}
+# The same, with no correction for noise.
+UNCORRECTED = {f"uncorrected {name}": name for name in (AUTO, BOOSTING, FOREST)}
+CONTESTANTS |= {
+    name: replace(CONTESTANTS[usual], parameters={"max_exhaustive_categories": None})
+    for name, usual in UNCORRECTED.items()
+}
 CACHE = Path("build/bench/accuracy-peers.json")
+EQUAL_LOSS = 1.01  # A speed counts only where our loss is at most this many times the peer's.
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
-Results = dict[str, dict[str, Outcome]]  # by table, then by contestant: means over the splits
+Results = dict[str, dict[str, Outcome]]  # by table, then by contestant
 
 
 class Target(NamedTuple):
@@ -53,7 +69,7 @@ TARGETS_OF_LOSS = (
     Target(AUTO, CATBOOST, 0.965, 1.10, 4, PUBLIC_BENCHMARKS, "the public benchmarks"),
     Target(AUTO, CATBOOST, None, 1.04, None, _OTHERS, "those without amazon_access"),
     Target(AUTO, CONSTANT, mean=None, worst=1.01),
-    Target(BOOSTER, LIGHTGBM, 1.0, 1.05, None, _UNWEIGHTED, "without atlas_higgs"),
+    Target(BOOSTING, LIGHTGBM, 1.0, 1.05, None, _UNWEIGHTED, "without atlas_higgs"),
     Target(FOREST, FOREST_ON_CODES, mean=1.0, worst=1.02),
     *(Target(ours, peer, mean=1.12, worst=1.25) for peer, ours in UNCORRECTED.items()),
 )
@@ -65,6 +81,10 @@ class Verdict(NamedTuple):
     is_met: bool
 
 
+def _loss(outcome: Outcome) -> float:
+    return outcome.mean(next(name for name in GENERATED.values() if name in outcome.turns[0]))
+
+
 def judge(target: Target, results: Results) -> Iterator[Verdict]:
     """Judge a target on the tables that both of its contestants have."""
     ours, peer = target.ours, target.peer
@@ -74,108 +94,79 @@ def judge(target: Target, results: Results) -> Iterator[Verdict]:
         peer += f" ({target.scope})"
     if not pairs:
         return
-    ratios = {name: own.loss / other.loss for name, (own, other) in pairs.items()}
+    ratios = {name: _loss(own) / _loss(other) for name, (own, other) in pairs.items()}
+    best, *others = sorted(ratios, key=ratios.__getitem__)
     if target.mean:
         mean = geometric_mean(ratios.values())
+        measured = f"{mean:.4f}"
+        if others:
+            measured += f"; {geometric_mean(map(ratios.__getitem__, others)):.4f} without {best}"
         claim = f"{ours} / {peer}: geometric mean at most {target.mean:g}"
-        yield Verdict(claim, f"{mean:.4f}", mean <= target.mean)
+        yield Verdict(claim, measured, mean <= target.mean)
     if target.worst:
-        name = max(ratios, key=ratios.__getitem__)
+        name = [best, *others][-1]
         claim = f"{ours} / {peer}: at most {target.worst:g} on any table"
         yield Verdict(claim, f"{ratios[name]:.4f} on {name}", ratios[name] <= target.worst)
     if target.speedup:
-        own, other = (sum(pair[side].seconds for pair in pairs.values()) for side in range(2))
+        worse = [name for name in pairs if ratios[name] > EQUAL_LOSS]
+        equal = [pair for name, pair in pairs.items() if name not in worse]
+        own, other = (sum(pair[side].mean("fit seconds") for pair in equal) for side in range(2))
         claim = f"{ours}: at least {target.speedup:g}x as fast as {peer} in total"
-        measured = f"{other / own:.1f}x ({own:.1f} s, {other:.1f} s)"
-        yield Verdict(claim, measured, other >= target.speedup * own)
+        measured = f"{other / own:.1f}x ({own:.1f} s, {other:.1f} s)" if equal else "none"
+        measured += f"; left out for a worse loss: {', '.join(worse)}" if worse else ""
+        yield Verdict(claim, measured, bool(equal) and other >= target.speedup * own)
 
 
-class Settings(NamedTuple):
-    splits: int
-    threads: int
-    data: Path | None
-    cache: Path
-
-
-def run_table(table: str, contestants: list[str], settings: Settings) -> dict[str, Outcome]:
-    outcomes: dict[str, list[Outcome]] = {}
-    for split in range(settings.splits):
-        problem = losses.load(table, split, settings.data)
-        for contestant in contestants:
-            if table in GENERATED and contestant not in (AUTO, CONSTANT):
-                continue
-            if contestant in (FOREST, FOREST_ON_CODES) and not problem.has_text:
-                continue
-            if contestant in UNCORRECTED and table not in LOOKUPS:
-                continue
-            outcome = _outcome(contestant, table, problem, split, settings)
-            outcomes.setdefault(contestant, []).append(outcome)
-    return {contestant: _mean(of_splits) for contestant, of_splits in outcomes.items()}
-
-
-def _outcome(
-    contestant: str, table: str, problem: losses.Problem, split: int, settings: Settings
-) -> Outcome:
-    """A peer's result is kept in the cache, under its version and the machine."""
-    if contestant not in PEER_MODULES:
-        return losses.measure(contestant, problem, split, settings.threads)
-    version = metadata.version(PEER_MODULES[contestant])
-    key = f"{contestant} {version}, {table}, split {split}, {settings.threads} threads"
-    key += f", {machine.describe()}"
-    known = json.loads(settings.cache.read_text("utf-8")) if settings.cache.exists() else {}
-    if key not in known:
-        known[key] = losses.measure(contestant, problem, split, settings.threads)
-        write_json(settings.cache, known)
-    return Outcome(*known[key])
-
-
-def _mean(outcomes: list[Outcome]) -> Outcome:
-    loss, seconds, areas = zip(*outcomes, strict=True)
-    return Outcome(fmean(loss), fmean(seconds), None if None in areas else fmean(areas))
+def _entrants(problem: quality.Problem, names: list[str]) -> dict[str, Contestant]:
+    """Those of the contestants that this table can say something about."""
+    left_out = set() if problem.name in LOOKUPS else set(UNCORRECTED)
+    if problem.name in GENERATED:
+        left_out = CONTESTANTS.keys() - {AUTO, CONSTANT}
+    elif problem.split(0)[0].X.select_dtypes("category").empty:
+        left_out |= {FOREST, FOREST_ON_CODES}
+    entrants = {name: CONTESTANTS[name] for name in names if name not in left_out}
+    if problem.metrics == ("Poisson deviance",) and AUTO in entrants:
+        entrants[AUTO] = replace(entrants[AUTO], parameters={"loss": "poisson"})
+    return entrants
 
 
 def _cell(outcome: Outcome | None) -> str:
     if outcome is None:
         return ""
-    area = "" if outcome.auc is None else f", AUC {outcome.auc:.3f}"
-    return f"{outcome.loss:.5g}{area} ({outcome.seconds:.1f} s)"
+    area = f", AUC {outcome.mean('AUC'):.3f}" if outcome.values("AUC") else ""
+    return f"{_loss(outcome):.5g}{area} ({outcome.mean('fit seconds'):.1f} s)"
 
 
 @app.command()
 def main(
-    table: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
-    contestant: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")] = None,
+    table: NamesOption = None,
+    contestant: NamesOption = None,
     splits: Annotated[int, typer.Option(min=1)] = 3,
-    threads: Annotated[int, typer.Option(min=1)] = 2,
+    threads: ThreadsOption = 2,
     data: DataOption = None,
     cache: Annotated[Path, typer.Option(help="JSON of the peers' results.")] = CACHE,
-    markdown: Annotated[Path | None, typer.Option(help="Also write the tables here.")] = None,
+    markdown: MarkdownOption = None,
 ) -> None:
     """Measure log loss or RMSE on the real tables. Exit with 1 unless every target holds."""
-    known = [*ALL_TARGETS, *GENERATED]
-    tables = check_choices("--table", table, known) or known
-    contestants = check_choices("--contestant", contestant, CONTESTANTS) or list(CONTESTANTS)
-    log = Console(stderr=True, markup=False)
+    names = check_choices("--contestant", contestant, CONTESTANTS)
     results: Results = {}
     notes = []
-    for name in tables:
-        log.print(name)
+    for name in check_choices("--table", table, [*ALL_TARGETS, *GENERATED]):
+        log(name)
         try:
-            results[name] = run_table(name, contestants, Settings(splits, threads, data, cache))
-        except (UnavailableError, metadata.PackageNotFoundError) as reason:
+            problem = quality.problem(name, data)
+            entrants = _entrants(problem, names)
+            results[name] = quality.measure(problem, entrants, splits, threads, cache)
+        except UnavailableError as reason:
             notes.append(f"{name} skipped: {reason}.")
-    rows = [[name, *(_cell(r.get(who)) for who in contestants)] for name, r in results.items()]
+    rows = [[name, *(_cell(r.get(who)) for who in names)] for name, r in results.items()]
     verdicts = [verdict for target in TARGETS_OF_LOSS for verdict in judge(target, results)]
     lines = [[claim, measured, "met" if met else "missed"] for claim, measured, met in verdicts]
-    grids = (
-        Grid(f"Test loss and time, means of {splits} splits", ["Table", *contestants], rows, notes),
+    grids = [
+        Grid(f"Test loss and time, means of {splits} splits", ["Table", *names], rows, notes),
         Grid("Targets", ["Target", "Measured", ""], lines, []),
-    )
-    for grid in grids:
-        grid.show(Console())
-    if markdown:
-        markdown.write_text("\n".join(grid.markdown() for grid in grids), encoding="utf-8")
-    raise typer.Exit(0 if not notes and all(verdict.is_met for verdict in verdicts) else 1)
+    ]
+    conclude(grids, markdown, not notes and all(verdict.is_met for verdict in verdicts))
 
 
 if __name__ == "__main__":

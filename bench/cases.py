@@ -3,18 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from bench.contestants import BOOSTING, INTELEX, LIGHTGBM, SKLEARN, XGBOOST, Model
+from bench.contestants import BOOSTING, INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST, Model
 from bench.tables import SEVERAL_CLASSES, TARGETS, Table
-from bench.targets import (
-    Faster,
-    FitsInInputSize,
-    InMemory,
-    SaysCompiling,
-    Scales,
-    SmallNodes,
-    Target,
-    Within,
-)
+from bench.targets import AtMost, Faster, FitsInInputSize, SaysCompiling, Scales, SmallNodes, Target
+
+SHAP = "shap"  # a peer that explains gputree's own forest
 
 
 class Measure(StrEnum):
@@ -25,12 +18,20 @@ class Measure(StrEnum):
     SIZE = "Size after a fit"
     PREDICT = "Predict the test rows"
     PREDICT_ROW = "Predict one row on one thread"
+    EXPLAIN = "SHAP values"
     START = "Import and fit"
     FIRST_START = "Import and fit with an empty Numba cache"
 
     @property
     def repeated(self) -> bool:
         return self not in (Measure.MEMORY, Measure.SIZE, Measure.FIRST_START)
+
+    @property
+    def step(self) -> str:
+        """The step of a turn whose time counts."""
+        if self in (Measure.MEMORY, Measure.SIZE):
+            return "fit"
+        return "start" if self is Measure.FIRST_START else self.name.lower()
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ MODEST_SCORES = Table("events-score", 50_000)
 FOREST = Model("RandomForest", 100)
 FOREST_16 = Model("RandomForest", 100, 16)
 LEAFWISE = Model(BOOSTING, 100, leaves=31)
+LONG_LEAFWISE = Model(BOOSTING, 500, leaves=31)
 DEPTHWISE = Model(BOOSTING, 100, 6)
 
 _HEADLINE = (Faster(4.5, (INTELEX,)), Faster(2.5, (INTELEX,)), Faster(15, ALONE))
@@ -76,11 +78,11 @@ def _race(
 def _on_real_tables(
     prefix: str, model: Model, peers: tuple[str, ...], factor: float, measure: Measure
 ) -> dict[str, Case]:
-    """Boosting has a fifth of the rounds on a table of several classes."""
+    """Boosting has only 20 rounds on a table of several classes."""
     cases = {}
     for name in TARGETS:
         is_shortened = model.family == BOOSTING and name in SEVERAL_CLASSES
-        own = model.with_at_most(model.trees // 5) if is_shortened else model
+        own = model.with_at_most(20) if is_shortened else model
         cases[f"{prefix}-{name}"] = _race(Table(name, as_frame=True), own, peers, factor, measure)
     return cases
 
@@ -96,11 +98,13 @@ _REAL = {
 }
 _ALL_REAL = {name: case for cases in _REAL.values() for name, case in cases.items()}
 # For a group of cases, the least geometric mean of the ratios to each case's fastest peer.
-MEAN_TARGETS = {"real-boosting": 2, "real-forest": 3}
+MEAN_TARGETS = dict.fromkeys(_REAL, 2) | {"real-forest": 3}
 
 SPARSE = Table("sparse", 200_000)
 _SPARSE = {
-    "sparse-boosting": Case(SPARSE, LEAFWISE, (LIGHTGBM,), (Faster(1, (LIGHTGBM,)), InMemory(1))),
+    "sparse-boosting": Case(
+        SPARSE, LEAFWISE, (LIGHTGBM,), (Faster(1, (LIGHTGBM,)), AtMost("peak_bytes", 1, "GB", 1e9))
+    ),
     "sparse-forest": _race(SPARSE, Model("RandomForest", 4), ALONE, 2),
     "sparse-predict-boosting": _race(SPARSE, LEAFWISE, (LIGHTGBM,), 1, Measure.PREDICT),
     "sparse-predict-forest": _race(SPARSE, Model("RandomForest", 4), ALONE, 1, Measure.PREDICT),
@@ -138,8 +142,24 @@ _COST = {
         (SmallNodes("in memory"), SmallNodes("on disk")),
         Measure.SIZE,
     ),
-    "start": Case(SMALL, FOREST, ALONE, (Within(3),), Measure.START),
-    "first-start": Case(SMALL, FOREST, (), (Within(25), SaysCompiling()), Measure.FIRST_START),
+    "start": Case(SMALL, FOREST, ALONE, (AtMost("time", 3, "s"),), Measure.START),
+    "first-start": Case(
+        SMALL, FOREST, (), (AtMost("time", 25, "s"), SaysCompiling()), Measure.FIRST_START
+    ),
+}
+_EXPLAIN = {
+    f"explain-{name}": Case(
+        table,
+        model,
+        peers,
+        (Faster(factor, peers), AtMost("error", 1e-9, whose=who)),
+        Measure.EXPLAIN,
+    )
+    for name, table, model, peers, factor, who in (
+        ("boosting", MODEST, LONG_LEAFWISE, (LIGHTGBM, XGBOOST), 5, OURS),
+        ("adult", Table("adult", as_frame=True), LONG_LEAFWISE, (LIGHTGBM, XGBOOST), 5, OURS),
+        ("forest", MODEST, Model("RandomForest", 100, 12), (SHAP,), 2, SHAP),
+    )
 }
 _OTHER_ESTIMATORS = {
     "tree-regression": Case(MODEST_SCORES, Model("DecisionTree"), ALONE),
@@ -156,7 +176,7 @@ _FETCHED = {
     "full-higgs-boosting": Case(Table("full-higgs"), Model(BOOSTING, 100, 8), BOOSTERS),
 }
 
-CASES = _ALL_REAL | _SPARSE | _SPEED | _COST | _OTHER_ESTIMATORS | _FETCHED
+CASES = _ALL_REAL | _SPARSE | _SPEED | _COST | _OTHER_ESTIMATORS | _EXPLAIN | _FETCHED
 GROUPS = {
     "cpu": [*_ALL_REAL, *_SPARSE, *_SPEED, *_COST, *_OTHER_ESTIMATORS],
     "real": [*_ALL_REAL],
@@ -165,5 +185,6 @@ GROUPS = {
     "speed": [*_SPEED],
     "cost": [*_COST],
     "others": [*_OTHER_ESTIMATORS],
+    "explain": [*_EXPLAIN],
     "fetched": [*_FETCHED],
 }

@@ -5,8 +5,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bench.cases import CASES
-from bench.contestants import CUML, INTELEX, LIGHTGBM, SKLEARN, XGBOOST
+from bench.cases import CASES, SHAP
+from bench.contestants import INTELEX, LIGHTGBM, SKLEARN, XGBOOST
 from bench.results import Sheet
 
 COLOURS = {
@@ -14,7 +14,7 @@ COLOURS = {
     INTELEX: "#0072b2",
     XGBOOST: "#009e73",
     LIGHTGBM: "#cc79a7",
-    CUML: "#d55e00",
+    SHAP: "#d55e00",
 }
 LANE = 0.14  # of a row's height, so that peers with equal times do not hide each other
 

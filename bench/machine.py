@@ -5,10 +5,13 @@ import gc
 import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
@@ -33,6 +36,11 @@ def threads(count: int) -> Iterator[None]:
     """Limit OpenMP's threads, and keep joblib's work in this process, where it is measured."""
     with threadpool_limits(count), parallel_config(backend="threading"):
         yield
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def gpu_name() -> str | None:

@@ -1,114 +1,74 @@
 """Compare boosters that are given the same options: `python -m bench.options`."""
 
-from importlib import import_module
 from pathlib import Path
-from statistics import fmean
-from time import perf_counter
-from typing import Annotated, Any, NamedTuple
+from statistics import median
+from typing import Annotated, Any
 
 import numpy as np
 import typer
-from rich.console import Console
-from sklearn.metrics import log_loss, mean_absolute_error, mean_squared_error, mean_tweedie_deviance
 
-import gputree
-from bench import losses, machine
-from bench.losses import Problem
-from bench.output import DataOption, Grid
+from bench import quality
+from bench.contestants import BOOSTING, LIGHTGBM, OURS, Contestant, Model
+from bench.output import DataOption, Grid, MarkdownOption, ThreadsOption, conclude
 
 _MAX_LOSS_RATIO = 1.01
 _MAX_CONSTRAINED_COST = 1.3
-_REPEATS = 3
+_METRICS = {"huber": ("MAE",), "tweedie": ("Tweedie deviance",)}
 _TABLES = ("magic", "adult", "california_housing", "doctor_visits")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-class Option(NamedTuple):
-    ours: dict[str, Any]
-    theirs: dict[str, Any]  # LightGBM's
-
-
-def options_for(problem: Problem) -> dict[str, Option]:
-    """Each option at a strength that changes the model, in the units of the table's target."""
-    X, y, _ = problem.train
-    unit = 1.0 if problem.metric == "log loss" else float(y.std())
+def options_for(problem: quality.Problem) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
+    """Each option in our words and in LightGBM's, at a strength that changes the model."""
+    X, y, _ = problem.split(0)[0]
+    is_regression = "RMSE" in problem.metrics
+    unit = float(y.std()) if is_regression else 1.0
     correlations = X.select_dtypes("number").corrwith(X.assign(y=y)["y"]).reindex(X.columns)
     directions = np.where(correlations.abs() > 0.1, np.sign(correlations), 0).astype(int).tolist()
     halves = [list(range(first, X.shape[1], 2)) for first in range(2)]
-    options = {
-        "none": Option({}, {}),
-        "monotonic_cst": Option(
-            {"monotonic_cst": directions}, {"monotone_constraints": directions}
-        ),
-        "interaction_cst": Option({"interaction_cst": halves}, {"interaction_constraints": halves}),
-        "min_child_weight": Option({"min_child_weight": 50}, {"min_child_weight": 50}),
-        "l1_regularization": Option({"l1_regularization": 3 * unit}, {"reg_alpha": 3 * unit}),
-        "min_split_gain": Option({"min_split_gain": 2 * unit**2}, {"min_split_gain": 2 * unit**2}),
-        "max_delta_step": Option({"max_delta_step": unit / 2}, {"max_delta_step": unit / 2}),
-        "max_features_per_tree": Option({"max_features_per_tree": 0.5}, {"colsample_bytree": 0.5}),
+    values = {
+        ("monotonic_cst", "monotone_constraints"): directions,
+        ("interaction_cst", "interaction_constraints"): halves,
+        ("min_child_weight", "min_child_weight"): 50,
+        ("l1_regularization", "reg_alpha"): 3 * unit,
+        ("min_split_gain", "min_split_gain"): 2 * unit**2,
+        ("max_delta_step", "max_delta_step"): unit / 2,
+        ("max_features_per_tree", "colsample_bytree"): 0.5,
     }
-    if problem.metric != "log loss":
+    options: dict[str, Any] = {"none": ({}, {})}
+    options |= {ours: ({ours: value}, {theirs: value}) for (ours, theirs), value in values.items()}
+    if is_regression:
         huber = {"loss": "huber", "huber_delta": unit}
-        options["huber"] = Option(huber, {"objective": "huber", "alpha": unit})
-        options["tweedie"] = Option({"loss": "tweedie"}, {"objective": "tweedie"})
+        options["huber"] = huber, {"objective": "huber", "alpha": unit}
+        options["tweedie"] = {"loss": "tweedie"}, {"objective": "tweedie"}
     return options
 
 
-def _models(problem: Problem, option: Option, seed: int, threads: int) -> tuple[Any, Any]:
-    task = "Classifier" if problem.metric == "log loss" else "Regressor"
-    shared = {"n_jobs": threads, "random_state": seed}
-    ours = getattr(gputree, f"HistGradientBoosting{task}")
-    theirs = getattr(import_module("lightgbm"), f"LGBM{task}")
-    return (
-        ours(early_stopping=False, **shared, **option.ours),
-        theirs(verbose=-1, **shared, **option.theirs),
-    )
-
-
-def _measure(model: Any, problem: Problem, option: str, repeats: int) -> tuple[float, float]:
-    """The test loss, and the least time of a fit."""
-    times = []
-    for _ in range(repeats):
-        began = perf_counter()
-        model.fit(problem.train.X, problem.train.y)
-        times.append(perf_counter() - began)
-    X, y, _ = problem.test
-    if problem.metric == "log loss":
-        return log_loss(y, model.predict_proba(X)), min(times)
-    predicted = model.predict(X)
-    if option == "tweedie":
-        return mean_tweedie_deviance(y, predicted, power=1.5), min(times)
-    if option == "huber":
-        return mean_absolute_error(y, predicted), min(times)
-    return mean_squared_error(y, predicted) ** 0.5, min(times)
-
-
 def compare(table: str, splits: int, threads: int, data: Path | None) -> dict[str, np.ndarray]:
-    """By option, [[our loss, our time], [the peer's loss, its time]], timed on split 0."""
-    measured: dict[str, list[Any]] = {}
-    for split in range(splits):
-        problem = losses.load(table, split, data)
-        for name, option in options_for(problem).items():
-            models = _models(problem, option, split, threads)
-            with machine.threads(threads):
-                pair = [
-                    _measure(model, problem, name, 1 if split else _REPEATS) for model in models
-                ]
-            measured.setdefault(name, []).append(pair)
-    return {
-        name: np.array([[fmean(p[who][0] for p in pairs), pairs[0][who][1]] for who in range(2)])
-        for name, pairs in measured.items()
-    }
+    """By option, [[our loss, our time], [the peer's loss, its time]]."""
+    problem = quality.problem(table, data)
+    measured = {}
+    for name, (ours, theirs) in options_for(problem).items():
+        metrics = _METRICS.get(name, problem.metrics)
+        pair = {
+            OURS: Contestant(OURS, Model(BOOSTING, None), ours | {"early_stopping": False}),
+            LIGHTGBM: Contestant(LIGHTGBM, Model(BOOSTING, None), theirs),
+        }
+        outcomes = quality.measure(problem._replace(metrics=metrics), pair, splits, threads)
+        measured[name] = np.array(
+            [[o.mean(metrics[0]), median(o.values("fit seconds"))] for o in outcomes.values()]
+        )
+    return measured
 
 
 @app.command()
 def main(
     table: Annotated[list[str] | None, typer.Option(help="Repeatable. Default: four.")] = None,
     splits: Annotated[int, typer.Option(min=1)] = 3,
-    threads: Annotated[int, typer.Option(min=1)] = 2,
+    threads: ThreadsOption = 2,
     data: DataOption = None,
-    markdown: Annotated[Path | None, typer.Option(help="Also write the tables here.")] = None,
+    markdown: MarkdownOption = None,
 ) -> None:
     """Compare losses with LightGBM's, and time constraints. Exit with 1 unless the targets hold."""
     results = {name: compare(name, splits, threads, data) for name in table or _TABLES}
@@ -128,15 +88,11 @@ def main(
                 own <= min(_MAX_CONSTRAINED_COST * free, peer) for own, peer, free in times
             )
     header = ["Option", *results]
-    grids = (
+    grids = [
         Grid("Test loss over that of LightGBM with the same option", header, loss_rows, []),
         Grid("Time over that of a free fit, and over LightGBM's", header, cost_rows, []),
-    )
-    for grid in grids:
-        grid.show(Console())
-    if markdown:
-        markdown.write_text("\n".join(grid.markdown() for grid in grids), encoding="utf-8")
-    raise typer.Exit(0 if is_met else 1)
+    ]
+    conclude(grids, markdown, is_met)
 
 
 if __name__ == "__main__":

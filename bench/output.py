@@ -1,9 +1,9 @@
-"""What both benchmark commands share: tables of text, result files and option checks."""
+"""What the benchmark commands share: their options, tables of text and result files."""
 
 import json
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, NoReturn
 
 import typer
 from rich import box
@@ -11,9 +11,16 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from gputree._atomic import atomic_write
+
 DataOption = Annotated[
     Path | None, typer.Option(help="Folder of the real tables.", show_default="$GPUTREE_DATA/data")
 ]
+MarkdownOption = Annotated[Path | None, typer.Option(help="Also write the tables here.")]
+NamesOption = Annotated[list[str] | None, typer.Option(help="Repeatable. Default: all.")]
+ThreadsOption = Annotated[int, typer.Option(min=1, help="For every contestant.")]
+
+log = Console(stderr=True, markup=False).print
 
 
 class Grid(NamedTuple):
@@ -42,17 +49,24 @@ def _cell(text: str) -> str:
     return text.replace("|", r"\|")
 
 
+def conclude(grids: list[Grid], markdown: Path | None, passed: bool = True) -> NoReturn:
+    """Show a command's tables, write them if it was asked to, and exit with 1 unless it passed."""
+    for grid in grids:
+        grid.show(Console())
+    if markdown:
+        markdown.write_text("\n".join(grid.markdown() for grid in grids), encoding="utf-8")
+    raise typer.Exit(0 if passed else 1)
+
+
 def write_json(path: Path, content: Any) -> None:
-    """Replace the file in one step, so that an interruption leaves the last whole version."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(path.name + ".part")
-    draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
-    draft.replace(path)
+    with atomic_write(path) as file:
+        file.write(json.dumps(content, indent=1).encode())
 
 
 def check_choices(option: str, values: list[str] | None, known: Collection[str]) -> list[str]:
-    """Return the names given to a repeatable option, which also takes them joined by commas."""
+    """Return the names given to a repeatable option, or joined by commas. By default, all."""
     names = [name.strip() for value in values or [] for name in value.split(",")]
     if unknown := [name for name in names if name not in known]:
         raise typer.BadParameter(f"{unknown[0]!r} is none of {', '.join(known)}", param_hint=option)
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(names or known))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from bench.cases import CASES, GROUPS, MEAN_TARGETS
 from bench.contestants import OURS
 from bench.output import Grid
-from bench.results import Record, Result, Sheet
-from bench.targets import OURS_ON_A_TENTH, judge
+from bench.results import OURS_ON_A_TENTH, Record, Result, Sheet
+from bench.targets import is_as_good, judge
 
 TARGET_THREADS = 2
 OTHER_SETUP = "other setup"
@@ -28,30 +28,36 @@ def verdicts(sheet: Sheet, names: Iterable[str]) -> list[Line]:
     """Judge the named cases' targets. A run on another setup than theirs cannot settle them."""
     names = list(names)
     lines = [_mean_verdict(sheet, group) for group in MEAN_TARGETS if {*GROUPS[group]} <= {*names}]
-    settled = sheet.threads == TARGET_THREADS and sheet.scale == 1
     for name in names:
         for target in CASES[name].targets:
-            claim = str(target)
-            if name not in sheet.records:
-                lines.append(Line(name, claim, "", "not measured"))
-                continue
             word, evidence = judge(target, sheet.results(name))
-            lines.append(Line(name, claim, evidence, word if settled else OTHER_SETUP))
-    return lines
+            is_measured = name in sheet.records
+            outcome = (evidence, word) if is_measured else ("", "not measured")
+            lines.append(Line(name, str(target), *outcome))
+    if sheet.threads == TARGET_THREADS and sheet.scale == 1:
+        return lines
+    return [line._replace(verdict=OTHER_SETUP) if line.measured else line for line in lines]
 
 
 def _mean_verdict(sheet: Sheet, group: str) -> Line:
+    """A speed counts only on the tables where gputree's score is as good as that peer's."""
     claim = f"{MEAN_TARGETS[group]:g}x the fastest peer, as a geometric mean"
-    least_ratios = []
+    equal = []
+    worse = []
     for name in GROUPS[group]:
-        ratios = sheet.records[name].ratios() if name in sheet.records else {}
+        results = sheet.results(name)
+        ratios = sheet.records[name].ratios() if results else {}
         if not {*CASES[name].peers} <= {*ratios}:
             return Line(group, claim, "", "not measured")
-        least_ratios.append(min(ratio.median for ratio in ratios.values()))
-    mean = geometric_mean(least_ratios)
-    word = "met" if mean >= MEAN_TARGETS[group] else "missed"
-    settled = sheet.threads == TARGET_THREADS and sheet.scale == 1
-    return Line(group, claim, f"{mean:.2f}x", word if settled else OTHER_SETUP)
+        fastest = min(ratios, key=lambda peer: ratios[peer].median)
+        if is_as_good(results[OURS], results[fastest]):
+            equal.append(ratios[fastest].median)
+        else:
+            worse.append(CASES[name].table.source)
+    mean = geometric_mean(equal) if equal else 0
+    measured = f"{mean:.2f}x on {len(equal)} tables" if equal else "none"
+    measured += f"; left out for a worse score: {', '.join(worse)}" if worse else ""
+    return Line(group, claim, measured, "met" if mean >= MEAN_TARGETS[group] else "missed")
 
 
 def case_grid(name: str, record: Record) -> Grid:

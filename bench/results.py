@@ -6,7 +6,9 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from bench.contestants import MODULES, OURS
+from bench.contestants import OURS
+
+OURS_ON_A_TENTH = "gputree, a tenth of the rows"
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Result:
     file_bytes: int | None = None
     nodes: int | None = None
     said_compiling: bool | None = None
+    error: float | None = None  # the largest of its SHAP values' errors
 
     @property
     def time(self) -> float | None:
@@ -69,7 +72,7 @@ class Record:
         """Divide each peer's time by gputree's, where both have one."""
         if OURS not in self.results:
             return {}
-        peers = (who for who in self.results if who in MODULES and who != OURS)
+        peers = (who for who in self.results if who not in (OURS, OURS_ON_A_TENTH))
         return {p: r for p in peers if (r := ratio(self.results[p], self.results[OURS]))}
 
 

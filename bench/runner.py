@@ -1,176 +1,189 @@
-"""Give each contestant a process, and time them in turn."""
+"""The one runner: it gives each contestant a process, and lets them take turns."""
 
-import multiprocessing
-import signal
-import traceback
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
 from math import inf, isfinite
-from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
-
-from bench import tables
-from bench.cases import Case
-from bench.contestants import OURS, installed
-from bench.results import Record, Result
-from bench.targets import OURS_ON_A_TENTH, Faster, Results, Scales
-from bench.trials import Job, begin
+from queue import SimpleQueue
+from statistics import fmean
+from tempfile import TemporaryFile
+from typing import Any, Protocol
 
 NOT_INSTALLED = "not installed"
 GRACE = 1.0  # seconds for a worker's bookkeeping, so that "over N s" holds of the timed call alone
 
-
-@dataclass(frozen=True)
-class Plan:
-    """How to run the cases; `python -m bench --help` explains each field."""
-
-    cache: Path
-    data: Path | None = None
-    contestants: tuple[str, ...] = ()
-    scale: float = 1.0
-    threads: int = 2
-    repeats: int = 3
-    slow: float = 10.0
-    timeout: float = inf
-    in_process: bool = False
-    run: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
-
-    def entrants(self, case: Case) -> list[str]:
-        return [c for c in (OURS, *case.peers) if not self.contestants or c in self.contestants]
-
-    def limit(self, case: Case, contestant: str, results: Results) -> float:
-        """Return the timeout, stretched as far as the case's verdicts need."""
-        if contestant not in case.peers:
-            return inf
-        races = (target for target in case.targets if isinstance(target, Faster))
-        return max([self.timeout, *(race.patience(contestant, results) for race in races)])
+Facts = dict[str, Any]
 
 
-class TrialError(Exception):
-    """A contestant raised an error or died."""
+class Entrant(Protocol):
+    """One contestant's side of a run. Each step is a method, which returns what it measured."""
+
+    steps: tuple[str, ...]  # of one turn
+
+    def is_installed(self) -> bool: ...
+
+    def prepare(self) -> Facts:
+        """Import and warm up, before anybody is timed."""
 
 
-class _Worker:
-    """A trial in a process of its own, which sleeps between its turns."""
+@dataclass
+class Outcome:
+    """What one contestant has done so far."""
 
-    def __init__(self, job: Job) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(job, far_end))
-        self._process.start()
-        far_end.close()
+    facts: Facts = field(default_factory=dict)  # from its preparation
+    turns: list[Facts] = field(default_factory=list)  # those that it finished
+    problem: str | None = None  # why it failed
+    stopped_at: float | None = None  # the time limit that it passed
+    is_over: bool = False
 
-    def call(self, method: str, limit: float = inf) -> Any:
-        try:
-            self._pipe.send(method)
-            if not self._pipe.poll(limit + GRACE if isfinite(limit) else None):
-                raise TimeoutError
-            reply = self._pipe.recv()
-        except (EOFError, ConnectionError):
-            self._process.join()
-            raise TrialError(f"its process ended with code {self._process.exitcode}") from None
-        if isinstance(reply, TrialError):
-            raise reply
-        return reply
+    def values(self, name: str) -> list[Any]:
+        return [turn[name] for turn in self.turns if turn.get(name) is not None]
 
-    def close(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
+    def mean(self, name: str) -> float:
+        return fmean(self.values(name))
+
+
+class _Failure(Exception):
+    """A contestant raised an error, or its process died."""
+
+
+def _attempt(entrant: Entrant, step: str) -> Facts | _Failure:
+    try:
+        return getattr(entrant, step)()
+    except Exception as error:  # One library's failure must not cost the others their results.
+        return _Failure(f"{type(error).__name__}: {error}".splitlines()[0])
 
 
 class _Local:
-    """A trial in this process, where a profiler can see it."""
+    """An entrant in this process, where a profiler can see it, and nothing can stop it."""
 
-    def __init__(self, job: Job) -> None:
-        self._trial = begin(job)
+    def __init__(self, entrant: Entrant) -> None:
+        self._entrant = entrant
 
-    def call(self, method: str, limit: float = inf) -> Any:
+    def call(self, step: str, limit: float) -> Facts | _Failure:
         if isfinite(limit):
-            raise ValueError("a time limit needs a process to stop")
-        return getattr(self._trial, method)()
+            raise ValueError("A time limit needs a process to stop.")
+        return _attempt(self._entrant, step)
 
     def close(self) -> None:
-        vars(self._trial).clear()
+        pass
 
 
-def _serve(job: Job, pipe: Connection) -> None:
-    trial = begin(job)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends its workers
-    while True:
-        method = pipe.recv()
+class _Worker:
+    """An entrant in a new interpreter, which sleeps between its steps.
+
+    It is not started by ``multiprocessing``, which would import the caller's script again.
+    """
+
+    def __init__(self, entrant: Entrant) -> None:
+        self._unsent = pickle.dumps(entrant)
+        self._log = TemporaryFile()  # noqa: SIM115
+        self._reader = ThreadPoolExecutor(1)
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # Ctrl-C reaches only the caller, which ends its workers.
+        )
+
+    def call(self, step: str, limit: float) -> Facts | _Failure:
+        message, self._unsent = self._unsent + pickle.dumps(step), b""
         try:
-            pipe.send(getattr(trial, method)())
-        except Exception as error:  # one library's failure must not cost the others their results
-            traceback.print_exc()
-            pipe.send(TrialError(f"{type(error).__name__}: {error}".splitlines()[0]))
+            self._process.stdin.write(message)
+            self._process.stdin.flush()
+            reply = self._reader.submit(pickle.load, self._process.stdout)
+            return reply.result(limit + GRACE if isfinite(limit) else None)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            code = self._process.wait()
+            self._log.seek(0)
+            last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+            return _Failure(": ".join([f"its process ended with code {code}", *last_line]))
+
+    def close(self) -> None:
+        self._process.kill()
+        self._reader.shutdown()
+        self._log.close()
+        with suppress(BrokenPipeError), self._process:  # closes its pipes, and waits for its end
+            pass
 
 
-def _jobs(case: Case, plan: Plan, folder: Path) -> dict[str, Job]:
-    jobs = {who: Job(who, case, folder, plan.threads) for who in plan.entrants(case)}
-    if OURS in jobs and case.table.rows and any(isinstance(t, Scales) for t in case.targets):
-        tenth = replace(case.table, rows=case.table.rows // 10)
-        small = tables.store(tenth, plan.scale, plan.data, plan.cache)
-        jobs[OURS_ON_A_TENTH] = jobs[OURS]._replace(folder=small)
-    return jobs
+def serve() -> None:
+    """A worker's program: read an entrant, and then take each step that is asked of it."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints must not get among the replies.
+    entrant = pickle.load(sys.stdin.buffer)
+    steps: SimpleQueue[str] = SimpleQueue()
+
+    def listen() -> None:
+        """If the caller is killed, the pipe closes, and this ends a fit that is under way."""
+        with suppress(EOFError):
+            while True:
+                steps.put(pickle.load(sys.stdin.buffer))
+        os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        replies.write(pickle.dumps(_attempt(entrant, steps.get())))
+        replies.flush()
 
 
-def _take_turn(worker: _Worker | _Local, result: Result, limit: float) -> None:
-    if result.seconds:
-        worker.call("reseed")
-    try:
-        seconds, peak = worker.call("time", limit)
-    except TimeoutError:
-        result.over = None if result.seconds else limit
-        raise
-    result.seconds.append(seconds)
-    facts = worker.call("inspect")
-    if len(result.seconds) == 1:
-        result.peak_bytes = peak
-        vars(result).update(facts)
-    elif result.score is not None:
-        result.score += (facts["score"] - result.score) / len(result.seconds)
+def run(
+    entrants: Mapping[str, Entrant],
+    rounds: int,
+    *,
+    limit: Callable[[str, str], float] = lambda name, step: inf,
+    has_had_enough: Callable[[Outcome], bool] = lambda outcome: False,
+    in_process: bool = False,
+) -> Iterator[dict[str, Outcome]]:
+    """Give each entrant a turn in each round, and yield the outcomes whenever they have changed.
 
+    Only one works at a time. ``limit`` gives the seconds that an entrant has for a step.
+    """
+    outcomes = {name: Outcome() for name in entrants}
+    workers: dict[str, _Worker | _Local] = {}
 
-def run(case: Case, plan: Plan) -> Iterator[Record]:
-    """Run a case, yielding its record each time that a turn has added to it."""
-    folder = tables.store(case.table, plan.scale, plan.data, plan.cache)
-    rows, columns = tables.shape(folder)
-    jobs = _jobs(case, plan, folder)
-    record = Record(
-        f"{case.measure}: {case.model}; {case.table.source} {rows:,} x {columns:,}",
-        {who: Result(plan.run) for who in jobs},
-    )
-    rounds = plan.repeats if case.measure.repeated else 1
-    with ExitStack() as stack:
-        workers: dict[str, _Worker | _Local] = {}
-        for who, job in jobs.items():
-            if installed(job.contestant):
-                workers[who] = _Local(job) if plan.in_process else _Worker(job)
-                stack.enter_context(closing(workers[who]))
-            else:
-                record.results[who].problem = NOT_INSTALLED
-        # Nobody is timed until all are ready, so that no import or warm-up competes for a core.
-        for who in list(workers):
+    def take(name: str, steps: tuple[str, ...]) -> Facts | None:
+        facts: Facts = {}
+        for step in steps:
+            seconds = limit(name, step)
             try:
-                vars(record.results[who]).update(workers[who].call("prepare"))
-            except TrialError as error:
-                record.results[who].problem = str(error)
-                workers.pop(who).close()
-        for round_number in range(1, rounds + 1):
-            for who in list(workers):
-                result = record.results[who]
-                try:
-                    _take_turn(workers[who], result, plan.limit(case, who, record.results))
-                    result.whole = round_number == rounds or result.seconds[0] > plan.slow
-                except TimeoutError:
-                    result.whole = True
-                except TrialError as error:
-                    result.problem = str(error)
-                if result.whole or result.problem:
-                    workers.pop(who).close()
-                yield record
-    yield record
+                reply = workers[name].call(step, seconds)
+            except TimeoutError:
+                outcomes[name].stopped_at = seconds
+                return None
+            if isinstance(reply, _Failure):
+                outcomes[name].problem = str(reply)
+                return None
+            facts |= reply
+        return facts
+
+    def retire(name: str) -> None:
+        outcomes[name].is_over = True
+        workers.pop(name).close()
+
+    with ExitStack() as stack:
+        for name, entrant in entrants.items():
+            if not entrant.is_installed():
+                outcomes[name] = Outcome(problem=NOT_INSTALLED, is_over=True)
+                continue
+            workers[name] = _Local(entrant) if in_process else _Worker(entrant)
+            stack.enter_context(closing(workers[name]))
+            if (facts := take(name, ("prepare",))) is None:
+                retire(name)
+            outcomes[name].facts = facts or {}
+        yield outcomes
+        for number in range(1, rounds + 1):
+            for name in list(workers):
+                if (facts := take(name, entrants[name].steps)) is not None:
+                    outcomes[name].turns.append(facts)
+                if facts is None or number == rounds or has_had_enough(outcomes[name]):
+                    retire(name)
+                yield outcomes

@@ -1,10 +1,7 @@
 """Memory when streaming a file, and the speed-up on Dask: `python -m bench.scale`."""
 
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
@@ -17,6 +14,7 @@ import gputree
 from bench import machine
 from bench.output import check_choices
 from bench.tables import FEWEST_ROWS, events
+from bench.timer import timed
 
 FILE_ROWS = 20_000_000
 MOST_BYTES = 1.5e9
@@ -59,16 +57,9 @@ def write_events(path: Path, n_rows: int) -> None:
 
 
 def _train_from(path: Path) -> tuple[int, float, float]:
-    start = time.perf_counter()
-    dataset = gputree.Dataset.from_file(path, target="label", n_jobs=2)
-    binned = time.perf_counter()
-    forest(12, n_jobs=2).fit(dataset)
-    return machine.peak_bytes(), binned - start, time.perf_counter() - binned
-
-
-def _in_a_new_process(path: Path) -> tuple[int, float, float]:
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(_train_from, path).result()
+    binning = timed(lambda: gputree.Dataset.from_file(path, target="label", n_jobs=2), cold=True)
+    training = timed(lambda: forest(12, n_jobs=2).fit(binning.result), cold=True)
+    return machine.peak_bytes(), binning.median, training.median
 
 
 def measure_memory(n_rows: int, folder: Path | None) -> bool:
@@ -77,7 +68,7 @@ def measure_memory(n_rows: int, folder: Path | None) -> bool:
         path = Path(scratch, "events.parquet")
         for size in (min(n_rows, _WARM_UP_ROWS), n_rows):
             write_events(path, size)
-            peak, binning, training = _in_a_new_process(path)
+            peak, binning, training = machine.in_new_process(_train_from, path)
         print(
             f"{n_rows:,} rows, {path.stat().st_size / 1e9:.2f} GB of Parquet, {_TREES} trees of "
             f"depth 12, 2 threads: peak {peak / 1e9:.3f} GB (target: {MOST_BYTES / 1e9} at "
@@ -113,12 +104,8 @@ def _time_cluster(n_workers: int, n_rows: int, repeats: int) -> dict[str, tuple[
             gputree.distributed.fit(
                 make(), *(part[:: n_rows // _WARM_UP_ROWS or 1] for part in table)
             )
-            seconds = []
-            for _ in range(repeats):
-                start = time.perf_counter()
-                model = gputree.distributed.fit(make(), *table)
-                seconds.append(time.perf_counter() - start)
-            found[name] = median(seconds), model.fingerprint_
+            timing = timed(partial(gputree.distributed.fit, make(), *table), repeats)
+            found[name] = timing.median, timing.result.fingerprint_
     return found
 
 
@@ -147,7 +134,7 @@ def main(
     folder: Annotated[Path | None, typer.Option(help="Where to put the 2.2 GB file.")] = None,
 ) -> None:
     """Measure the two targets. At full size, a miss is exit status 1."""
-    parts = check_choices("--part", part, _PARTS) or _PARTS
+    parts = check_choices("--part", part, _PARTS)
     print(machine.describe())
     met = []
     if "memory" in parts:

@@ -1,6 +1,5 @@
 """Time the CUDA back end's tuning constants on the card at hand: `python -m bench.sweep`."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, NamedTuple
@@ -13,6 +12,7 @@ from typer import Option
 import gputree
 from bench.output import Grid, check_choices
 from bench.tables import events
+from bench.timer import timed
 from gputree.kernels import devices
 from gputree.kernels.cuda import tuning
 
@@ -64,12 +64,8 @@ def estimators(n_trees: int) -> dict[str, Any]:
 
 def measure(estimator: Any, X: Any, y: Any, repeats: int) -> Timing:
     """The fastest of some fits, after one that may have had to compile."""
-    seconds = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        estimator.fit(X, y)
-        seconds.append(time.perf_counter() - start)
-    return Timing(min(seconds[1:]), estimator.fingerprint_)
+    times = timed(partial(estimator.fit, X, y), repeats + 1).times
+    return Timing(min(times[1:]), estimator.fingerprint_)
 
 
 def timer(n_rows: int, n_trees: int, repeats: int) -> Callable[[str], Timing]:
@@ -108,7 +104,7 @@ def main(
 ) -> None:
     """Vary one constant of kernels/cuda/tuning.py at a time, with the data on the device."""
     console = Console(markup=False, highlight=False)
-    names = check_choices("--constant", constant, SWEEPS) or list(SWEEPS)
+    names = check_choices("--constant", constant, SWEEPS)
     if problem := devices.cuda_problem():
         console.print(f"There is no GPU to tune for: {problem}.")
         raise typer.Exit(1)

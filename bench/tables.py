@@ -6,13 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
+from sklearn.datasets import fetch_covtype, fetch_openml
+from sklearn.model_selection import train_test_split
 
-if TYPE_CHECKING:
-    import pandas as pd
+from bench.trial import Rows
 
 TEST_ROWS = 100_000
 WIDE_COLUMNS = 1_000
@@ -121,10 +123,8 @@ def mixed_events(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return X, y
 
 
-def event_frame(n_rows: int, seed: int) -> tuple["pd.DataFrame", np.ndarray]:
+def event_frame(n_rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     """Generate `events` as a frame of 19 float32 columns, one of int64 and eight of categories."""
-    import pandas as pd
-
     X, y = events(n_rows, seed)
     frame = pd.DataFrame(X, columns=[f"x{j}" for j in range(X.shape[1])])
     frame["x4"] = (1000 * X[:, 4]).astype(np.int64)
@@ -159,15 +159,35 @@ def generate(source: str, n_rows: int, n_test_rows: int) -> Split:
     return Split(*generators[source](n_rows, 0), *generators[source](n_test_rows, 1))
 
 
-def read_real(name: str, data: Path | None) -> "pd.DataFrame":
+def read_real(name: str, data: Path | None) -> pd.DataFrame:
     """Read one of the real tables from the folder `data`, by default $GPUTREE_DATA/data."""
-    import pandas as pd
-
     if data is None and (shared := os.environ.get("GPUTREE_DATA")):
         data = Path(shared, "data")
     if data is None or not (data / f"{name}.parquet").exists():
         raise UnavailableError(f"pass --data, the folder that holds {name}.parquet")
     return pd.read_parquet(data / f"{name}.parquet")
+
+
+def real(name: str, data: Path | None) -> Rows:
+    """Return a real table with its text as categories, and its classes numbered from 0."""
+    frame = read_real(name, data)
+    y = frame.pop(ALL_TARGETS[name]).to_numpy()
+    weight = None
+    if name == "atlas_higgs":  # Its other columns leak the label.
+        weight = frame["Weight"].to_numpy()
+        frame = frame.filter(regex="^(DER|PRI)_")
+    text = frame.select_dtypes(exclude=["number", "bool"]).columns
+    frame = frame.astype(dict.fromkeys(text, "category"))
+    # LightGBM and XGBoost refuse some characters in names.
+    X = frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1).copy()
+    y = y.astype(float) if name in REGRESSIONS else np.unique(y, return_inverse=True)[1]
+    return Rows(X, y, weight)
+
+
+def quartered(rows: Rows, seed: int) -> tuple[Rows, Rows]:
+    """Return the rows to train on, and the quarter that is held out."""
+    train, test = train_test_split(np.arange(len(rows.y)), test_size=0.25, random_state=seed)
+    return rows.take(train), rows.take(test)
 
 
 def build(table: Table, scale: float = 1.0, data: Path | None = None) -> Split:
@@ -177,9 +197,11 @@ def build(table: Table, scale: float = 1.0, data: Path | None = None) -> Split:
         return max(FEWEST_ROWS, round(n_rows * scale))
 
     if table.as_frame:
-        return _hold_out(*_real_frame(table.source, data), scale, table.regression)
+        return _hold_out(real(table.source, data), scale, table.regression)
     if table.rows is None:
-        X, y, X_test, y_test = _hold_out(*_real_arrays(table.source, data), scale, table.regression)
+        X, y, X_test, y_test = _hold_out(
+            Rows(*_real_arrays(table.source, data)), scale, table.regression
+        )
         return Split(
             np.ascontiguousarray(X, np.float32), y, np.ascontiguousarray(X_test, np.float32), y_test
         )
@@ -221,32 +243,13 @@ def take(X: Any, rows: np.ndarray | slice) -> Any:
     return getattr(X, "iloc", X)[rows]
 
 
-def size_in_bytes(X: Any) -> int:
-    if scipy.sparse.issparse(X):
-        return X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
-    return X.nbytes if isinstance(X, np.ndarray) else int(X.memory_usage().sum())
-
-
 def _read(folder: Path, name: str, **options: Any) -> Any:
     if (pickled := folder / f"{name}.pickle").exists():
         return pickle.loads(pickled.read_bytes())
     return np.load(folder / f"{name}.npy", **options)
 
 
-def _real_frame(source: str, data: Path | None) -> tuple["pd.DataFrame", np.ndarray]:
-    frame = read_real(source, data)
-    y = frame.pop(TARGETS[source]).to_numpy()
-    if source == "atlas_higgs":  # Its other columns are numbers and weights of the events.
-        frame = frame.filter(regex="^(DER|PRI)_")
-    text = frame.select_dtypes(exclude=["number", "bool"]).columns
-    frame = frame.astype(dict.fromkeys(text, "category"))
-    # LightGBM and XGBoost refuse some characters in names.
-    return frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1).copy(), y
-
-
 def _real_arrays(source: str, data: Path | None) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.datasets import fetch_covtype, fetch_openml
-
     try:
         if source == "full-covertype":
             return fetch_covtype(return_X_y=True)
@@ -254,25 +257,18 @@ def _real_arrays(source: str, data: Path | None) -> tuple[np.ndarray, np.ndarray
             return fetch_openml(data_id=OPENML_HIGGS, return_X_y=True, as_frame=False)
     except OSError as error:
         raise UnavailableError(f"{source} could not be downloaded ({error})") from error
-    frame, y = _real_frame(source, data)
+    frame, y, _ = real(source, data)
     codes = {name: frame[name].cat.codes for name in frame.select_dtypes("category")}
     return frame.assign(**codes).to_numpy(np.float32), y
 
 
-def _hold_out(X: Any, y: np.ndarray, scale: float, regression: bool) -> Split:
-    from sklearn.model_selection import train_test_split
-
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.25, random_state=0)
-    n_rows = max(FEWEST_ROWS, round(len(X) * scale))
-    kept = slice(n_rows)
+def _hold_out(rows: Rows, scale: float, regression: bool) -> Split:
+    train, test = quartered(rows, seed=0)
+    n_rows = max(FEWEST_ROWS, round(len(train.y) * scale))
+    X, y, _ = train.take(slice(n_rows))
     if regression:
-        return Split(take(X, kept), y[kept].astype(float), take(X_test, kept), y_test[kept])
+        return Split(X, y, *test.take(slice(n_rows))[:2])
     # XGBoost wants the training labels numbered without gaps, and a slice may lack a class.
-    classes, y = np.unique(y[:n_rows], return_inverse=True)
-    known = np.flatnonzero(np.isin(y_test, classes))[:n_rows]
-    return Split(
-        take(X, kept),
-        y.astype(np.int32),
-        take(X_test, known),
-        np.searchsorted(classes, y_test[known]).astype(np.int32),
-    )
+    classes, y = np.unique(y, return_inverse=True)
+    X_test, y_test, _ = test.take(np.flatnonzero(np.isin(test.y, classes))[:n_rows])
+    return Split(X, y.astype(np.int32), X_test, np.searchsorted(classes, y_test).astype(np.int32))

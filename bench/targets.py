@@ -5,11 +5,10 @@ from math import inf
 from typing import Literal, NamedTuple, Protocol
 
 from bench.contestants import OURS, SKLEARN
-from bench.results import Result, ratio
+from bench.results import OURS_ON_A_TENTH, Result, ratio
 
 SCORE_TOLERANCE = 0.003
 BEATEN = 1.5  # a peer that has taken this many times as long as another is not the fastest
-OURS_ON_A_TENTH = "gputree, a tenth of the rows"
 
 Results = dict[str, Result]
 
@@ -29,6 +28,12 @@ def judge(target: Target, results: Results) -> Verdict:
     if OURS not in results or not results[OURS].seconds:
         return Verdict("undecided", f"no result for {OURS}")
     return target.judge(results)
+
+
+def is_as_good(ours: Result, theirs: Result) -> bool:
+    if ours.score is None or theirs.score is None:
+        return False
+    return ours.score >= theirs.score - SCORE_TOLERANCE
 
 
 def _decide(met: bool, evidence: str) -> Verdict:
@@ -68,40 +73,30 @@ class Faster:
         if score is None or ours.score is None:
             return Verdict("undecided", f"{evidence}; no score to compare")
         evidence += f", score {ours.score - score:+.4f}"
-        met = speedup.median >= self.factor and ours.score >= score - SCORE_TOLERANCE
+        met = speedup.median >= self.factor and is_as_good(ours, results[fastest])
         if met and absent:
             return Verdict("undecided", f"{evidence}; no result for {absent}")
         return _decide(met, evidence)
 
 
 @dataclass(frozen=True)
-class Within:
-    """No longer than so many seconds."""
+class AtMost:
+    """A limit on one field of the results, such as gputree's time."""
 
-    seconds: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:g} s"
-
-    def judge(self, results: Results) -> Verdict:
-        time = results[OURS].time
-        assert time is not None
-        return _decide(time <= self.seconds, f"{time:.2f} s")
-
-
-@dataclass(frozen=True)
-class InMemory:
-    """A peak of no more than so many gigabytes beyond the input."""
-
-    gigabytes: float
+    field: str
+    limit: float
+    unit: str = ""
+    unit_size: float = 1.0
+    whose: str = OURS
 
     def __str__(self) -> str:
-        return f"{self.gigabytes:g} GB"
+        return f"{self.field.replace('_', ' ')} at most {self.limit:g} {self.unit}".strip()
 
     def judge(self, results: Results) -> Verdict:
-        if (peak := results[OURS].peak_bytes) is None:
-            return _NO_MEMORY
-        return _decide(peak <= self.gigabytes * 1e9, f"{peak / 1e6:,.0f} MB")
+        if (value := getattr(results.get(self.whose), self.field, None)) is None:
+            return Verdict("undecided", "it was not measured")
+        value /= self.unit_size
+        return _decide(value <= self.limit, f"{value:.3g} {self.unit}".strip())
 
 
 class SaysCompiling:

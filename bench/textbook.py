@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,6 +18,7 @@ import gputree
 from bench import machine
 from bench.output import Grid
 from bench.tables import UnavailableError, read_real
+from bench.timer import timed
 
 WEKA = Path("/usr/share/java/weka.jar")  # where Debian's package puts it
 
@@ -54,19 +54,15 @@ def j48(table: pd.DataFrame, repeats: int, *options: str, weka: Path = WEKA) -> 
     return Fit(int(leaves), int(nodes), seconds)
 
 
-def timed(make_tree: Callable[[], Any], repeats: int) -> Fit:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        tree = make_tree()
-        times.append(time.perf_counter() - start)
-    return Fit(tree.get_n_leaves(), tree.tree_.node_count, min(times))
+def _fastest(make_tree: Callable[[], Any], repeats: int) -> Fit:
+    timing = timed(make_tree, repeats)
+    return Fit(timing.result.get_n_leaves(), timing.result.tree_.node_count, timing.least)
 
 
 def race(table: pd.DataFrame, repeats: int, weka: Path) -> Grid:
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
     fit = partial(gputree.C45Classifier(n_jobs=1).fit, table.iloc[:, :-1], table.iloc[:, -1])
-    rows = [["gputree", *timed(fit, repeats).cells()]]
+    rows = [["gputree", *_fastest(fit, repeats).cells()]]
     notes = ["One thread each."]
     try:
         rows.append(["Weka's J48", *j48(table, repeats, weka=weka).cells()])
@@ -97,7 +93,7 @@ def prunings(n_rows: int, repeats: int) -> Grid:
         "mdl": ("mdl",),
     }
     rows = [
-        [name, *timed(partial(tree.prune, *request), repeats).cells()]
+        [name, *_fastest(partial(tree.prune, *request), repeats).cells()]
         for name, request in requests.items()
     ]
     title = f"Pruning {tree.tree_.node_count:,} nodes"

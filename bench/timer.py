@@ -44,6 +44,7 @@ def timed(
     times: list[float] = []
     total = 0.0
     peak_bytes = None
+    must_count = cold
     while not times or ((len(times) < repeats or total < at_least) and total < at_most):
         result = None  # The last call's result must not stay in memory during the next.
         held = machine.resident_bytes() if memory and not times else None
@@ -51,8 +52,10 @@ def timed(
             began = clock()
             result = call()
             seconds = clock() - began
-        if compiler.buffer and not cold:
+        if compiler.buffer and not must_count:
+            must_count = True  # A function that compiles in every call must still get a time.
             continue
+        must_count = cold
         if held is not None:
             peak_bytes = max(0, machine.peak_bytes() - held)
         times.append(seconds)

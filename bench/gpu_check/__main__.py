@@ -104,7 +104,7 @@ def main(
 ) -> None:
     """Check gputree's results and speed on this machine's GPU. Exit with 0 for PASS, 1 for FAIL."""
     console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else _WIDTH)
-    steps = check_choices("--step", step, STEPS) or list(STEPS)
+    steps = check_choices("--step", step, STEPS)
     options = {"seconds": limit, "rows": rows, "trees": trees, "tests": tests or ["tests"]}
     report = Report(options | {"only": only}, dict.fromkeys(steps))
     path = out.resolve() / f"{'-'.join(steps)}.json"

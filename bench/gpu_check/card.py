@@ -4,7 +4,7 @@ import hashlib
 import re
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from joblib import cpu_count
 
@@ -46,15 +46,6 @@ def sizes(facts: Facts, rows: int | None, trees: int | None) -> Sizes:
     processes = min(cores + 1, min(host, device) // _BYTES_A_PROCESS, _MOST_PROCESSES)
     rows = rows or min(FULL_ROWS, int(round(affordable, -4)))
     return Sizes(rows, trees, max(2, processes), cores, device)
-
-
-def at_most(trees: int | None, estimator: Any) -> Any:
-    """Limit an estimator's trees or rounds, if there is a limit."""
-    parameters = estimator.get_params()
-    for name in {"n_estimators", "max_iter"} & parameters.keys() if trees else ():
-        own = parameters[name]
-        estimator.set_params(**{name: min(own, trees or own) if isinstance(own, int) else trees})
-    return estimator
 
 
 def job() -> Job:

@@ -8,7 +8,8 @@ import numpy as np
 
 import gputree
 from bench import tables
-from bench.gpu_check.card import Sizes, at_most
+from bench.contestants import at_most
+from bench.gpu_check.card import Sizes
 from bench.gpu_check.jobs import Channel, Job
 from bench.gpu_check.report import COMPARED, Facts, Role
 from gputree.kernels.devices import to_host

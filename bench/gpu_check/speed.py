@@ -6,21 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from statistics import median
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core.event import install_timer
 from sklearn.metrics import accuracy_score, log_loss
 
-import gputree
 from bench import contestants, machine, tables
-from bench.contestants import BOOSTING, CUML, OURS, XGBOOST, Model, Task
-from bench.gpu_check.card import Sizes, at_most
+from bench.contestants import BOOSTING, CUML, OURS, XGBOOST, Contestant, Model, Task, at_most
+from bench.gpu_check.card import Sizes
 from bench.gpu_check.jobs import Channel, Job
 from bench.gpu_check.meters import KernelTimes, LeastFreeMemory
 from bench.gpu_check.report import Role, Status
+from bench.timer import timed
 from gputree.kernels.devices import to_host
 
 FORMS = ("array", "frame", "device")
@@ -35,15 +33,15 @@ _PATIENCE = 10
 
 
 class Family(NamedTuple):
-    estimator: str
+    name: str  # of gputree's estimator
     peer: str
-    peer_model: Model | None  # gputree's defaults in the peer's terms, or None for its own defaults
+    peer_model: Model  # gputree's defaults in the peer's terms, or the peer's own defaults
 
 
 FAMILIES = {
-    "boosting": Family("HistGradientBoostingClassifier", XGBOOST, Model(BOOSTING, 100, leaves=31)),
-    "forest": Family("RandomForestClassifier", CUML, Model("RandomForest", 100)),
-    "auto": Family("AutoBoostingClassifier", XGBOOST, None),
+    "boosting": Family("HistGradientBoosting", XGBOOST, Model(BOOSTING, 100, leaves=31)),
+    "forest": Family("RandomForest", CUML, Model("RandomForest", 100)),
+    "auto": Family("AutoBoosting", XGBOOST, Model(BOOSTING, None)),
 }
 
 
@@ -56,6 +54,12 @@ class Case(NamedTuple):
     @property
     def work(self) -> str:
         return f"{self.family}, {self.rows:,} rows, {self.form}"
+
+    @property
+    def entrant(self) -> Contestant:
+        family = FAMILIES[self.family]
+        model = Model(family.name, None) if self.contestant == OURS else family.peer_model
+        return Contestant(self.contestant, model)
 
 
 def jobs(sizes: Sizes, scratch: Path) -> list[Job]:
@@ -78,15 +82,8 @@ def jobs(sizes: Sizes, scratch: Path) -> list[Job]:
     return planned
 
 
-def make(case: Case, sizes: Sizes, shape: tuple[int, int]) -> Any:
-    family = FAMILIES[case.family]
-    if case.contestant == OURS:
-        estimator = getattr(gputree, family.estimator)(device="cuda", random_state=0)
-    elif family.peer_model is None:
-        estimator = import_module("xgboost").XGBClassifier(device="cuda", enable_categorical=True)
-    else:
-        task = Task(*shape, 2, "cuda", sizes.cores)
-        estimator = contestants.make(case.contestant, family.peer_model, task)
+def make(case: Case, sizes: Sizes, X: Any) -> Any:
+    estimator = case.entrant.make(Task(X, 2, "cuda", sizes.cores))
     if case.contestant == XGBOOST:
         estimator.set_params(early_stopping_rounds=_PATIENCE)
     return at_most(sizes.trees, estimator)
@@ -107,26 +104,16 @@ def _load(case: Case, scratch: Path) -> tables.Split:
     table = tables.Table("events-frame" if case.form == "frame" else "events", unscaled_rows)
     folder = tables.store(table, case.rows / unscaled_rows, None, scratch)
     X, y, X_test, y_test = tables.load(folder)
-    model = FAMILIES[case.family].peer_model or Model(BOOSTING)
-    X, X_test = (contestants.as_input(case.contestant, model, part) for part in (X, X_test))
+    X, X_test = map(case.entrant.as_input, (X, X_test))
     if case.form == "device":
         X, y, X_test = map(import_module("cupy").asarray, (X, y, X_test))
     return tables.Split(X, y, X_test, y_test)
 
 
-def _clock(call: Callable[[], object]) -> float:
-    synchronize = import_module("cupy").cuda.runtime.deviceSynchronize
-    began = perf_counter()
-    call()
-    synchronize()
-    return perf_counter() - began
-
-
-def _warm(call: Callable[[], object]) -> float:
-    seconds = [_clock(call)]
-    while len(seconds) < _WARM_CALLS and sum(seconds) < _WARM_SECONDS:
-        seconds.append(_clock(call))
-    return median(seconds)
+def _clock(call: Callable[[], object], repeats: int = 1) -> float:
+    """The median time until the card has finished, with any compiling."""
+    wait = import_module("cupy").cuda.runtime.deviceSynchronize
+    return timed(lambda: (call(), wait()), repeats, at_most=_WARM_SECONDS, cold=True).median
 
 
 def _measure(case: Case, sizes: Sizes, scratch: Path, channel: Channel) -> None:
@@ -136,7 +123,7 @@ def _measure(case: Case, sizes: Sizes, scratch: Path, channel: Channel) -> None:
         return
     os.environ["CUPY_CACHE_DIR"] = str(scratch / f"cupy-{case.family}")
     X, y, X_test, y_test = _load(case, scratch)
-    model = make(case, sizes, X.shape)
+    model = make(case, sizes, X)
     train = partial(fit, case.contestant, model, X, y)
     predict = partial(model.predict_proba, X)
 
@@ -144,15 +131,15 @@ def _measure(case: Case, sizes: Sizes, scratch: Path, channel: Channel) -> None:
     with install_timer("numba:compile", lambda seconds: channel.note(numba_seconds=seconds)):
         channel.note(cold_fit=_clock(train), **_how_it_ran(case.contestant, model))
     channel.note(cold_predict=_clock(predict))
-    channel.note(warm_predict=_warm(predict))
+    channel.note(warm_predict=_clock(predict, _WARM_CALLS))
     chances = np.asarray(to_host(model.predict_proba(X_test)), np.float64)[:, 1]
     channel.note(log_loss=log_loss(y_test, chances), accuracy=accuracy_score(y_test, chances > 0.5))
 
     def train_anew() -> None:  # An earlier model would stay in memory until the fit ends.
-        fit(case.contestant, make(case, sizes, X.shape), X, y)
+        fit(case.contestant, make(case, sizes, X), X, y)
 
     del model, train, predict
-    channel.note(warm_fit=_warm(train_anew))
+    channel.note(warm_fit=_clock(train_anew, _WARM_CALLS))
     _profile(train_anew, sizes, channel)
 
 

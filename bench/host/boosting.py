@@ -7,14 +7,16 @@ while the emulator does what a card would do by itself.
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib import import_module
+from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
 
 import gputree
+from bench.host.clock import Clock
 from bench.tables import events
+from bench.timer import timed
 from gputree.ensemble import boosting_data
 from gputree.estimators._boosting import booster
 from gputree.kernels import devices
@@ -22,6 +24,8 @@ from gputree.kernels.cuda.binning import chunks
 from gputree.kernels.cuda.boosting import gradients
 from gputree.kernels.cuda.boosting.booster import CudaBooster
 from gputree.kernels.cuda.sampling import draws
+from tests import emulator
+from tests.emulator import array, module
 
 
 class Seconds(NamedTuple):
@@ -35,29 +39,6 @@ class _FirstRound(Exception):
     """Ends a fit that has nothing left to prepare."""
 
 
-class _Clock:
-    """The process's CPU time, outside the functions that it has been told to skip."""
-
-    def __init__(self) -> None:
-        self._skipped = 0.0
-        self._depth = 0
-
-    def __call__(self) -> float:
-        return time.process_time() - self._skipped
-
-    def skipping(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def skipped(*arguments: Any, **options: Any) -> Any:
-            self._depth += 1
-            start = time.process_time()
-            try:
-                return function(*arguments, **options)
-            finally:
-                self._depth -= 1
-                self._skipped += 0.0 if self._depth else time.process_time() - start
-
-        return skipped
-
-
 def early_stopping(n_rows: int, repeats: int = 3) -> dict[str, Seconds]:
     """On ``"cpu"``, a whole fit of one round. On ``"cuda"``, all between binning and the rounds."""
     X, y = events(n_rows, seed=0)
@@ -69,23 +50,18 @@ def early_stopping(n_rows: int, repeats: int = 3) -> dict[str, Seconds]:
 
 
 def _time_fits(clock: Callable[[], float], device: str, X: Any, y: Any, repeats: int) -> Seconds:
-    def time_fit(stops: bool) -> float:
+    def fit(stops: bool) -> None:
         model = gputree.HistGradientBoostingClassifier(max_iter=1, early_stopping=stops)
-        start = clock()
         with suppress(_FirstRound):
             model.set_params(device=device, n_jobs=1, random_state=0).fit(X, y)
-        return clock() - start
 
-    time_fit(True)  # compiles, and sends a Dataset's bins
-    return Seconds(*np.min([[time_fit(True), time_fit(False)] for _ in range(repeats)], axis=0))
+    fit(True)  # sends a Dataset's bins
+    return Seconds(*(timed(partial(fit, s), repeats, clock=clock).least for s in (True, False)))
 
 
 @contextmanager
-def _card_until_first_round() -> Iterator[_Clock]:
-    emulator, array, module = (
-        import_module(f"tests.emulator{name}") for name in ("", ".array", ".module")
-    )
-    clock = _Clock()
+def _card_until_first_round() -> Iterator[Clock]:
+    clock = Clock()
 
     def draw_strata(gpu: Any, key: int, strata: Any, *sizes: np.ndarray) -> Any:
         return gpu.upload(devices.cpu(1).draw_strata(key, gpu.read(strata), *sizes))

@@ -1,11 +1,10 @@
-"""How long a first fit on a GPU waits for NVRTC. Run ``python -m bench.host.compiling``.
+"""How long a first fit on a GPU waits for NVRTC.
 
 It needs no card. A small fit in the emulator shows when the launch code asks for each module, and
 when it first waits for it. Those steps are then repeated with the real NVRTC, for an H100. The
 kernels that CuPy compiles for its own array operations are not counted.
 """
 
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from unittest import mock
 import numpy as np
 
 import gputree
+from bench.timer import timed
 from gputree.kernels.cuda.runtime.compiling import Module
 from tests import nvrtc
 from tests.emulator import emulated_gpu
@@ -69,21 +69,14 @@ def cold_seconds() -> dict[str, Seconds]:
 
 
 def _time(steps: list[Step]) -> Seconds:
-    start = time.perf_counter()
-    for step in steps:
-        if not step.waits:
-            nvrtc.compile_source(step.source)
-    middle = time.perf_counter()
-    started: dict[str, Future[Any]] = {}
-    with ThreadPoolExecutor(len(steps)) as threads:
-        for step in steps:
-            if step.waits:
-                started[step.source].result()
-            else:
-                started[step.source] = threads.submit(nvrtc.compile_source, step.source)
-    return Seconds(middle - start, time.perf_counter() - middle)
+    def as_shipped() -> None:
+        started: dict[str, Future[Any]] = {}
+        with ThreadPoolExecutor(len(steps)) as threads:
+            for step in steps:
+                if step.waits:
+                    started[step.source].result()
+                else:
+                    started[step.source] = threads.submit(nvrtc.compile_source, step.source)
 
-
-if __name__ == "__main__":
-    for fit, (serial, shipped) in cold_seconds().items():
-        print(f"{fit}: {serial:.2f} s one after another, {shipped:.2f} s as shipped")
+    serial = timed(lambda: [nvrtc.compile_source(step.source) for step in steps if not step.waits])
+    return Seconds(serial.median, timed(as_shipped).median)

@@ -6,14 +6,10 @@ process's time from the first batch to the joined forest, on one thread, and sto
 stand-in does what a card would do by itself: kernels, and copies into pinned memory. A read into
 pageable memory counts as one copy, because the driver makes that copy on the calling thread. The
 launches of the levels are left out, and no time is counted for waiting on the bus.
-
-    python -m bench.host.finishing [ROWS [TREES]]
 """
 
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
@@ -21,6 +17,7 @@ from unittest import mock
 import numpy as np
 
 import gputree
+from bench.host.clock import Clock
 from bench.tables import events
 from gputree.ensemble.bagging import fit_bagged, grow_bagged
 from gputree.ensemble.context import FitContext
@@ -66,7 +63,7 @@ def measure(n_rows: int = 11_000_000, n_trees: int = 100) -> Finishing:
         context = context._replace(backend=backend.CudaBackend(0))
         context.backend.name = "cpu"  # so that the host's binned table serves as the card's
         trees = fit_bagged(context, grow_bagged(context, bagging, range(n_trees)), n_trees)
-        seconds = time.process_time() - card.start
+        seconds = card.clock() - card.start
     if fingerprint(take(trees, n_trees - 1, n_trees)) != fingerprint(tree.fitted):
         raise RuntimeError("The stand-in card did not reproduce the CPU's tree.")
     return Finishing(seconds, card.bytes_downloaded, sum(array.nbytes for array in trees))
@@ -115,24 +112,18 @@ class _StandInCard(Gpu):
         self.multiprocessors = 132
         self.shared_limit = 232_448
         self.bytes_downloaded = 0
-        self.start = 0.0  # by ``process_time``; it moves on by the time of the card's own work
+        self.clock = Clock()
+        self.start = 0.0  # of the first launch
         self._tree = tree
         self._cupy = _StandInCupy(self)
 
     def free_bytes(self) -> int:
         return 77 << 30
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        began = time.process_time()
-        yield
-        if self.start:
-            self.start += time.process_time() - began
-
     def kernel(self, file: str, name: str, **defines: object) -> Any:
         def launch(grid: object, block: object, *arguments: Any, shared: int = 0) -> None:
-            self.start = self.start or time.process_time()
-            with self.working():
+            self.start = self.start or self.clock()
+            with self.clock.stopped():
                 getattr(self, f"_{name}", lambda *_: None)(*arguments)
 
         vars(launch)["bind"] = lambda *_, **__: None
@@ -140,7 +131,7 @@ class _StandInCard(Gpu):
 
     def grow_levels(self, levels: DeviceLevels) -> np.ndarray:
         table = self._tree.upper_nodes
-        with self.working():
+        with self.clock.stopped():
             nodes: np.ndarray = np.asarray(levels.argument.nodes).view(levels._node_dtype)
             records = nodes.reshape(-1, levels.bounds.n_nodes)[:, : len(table.states)]
             records["node"], records["split"] = table.nodes, table.splits
@@ -175,23 +166,23 @@ class _StandInCupy:
     def __init__(self, card: _StandInCard) -> None:
         class DeviceArray(np.ndarray):
             def __getitem__(self, key: Any) -> Any:
-                with card.working() if isinstance(key, np.ndarray) else nullcontext():
+                with card.clock.stopped() if isinstance(key, np.ndarray) else nullcontext():
                     return super().__getitem__(key)
 
             def set(self, host: np.ndarray, stream: object) -> None:
-                with card.working():
+                with card.clock.stopped():
                     self[...] = host
 
             def get(self, stream: object = None, out: Any = None, blocking: bool = True) -> Any:
                 card.bytes_downloaded += self.nbytes
                 if out is None:
                     return np.array(self)
-                with card.working():
+                with card.clock.stopped():
                     out[...] = self
                 return out
 
         def on_card(make: Any) -> Callable[..., np.ndarray]:
-            return card.working()(lambda *arguments: make(*arguments).view(DeviceArray))
+            return card.clock.skipping(lambda *arguments: make(*arguments).view(DeviceArray))
 
         self.ndarray = DeviceArray
         self.empty = on_card(np.empty)
@@ -214,7 +205,3 @@ class _Idle:
         pass
 
     record = synchronize = wait_event = __init__
-
-
-if __name__ == "__main__":
-    print(measure(*map(int, sys.argv[1:])))

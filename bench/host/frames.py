@@ -5,7 +5,7 @@ everything that a card would do itself left out. Copies to pinned memory are sti
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -16,11 +16,15 @@ import pandas as pd
 import pyarrow as pa
 
 import gputree
+from bench.host.clock import Clock
+from bench.timer import timed
 from gputree.data.binning.binner import bin_table
 from gputree.data.binning.categories import learn_schema
 from gputree.data.tables.kinds import open_table
 from gputree.kernels import devices
 from gputree.kernels.cpu.binning import chunks
+from tests import emulator
+from tests.emulator import array, module
 
 KINDS = "pandas", "pandas text", "polars", "arrow", "int8 array"
 _CATEGORIES = 2, 5, 12, 30, 50, 100, 200, 1000  # in each categorical column
@@ -62,10 +66,14 @@ def make_frame(n_rows: int, kind: str = "pandas") -> Any:
 
 def host_work(X: Any, device: str = "cuda", repeats: int = 3) -> HostWork:
     """What a fit on ``"cuda"`` or ``"cpu"`` spends to open, count and bin ``X``: the least."""
+    clock = Clock(time.thread_time)  # The other threads' work is not on it.
     with _idle_card() if device == "cuda" else ExitStack():
-        _prepare(X, device, 2)  # compiles
-        whole = min(_own_seconds(lambda: _prepare(X, device, 1)) for _ in range(repeats))
-        serial = min(_own_seconds(lambda: _prepare(X, device, 2)) for _ in range(repeats))
+        whole = timed(lambda: _prepare(X, device, 1), repeats, clock=clock).least
+        run, skipped = chunks.parallel_run, clock.skipping(chunks.parallel_run)
+        with mock.patch.object(
+            chunks, "parallel_run", lambda n, *a: (skipped if n > 1 else run)(n, *a)
+        ):
+            serial = timed(lambda: _prepare(X, device, 2), repeats, clock=clock).least
     return HostWork(whole, 1 - serial / whole)
 
 
@@ -88,24 +96,6 @@ def _prepare(X: Any, device: str, n_threads: int) -> None:
     bin_table(backend, table, schema, None, _MAX_BINS, n_threads)
 
 
-def _own_seconds(work: Callable[[], None]) -> float:
-    """The CPU time of this thread, less its part of the kernels that it shares with others."""
-    parallel_run = chunks.parallel_run
-    shared = 0.0
-
-    def timed(n_threads: int, *arguments: Any) -> list[Any]:
-        nonlocal shared
-        start = time.thread_time()
-        results = parallel_run(n_threads, *arguments)
-        shared += (time.thread_time() - start) * (n_threads > 1)
-        return results
-
-    with mock.patch.object(chunks, "parallel_run", timed):
-        start = time.thread_time()
-        work()
-        return time.thread_time() - start - shared
-
-
 def _own_bytes(X: Any) -> int:
     if isinstance(X, pd.DataFrame):
         return int(X.memory_usage(index=False, deep=True).sum())
@@ -115,9 +105,6 @@ def _own_bytes(X: Any) -> int:
 @contextmanager
 def _idle_card() -> Iterator[Any]:
     """An emulated card that runs no kernel, and whose memory is never written."""
-    emulator, array, module = (
-        import_module(f"tests.emulator{name}") for name in ("", ".array", ".module")
-    )
     pinned = np.ones(16 << 20, np.uint8)
 
     def send(target: Any, host: np.ndarray, stream: Any) -> None:

@@ -3,15 +3,19 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from bench import trials
+from bench import trial
 from bench.__main__ import app
 from bench.cases import CASES
 
 
+@pytest.fixture(autouse=True)
+def _each_call_is_timed_once(monkeypatch):
+    monkeypatch.setattr(trial, "SHORTEST_TIMING", 0)
+
+
 @pytest.fixture
 def toy_cases(monkeypatch):
-    """Every case with two trees at most, and each call timed once."""
-    monkeypatch.setattr(trials, "SHORTEST_TIMING", 0)
+    """Every case with two trees at most."""
     for name, case in CASES.items():
         monkeypatch.setitem(CASES, name, replace(case, model=case.model.with_at_most(2)))
 

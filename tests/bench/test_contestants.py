@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from bench import contestants, machine, tables
+from bench import machine, tables
 from bench.cases import CASES, GROUPS
-from bench.contestants import MODULES, Task
+from bench.contestants import Contestant, Task
 
 ENTRIES = {
     (peer, case.model.with_at_most(5), case.table.regression): None
@@ -14,10 +14,12 @@ ENTRIES = {
 
 @pytest.mark.parametrize(("peer", "model", "regression"), ENTRIES, ids=str)
 def test_every_peer_learns_with_the_settings_that_it_is_given(peer, model, regression):
-    pytest.importorskip(MODULES[peer])
+    pytest.importorskip(
+        {"scikit-learn": "sklearn", "scikit-learn-intelex": "sklearnex"}.get(peer, peer)
+    )
     X, _ = tables.events(400, 0)
     y = X[:, 1:].sum(axis=1) if regression else (X[:, 1] > 0).astype(np.int32)
-    estimator = contestants.make(peer, model, Task(*X.shape, None if regression else 2, "cpu", 1))
+    estimator = Contestant(peer, model).make(Task(X, None if regression else 2, "cpu", 1))
     with machine.threads(1):
         predicted = estimator.fit(X, y).predict(X)
     assert np.corrcoef(predicted, y)[0, 1] > 0.6

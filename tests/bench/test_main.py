@@ -22,6 +22,20 @@ def test_every_case_times_and_scores_gputree(name, command, out):
     assert bool(results[OURS].nodes) == (CASES[name].measure is Measure.SIZE)
 
 
+@pytest.mark.parametrize(
+    ("name", "checked"), [("explain-boosting", OURS), ("explain-forest", "shap")]
+)
+def test_shap_values_are_timed_for_every_peer_and_checked(name, checked, command, out):
+    for peer in CASES[name].peers:
+        pytest.importorskip(peer)
+    assert command(f"--case {name} --threads 1 --in-process").exit_code == 0
+    results = Sheet.read(out).results(name)
+    assert [len(result.seconds) for result in results.values()] == [1] * (
+        1 + len(CASES[name].peers)
+    )
+    assert results[checked].error < 1e-12
+
+
 def test_a_process_reports_its_times_score_and_version(command, out):
     run = command("--case tree --contestant scikit-learn --repeats 2")
     result = Sheet.read(out).results("tree")[SKLEARN]

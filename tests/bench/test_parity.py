@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from bench import parity
+from bench import parity, quality, trial
+from bench.runner import Outcome
 
 
 @pytest.fixture
@@ -37,17 +38,20 @@ def test_noise_widens_the_tolerance_unless_it_is_strict():
 
 
 def test_scikit_learn_is_scored_once(command, tmp_path, monkeypatch):
-    options = "--table adult --ensemble AdaBoost,Bagging --peers-only"
+    options = "--table adult --ensemble AdaBoost,Bagging"
     assert command(options).exit_code == 0
     cached = json.loads((tmp_path / "peers.json").read_text())
-    assert list(cached.values()) == [{"accuracy": [1, 1]}] * 2
-    monkeypatch.delattr(parity, "score")
+    assert [[turn["accuracy"] for turn in turns] for turns in cached.values()] == [[1, 1]] * 2
+    run = []
+    monkeypatch.setattr(quality, "Trial", lambda c, *a: run.append(c.library) or trial.Trial(c, *a))
     assert command(options).exit_code == 0
+    assert run == ["gputree"] * 2
 
 
 def test_a_worse_score_fails(command, monkeypatch):
-    means = {"gputree": 0.7, "sklearn": 0.8}
-    monkeypatch.setattr(parity, "score", lambda who, *_: {"accuracy": [means[who]] * 2})
+    means = {"gputree Bagging": 0.7, "scikit-learn Bagging": 0.8}
+    found = {who: Outcome(turns=[{"accuracy": mean}] * 2) for who, mean in means.items()}
+    monkeypatch.setattr(quality, "measure", lambda *_: found)
     run = command("--table adult --ensemble Bagging")
     assert run.exit_code == 1
     assert "-0.1000 0.0050 FAIL" in " ".join(run.output.split())

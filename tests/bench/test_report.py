@@ -24,7 +24,7 @@ def test_markdown_gives_verdicts_spreads_and_how_each_peer_was_run():
     for line in (
         f"| forest-depth-16 | 4.5x {INTELEX} | {evidence} | missed |",
         f"| forest-depth-16 | 2.5x {INTELEX} | {evidence} | met |",
-        "| start | 3 s |  | not measured |",
+        "| start | time at most 3 s |  | not measured |",
         "| gputree | 500 ms | 3 |  | 0.7500 | 40 MB |",
         "| scikit-learn | 30.00 s | once | 60.00x (60.00 to 120.00) | 0.7510 |  |",
         "| xgboost | over 20.0 s | stopped | over 40.00x |  |  |",
@@ -45,15 +45,21 @@ def test_only_the_setup_of_a_target_settles_it(name, setup, verdict):
     assert [line.verdict for line in report.verdicts(sheet(name, **setup), [name])] == [verdict]
 
 
-def test_a_group_is_judged_by_the_geometric_mean_of_its_cases():
+def test_a_group_is_judged_by_its_geometric_mean_on_the_tables_of_equal_score():
+    def record(ratio, score=0.9):
+        ours = Result("a", seconds=[1.0], score=score)
+        return Record("work", {OURS: ours, INTELEX: Result("a", seconds=[ratio], score=0.9)})
+
+    def verdict():
+        return report.verdicts(Sheet("CPU", 1, 2, records), names)[0][2:]
+
     names = GROUPS["real-forest"]
-    results = {OURS: Result("a", seconds=[1.0]), INTELEX: Result("a", seconds=[2.0])}
-    records = {name: Record("work", results) for name in names}
-    assert report.verdicts(Sheet("CPU", 1, 2, records), names)[0][2:] == ("2.00x", "missed")
-    records[names[0]] = Record(
-        "work", results | {INTELEX: Result("a", seconds=[2.0 ** (len(names) + 1)])}
-    )
-    assert report.verdicts(Sheet("CPU", 1, 2, records), names)[0][2:] == ("4.00x", "met")
+    records = {name: record(2.0) for name in names}
+    assert verdict() == ("2.00x on 11 tables", "missed")
+    records["real-forest-adult"] = record(2.0**12, score=0.898)
+    assert verdict() == ("4.00x on 11 tables", "met")
+    records["real-forest-adult"] = record(2.0**12, score=0.896)
+    assert verdict() == ("2.00x on 10 tables; left out for a worse score: adult", "missed")
 
 
 def test_json_holds_the_ratios_and_reads_back(out):

@@ -1,70 +1,84 @@
-import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
 from math import inf
 
+import psutil
 import pytest
-from sklearn.ensemble import RandomForestClassifier
 
-from bench import runner, trials
-from bench.cases import CASES, Case, Measure
-from bench.contestants import INTELEX, OURS, SKLEARN, XGBOOST, Model
-from bench.results import Result
-from bench.tables import Table, build
-
-TOY = Table("events", 300)
+from bench import runner
 
 
-def finish(case, cache, **options):
-    *_, record = runner.run(case, runner.Plan(cache, contestants=case.peers, **options))
-    return record.results
+class Toy:
+    """Its turn runs a line of Python."""
+
+    steps = ("work",)
+
+    def __init__(self, code="pass", is_there=True):
+        self.code = code
+        self.is_there = is_there
+
+    def is_installed(self):
+        return self.is_there
+
+    def prepare(self):
+        return {"pid": os.getpid()}
+
+    def work(self):
+        exec(self.code)
+        return {"time": time.monotonic()}
 
 
-@pytest.mark.parametrize(
-    ("name", "who", "finished", "limit"),
-    [
-        ("forest-wide", OURS, {INTELEX: 2}, inf),
-        ("forest-wide", INTELEX, {}, inf),
-        ("forest-wide", SKLEARN, {INTELEX: 2}, 20),
-        ("forest-wide", SKLEARN, {INTELEX: 30, OURS: 1}, 45),
-        ("forest-depth-16", SKLEARN, {INTELEX: 2}, inf),
-        ("forest-depth-16", XGBOOST, {}, 20),
-    ],
-)
-def test_no_peer_is_stopped_while_a_verdict_needs_it(name, who, finished, limit, tmp_path):
-    results = {other: Result("run", seconds=[time]) for other, time in finished.items()}
-    assert runner.Plan(tmp_path, timeout=20).limit(CASES[name], who, results) == limit
+def test_entrants_alternate_until_they_have_had_enough():
+    entrants = {"a": Toy(), "b": Toy(), "c": Toy(is_there=False)}
+    *_, outcomes = runner.run(
+        entrants, 3, has_had_enough=lambda outcome: len(outcome.turns) == 2, in_process=True
+    )
+    turns = sorted((t, name) for name, o in outcomes.items() for t in o.values("time"))
+    assert [name for _, name in turns] == ["a", "b", "a", "b"]
+    assert outcomes["c"].problem == "not installed"
 
 
-@pytest.mark.parametrize(("slow", "turns"), [(10, [[1, 3, 5], [2, 4, 6]]), (1.5, [[1, 3, 4], [2]])])
-def test_contestants_alternate_and_a_slow_one_runs_once(slow, turns, tmp_path, monkeypatch):
-    clock = iter(range(1, 7))
-    monkeypatch.setattr(runner, "installed", lambda who: True)
-    monkeypatch.setattr(trials.Trial, "prepare", lambda self: {})
-    monkeypatch.setattr(trials.Trial, "inspect", lambda self: {})
-    monkeypatch.setattr(trials.Trial, "time", lambda self: (next(clock), None))
-    case = Case(TOY, Model("RandomForest"), (SKLEARN, XGBOOST))
-    results = finish(case, tmp_path, in_process=True, slow=slow)
-    assert [result.seconds for result in results.values()] == turns
+def test_a_crash_an_error_and_a_hang_cost_the_others_nothing_and_leave_no_process():
+    entrants = {
+        "crash": Toy("print('out of luck', flush=True); os._exit(7)"),
+        "error": Toy("raise ValueError('too many\\nand more')"),
+        "hang": Toy("time.sleep(600)"),
+        "talker": Toy("os.write(1, b'noise')"),
+    }
+    *_, outcomes = runner.run(
+        entrants, 2, limit=lambda name, step: 0.01 if (name, step) == ("hang", "work") else inf
+    )
+    assert outcomes["crash"].problem == "its process ended with code 7: out of luck"
+    assert outcomes["error"].problem == "ValueError: too many"
+    assert (outcomes["hang"].stopped_at, outcomes["hang"].turns) == (0.01, [])
+    assert len(outcomes["talker"].turns) == 2
+    assert not any(psutil.pid_exists(outcome.facts["pid"]) for outcome in outcomes.values())
 
 
-@pytest.mark.parametrize("measure", [Measure.FIT, Measure.PREDICT])
-def test_the_score_is_the_mean_over_a_seed_for_each_round(measure, tmp_path, monkeypatch):
-    monkeypatch.setattr(trials, "SHORTEST_TIMING", 0)
-    X, y, X_test, y_test = build(TOY)
-    forests = (RandomForestClassifier(3, random_state=seed) for seed in range(3))
-    scores = [forest.fit(X, y).score(X_test, y_test) for forest in forests]
-    case = Case(TOY, Model("RandomForest", 3), (SKLEARN,), measure=measure)
-    assert len(set(scores)) == 3
-    assert finish(case, tmp_path, in_process=True)[SKLEARN].score == pytest.approx(sum(scores) / 3)
+SCRIPT = f"""
+from {runner.__name__} import run
+from {__name__} import Toy
+busy = Toy("os.kill(os.getppid(), signal.{{}}); time.sleep(600)")
+for outcomes in run({{{{"busy": busy}}}}, 1):
+    print(outcomes["busy"].facts["pid"], flush=True)
+"""
 
 
-def test_a_peer_that_runs_out_of_time_is_stopped_with_its_process(tmp_path):
-    endless = Case(TOY, Model("RandomForest", 100_000), (SKLEARN,))
-    result = finish(endless, tmp_path, timeout=0.01, threads=1)[SKLEARN]
-    assert (result.seconds, result.over, result.whole) == ([], 0.01, True)
-    assert not multiprocessing.active_children()
+@pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL])
+def test_a_worker_ends_with_a_script_that_is_ended(end):
+    script = subprocess.run([sys.executable, "-c", SCRIPT.format(end.name)], capture_output=True)
+    assert script.returncode == -end
+    deadline = time.monotonic() + 60
+    while _is_at_work(int(script.stdout)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
-def test_an_error_in_a_process_becomes_its_result(tmp_path):
-    result = finish(Case(TOY, Model("RandomForest", depth=-1), (SKLEARN,)), tmp_path)[SKLEARN]
-    assert "max_depth" in result.problem
-    assert not result.whole
+def _is_at_work(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

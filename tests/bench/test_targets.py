@@ -1,14 +1,13 @@
 import pytest
 
 from bench.contestants import INTELEX, OURS, SKLEARN
-from bench.results import Result
+from bench.results import OURS_ON_A_TENTH, Result
 from bench.targets import (
-    OURS_ON_A_TENTH,
+    AtMost,
     Faster,
     FitsInInputSize,
     Scales,
     SmallNodes,
-    Within,
     judge,
 )
 
@@ -36,12 +35,12 @@ def test_a_race_is_won_against_the_fastest_peer_at_its_accuracy(peers, word):
 
 
 def test_nothing_is_decided_without_gputree():
-    assert judge(Within(3), {SKLEARN: timed(1)}).word == "undecided"
+    assert judge(AtMost("time", 3), {SKLEARN: timed(1)}).word == "undecided"
 
 
 @pytest.mark.parametrize(("seconds", "word"), [((1, 3, 9), "met"), ((1, 4, 4), "missed")])
 def test_a_time_limit_holds_of_the_median(seconds, word):
-    assert judge(Within(3), {OURS: timed(*seconds)}).word == word
+    assert judge(AtMost("time", 3), {OURS: timed(*seconds)}).word == word
 
 
 @pytest.mark.parametrize(
