@@ -56,8 +56,11 @@ class MultinomialLogLoss(LogLoss):
         odds = scores.reshape(-1)
         for i in range(len(odds)):
             odds[i] = exp(odds[i])
+        sums = odds[:n]  # Row i's sum overwrites odds that have been added already.
         for i in range(n):
-            for k in range(1, n_classes):
-                scores[i, 0] += scores[i, k]
+            total = 0.0
+            for k in range(n_classes):
+                total += scores[i, k]
+            sums[i] = total
         for i in range(n):
-            losses[i] = log(scores[i, 0]) - losses[i]
+            losses[i] = log(sums[i]) - losses[i]
