@@ -18,7 +18,7 @@ from gputree.data.training_data import BinningOptions, TrainingData, bin_data
 from gputree.kernels import devices
 from gputree.kernels.numba.interrupts import interruptible
 from gputree.model.file import StrPath
-from gputree.model.format import markers_in_metadata
+from gputree.model.migrations import dataset_schema
 from gputree.model.schema import Reading, Schema, as_markers, marker_texts
 
 if TYPE_CHECKING:
@@ -113,9 +113,7 @@ class Dataset:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        schema = self._binned.schema
-        if "missing_values" not in vars(schema):  # a pickle of release 0.1
-            self._binned.schema = replace(schema, missing_values=markers_in_metadata(self.metadata))
+        self._binned.schema = dataset_schema(self._binned.schema, self.metadata)
 
     def _table(self, schema: Schema) -> BinnedTable:
         return BinnedTable(self._binned, self._zero_weight_rows, schema)

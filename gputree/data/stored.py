@@ -10,9 +10,9 @@ from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import check_y
 from gputree.data.labels.weights import check_weights
 from gputree.kernels.layouts import MAX_BINS, BinnedData
-from gputree.model import file
+from gputree.model import file, migrations
 from gputree.model.checks import check_schema, is_count, require
-from gputree.model.format import MALFORMED, markers_in_metadata, meanings_document, parse_meanings
+from gputree.model.format import MALFORMED, meanings_document, parse_meanings
 from gputree.model.schema import Categories, Schema
 
 
@@ -64,13 +64,9 @@ def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
     if not isinstance(document, dict) or "dataset" not in document:
         raise ValueError(f"{path} is not a dataset. If it is a model, open it with gputree.load.")
     try:
-        document = document["dataset"]
+        document = migrations.dataset_document(document["dataset"], version)
         require(is_count(document["max_bins"], 2, MAX_BINS), "an impossible max_bins")
         require(isinstance(document["metadata"], dict), "no metadata")
-        if version == 1:
-            document["missing_values"] = markers_in_metadata(document["metadata"])
-            document["ordered"] = []
-            document["blank"] = []
         return _content(document, *arrays), document["max_bins"], document["metadata"]
     except MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree dataset: {error}") from error

@@ -30,6 +30,7 @@ from gputree.kernels.layouts import (
     Trees,
 )
 from gputree.model.leaves import LeafKind
+from gputree.model.migrations import keep_released_bitsets
 from gputree.model.trees import TreeBuffer, count, on_host, take
 
 
@@ -112,7 +113,7 @@ def _grow_binary(
     if params.min_impurity and not params.limits.max_leaves:
         raw_trees = min_impurity.prune(backend, inputs, raw_trees, scales, params.min_impurity)
     if params.min_impurity:
-        min_impurity.keep_released_bitsets(raw_trees, inputs)
+        keep_released_bitsets(raw_trees, inputs)
     return finish(raw_trees, inputs.bins, params.split_params, scales), inputs.bins
 
 

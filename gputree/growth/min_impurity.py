@@ -115,23 +115,6 @@ def _leaf_errors(
     return np.bincount(row_leaves, weights * residuals * residuals, len(means))
 
 
-def keep_released_bitsets(tree: RawTrees, inputs: TreeInputs) -> None:
-    """Set the unused bits of each set that takes missing values, as release 0.1 did.
-
-    No prediction reads those bits, but the fingerprint does. Trees with random ranks or cuts have
-    other splits than in that release, and equal plain CART instead.
-    """
-    params = inputs.split_params
-    if tree.sets.shape[1] and not (params.shuffle_features or params.random_cuts):
-        references = _depth_first(tree)[0]
-        used = references[references >= 0]
-        used = used[tree.splits["missing_left"][used] != 0]
-        last = inputs.bins.n_bins[tree.splits["feature"][used]].astype(np.int64)
-        is_set = inputs.bins.categorical[tree.splits["feature"][used]]
-        above = (0xFFFFFFFE << (last & 31)).astype(np.uint32)
-        tree.sets[used[is_set], last[is_set] >> 5] |= above[is_set]
-
-
 def _depth_first(tree: RawTrees) -> tuple[np.ndarray, np.ndarray]:
     children = np.column_stack([tree.splits["left"], tree.splits["right"]])
     return depth_first(int(tree.roots[0]), children)

@@ -1,4 +1,4 @@
-"""The document of a model file: its keys, how values are written, and older versions.
+"""The document of a model file: its keys, and how values are written.
 
 ``docs/file-format.md`` has the rules. No key depends on the name of an attribute or a field.
 """
@@ -12,8 +12,8 @@ import numpy as np
 from gputree.kernels.layouts import Trees
 from gputree.model import file
 from gputree.model.checks import require
-from gputree.model.model import EMPTY, Aggregation, Link, Model
-from gputree.model.schema import Categories, Markers, Reading, Schema, Time, as_markers
+from gputree.model.model import Aggregation, Link, Model
+from gputree.model.schema import Categories, Reading, Schema, Time
 
 # The errors that a document with a valid checksum and the wrong content can cause.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
@@ -51,7 +51,7 @@ class SavedEstimator(NamedTuple):
     spec: EstimatorSpec
     model: Model
     attributes: dict[str, Any]  # the other fitted attributes, by their names in Python
-    version: int = file.VERSION
+    is_complete: bool = True  # If not, only the estimator knows the model's link and classes.
 
 
 def write(path: file.StrPath, saved: SavedEstimator) -> None:
@@ -60,26 +60,18 @@ def write(path: file.StrPath, saved: SavedEstimator) -> None:
     document["model"] = encoder.values(_model_document(saved.model))
     own = {name: encoder.value(value, name) for name, value in sorted(saved.attributes.items())}
     document["training"] = {k: own.pop(name) for k, name in TRAINING_KEYS.items() if name in own}
-    if "_fitted_path" in own:  # Earlier readers skip a new key here, but refuse it in "training".
+    if "_fitted_path" in own:
         document["path"] = own.pop("_fitted_path")
     document["user_attributes"] = own
     file.write(path, document, encoder.arrays)
 
 
-def parse(document: Any, arrays: list[np.ndarray], version: int) -> SavedEstimator:
-    """What ``file.read`` gave, not yet checked. A model of version 1 is not yet complete."""
-    require("class" in document, "it holds no estimator")
-    decoder = _Decoder(arrays)
+def parse(document: Any, arrays: list[np.ndarray]) -> SavedEstimator:
+    """What ``file.read`` gave, not yet checked. ``migrations.py`` reads earlier versions."""
+    decoder = Decoder(arrays)
     spec = decoder.spec(document)
-    if version <= 2:
-        upgrade_defaults(spec.parameters, [spec.name])
-    if version == 1:
-        attributes = decoder.values(document["fitted"])
-        return SavedEstimator(spec, attributes.pop("_fitted_model"), attributes, version)
     model = _parse_model(decoder.values(document["model"]))
     training = {TRAINING_KEYS[k]: v for k, v in decoder.values(document["training"]).items()}
-    if version == 2:
-        upgrade_attributes(training)
     if "path" in document:
         training["_fitted_path"] = decoder.value(document["path"])
     return SavedEstimator(spec, model, decoder.values(document["user_attributes"]) | training)
@@ -112,16 +104,16 @@ def _model_document(model: Model) -> dict[str, Any]:
 
 
 def _parse_model(document: dict[str, Any]) -> Model:
-    schema = _schema(document["n_features"], document["feature_names"], document["categories"])
+    columns = (document[key] for key in ("n_features", "feature_names", "categories"))
     return Model(
         schema=replace(
-            schema,
+            parse_columns(*columns),
             missing_values=tuple(document["missing_values"]),
             ordered=tuple(document["ordered"]),
             blank=tuple(document["blank"]),
             with_missing=document["with_missing"],
             with_close_values=document["with_close_values"],
-            has_offset=document.get("has_offset", False),
+            has_offset=document["has_offset"],
             **parse_meanings(document),
         ),
         trees=Trees(*(document[key] for key in _TREE_KEYS)),
@@ -133,8 +125,8 @@ def _parse_model(document: dict[str, Any]) -> Model:
         baseline=document["baseline"],
         tree_weights=document["tree_weights"],
         n_outputs=document["n_outputs"],
-        output_scales=tuple(document.get("output_scales", ())),
-        mean_weights=document.get("mean_weights", EMPTY),
+        output_scales=tuple(document["output_scales"]),
+        mean_weights=document["mean_weights"],
     )
 
 
@@ -145,9 +137,9 @@ def meanings_document(schema: Schema) -> dict[str, Any]:
 
 
 def parse_meanings(document: dict[str, Any]) -> dict[str, Any]:
-    """The fields of ``Schema`` for those keys, which versions 1 and 2 lack."""
-    times = document.get("times")
-    reading = Reading(**dict(document.get("reading", ())))
+    """The fields of ``Schema`` for those keys."""
+    times = document["times"]
+    reading = Reading(**dict(document["reading"]))
     notations = tuple((name, notation) for name, notation in reading.notations)
     return {
         "times": None if times is None else {j: Time(kind, zone) for j, kind, zone in times},
@@ -155,63 +147,9 @@ def parse_meanings(document: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _schema(n_features: int, names: Any, categories: Any) -> Schema:
+def parse_columns(n_features: int, names: Any, categories: Any) -> Schema:
     known = {j: Categories(*map(tuple, pair)) for j, pair in categories.items()}
     return Schema(n_features, None if names is None else tuple(names), known)
-
-
-# Version 2
-
-
-def upgrade_defaults(parameters: dict[str, Any], kinds: list[str]) -> None:
-    """Up to version 2, these values meant "not set". ``kinds`` names the class and its bases."""
-    is_quinlan = "ID3Classifier" in kinds or "C45Classifier" in kinds
-    unset = {
-        "max_bins": 65_535 if is_quinlan else 255,
-        "negative_weights": "error",
-        "tol": 1e-7,
-        "tweedie_variance_power": 1.5,
-    }
-    for name, value in unset.items():
-        if np.array_equal(parameters.get(name, ()), value):
-            parameters[name] = None
-    is_automatic = "AutoBoostingClassifier" in kinds or "AutoBoostingRegressor" in kinds
-    if is_automatic and not parameters.get("keep_best"):
-        parameters["keep_best"] = "auto"
-    if isinstance(tree := parameters.get("estimator"), EstimatorSpec):
-        upgrade_defaults(tree.parameters, [tree.name])
-
-
-def upgrade_attributes(state: dict[str, Any]) -> None:
-    """Up to version 2, ``chosen_params_`` also held the number of boosters."""
-    if "n_models" in state.get("chosen_params_", ()):
-        state["chosen_params_"] = dict(state["chosen_params_"])
-        state["n_models_"] = state["chosen_params_"].pop("n_models")
-
-
-# Version 1
-
-
-def upgrade_state(state: dict[str, Any]) -> None:
-    """Bring an estimator's attributes from release 0.1, in a file or a pickle, up to date."""
-    state["missing_values"] = None
-    if "_fitted_draws" in state:
-        state["_fitted_sampling"] = state.pop("_fitted_draws")
-    if (model := state.get("_fitted_model")) is None:
-        return
-    if "_fitted_baseline" in state:
-        model = replace(model, baseline=state.pop("_fitted_baseline"))
-    if markers := markers_in_metadata(state.get("metadata_")):
-        model = replace(model, schema=replace(model.schema, missing_values=markers))
-        state["missing_values"] = list(markers)
-    state["_fitted_model"] = model
-
-
-def markers_in_metadata(metadata: Any) -> Markers:
-    """Release 0.1 kept the values of ``--missing`` only in the metadata of a model or dataset."""
-    listed = metadata.get("missing") if isinstance(metadata, dict) else None
-    is_from_flags = isinstance(listed, list) and all(isinstance(item, str) for item in listed)
-    return as_markers(listed) if is_from_flags else ()
 
 
 # Values
@@ -262,7 +200,7 @@ class _Encoder:
         )
 
 
-class _Decoder:
+class Decoder:
     def __init__(self, arrays: list[np.ndarray]) -> None:
         self._unused = dict(enumerate(arrays))
 
@@ -288,10 +226,6 @@ class _Decoder:
         require(isinstance(content, list), f"a {kind!r} that is not a list")
         if kind == "objects":
             return np.fromiter(content, object, len(content))
-        if kind == "model":  # only in version 1
-            n_features, names, categories, n_classes, criterion, *trees = content
-            schema = _schema(n_features, names, categories)
-            return Model(schema, Trees(*trees), n_classes, criterion)
         if kind == "random_state":
             name, words, position, *rest = content
             require(0 <= position <= len(words) == 624, "an impossible random_state")

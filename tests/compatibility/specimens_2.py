@@ -12,8 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import gputree
+from gputree import metrics
+from gputree.data.files import ReadOptions
 
 FOLDER = Path(__file__).with_name("version_2")
 READING = ["--decimal", ",", "--date-format", "%d/%m/%Y", "--missing", "-999", "--literal", "NA"]
@@ -102,6 +105,44 @@ def write_days():
     (FOLDER / "days.pickle").write_bytes(pickle.dumps(tree))
 
 
+def parts():
+    """What a user can reach and pickle, besides estimators and datasets."""
+    X, y = table(160).drop(columns="shop"), counts(160)
+    forest = gputree.RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, y > 3)
+    booster = gputree.HistGradientBoostingRegressor(max_iter=3, early_stopping=True, random_state=0)
+    booster.fit(X, y)
+    tree = gputree.DecisionTreeRegressor(max_depth=2).fit(X, y)
+    assert tree.tree_.depth.any()  # A pickle holds the arrays that ``tree_`` has worked out.
+    score = forest.predict_proba(X)[:, 1]
+    halves = (y[:80] > 3, score[:80]), (y[80:] > 3, score[80:])
+    scan = metrics.cut_scan(y > 3, score)
+    return {
+        "estimators_": forest.estimators_,
+        "member": forest.estimators_[1],
+        "estimator_": forest.estimator_,
+        "early stopping": booster,
+        "tree_": tree.tree_,
+        "branches": tree.tree_.branches(0),
+        "describe": tree.describe(),
+        "pruning path": tree.cost_complexity_pruning_path(X, y),
+        "gains": gputree.split_gains(X[["size", "colour"]], y),
+        "cut scan": scan,
+        "cut": scan.best(),
+        "curve": metrics.ensemble_curve(forest, X, y > 3, X[:50], y[:50] > 3),
+        "gain scan": metrics.gain_scan(y > 3, X["size"]),
+        "correlation": metrics.tree_correlation(forest, X),
+        "overtraining": metrics.overtraining_check(*halves[0], *halves[1]),
+        "calibration": metrics.calibration(y > 3, score),
+        "read options": ReadOptions(decimal=",", missing=("-999",)),
+        "rows of a dataset": gputree.Dataset(X, y)[:20],
+        "sparse dataset": gputree.Dataset(sparse.csr_matrix(np.eye(20)), y[:20]),
+    }
+
+
+def write_parts():
+    (FOLDER / "parts.pickle").write_bytes(pickle.dumps(parts()))
+
+
 def _gputree(*arguments):
     command = [sys.executable, "-m", "gputree", *arguments]
     subprocess.run(command, cwd=FOLDER, check=True)
@@ -123,6 +164,7 @@ def main():
     (FOLDER / "dataset.json").write_text(json.dumps(tree.predict(dataset).tolist()) + "\n")
 
     write_days()
+    write_parts()
     (FOLDER / "sales.csv").write_text(sales())
     roles = ["sales.csv", "--target", "sold", "--categorical", "year", *READING]
     _gputree("train", *roles, "--model", "tree", "--holdout", "0", "--out", "sales.gputree")

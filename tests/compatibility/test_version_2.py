@@ -4,7 +4,9 @@ import json
 import pickle
 import struct
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import gputree
@@ -84,6 +86,27 @@ def test_a_dataset_holds_the_rows_of_its_table(name):
     assert opened("dataset.gputree").predict(dataset).tolist() == expected("dataset")
     tree = gputree.DecisionTreeRegressor(max_depth=5).fit(dataset)
     assert tree.predict(specimens_2.table(160)).tolist() == tree.predict(dataset).tolist()
+
+
+def test_pickled_parts_of_models_and_results_still_work():
+    parts, new = opened("parts.pickle"), specimens_2.parts()
+    X = specimens_2.table(160).drop(columns="shop")
+    assert parts.keys() == new.keys()
+    assert [type(part) for part in parts.values()] == [type(part) for part in new.values()]
+    assert_array_equal(parts["estimators_"][1].predict(X), parts["member"].predict(X))
+    assert parts["estimator_"].get_params() == new["estimator_"].get_params()
+    assert len(parts["early stopping"].evals_result_["validation"]["loss"]) == 4
+    assert parts["tree_"].branches(0) == parts["branches"] == new["branches"]
+    for name in ("gain", "value", "n_node_samples", "weighted_n_node_samples"):
+        np.testing.assert_allclose(getattr(parts["tree_"], name), getattr(new["tree_"], name))
+    assert parts["cut scan"].best() == parts["cut"]
+    assert parts["cut"].threshold_text == parts["cut scan"].best().threshold_text
+    for name in ("gains", "gain scan", "read options"):
+        assert repr(parts[name]) == repr(new[name])
+    assert all(map(repr, parts.values()))
+    for name in ("rows of a dataset", "sparse dataset"):
+        trees = [gputree.DecisionTreeRegressor().fit(each[name]) for each in (parts, new)]
+        assert_array_equal(trees[0].predict(parts[name]), trees[1].predict(new[name]))
 
 
 def test_the_command_line_predicts_as_it_did():

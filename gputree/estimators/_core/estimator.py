@@ -43,8 +43,8 @@ from gputree.kernels.layouts import MAX_BINS, Array, Trees
 from gputree.kernels.numba.interrupts import interruptible
 from gputree.model.checks import check_outputs, require
 from gputree.model.file import VERSION, StrPath
-from gputree.model.format import upgrade_attributes, upgrade_defaults, upgrade_state
 from gputree.model.importances import gain_importances
+from gputree.model.migrations import upgrade_estimator
 from gputree.model.model import EMPTY, Aggregation, Link, Model
 from gputree.model.schema import as_markers
 from gputree.model.tree import feature_importances
@@ -290,12 +290,7 @@ class Estimator(BaseEstimator):
         return {**super().__getstate__(), "_format_version": VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = state.pop("_format_version", 2 if "missing_values" in state else 1)
-        if version == 1:
-            upgrade_state(state)
-        if version <= 2:
-            upgrade_defaults(state, [kind.__name__ for kind in type(self).__mro__])
-            upgrade_attributes(state)
+        upgrade_estimator(state, type(self))
         super().__setstate__(state)
 
     @property

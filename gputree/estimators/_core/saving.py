@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 import gputree
 from gputree.data.cautions import warn
 from gputree.estimators._core.parameters import is_fitted_name
-from gputree.model import file, format
+from gputree.model import file, format, migrations
 from gputree.model.checks import check_model, check_outputs, require
 from gputree.model.format import EstimatorSpec, SavedEstimator
 from gputree.model.model import Model
@@ -56,9 +56,10 @@ def load(path: file.StrPath) -> Any:
     >>> gputree.load(path).predict([[0.9]])
     array(['yes'], dtype='<U3')
     """
-    content = file.read(path)
+    document, arrays, version = file.read(path)
     try:
-        saved = format.parse(*content)
+        require("class" in document, "it holds no estimator")
+        saved = migrations.parse_model_file(document, arrays, version)
         estimator = _restore(saved)
     except format.MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree model: {error!s:.300}") from error
@@ -77,16 +78,14 @@ def _restore(saved: SavedEstimator) -> Any:
         require(is_allowed, f"an unexpected attribute {name!r}")
     require(isinstance(saved.model, Model), "no trees")
     state = {**saved.attributes, "_fitted_model": saved.model}
-    if saved.version == 1:
-        format.upgrade_state(state)
-    elif saved.model.classes is not None:
+    if saved.model.classes is not None:
         state["classes_"] = saved.model.classes
     vars(estimator).update(state)
     _check(estimator)
     model = estimator._model
     agrees = (model.aggregation, model.link) == (saved.model.aggregation, saved.model.link)
     agrees &= model.fingerprint == saved.model.fingerprint if len(model.tree_weights) else True
-    require(saved.version == 1 or agrees, "the model and its estimator disagree")
+    require(agrees or not saved.is_complete, "the model and its estimator disagree")
     estimator._fitted_model = model
     return estimator
 
