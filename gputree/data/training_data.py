@@ -28,6 +28,7 @@ from gputree.data.tables.table import Table
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, BinnedData
+from gputree.model.migrations import upgrade_training_data
 from gputree.model.schema import Markers, Schema
 
 # A table that came by columns alone gets its copy by rows, which deep trees read faster, only up
@@ -182,7 +183,7 @@ class TrainingData:
         return state | {"given": given, "_original": bins, "_bins": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        upgrade_labels(state)
+        upgrade_training_data(state, Labels)
         vars(self).update(state, _home=devices.cpu())
         self._shared = self._home.share(self._original)
 
@@ -225,16 +226,6 @@ class TrainingData:
         if isinstance(self._y, DeviceY):
             return self._keep(backend.adopt(self._y.floats("y")))
         return backend.upload(self.targets)
-
-
-def upgrade_labels(state: dict[str, Any]) -> None:
-    """Up to version 2, a pickled ``Dataset`` held ``y``, and the weights that are not 0, apart."""
-    if "_y" in state:
-        y, weights = state.pop("_y"), state["weights"]
-        if state["kept"] is not None:
-            weights = np.zeros(len(y))
-            weights[state["kept"]] = state["weights"]
-        state["given"] = Labels(y, weights)
 
 
 def on_backend(backend: Backend, columns: BinnedData) -> BinnedData:

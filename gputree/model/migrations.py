@@ -90,6 +90,16 @@ def dataset_schema(schema: Schema, metadata: Any) -> Schema:
     return replace(schema, missing_values=_markers_in_metadata(metadata))
 
 
+def upgrade_training_data(state: dict[str, Any], labels_class: type) -> None:
+    """Up to version 2, a pickled ``Dataset`` held ``y``, and the weights that are not 0, apart."""
+    if "_y" in state:
+        y, weights = state.pop("_y"), state["weights"]
+        if state["kept"] is not None:
+            weights = np.zeros(len(y))
+            weights[state["kept"]] = state["weights"]
+        state["given"] = labels_class(y, weights)
+
+
 class Draws(tuple[Any, ...]):
     """A ``SamplingRecord`` of version 1. It opens as the plain tuple that a model file gives."""
 

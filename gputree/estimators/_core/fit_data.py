@@ -18,7 +18,7 @@ from gputree.model.recoding import recoded
 from gputree.model.schema import Schema, as_markers
 from gputree.prediction.inputs import open_columns
 
-Estimator = Any  # the class in ``base.py``, which imports this module
+Estimator = Any  # the class in ``estimator.py``, which imports this module
 _NOT_CONTINUED = (
     "warm_start needs the columns, missing_values and classes of the earlier fit. Pass the same, "
     "or set warm_start=False."
