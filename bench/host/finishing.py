@@ -56,12 +56,12 @@ def measure(n_rows: int = 11_000_000, n_trees: int = 100) -> Finishing:
 
     card = _StandInCard(tree)
     with (
+        mock.patch.object(type(data), "bins", return_value=context.bins),  # serve as the card's
         mock.patch.object(backend, "Gpu", return_value=card),
         mock.patch.object(DeviceLevels, "grow", lambda levels, *_: card.grow_levels(levels)),
         mock.patch.multiple(tuning, CONCURRENT_BATCHES=1, BATCH_ROWS=_BATCH_TREES * n_rows),
     ):
         context = context._replace(backend=backend.CudaBackend(0))
-        context.backend.name = "cpu"  # so that the host's binned table serves as the card's
         trees = fit_bagged(context, grow_bagged(context, bagging, range(n_trees)), n_trees)
         seconds = card.clock() - card.start
     if fingerprint(take(trees, n_trees - 1, n_trees)) != fingerprint(tree.fitted):
