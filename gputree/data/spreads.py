@@ -1,15 +1,19 @@
 """Putting several numeric outputs on one scale, so that none decides a tree by its unit."""
 
 import math
+from functools import partial
 
 import numpy as np
 
+from gputree.criteria import Criterion
 from gputree.data.statistics import greatest_size, order_free_mean, relative_weights
 
 _LEAST_SCALE = 1e-300
 
 
-def output_scales(targets: np.ndarray, weights: np.ndarray | None, criterion: str) -> np.ndarray:
+def output_scales(
+    targets: np.ndarray, weights: np.ndarray | None, criterion: Criterion
+) -> np.ndarray:
     """What to divide each column of ``targets`` by, for all to have the same spread.
 
     That spread is the mean of their own, so outputs that are alike already keep their units.
@@ -20,7 +24,7 @@ def output_scales(targets: np.ndarray, weights: np.ndarray | None, criterion: st
     if not varies.any():
         return np.ones(len(spreads))
     sizes = spreads[varies] / spreads.max()
-    if criterion == "squared_error":
+    if criterion.gain_power == 2:
         mean = math.sqrt(order_free_mean(sizes * sizes, None))
     else:
         mean = order_free_mean(sizes, None)
@@ -29,17 +33,13 @@ def output_scales(targets: np.ndarray, weights: np.ndarray | None, criterion: st
     return scales
 
 
-def _spread(column: np.ndarray, shares: np.ndarray | None, criterion: str) -> float:
+def _spread(column: np.ndarray, shares: np.ndarray | None, criterion: Criterion) -> float:
     """It is in the unit of the column, and follows the impurity of a tree's root."""
     if column.min() == column.max():
         return 0.0
     unit = greatest_size(column)  # so that no square overflows
     values = column / unit
     mean = order_free_mean(values, shares)
-    errors = np.abs(values - mean)
-    if criterion == "absolute_error":
-        return unit * order_free_mean(errors, shares)
-    variance = order_free_mean(errors * errors, shares)
-    if criterion == "poisson":  # Pearson's statistic, which is close to the deviance
-        return unit * (variance / mean) if mean > 0 else 0.0
-    return unit * math.sqrt(variance)
+    assert criterion.spread is not None
+    average = partial(order_free_mean, weights=shares)
+    return unit * criterion.spread(np.abs(values - mean), mean, average)

@@ -15,7 +15,6 @@ from gputree.growth.grow import grow
 from gputree.growth.plan import plan
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
-    POISSON,
     Array,
     Sampling,
     TreeInputs,
@@ -129,7 +128,8 @@ def r2(context: FitContext, n_rounds: int, learning_rate: float, loss: str) -> I
     params = context.params.split_params
     n_rows = context.data.n_rows
     targets = context.data.targets_on(backend)
-    statistics = target_statistics(backend, targets, None, n_rows, params.criterion != POISSON)
+    centred = context.params.leaf_kind.criterion.centres_targets
+    statistics = target_statistics(backend, targets, None, n_rows, centred)
     log_weights = _initial_log_weights(context)
     features = context.all_features(1)
     for t in range(n_rounds):

@@ -20,8 +20,6 @@ from gputree.growth.plan import plan
 from gputree.kernels.backend import Backend
 from gputree.kernels.batches import GrownTrees, TreeWork
 from gputree.kernels.layouts import (
-    POISSON,
-    REGRESSION_CRITERIA,
     Array,
     Sampling,
     TreeInputs,
@@ -125,11 +123,11 @@ def _row_statistics(
     # The scales depend on all rows, so a worker computes them on the host before it takes its own.
     backend = context.label_backend
     targets = None
-    if params.criterion in REGRESSION_CRITERIA:
+    if params.stats.regression:
         # A row search has the targets itself, and takes only the weights from the builder.
         targets = backend.upload(np.zeros(data.n_rows)) if row_search else data.targets_on(backend)
         statistics = target_statistics(
-            backend, targets, weights, n_terms, params.criterion != POISSON
+            backend, targets, weights, n_terms, context.params.leaf_kind.criterion.centres_targets
         )
     else:
         labels = data.labels_on(backend)

@@ -14,8 +14,8 @@ from gputree.estimators._core.parameters import integers, parameter, parameters,
 from gputree.estimators._core.tasks import Classifier
 from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.estimators.tree import DecisionTreeClassifier
-from gputree.growth.params import BITS, MULTIWAY, C45Options, MultiwayOptions, TreeParams
-from gputree.kernels.layouts import MAX_BINS
+from gputree.growth.params import MULTIWAY, C45Options, MultiwayOptions, TreeParams
+from gputree.kernels.layouts import ENTROPY, MAX_BINS
 from gputree.model.model import C45
 from gputree.model.schema import Categories, Schema
 
@@ -144,7 +144,7 @@ class C45Classifier(_Quinlan):
         options = C45Options(
             float(self.min_samples_leaf), confidence, self.subtree_raising, arity, n_declared
         )
-        return MultiwayOptions(BITS, by_ratio=True, categorical_split=MULTIWAY, c45=options)
+        return MultiwayOptions(ENTROPY, by_ratio=True, categorical_split=MULTIWAY, c45=options)
 
     def _train(self, context: FitContext, earlier: None, n_declared: int = 0) -> None:
         categories = {j: _all_coded(known) for j, known in context.data.schema.categories.items()}

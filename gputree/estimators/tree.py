@@ -7,9 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from gputree.criteria import Criterion, Supports, criterion_named, criterion_names
+from gputree.criteria.classification import ENTROPY
+from gputree.criteria.regression import SQUARED_ERROR
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import Labels
-from gputree.data.labels.targets import check_counts
+from gputree.data.labels.targets import refuse_targets
 from gputree.data.labels.weights import needs_positive_weights
 from gputree.data.spreads import output_scales
 from gputree.data.training_data import TrainingData
@@ -33,8 +36,6 @@ from gputree.estimators._core.signed_weights import least_leaf_share
 from gputree.estimators._core.tasks import Classifier, Regressor
 from gputree.estimators._trees import pruning
 from gputree.estimators._trees.cart_parameters import (
-    CLASS_CRITERIA,
-    NUMBER_CRITERIA,
     UNLIMITED_DEPTH,
     CartParameters,
     binding_leaf_limit,
@@ -43,30 +44,19 @@ from gputree.estimators._trees.cart_parameters import (
 )
 from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.growth.params import (
-    BITS,
-    DEVIATION,
-    GINI_INDEX,
     MULTIWAY,
     ONE_VS_REST,
     SUBSET,
-    VARIANCE,
     MultiwayOptions,
     RowSearch,
     TreeParams,
 )
 from gputree.kernels.layouts import (
-    ENTROPY,
-    GINI,
-    POISSON,
-    SQUARED_ERROR,
-    TWO_CLASS_GINI,
     SplitParams,
     TreeLimits,
-    stats_layout,
 )
 from gputree.kernels.numba.interrupts import interruptible
 
-_IMPURITIES = {"gini": GINI_INDEX, "squared_error": VARIANCE, "sdr": DEVIATION}
 _MULTIWAY_OPTIONS = "multi-way or one-vs-rest splits, chi2_alpha, 'gain_ratio' or 'sdr'"
 _SINGLE_OUTPUT = (
     "monotonic_cst",
@@ -125,53 +115,48 @@ class _Cart(CartParameters, DecisionTree):
     @property
     def _multiway_options(self) -> MultiwayOptions:
         return MultiwayOptions(
-            impurity=_IMPURITIES.get(self._criterion_name, BITS),
-            by_ratio=self.criterion == "gain_ratio",
+            impurity=self._criterion.number,
+            by_ratio=self._criterion.by_ratio,
             categorical_split=_CATEGORICAL_SPLITS[self.categorical_split],
             n_intervals=int(self.numeric_branches),
             chi2_alpha=getattr(self, "chi2_alpha", None),
         )
 
     @property
+    def _criterion(self) -> Criterion:
+        return criterion_named(self.criterion)
+
+    @property
     def _criterion_name(self) -> str:
-        synonyms = {"log_loss": "entropy", "friedman_mse": "squared_error"}
-        return synonyms.get(self.criterion, self.criterion)
+        return self._criterion.name
 
     @property
     def _is_multiway(self) -> bool:
         """Whether it has an option that the back ends' own kernels lack."""
         options = self._multiway_options
-        return self.criterion == "sdr" or options != MultiwayOptions(options.impurity)
+        return self._criterion.is_always_multiway or options != MultiwayOptions(options.impurity)
 
     @property
     def _needs_all_rows(self) -> bool:
         """Whether growth needs all the rows in one process."""
-        has_medians = self.criterion == "absolute_error"
-        return bool(self._is_multiway or has_medians or self.max_categories or self.min_impurity)
-
-    def _kernel_criterion(self, n_classes: int) -> int:
-        if not n_classes:
-            return POISSON if self.criterion == "poisson" else SQUARED_ERROR
-        if self.criterion != "gini" or self._is_multiway:
-            return ENTROPY
-        return GINI if n_classes > 2 else TWO_CLASS_GINI
+        on_host = Supports.HISTOGRAMS not in self._criterion.supports or self._is_multiway
+        return bool(on_host or self.max_categories or self.min_impurity)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self._is_multiway and self.monotonic_cst is not None:
             raise _conflict("monotonic_cst", _MULTIWAY_OPTIONS)
-        if self.criterion in ("poisson", "absolute_error"):
-            subject = f"criterion={self.criterion!r}"
-            if self._is_multiway:
-                raise _conflict(subject, _MULTIWAY_OPTIONS)
-            if self.min_impurity:
-                raise _conflict(subject, "min_impurity, though it does with min_impurity_decrease")
+        subject = f"criterion={self.criterion!r}"
+        if self._is_multiway and Supports.MULTIWAY not in self._criterion.supports:
+            raise _conflict(subject, _MULTIWAY_OPTIONS)
+        if self.min_impurity and Supports.MIN_IMPURITY not in self._criterion.supports:
+            raise _conflict(subject, "min_impurity, though it does with min_impurity_decrease")
 
     @property
     def _single_output_options(self) -> list[str]:
         """The parameters that are set, and have no meaning for several outputs."""
         options = [name for name in _SINGLE_OUTPUT if hasattr(self, name) and self._is_set(name)]
-        if self.criterion in ("gain_ratio", "sdr"):
+        if Supports.ROW_SEARCH not in self._criterion.supports:
             options.append(f"criterion={self.criterion!r}")
         return options
 
@@ -191,15 +176,19 @@ class _Cart(CartParameters, DecisionTree):
         return n_rows * resolve_max_features(self.max_features, n_columns) * int(n_levels)
 
     def _searches_rows(self, n_outputs: int) -> bool:
-        return n_outputs > 1 or self.criterion == "absolute_error"
+        return n_outputs > 1 or not (
+            Supports.HISTOGRAMS in self._criterion.supports or self._is_multiway
+        )
 
     def _check_data(self, data: TrainingData) -> None:
         if data.is_signed and (self._is_multiway or self.min_impurity):
             raise needs_positive_weights(f"A tree with min_impurity, {_MULTIWAY_OPTIONS}")
-        if data.is_signed and self.criterion == "absolute_error":
-            raise needs_positive_weights("criterion='absolute_error'")
-        if self.criterion == "poisson":
-            check_counts("criterion='poisson'", data.targets, "y", data.kept)
+        subject = f"criterion={self.criterion!r}"
+        if data.is_signed and self._criterion.has_medians:
+            raise needs_positive_weights(subject)
+        if allowed := self._criterion.target_range:
+            is_bad = allowed.is_outside(data.targets)
+            refuse_targets(f"{subject} needs {allowed.words}", is_bad, data.targets, "y", data.kept)
 
     def _row_search(self, data: TrainingData, n_classes: int) -> RowSearch | None:
         if not self._searches_rows(data.n_outputs):
@@ -207,8 +196,8 @@ class _Cart(CartParameters, DecisionTree):
         targets = np.ascontiguousarray(data.labels if n_classes else data.targets, np.float64)
         scales: tuple[float, ...] = ()
         if data.n_outputs > 1 and not n_classes:
-            scales = tuple(output_scales(targets, data.weights, self._criterion_name).tolist())
-        return RowSearch(self._criterion_name, n_classes, targets.reshape(data.n_rows, -1), scales)
+            scales = tuple(output_scales(targets, data.weights, self._criterion).tolist())
+        return RowSearch(n_classes, targets.reshape(data.n_rows, -1), scales)
 
     def _member_params(
         self, data: TrainingData, n_candidates: int, *, shuffle_features: bool
@@ -216,11 +205,14 @@ class _Cart(CartParameters, DecisionTree):
         self._check_data(data)
         n_classes = data.leaf_classes if isinstance(self, Classifier) else 0
         row_search = self._row_search(data, n_classes)
-        criterion = SQUARED_ERROR if row_search else self._kernel_criterion(n_classes)
+        # Where the host searches, the back end only collects these sums for it.
+        summed = ENTROPY if n_classes and not row_search else SQUARED_ERROR
+        in_kernels = summed if row_search or self._is_multiway else self._criterion
+        number, stats = in_kernels.for_kernels(n_classes, data.is_signed)
         max_features = resolve_max_features(self.max_features, n_candidates)
         split_params = SplitParams(
-            criterion=criterion,
-            stats=stats_layout(criterion, n_classes, data.is_signed),
+            criterion=number,
+            stats=stats,
             max_depth=int(self.max_depth or UNLIMITED_DEPTH),
             min_samples_split=max(2, resolve_rows(self.min_samples_split, data)),
             min_samples_leaf=resolve_rows(self.min_samples_leaf, data),
@@ -235,10 +227,13 @@ class _Cart(CartParameters, DecisionTree):
         if not self._is_multiway:
             max_leaves = binding_leaf_limit(max_leaves, split_params, data.n_rows)
         least_share = float(self.min_weight_fraction_leaf) or least_leaf_share(data)
-        limits = TreeLimits(max_leaves, least_share, float(self.min_impurity_decrease))
+        limits = TreeLimits(
+            max_leaves, least_share, float(self.min_impurity_decrease), self._criterion.gain_power
+        )
         params = TreeParams(
             split_params,
             limits,
+            self._criterion,
             min_impurity=float(self.min_impurity),
             max_time=self.max_time or math.inf,
             ccp_alpha=float(self.ccp_alpha),
@@ -372,7 +367,7 @@ class DecisionTreeClassifier(Classifier, _Cart):
     array([1])
     """
 
-    criterion: str = parameter(one_of(*CLASS_CRITERIA, "gain_ratio"), default="gini")
+    criterion: str = parameter(one_of(*criterion_names(for_classes=True)), default="gini")
     class_weight: Any = parameter(dict, list, one_of("balanced"), default=None)
     chi2_alpha: float | None = parameter(reals(0.0, 1.0, "neither"), default=None)
 
@@ -399,7 +394,7 @@ class DecisionTreeRegressor(Regressor, _Cart):
     array([1.5])
     """
 
-    criterion: str = parameter(one_of(*NUMBER_CRITERIA, "sdr"), default="squared_error")
+    criterion: str = parameter(one_of(*criterion_names(for_classes=False)), default="squared_error")
 
 
 class Members(Sequence[Any]):

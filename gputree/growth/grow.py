@@ -8,7 +8,7 @@ import numpy as np
 from gputree.growth import min_impurity
 from gputree.growth.monotonic import clip_leaves, clip_medians
 from gputree.growth.multiway.tree import grow_multiway
-from gputree.growth.params import GINI_INDEX, TreeParams
+from gputree.growth.params import TreeParams
 from gputree.growth.plan import Plan
 from gputree.growth.pruning.complexity import prune_at_alpha
 from gputree.growth.pruning.pruning_tree import assemble, to_pruning_tree
@@ -21,15 +21,10 @@ from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.finish import finish
 from gputree.kernels.fit_path import NotePath, ignore_path
 from gputree.kernels.layouts import (
-    ENTROPY,
-    NEWTON,
-    POISSON,
-    REGRESSION_CRITERIA,
     BinnedData,
     TreeInputs,
     Trees,
 )
-from gputree.model.leaves import LeafKind
 from gputree.model.migrations import keep_released_bitsets
 from gputree.model.trees import TreeBuffer, count, on_host, take
 
@@ -64,11 +59,10 @@ def grow(
             own = _select(inputs, one)
             buffer.add(_grow_one(backend, own, params, plan, keys[one], scales[one], note_path))
         trees = buffer.finish()
-    criterion = params.split_params.criterion
     directions = params.split_params.constraints.monotonic
-    if len(directions) and criterion != NEWTON:  # Newton steps are clipped as the tree grows.
+    if len(directions) and params.criterion:  # Newton steps are clipped as the tree grows.
         trees = on_host(trees)
-        clip_leaves(trees, directions, criterion not in REGRESSION_CRITERIA)
+        clip_leaves(trees, directions, params.criterion.for_classes)
         if params.row_search:
             clip_medians(trees)
     return _pruned(on_host(trees), bins, params) if params.ccp_alpha else trees
@@ -95,7 +89,7 @@ def _grow_binary(
     builder.subtree_max_rows = min(builder.subtree_max_rows, plan.subtree_max_rows)
     splitter: Splitter = BinarySplitter()
     if params.min_impurity and params.limits.max_leaves:
-        splitter = min_impurity.MinImpuritySplitter(backend, inputs, params.min_impurity)
+        splitter = min_impurity.MinImpuritySplitter(backend, inputs, params)
 
     builder.path = plan.trees
     if plan.trees.name == "device_levels":
@@ -111,7 +105,7 @@ def _grow_binary(
     del builder  # Free the row buffers before the fitted trees are allocated.
 
     if params.min_impurity and not params.limits.max_leaves:
-        raw_trees = min_impurity.prune(backend, inputs, raw_trees, scales, params.min_impurity)
+        raw_trees = min_impurity.prune(backend, inputs, raw_trees, scales, params)
     if params.min_impurity:
         keep_released_bitsets(raw_trees, inputs)
     return finish(raw_trees, inputs.bins, params.split_params, scales), inputs.bins
@@ -134,7 +128,9 @@ def _grow_from_rows(
     builder.start(keys, scales, splitter.limits)
     grow_levels(builder, splitter, deadline)
     trees = finish(builder.finish(), inputs.bins, params.split_params, scales)
-    return with_leaves(backend, inputs, trees, params.row_search), inputs.bins
+    return with_leaves(
+        backend, inputs, trees, params.row_search.targets, params.leaf_kind
+    ), inputs.bins
 
 
 def _select(inputs: TreeInputs, trees: slice) -> TreeInputs:
@@ -169,19 +165,9 @@ def _grow_one(
     return _grow_binary(backend, lambda: inputs, params, plan, key, scale, LOCAL, note_path)[0]
 
 
-def _leaf_kind(params: TreeParams) -> LeafKind:
-    if search := params.row_search:
-        return LeafKind(search.criterion, search.n_classes, search.targets.shape[1], search.scales)
-    criterion = params.split_params.criterion
-    if criterion in REGRESSION_CRITERIA:
-        return LeafKind("poisson" if criterion == POISSON else "squared_error")
-    by_gini = params.multiway.impurity == GINI_INDEX if params.multiway else criterion != ENTROPY
-    return LeafKind("gini" if by_gini else "entropy", params.split_params.stats.width - 1)
-
-
 def _pruned(trees: Trees, bins: BinnedData, params: TreeParams) -> Trees:
     buffer = TreeBuffer()
     for t in range(count(trees)):
-        tree = to_pruning_tree(take(trees, t, t + 1), _leaf_kind(params), bins.n_bins)
+        tree = to_pruning_tree(take(trees, t, t + 1), params.leaf_kind, bins.n_bins)
         buffer.add(assemble(tree, prune_at_alpha(tree, params.ccp_alpha)))
     return buffer.finish()

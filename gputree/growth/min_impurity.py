@@ -9,19 +9,17 @@ import numpy as np
 
 from gputree.growth.multiway.histograms import measure_targets
 from gputree.growth.multiway.impurity import WHOLE
+from gputree.growth.params import TreeParams
 from gputree.growth.splitter import BinarySplitter
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.finish import finish
 from gputree.kernels.layouts import (
-    ENTROPY,
     VALUE,
     WEIGHT,
     RawTrees,
-    SplitParams,
     TreeInputs,
 )
-from gputree.kernels.rules.arithmetic import LOG2_E, logs
 from gputree.kernels.rules.splits import NEARLY
 from gputree.kernels.spans import offsets_of
 from gputree.model.traverse import depth_first, leaf_nodes, sum_subtrees
@@ -30,31 +28,27 @@ from gputree.model.traverse import depth_first, leaf_nodes, sum_subtrees
 class MinImpuritySplitter(BinarySplitter):
     """Leaves the open nodes that are below the limit unsearched."""
 
-    def __init__(self, backend: Backend, inputs: TreeInputs, limit: float) -> None:
+    def __init__(self, backend: Backend, inputs: TreeInputs, params: TreeParams) -> None:
         self._targets = None if inputs.targets is None else backend.read(inputs.targets)
-        self._limit = limit
+        self._params = params
 
     def find_splits(self, builder: TreeBuilder) -> None:
         if len(ids := builder.open_nodes):
             if self._targets is None:
-                impurities = _class_impurities(builder.params, builder.table.totals[ids])
+                impurities = _class_impurities(self._params, builder.table.totals[ids])
             else:
                 impurities = _variances(builder, builder.table.nodes[ids], self._targets)
-            builder.close(impurities < self._limit * NEARLY)
+            builder.close(impurities < self._params.min_impurity * NEARLY)
         super().find_splits(builder)
 
 
-def _class_impurities(params: SplitParams, totals: np.ndarray) -> np.ndarray:
+def _class_impurities(params: TreeParams, totals: np.ndarray) -> np.ndarray:
+    impurity = params.leaf_kind.criterion.impurity
+    assert impurity is not None
     by_class = totals[:, 1:]
-    if not params.stats.by_class:
+    if not params.split_params.stats.by_class:
         by_class = np.column_stack([totals[:, WEIGHT] - totals[:, VALUE], totals[:, VALUE]])
-    weights = by_class.sum(axis=1, keepdims=True)
-    shares = by_class / weights
-    if params.criterion == ENTROPY:
-        terms = -shares * logs(shares.ravel()).reshape(shares.shape) * LOG2_E
-    else:
-        terms = shares * ((weights - by_class) / weights)
-    return np.cumsum(terms, axis=1)[:, -1]  # Unlike ``sum``, it adds in a fixed order.
+    return impurity(by_class, by_class.sum(axis=1), 1)
 
 
 def _variances(builder: TreeBuilder, nodes: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -68,7 +62,7 @@ def _variances(builder: TreeBuilder, nodes: np.ndarray, targets: np.ndarray) -> 
 
 
 def prune(
-    backend: Backend, inputs: TreeInputs, tree: RawTrees, scale: np.ndarray, limit: float
+    backend: Backend, inputs: TreeInputs, tree: RawTrees, scale: np.ndarray, params: TreeParams
 ) -> RawTrees:
     """One tree, with a leaf in place of every split whose node is below the limit."""
     references, parents = _depth_first(tree)
@@ -77,7 +71,7 @@ def prune(
     totals[is_leaf] = tree.leaves[~references[is_leaf]]
     totals = sum_subtrees(parents, totals)
     if inputs.targets is None:
-        impurities = _class_impurities(inputs.split_params, totals)
+        impurities = _class_impurities(params, totals)
     else:
         # The squared error of a node is that of its leaves, plus the gains of the splits between.
         unit = float(scale["value_unit"][0])
@@ -89,7 +83,9 @@ def prune(
 
     # Renumber the nodes depth first, so that any of them can be a leaf.
     order = np.arange(len(references))
-    renumbered = np.where(is_leaf | (impurities < limit * NEARLY), ~order, order).astype(np.int32)
+    renumbered = np.where(
+        is_leaf | (impurities < params.min_impurity * NEARLY), ~order, order
+    ).astype(np.int32)
     old = np.where(is_leaf, 0, references)
     splits = tree.splits[old]
     is_left = parents[1:] == order[:-1]

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.criteria import Criterion
 from gputree.data.category_ranks import RankingOptions
-from gputree.kernels.layouts import SplitParams, TreeLimits
+from gputree.kernels.layouts import DEVIATION, SQUARED_ERROR, SplitParams, TreeLimits
+from gputree.model.leaves import LeafKind
 
-# Impurities: Gini's index, entropy in bits, variance and standard deviation.
-GINI_INDEX, BITS, VARIANCE, DEVIATION = range(4)
-NUMERIC_IMPURITIES = (VARIANCE, DEVIATION)
+NUMERIC_IMPURITIES = (SQUARED_ERROR, DEVIATION)  # of those that ``MultiwaySplitter`` knows
 # Splits on a categorical feature.
 SUBSET, ONE_VS_REST, MULTIWAY = range(3)
 
@@ -26,7 +26,7 @@ class C45Options(NamedTuple):
 class MultiwayOptions(NamedTuple):
     """Options that need ``MultiwaySplitter``. A classifier's sums are then those of ENTROPY."""
 
-    impurity: int
+    impurity: int  # the criterion's number
     by_ratio: bool = False
     categorical_split: int = SUBSET
     n_intervals: int = 2
@@ -38,7 +38,6 @@ class MultiwayOptions(NamedTuple):
 class RowSearch(NamedTuple):
     """What ``RowSplitter`` needs. The builder's statistics are then those of SQUARED_ERROR."""
 
-    criterion: str
     n_classes: int  # the most of any output; 0 for numbers
     targets: np.ndarray  # float64 [rows, outputs]; a class is its index
     scales: tuple[float, ...] = ()  # as in ``LeafKind``
@@ -47,6 +46,7 @@ class RowSearch(NamedTuple):
 class TreeParams(NamedTuple):
     split_params: SplitParams
     limits: TreeLimits = TreeLimits()
+    criterion: Criterion | None = None  # None in boosting
     min_impurity: float = 0.0  # A node with less impurity is a leaf.
     max_time: float = math.inf  # seconds for a tree
     ccp_alpha: float = 0.0
@@ -54,6 +54,16 @@ class TreeParams(NamedTuple):
     multiway: MultiwayOptions | None = None
     ranking: RankingOptions | None = None  # None treats an ordered categorical like any other
     row_search: RowSearch | None = None  # for several outputs, and for the absolute error
+
+    @property
+    def leaf_kind(self) -> LeafKind:
+        assert self.criterion is not None
+        if search := self.row_search:
+            return LeafKind(
+                self.criterion, search.n_classes, search.targets.shape[1], search.scales
+            )
+        n_classes = self.split_params.stats.width - 1 if self.criterion.for_classes else 0
+        return LeafKind(self.criterion, n_classes)
 
     def with_split_params(self, **changes: object) -> "TreeParams":
         return self._replace(split_params=self.split_params._replace(**changes))  # type: ignore[arg-type]

@@ -11,8 +11,6 @@ from gputree.kernels.layouts import (
     COUNT,
     NEWTON,
     NODE,
-    POISSON,
-    REGRESSION_CRITERIA,
     WEIGHT,
     Array,
     RawTrees,
@@ -110,8 +108,8 @@ class TreeBuilder(ABC):
         roots["upper"] = scales["max_step"]
         if limits.min_decrease:
             with np.errstate(over="ignore"):
-                roots["min_gain"] = limits.min_decrease / scales["value_unit"]
-                if self.params.criterion != POISSON:  # Other gains are squares of values.
+                roots["min_gain"] = limits.min_decrease
+                for _ in range(limits.gain_power):  # A power of the unit itself could overflow.
                     roots["min_gain"] /= scales["value_unit"]
         return roots
 
@@ -198,7 +196,7 @@ class TreeBuilder(ABC):
             squares = self._communicator.sum(self.squares(nodes, totals))
             nodes["squares"], nodes["square_fractions"] = squares.T
         split_info = self.split(nodes, totals, self._first_rank, allowed)
-        if self.params.criterion in REGRESSION_CRITERIA:
+        if self.params.stats.regression:
             split_info.splits["feature"][~np.isnan(self.shared_targets(nodes))] = -1
         self._unsplit = node_table.record_splits(self.table, self._unsplit, split_info)
 
@@ -286,7 +284,7 @@ class TreeBuilder(ABC):
             splits[side][is_split] = references[splits[side][is_split]]
         if self.params.criterion == NEWTON:
             node_table.write_steps(table, raw_trees.targets[:n])
-        if self.params.criterion in REGRESSION_CRITERIA:
+        if self.params.stats.regression:
             leaves = np.flatnonzero(~is_split & (states != SUBTREE))
             if len(leaves):
                 raw_trees.targets[leaves] = self.leaf_targets(leaves)

@@ -20,7 +20,7 @@ from gputree.kernels.layouts import Array
 
 # The types that kernels read. A column's ``type`` is a position here; booleans count as uint8.
 STORED_TYPES = tuple(map(np.dtype, ("f4", "f8", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")))
-FLOAT32, FLOAT64 = range(2)
+FLOAT32, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64 = range(10)
 _TYPES = {dtype: number for number, dtype in enumerate(STORED_TYPES)}
 _TYPES[np.dtype(np.bool_)] = _TYPES[np.dtype(np.uint8)]
 

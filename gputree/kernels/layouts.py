@@ -56,19 +56,18 @@ Bins = BinnedData  # Pickles of release 0.1 use this name.
 # Each row has two integers, (weight, value), as int32 or int64. A histogram bin, a node and a leaf
 # each hold the int64 sums over their rows:
 #
-#   criterion           weight    value               sums
-#   GINI, ENTROPY       w         the class           count, w of class 0, w of class 1, ...
+#   statistics          weight    value               sums
+#   by class            w         the class           count, w of class 0, w of class 1, ...
 #   TWO_CLASS_GINI      w         w if class 1        count, sum of weight, sum of value
-#   SQUARED_ERROR       w         w (y - centre)      the same
-#   POISSON             w         w y                 the same
+#   regression          w         w (y - centre)      the same
 #   NEWTON              hessian   -gradient           the same
 #
 # Rows of weight 0 take no part. With int32, the total weight of a tree is under 2^31, except under
 # NEWTON, where both numbers of a row are at most 2^GRADIENT_BITS in size. With int64, sums stay
 # under 2^62. Signed weights are int64, except under NEWTON.
 
-GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, POISSON, NEWTON = range(6)
-REGRESSION_CRITERIA = (SQUARED_ERROR, POISSON)
+# The numbers by which kernels know the criteria. ``gputree/criteria`` describes them.
+GINI, ENTROPY, TWO_CLASS_GINI, SQUARED_ERROR, POISSON, NEWTON, ABSOLUTE_ERROR, DEVIATION = range(8)
 COUNT, WEIGHT, VALUE = range(3)
 GRADIENT_BITS = 26
 
@@ -78,16 +77,11 @@ class StatsLayout(NamedTuple):
 
     width: int  # how many there are, the count included
     by_class: bool  # whether they are a weight for each class, or one weight and one value
+    regression: bool  # whether rows have targets. A node is then pure if its rows share one.
     signed: bool = False  # whether some rows have negative weights
 
 
-WEIGHT_AND_VALUE = StatsLayout(3, by_class=False)
-
-
-def stats_layout(criterion: int, n_classes: int = 0, signed: bool = False) -> StatsLayout:
-    if criterion in (GINI, ENTROPY):
-        return StatsLayout(1 + n_classes, True, signed)
-    return WEIGHT_AND_VALUE._replace(signed=signed)
+WEIGHT_AND_VALUE = StatsLayout(3, by_class=False, regression=False)
 
 
 # How the integer statistics of one tree relate to the user's numbers. A leaf with sums W and S has
@@ -150,7 +144,7 @@ class SplitParams(NamedTuple):
     max_features: int  # in a feature batch; if none of them can split, the next batch is searched
     shuffle_features: bool  # whether a node ranks the features at random, or in column order
     random_cuts: bool
-    missing_follows_count: bool  # see ``split_rules.missing_goes_left``
+    missing_follows_count: bool  # see ``splits.missing_goes_left``
     constraints: Constraints = Constraints()
     # Columns of more categories are searched as ``rules/categories.py`` says. 0 if there are none.
     max_exhaustive: int = 0
@@ -164,6 +158,7 @@ class TreeLimits(NamedTuple):
     max_leaves: int = 0  # The tree then grows best first. 0 is no limit.
     min_weight_fraction: float = 0.0  # of the root's weight, in each leaf
     min_decrease: float = 0.0  # of impurity, weighted by the node's share of the root's weight
+    gain_power: int = 2  # The impurity is in the unit of the values, raised to this power.
 
 
 class Sampling(NamedTuple):

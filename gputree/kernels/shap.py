@@ -54,7 +54,7 @@ EDGE = np.dtype(
     align=True,
 )
 
-# What a row does at an edge, given that its feature is known. ``shap.cu`` has the same constants.
+# What a row does at an edge, given that its feature is known.
 # A row that has failed an earlier test of the feature can be here only if the feature is unknown.
 FAILED_EARLIER, FAILS, PASSES = range(3)
 

@@ -147,12 +147,12 @@ def check_model(model: Model) -> None:
 
 def _check_fractions(model: Model) -> None:
     kind = model.leaf_kind
+    require(kind.criterion.for_classes == bool(kind.n_classes), "a criterion for another task")
     fractions = model.trees.fractions
     require(fractions.shape[1] == kind.fractions_width, "class fractions of the wrong width")
     is_valid = (fractions >= 0) & (fractions <= 1) if kind.n_classes else ~np.isnan(fractions)
     require(is_valid.all(), "impossible class fractions")
     if kind.n_outputs > 1 or kind.has_medians:
-        require(not (kind.has_medians and kind.n_classes), "medians of classes")
         require(not model.mixes_missing, "C4.5 with several outputs")
         sizes = np.diff(model.trees.starts, axis=0)
         n_rows = (kind.n_outputs > 1) * sizes[:, LEAVES_AT]

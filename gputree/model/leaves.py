@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.criteria import Criterion
 from gputree.kernels.layouts import (
     FRACTIONS_AT,
     HAS_FRACTIONS,
@@ -23,7 +24,7 @@ from gputree.model.trees import tree_of_nodes
 
 
 class LeafKind(NamedTuple):
-    criterion: str  # "squared_error" for boosted trees, whatever their loss
+    criterion: Criterion  # the squared error for boosted trees, whatever their loss
     n_classes: int = 0  # the most of any output; 0 for numbers
     n_outputs: int = 1
     scales: tuple[float, ...] = ()  # Several numeric outputs are divided by these to be compared.
@@ -39,7 +40,7 @@ class LeafKind(NamedTuple):
 
     @property
     def has_medians(self) -> bool:
-        return self.criterion == "absolute_error"
+        return self.criterion.has_medians
 
     @property
     def leaves_have_rows(self) -> bool:

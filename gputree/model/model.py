@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gputree.criteria import criterion_named
+from gputree.criteria.classification import GAIN_RATIO
+from gputree.criteria.regression import SQUARED_ERROR
 from gputree.kernels.backend import Backend, Predictor
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
@@ -88,8 +91,9 @@ class Model:
     @property
     def leaf_kind(self) -> LeafKind:
         if self.aggregation == Aggregation.SUM:
-            return LeafKind("squared_error")
-        return LeafKind(self.criterion, self.n_classes, self.n_outputs, self.output_scales)
+            return LeafKind(SQUARED_ERROR)
+        criterion = GAIN_RATIO if self.mixes_missing else criterion_named(self.criterion)
+        return LeafKind(criterion, self.n_classes, self.n_outputs, self.output_scales)
 
     @property
     def trees_per_round(self) -> int:

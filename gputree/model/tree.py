@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import kl_div
 
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
@@ -260,13 +259,8 @@ class Tree:
         if kind.has_medians:
             impurities = kind.comparable(node_medians(self._model.trees).impurities / unit)
             decreases = impurities[parents] - impurities[1:]
-        elif kind.criterion == "poisson":
-            decreases = kl_div(values[1:], values[parents])
-        elif kind.criterion == "gini" or not kind.n_classes:
-            decreases = (values[1:] - values[parents]) ** 2
         else:
-            bits = -(values * np.log2(values, where=values > 0, out=np.zeros_like(values)))
-            decreases = bits.sum(1, keepdims=True)[parents] - bits.sum(1, keepdims=True)[1:]
+            decreases = kind.criterion.decrease(values[1:], values[parents])
         weights = self._stored_weights[self._places]
         terms = weights[1:] / weights[parents] * decreases.sum(1) / kind.n_outputs
         return np.maximum(np.bincount(parents, terms, self.node_count), 0.0)

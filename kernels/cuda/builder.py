@@ -24,7 +24,6 @@ from gputree.kernels.cuda.subtree.grow import (
 from gputree.kernels.cuda.views import Batch, RowBuffers
 from gputree.kernels.fit_path import FitPath, slowest
 from gputree.kernels.layouts import (
-    REGRESSION_CRITERIA,
     Array,
     RawTrees,
     SplitInfo,
@@ -135,7 +134,7 @@ class CudaTreeBuilder(TreeBuilder):
         for side in ("left", "right"):
             upper_splits[side] = references[upper_splits[side]]
         targets = below.targets
-        if len(leaves) and self.params.criterion in REGRESSION_CRITERIA:
+        if len(leaves) and self.params.stats.regression:
             targets = self._append(targets, n_leaves, self.leaf_targets(leaves))
         raw_trees = RawTrees(
             self.upload(references[: self.n_trees]),

@@ -39,7 +39,8 @@ struct LinkedTrees {
     int n_leaves;
     int width;
     int set_words;
-    int criterion;
+    bool by_class;
+    bool regression;
 
     DEVICE Link& link(int reference) const {
         return reference < 0 ? leaf_links[~reference] : ancestors[reference].link;
@@ -155,20 +156,19 @@ struct NodeWriter {
 
     DEVICE TreeNode leaf_node(int leaf, const Place& place) const {
         const i64* sums = raw.sums(leaf);
-        const bool by_class = raw.criterion == GINI || raw.criterion == ENTROPY;
         i64 weight = sums[WEIGHT];
-        for (int k = 2; by_class && k < raw.width; ++k) weight += sums[k];
+        for (int k = 2; raw.by_class && k < raw.width; ++k) weight += sums[k];
         const i64 at = start[LEAVES_AT] + place.n_leaves;
         trees.leaf_weights[at] = greater(double(weight) * scale.weight_unit, bits_float(1));
         trees.leaf_rows[at] = u32(sums[COUNT]);
-        return by_class ? class_leaf(leaf, place) : value_leaf(leaf, int(place.n_leaves));
+        return raw.by_class ? class_leaf(leaf, place) : value_leaf(leaf, int(place.n_leaves));
     }
 
     DEVICE TreeNode value_leaf(int leaf, int child) const {
         const i64 weight = raw.sums(leaf)[WEIGHT];
         const i64 value = raw.sums(leaf)[VALUE];
         const double mean = double(value) / double(greater<i64>(weight, 1));
-        if (raw.criterion == TWO_CLASS_GINI) {
+        if (!raw.regression) {  // TWO_CLASS_GINI
             const u32 heaviest = value > weight - value;
             return {lesser(greater(mean, 0.0), 1.0), child, heaviest << INDEX_SHIFT | IS_LEAF};
         }

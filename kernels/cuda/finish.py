@@ -47,7 +47,8 @@ class _LinkedTrees(NamedTuple):
     n_leaves: np.int32
     width: np.int32
     set_words: np.int32
-    criterion: np.int32
+    by_class: np.bool_
+    regression: np.bool_
 
 
 def upload_edges(gpu: Gpu, bins: BinnedData) -> BinEdges:
@@ -83,7 +84,8 @@ def finish(batch: Batch, raw_trees: RawTrees, bins: BinnedData, scales: np.ndarr
             gpu.empty(n_leaves, np.int64),
             batch.table.n_bins,
             batch.table.categorical,
-            *map(np.int32, (*counts, params.stats.width, batch.set_words, params.criterion)),
+            *map(np.int32, (*counts, params.stats.width, batch.set_words)),
+            *map(np.bool_, (params.stats.by_class, params.stats.regression)),
         ]
     )
     by_split = row_blocks(max(n_splits, n_trees)), tuning.BLOCK

@@ -1,5 +1,6 @@
 // The types and arguments that all growth kernels share. These kernels are compiled for the types
-// BIN and ROW_STAT, and for one CRITERION. views.py declares the same argument structs.
+// BIN and ROW_STAT, and for one CRITERION, whose StatsLayout gives BY_CLASS and REGRESSION.
+// views.py declares the same argument structs.
 #pragma once
 #include "rules/arithmetic.cuh"
 #include "threads.cuh"
@@ -17,9 +18,6 @@
 using Bin = BIN;
 using RowStat = ROW_STAT;
 
-// After its count of rows, a bin holds either a weight for each class, or a weight and a value.
-constexpr bool BY_CLASS = CRITERION == GINI || CRITERION == ENTROPY;
-constexpr bool REGRESSION = CRITERION == SQUARED_ERROR || CRITERION == POISSON;
 // Whether every sum over a tree's rows fits 32 bits, as int32 class weights do.
 constexpr bool INT32_SUMS = sizeof(RowStat) == 4 && (BY_CLASS || CRITERION == TWO_CLASS_GINI);
 

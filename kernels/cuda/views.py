@@ -10,6 +10,7 @@ from gputree.kernels.layouts import (
     Array,
     BinnedData,
     SplitParams,
+    StatsLayout,
     TreeInputs,
     max_histogram_length,
     set_words,
@@ -127,9 +128,8 @@ class Batch(Shapes):
             defines["LIMITS_VALUES"] = True
         if not self.set_words and file in _CATEGORY_FILES:
             defines["HAS_CATEGORIES"] = False
-        return self.gpu.kernel(
-            file, name, CRITERION=self.split_params.criterion, **types, **defines
-        )
+        criterion = criterion_macros(self.split_params.criterion, self.split_params.stats)
+        return self.gpu.kernel(file, name, **criterion, **types, **defines)
 
     def feature_batch_size(self, first_rank: int) -> int:
         return min(self.split_params.max_features, self.n_candidates - first_rank)
@@ -140,6 +140,10 @@ class Batch(Shapes):
         np.cumsum(-((nodes["start"] - nodes["stop"]) // max_tile_rows), out=firsts[1:])
         tiles = Tiles(self.gpu.upload(nodes), self.gpu.upload(firsts), np.int32(len(nodes)))
         return tiles, int(firsts[-1])
+
+
+def criterion_macros(criterion: int, stats: StatsLayout) -> dict[str, int]:
+    return {"CRITERION": criterion, "BY_CLASS": stats.by_class, "REGRESSION": stats.regression}
 
 
 def _device_params(gpu: Gpu, params: SplitParams) -> DeviceSplitParams:

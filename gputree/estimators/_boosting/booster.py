@@ -52,7 +52,7 @@ from gputree.estimators._core.parameters import (
 from gputree.estimators._trees.cart_parameters import UNLIMITED_DEPTH, binding_leaf_limit
 from gputree.growth.params import TreeParams
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import NEWTON, Array, SplitParams, TreeLimits, stats_layout
+from gputree.kernels.layouts import NEWTON, WEIGHT_AND_VALUE, Array, SplitParams, TreeLimits
 from gputree.losses import Loss
 from gputree.losses.user import UserLoss
 from gputree.model.model import EMPTY, Aggregation, Link
@@ -204,7 +204,7 @@ class Boosted(CategoryParameters, Rounds):
         )
         split_params = SplitParams(
             criterion=NEWTON,
-            stats=stats_layout(NEWTON, signed=data.is_signed),
+            stats=WEIGHT_AND_VALUE._replace(signed=data.is_signed),
             max_depth=int(self.max_depth or UNLIMITED_DEPTH),
             min_samples_split=2,
             min_samples_leaf=int(self.min_samples_leaf),

@@ -4,6 +4,7 @@ import math
 from numbers import Integral
 from typing import Any
 
+from gputree.criteria import criterion_names
 from gputree.data.training_data import TrainingData
 from gputree.estimators._core.many_categories import CategoryParameters
 from gputree.estimators._core.parameters import (
@@ -18,8 +19,8 @@ from gputree.estimators._core.parameters import (
 from gputree.kernels.layouts import SplitParams
 
 UNLIMITED_DEPTH = 2**31 - 1
-CLASS_CRITERIA = ("gini", "entropy", "log_loss")
-NUMBER_CRITERIA = ("squared_error", "friedman_mse", "absolute_error", "poisson")
+CLASS_CRITERIA = criterion_names(for_classes=True, binary=True)
+NUMBER_CRITERIA = criterion_names(for_classes=False, binary=True)
 
 
 @parameters

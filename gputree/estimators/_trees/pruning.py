@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from scipy.special import kl_div
 from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import validate_parameter_constraints
@@ -270,5 +269,5 @@ def _impurity_of_leaves(tree: TreeEstimator, given: Given) -> float:
     kind = model.leaf_kind
     means = kind.comparable(leaf_values(model.trees, kind)[leaves])
     targets = kind.comparable(data.targets.reshape(means.shape))
-    losses = kl_div(targets, means) if model.criterion == "poisson" else (targets - means) ** 2
+    losses = kind.criterion.decrease(targets, means)
     return float(np.average(losses.mean(axis=1), weights=data.weights))

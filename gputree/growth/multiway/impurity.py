@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.growth.params import BITS, DEVIATION, GINI_INDEX, NUMERIC_IMPURITIES
-from gputree.kernels.layouts import COUNT, WEIGHT
+from gputree.growth.params import NUMERIC_IMPURITIES
+from gputree.kernels.layouts import COUNT, DEVIATION, ENTROPY, GINI, WEIGHT
 from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.rules.arithmetic import LOG2_E, log
 from gputree.kernels.rules.splits import (
@@ -125,17 +125,19 @@ def weighted_impurity(params: MultiwayParams, bin_stats: np.ndarray, node_weight
         return 0.0
     share = weight / node_weight
     impurity = 0.0
-    if params.impurity == GINI_INDEX:
+    if params.impurity == GINI:
         for k in range(1, len(bin_stats)):
             impurity += (bin_stats[k] / weight) * ((weight - bin_stats[k]) / weight)
-    elif params.impurity == BITS:
+    elif params.impurity == ENTROPY:
         for k in range(1, len(bin_stats)):
             impurity += entropy_term(bin_stats[k] / weight)
-    else:
+    elif params.impurity in NUMERIC_IMPURITIES:
         mean = bin_stats[DISTANCE] / WHOLE / share
         impurity = max(bin_stats[SQUARE] / WHOLE / share - mean * mean, 0.0)
         if params.impurity == DEVIATION:
             impurity = np.sqrt(impurity)
+    else:
+        raise NotImplementedError("The multi-way search does not know this criterion.")
     return share * impurity
 
 

@@ -9,7 +9,6 @@ from gputree.growth.multiway.choice import SplitCandidates, choose_splits, new_c
 from gputree.growth.multiway.histograms import HistogramReader, SparseHistograms
 from gputree.growth.multiway.impurity import Columns, MultiwayParams, new_scratch
 from gputree.growth.params import (
-    DEVIATION,
     MULTIWAY,
     NUMERIC_IMPURITIES,
     MultiwayOptions,
@@ -18,7 +17,14 @@ from gputree.growth.params import (
 from gputree.growth.significance import chi2_limits
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
-from gputree.kernels.layouts import COUNT, MAX_ROWS, WEIGHT, TreeInputs, max_histogram_length
+from gputree.kernels.layouts import (
+    COUNT,
+    DEVIATION,
+    MAX_ROWS,
+    WEIGHT,
+    TreeInputs,
+    max_histogram_length,
+)
 from gputree.kernels.rules.splits import (
     NEARLY,
 )

@@ -4,13 +4,12 @@ import numpy as np
 
 from gputree.growth.pruning.pruning_tree import (
     PruningTree,
-    add_columns,
     cheaper_as_leaves,
     total_below,
 )
 from gputree.growth.significance import chi2_limits
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_JOINED
-from gputree.kernels.rules.arithmetic import LOG2_E, logs
+from gputree.kernels.rules.arithmetic import LOG2_E, add_columns, logs
 from gputree.model.traverse import nearest_marked, parents_of
 
 

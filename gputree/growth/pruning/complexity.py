@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.growth.pruning.pruning_tree import PruningTree, add_columns, total_below
+from gputree.growth.pruning.pruning_tree import PruningTree, total_below
 from gputree.kernels.layouts import IS_JOINED, IS_LEAF
 from gputree.kernels.numba.jit import kernel
-from gputree.kernels.rules.arithmetic import LOG2_E, logs
+from gputree.kernels.rules.arithmetic import add_columns
 from gputree.model.traverse import parents_of
 
 _SAME = 1e-9
@@ -53,21 +53,14 @@ def best_on_validation(pruning_tree: PruningTree, losses: np.ndarray) -> np.ndar
 
 def _risks(pruning_tree: PruningTree) -> tuple[np.ndarray, float]:
     """Each node's impurity times its share of the weight, in units of a scale's square."""
-    sums = pruning_tree.sums
     weights = pruning_tree.weights
     kind = pruning_tree.kind
     if pruning_tree.deviations is not None:
         deviations = kind.comparable(pruning_tree.deviations)
         return weights / weights[0] * add_columns(deviations) / kind.n_outputs, 1.0
-    if not pruning_tree.has_classes:
+    if kind.criterion.impurity is None:
         return _risks_of_means(pruning_tree)
-    if kind.criterion == "gini":
-        scale = 2.0 ** -np.frexp(weights[0])[1]
-        squares = np.maximum((weights * scale) ** 2, 5e-324)
-        impurities = kind.n_outputs - add_columns((sums * scale) ** 2) / squares
-    else:
-        shares = sums / np.maximum(weights, 5e-324)[:, None]
-        impurities = -add_columns(shares * logs(shares.ravel()).reshape(sums.shape)) * LOG2_E
+    impurities = kind.criterion.impurity(pruning_tree.sums, weights, kind.n_outputs)
     return weights * impurities / kind.n_outputs / weights[0] + 0.0, 1.0
 
 
@@ -75,13 +68,9 @@ def _risks_of_means(pruning_tree: PruningTree) -> tuple[np.ndarray, float]:
     """A tree does not keep its leaves' impurities, so a node's risk is the gain of its subtree."""
     parents = parents_of(pruning_tree.nodes)[1:]
     means = pruning_tree.kind.comparable(pruning_tree.values)
-    if pruning_tree.kind.criterion == "poisson":
-        scale = 1.0
-        logarithms = logs(means.ravel()).reshape(means.shape)
-        decreases = means[1:] * (logarithms[1:] - logarithms[parents]) - means[1:] + means[parents]
-    else:
-        scale = 2.0 ** min(np.frexp(np.abs(means).max())[1], 1023)
-        decreases = (means[1:] / scale - means[parents] / scale) ** 2
+    criterion = pruning_tree.kind.criterion
+    scale = 2.0 ** min(np.frexp(np.abs(means).max())[1], 1023) if criterion.gain_power == 2 else 1.0
+    decreases = criterion.decrease(means[1:] / scale, means[parents] / scale)
     weights = pruning_tree.weights
     gains = weights[1:] / weights[0] * add_columns(decreases) / pruning_tree.kind.n_outputs
     return total_below(pruning_tree, np.bincount(parents, gains, len(means))), scale

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.criteria.classification import GAIN_RATIO
 from gputree.growth.params import C45Options
 from gputree.growth.pruning.pruning_tree import (
     PruningTree,
-    add_columns,
     assemble,
     cheaper_as_leaves,
     to_pruning_tree,
@@ -17,12 +17,11 @@ from gputree.growth.significance import normal_limit
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import INDEX_SHIFT, IS_JOINED, IS_LEAF, MISSING_LEFT, TreeInputs, Trees
 from gputree.kernels.numba.jit import Record, inline, kernel, long_kernel, routine
-from gputree.kernels.rules.arithmetic import exp, log
+from gputree.kernels.rules.arithmetic import add_columns, exp, log
 from gputree.kernels.rules.splits import (
     value_goes_right,
 )
 from gputree.model.leaves import LeafKind
-from gputree.model.model import C45
 
 _SMALL = 1e-6  # weights that differ by less are equal
 _SLACK = 0.1 + _SMALL  # A simpler tree is preferred if it adds at most this many errors.
@@ -98,7 +97,7 @@ def finish_c45(
     n_classes = inputs.split_params.stats.width - 1
 
     def with_sums(tree: Trees) -> PruningTree:
-        return to_pruning_tree(tree, LeafKind(C45, n_classes), options.arity, in_rows=True)
+        return to_pruning_tree(tree, LeafKind(GAIN_RATIO, n_classes), options.arity, in_rows=True)
 
     pruning_tree = with_sums(tree)
     errors = pruning_tree.errors

@@ -18,6 +18,7 @@ from gputree.kernels.layouts import (
     Trees,
 )
 from gputree.kernels.numba.jit import kernel
+from gputree.kernels.rules.arithmetic import add_columns
 from gputree.kernels.spans import concatenate_ranges, offsets_of
 from gputree.model.leaves import LeafKind, NodeMedians, leaf_values, node_medians, with_leaf_values
 from gputree.model.traverse import (
@@ -59,11 +60,6 @@ class PruningTree(NamedTuple):
     @property
     def has_classes(self) -> bool:
         return self.kind.n_classes > 0
-
-
-def add_columns(table: np.ndarray) -> np.ndarray:
-    """Row sums, taken in one order on every machine."""
-    return sum(table.T, np.zeros(len(table)))
 
 
 def count_as_rows(weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, float]:

@@ -5,16 +5,17 @@ They are worked out on the host, from the rows in the order of the table.
 
 import numpy as np
 
-from gputree.growth.params import RowSearch
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import TreeInputs, Trees
 from gputree.kernels.numba.jit import long_kernel
-from gputree.model.leaves import NodeMedians, with_leaf_values
+from gputree.model.leaves import LeafKind, NodeMedians, with_leaf_values
 from gputree.model.traverse import leaf_nodes, parents_of, sum_leaves
 from gputree.model.trees import TreeBuffer, count, take
 
 
-def with_leaves(backend: Backend, inputs: TreeInputs, trees: Trees, search: RowSearch) -> Trees:
+def with_leaves(
+    backend: Backend, inputs: TreeInputs, trees: Trees, targets: np.ndarray, kind: LeafKind
+) -> Trees:
     """The trees of a batch, with the values that their rows give them."""
     buffer = TreeBuffer()
     for t in range(count(trees)):
@@ -24,17 +25,17 @@ def with_leaves(backend: Backend, inputs: TreeInputs, trees: Trees, search: RowS
             weights *= backend.read(inputs.sample_counts[t])
         rows = np.flatnonzero(weights)
         leaves = backend.read(backend.route(inputs.bins, tree))[rows].astype(np.int64)
-        buffer.add(_with_leaves(tree, search, leaves, search.targets[rows], weights[rows]))
+        buffer.add(_with_leaves(tree, kind, leaves, targets[rows], weights[rows]))
     return buffer.finish()
 
 
 def _with_leaves(
-    tree: Trees, search: RowSearch, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    tree: Trees, kind: LeafKind, leaves: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> Trees:
-    if search.criterion != "absolute_error":
+    if not kind.has_medians:
         columns = [
-            _fractions(leaves, column, weights, len(tree.leaf_rows), search.n_classes)
-            if search.n_classes
+            _fractions(leaves, column, weights, len(tree.leaf_rows), kind.n_classes)
+            if kind.n_classes
             else _means(leaves, column, weights, len(tree.leaf_rows))
             for column in targets.T
         ]

@@ -1,10 +1,10 @@
-"""The correction of ``kernels/category_rules.py``, over all the columns of a node's sums."""
+"""The correction of ``kernels/rules/categories.py``, over all the columns of a node's sums."""
 
 import numpy as np
 from numba import int64
 
-from gputree.growth.row_search.sides import ABSOLUTE, FIRST_COLUMN, Sides
-from gputree.kernels.layouts import COUNT, WEIGHT, SplitParams
+from gputree.growth.row_search.sides import FIRST_COLUMN, Sides
+from gputree.kernels.layouts import ABSOLUTE_ERROR, COUNT, WEIGHT, SplitParams
 from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.rules.categories import (
     excess_of,
@@ -27,7 +27,7 @@ def _has_classes(sides: Sides) -> bool:
 def _excess(sides: Sides, k: int, amount: int, weight: int) -> float:
     """``excess_of`` in column ``k``, in a unit that all the columns share."""
     excess = excess_of(amount, weight, float(sides.total[k]) / float(max(sides.total[WEIGHT], 1)))
-    if _has_classes(sides) or sides.criterion == ABSOLUTE:
+    if _has_classes(sides) or sides.criterion == ABSOLUTE_ERROR:
         return excess
     return excess * sides.units[k - FIRST_COLUMN]
 
@@ -39,7 +39,7 @@ def _row_square(sides: Sides, i: int) -> float:
     square = 0.0
     for k in range(FIRST_COLUMN, len(sides.total)):
         j = (k - FIRST_COLUMN) // per_output
-        if sides.criterion == ABSOLUTE:
+        if sides.criterion == ABSOLUTE_ERROR:
             amount = sides.signs[i, j]
         else:
             amount = sides.amounts[i, j] * (sides.columns[i, j] == k)

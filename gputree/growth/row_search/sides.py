@@ -23,12 +23,18 @@ from numba import uint64
 from gputree.growth.row_search import medians
 from gputree.growth.row_search.medians import LEFT, RIGHT, Medians
 from gputree.kernels.cpu.search.scores import gini_term, poisson_score, x_log_x
-from gputree.kernels.layouts import COUNT, WEIGHT
+from gputree.kernels.layouts import (
+    ABSOLUTE_ERROR,
+    COUNT,
+    ENTROPY,
+    GINI,
+    POISSON,
+    SQUARED_ERROR,
+    WEIGHT,
+)
 from gputree.kernels.numba.jit import inline, kernel, routine
 from gputree.kernels.rules.arithmetic import LOG2_E
 
-# Gini's index is the squared error of the classes' indicators, so one score serves both.
-SQUARES, ENTROPY, POISSON, ABSOLUTE = range(4)
 FIRST_COLUMN = 2  # Sums start with COUNT and WEIGHT.
 NO_SCORE = -math.inf
 
@@ -37,6 +43,7 @@ class Targets(NamedTuple):
     """The training targets, and how to score them."""
 
     criterion: int
+    are_centred: bool
     n_classes: int  # the most of any output; 0 for numbers
     values: np.ndarray  # float64 [rows, outputs]: class indices, or numbers of at most 1 in size
 
@@ -48,18 +55,18 @@ class Sides(NamedTuple):
     weights: np.ndarray  # int64 [n]
     columns: np.ndarray  # int64 [n, outputs]
     amounts: np.ndarray  # int64 [n, outputs]: what each row adds to those columns
-    signs: np.ndarray  # int64 [n, outputs], under ABSOLUTE: its weight, signed by the node's median
+    signs: np.ndarray  # int64 [n, outputs], with medians: its weight, signed by the node's median
     units: np.ndarray  # float64 [outputs]: the size of 1 in an amount
     total: np.ndarray  # int64 [width]
     left: np.ndarray  # int64 [width]
-    medians: Medians  # empty, except under ABSOLUTE
+    medians: Medians  # empty, except under ABSOLUTE_ERROR
 
 
 class Histogram(NamedTuple):
     """The node's rows by their bins in one feature. It is all zeros between two features."""
 
     sums: np.ndarray  # int64 [bins, width]
-    # Under ABSOLUTE, each bin also has a linked list of its rows, which count from 1.
+    # Under ABSOLUTE_ERROR, each bin also has a linked list of its rows, which count from 1.
     last_rows: np.ndarray  # int64 [bins]
     earlier_rows: np.ndarray  # int64 [n]
 
@@ -79,10 +86,10 @@ def is_pure(targets: Targets, rows: np.ndarray) -> bool:
 
 
 @kernel
-def new_sides(targets: Targets, rows: np.ndarray, weights: np.ndarray) -> Sides:
-    """A node with all its rows on the right."""
+def new_sides(targets: Targets, rows: np.ndarray, weights: np.ndarray, left: np.ndarray) -> Sides:
+    """A node with all its rows on the right. ``left`` is all zeros."""
     n_outputs = targets.values.shape[1]
-    is_absolute = targets.criterion == ABSOLUTE
+    is_absolute = targets.criterion == ABSOLUTE_ERROR
     sides = Sides(
         targets.criterion,
         weights,
@@ -91,7 +98,7 @@ def new_sides(targets: Targets, rows: np.ndarray, weights: np.ndarray) -> Sides:
         np.empty((len(rows) * is_absolute, n_outputs), np.int64),
         np.ones(n_outputs),
         np.zeros(width_of(targets), np.int64),
-        np.zeros(width_of(targets), np.int64),
+        left,
         medians.new_medians(len(rows) * is_absolute, n_outputs * is_absolute),
     )
     scaled = np.empty(len(rows))
@@ -140,7 +147,7 @@ def _scale_targets(
         low = min(low, targets.values[rows[i], output])
         high = max(high, targets.values[rows[i], output])
         total += abs(weights[i])
-    centre = 0.0 if targets.criterion == POISSON else 0.5 * (low + high)
+    centre = 0.5 * (low + high) if targets.are_centred else 0.0
     shift = min(61 - math.frexp(float(total))[1] - math.frexp(high - centre)[1], 1000)
     factor = math.ldexp(1.0, shift)
     for i in range(len(rows)):
@@ -153,7 +160,7 @@ def add_row(sides: Sides, i: int, sums: np.ndarray) -> None:
     sums[COUNT] += 1
     sums[WEIGHT] += sides.weights[uint64(i)]
     for j in range(uint64(sides.columns.shape[1])):
-        if sides.criterion == ABSOLUTE:
+        if sides.criterion == ABSOLUTE_ERROR:
             sums[uint64(FIRST_COLUMN) + j] += sides.signs[uint64(i), j]
         else:
             sums[uint64(sides.columns[uint64(i), j])] += sides.amounts[uint64(i), j]
@@ -164,13 +171,19 @@ def move_bin(sides: Sides, histogram: Histogram, at: int, sign: int) -> None:
     """Move a bin's rows to the left side if ``sign`` is 1, and back if it is -1."""
     for k in range(len(sides.left)):
         sides.left[k] += sign * histogram.sums[at, k]
-    if sides.criterion == ABSOLUTE:
+    if sides.criterion == ABSOLUTE_ERROR:
         i = histogram.last_rows[at] - 1
         while i >= 0:
             row = sides.weights[i], sides.columns[i], sides.amounts[i]
             medians.add_row(sides.medians, LEFT, sign, *row)
             medians.add_row(sides.medians, RIGHT, -sign, *row)
             i = histogram.earlier_rows[i] - 1
+
+
+@inline
+def _is_squared(sides: Sides) -> bool:
+    """Gini's index is the squared error of the classes' indicators, so one score serves both."""
+    return (sides.criterion == GINI) | (sides.criterion == SQUARED_ERROR)
 
 
 @inline
@@ -182,7 +195,7 @@ def score(sides: Sides) -> float:
     right_weight = total[WEIGHT] - left_weight
     n_outputs = len(sides.units)
     result = 0.0
-    if sides.criterion == ABSOLUTE:
+    if sides.criterion == ABSOLUTE_ERROR:
         for j in range(n_outputs):
             both = medians.deviation(sides.medians, LEFT, j)
             both += medians.deviation(sides.medians, RIGHT, j)
@@ -198,6 +211,8 @@ def score(sides: Sides) -> float:
             fall = poisson_score(left_weight, left[k], total[WEIGHT], total[k])
             result += fall * sides.units[j] if fall >= 0 else NO_SCORE
         return result
+    if not _is_squared(sides):
+        raise NotImplementedError("The search by rows does not know this criterion.")
     has_classes = len(total) > FIRST_COLUMN + n_outputs
     for k in range(FIRST_COLUMN, len(total)):
         unit = 1.0 if has_classes else sides.units[k - FIRST_COLUMN]
@@ -212,7 +227,7 @@ def own_score(sides: Sides) -> float:
     """The score of a cut that gains nothing. No row is on the left."""
     total = sides.total
     result = 0.0
-    if sides.criterion == ABSOLUTE:
+    if sides.criterion == ABSOLUTE_ERROR:
         for j in range(len(sides.units)):
             result -= medians.deviation(sides.medians, RIGHT, j) * sides.units[j]
     elif sides.criterion == ENTROPY:
@@ -228,27 +243,6 @@ def gain_of(sides: Sides, best_score: float) -> float:
     gain = best_score - own_score(sides)
     if sides.criterion == ENTROPY:
         gain *= LOG2_E
-    elif sides.criterion == SQUARES:
+    elif _is_squared(sides):
         gain /= sides.total[WEIGHT]
     return max(gain, 0.0) / len(sides.units)
-
-
-@inline
-def sort_key(sides: Sides, histogram: Histogram, at: int, k: int) -> float:
-    """A category's median of output ``k``, or its mean of column ``k``. No row is on the left."""
-    if sides.criterion != ABSOLUTE:
-        return histogram.sums[at, FIRST_COLUMN + k] / max(histogram.sums[at, WEIGHT], 1)
-    median = 0.0
-    for sign in (1, -1):
-        move_bin(sides, histogram, at, sign)
-        median = medians.median(sides.medians, LEFT, k) if sign > 0 else median
-    return median
-
-
-@inline
-def keeps_order(sides: Sides, direction: int) -> bool:
-    """Whether the two medians of a single output follow a monotonic constraint."""
-    if direction == 0:
-        return True
-    rise = medians.median(sides.medians, RIGHT, 0) - medians.median(sides.medians, LEFT, 0)
-    return rise * direction >= 0

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gputree.growth.params import TreeParams
-from gputree.growth.row_search import sides
 from gputree.growth.row_search.search import Columns, NodeRows, search_nodes
+from gputree.growth.row_search.sides import Targets
 from gputree.growth.splitter import BinarySplitter
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
@@ -14,13 +14,6 @@ from gputree.kernels.layouts import COUNT, SPLIT, SplitInfo, TreeInputs
 from gputree.kernels.rules import node_table
 from gputree.kernels.spans import offsets_of
 
-_CRITERIA = {
-    "gini": sides.SQUARES,
-    "entropy": sides.ENTROPY,
-    "squared_error": sides.SQUARES,
-    "poisson": sides.POISSON,
-    "absolute_error": sides.ABSOLUTE,
-}
 _ROWS_PER_CALL = 1 << 17  # This bounds the copies of rows, and the work that Ctrl-C abandons.
 
 
@@ -32,17 +25,21 @@ class RowSplitter(BinarySplitter):
 
     def __init__(self, backend: Backend, inputs: TreeInputs, params: TreeParams) -> None:
         assert params.row_search is not None
-        criterion, n_classes, values, scales = params.row_search
+        criterion = params.leaf_kind.criterion
+        n_classes, values, scales = params.row_search
         values = values / scales if scales else values
         bins = inputs.bins
         by_column = backend.read(bins.by_column)
         self._table = Columns(by_column, bins.n_bins, bins.categorical, bins.bin_centres)
         self._features = inputs.features
         exponent = 0 if n_classes else math.frexp(np.abs(values).max())[1]
-        self._targets = sides.Targets(_CRITERIA[criterion], n_classes, np.ldexp(values, -exponent))
-        power = 2 if criterion == "squared_error" else 1
+        self._targets = Targets(
+            criterion.number, criterion.centres_targets, n_classes, np.ldexp(values, -exponent)
+        )
         with np.errstate(over="ignore"):
-            min_decrease = float(np.ldexp(params.limits.min_decrease, -power * exponent))
+            min_decrease = float(
+                np.ldexp(params.limits.min_decrease, -criterion.gain_power * exponent)
+            )
         self.limits = params.limits._replace(min_decrease=min_decrease)
 
     def find_splits(self, builder: TreeBuilder) -> None:

@@ -11,7 +11,7 @@ from numba import int64, uint64
 from gputree.kernels.numba.intrinsics import bits_float, float_bits, high_product, leading_zeros
 from gputree.kernels.numba.jit import inline, kernel
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 # The counters that a node's key is hashed with. The random cut of feature f uses FIRST_CUT + f.
 LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, FIRST_CUT = range(4)
@@ -37,7 +37,7 @@ def tree_keys(seed: int, trees: range, rng_stream: RngStream) -> np.ndarray:
 @inline
 def random_bits(key: int, counter: int) -> int:
     """Output number ``counter`` of the SplitMix64 stream that starts at ``key``."""
-    z = uint64(key) + (uint64(counter) + uint64(1)) * _GOLDEN
+    z = uint64(key) + (uint64(counter) + uint64(1)) * GOLDEN
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
     return z ^ (z >> uint64(31))
@@ -64,7 +64,7 @@ def permute(bits: int, index: int, n: int) -> int:
     size = uint64(64) - leading_zeros(uint64(n - 1) | uint64(7))
     mask = (uint64(1) << size) - uint64(1)
     half = (size + uint64(1)) >> uint64(1)
-    odd = bits * _GOLDEN
+    odd = bits * GOLDEN
     x = uint64(index)
     while True:
         for turn in range(3):
@@ -86,8 +86,8 @@ def stream(key: int, counters: np.ndarray) -> np.ndarray:
     return bits
 
 
-_LN2_HIGH = 0.6931471803691238  # This part has only 32 bits, so its multiples are exact.
-_LN2_LOW = 1.9082149292705877e-10
+LN2_HIGH = 0.6931471803691238  # This part has only 32 bits, so its multiples are exact.
+LN2_LOW = 1.9082149292705877e-10
 LOG2_E = 1.4426950408889634
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 
@@ -99,7 +99,7 @@ def exp(x: float) -> float:
     x = 700.0 if x > 700.0 else x
     shifted = x * LOG2_E + ROUNDER
     k = shifted - ROUNDER
-    r = (x - k * _LN2_HIGH) - k * _LN2_LOW
+    r = (x - k * LN2_HIGH) - k * LN2_LOW
     # Taylor's series to r^12, in pairs, which keeps the chain of dependent operations short.
     r2 = r * r
     r4 = r2 * r2
@@ -110,14 +110,14 @@ def exp(x: float) -> float:
     return series * bits_float((float_bits(shifted) + 1023) << 52)
 
 
-_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
 @inline
 def log(x: float) -> float:
     """The natural logarithm of a finite x, with x held to at least 2^-1022."""
     bits = float_bits(x if x > 2.0**-1022 else 2.0**-1022)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    exponent = (bits - ROOT_HALF_BITS) >> 52
     m = bits_float(bits - (exponent << 52))  # from sqrt(1/2) to sqrt(2)
     s = (m - 1.0) / (m + 1.0)
     z = s * s
@@ -126,7 +126,7 @@ def log(x: float) -> float:
     low = (1 / 3 + z * (1 / 5)) + z2 * (1 / 7 + z * (1 / 9))
     middle = (1 / 11 + z * (1 / 13)) + z2 * (1 / 15 + z * (1 / 17))
     series = z * (low + z4 * (middle + z4 * (1 / 19 + z * (1 / 21))))
-    return exponent * _LN2_HIGH + (2.0 * (s + s * series) + exponent * _LN2_LOW)
+    return exponent * LN2_HIGH + (2.0 * (s + s * series) + exponent * LN2_LOW)
 
 
 _LARGEST = float(np.finfo(np.float64).max)
@@ -155,3 +155,12 @@ def logs(values: np.ndarray) -> np.ndarray:
     for i in range(len(values)):
         out[i] = log(values[i])
     return out
+
+
+def table_logs(table: np.ndarray) -> np.ndarray:
+    return logs(table.ravel()).reshape(table.shape)
+
+
+def add_columns(table: np.ndarray) -> np.ndarray:
+    """Row sums, taken in one order on every machine."""
+    return sum(table.T, np.zeros(len(table)))

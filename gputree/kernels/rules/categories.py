@@ -24,16 +24,16 @@ their order cannot matter.
 
 from numba import int64
 
-from gputree.kernels.layouts import NEWTON, REGRESSION_CRITERIA, SplitParams
+from gputree.kernels.layouts import NEWTON, SplitParams
 from gputree.kernels.numba.jit import inline
 
 MAX_LEVELS = 256  # Keys are rounded to this many levels, so that a counting sort can order them.
-_LEVELS_PER_CATEGORY = 8
-_FIXED_POINT = 2.0**24  # the integer that stands for one unit of noise in a sum over categories
-_MAX_SPREAD = 2.0**22  # of one category, in units of noise
-_LEAST_NOISE = 1e-250
-_ROOT_SHARE = 1e-3
-_LOW_BITS = 31
+LEVELS_PER_CATEGORY = 8
+FIXED_POINT = 2.0**24  # the integer that stands for one unit of noise in a sum over categories
+MAX_SPREAD = 2.0**22  # of one category, in units of noise
+LEAST_NOISE = 1e-250
+ROOT_SHARE = 1e-3
+LOW_BITS = 31
 
 
 @inline
@@ -46,9 +46,9 @@ def is_corrected(params: SplitParams, is_categorical: bool, n_bins: int) -> bool
 
 
 @inline
-def deviation_unit(criterion: int, weight: int) -> float:
+def deviation_unit(params: SplitParams, weight: int) -> float:
     """The factor for a row's deviation, under which the squares add up to less than 2^62."""
-    return 2.0**-32 if criterion in REGRESSION_CRITERIA else 2.0**24 / float(max(weight, 1))
+    return 2.0**-32 if params.stats.regression else 2.0**24 / float(max(weight, 1))
 
 
 @inline
@@ -68,7 +68,7 @@ def split_square(square: float, scale: float) -> tuple[int, int]:
 def gradient_square(gradient: int) -> tuple[int, int]:
     """One row's terms under NEWTON. They do not depend on the node, so they can be subtracted."""
     square = int64(gradient) * int64(gradient)
-    return square >> _LOW_BITS, square & ((1 << _LOW_BITS) - 1)
+    return square >> LOW_BITS, square & ((1 << LOW_BITS) - 1)
 
 
 @inline
@@ -78,10 +78,10 @@ def noise_of(
     """The gain that noise would give one fixed cut, times ``noise_factor``."""
     whole, fraction = squares
     if params.criterion == NEWTON:
-        total = float(whole) * 2.0**_LOW_BITS + float(fraction)
+        total = float(whole) * 2.0**LOW_BITS + float(fraction)
         total -= float(value) * float(value) / float(max(rows, 1))
     else:
-        unit = deviation_unit(params.criterion, weight)
+        unit = deviation_unit(params, weight)
         total = (float(whole) + float(fraction) / fraction_scale(rows)) / (unit * unit)
     return noise_from_squares(params, total, rows, weight)
 
@@ -89,7 +89,7 @@ def noise_of(
 @inline
 def noise_from_squares(params: SplitParams, total: float, rows: int, weight: int) -> float:
     noise = total / float(max(weight, 1)) * float(rows) / float(max(rows - 1, 1))
-    return max(noise * params.noise_factor, _LEAST_NOISE)
+    return max(noise * params.noise_factor, LEAST_NOISE)
 
 
 # The categories of a node
@@ -114,14 +114,14 @@ def smoothed(excess: float, weight: int, prior: float) -> float:
 
 @inline
 def spread_term(excess: float, key: float, inverse_noise: float) -> int:
-    return int64(min(excess * key * inverse_noise, _MAX_SPREAD) * _FIXED_POINT)
+    return int64(min(excess * key * inverse_noise, MAX_SPREAD) * FIXED_POINT)
 
 
 @inline
 def expected_term(weight: int, inverse_node_weight: float, prior: float) -> int:
     own = float(max(weight, 1))
     return int64(
-        smoothed(own * max(1.0 - own * inverse_node_weight, 0.0), weight, prior) * _FIXED_POINT
+        smoothed(own * max(1.0 - own * inverse_node_weight, 0.0), weight, prior) * FIXED_POINT
     )
 
 
@@ -138,13 +138,13 @@ def boosting_share(reliable: float, is_root: bool, n_categories: int) -> float:
     A root keeps a trace, so that it splits when nothing else can. Otherwise columns that matter
     only together would never be tried.
     """
-    least = _ROOT_SHARE / (float(n_categories) * float(n_categories)) if is_root else 0.0
+    least = ROOT_SHARE / (float(n_categories) * float(n_categories)) if is_root else 0.0
     return max(reliable * reliable, least)
 
 
 @inline
 def n_levels(n_categories: int) -> int:
-    return min(_LEVELS_PER_CATEGORY * n_categories, MAX_LEVELS)
+    return min(LEVELS_PER_CATEGORY * n_categories, MAX_LEVELS)
 
 
 @inline

@@ -6,8 +6,8 @@ from gputree.kernels.layouts import GRADIENT_BITS, QUANTIZATION_SCALE, BoostPara
 from gputree.kernels.numba.intrinsics import bits_float, float_bits
 from gputree.kernels.numba.jit import Record, inline, kernel
 
-_MAX_HESSIAN_SHIFT = 70  # so that a leaf's least hessian still fits a sum when all hessians vanish
-_MAX_GRADIENT_SHIFT = 1023
+MAX_HESSIAN_SHIFT = 70  # so that a leaf's least hessian still fits a sum when all hessians vanish
+MAX_GRADIENT_SHIFT = 1023
 
 
 class GradientOverflowError(ValueError):
@@ -31,8 +31,8 @@ def set_scale(
     params: BoostParams, max_abs: np.ndarray, multipliers: np.ndarray, scale: Record
 ) -> None:
     """From one output's largest (hessian, gradient), set their multipliers and the tree's scale."""
-    per_hessian = _multiplier(max_abs[0], _MAX_HESSIAN_SHIFT)
-    per_gradient = _multiplier(max_abs[1], _MAX_GRADIENT_SHIFT)
+    per_hessian = _multiplier(max_abs[0], MAX_HESSIAN_SHIFT)
+    per_gradient = _multiplier(max_abs[1], MAX_GRADIENT_SHIFT)
     multipliers[0] = per_hessian
     multipliers[1] = per_gradient
     scale.weight_unit = params.weight_unit / per_hessian

@@ -10,7 +10,6 @@ import numpy as np
 from gputree.kernels.layouts import (
     COUNT,
     NODE,
-    REGRESSION_CRITERIA,
     SPLIT,
     VALUE,
     WEIGHT,
@@ -254,7 +253,7 @@ def splits_to_partition(
         split = table.splits[i]
         # A regression leaf reads its rows, to tell whether they all have the same target.
         if (
-            params.criterion in REGRESSION_CRITERIA
+            params.stats.regression
             or _may_split(table, params, np.int64(split.left))
             or _may_split(table, params, np.int64(split.right))
         ):

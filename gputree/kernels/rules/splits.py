@@ -25,6 +25,8 @@ from gputree.kernels.rules.arithmetic import FEATURE_ORDER, permute, random_bits
 ALL_SUBSETS_UP_TO = 8
 # A gain reaches ``min_impurity_decrease`` if it reaches this share of it, to allow for rounding.
 NEARLY = 1 - 1e-12
+NO_SCORE = -1.0  # of a cut that is not allowed
+ROUNDING = 2.0**-48  # A gain below this share of the score of its node is only rounding error.
 
 
 class NodeStats(NamedTuple):

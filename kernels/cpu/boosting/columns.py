@@ -19,12 +19,12 @@ from numba import int64, uint64
 from gputree.kernels.cpu.boosting.layout import position_of
 from gputree.kernels.cpu.boosting.workspace import Team, Workspace
 from gputree.kernels.cpu.search.newton_cuts import best_sparse_cut, exact_float
-from gputree.kernels.cpu.search.scores import NO_SCORE, own_decrease
+from gputree.kernels.cpu.search.scores import own_decrease
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import bits_float, float_bits
 from gputree.kernels.numba.jit import Record, inline, routine
 from gputree.kernels.rules.constraints import direction_of
-from gputree.kernels.rules.splits import NodeStats
+from gputree.kernels.rules.splits import NO_SCORE, NodeStats
 
 _SAFETY = 1 + 1e-9  # far more than the rounding of a bound or of a score
 

@@ -10,16 +10,16 @@ from numba import int64, uint64
 from gputree.kernels.cpu.boosting.columns import column_histogram, score_column
 from gputree.kernels.cpu.boosting.layout import position_of
 from gputree.kernels.cpu.boosting.workspace import Team, Workspace
+from gputree.kernels.cpu.search.histogram_scan import HistogramScan
+from gputree.kernels.cpu.search.interface import ScanScratch
 from gputree.kernels.cpu.search.newton_cuts import best_cut, best_sparse_cut
-from gputree.kernels.cpu.search.prefix_scan import ScanScratch
 from gputree.kernels.cpu.search.scan import random_bin, search_feature, write_split
-from gputree.kernels.cpu.search.scores import NO_SCORE
 from gputree.kernels.layouts import COUNT, NEWTON, VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import choose
 from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
 from gputree.kernels.rules.constraints import direction_of
-from gputree.kernels.rules.splits import NodeStats
+from gputree.kernels.rules.splits import NO_SCORE, NodeStats
 
 
 @inline
@@ -158,20 +158,15 @@ def scan_feature(
         n += uint64(histogram[at, COUNT] > 0)
     if n < 2:
         return NO_SCORE
-    node_stats = node_stats_of(ws, team, node)
     scratch = ScanScratch(
         order, ws.keys[thread], ws.short_keys[thread], ws.level_starts[thread], order[:0], total[:0]
     )
-    table = ws.table
-    params = ws.split_params
-    key = ws.nodes[thread, node].key
-    found = search_feature(
-        table, params, node_stats, scratch, histogram, total, int64(n), feature, key
-    )
+    scan = HistogramScan(node_stats_of(ws, team, node), total, order[:n], histogram, scratch)
+    found = search_feature(scan, ws.table, ws.split_params, feature, ws.nodes[thread, node].key)
     if writes_split:
         left = ws.totals[thread, ws.nodes[thread, node].left]
         target = ws.splits[thread, node], left, ws.sets[thread, node]
-        write_split(table, params, node_stats, order[:n], histogram, feature, found, target)
+        write_split(scan, ws.table, feature, found, target)
     return found[0]
 
 

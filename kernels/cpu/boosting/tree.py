@@ -14,14 +14,14 @@ from gputree.kernels.cpu.boosting.histogram import build_partial, merge
 from gputree.kernels.cpu.boosting.partition import init_root, partition
 from gputree.kernels.cpu.boosting.search import node_stats_of, scan_feature, score_features
 from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
-from gputree.kernels.cpu.search.scores import NO_SCORE, gain_of
+from gputree.kernels.cpu.search.scores import gain_of
 from gputree.kernels.finish import leaf_value
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 from gputree.kernels.numba.jit import Record, inline, routine
 from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.rules.categories import noise_of
 from gputree.kernels.rules.constraints import bound_children, clipped, mark_allowed, step_of
-from gputree.kernels.rules.splits import feature_at_rank, may_split
+from gputree.kernels.rules.splits import NO_SCORE, feature_at_rank, may_split
 
 
 @inline

@@ -2,15 +2,10 @@
 
 import numpy as np
 
+from gputree.kernels.cpu.search.histogram_scan import HistogramScan, describe_node, score_to_gain
+from gputree.kernels.cpu.search.interface import ScanScratch, new_scan_scratch
 from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS, best_cut
-from gputree.kernels.cpu.search.prefix_scan import ScanScratch, new_scan_scratch
-from gputree.kernels.cpu.search.scan import (
-    describe_node,
-    score_to_gain,
-    search_feature,
-    write_split,
-)
-from gputree.kernels.cpu.search.scores import NO_SCORE
+from gputree.kernels.cpu.search.scan import search_feature, write_split
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.layouts import (
     COUNT,
@@ -24,6 +19,7 @@ from gputree.kernels.numba.intrinsics import fetch_add
 from gputree.kernels.numba.jit import Record, inline, kernel, routine
 from gputree.kernels.rules.constraints import direction_of
 from gputree.kernels.rules.splits import (
+    NO_SCORE,
     NodeStats,
     feature_at_rank,
 )
@@ -113,28 +109,10 @@ def _split_node(
             scan_scratch.order[n] = at
             n += np.uint64(histogram[at, COUNT] > 0)
         if n > 1:
-            best = search_feature(
-                table,
-                params,
-                node_stats,
-                scan_scratch,
-                histogram,
-                total,
-                np.int64(n),
-                feature,
-                node.key,
-            )
+            scan = HistogramScan(node_stats, total, scan_scratch.order[:n], histogram, scan_scratch)
+            best = search_feature(scan, table, params, feature, node.key)
             if best[0] > split.gain:
-                write_split(
-                    table,
-                    params,
-                    node_stats,
-                    scan_scratch.order[:n],
-                    histogram,
-                    feature,
-                    best,
-                    best_split,
-                )
+                write_split(scan, table, feature, best, best_split)
     score_to_gain(node_stats, split)
 
 

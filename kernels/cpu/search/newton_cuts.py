@@ -3,12 +3,12 @@
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.search.scores import NO_SCORE, bounded_score, newton_score, own_decrease
+from gputree.kernels.cpu.search.scores import bounded_score, newton_score, own_decrease
 from gputree.kernels.layouts import COUNT, GRADIENT_BITS, VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import bits_float, float_bits
 from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.rules.arithmetic import ROUNDER
-from gputree.kernels.rules.splits import NodeStats, is_allowed
+from gputree.kernels.rules.splits import NO_SCORE, NodeStats, is_allowed
 
 MAX_ROWS = 1 << (51 - GRADIENT_BITS)  # With fewer rows, every sum suits ``exact_float``.
 

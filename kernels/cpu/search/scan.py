@@ -9,69 +9,21 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.search.category_scan import search_corrected, search_exhaustively
-from gputree.kernels.cpu.search.prefix_scan import ScanScratch, best_prefix
-from gputree.kernels.cpu.search.scores import (
-    NO_SCORE,
-    gain_of,
-    information,
-    weight_of,
-)
+from gputree.kernels.cpu.search.interface import Scan
 from gputree.kernels.cpu.search.sort_bins import sort_bins
 from gputree.kernels.cpu.views import BinnedView
 from gputree.kernels.layouts import (
     COUNT,
-    ENTROPY,
-    VALUE,
     SplitParams,
 )
 from gputree.kernels.numba.intrinsics import choose
 from gputree.kernels.numba.jit import Record, inline
 from gputree.kernels.rules.arithmetic import FIRST_CUT, below, random_bits, unit_interval
-from gputree.kernels.rules.categories import is_corrected, noise_of
+from gputree.kernels.rules.categories import is_corrected
 from gputree.kernels.rules.constraints import direction_of
 from gputree.kernels.rules.splits import (
-    NodeStats,
-    missing_goes_left,
     random_point,
 )
-
-
-@inline
-def describe_node(
-    params: SplitParams, node: Record, total: np.ndarray, classes: np.ndarray
-) -> NodeStats:
-    weight = weight_of(params.stats.by_class, total)
-    n_classes = 0
-    nats = 0.0
-    if params.stats.by_class:
-        for k in range(1, len(total)):
-            classes[n_classes] = k
-            n_classes += (total[k] > 0) | params.stats.signed
-        if params.criterion == ENTROPY:
-            nats = information(total, weight)
-    noise = 0.0
-    if params.max_exhaustive:
-        squares = node.squares, node.square_fractions
-        noise = noise_of(params, total[COUNT], weight, total[VALUE], squares)
-    return NodeStats(
-        params.criterion,
-        params.stats.by_class,
-        total[COUNT],
-        weight,
-        total[VALUE],
-        n_classes,
-        nats,
-        params.min_samples_leaf,
-        node.min_weight,
-        node.l2,
-        params.missing_follows_count,
-        params.constraints.limits_values,
-        node.l1,
-        node.lower,
-        node.upper,
-        noise,
-        node.depth == 0,
-    )
 
 
 @inline
@@ -88,38 +40,18 @@ def random_bin(bin_centres: np.ndarray, low: int, high: int, bits: int) -> int:
 
 @inline
 def search_feature(
-    table: BinnedView,
-    params: SplitParams,
-    node_stats: NodeStats,
-    scan_scratch: ScanScratch,
-    histogram: np.ndarray,
-    total: np.ndarray,
-    n: int,
-    feature: int,
-    key: int,
+    scan: Scan, table: BinnedView, params: SplitParams, feature: int, key: int
 ) -> tuple[float, int, int]:
-    """Score the splits of the ``n`` occupied bins, two or more, that ``scan_scratch.order`` lists.
-
-    Returns the best score, its cut and, for a random cut, the last bin on the left, or else -1.
-    """
-    order = scan_scratch.order
+    """The best score, its cut and, for a random cut, the last bin on the left, or else -1."""
+    order = scan.order
+    n = len(order)
     missing = int64(table.n_bins[feature])
     n_non_missing = n - (order[n - 1] == missing)
     categorical = table.categorical[feature]
-    if is_corrected(params, categorical, missing):
-        positions = int64(0), n - 1
-        if params.random_cuts:
-            drawn = below(random_bits(key, FIRST_CUT + feature), n - 1)
-            positions = int64(drawn), int64(drawn) + 1
-        score, position = search_corrected(
-            params, node_stats, scan_scratch, histogram, total, n, positions
-        )
-        return score, 2 * position, -1
-    if categorical and not params.random_cuts:
-        score, position = search_exhaustively(
-            node_stats, scan_scratch, histogram, total, n, n_non_missing
-        )
-        return score, 2 * position, -1
+    corrected = is_corrected(params, categorical, missing)
+    if categorical and not (corrected or params.random_cuts):
+        score, cut = search_exhaustively(scan, n_non_missing)
+        return score, cut, -1
 
     first = int64(0)
     stop = n - 1
@@ -127,10 +59,11 @@ def search_feature(
     if params.random_cuts:
         bits = random_bits(key, FIRST_CUT + feature)
         if categorical:
-            for at in order[:n]:
-                scan_scratch.keys[at] = unit_interval(random_bits(bits, at))
-            sort_bins(order[:n], scan_scratch.keys, scan_scratch.short_keys)
-            first = below(bits, n - 1)
+            first = int64(below(bits, n - 1))
+            if not corrected:
+                for at in order:
+                    scan.scratch.keys[at] = unit_interval(random_bits(bits, at))
+                sort_bins(order, scan.scratch.keys, scan.scratch.short_keys)
         elif n_non_missing > 1:
             low, high = int64(order[0]), int64(order[n_non_missing - 1])
             drawn_bin = random_bin(table.bin_centres[feature], low, high, bits)
@@ -138,19 +71,13 @@ def search_feature(
                 first += order[position] <= drawn_bin
         stop = first + 1
 
-    best = NO_SCORE
-    best_cut = 0
-    direction = direction_of(params.constraints, feature)
-    for side in range(1 if categorical or n_non_missing == n else 2):
-        positions = (first, min(stop, n_non_missing - 1) if side else stop)
-        extra = missing if side else int64(-1)
-        score, position = best_prefix(
-            node_stats, scan_scratch, histogram, total, positions, extra, direction
-        )
-        if score > best or (score == best and 2 * position + side < best_cut):
-            best = score
-            best_cut = 2 * position + side
-    return best, best_cut, drawn_bin
+    if corrected:
+        score, cut = search_corrected(scan, params, first, stop)
+    else:
+        either_side = int64(-1) if categorical or n_non_missing == n else missing
+        direction = direction_of(params.constraints, feature)
+        score, cut = scan.best_cut(first, stop, either_side, direction)
+    return score, cut, drawn_bin
 
 
 @inline
@@ -168,20 +95,17 @@ def write_set(
 
 @inline
 def write_split(
+    scan: Scan,
     table: BinnedView,
-    params: SplitParams,
-    node_stats: NodeStats,
-    order: np.ndarray,
-    histogram: np.ndarray,
     feature: int,
     found: tuple[float, int, int],
     best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
     """Write what ``search_feature`` found as a split, its left sums and its set of bins.
 
-    ``order`` lists the occupied bins, and no others.
-    The split's gain holds the score until ``score_to_gain``.
+    The split's gain holds the score.
     """
+    order, histogram = scan.order, scan.sums
     score, cut, drawn_bin = found
     split, left, members = best_split
     n_left = (cut >> 1) + 1
@@ -194,9 +118,7 @@ def write_split(
         for k in range(len(left)):
             left[k] += histogram[at, k]
     if histogram[missing, COUNT] == 0:
-        missing_left = missing_goes_left(
-            node_stats, left[COUNT], weight_of(node_stats.by_class, left)
-        )
+        missing_left = scan.missing_goes_left(left)
 
     split.gain = score
     split.feature = feature
@@ -211,12 +133,3 @@ def write_split(
     else:
         split.threshold_bin = order[n_left - 1]
         split.next_bin = order[n_left]
-
-
-@inline
-def score_to_gain(node_stats: NodeStats, split: Record) -> None:
-    """Turn the best score into a gain."""
-    if split.feature >= 0:
-        split.gain = gain_of(node_stats, split.gain)
-        if split.gain < 0:
-            split.feature = -1

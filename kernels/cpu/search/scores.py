@@ -5,15 +5,22 @@ A score orders the splits of one node; ``gain_of`` turns the best one into a gai
 
 import numpy as np
 
-from gputree.kernels.layouts import ENTROPY, NEWTON, POISSON, TWO_CLASS_GINI, WEIGHT
+from gputree.kernels.layouts import (
+    ENTROPY,
+    GINI,
+    NEWTON,
+    POISSON,
+    SQUARED_ERROR,
+    TWO_CLASS_GINI,
+    WEIGHT,
+)
 from gputree.kernels.numba.intrinsics import cross_difference
 from gputree.kernels.numba.jit import inline
 from gputree.kernels.rules.arithmetic import LOG2_E, log
-from gputree.kernels.rules.constraints import clipped, shrunk
-from gputree.kernels.rules.splits import NodeStats
+from gputree.kernels.rules.constraints import clipped, keeps_order, shrunk
+from gputree.kernels.rules.splits import NO_SCORE, ROUNDING, NodeStats
 
-NO_SCORE = -1.0
-_ROUNDING = 2.0**-48  # A gain below this share of the score of its node is only rounding error.
+_UNKNOWN = "scores.py does not know this criterion."
 
 
 @inline
@@ -66,7 +73,7 @@ def bounded_score(
     both = _decrease(h_left, g_left, left, node.l1) + _decrease(h_right, g_right, right, node.l1)
     gain = both - own
     is_ordered = (left != right) & ((right - left) * direction >= 0)
-    return gain if is_ordered & (gain > abs(own) * _ROUNDING) else NO_SCORE
+    return gain if is_ordered & (gain > abs(own) * ROUNDING) else NO_SCORE
 
 
 @inline
@@ -113,6 +120,45 @@ def information(bin_stats: np.ndarray, weight: int) -> float:
 
 
 @inline
+def pair_score(node: NodeStats, own: float, direction: int, weight: int, value: int) -> float:
+    """The score of a cut whose left child has this weight and value."""
+    if node.criterion == NEWTON:
+        h, g = float(weight), float(value)
+        h_right, g_right = float(node.weight - weight), float(node.value - value)
+        if node.limits_values:
+            return bounded_score(node, own, direction, h, g, h_right, g_right)
+        return newton_score(h, g, h_right, g_right, node.l2)
+    if not keeps_order(node, direction, weight, value):
+        return NO_SCORE
+    if (node.criterion == SQUARED_ERROR) | (node.criterion == TWO_CLASS_GINI):
+        return variance_score(weight, value, node.weight, node.value)
+    if node.criterion == POISSON:
+        return poisson_score(weight, value, node.weight, node.value)
+    raise NotImplementedError(_UNKNOWN)
+
+
+@inline
+def class_score(
+    node: NodeStats, classes: np.ndarray, left: np.ndarray, total: np.ndarray, weight: int
+) -> float:
+    """The score of a cut whose left child has these class weights, and this weight in all."""
+    on_left = on_right = 0.0
+    if node.criterion == GINI:
+        left_weight = float(weight)
+        right_weight = float(node.weight - weight)
+        for i in range(node.n_classes):
+            on_left += gini_term(left[classes[i]], total[classes[i]], left_weight, right_weight)
+        return on_left / (left_weight * right_weight)
+    if node.criterion == ENTROPY:
+        for i in range(node.n_classes):
+            on_left += x_log_x(left[classes[i]])
+            on_right += x_log_x(total[classes[i]] - left[classes[i]])
+        remaining = (x_log_x(weight) - on_left) + (x_log_x(node.weight - weight) - on_right)
+        return max(node.information - remaining, 0.0)
+    raise NotImplementedError(_UNKNOWN)
+
+
+@inline
 def _parent_score(node: NodeStats) -> float:
     return float(node.value) * float(node.value) / (float(node.weight) + node.l2)
 
@@ -137,7 +183,9 @@ def gain_of(node: NodeStats, score: float) -> float:
     if criterion == NEWTON:
         parent_score = _parent_score(node)
         gain = score - parent_score
-        return gain if gain > parent_score * _ROUNDING else NO_SCORE
+        return gain if gain > parent_score * ROUNDING else NO_SCORE
     if criterion == TWO_CLASS_GINI:
         return 2.0 * score / float(node.weight)
-    return score / float(node.weight)
+    if (criterion == GINI) | (criterion == SQUARED_ERROR):
+        return score / float(node.weight)
+    raise NotImplementedError(_UNKNOWN)

@@ -29,7 +29,7 @@ def sum_squares(
     node_weight = weight_of(by_class, total)
     inverse = 1.0 / float(max(node_weight, 1))
     mean = float(total[VALUE]) * inverse
-    unit = deviation_unit(params.criterion, node_weight)
+    unit = deviation_unit(params, node_weight)
     scale = fraction_scale(total[COUNT])
     purity = 0.0
     for k in range(1, len(total) if len(total) > 3 else 0):

@@ -7,14 +7,14 @@ mispredicted branches. Here each row's bin is tried as the cut, in loops of one 
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.search.scores import NO_SCORE, variance_score
+from gputree.kernels.cpu.search.scores import variance_score
 from gputree.kernels.cpu.subtree.search import note_constant
 from gputree.kernels.cpu.subtree.sums import FEW_ROWS, SubtreeScratch, locate
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.layouts import COUNT, SQUARED_ERROR, TWO_CLASS_GINI, VALUE, WEIGHT, SplitParams
 from gputree.kernels.numba.intrinsics import choose
 from gputree.kernels.numba.jit import Record, inline
-from gputree.kernels.rules.splits import NodeStats, is_allowed, missing_goes_left
+from gputree.kernels.rules.splits import NO_SCORE, NodeStats, is_allowed, missing_goes_left
 
 _NO_BIN = 1 << 20  # above every bin
 

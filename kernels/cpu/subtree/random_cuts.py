@@ -11,7 +11,7 @@ from gputree.kernels.cpu.search.scores import variance_score
 from gputree.kernels.cpu.subtree.search import note_constant
 from gputree.kernels.cpu.subtree.sums import SubtreeScratch, locate
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, span
-from gputree.kernels.layouts import POISSON, VALUE, WEIGHT, SplitParams
+from gputree.kernels.layouts import SQUARED_ERROR, TWO_CLASS_GINI, VALUE, WEIGHT, SplitParams
 from gputree.kernels.numba.intrinsics import prefetch
 from gputree.kernels.numba.jit import Record, inline, routine
 from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
@@ -25,7 +25,7 @@ from gputree.kernels.rules.splits import (
 @inline
 def can_cut(table: BinnedView, params: SplitParams) -> bool:
     """Whether ``search_random`` can search a subtree, provided that it meets no missing value."""
-    applies = params.random_cuts and not params.stats.by_class and params.criterion != POISSON
+    applies = params.random_cuts and params.criterion in (SQUARED_ERROR, TWO_CLASS_GINI)
     applies &= not params.constraints.limits_values
     for categorical in table.categorical:
         applies &= not categorical

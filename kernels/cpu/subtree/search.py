@@ -3,9 +3,9 @@
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.search.prefix_scan import ScanScratch
+from gputree.kernels.cpu.search.histogram_scan import HistogramScan
+from gputree.kernels.cpu.search.interface import ScanScratch
 from gputree.kernels.cpu.search.scan import search_feature, write_set, write_split
-from gputree.kernels.cpu.search.scores import NO_SCORE
 from gputree.kernels.cpu.search.sort_bins import sort_bins
 from gputree.kernels.cpu.subtree.sums import SubtreeScratch, add_rows
 from gputree.kernels.cpu.subtree.unrolled_sums import TO_CLASSES, TO_COUNTS, TO_PAIRS
@@ -14,6 +14,7 @@ from gputree.kernels.layouts import COUNT, TWO_CLASS_GINI, VALUE, WEIGHT, SplitP
 from gputree.kernels.numba.intrinsics import float_bits, take_marks, trailing_zeros
 from gputree.kernels.numba.jit import Record, inline, routine
 from gputree.kernels.rules.splits import (
+    NO_SCORE,
     NodeStats,
     category_key,
     missing_goes_left,
@@ -40,10 +41,10 @@ def is_constant(constant: np.ndarray, feature: int) -> bool:
 @inline
 def search_histograms(
     table: BinnedView,
-    params: SplitParams,
     row_buffers: RowBuffers,
     node: Record,
     node_stats: NodeStats,
+    params: SplitParams,
     total: np.ndarray,
     n_group: int,
     workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
@@ -85,11 +86,10 @@ def search_marked(
             marked &= marked - _ONE
             n += 1
     if n > 1:
-        best = search_feature(
-            table, params, node_stats, scan_scratch, histogram, total, n, feature, node.key
-        )
+        scan = HistogramScan(node_stats, total, order[:n], histogram, scan_scratch)
+        best = search_feature(scan, table, params, feature, node.key)
         if best[0] > best_split[0].gain:
-            write_split(table, params, node_stats, order[:n], histogram, feature, best, best_split)
+            write_split(scan, table, feature, best, best_split)
     for at in order[:n]:
         histogram[at, COUNT] = 0
         if not params.stats.by_class:

@@ -12,25 +12,16 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from gputree.kernels.cpu.levels.split import uniform_target
-from gputree.kernels.cpu.search.prefix_scan import ScanScratch, new_scan_scratch
-from gputree.kernels.cpu.search.scan import describe_node, score_to_gain
-from gputree.kernels.cpu.search.scores import NO_SCORE
+from gputree.kernels.cpu.search.histogram_scan import describe_node, score_to_gain
+from gputree.kernels.cpu.search.interface import ScanScratch, new_scan_scratch
 from gputree.kernels.cpu.search.squares import sum_squares
 from gputree.kernels.cpu.subtree.search import search_marked
-from gputree.kernels.cpu.subtree.stack import (
-    SPLITS,
-    Stack,
-    new_stack,
-    pop_leaf,
-    push_children,
-    push_root,
-)
+from gputree.kernels.cpu.subtree.stack import grow_root, new_stack, push_root
 from gputree.kernels.cpu.subtree.sums import SubtreeScratch, new_subtree_scratch
 from gputree.kernels.cpu.subtree.unrolled_sums import MARK
 from gputree.kernels.cpu.views import BinnedView, RowBuffers
 from gputree.kernels.layouts import (
     COUNT,
-    REGRESSION_CRITERIA,
     VALUE,
     WEIGHT,
     RawTrees,
@@ -38,8 +29,13 @@ from gputree.kernels.layouts import (
     SplitParams,
 )
 from gputree.kernels.numba.intrinsics import fetch_add
-from gputree.kernels.numba.jit import Record, inline, kernel, routine
-from gputree.kernels.rules.splits import bin_goes_left, feature_at_rank, is_member, may_split
+from gputree.kernels.numba.jit import Record, inline, kernel
+from gputree.kernels.numba.methods import with_methods
+from gputree.kernels.rules.splits import (
+    bin_goes_left,
+    feature_at_rank,
+    is_member,
+)
 
 _NOT_DRAWN = 0xFFFFFFFF
 
@@ -90,115 +86,105 @@ def grow_sparse_trees(
         stack.nodes[0].start = 0
         stack.nodes[0].stop = len(indices)
         rows = _TreeRows(indices, positions, stats, last_stored)
-        workspace = (scratch, scan_scratch, stack)
-        _grow(sparse, table, params, rows, features[nodes[i].tree], targets, workspace, raw_trees)
+        candidates = features[nodes[i].tree]
+        memory = scratch, scan_scratch
+        grower = _SparseGrower(sparse, table, params, rows, candidates, targets, *memory)
+        grow_root(grower, params, stack, raw_trees)
 
 
-@routine
-def _grow(
-    sparse: SparseBins,
-    table: BinnedView,
-    params: SplitParams,
-    rows: _TreeRows,
-    candidates: np.ndarray,
-    targets: np.ndarray,
-    workspace: tuple[SubtreeScratch, ScanScratch, Stack],
-    raw_trees: RawTrees,
-) -> None:
-    scratch, scan_scratch, stack = workspace
-    top = int64(0)
-    while top >= 0:
-        node = stack.nodes[top]
-        total = stack.totals[top]
-        split = raw_trees.splits[stack.free[SPLITS]]
-        members = raw_trees.sets[stack.free[SPLITS]]
-        split.gain = NO_SCORE
-        split.feature = -1
-        target = np.nan
-        if params.criterion in REGRESSION_CRITERIA:
-            target = uniform_target(rows.indices, targets, uint64(node.start), uint64(node.stop))
-        if np.isnan(target) and may_split(params, node.depth, node.min_weight, total):
-            node_workspace = (scratch, scan_scratch, stack.constant[top])
-            best_split = (split, stack.left, members)
-            _search(
-                sparse, table, params, rows, candidates, node, total, node_workspace, best_split
-            )
-        if split.feature >= 0 and split.gain >= node.min_gain:
-            _partition(sparse, table, rows, node, split, members)
-            push_children(stack, params, top, raw_trees)
-            top = top + 1
-        else:
-            pop_leaf(stack, top, target, raw_trees)
-            top = top - 1
+@with_methods
+class _SparseGrower(NamedTuple):
+    sparse: SparseBins
+    table: BinnedView
+    params: SplitParams
+    rows: _TreeRows
+    candidates: np.ndarray
+    targets: np.ndarray
+    scratch: SubtreeScratch
+    scan_scratch: ScanScratch
 
+    @inline
+    def uniform_target(self, node: Record) -> float:
+        start, stop = uint64(node.start), uint64(node.stop)
+        return uniform_target(self.rows.indices, self.targets, start, stop)
 
-@inline
-def _search(
-    sparse: SparseBins,
-    table: BinnedView,
-    params: SplitParams,
-    rows: _TreeRows,
-    candidates: np.ndarray,
-    node: Record,
-    total: np.ndarray,
-    workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
-    best_split: tuple[Record, np.ndarray, np.ndarray],
-) -> None:
-    """Search batches of features until one gives a split."""
-    scratch, scan_scratch, _ = workspace
-    if params.max_exhaustive:
-        own = rows.indices[node.start : node.stop]
-        node.squares, node.square_fractions = sum_squares(params, total, rows.stats, own)
-    node_stats = describe_node(params, node, total, scan_scratch.classes)
-    # Listing pays while the node's rows store fewer values than a batch of columns does.
-    is_small = total[COUNT] * len(table.n_bins) < params.max_features * table.n_rows
-    for row in rows.indices[node.start : node.stop if is_small else node.start]:
-        for at in range(uint64(sparse.row_starts[row]), uint64(sparse.row_starts[row + 1])):
-            rows.last_stored[uint32(sparse.row_features[at])] = node.key
-    for rank in range(len(candidates)):
-        if best_split[0].feature >= 0 and rank % params.max_features == 0:
-            break
-        feature = candidates[
-            feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
-        ]
-        if is_small and rows.last_stored[feature] != node.key:
-            continue
-        scratch.group[0] = feature
-        if _build_histogram(sparse, params, rows, node, total, feature, scratch):
-            search_marked(table, params, node, node_stats, total, 0, workspace, best_split)
-    score_to_gain(node_stats, best_split[0])
+    @inline
+    def search(
+        self,
+        node: Record,
+        total: np.ndarray,
+        constant: np.ndarray,
+        best_split: tuple[Record, np.ndarray, np.ndarray],
+    ) -> None:
+        sparse, table, params, rows, candidates, _, scratch, scan_scratch = self
+        workspace = scratch, scan_scratch, constant
+        if params.max_exhaustive:
+            own = rows.indices[node.start : node.stop]
+            node.squares, node.square_fractions = sum_squares(params, total, rows.stats, own)
+        node_stats = describe_node(params, node, total, scan_scratch.classes)
+        # Listing pays while the node's rows store fewer values than a batch of columns does.
+        is_small = total[COUNT] * len(table.n_bins) < params.max_features * table.n_rows
+        for row in rows.indices[node.start : node.stop if is_small else node.start]:
+            for at in range(uint64(sparse.row_starts[row]), uint64(sparse.row_starts[row + 1])):
+                rows.last_stored[uint32(sparse.row_features[at])] = node.key
+        for rank in range(len(candidates)):
+            if best_split[0].feature >= 0 and rank % params.max_features == 0:
+                break
+            feature = candidates[
+                feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
+            ]
+            if is_small and rows.last_stored[feature] != node.key:
+                continue
+            scratch.group[0] = feature
+            if self._build_histogram(node, total, feature):
+                search_marked(table, params, node, node_stats, total, 0, workspace, best_split)
+        score_to_gain(node_stats, best_split[0])
 
+    @inline
+    def _build_histogram(self, node: Record, total: np.ndarray, feature: int) -> bool:
+        """Fill and mark the first histogram of ``scratch``. False if the node stores no value."""
+        sparse, _, params, rows, _, _, scratch, _ = self
+        histogram = scratch.histograms[0]
+        marks = scratch.marks[0]
+        default = sparse.default_bins[feature]
+        rest = histogram[default]
+        start = uint32(node.start)
+        n_rows = uint32(node.stop - node.start)
+        for at in range(uint64(sparse.starts[feature]), uint64(sparse.starts[feature + 1])):
+            row = sparse.rows[at]
+            if uint32(rows.positions[row] - start) < n_rows:
+                marks[sparse.bins[at]] = MARK
+                _add_row(histogram[sparse.bins[at]], params.stats.by_class, rows.stats[row])
+                _add_row(rest, params.stats.by_class, rows.stats[row])
+        if rest[COUNT] == 0:
+            return False
+        for k in range(len(total)):
+            rest[k] = total[k] - rest[k]
+        if rest[COUNT]:
+            marks[default] = MARK
+        return True
 
-@inline
-def _build_histogram(
-    sparse: SparseBins,
-    params: SplitParams,
-    rows: _TreeRows,
-    node: Record,
-    total: np.ndarray,
-    feature: int,
-    scratch: SubtreeScratch,
-) -> bool:
-    """Fill and mark the first histogram of ``scratch``. False if the node stores no value."""
-    histogram = scratch.histograms[0]
-    marks = scratch.marks[0]
-    default = sparse.default_bins[feature]
-    rest = histogram[default]
-    start = uint32(node.start)
-    n_rows = uint32(node.stop - node.start)
-    for at in range(uint64(sparse.starts[feature]), uint64(sparse.starts[feature + 1])):
-        row = sparse.rows[at]
-        if uint32(rows.positions[row] - start) < n_rows:
-            marks[sparse.bins[at]] = MARK
-            _add_row(histogram[sparse.bins[at]], params.stats.by_class, rows.stats[row])
-            _add_row(rest, params.stats.by_class, rows.stats[row])
-    if rest[COUNT] == 0:
-        return False
-    for k in range(len(total)):
-        rest[k] = total[k] - rest[k]
-    if rest[COUNT]:
-        marks[default] = MARK
-    return True
+    @inline
+    def partition(self, node: Record, split: Record, members: np.ndarray) -> int:
+        """Swap the rows that leave the default bin's side to their own end of the node's range."""
+        sparse, table, rows = self.sparse, self.table, self.rows
+        default_left = _goes_left(table, split, members, int64(sparse.default_bins[split.feature]))
+        target = node.stop - 1 if default_left else node.start
+        for at in range(sparse.starts[split.feature], sparse.starts[split.feature + 1]):
+            row = sparse.rows[at]
+            position = int64(rows.positions[row])
+            is_inside = node.start <= position < node.stop
+            if (
+                is_inside
+                and _goes_left(table, split, members, int64(sparse.bins[at])) != default_left
+            ):
+                displaced = rows.indices[target]
+                rows.indices[position] = displaced
+                rows.positions[displaced] = position
+                rows.indices[target] = row
+                rows.positions[row] = target
+                target += -1 if default_left else 1
+        return target + default_left - node.start
 
 
 @inline
@@ -217,28 +203,3 @@ def _goes_left(table: BinnedView, split: Record, members: np.ndarray, at: int) -
         return is_member(members, at)
     also_left = table.n_bins[split.feature] * split.missing_left
     return bin_goes_left(at, int64(split.threshold_bin), also_left)
-
-
-@inline
-def _partition(
-    sparse: SparseBins,
-    table: BinnedView,
-    rows: _TreeRows,
-    node: Record,
-    split: Record,
-    members: np.ndarray,
-) -> None:
-    """Swap the rows that leave the default bin's side to their own end of the node's range."""
-    default_left = _goes_left(table, split, members, int64(sparse.default_bins[split.feature]))
-    target = node.stop - 1 if default_left else node.start
-    for at in range(sparse.starts[split.feature], sparse.starts[split.feature + 1]):
-        row = sparse.rows[at]
-        position = int64(rows.positions[row])
-        is_inside = node.start <= position < node.stop
-        if is_inside and _goes_left(table, split, members, int64(sparse.bins[at])) != default_left:
-            displaced = rows.indices[target]
-            rows.indices[position] = displaced
-            rows.positions[displaced] = position
-            rows.indices[target] = row
-            rows.positions[row] = target
-            target += -1 if default_left else 1

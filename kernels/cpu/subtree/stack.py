@@ -1,15 +1,16 @@
-"""The stack of a thread that grows subtrees depth first, and how it writes ``RawTrees``."""
+"""The loop by which a thread grows a subtree depth first, and how it writes ``RawTrees``."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.layouts import COUNT, NODE, RawTrees, SplitParams
 from gputree.kernels.numba.intrinsics import fetch_add
-from gputree.kernels.numba.jit import inline, kernel
+from gputree.kernels.numba.jit import Record, inline, kernel, routine
 from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.rules.constraints import bound_children
+from gputree.kernels.rules.splits import NO_SCORE, may_split
 
 RUN = 256  # A thread reserves this many splits or leaves of ``RawTrees`` at a time.
 SPLITS, LEAVES = range(2)
@@ -24,6 +25,25 @@ class Stack(NamedTuple):
     left: np.ndarray  # int64 [width]: the sums of the top node's left child
     free: np.ndarray  # int64 [2]: this thread's next free index among SPLITS, and among LEAVES
     claimed: np.ndarray  # int64 [2]: how many of each all threads have reserved
+
+
+class Grower(Protocol):
+    """The steps that depend on how the bins are stored."""
+
+    def uniform_target(self, node: Record) -> float:
+        """The target that the node's rows share, or NaN."""
+
+    def search(
+        self,
+        node: Record,
+        total: np.ndarray,
+        constant: np.ndarray,
+        best_split: tuple[Record, np.ndarray, np.ndarray],
+    ) -> None:
+        """Search batches of features until one gives a split, and write that."""
+
+    def partition(self, node: Record, split: Record, members: np.ndarray) -> int:
+        """Put the left child's rows before the right child's, and return their number."""
 
 
 @kernel
@@ -52,8 +72,31 @@ def push_root(stack: Stack, nodes: np.ndarray, totals: np.ndarray, subtree: int)
         stack.totals[0, k] = totals[subtree, k]
 
 
+@routine
+def grow_root(grower: Grower, params: SplitParams, stack: Stack, raw_trees: RawTrees) -> None:
+    """Grow the node at the bottom of the stack."""
+    top = int64(0)
+    while top >= 0:
+        node = stack.nodes[top]
+        total = stack.totals[top]
+        split = raw_trees.splits[stack.free[SPLITS]]
+        members = raw_trees.sets[stack.free[SPLITS]]
+        split.gain = NO_SCORE
+        split.feature = -1
+        target = grower.uniform_target(node) if params.stats.regression else np.nan
+        if np.isnan(target) and may_split(params, node.depth, node.min_weight, total):
+            grower.search(node, total, stack.constant[top], (split, stack.left, members))
+        if split.feature >= 0 and split.gain >= node.min_gain:
+            stack.left[COUNT] = grower.partition(node, split, members)
+            _push_children(stack, params, top, raw_trees)
+            top = top + 1
+        else:
+            _pop_leaf(stack, top, target, raw_trees)
+            top = top - 1
+
+
 @inline
-def pop_leaf(stack: Stack, top: int, target: float, raw_trees: RawTrees) -> None:
+def _pop_leaf(stack: Stack, top: int, target: float, raw_trees: RawTrees) -> None:
     leaf = _take_index(stack, LEAVES)
     raw_trees.targets[leaf] = target
     for k in range(stack.totals.shape[1]):
@@ -62,7 +105,7 @@ def pop_leaf(stack: Stack, top: int, target: float, raw_trees: RawTrees) -> None
 
 
 @inline
-def push_children(stack: Stack, params: SplitParams, top: int, raw_trees: RawTrees) -> None:
+def _push_children(stack: Stack, params: SplitParams, top: int, raw_trees: RawTrees) -> None:
     """Keep the split at the next free index, and replace the top node with its two children.
 
     The smaller child goes on top.

@@ -4,8 +4,7 @@
 #pragma once
 #include "floats.cuh"
 
-enum { FLOAT32, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64 };
-enum { NO_LOOKUP, BY_INDEX, BY_KEY };
+#pragma from gputree.kernels.chunks import *
 
 struct Column {
     i64 address;  // of the first row's value, in bytes from `Chunk::base`; it may be negative

@@ -38,7 +38,7 @@ KERNEL fill_gradients(Boosting fit, RowBuffers buffers, RoundLog log) {
     const LossInputs& labels = fit.labels;
     const int output = blockIdx.x % labels.n_outputs;
     const Multipliers multipliers(fit.magnitudes + 2 * output);
-    const u64 key = tree_key(fit.seed, log.progress().round, ROWS_STREAM);
+    const u64 key = tree_key(fit.seed, log.progress().round, RngStream::ROWS);
     const RootTile tile = {output, blockIdx.x / labels.n_outputs, labels.n_rows, 3};
     fill_root(tile, buffers, fit.root_totals, scratch, [&](i64 i) -> Pair {
         if (fit.n_sampled < labels.n_rows &&
@@ -69,7 +69,7 @@ KERNEL start_round(Boosting fit, SplitParams params, Levels levels, RoundLog log
         fit.scales[k] = scale;
         Node root = {};
         root.start = k * fit.labels.n_rows;
-        root.key = tree_key(fit.seed, progress.round * levels.n_trees + k, ROOT_STREAM);
+        root.key = tree_key(fit.seed, progress.round * levels.n_trees + k, RngStream::ROOT);
         root.min_weight = scale.min_weight;
         root.min_gain = scale.min_gain;
         root.l2 = scale.l2;

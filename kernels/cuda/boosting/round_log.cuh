@@ -8,7 +8,7 @@
 #include "../rules/gradient_scales.cuh"
 #include "../rules/node_table.cuh"
 
-enum { BETWEEN_ROUNDS, IN_ROUND, OVERFLOWED };
+#pragma from gputree.kernels.cuda.boosting.round_log import BETWEEN_ROUNDS, IN_ROUND, OVERFLOWED
 
 struct Progress {
     i64 round;  // the number of the round that is under way, or that comes next

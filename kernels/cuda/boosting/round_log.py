@@ -10,7 +10,7 @@ from gputree.kernels.cuda.runtime.gpu import Gpu
 from gputree.kernels.layouts import QUANTIZATION_SCALE, SPLIT, Array, RawTrees
 
 _ROUND, _PHASE, _FIRST_LOGGED, _PROGRESS_WORDS = range(4)
-_OVERFLOWED = 2
+BETWEEN_ROUNDS, IN_ROUND, OVERFLOWED = range(3)  # the phases
 _LOSS_SUM = np.dtype([("max_abs", "f8"), ("shift", "i8"), ("sum", "i8")])
 
 
@@ -92,4 +92,4 @@ class RoundLog:
         words = self._gpu.read(used)
         records = words[_PROGRESS_WORDS:].view(self._round)
         n_rounds = words[_ROUND] - words[_FIRST_LOGGED]
-        return LoggedRounds(records[:n_rounds], words[_PHASE] == _OVERFLOWED)
+        return LoggedRounds(records[:n_rounds], words[_PHASE] == OVERFLOWED)

@@ -19,7 +19,7 @@
 // How many rows a thread loads before it waits for the first.
 constexpr int IN_FLIGHT = sizeof(RowStat) == 4 ? 8 : 4;
 
-constexpr int BANKS = 32;
+#pragma from gputree.kernels.cuda.levels.histogram import BANKS, MAX_TILE_ROWS
 constexpr int ROWS_PER_COPIED_WORD = 16;
 constexpr i64 WORD_RANGE = 1ll << 32;
 

@@ -9,8 +9,8 @@ from gputree.kernels.cuda.runtime.grids import MAX_GRID_Y, pieces
 from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import Array
 
-_MAX_TILE_ROWS = 65_535  # rows are counted in 16 bits
-_BANKS = 32
+MAX_TILE_ROWS = 65_535  # rows are counted in 16 bits
+BANKS = 32
 _STATIC_BYTES = 128  # a bound on the shared memory that the kernels declare themselves
 
 
@@ -45,7 +45,7 @@ def _tile_size(batch: Batch, nodes: np.ndarray, n_groups: int) -> int:
     most = max(1, batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_PER_SM // n_groups)
     n_tiles = max(most - (len(nodes) - 1), pieces(most, 2))
     size = pieces(int((nodes["stop"] - nodes["start"]).sum()), n_tiles)
-    return min(max(size, tuning.HISTOGRAM_MIN_TILE), _MAX_TILE_ROWS)
+    return min(max(size, tuning.HISTOGRAM_MIN_TILE), MAX_TILE_ROWS)
 
 
 def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
@@ -62,14 +62,14 @@ def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
     feature_bytes = 4 * words * batch.histogram_length
     if feature_bytes > limit:
         feature_bytes = 0
-        fitting = _BANKS
+        fitting = BANKS
     else:
-        fitting = max(1, min(min(tuning.HISTOGRAM_BYTES, limit) // feature_bytes, _BANKS))
+        fitting = max(1, min(min(tuning.HISTOGRAM_BYTES, limit) // feature_bytes, BANKS))
     n_features = batch.feature_batch_size(first_rank)
     are_in_order = batch.has_every_feature and n_features == batch.n_features
     per_load = 4 if are_in_order and batch.table.by_row.dtype == np.uint8 and fitting >= 4 else 1
     n_groups = pieces(n_features, fitting - fitting % per_load)
     group_size = per_load * pieces(n_features, n_groups * per_load)
-    max_columns = _BANKS if fitting == _BANKS else group_size
+    max_columns = BANKS if fitting == BANKS else group_size
     numbers = first_rank, group_size, n_groups, max_columns, per_load, words
     return FeatureGroups._make(map(np.int32, numbers)), max_columns * feature_bytes

@@ -4,7 +4,6 @@
 #include "../rules/node_table.cuh"
 #include "partition.cuh"
 
-constexpr int MAX_TILE_ROWS = 65535;  // a histogram in shared memory may count rows in 16 bits
 constexpr int MIN_GROUP_SIZE = 4;  // features; a smaller group would use too little of each sector
 
 // A block partitions one tile at a time. The grid also clears the slots that are built next.

@@ -98,7 +98,7 @@ struct alignas(8) PackedNode {
     u32 word;
 };
 
-constexpr int FLAG_BITS = 3;
+#pragma from gputree.kernels.cuda.predict.predictor import FLAG_BITS
 constexpr u32 PACKED_FLAGS = MISSING_LEFT | IS_CATEGORICAL | IS_LEAF;
 static_assert(PACKED_FLAGS < 1u << FLAG_BITS);
 

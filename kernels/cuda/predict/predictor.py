@@ -15,7 +15,7 @@ from gputree.kernels.layouts import FIND_LEAVES, NODES_AT, Array, PredictMode, T
 _STAGED_THREADS = 128
 _MAX_STAGED_COLUMNS = 128
 _STAGED_COLUMNS_PER_TREE = 32  # With more, copying a whole row costs more than the trees read.
-_FLAG_BITS = 3  # as in ``predict/predictor.cu``
+FLAG_BITS = 3  # of a packed node
 
 
 class DeviceTrees(NamedTuple):
@@ -92,7 +92,7 @@ class CudaPredictor:
         gpu = self._gpu
         n_rows, n_columns = values.shape
         max_columns = min(_MAX_STAGED_COLUMNS, _STAGED_COLUMNS_PER_TREE * int(self._trees.n_trees))
-        child_shift = _FLAG_BITS + (n_columns - 1).bit_length()
+        child_shift = FLAG_BITS + (n_columns - 1).bit_length()
         if (
             values.dtype != np.float32
             or n_rows < _STAGED_THREADS

@@ -6,19 +6,7 @@
 #include "../threads.cuh"
 #include "values.cuh"
 
-enum { FAILED_EARLIER, FAILS, PASSES };
-
-struct Edge {
-    double number;
-    double value;
-    double share;
-    double earlier_share;
-    u32 test;
-    int is_right;
-    int parent;
-    int depth;
-    int earlier_depth;
-};
+#pragma from gputree.kernels.shap import EDGE, FAILED_EARLIER, FAILS, PASSES
 
 struct Paths {
     const Edge* edges;

@@ -3,10 +3,8 @@
 #pragma once
 #include "../layouts.cuh"
 
-constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ull;
-enum { LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, FIRST_CUT };
-enum { ROWS_STREAM, FEATURES_STREAM, ROOT_STREAM };
-constexpr int KEYS_PER_TREE = 4;
+#pragma from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER
+#pragma from gputree.kernels.rules.arithmetic import FIRST_CUT, GOLDEN, KEYS_PER_TREE, RngStream
 
 DEVICE i64 float_bits(double x) { return __double_as_longlong(x); }
 DEVICE double bits_float(i64 bits) { return __longlong_as_double(bits); }
@@ -44,12 +42,10 @@ DEVICE u32 permute(u64 bits, u32 index, u32 n) {
     return u32(rotated >= n ? rotated - n : rotated);
 }
 
-constexpr double LN2_HIGH = 0.6931471803691238;
-constexpr double LN2_LOW = 1.9082149292705877e-10;
-constexpr double LOG2_E = 1.4426950408889634;
+#pragma from gputree.kernels.rules.arithmetic import LN2_HIGH, LN2_LOW, LOG2_E
+#pragma from gputree.kernels.rules.arithmetic import ROOT_HALF_BITS, ROUNDER
 
 DEVICE double portable_exp(double x) {
-    constexpr double ROUNDER = 0x1.8p52;
     x = x < -700.0 ? -700.0 : x;
     x = x > 700.0 ? 700.0 : x;
     const double shifted = x * LOG2_E + ROUNDER;
@@ -65,7 +61,6 @@ DEVICE double portable_exp(double x) {
 }
 
 DEVICE double portable_log(double x) {
-    constexpr i64 ROOT_HALF_BITS = 0x3FE6A09E667F3BCDll;
     const i64 bits = float_bits(x > 0x1p-1022 ? x : 0x1p-1022);
     const i64 exponent = (bits - ROOT_HALF_BITS) >> 52;
     const double m = bits_float(bits - i64(u64(exponent) << 52));

@@ -4,13 +4,9 @@
 #pragma once
 #include "splits.cuh"
 
-constexpr int MAX_LEVELS = 256;  // Keys are rounded to this many levels for a counting sort.
-constexpr int LEVELS_PER_CATEGORY = 8;
-constexpr double FIXED_POINT = 0x1p24;  // stands for one unit of noise in a sum over categories
-constexpr double MAX_SPREAD = 0x1p22;   // of one category, in units of noise
-constexpr double LEAST_NOISE = 1e-250;
-constexpr double ROOT_SHARE = 1e-3;
-constexpr int LOW_BITS = 31;
+#pragma from gputree.kernels.rules.categories import MAX_LEVELS, LEVELS_PER_CATEGORY, LOW_BITS
+#pragma from gputree.kernels.rules.categories import FIXED_POINT, MAX_SPREAD, LEAST_NOISE
+#pragma from gputree.kernels.rules.categories import ROOT_SHARE
 
 // Whether a column has so many categories that its gains are corrected for noise.
 DEVICE bool is_corrected(const SplitParams& params, const BinnedView& table, int feature) {

@@ -4,9 +4,7 @@
 #include "../threads.cuh"
 #include "arithmetic.cuh"
 
-constexpr int GRADIENT_BITS = 26;
-constexpr int MAX_HESSIAN_SHIFT = 70;
-constexpr int MAX_GRADIENT_SHIFT = 1023;
+#pragma from gputree.kernels.rules.gradient_scales import MAX_HESSIAN_SHIFT, MAX_GRADIENT_SHIFT
 
 struct BoostParams {
     double learning_rate;
@@ -18,17 +16,6 @@ struct BoostParams {
     double max_step;
     double subsample;
     double max_leaf_value;
-};
-
-struct QuantizationScale {
-    double weight_unit;
-    double value_unit;
-    double offset;
-    double l2;
-    i64 min_weight;
-    double l1;
-    double max_step;
-    double min_gain;
 };
 
 DEVICE u64 abs_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }

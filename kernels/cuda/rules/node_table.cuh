@@ -6,8 +6,7 @@
 #pragma once
 #include "../levels/split.cuh"
 
-// The states of a node, as in gputree/kernels/rules/node_table.py.
-enum { FINISHED, SUBTREE, UNSEARCHED, READY, EXPANDED };
+#pragma from gputree.kernels.rules.node_table import FINISHED, SUBTREE, UNSEARCHED, READY, EXPANDED
 
 // In the table, each node is followed by its totals [width] and its split's set [set_words].
 struct TableNode {

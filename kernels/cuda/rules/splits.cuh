@@ -3,11 +3,7 @@
 #pragma once
 #include "../views.cuh"
 
-// With up to this many categories in a node and over two classes, every subset is tried.
-constexpr int ALL_SUBSETS_UP_TO = 8;
-
-// A gain reaches min_impurity_decrease if it reaches this share of it, to allow for rounding.
-constexpr double NEARLY = 1 - 1e-12;
+#pragma from gputree.kernels.rules.splits import ALL_SUBSETS_UP_TO, NEARLY, NO_SCORE, ROUNDING
 
 // The totals of the node that is being split, and the limits on its children.
 struct NodeStats {

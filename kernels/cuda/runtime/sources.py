@@ -1,6 +1,16 @@
-"""The text and the options with which a ``.cu`` file is compiled."""
+"""The text and the options with which a ``.cu`` file is compiled.
 
+What both languages need is written once, in Python. A CUDA file imports it with a line such as
+
+    #pragma from gputree.kernels.layouts import COUNT, NODE
+
+A number becomes a ``constexpr``, an ``IntEnum`` a struct of an enum, and a record dtype a struct
+whose name is in CamelCase. ``*`` stands for all the module's public numbers.
+"""
+
+import importlib
 import re
+from enum import EnumType
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,6 +23,7 @@ COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 
 _FOLDER = Path(__file__).parents[1]
 _INCLUDE = re.compile(r'\s*#\s*include\s+("[^"]+"|\w+)')
+_IMPORT = re.compile(r"#pragma from (\S+) import (.+)")
 _C_TYPES = {
     "bool": "bool",
     "int8": "signed char",
@@ -61,6 +72,29 @@ def _with_headers(path: Path, macros: dict[str, str], seen: set[Path]) -> str:
             name = macros.get(include[1], include[1]).strip('"')  # A macro may name the header.
             lines.append(_with_headers((path.parent / name).resolve(), macros, seen))
             lines.append(f'#line {number + 1} "{path.name}"')
+        elif imported := _IMPORT.match(line):
+            lines.append(_declarations(*imported.groups()))
         else:
             lines.append("" if line.strip() == "#pragma once" else line)
     return "\n".join(lines) + "\n"
+
+
+def _declarations(module: str, names: str) -> str:
+    """They take one line, so that the compiler's line numbers stay true."""
+    values = vars(importlib.import_module(module))
+    numbers = [name for name in values if name[0].isupper() and type(values[name]) in (int, float)]
+    chosen = numbers if names == "*" else names.split(", ")
+    return " ".join(_declaration(name, values[name]) for name in chosen)
+
+
+def _declaration(name: str, value: Any) -> str:
+    if isinstance(value, np.dtype):
+        fields = (f"{_C_TYPES[value[field].name]} {field};" for field in value.names or ())
+        return f"struct {name.title().replace('_', '')} {{ {' '.join(fields)} }};"
+    if isinstance(value, EnumType):
+        members = (f"{key} = {getattr(value, key)}" for key in value.__members__)
+        return f"struct {name} {{ enum {{ {', '.join(members)} }}; }};"
+    fits_int = type(value) is int and abs(value) < 2**31
+    dtype = np.dtype(np.int32) if fits_int else np.asarray(value).dtype
+    text = value.hex() if dtype.kind == "f" else f"{value:#x}"
+    return f"[[maybe_unused]] constexpr {_C_TYPES[dtype.name]} {name} = {text};"

@@ -3,10 +3,6 @@
 #include "../rules/categories.cuh"
 #include "../rules/constraints.cuh"
 
-constexpr double NO_SCORE = -1.0;
-// A gain below this share of the score of its node is only rounding error.
-constexpr double ROUNDING = 0x1p-48;
-
 DEVICE double cross_difference(int a, int b, int c, int d) {
     return double(i64(a) * b - i64(c) * d);
 }
@@ -66,15 +62,18 @@ DEVICE double pair_score(const NodeStats& stats, Sum weight, Sum value, int dire
         if (LIMITS_VALUES) return bounded_score(stats, direction, h_left, g_left, h_right, g_right);
         return (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right);
     }
-    const double excess = cross_difference(value, stats.weight, stats.value, weight);
-    return excess * excess / (double(weight) * double(stats.weight - weight));
+    if (CRITERION == SQUARED_ERROR || CRITERION == TWO_CLASS_GINI) {
+        const double excess = cross_difference(value, stats.weight, stats.value, weight);
+        return excess * excess / (double(weight) * double(stats.weight - weight));
+    }
+    return NO_SCORE;
 }
 
 DEVICE double x_log_x(Sum count) {
     return count > 1 ? double(count) * portable_log(double(count)) : 0.0;
 }
 
-// The score of a cut under GINI or ENTROPY. Classes are added in ascending order.
+// The score of a cut under BY_CLASS. Classes are added in ascending order.
 struct ClassScore {
     Sum left_weight;
     Sum right_weight;
@@ -88,7 +87,7 @@ struct ClassScore {
         if (CRITERION == ENTROPY) {
             on_left += x_log_x(left);
             on_right += x_log_x(total - left);
-        } else {
+        } else if (CRITERION == GINI) {
             const double excess =
                 double(left) * double(right_weight) - double(total - left) * double(left_weight);
             on_left += excess * excess;
@@ -96,7 +95,8 @@ struct ClassScore {
     }
 
     DEVICE double result(const NodeStats& stats) const {
-        if (CRITERION != ENTROPY) return on_left / (double(left_weight) * double(right_weight));
+        if (CRITERION == GINI) return on_left / (double(left_weight) * double(right_weight));
+        if (CRITERION != ENTROPY) return NO_SCORE;
         const double remaining =
             (x_log_x(left_weight) - on_left) + (x_log_x(right_weight) - on_right);
         return greater(stats.information - remaining, 0.0);
@@ -115,13 +115,19 @@ DEVICE double corrected_score(const NodeStats& stats, double score, double share
 }
 
 // The gain of a cut with this score. It is negative if the node must not be split.
-DEVICE double gain_of(const NodeStats& stats, double score) {
+template <int C = CRITERION> DEVICE double gain_of(const NodeStats& stats, double score) {
     if (score < 0) return NO_SCORE;
-    if (CRITERION == ENTROPY) return score * LOG2_E;
-    if (CRITERION == POISSON || (CRITERION == NEWTON && LIMITS_VALUES)) return score;
-    if (CRITERION == NEWTON) {
+    if constexpr (C == GINI || C == SQUARED_ERROR) {
+        return score / double(stats.weight);
+    } else if constexpr (C == TWO_CLASS_GINI) {
+        return 2.0 * score / double(stats.weight);
+    } else if constexpr (C == ENTROPY) {
+        return score * LOG2_E;
+    } else if constexpr (C == POISSON || (C == NEWTON && LIMITS_VALUES)) {
+        return score;
+    } else {
+        static_assert(C == NEWTON, "scores.cuh does not know this criterion");
         const double before = parent_score(stats);
         return score - before > before * ROUNDING ? score - before : NO_SCORE;
     }
-    return (CRITERION == TWO_CLASS_GINI ? 2.0 * score : score) / double(stats.weight);
 }

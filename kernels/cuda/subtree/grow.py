@@ -15,14 +15,13 @@ from gputree.kernels.cuda.search.scratch import (
 )
 from gputree.kernels.cuda.views import Batch, Shapes
 from gputree.kernels.layouts import (
-    REGRESSION_CRITERIA,
     SPLIT,
     Array,
     RawTrees,
     max_subtree_leaves,
 )
 
-_N_SPLITS, _N_LEAVES, _N_WARP_SUBTREES, _N_ROOTS_TAKEN, _N_COUNTS = range(5)
+N_SPLITS, N_LEAVES, N_WARP_SUBTREES, N_ROOTS_TAKEN, N_COUNTS = range(5)
 _STATIC_BYTES = 176  # a bound on the shared memory that the kernel declares, for each warp
 _WARPS_PER_BLOCK = 4  # in a block; they share nothing
 _TASK = np.dtype(
@@ -111,8 +110,8 @@ def grow_on_device(
     raw = _allocate(batch, nodes, room, 0, 0)
     _launch(batch, plan, raw)
     counts = batch.gpu.read(raw.counts)
-    raw_trees = RawTrees(counts[_N_COUNTS:], raw.splits, raw.sets, raw.leaves, raw.targets)
-    return raw_trees, int(counts[_N_SPLITS]), int(counts[_N_LEAVES])
+    raw_trees = RawTrees(counts[N_COUNTS:], raw.splits, raw.sets, raw.leaves, raw.targets)
+    return raw_trees, int(counts[N_SPLITS]), int(counts[N_LEAVES])
 
 
 def grow_subtrees(batch: Batch, plan: Plan, nodes: np.ndarray, spare: int) -> RawTrees:
@@ -136,11 +135,11 @@ def _allocate(batch: Batch, nodes: np.ndarray, room: int, spare: int, shift: int
     size = spare + room
     return _RawTrees(
         gpu.upload(nodes),
-        gpu.zeros(_N_COUNTS + len(nodes), np.int32),
+        gpu.zeros(N_COUNTS + len(nodes), np.int32),
         gpu.zeros((size, SPLIT.itemsize // 8), np.int64),
         gpu.zeros((size, batch.set_words), np.uint32),
         gpu.zeros((size, batch.split_params.stats.width), np.int64),
-        gpu.zeros(size if batch.split_params.criterion in REGRESSION_CRITERIA else 0, np.float64),
+        gpu.zeros(size if batch.split_params.stats.regression else 0, np.float64),
         gpu.empty(room, _WARP_SUBTREE),
         *map(np.int32, (len(nodes), spare, shift)),
     )
@@ -206,7 +205,7 @@ def _warp_subtree_rows(batch: Batch) -> int:
 def _read(batch: Batch, raw_trees: _RawTrees) -> RawTrees:
     """One read learns the size of the trees, and a second fetches all their arrays."""
     counts = batch.gpu.read(raw_trees.counts)
-    size = int(raw_trees.spare + counts[_N_LEAVES])  # the splits are fewer
+    size = int(raw_trees.spare + counts[N_LEAVES])  # the splits are fewer
     splits, leaves, targets, sets = batch.gpu.read_together(
         raw_trees.splits[:size],
         raw_trees.leaves[:size],
@@ -214,4 +213,4 @@ def _read(batch: Batch, raw_trees: _RawTrees) -> RawTrees:
         raw_trees.sets[:size],
     )
     targets = targets if len(targets) else np.full(size, np.nan)
-    return RawTrees(counts[_N_COUNTS:], splits.reshape(-1).view(SPLIT), sets, leaves, targets)
+    return RawTrees(counts[N_COUNTS:], splits.reshape(-1).view(SPLIT), sets, leaves, targets)

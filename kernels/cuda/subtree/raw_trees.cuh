@@ -12,7 +12,8 @@ struct WarpSubtree {
     int root;
 };
 
-enum { N_SPLITS, N_LEAVES, N_WARP_SUBTREES, N_ROOTS_TAKEN, N_COUNTS };
+#pragma from gputree.kernels.cuda.subtree.grow import N_SPLITS, N_LEAVES, N_WARP_SUBTREES
+#pragma from gputree.kernels.cuda.subtree.grow import N_ROOTS_TAKEN, N_COUNTS
 
 struct RawTrees {
     const Node* roots;           // [n_roots]

@@ -15,8 +15,8 @@ from gputree.kernels.layouts import (
     TWO_CLASS_GINI,
     BinnedData,
     SplitParams,
+    StatsLayout,
     TreeInputs,
-    stats_layout,
 )
 
 
@@ -117,9 +117,11 @@ def make_inputs(scene):
     features = [
         np.sort(rng.permutation(len(scene.n_bins))[:n_candidates]) for _ in range(scene.n_trees)
     ]
+    by_class = scene.criterion in (GINI, ENTROPY)
+    width = 1 + scene.n_classes if by_class else 3
     split_params = SplitParams(
         scene.criterion,
-        stats_layout(scene.criterion, scene.n_classes, scene.signed),
+        StatsLayout(width, by_class, scene.criterion == SQUARED_ERROR, scene.signed),
         scene.max_depth,
         2,
         scene.min_samples_leaf,

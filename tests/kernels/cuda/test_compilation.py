@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gputree.criteria import CRITERIA, Supports
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.boosting.gradients import loss_header
-from gputree.kernels.layouts import GINI, NEWTON
+from gputree.kernels.cuda.views import criterion_macros
+from gputree.kernels.layouts import NEWTON, WEIGHT_AND_VALUE
 from gputree.losses import REGISTRY
 from gputree.losses.user import UserLoss
 from tests.nvrtc import ARCHITECTURES, compile_kernels
@@ -17,7 +19,13 @@ from tests.nvrtc import ARCHITECTURES, compile_kernels
 BOTH = False, True
 BINS = (np.uint8, np.uint16)
 REALS = (np.float32, np.float64)
-GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": range(GINI, NEWTON + 1)}
+LAYOUTS = dict(
+    criterion.for_kernels(n_classes)
+    for criterion in CRITERIA
+    for n_classes in (2, 3)
+    if Supports.HISTOGRAMS in criterion.supports
+) | {NEWTON: WEIGHT_AND_VALUE}
+GROWTH = {"BIN": BINS, "ROW_STAT": (np.int32, np.int64), "CRITERION": sorted(LAYOUTS)}
 SEARCH = {**GROWTH, "LIMITS_VALUES": BOTH}
 LOSSES = sorted(set(map(loss_header, REGISTRY.values())))
 MACROS = {
@@ -65,6 +73,8 @@ def variants(file):
     """Every set of macros that a launcher can ask for."""
     for values in product(*MACROS[file].values()):
         macros = dict(zip(MACROS[file], values, strict=True))
+        if "CRITERION" in macros:
+            macros |= criterion_macros(macros["CRITERION"], LAYOUTS[macros["CRITERION"]])
         boosts = macros.get("CRITERION") == NEWTON
         if not (
             boosts
