@@ -120,6 +120,19 @@ def test_threads_may_launch_at_once(any_gpu):
         assert list(pool.map(work, range(200))) == list(range(200))
 
 
+def test_a_source_imports_constants_and_records_from_python(tmp_path):
+    (tmp_path / "k.cu").write_text(
+        "#pragma from gputree.kernels.layouts import MAX_ROWS, NO_WEIGHT, SPLIT\n"
+        "#pragma from gputree.kernels.rules.arithmetic import GOLDEN, RngStream\n"
+        "#pragma from gputree.kernels.rules.splits import NEARLY, NO_SCORE\n"
+        "static_assert(MAX_ROWS == 2147483647 && sizeof(MAX_ROWS) == 4 && RngStream::ROOT == 2);\n"
+        "static_assert(GOLDEN == 0x9E3779B97F4A7C15ull && GOLDEN > 0 && NO_WEIGHT == 0x1p-1074);\n"
+        "static_assert(NEARLY == 1 - 1e-12 && NO_SCORE == -1.0);\n"
+        f"static_assert(sizeof(Split) == {SPLIT.itemsize} && sizeof(Split::gain) == 8);\n"
+    )
+    assert "warning" not in compile_kernels(str(tmp_path / "k")).log
+
+
 def test_headers_and_macros_are_part_of_the_compiled_text(tmp_path):
     (tmp_path / "k.cu").write_text('#include "a.cuh"\n#include "a.cuh"\nT x = ON;\nwrong;\n')
     header = tmp_path / "a.cuh"

@@ -15,17 +15,14 @@ from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import Array
 
 _SCAN_BYTES = 16 << 10  # of shared memory for a block; larger scratch goes to global memory
-_TREE_STATE = np.dtype(
+TREE_STATE = np.dtype(
     [
-        (name, np.int32)
-        for name in (
-            "n_nodes",
-            "first_open",
-            "n_slots_used",
-            "n_free_slots",
-            "n_levels",
-            "is_growing",
-        )
+        ("n_nodes", np.int32),
+        ("first_open", np.int32),  # no earlier node is waiting for a search
+        ("n_slots_used", np.int32),  # of the tree's own slots, those that were ever taken
+        ("n_free_slots", np.int32),  # of these, those that were given back
+        ("n_levels", np.int32),  # that the tree has taken so far
+        ("is_growing", np.int32),
     ]
 )
 
@@ -89,7 +86,7 @@ class DeviceLevels:
 
         return _Levels(
             nodes=gpu.zeros((self._n_trees * bounds.n_nodes, node_size), np.int64),
-            trees=gpu.zeros((self._n_trees, _TREE_STATE.itemsize // 4), np.int32),
+            trees=gpu.zeros((self._n_trees, TREE_STATE.itemsize // 4), np.int32),
             counts=gpu.zeros(3, np.int32),
             pool=gpu.empty((n_slots, self._batch.slot_size), np.int64),
             free_slots=gpu.empty(n_slots, np.int32),
@@ -178,7 +175,7 @@ class DeviceLevels:
             while True:
                 for launch in (*search, partition) * n_levels:
                     launch()
-                trees = gpu.read(self.argument.trees).reshape(-1).view(_TREE_STATE)
+                trees = gpu.read(self.argument.trees).reshape(-1).view(TREE_STATE)
                 if not trees["is_growing"].any():
                     return trees["n_nodes"].astype(np.int64)
                 n_levels *= 2

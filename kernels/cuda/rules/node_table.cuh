@@ -7,6 +7,7 @@
 #include "../levels/split.cuh"
 
 #pragma from gputree.kernels.rules.node_table import FINISHED, SUBTREE, UNSEARCHED, READY, EXPANDED
+#pragma from gputree.kernels.cuda.levels.loop import TREE_STATE
 
 // In the table, each node is followed by its totals [width] and its split's set [set_words].
 struct TableNode {
@@ -22,15 +23,6 @@ struct TableNode {
     DEVICE i64* totals() { return reinterpret_cast<i64*>(this + 1); }
     DEVICE u32* set(int width) { return reinterpret_cast<u32*>(totals() + width); }
     DEVICE i64 n_rows() const { return node.stop - node.start; }
-};
-
-struct TreeState {
-    int n_nodes;
-    int first_open;    // no earlier node is waiting for a search
-    int n_slots_used;  // of the tree's own slots, those that were ever taken
-    int n_free_slots;  // of these, those that were given back
-    int n_levels;      // that the tree has taken so far
-    int is_growing;
 };
 
 // Nodes with an amount of work each, laid end to end. One atomic reserves both an element and its
