@@ -9,12 +9,10 @@ from gputree.data.labels.weights import needs_positive_weights
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.adaboost import Round, fit_adaboost, r2, samme
 from gputree.ensemble.context import FitContext
-from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.parameters import integers, one_of, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
-from gputree.estimators._ensembles.member_tree import base_tree, check_base_tree
+from gputree.estimators._ensembles.member_tree import TreeEnsemble, base_tree, check_base_tree
 from gputree.estimators._trees.one_tree import DecisionTree
-from gputree.estimators.tree import Members
 from gputree.growth.params import TreeParams
 from gputree.kernels.layouts import Array
 from gputree.model.checks import require
@@ -23,7 +21,7 @@ from gputree.prediction import outputs
 
 
 @parameters
-class _AdaBoost(Estimator):
+class _AdaBoost(TreeEnsemble):
     estimator: Any = parameter(object, default=None, kw_only=False)
     n_estimators: int = parameter(integers(1), default=50)
     learning_rate: float = parameter(reals(1e-100, 1e100, "both"), default=1.0)
@@ -35,15 +33,8 @@ class _AdaBoost(Estimator):
         check_base_tree(self)
 
     @property
-    def _n_rounds(self) -> int:
-        return int(self.n_estimators)
-
-    @property
     def _template(self) -> DecisionTree:
         return base_tree(self, self._default_depth)
-
-    def _steps_for_a_gpu(self, n_rows: int, n_columns: int, n_outputs: int) -> int:
-        return self._template._steps_for_a_gpu(n_rows, n_columns, n_outputs) * self._n_rounds
 
     def _tree_params(self, data: TrainingData) -> TreeParams:
         if data.is_signed:
@@ -74,16 +65,6 @@ class _AdaBoost(Estimator):
     def _check_state(self) -> None:
         super()._check_state()
         require(self.estimator_errors_.shape == self.estimator_weights_.shape, "wrong errors")
-
-    @property
-    def estimator_(self) -> DecisionTree:
-        """An unfitted tree with the parameters of the members."""
-        return self.estimators_.template
-
-    @property
-    def estimators_(self) -> Members:
-        """The fitted trees, as a read-only sequence of estimators."""
-        return Members(self, self._template)
 
     def staged_score(self, X: Any, y: Any = None, sample_weight: Any = None) -> Iterator[float]:
         """``score`` after each round."""

@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import chain
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
@@ -14,11 +14,9 @@ from gputree.data.training_data import TrainingData
 from gputree.ensemble.bagging import BaggingParams, fit_bagged, grow_bagged, out_of_bag
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.sampling import SamplingRecord, check_records
-from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.parameters import integers, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier
-from gputree.estimators._trees.one_tree import DecisionTree
-from gputree.estimators.tree import Members
+from gputree.estimators._ensembles.member_tree import TreeEnsemble
 from gputree.kernels.layouts import Sampling
 from gputree.model.checks import require
 
@@ -26,26 +24,14 @@ _OFTEN_DRAWN = 2.5  # A row that a tree draws this often is out of bag for only 
 
 
 @parameters
-class Bagged(Estimator):
+class Bagged(TreeEnsemble):
     bootstrap: bool = parameter("boolean", default=True)
     max_samples: float | None = parameter(integers(1), reals(0.0, None, "neither"), default=None)
     oob_score: Any = parameter("boolean", callable, default=False)
     warm_start: bool = parameter("boolean", default=False)
 
-    if TYPE_CHECKING:  # Each subclass declares it, to give it its position among the arguments.
-        n_estimators: int = 100
-
-    @property
-    def _template(self) -> DecisionTree:
-        """An unfitted tree with the members' parameters."""
-        raise NotImplementedError
-
     def _bagging_params(self, data: TrainingData) -> BaggingParams:
         raise NotImplementedError
-
-    @property
-    def _n_rounds(self) -> int:
-        return int(self.n_estimators)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -54,9 +40,6 @@ class Bagged(Estimator):
             is_soft and get_tags(self._template).target_tags.multi_output
         )
         return tags
-
-    def _steps_for_a_gpu(self, n_rows: int, n_columns: int, n_outputs: int) -> int:
-        return self._template._steps_for_a_gpu(n_rows, n_columns, n_outputs) * self._n_rounds
 
     def _check_outputs(self, data: TrainingData) -> None:
         self._template._check_outputs(data)
@@ -138,16 +121,6 @@ class Bagged(Estimator):
         super()._check_state()
         check_records(self._sampling_records, len(self._model), self.n_features_in_)
         require(isinstance(getattr(self, "oob_score_", 0.0), float), "an impossible oob_score_")
-
-    @property
-    def estimator_(self) -> DecisionTree:
-        """An unfitted tree with the parameters of the members."""
-        return self.estimators_.template
-
-    @property
-    def estimators_(self) -> Members:
-        """The fitted trees, as a read-only sequence of estimators."""
-        return Members(self, self._template)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

@@ -1,14 +1,41 @@
-"""The ``estimator`` parameter of bagging and AdaBoost, which must be a gputree tree."""
+"""The members of forests, bagging and AdaBoost, which are all like one gputree tree."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.tasks import Classifier
 from gputree.estimators._trees.one_tree import DecisionTree
-from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, Members
 from gputree.model.schema import as_markers
+
+
+class TreeEnsemble(Estimator):
+    n_estimators: int  # Each subclass declares the parameter, with its own default and position.
+
+    @property
+    def _template(self) -> DecisionTree:
+        """An unfitted tree with the members' parameters."""
+        raise NotImplementedError
+
+    @property
+    def _n_rounds(self) -> int:
+        return int(self.n_estimators)
+
+    def _steps_for_a_gpu(self, n_rows: int, n_columns: int, n_outputs: int) -> int:
+        return self._template._steps_for_a_gpu(n_rows, n_columns, n_outputs) * self._n_rounds
+
+    @property
+    def estimator_(self) -> DecisionTree:
+        """An unfitted tree with the parameters of the members."""
+        return self.estimators_.template
+
+    @property
+    def estimators_(self) -> Members:
+        """The fitted trees, as a read-only sequence of estimators."""
+        return Members(self, self._template)
 
 
 def tree_class(ensemble: Any) -> Any:
