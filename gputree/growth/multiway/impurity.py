@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.growth.params import NUMERIC_IMPURITIES
-from gputree.kernels.layouts import COUNT, DEVIATION, ENTROPY, GINI, WEIGHT
+from gputree.kernels.cpu.search.scores import weight_of as weight_of_sums
+from gputree.kernels.layouts import COUNT, DEVIATION, ENTROPY, GINI
 from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.rules.arithmetic import LOG2_E, log
-from gputree.kernels.rules.splits import (
-    is_large_enough,
-)
+from gputree.kernels.rules.splits import is_large_enough
 
 SQUARE = 3
 DISTANCE = 4
@@ -97,12 +96,7 @@ def set_difference(bin_stats: np.ndarray, whole: np.ndarray, part: np.ndarray) -
 
 @inline
 def weight_of(params: MultiwayParams, bin_stats: np.ndarray) -> int:
-    if params.impurity in NUMERIC_IMPURITIES:
-        return bin_stats[WEIGHT]
-    weight = 0
-    for k in range(1, len(bin_stats)):
-        weight += bin_stats[k]
-    return weight
+    return weight_of_sums(params.impurity not in NUMERIC_IMPURITIES, bin_stats)
 
 
 @inline

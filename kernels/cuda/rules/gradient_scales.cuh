@@ -5,18 +5,7 @@
 #include "arithmetic.cuh"
 
 #pragma from gputree.kernels.rules.gradient_scales import MAX_HESSIAN_SHIFT, MAX_GRADIENT_SHIFT
-
-struct BoostParams {
-    double learning_rate;
-    double weight_unit;
-    double min_hessian;
-    double l2;
-    double l1;
-    double min_gain;
-    double max_step;
-    double subsample;
-    double max_leaf_value;
-};
+#pragma from gputree.kernels.layouts import BoostParams
 
 DEVICE u64 abs_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }
 

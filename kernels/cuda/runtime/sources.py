@@ -4,8 +4,8 @@ What both languages need is written once, in Python. A CUDA file imports it with
 
     #pragma from gputree.kernels.layouts import COUNT, NODE
 
-A number becomes a ``constexpr``, an ``IntEnum`` a struct of an enum, and a record dtype a struct
-whose name is in CamelCase. ``*`` stands for all the module's public numbers.
+A number becomes a ``constexpr``, an ``IntEnum`` a struct of an enum, and a record dtype or a named
+tuple of numbers a struct whose name is in CamelCase. ``*`` stands for the module's public numbers.
 """
 
 import importlib
@@ -88,9 +88,12 @@ def _declarations(module: str, names: str) -> str:
 
 
 def _declaration(name: str, value: Any) -> str:
+    if hasattr(value, "_fields"):
+        value = np.dtype(list(value.__annotations__.items()))
     if isinstance(value, np.dtype):
         fields = (f"{_C_TYPES[value[field].name]} {field};" for field in value.names or ())
-        return f"struct {name.title().replace('_', '')} {{ {' '.join(fields)} }};"
+        name = name.title().replace("_", "") if name.isupper() else name
+        return f"struct {name} {{ {' '.join(fields)} }};"
     if isinstance(value, EnumType):
         members = (f"{key} = {getattr(value, key)}" for key in value.__members__)
         return f"struct {name} {{ enum {{ {', '.join(members)} }}; }};"
