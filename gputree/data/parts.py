@@ -31,7 +31,6 @@ from gputree.data.labels.targets import as_floats
 from gputree.data.labels.weights import apply_weight_policy
 from gputree.data.stored import Content
 from gputree.data.tables.kinds import open_table
-from gputree.data.tables.table import Table
 from gputree.data.training_data import BinningOptions
 from gputree.kernels import devices
 from gputree.kernels.chunks import Chunk
@@ -115,9 +114,7 @@ def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
     width = max(1, max(binner.SAMPLE_VALUES, n_rows * n_columns // 24) // n_sampled)
 
     def search(columns: range, known: Known) -> list[UnseenValues]:
-        found = (
-            () if n_sampled == n_rows else visit(partial(_unseen_values, schema, columns, known))
-        )
+        found = visit(partial(_unseen_values, schema, columns, known)) if n_sampled < n_rows else ()
         return [unseen_values for of_part in found for unseen_values in of_part]
 
     edges: list[Edges] = []
@@ -126,26 +123,19 @@ def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
         blocks = visit(partial(_sample, schema, columns, starts, max_bins, categorical_features))
         sample = np.concatenate([block for block in blocks if block is not None])
         categorical = [j in schema.categories for j in columns]
-        edges += binner.learn_edges(
-            sample, categorical, partial(search, columns), max_bins, n_threads
-        )
+        find = partial(search, columns)
+        edges += binner.learn_edges(sample, categorical, find, max_bins, n_threads)
     return Plan(schema, binner.blank_bins(edges, schema), labels, starts)
 
 
 def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
     table = part.table
     rows = slice(None) if part.kept is None else part.kept
-    counts_by_column = count_categories(table, rows, categorical_features) if table.n_rows else {}
+    counts = count_categories(table, rows, categorical_features) if table.n_rows else {}
     columns = table.n_columns, table.names
-    return _PartitionSummary(
-        part.number,
-        columns,
-        counts_by_column,
-        table.blank_columns(),
-        dict(table.times),
-        part.labels.map(_shared),
-        part.n_kept,
-    )
+    labels = part.labels.map(_shared)
+    blank, times = table.blank_columns(), dict(table.times)
+    return _PartitionSummary(part.number, columns, counts, blank, times, labels, part.n_kept)
 
 
 def _shared(y: np.ndarray) -> np.ndarray:
@@ -175,13 +165,9 @@ def _merge(
     labels = joined_labels([summary.labels for summary in filled], options)
     binner.check_size(len(labels), n_columns)
     schema = counter.schema(n_columns, names, options.categorical_features, int(options.max_bins))
-    blank = set.intersection(*(set(summary.blank) for summary in filled))
-    schema = replace(
-        schema,
-        missing_values=options.markers,
-        blank=tuple(sorted(blank)),
-        times=_common_times(filled, schema),
-    )
+    blank = tuple(sorted(set.intersection(*(set(summary.blank) for summary in filled))))
+    times = _common_times(filled, schema)
+    schema = replace(schema, missing_values=options.markers, blank=blank, times=times)
     return schema, labels, np.cumsum(sizes)
 
 
@@ -240,19 +226,15 @@ def _sample(
     if not part.n_kept:
         return None
     if isinstance(categorical_features, str):
-        _check_labelled(part.table, (j for j in schema.categories if j in columns))
+        # A part's column of plain numbers was not counted, so it may hold only missing values.
+        for j in schema.categories:
+            if j in columns and not part.table.labels(j) and not part.table.is_blank(j):
+                raise mixed_column(part.table.label(j))
     sample = _sample_rows(int(starts[-1]), max_bins)
     bounds = starts[part.number :][:2]
     rows = sample[slice(*np.searchsorted(sample, bounds))] - bounds[0]
     rows = rows if part.kept is None else part.kept[rows]
     return devices.to_host(part.table.block(rows, columns, schema.categories))
-
-
-def _check_labelled(table: Table, columns: Iterable[int]) -> None:
-    """A part's column of plain numbers was not counted, so it may hold only missing values."""
-    for j in columns:
-        if not table.labels(j) and not table.is_blank(j):
-            raise mixed_column(table.label(j))
 
 
 def _unseen_values(schema: Schema, columns: range, known: Known, part: Part) -> list[UnseenValues]:
@@ -305,6 +287,7 @@ class _Stream:
         return map(summarise, self.parts())
 
     def parts(self) -> Iterator[Part]:
+        earlier = self._signatures
         signatures: list[tuple[int, ...]] = []
         for number, batch in enumerate(self._open()):
             if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
@@ -315,13 +298,10 @@ class _Stream:
             # A few targets are enough to tell that a loader shuffles its rows.
             targets = hash(repr(part.labels.y[:: len(part.labels) // 64 + 1].tolist()))
             signatures.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))
-            if (
-                self._signatures is not None
-                and self._signatures[number : number + 1] != signatures[-1:]
-            ):
+            if earlier is not None and earlier[number : number + 1] != signatures[-1:]:
                 raise _changed(number)
             yield part
-        if self._signatures is not None and len(signatures) < len(self._signatures):
+        if earlier is not None and len(signatures) < len(earlier):
             raise _changed(len(signatures))
         self._signatures = signatures
 

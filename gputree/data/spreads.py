@@ -20,15 +20,14 @@ def output_scales(
     """
     shares = relative_weights(None if weights is None else np.abs(weights))
     spreads = np.array([_spread(column, shares, criterion) for column in targets.T])
-    varies = spreads > 0
-    if not varies.any():
-        return np.ones(len(spreads))
+    scales = np.ones(len(spreads))
+    if not (varies := spreads > 0).any():
+        return scales
     sizes = spreads[varies] / spreads.max()
     if criterion.gain_power == 2:
         mean = math.sqrt(order_free_mean(sizes * sizes, None))
     else:
         mean = order_free_mean(sizes, None)
-    scales = np.ones(len(spreads))
     scales[varies] = np.maximum(sizes / mean, _LEAST_SCALE)
     return scales
 

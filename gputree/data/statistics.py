@@ -31,9 +31,8 @@ def wide_weights(
     weights: Array, n_terms: int, communicator: Communicator = LOCAL
 ) -> tuple[Array, float]:
     """int64 weights and their unit, for sums of ``n_terms``. None becomes 0 unless it was 0."""
-    shift = shift_for.py_func(
-        float(communicator.max(np.array(float(np.abs(weights).max())))), n_terms
-    )
+    max_abs = float(communicator.max(np.array(float(np.abs(weights).max()))))
+    shift = shift_for.py_func(max_abs, n_terms)
     whole = scaled(weights, shift)
     return np.where(whole == 0, np.sign(weights).astype(np.int64), whole), 2.0**-shift
 
@@ -122,11 +121,7 @@ def class_pairs(weights: Array, labels: Array, two_class_gini: bool) -> Array:
 
 
 def class_statistics(
-    backend: Backend,
-    labels: Array,
-    weights: np.ndarray | None,
-    n_terms: int,
-    two_class_gini: bool,
+    backend: Backend, labels: Array, weights: np.ndarray | None, n_terms: int, two_class_gini: bool
 ) -> Statistics:
     """``labels`` are on the back end, and so only a byte a row has been sent in place of eight."""
     whole, unit = _row_weights(backend, weights, len(labels), n_terms)

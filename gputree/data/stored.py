@@ -83,9 +83,8 @@ def _content(
     weights: np.ndarray | None = None,
     zero_weight_rows: np.ndarray | None = None,
 ) -> Content:
-    require(
-        by_column.ndim == 2 and (y.ndim == 1 or y.shape[1:] > (1,)), "arrays of the wrong shape"
-    )
+    has_shape = by_column.ndim == 2 and (y.ndim == 1 or y.shape[1:] > (1,))
+    require(has_shape, "arrays of the wrong shape")
     names = document["names"]
     n_features, n_kept = by_column.shape
     known = {j: Categories(tuple(v), tuple(codes)) for j, v, codes in document["categories"]}
@@ -150,8 +149,7 @@ def _check_bins(bins: BinnedData, schema: Schema, max_bins: int) -> None:
     require(np.isfinite(bin_centres).all() and rising.all(), "centres out of order")
     for j, categories in schema.categories.items():
         codes = np.arange(max(categories.n_codes, 1))
-        require(
-            np.array_equal(bin_upper_bounds[j, : n_bins[j]], codes), "bins and categories disagree"
-        )
+        agree = np.array_equal(bin_upper_bounds[j, : n_bins[j]], codes)
+        require(agree, "bins and categories disagree")
     require(by_column.dtype == bin_dtype(n_bins), "bins of the wrong type")
     require((by_column.max(axis=1) <= n_bins).all(), "a bin that its feature does not have")

@@ -122,7 +122,9 @@ class TrainingData:
             if bins.sparse is not None:
                 bins = _with_affordable_rows(backend, dense_bins(backend, bins))
             elif backend.name != self._home.name or not bins.by_row.shape[1]:
-                bins = on_backend(backend, self.columns())
+                columns = self.columns()
+                bins = columns._replace(by_column=backend.upload(columns.by_column))
+                bins = _with_affordable_rows(backend, bins)
             is_original = bins is self._original
             self._bins[backend.name] = self._shared if is_original else backend.share(bins)
         with self._bins[backend.name] as bins:
@@ -130,19 +132,18 @@ class TrainingData:
 
     def stored_bins(self, backend: Backend) -> BinnedData:
         """As ``bins``, except that on the CPU a sparse table keeps its sparse bins."""
-        is_sparse = self._original.sparse is not None and backend.name == "cpu"
-        return self._original if is_sparse else self.bins(backend)
+        return self._original if self.is_sparse and backend.name == "cpu" else self.bins(backend)
 
     def columns(self) -> BinnedData:
         """The bins on the host, by columns alone: as they are saved and sent."""
-        if self._original.sparse is not None:
+        if self.is_sparse:
             return dense_bins(devices.cpu(), self._original)
         with self._shared as bins:
             return with_columns(bins, self._home.read(bins.by_column))
 
     def host_bins(self) -> BinnedData:
         """As ``columns``, except that a sparse table keeps its sparse bins."""
-        return self.columns() if self._original.sparse is None else self._original
+        return self._original if self.is_sparse else self.columns()
 
     def overridden(self, given: Labels, negative_weights: str) -> Labels:
         """These labels, with any that the user has ``given`` to ``fit`` in their place."""
@@ -226,13 +227,6 @@ class TrainingData:
         if isinstance(self._y, DeviceY):
             return self._keep(backend.adopt(self._y.floats("y")))
         return backend.upload(self.targets)
-
-
-def on_backend(backend: Backend, columns: BinnedData) -> BinnedData:
-    """Make a table that is on the host, by columns alone, ready for training."""
-    return _with_affordable_rows(
-        backend, columns._replace(by_column=backend.upload(columns.by_column))
-    )
 
 
 def _with_affordable_rows(backend: Backend, bins: BinnedData) -> BinnedData:

@@ -13,14 +13,7 @@ from distributed import Client, Future
 from gputree.data.binning.binner import with_columns
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import ARGUMENTS, Labels, concatenate
-from gputree.data.parts import (
-    Part,
-    Plan,
-    bin_part,
-    empty_columns,
-    joined_labels,
-    plan_bins,
-)
+from gputree.data.parts import Part, Plan, bin_part, empty_columns, joined_labels, plan_bins
 from gputree.data.stored import Content
 from gputree.data.training_data import BinningOptions
 from gputree.distributed._cluster import results, wait_for, workers
@@ -75,12 +68,8 @@ def _computed(client: Client, collection: Any) -> tuple[list[Future], list[int]]
     if isinstance(collection, da.Array) and collection.ndim == 2:
         collection = collection.rechunk({1: -1})
     partitions = client.compute(list(np.ravel(np.array(collection.to_delayed(), object))))
-    wait_for(client, sizes := client.map(_count_rows, partitions, pure=False))
+    wait_for(client, sizes := client.map(lambda part: part.shape[0], partitions, pure=False))
     return partitions, client.gather(sizes)
-
-
-def _count_rows(partition: Any) -> int:
-    return partition.shape[0]
 
 
 def _aligned(client: Client, vector: Any, sizes: list[int], name: str) -> list[Future]:

@@ -185,10 +185,8 @@ class ShardedFit:
 
     def _call_back(self, question: Question) -> bool:
         try:
-            answers = [
-                callback(question.round_number, dict(question.scores))
-                for callback in self._callbacks
-            ]
+            # Every callback is called, even after one has asked to stop.
+            answers = [ask(question.round_number, dict(question.scores)) for ask in self._callbacks]
             return any(answers)
         except Exception as error:
             raise _CallbackFailed(error) from None
@@ -226,10 +224,8 @@ def _assign_partitions(
     fair = sizes.sum() / len(loads)
     addresses = {}
     for i in filled[np.argsort(-sizes[filled], kind="stable")]:
-        near = [
-            address for address in holders.get(partitioned.columns[i].key, ()) if address in loads
-        ]
-        with_room = [address for address in near if loads[address] + sizes[i] / 2 <= fair]
+        near = holders.get(partitioned.columns[i].key, ())
+        with_room = [at for at in near if at in loads and loads[at] + sizes[i] / 2 <= fair]
         addresses[i] = min(with_room or loads, key=loads.__getitem__)
         loads[addresses[i]] += sizes[i]
     used = [address for address, load in loads.items() if load]

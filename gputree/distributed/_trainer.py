@@ -135,11 +135,8 @@ class ShardTrainer:
         setup = self._setup
         plan = setup.plan
         links = DaskCommunicator(rank, peers, self._mailbox, self._is_wanted)
-        shard = _RecordedShard(
-            LOCAL if setup.ranges is None else links,
-            setup,
-            (lambda trees: None) if rank else self._outbox.put,
-        )
+        record = (lambda trees: None) if rank else self._outbox.put
+        shard = _RecordedShard(LOCAL if setup.ranges is None else links, setup, record)
         data = TrainingData(plan.schema, self._bins, devices.cpu(), plan.labels)
         data.shard = shard
         deadline = None

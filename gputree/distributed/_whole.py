@@ -65,9 +65,8 @@ def _grow_shares(client: Client, working_copy: Bagged, table: Future) -> list[Fu
         trees[i * len(trees) // n_shares : (i + 1) * len(trees) // n_shares]
         for i in range(n_shares)
     ]
-    grow = partial(
-        _grow, working_copy._unfitted_copy(), None if earlier is None else earlier.schema
-    )
+    schema = None if earlier is None else earlier.schema
+    grow = partial(_grow, working_copy._unfitted_copy(), schema)
     n_threads = max(1, len(thread_addresses) // max(n_shares, 1))
     # Name the workers. Otherwise Dask keeps all the work on the worker that has the table.
     options = {"allow_other_workers": True, "pure": False}
@@ -85,24 +84,17 @@ def _grow_shares(client: Client, working_copy: Bagged, table: Future) -> list[Fu
 def _grow(
     working_copy: Bagged, earlier: Schema | None, table: Dataset, trees: range, n_threads: int
 ) -> _Share:
-    backend = worker_backend(
-        working_copy.device, working_copy.n_jobs or min(n_threads, worker_threads())
-    )
+    n_jobs = working_copy.n_jobs or min(n_threads, worker_threads())
+    backend = worker_backend(working_copy.device, n_jobs)
     data = binned_for(earlier, table._binned)
     paths: set[FitPath] = set()
     with backend.current():
         with _preparing:  # or each of the worker's threads would make its own copy by rows
             data.bins(backend)
-        context = FitContext(
-            backend,
-            data,
-            working_copy._tree_params(data),
-            working_copy.random_state,
-            note_path=paths.add,
-        )
-        batches = list(
-            map(on_host, grow_bagged(context, working_copy._bagging_params(data), trees))
-        )
+        params = working_copy._tree_params(data)
+        context = FitContext(backend, data, params, working_copy.random_state, note_path=paths.add)
+        grown = grow_bagged(context, working_copy._bagging_params(data), trees)
+        batches = list(map(on_host, grown))
     return batches, slowest(paths)
 
 

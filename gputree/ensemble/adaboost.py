@@ -13,14 +13,7 @@ from gputree.data.statistics import class_pairs, order_free_mean, target_statist
 from gputree.ensemble.context import FitContext
 from gputree.growth.grow import grow
 from gputree.growth.plan import plan
-from gputree.kernels.layouts import (
-    INDEX_SHIFT,
-    Array,
-    Sampling,
-    TreeInputs,
-    Trees,
-    make_scale,
-)
+from gputree.kernels.layouts import INDEX_SHIFT, Array, Sampling, TreeInputs, Trees, make_scale
 from gputree.kernels.rules import arithmetic
 from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.model.traverse import leaf_nodes
@@ -96,10 +89,8 @@ def samme(
         weights = _row_weights(context, log_weights)
         integers, unit = wide_weights(weights, n_rows, communicator)
         total = int(communicator.sum(np.array(int(integers.sum()))))
-        if factors is None:
-            tree_integers = integers
-            tree_unit = unit
-        else:
+        tree_integers, tree_unit = integers, unit
+        if factors is not None:
             tree_integers, tree_unit = wide_weights(weights * factors, n_rows, communicator)
         row_stats = class_pairs(tree_integers, labels, not params.stats.by_class)[None]
         inputs = TreeInputs(context.bins, params, row_stats, None, context.all_features(1), None)

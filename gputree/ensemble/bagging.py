@@ -19,13 +19,7 @@ from gputree.growth.grow import grow
 from gputree.growth.plan import plan
 from gputree.kernels.backend import Backend
 from gputree.kernels.batches import GrownTrees, TreeWork
-from gputree.kernels.layouts import (
-    Array,
-    Sampling,
-    TreeInputs,
-    Trees,
-    make_scale,
-)
+from gputree.kernels.layouts import Array, Sampling, TreeInputs, Trees, make_scale
 from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.model.leaves import leaf_values
 from gputree.model.model import Aggregation, Model
@@ -126,9 +120,8 @@ def _row_statistics(
     if params.stats.regression:
         # A row search has the targets itself, and takes only the weights from the builder.
         targets = backend.upload(np.zeros(data.n_rows)) if row_search else data.targets_on(backend)
-        statistics = target_statistics(
-            backend, targets, weights, n_terms, context.params.leaf_kind.criterion.centres_targets
-        )
+        centred = context.params.leaf_kind.criterion.centres_targets
+        statistics = target_statistics(backend, targets, weights, n_terms, centred)
     else:
         labels = data.labels_on(backend)
         statistics = class_statistics(backend, labels, weights, n_terms, not params.stats.by_class)

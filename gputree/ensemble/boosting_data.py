@@ -106,11 +106,7 @@ class BoostingData:
     """
 
     def __init__(
-        self,
-        context: FitContext,
-        rows: Labels,
-        strata: Array,
-        make_loss: Callable[[Labels], Loss],
+        self, context: FitContext, rows: Labels, strata: Array, make_loss: Callable[[Labels], Loss]
     ) -> None:
         self.rows = rows
         self._context = context

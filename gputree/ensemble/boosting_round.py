@@ -12,14 +12,7 @@ from gputree.growth.plan import plan
 from gputree.kernels.batches import TreeWork
 from gputree.kernels.booster import BoostedRounds, LossInputs
 from gputree.kernels.fit_path import FitPath
-from gputree.kernels.layouts import (
-    IS_LEAF,
-    Array,
-    BoostParams,
-    Sampling,
-    TreeInputs,
-    Trees,
-)
+from gputree.kernels.layouts import IS_LEAF, Array, BoostParams, Sampling, TreeInputs, Trees
 from gputree.kernels.rules.arithmetic import RngStream, tree_keys
 from gputree.kernels.rules.gradient_scales import GradientOverflowError, round_scales
 from gputree.losses import GrownTree, Loss

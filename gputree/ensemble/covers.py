@@ -9,11 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputree.data.binning.binner import dense_bins, take_rows
+from gputree.data.binning.binner import dense_bins, kept_rows, spread_rows, take_rows
 from gputree.ensemble.context import FitContext
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import IS_LEAF, LEAVES_AT, BinnedData, Trees
-from gputree.kernels.rules import arithmetic
 from gputree.model.model import Model
 from gputree.model.trees import count, take
 
@@ -39,7 +38,9 @@ def with_covers(
 
 def _mean_weights(context: FitContext, trees: Trees, weights: np.ndarray) -> np.ndarray:
     backend, data = context[:2]
-    rows = _sample(weights, max(1, min(_SAMPLE_ROWS, _SAMPLE_CELLS // data.schema.n_features)))
+    size = max(1, min(_SAMPLE_ROWS, _SAMPLE_CELLS // data.schema.n_features))
+    kept = kept_rows(weights)
+    rows = spread_rows(len(weights), size) if kept is None else kept[spread_rows(len(kept), size)]
     whole = np.rint(weights[rows] / np.abs(weights[rows]).max() * 2.0**_WEIGHT_BITS)
     held, positions = data.shard.locate(rows)
     totals = np.zeros((2, len(trees.leaf_rows)), np.int64)
@@ -51,17 +52,6 @@ def _mean_weights(context: FitContext, trees: Trees, weights: np.ndarray) -> np.
     usual = np.abs(whole).sum() / len(rows)
     means = np.where(n_rows > 0, sums / np.maximum(n_rows, 1), usual)
     return np.maximum(means, 1.0) / usual  # Signed weights may cancel, but a cover is above 0.
-
-
-def _sample(weights: np.ndarray, size: int) -> np.ndarray:
-    """Ascending rows that have weight: all, or one from each of ``size`` equal runs of them."""
-    weighted = None if weights.all() else np.flatnonzero(weights)
-    n_rows = len(weights if weighted is None else weighted)
-    size = min(size, n_rows)
-    bounds = np.arange(size + 1) * n_rows // size
-    offsets = arithmetic.stream(np.uint64(0), np.arange(size)) % np.diff(bounds).astype(np.uint64)
-    rows = bounds[:-1] + offsets.astype(np.int64)
-    return rows if weighted is None else weighted[rows]
 
 
 def _count_rows(

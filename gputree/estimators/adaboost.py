@@ -53,14 +53,11 @@ class _AdaBoost(TreeEnsemble):
 
     def _output_fields(self) -> dict[str, Any]:
         weights = np.ascontiguousarray(self.estimator_weights_[: len(self._fitted_model)], "f8")
-        if not isinstance(self, Classifier):
-            return {
-                "aggregation": Aggregation.MEDIAN,
-                "link": Link.IDENTITY,
-                "tree_weights": weights,
-            }
-        link = Link.SOFTMAX if self._fitted_model.n_classes > 2 else Link.LOGISTIC
-        return {"aggregation": Aggregation.VOTE, "link": link, "tree_weights": weights}
+        aggregation, link = Aggregation.MEDIAN, Link.IDENTITY
+        if isinstance(self, Classifier):
+            aggregation = Aggregation.VOTE
+            link = Link.SOFTMAX if self._fitted_model.n_classes > 2 else Link.LOGISTIC
+        return {"aggregation": aggregation, "link": link, "tree_weights": weights}
 
     def _check_state(self) -> None:
         super()._check_state()

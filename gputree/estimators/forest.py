@@ -49,10 +49,8 @@ class _Forest(CartParameters, Bagged):
         factors = class_factors(class_weight, data, weighted=True)
         if rows is None or factors is None:
             return BaggingParams(weights_times(data.weights, factors), rows)
-        odds = whole_weights(factors, data.n_rows)[0]
-        return BaggingParams(
-            data.weights, rows._replace(cumulative=np.cumsum(odds, dtype=np.int64))
-        )
+        cumulative = np.cumsum(whole_weights(factors, data.n_rows)[0], dtype=np.int64)
+        return BaggingParams(data.weights, rows._replace(cumulative=cumulative))
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' ``decision_path`` side by side, and the column at which each starts."""

@@ -143,9 +143,8 @@ def _is_numeric(y: np.ndarray) -> bool:
 
 def _measure_features(backend: Backend, data: TrainingData, numeric: bool) -> Iterator[Row]:
     tree: Any = DecisionTreeRegressor() if numeric else DecisionTreeClassifier(criterion="entropy")
-    params = tree.set_params(categorical_split="multiway")._member_params(
-        data, 1, shuffle_features=False
-    )
+    tree.set_params(categorical_split="multiway")
+    params = tree._member_params(data, 1, shuffle_features=False)
     targets = data.targets_on(backend) if numeric else None
     if numeric:
         statistics = target_statistics(backend, targets, data.weights, data.n_rows)
@@ -153,28 +152,23 @@ def _measure_features(backend: Backend, data: TrainingData, numeric: bool) -> It
         labels = data.labels_on(backend)
         statistics = class_statistics(backend, labels, data.weights, data.n_rows, False)
     bins = data.bins(backend)
-    pairs = statistics.pairs
     for j in range(data.schema.n_features):
-        inputs = TreeInputs(
-            bins, params.split_params, pairs, None, np.array([[j]], np.int32), targets
-        )
+        features = np.array([[j]], np.int32)
+        inputs = TreeInputs(bins, params.split_params, statistics.pairs, None, features, targets)
         builder = backend.tree_builder(inputs)
         builder.start(np.zeros(1, np.uint64), make_scale(1.0), params.limits)
         root = builder.table.nodes[:1]
         [(_, histograms, [half_range])] = HistogramReader(backend, inputs, builder).read(root)
-        found = MultiwaySearch(backend, inputs, builder, params, 1.0).evaluate(
-            histograms, root["key"].copy()
-        )
+        search = MultiwaySearch(backend, inputs, builder, params, 1.0)
+        found = search.evaluate(histograms, root["key"].copy())
         parts = np.zeros((histograms.branches.max() + 1, histograms.stats.shape[1]), np.int64)
         np.add.at(parts, histograms.branches, histograms.stats)
         gain = max(float(found.gains[0, 0]), 0.0)
         bits = float(found.bits[0, 0])
         if numeric:
             weight = float(parts[:, WEIGHT].sum()) * statistics.weight_unit
-            row = {
-                "sse_reduction": gain * half_range * half_range * weight,
-                "sdr": _sdr(parts) * half_range,
-            }
+            reduction = gain * half_range * half_range * weight
+            row = {"sse_reduction": reduction, "sdr": _sdr(parts) * half_range}
         else:
             row = {"gain": gain, "split_information": bits, "gain_ratio": bits and gain / bits}
             row["gini_decrease"] = _gini_decrease(parts[:, 1:])
@@ -204,9 +198,5 @@ def _threshold(
     low, high = occupied[branches.argmax() - 1], occupied[branches.argmax()]
     if high == bins.n_bins[j]:
         return np.inf  # The split separates the missing values from all others.
-    bin_upper_bounds = bins.bin_upper_bounds[j]
-    return float(
-        between.py_func(bin_upper_bounds[low], bin_upper_bounds[high])
-        if bins.lossless[j]
-        else bin_upper_bounds[low]
-    )
+    bounds = bins.bin_upper_bounds[j]
+    return float(between.py_func(bounds[low], bounds[high]) if bins.lossless[j] else bounds[low])

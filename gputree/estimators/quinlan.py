@@ -74,9 +74,8 @@ class ID3Classifier(_Quinlan):
             max_leaf_nodes=self.max_leaf_nodes, min_samples_leaf=self.min_samples_leaf
         )
         options = tree._multiway_options._replace(needs_gain=True, chi2_alpha=self.chi2_alpha)
-        return tree._member_params(data, n_candidates, shuffle_features=shuffle_features)._replace(
-            multiway=options
-        )
+        params = tree._member_params(data, n_candidates, shuffle_features=shuffle_features)
+        return params._replace(multiway=options)
 
 
 @parameters

@@ -115,17 +115,13 @@ def _add_categories(tables: Tables, schema: Schema) -> dict[str, int]:
         if category_code >= 0
     ]
     by_text = sorted((j, utf8(value), c) for j, value, c in known)
-    by_number = sorted((j, value, c) for j, value, c in known if _is_double(value))
+    by_number = sorted((j, v, c) for j, v, c in known if not isinstance(v, str) and float(v) == v)
     texts = [f"{{{j}, {c}, {tables.string(text)}}}" for j, text, c in by_text]
     numbers = [f"{{{j}, {c}, {number(value)}}}" for j, value, c in by_number]
     tables.add(f"{tables.prefix}_text_category", "text_categories", texts, '{0, 0, ""}')
     tables.add(f"{tables.prefix}_number_category", "number_categories", numbers, "{0, 0, 0}")
     tables.add("int32_t", "n_codes", schema.n_codes().tolist())
     return {"n_texts": len(texts), "n_numbers": len(numbers)}
-
-
-def _is_double(value: Any) -> bool:
-    return not isinstance(value, str) and float(value) == value
 
 
 def _add_trees(tables: Tables, form: Additive) -> None:

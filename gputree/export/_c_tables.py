@@ -91,9 +91,7 @@ class TreeTables:
         for node in np.flatnonzero(tree.is_set).tolist():
             sets[node] = self._set_start(tree.left_set(node))
         children = nodes[tree.left], nodes[tree.right], nodes[tree.default]
-        columns = (
-            column[splits].tolist() for column in (tree.threshold, tree.feature, sets, *children)
-        )
+        columns = [a[splits].tolist() for a in (tree.threshold, tree.feature, sets, *children)]
         self.roots.append(int(nodes[0]))
         self.splits += [
             f"{{{number(threshold)}, {feature}, {start}, {{{left}, {right}, {missing}}}}}"

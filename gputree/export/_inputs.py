@@ -37,9 +37,8 @@ def labels_by_output(model: Model) -> list[list[Any]]:
     """The class labels of each column of ``y``; an empty list for a regressor."""
     if model.classes is None:
         return []
-    return [
-        labels.tolist() for labels in (model.classes if model.n_outputs > 1 else [model.classes])
-    ]
+    by_output = model.classes if model.n_outputs > 1 else [model.classes]
+    return [labels.tolist() for labels in by_output]
 
 
 def metadata(model: Model) -> dict[str, Any]:

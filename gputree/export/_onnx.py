@@ -46,28 +46,25 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
     if dtype not in ("float64", "float32", np.float64, np.float32):
         raise ValueError(f"dtype={dtype!r} is not supported. Use 'float64' or 'float32'.")
     form = additive_form(estimator, "ONNX")
+    model = form.model
     if np.dtype(dtype) == np.float32:
-        check_float32(form.model)
+        check_float32(model)
     graph = Graph(np.dtype(dtype))
     scores = _scores(graph, form)
-    n_outputs = form.model.n_outputs
     if not form.labels:
         values = graph.apply("Exp", scores) if form.link == Link.EXP else scores
-        if n_outputs == 1:
+        if model.n_outputs == 1:
             graph.output("prediction", graph.apply("Squeeze", values, np.array([1])), np.float64)
         else:
-            graph.output("prediction", values, np.float64, n_outputs)
-    elif n_outputs == 1:
+            graph.output("prediction", values, np.float64, model.n_outputs)
+    elif model.n_outputs == 1:
         _add_class_outputs(graph, scores, form.labels[0], form.link)
     else:
         for k, labels in enumerate(form.labels):
-            own = graph.apply(
-                "Gather", scores, k * form.model.n_classes + np.arange(len(labels)), axis=1
-            )
+            columns = k * model.n_classes + np.arange(len(labels))
+            own = graph.apply("Gather", scores, columns, axis=1)
             _add_class_outputs(graph, own, labels, form.link, suffix=f"_{k}")
-    return graph.finish(
-        type(estimator).__name__, form.model.schema.n_features, metadata(form.model)
-    )
+    return graph.finish(type(estimator).__name__, model.schema.n_features, metadata(model))
 
 
 def _scores(graph: Graph, form: Additive) -> str:

@@ -78,17 +78,12 @@ class ShownTree:
             # C4.5 cuts at the value of a training row, which must stay on the left.
             return max(shorter, bound) if self.tree.mixes_missing else shorter
 
-        return [
-            b._replace(
-                low=short(b.low),
-                high=short(b.high),
-                categories=list(map(short, b.categories))
-                if time and b.categories
-                else b.categories,
-                missing=b.missing and says_missing,
-            )
-            for b in self.tree.branches(node)
-        ]
+        def shown(branch: Branch) -> Branch:
+            child, low, high, categories, missing = branch
+            categories = list(map(short, categories)) if time and categories else categories
+            return Branch(child, short(low), short(high), categories, missing and says_missing)
+
+        return list(map(shown, self.tree.branches(node)))
 
 
 def _checked_index(model: Model, tree_index: Any) -> int:

@@ -20,11 +20,7 @@ from gputree.kernels.batches import GrownTrees
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.finish import finish
 from gputree.kernels.fit_path import NotePath, ignore_path
-from gputree.kernels.layouts import (
-    BinnedData,
-    TreeInputs,
-    Trees,
-)
+from gputree.kernels.layouts import BinnedData, TreeInputs, Trees
 from gputree.model.migrations import keep_released_bitsets
 from gputree.model.trees import TreeBuffer, count, on_host, take
 
@@ -79,10 +75,10 @@ def _grow_binary(
     note_path: NotePath,
 ) -> tuple[GrownTrees, BinnedData]:
     deadline = time.monotonic() + params.max_time
+    inputs = make_inputs()
     if plan.trees.name == "row_search":
         note_path(plan.trees)
-        return _grow_from_rows(backend, make_inputs(), params, keys, scales, deadline)
-    inputs = make_inputs()
+        return _grow_from_rows(backend, inputs, params, keys, scales, deadline), inputs.bins
     builder = backend.tree_builder(inputs)
     if not params.min_impurity:
         inputs = inputs._replace(row_stats=None, sample_counts=None)
@@ -118,7 +114,7 @@ def _grow_from_rows(
     keys: np.ndarray,
     scales: np.ndarray,
     deadline: float,
-) -> tuple[Trees, BinnedData]:
+) -> Trees:
     assert params.row_search is not None
     scales = scales.copy()
     scales["value_unit"] = 1.0  # The splitter has its own units.
@@ -128,9 +124,7 @@ def _grow_from_rows(
     builder.start(keys, scales, splitter.limits)
     grow_levels(builder, splitter, deadline)
     trees = finish(builder.finish(), inputs.bins, params.split_params, scales)
-    return with_leaves(
-        backend, inputs, trees, params.row_search.targets, params.leaf_kind
-    ), inputs.bins
+    return with_leaves(backend, inputs, trees, params.row_search.targets, params.leaf_kind)
 
 
 def _select(inputs: TreeInputs, trees: slice) -> TreeInputs:

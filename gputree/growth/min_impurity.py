@@ -14,12 +14,7 @@ from gputree.growth.splitter import BinarySplitter
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
 from gputree.kernels.finish import finish
-from gputree.kernels.layouts import (
-    VALUE,
-    WEIGHT,
-    RawTrees,
-    TreeInputs,
-)
+from gputree.kernels.layouts import VALUE, WEIGHT, RawTrees, TreeInputs
 from gputree.kernels.rules.splits import NEARLY
 from gputree.kernels.spans import offsets_of
 from gputree.model.traverse import depth_first, leaf_nodes, sum_subtrees
@@ -65,7 +60,8 @@ def prune(
     backend: Backend, inputs: TreeInputs, tree: RawTrees, scale: np.ndarray, params: TreeParams
 ) -> RawTrees:
     """One tree, with a leaf in place of every split whose node is below the limit."""
-    references, parents = _depth_first(tree)
+    children = np.column_stack([tree.splits["left"], tree.splits["right"]])
+    references, parents = depth_first(int(tree.roots[0]), children)
     is_leaf = references < 0
     totals = np.zeros((len(references), tree.leaves.shape[1]), np.int64)
     totals[is_leaf] = tree.leaves[~references[is_leaf]]
@@ -83,9 +79,8 @@ def prune(
 
     # Renumber the nodes depth first, so that any of them can be a leaf.
     order = np.arange(len(references))
-    renumbered = np.where(
-        is_leaf | (impurities < params.min_impurity * NEARLY), ~order, order
-    ).astype(np.int32)
+    is_end = is_leaf | (impurities < params.min_impurity * NEARLY)
+    renumbered = np.where(is_end, ~order, order).astype(np.int32)
     old = np.where(is_leaf, 0, references)
     splits = tree.splits[old]
     is_left = parents[1:] == order[:-1]
@@ -109,8 +104,3 @@ def _leaf_errors(
     unit = scale["value_unit"][0]
     residuals = (0.5 * backend.read(inputs.targets) - 0.5 * means[row_leaves]) / unit * 2
     return np.bincount(row_leaves, weights * residuals * residuals, len(means))
-
-
-def _depth_first(tree: RawTrees) -> tuple[np.ndarray, np.ndarray]:
-    children = np.column_stack([tree.splits["left"], tree.splits["right"]])
-    return depth_first(int(tree.roots[0]), children)

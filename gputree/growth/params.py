@@ -59,9 +59,8 @@ class TreeParams(NamedTuple):
     def leaf_kind(self) -> LeafKind:
         assert self.criterion is not None
         if search := self.row_search:
-            return LeafKind(
-                self.criterion, search.n_classes, search.targets.shape[1], search.scales
-            )
+            n_outputs = search.targets.shape[1]
+            return LeafKind(self.criterion, search.n_classes, n_outputs, search.scales)
         n_classes = self.split_params.stats.width - 1 if self.criterion.for_classes else 0
         return LeafKind(self.criterion, n_classes)
 

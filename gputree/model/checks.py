@@ -49,7 +49,8 @@ def check_schema(schema: Schema) -> None:
         require(is_count(feature, 0, schema.n_features - 1), "categories of no feature")
         kinds = {type(value) for value in values}
         require(kinds <= {str} or kinds <= {int, float, bool}, "categories of mixed types")
-        require(all(_is_comparable(value) for value in values), "an impossible category")
+        # ``isnan`` also raises an error for an integer past float64.
+        require(str in kinds or not any(map(math.isnan, values)), "an impossible category")
         require(len(set(values)) == len(values) == len(codes), "repeated or uncoded categories")
         require(all(is_count(code, -1, MAX_BINS - 1) for code in codes), "wrong category codes")
 
@@ -65,10 +66,6 @@ def _check_meanings(schema: Schema) -> None:
     texts = [date_format or "", *literal, *(text for pair in notations for text in pair)]
     require(all(isinstance(text, str) for text in texts), "reading options that are not text")
     require(isinstance(schema.has_offset, bool), "a wrong has_offset")
-
-
-def _is_comparable(value: str | float) -> bool:
-    return isinstance(value, str) or not math.isnan(value)  # an integer past float64 overflows
 
 
 def check_outputs(model: Model) -> None:
@@ -122,11 +119,8 @@ def check_model(model: Model) -> None:
     require(isinstance(model.criterion, str), "no criterion")
     trees = model.trees
     for name, array, usual in zip(Trees._fields, trees, tree_arrays.NO_TREES, strict=True):
-        fits = isinstance(array, np.ndarray) and (array.dtype, array.ndim) == (
-            usual.dtype,
-            usual.ndim,
-        )
-        require(fits, f"the trees' {name} have the wrong type")
+        fits = isinstance(array, np.ndarray) and array.dtype == usual.dtype
+        require(fits and array.ndim == usual.ndim, f"the trees' {name} have the wrong type")
     require(len(trees.starts) > 1 and trees.starts.shape[1] == 4, "no trees")
     require(not trees.starts[0].any(), "the first tree does not start at 0")
     require((trees.starts[1:] >= trees.starts[:-1]).all(), "trees out of order")

@@ -69,9 +69,8 @@ def is_container(path: StrPath) -> bool:
 def read(path: StrPath, mapped: bool = False) -> tuple[Any, list[np.ndarray], int]:
     """The document, the arrays and the format version. A bad file raises a ValueError."""
     with open(path, "rb") as file:
-        version, n_text = _check_opening(
-            path, file.read(_OPENING.size), os.fstat(file.fileno()).st_size
-        )
+        size = os.fstat(file.fileno()).st_size
+        version, n_text = _check_opening(path, file.read(_OPENING.size), size)
         file.seek(0)
         # Copy on write, since read-only arrays would have every kernel compiled again.
         content = np.asarray(np.memmap(file, mode="c")) if mapped else np.fromfile(file, np.uint8)

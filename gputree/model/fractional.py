@@ -14,9 +14,7 @@ from gputree.kernels.layouts import (
     Trees,
 )
 from gputree.kernels.numba.jit import long_kernel
-from gputree.kernels.rules.splits import (
-    value_goes_right,
-)
+from gputree.kernels.rules.splits import value_goes_right
 from gputree.model.traverse import sum_leaves
 
 
@@ -29,18 +27,15 @@ class FractionalPredictor:
         self._tree = tree
 
     def __call__(self, values: Array, predict_mode: PredictMode) -> Array:
-        backend = self._backend
         sums = self._plain(values, predict_mode)
-        if predict_mode.mode != FIND_LEAVES:
-            rows = np.flatnonzero((values != values).any(axis=1))
-            if len(rows):
-                incomplete = np.ascontiguousarray(backend.read(values[rows]), np.float64)
-                tree = self._tree
-                weights = sum_leaves(
-                    tree.nodes, tree.leaf_weights * (tree.leaf_weights > NO_WEIGHT)
-                )
-                mixed = _mix(tree, weights, incomplete, len(predict_mode.initial))
-                sums[rows] = backend.upload(mixed)
+        if predict_mode.mode == FIND_LEAVES:
+            return sums
+        if len(rows := np.flatnonzero((values != values).any(axis=1))):
+            incomplete = np.ascontiguousarray(self._backend.read(values[rows]), np.float64)
+            tree = self._tree
+            weights = sum_leaves(tree.nodes, tree.leaf_weights * (tree.leaf_weights > NO_WEIGHT))
+            mixed = _mix(tree, weights, incomplete, len(predict_mode.initial))
+            sums[rows] = self._backend.upload(mixed)
         return sums
 
 

@@ -13,13 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.criteria import Criterion
-from gputree.kernels.layouts import (
-    FRACTIONS_AT,
-    HAS_FRACTIONS,
-    INDEX_SHIFT,
-    IS_LEAF,
-    Trees,
-)
+from gputree.kernels.layouts import FRACTIONS_AT, HAS_FRACTIONS, INDEX_SHIFT, IS_LEAF, Trees
 from gputree.model.trees import tree_of_nodes
 
 

@@ -145,9 +145,8 @@ class Model:
         """The model of trees ``first..stop - 1``. It shares their memory."""
         trees = tree_arrays.take(self.trees, first, stop)
         means = self.mean_weights[slice(*self.trees.starts[[first, stop], LEAVES_AT])]
-        return self.with_trees(
-            trees, tree_weights=self.tree_weights[first:stop], mean_weights=means
-        )
+        votes = self.tree_weights[first:stop]
+        return self.with_trees(trees, tree_weights=votes, mean_weights=means)
 
     def scaled(self, factor: float) -> "Model":
         """A copy whose leaves hold ``factor`` times their values."""

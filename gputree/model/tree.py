@@ -170,9 +170,7 @@ class Tree:
         first = int(self.children_left[node])
         found = list[Branch]()
         stored_index = int(self._places[node]) if self.is_multiway else node
-        stack: list[tuple[Any, ...]] = [
-            (stored_index, None, None, np.flatnonzero(codes >= 0), True)
-        ]
+        stack: list[Any] = [(stored_index, None, None, np.flatnonzero(codes >= 0), True)]
         while stack:
             at, low, high, held, missing = stack.pop()
             number, child, test = self._stored[at].item()

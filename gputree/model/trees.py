@@ -29,16 +29,10 @@ NO_TREES = Trees(
 )
 
 
-def _as_bytes(array: np.ndarray) -> np.ndarray:
-    """A view of records as plain bytes, which NumPy copies ten times as fast.
-
-    An array without fields is returned unchanged.
-    """
-    return array.view(f"V{array.itemsize}") if array.dtype.names else array
-
-
 def _copy_into(source: np.ndarray, target: np.ndarray) -> None:
-    _as_bytes(target)[...] = _as_bytes(source)
+    if source.dtype.names:  # Seen as plain bytes, records are copied ten times as fast.
+        source, target = (array.view(f"V{array.itemsize}") for array in (source, target))
+    target[...] = source
 
 
 def count(trees: GrownTrees) -> int:

@@ -88,7 +88,11 @@ def importances(
     """
     if top < 1:
         raise ValueError(f"top must be at least 1, not {top}.")
-    pairs = list(source.items()) if isinstance(source, Mapping) else _own_importances(source)
+    if isinstance(source, Mapping):
+        pairs = list(source.items())
+    else:
+        schema = model_of(source).schema
+        pairs = [(schema.name(j), share) for j, share in enumerate(source.feature_importances_)]
     names, values = zip(*sorted(pairs, key=lambda pair: -pair[1])[:top], strict=True)
     which = "feature" if len(pairs) <= top else f"top {top} of {len(pairs):,} features"
     ax = axes(ax, named(measure, 60), which, height=max(2.4, 0.9 + 0.24 * len(names)))
@@ -98,11 +102,6 @@ def importances(
     if not isinstance(source, Mapping):
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
-
-
-def _own_importances(estimator: Any) -> list[tuple[str, float]]:
-    schema = model_of(estimator).schema
-    return [(schema.name(j), share) for j, share in enumerate(estimator.feature_importances_)]
 
 
 def predictions(
@@ -118,9 +117,7 @@ def predictions(
     pairs = np.column_stack([to_host(y), to_host(predicted)]).astype(np.float64)
     shown = pairs[thinned(len(pairs))]
     ax = axes(ax, f"true {named(name)}", f"predicted {named(name)}")
-    points = ax.scatter(
-        shown[:, 0], shown[:, 1], s=10, color=class_colour(0), alpha=0.5, linewidths=0
-    )
+    points = ax.scatter(shown[:, 0], shown[:, 1], 10, class_colour(0), alpha=0.5, linewidths=0)
     [line] = ax.plot(*[[shown.min(), shown.max()]] * 2, color=INK, linestyle="--", linewidth=1)
     rows = "rows" if len(shown) == len(pairs) else f"{len(shown):,} of {len(pairs):,} rows"
     legend(ax, [(points, rows), (line, "no error")])

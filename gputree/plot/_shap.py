@@ -55,15 +55,13 @@ def shap_summary(
 
     features = encode(estimator, X)[:, shown]
     features[:, np.isin(shown, list(schema.categories))] = np.nan
-    ranks = (rankdata(features, axis=0, nan_policy="omit") - 0.5) / np.maximum(
-        (~np.isnan(features)).sum(0), 1
-    )
+    n_known = np.maximum((~np.isnan(features)).sum(0), 1)
+    ranks = (rankdata(features, axis=0, nan_policy="omit") - 0.5) / n_known
     edges = bin_edges(values[:, shown], _SWARM_BINS)
     heights = np.column_stack([i + _swarm(values[:, j], edges) for i, j in enumerate(shown)])
 
-    which = (
-        "feature" if schema.n_features <= top else f"top {top} of {schema.n_features:,} features"
-    )
+    n_features = schema.n_features
+    which = "feature" if n_features <= top else f"top {top} of {n_features:,} features"
     ax = axes(ax, "SHAP value", which, max(2.8, 1 + 0.28 * len(shown)))
     ax.axvline(0, color=INK, linewidth=0.6, zorder=0)
     # As an image, the points keep an SVG file small.

@@ -99,10 +99,8 @@ class PredictInput(NamedTuple):
     def _blocks(self, n_outputs: int) -> Iterator[Any]:
         """As ``chunks``, but a sparse table stays sparse where the predictor can read it so."""
         model = self.model
-        is_plain = self.backend.name == "cpu" and not (
-            model.schema.categories or model.mixes_missing
-        )
-        if not is_plain or (matrix := self.table.sparse_rows()) is None:
+        needs_dense = self.backend.name != "cpu" or model.schema.categories or model.mixes_missing
+        if needs_dense or (matrix := self.table.sparse_rows()) is None:
             return self.chunks(n_outputs)
         n_rows = max(self.table.n_rows, 1)
         step = max(1, self.backend.chunk_bytes // (8 * n_outputs + 12 * matrix.nnz // n_rows + 8))

@@ -11,13 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import (
-    IS_LEAF,
-    LEAVES_AT,
-    NODES_AT,
-    Array,
-    Trees,
-)
+from gputree.kernels.layouts import IS_LEAF, LEAVES_AT, NODES_AT, Array, Trees
 from gputree.kernels.shap import find_paths, quadrature
 from gputree.kernels.spans import concatenate_ranges
 from gputree.model.leaves import leaf_column, votes_for

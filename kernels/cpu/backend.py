@@ -23,13 +23,7 @@ from gputree.kernels.cpu.predict import route, shap
 from gputree.kernels.cpu.predict.predictor import CpuPredictor
 from gputree.kernels.cpu.sampling import draws
 from gputree.kernels.cpu.sampling.strata import draw_strata
-from gputree.kernels.layouts import (
-    NEWTON,
-    BinnedData,
-    Sampling,
-    TreeInputs,
-    Trees,
-)
+from gputree.kernels.layouts import NEWTON, BinnedData, Sampling, TreeInputs, Trees
 from gputree.kernels.numba.interrupts import result_of
 from gputree.kernels.rules import arithmetic
 from gputree.kernels.shap import Paths

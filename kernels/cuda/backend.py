@@ -23,13 +23,7 @@ from gputree.kernels.cuda.predict.predictor import CudaPredictor
 from gputree.kernels.cuda.runtime.gpu import Gpu
 from gputree.kernels.cuda.sampling import draws
 from gputree.kernels.cuda.views import Shapes
-from gputree.kernels.layouts import (
-    Array,
-    BinnedData,
-    Sampling,
-    TreeInputs,
-    Trees,
-)
+from gputree.kernels.layouts import Array, BinnedData, Sampling, TreeInputs, Trees
 from gputree.kernels.numba.interrupts import result_of
 from gputree.kernels.shap import Paths
 

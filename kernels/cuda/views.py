@@ -99,13 +99,8 @@ class Batch(Shapes):
         )
         self.device_params = _device_params(gpu, self.split_params)
         n_rows, row_length = bins.by_row.shape
-        sizes = (
-            row_length,
-            self.histogram_length,
-            bins.bin_centres.shape[1],
-            self.n_candidates,
-            self.set_words,
-        )
+        n_centres = bins.bin_centres.shape[1]
+        sizes = row_length, self.histogram_length, n_centres, n_candidates, self.set_words
         self.table = BinnedView(
             bins.by_row,
             bins.by_column,
@@ -147,29 +142,23 @@ def criterion_macros(criterion: int, stats: StatsLayout) -> dict[str, int]:
 
 
 def _device_params(gpu: Gpu, params: SplitParams) -> DeviceSplitParams:
-    min_samples_split = max(params.min_samples_split, 2 * params.min_samples_leaf)
-    counts = (
-        params.max_exhaustive,
-        params.constraints.n_tree_features,
-        params.stats.width,
-        params.max_depth,
-        min_samples_split,
-        params.min_samples_leaf,
-        params.max_features,
-    )
-    flags = (
-        params.shuffle_features,
-        params.random_cuts,
-        params.missing_follows_count,
-        params.stats.signed,
-    )
+    def count(n: int) -> np.int32:
+        return np.int32(min(n, 2**31 - 1))
+
     directions = params.constraints.monotonic
-    monotonic = gpu.upload(directions) if len(directions) else None
-    return DeviceSplitParams._make(
-        [
-            monotonic,
-            *map(np.float64, (params.category_smoothing, params.noise_factor)),
-            *(np.int32(min(n, 2**31 - 1)) for n in counts),
-            *map(np.bool_, flags),
-        ]
+    return DeviceSplitParams(
+        gpu.upload(directions) if len(directions) else None,
+        np.float64(params.category_smoothing),
+        np.float64(params.noise_factor),
+        count(params.max_exhaustive),
+        count(params.constraints.n_tree_features),
+        count(params.stats.width),
+        count(params.max_depth),
+        count(max(params.min_samples_split, 2 * params.min_samples_leaf)),
+        count(params.min_samples_leaf),
+        count(params.max_features),
+        np.bool_(params.shuffle_features),
+        np.bool_(params.random_cuts),
+        np.bool_(params.missing_follows_count),
+        np.bool_(params.stats.signed),
     )

@@ -72,13 +72,10 @@ class Outputs(NamedTuple):
 def predict(model: Any, X: Any) -> Outputs:
     """Predict a table, or features that are read in batches."""
     classes = getattr(model, "classes_", None)
-    answers = [
-        (
-            model.predict(rows),
-            np.empty((len(rows), 0)) if classes is None else model.predict_proba(rows),
-        )
-        for rows in (X if isinstance(X, Streamed) else [X])
-    ]
+    answers = []
+    for rows in X if isinstance(X, Streamed) else [X]:
+        proba = np.empty((len(rows), 0)) if classes is None else model.predict_proba(rows)
+        answers.append((model.predict(rows), proba))
     predicted, proba = map(np.concatenate, zip(*answers, strict=True))
     return Outputs(predicted, proba, classes)
 

@@ -139,8 +139,12 @@ def dense_bins(backend: Backend, bins: BinnedData) -> BinnedData:
 
 
 def sample_rows(n_rows: int, max_bins: int) -> np.ndarray:
-    """One row, by a hash, from each of many equal runs of rows; or all the rows, if few."""
-    n = min(n_rows, max(_SAMPLE_ROWS, 8 * max_bins))
+    return spread_rows(n_rows, max(_SAMPLE_ROWS, 8 * max_bins))
+
+
+def spread_rows(n_rows: int, most: int) -> np.ndarray:
+    """One row, by a hash, from each of ``most`` equal runs of rows; or all the rows, if fewer."""
+    n = min(n_rows, most)
     bounds = np.arange(n + 1) * n_rows // n
     offsets = arithmetic.stream(np.uint64(0), np.arange(n)) % np.diff(bounds).astype(np.uint64)
     return bounds[:-1] + offsets.astype(np.int64)
@@ -213,9 +217,8 @@ def _transposed(sample: np.ndarray) -> np.ndarray:
     return columns
 
 
-def _padded(rows: Iterable[np.ndarray], filler: float) -> np.ndarray:
+def _padded(rows: Sequence[np.ndarray], filler: float) -> np.ndarray:
     """Rows side by side, filled up to a power of two that exceeds the longest."""
-    rows = list(rows)
     table = np.full((len(rows), 1 << max(1, *map(len, rows)).bit_length()), filler)
     for target, row in zip(table, rows, strict=True):
         target[: len(row)] = row

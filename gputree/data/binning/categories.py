@@ -39,10 +39,7 @@ def most_codes(max_bins: int, n_columns: int) -> int:
 
 def learn_schema(table: Table, rows: Rows, categorical_features: Any, max_bins: int) -> Schema:
     counts_by_column = count_categories(table, rows, categorical_features)
-    categories = {
-        j: _code(category_counts, max_bins, table.n_columns)
-        for j, category_counts in counts_by_column.items()
-    }
+    categories = {j: _code(own, max_bins, table.n_columns) for j, own in counts_by_column.items()}
     ordered = tuple(j for j, counts in counts_by_column.items() if counts.ordered)
     schema = Schema(table.n_columns, table.names, categories, table.missing_values, ordered)
     undeclared = {j: own.counts.sum() for j, own in counts_by_column.items() if not own.declared}
@@ -154,11 +151,8 @@ class CategoryCounter:
                 raise mixed_column(_label(names, j))
             values = sorted(counts) if j in self._sorted else list(counts)
             totals = np.array([counts[value] for value in values], np.int64)
-            categories[j] = _code(
-                CategoryCounts(values, totals, j not in self._sorted, j in ordered),
-                max_bins,
-                n_columns,
-            )
+            whole = CategoryCounts(values, totals, j not in self._sorted, j in ordered)
+            categories[j] = _code(whole, max_bins, n_columns)
         schema = Schema(n_columns, names, categories, ordered=ordered)
         undeclared = {j: self._counts[j].total() for j in sorted(self._sorted)}
         _check_text(schema, undeclared, categorical_features)

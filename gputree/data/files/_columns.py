@@ -167,10 +167,8 @@ def _declared_categories(column: pa.ChunkedArray, options: ReadOptions) -> pa.Ch
     declared = pa.chunked_array([column.dictionary.cast(pa.string())])
     kept = blank_out(declared, pa.array(options.missing, pa.string())).combine_chunks()
     encoded = kept.dictionary_encode().take(column.indices)
-    ordered = column.type.ordered
-    return pa.chunked_array(
-        [pa.DictionaryArray.from_arrays(encoded.indices, encoded.dictionary, ordered=ordered)]
-    )
+    parts = encoded.indices, encoded.dictionary
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(*parts, ordered=column.type.ordered)])
 
 
 def _booleans(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -8,13 +8,6 @@ MAX_CELL = 1 << 22  # characters
 MAX_COLUMNS = 100_000
 
 
-def long_line(number: int) -> ValueError:
-    return ValueError(
-        f"line {number} is longer than the limit of {MAX_LINE:,} characters. Check that the file "
-        "is a table, with a line break after each row."
-    )
-
-
 def long_cell(place: str) -> ValueError:
     return ValueError(
         f"{place} has a cell that is longer than the limit of {MAX_CELL:,} characters. Shorten it "

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Generator, Iterable
 from pathlib import Path
 
-from gputree.data.files._limits import MAX_LINE, long_line
+from gputree.data.files._limits import MAX_LINE
 from gputree.data.files._options import ReadOptions
 
 
@@ -26,7 +26,10 @@ def read_lines(path: Path, options: ReadOptions) -> Generator[str, None, None]:
         with opener(path, "rt", encoding=options.encoding) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE and not line.endswith("\n"):
-                    raise long_line(number)
+                    raise ValueError(
+                        f"line {number} is longer than the limit of {MAX_LINE:,} characters. Check "
+                        "that the file is a table, with a line break after each row."
+                    )
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError as error:
         raise ValueError(

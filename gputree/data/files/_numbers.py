@@ -42,12 +42,9 @@ def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def parse_numbers(cells: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:
     """Read text as numbers, or raise `CellError` for the first cell that is none."""
-    decimal = options.decimal
-    if decimal != "," and (numbers := plain_numbers(cells)) is not None:
-        return exact_integers(numbers, cells)
     plain = pc.replace_substring(cells, _MINUS, "-")
-    if decimal is not None:
-        plain = _without_grouping(plain, decimal)
+    if options.decimal is not None:
+        plain = _without_grouping(plain, options.decimal)
     if (numbers := plain_numbers(plain)) is not None:
         return exact_integers(numbers, plain)
     row = first_row(pc.match_substring_regex(plain, _PLAIN), False)

@@ -286,9 +286,8 @@ class TableFile:
         date_format = source.date_formats.get(position)
         if name not in self._readers:
             notations = self.notations.setdefault(name, set())
-            self._readers[name] = ColumnReader(
-                self._options, source.separator, date_format, notations
-            )
+            reader = ColumnReader(self._options, source.separator, date_format, notations)
+            self._readers[name] = reader
         reader = self._readers[name]
         if self.is_text:
             return reader.from_text(cells, kind)

@@ -76,9 +76,8 @@ def open_parquet_parts(path: Path, root: Path) -> Source:
         names = [all_names[i] for i in positions]
         with _whole("Parquet", pa.ArrowException):
             for part in whole.get_fragments():  # one at a time, or Arrow reads far ahead
-                yield from map(
-                    pa.table, part.to_batches(whole.schema, names, batch_size=BATCH_ROWS)
-                )
+                batches = part.to_batches(whole.schema, names, batch_size=BATCH_ROWS)
+                yield from map(pa.table, batches)
 
     numerals = [all_names.index(key) for key, is_whole in keys.items() if is_whole]
     return Source(all_names, scan, numerals=numerals, parts=list(map(Path, files)))
@@ -110,7 +109,7 @@ def open_root(path: Path, options: ReadOptions, notes: list[str]) -> Source:
         with _root_tree(path, options) as tree:
             # A function, since uproot would read the names themselves as patterns or formulas.
             for batch in tree.iterate(filter_name=names.__contains__, step_size=BATCH_ROWS):
-                yield _from_awkward(batch, names)
+                yield pa.table({name: np.asarray(batch[name]) for name in names})
 
     return Source(flat, scan)
 
@@ -127,10 +126,6 @@ def _root_tree(path: Path, options: ReadOptions) -> Iterator[Any]:
         trees = [name for name, kind in classes.items() if re.search("TTree|Ntuple|RNTuple", kind)]
         with file, _whole("ROOT", uproot.DeserializationError, zlib.error):
             yield file[_choose_tree(trees, options)]
-
-
-def _from_awkward(branches: Any, names: list[str]) -> pa.Table:
-    return pa.table({name: np.asarray(branches[name]) for name in names})
 
 
 def _choose_tree(trees: list[str], options: ReadOptions) -> str:

@@ -239,12 +239,9 @@ def from_arrow(array: Any, name: str) -> GivenColumn:
     types = pa.types
     if types.is_dictionary(kind):
         return _from_dictionary(array)
-    is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
-    if (
-        is_text
-        or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-        or types.is_fixed_size_binary(kind)
-    ):
+    texts = pa.string(), pa.large_string(), pa.string_view()
+    binaries = pa.binary(), pa.large_binary(), pa.binary_view()
+    if kind in texts or kind in binaries or types.is_fixed_size_binary(kind):
         return _from_text(array)
     if types.is_integer(kind) or types.is_boolean(kind):
         if not array.null_count:

@@ -225,11 +225,8 @@ def _pandas_columns(frame: Any, markers: Markers, n_jobs: int | None) -> list[Gi
     numbers: dict[int, np.ndarray] = {}
     for dtype, positions in by_dtype.items():
         block = frame.iloc[:, positions].to_numpy()
-        if (
-            dtype.kind in "iu"
-            and not markers
-            and (block == (small := block.astype(np.int16))).all()
-        ):
+        may_be_small = dtype.kind in "iu" and not markers
+        if may_be_small and (block == (small := block.astype(np.int16))).all():
             block = small  # It is then read as float32.
         numbers.update(zip(positions, block.T, strict=True))
     return [

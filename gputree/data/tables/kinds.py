@@ -52,9 +52,8 @@ class _Stored(Table):
         if isinstance(column, CategoricalColumn):
             return None
         integers, null = column if isinstance(column, NullableColumn) else (column, None)
-        if not large_integers(
-            integers if null is None else np.where(integers == null, 0, integers)
-        ):
+        known = integers if null is None else np.where(integers == null, 0, integers)
+        if not large_integers(known):
             return None
         distinct, indices = np.unique(integers, return_inverse=True)
         keys = CategoricalColumn(self.home.read(distinct).tolist(), indices)

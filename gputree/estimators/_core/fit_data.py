@@ -97,7 +97,11 @@ def continued(estimator: Estimator, data: TrainingData) -> Estimator:
             f"y has {data.n_outputs} column(s), but warm_start needs the {model.n_outputs} of "
             "the earlier fit. Pass the same, or set warm_start=False."
         )
-    same_classes = model.classes is None or _same_classes(model.classes, data.classes)
+    same_classes = model.classes is None or (
+        all(map(np.array_equal, model.classes, data.classes))
+        if model.n_outputs > 1
+        else np.array_equal(model.classes, data.classes)
+    )
     markers = as_markers(estimator._setting("missing_values"))
     same_markers = markers in ((), model.schema.missing_values)
     if not same_classes or not same_markers:
@@ -105,9 +109,3 @@ def continued(estimator: Estimator, data: TrainingData) -> Estimator:
     earlier = copy.copy(estimator)
     earlier._fitted_model = recoded(model, data.schema)
     return earlier
-
-
-def _same_classes(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, list):
-        return all(map(np.array_equal, ours, theirs))
-    return np.array_equal(ours, theirs)

@@ -12,9 +12,7 @@ from sklearn.utils import Tags
 
 from gputree.data.binned_table import BinnedTable
 from gputree.estimators._core import saving
-from gputree.estimators._core.parameters import (
-    is_fitted_name,
-)
+from gputree.estimators._core.parameters import is_fitted_name
 from gputree.estimators.summary import Summary, summarise
 from gputree.kernels import costs, devices
 from gputree.kernels.fit_path import UNKNOWN, FitPath

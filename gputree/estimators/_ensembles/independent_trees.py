@@ -35,10 +35,8 @@ class Bagged(TreeEnsemble):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        is_soft = getattr(self, "voting", None) != "hard"
-        tags.target_tags.multi_output = (
-            is_soft and get_tags(self._template).target_tags.multi_output
-        )
+        takes_several = get_tags(self._template).target_tags.multi_output
+        tags.target_tags.multi_output = takes_several and getattr(self, "voting", None) != "hard"
         return tags
 
     def _check_outputs(self, data: TrainingData) -> None:

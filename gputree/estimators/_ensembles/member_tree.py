@@ -63,13 +63,8 @@ def check_base_tree(ensemble: Any) -> None:
     tree._check_parameters()
     if getattr(tree, "n_iter_no_change", None):
         raise ValueError("An ensemble's trees get no X_val. Set n_iter_no_change=None on them.")
-    for name in (
-        "device",
-        "max_bins",
-        "categorical_features",
-        "missing_values",
-        "negative_weights",
-    ):
+    shared = "device", "max_bins", "categorical_features", "missing_values", "negative_weights"
+    for name in shared:
         ours = getattr(ensemble, name)
         its = getattr(tree, name)
         if name == "missing_values":

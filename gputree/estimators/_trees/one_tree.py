@@ -34,11 +34,9 @@ def category_counts(data: TrainingData) -> dict[int, int]:
 def warn_of_identifiers(
     data: TrainingData, remedy: str, excluded_features: tuple[int, ...] = ()
 ) -> None:
+    least = max(_IDENTIFIER_SHARE * data.n_rows, _IDENTIFIER_ROWS)
     for j, n in category_counts(data).items():
-        if (
-            n >= max(_IDENTIFIER_SHARE * data.n_rows, _IDENTIFIER_ROWS)
-            and j not in excluded_features
-        ):
+        if n >= least and j not in excluded_features:
             warn(
                 f"Column {data.schema.name(j)!r} has {n:,} categories in {data.n_rows:,} rows, and "
                 "looks like an identifier: a split on it fits these rows and predicts no others. "
@@ -78,11 +76,9 @@ class DecisionTree(Estimator):
         return class_factors(getattr(self, "class_weight", None), data)
 
     def _train(self, context: FitContext, earlier: None) -> None:
-        bagging = BaggingParams(
-            weights_times(context.data.weights, self._class_factors(context.data))
-        )
+        weights = weights_times(context.data.weights, self._class_factors(context.data))
         params = context.params._replace(max_time=context.deadline - time.monotonic())
-        [tree] = grow_bagged(context._replace(params=params), bagging, range(1))
+        [tree] = grow_bagged(context._replace(params=params), BaggingParams(weights), range(1))
         context.should_stop(1)
         self._keep(context, on_host(tree), self._criterion_name)
 

@@ -112,9 +112,8 @@ def _by_counts(tree: TreeEstimator, method: str, given: Given, options: dict[str
         return pessimistic.pessimistic(counted, confidence)
     if method == "chi2":
         return assemble(pruning_tree, chi2_mdl.insignificant(counted, options.get("alpha", 0.05)))
-    return assemble(
-        pruning_tree, chi2_mdl.longer_to_describe(counted, tree._model.schema.n_codes())
-    )
+    n_codes = tree._model.schema.n_codes()
+    return assemble(pruning_tree, chi2_mdl.longer_to_describe(counted, n_codes))
 
 
 def _pruning_tree(model: Model) -> PruningTree:

@@ -40,11 +40,8 @@ def _numeric_gain(
 ) -> float:
     """The best cut's gain, less the bits that it takes to name that cut."""
     weight = weight_of(params, scratch.total)
-    n_classes = params.c45_classes
-    required = max(
-        min(0.1 * _rows(params, known) / n_classes, _MAX_REQUIRED_ROWS),
-        params.c45_rows,
-    )
+    required = min(0.1 * _rows(params, known) / params.c45_classes, _MAX_REQUIRED_ROWS)
+    required = max(required, params.c45_rows)
     if known[COUNT] < 2 * required - _SMALL:
         return NO_GAIN
     scratch.left[:] = 0
@@ -57,11 +54,8 @@ def _numeric_gain(
         set_difference(scratch.right, known, scratch.left)
         if min(_rows(params, scratch.left), _rows(params, scratch.right)) > required - _SMALL:
             n_cuts += 1
-            gain = (
-                before
-                - weighted_impurity(params, scratch.left, weight)
-                - weighted_impurity(params, scratch.right, weight)
-            )
+            gain = before - weighted_impurity(params, scratch.left, weight)
+            gain -= weighted_impurity(params, scratch.right, weight)
             if gain > best + _SMALL:
                 best = gain
                 best_end = end

@@ -21,9 +21,7 @@ from gputree.growth.multiway.impurity import (
 )
 from gputree.kernels.numba.jit import inline, kernel, long_kernel, routine
 from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
-from gputree.kernels.rules.splits import (
-    feature_at_rank,
-)
+from gputree.kernels.rules.splits import feature_at_rank
 
 _SOME_GAIN = 1e-12
 
@@ -39,11 +37,9 @@ class SplitCandidates(NamedTuple):
 
 
 def new_candidates(n_nodes: int, n_candidates: int) -> SplitCandidates:
-    shape = n_nodes, n_candidates
-    per_node = np.full(n_nodes, -1), np.zeros(n_nodes)
-    return SplitCandidates(
-        *per_node, np.full(shape, NO_GAIN), np.zeros(shape), np.zeros(shape, np.int64)
-    )
+    gains = np.full((n_nodes, n_candidates), NO_GAIN)
+    bits, n_branches = np.zeros_like(gains), np.zeros(gains.shape, np.int64)
+    return SplitCandidates(np.full(n_nodes, -1), np.zeros(n_nodes), gains, bits, n_branches)
 
 
 @kernel
@@ -89,10 +85,9 @@ def _assess(
     gain = weighted_impurity(params, scratch.total, weight)
     for b in range(n_branches):
         gain -= weighted_impurity(params, parts[b], weight)
-    lacks_gain = params.needs_gain and gain < _SOME_GAIN
-    if lacks_gain or (
-        len(params.chi2_limits) and not _is_significant(params, parts, scratch.total)
-    ):
+    if params.needs_gain and gain < _SOME_GAIN:
+        return NO_GAIN, 0.0
+    if len(params.chi2_limits) and not _is_significant(params, parts, scratch.total):
         return NO_GAIN, 0.0
     return max(gain, 0.0), split_information(params, parts, weight)
 

@@ -22,11 +22,7 @@ from gputree.growth.multiway.impurity import (
 from gputree.growth.params import MULTIWAY, NUMERIC_IMPURITIES, ONE_VS_REST
 from gputree.kernels.numba.jit import inline, kernel, routine
 from gputree.kernels.rules.arithmetic import below, random_bits, unit_interval
-from gputree.kernels.rules.splits import (
-    ALL_SUBSETS_UP_TO,
-    category_key,
-    random_point,
-)
+from gputree.kernels.rules.splits import ALL_SUBSETS_UP_TO, category_key, random_point
 
 
 @routine
@@ -37,9 +33,8 @@ def _impurity_of_children(
     if not (is_enough(params, left) and is_enough(params, scratch.right)):
         return np.inf
     weight = weight_of(params, scratch.total)
-    return weighted_impurity(params, left, weight) + weighted_impurity(
-        params, scratch.right, weight
-    )
+    on_left = weighted_impurity(params, left, weight)
+    return on_left + weighted_impurity(params, scratch.right, weight)
 
 
 @routine

@@ -73,13 +73,8 @@ class MultiwayScratch(NamedTuple):
 
 def new_scratch(histogram_length: int, width: int) -> MultiwayScratch:
     total, left, right = (np.empty(width, np.int64) for _ in range(3))
-    return MultiwayScratch(
-        total,
-        left,
-        right,
-        np.empty((histogram_length + 1, width), np.int64),
-        np.empty(histogram_length, np.int64),
-    )
+    parts = np.empty((histogram_length + 1, width), np.int64)
+    return MultiwayScratch(total, left, right, parts, np.empty(histogram_length, np.int64))
 
 
 @inline

@@ -8,12 +8,7 @@ from gputree.growth.multiway.c45 import choose_c45_splits
 from gputree.growth.multiway.choice import SplitCandidates, choose_splits, new_candidates
 from gputree.growth.multiway.histograms import HistogramReader, SparseHistograms
 from gputree.growth.multiway.impurity import Columns, MultiwayParams, new_scratch
-from gputree.growth.params import (
-    MULTIWAY,
-    NUMERIC_IMPURITIES,
-    MultiwayOptions,
-    TreeParams,
-)
+from gputree.growth.params import MULTIWAY, NUMERIC_IMPURITIES, MultiwayOptions, TreeParams
 from gputree.growth.significance import chi2_limits
 from gputree.kernels.backend import Backend
 from gputree.kernels.builder import TreeBuilder
@@ -25,9 +20,7 @@ from gputree.kernels.layouts import (
     TreeInputs,
     max_histogram_length,
 )
-from gputree.kernels.rules.splits import (
-    NEARLY,
-)
+from gputree.kernels.rules.splits import NEARLY
 from gputree.kernels.spans import concatenate_ranges, offsets_of
 
 _HIGH_CARDINALITY = 0.3  # categories per training row
@@ -71,21 +64,16 @@ class MultiwaySearch:
 
         arity = (bins.n_bins if options.c45 is None else options.c45.arity)[self._features]
         categorical = bins.categorical[self._features]
-        high_cardinality = categorical & (
-            arity >= _HIGH_CARDINALITY * builder.root_totals[0, COUNT] - 1e-6
-        )
-        described = (
-            bins.n_bins[self._features],
-            categorical,
-            arity,
-            high_cardinality & ~high_cardinality.all(),
-        )
-        self._columns = Columns(*described, bins.bin_centres[self._features])
+        many = categorical & (arity >= _HIGH_CARDINALITY * builder.root_totals[0, COUNT] - 1e-6)
+        n_bins, centres = bins.n_bins[self._features], bins.bin_centres[self._features]
+        self._columns = Columns(n_bins, categorical, arity, many & ~many.all(), centres)
 
         widest = options.n_intervals + 1
         if options.categorical_split == MULTIWAY:
             widest = max(widest, int(arity[categorical].max(initial=0)) + 1)
         freedom = (min(widest, max_histogram_length(bins)) - 1) * (split_params.stats.width - 2)
+        alpha = options.chi2_alpha
+        n_declared = options.c45.n_declared if options.c45 else 0
         self._multiway_params = MultiwayParams(
             impurity=options.impurity,
             by_ratio=options.by_ratio,
@@ -100,20 +88,13 @@ class MultiwaySearch:
             max_branches=MAX_ROWS,
             row_weight=float(row_weight),
             c45_rows=0.0 if options.c45 is None else options.c45.min_rows,
-            c45_classes=max(
-                split_params.stats.width - 1, options.c45.n_declared if options.c45 else 0
-            ),
-            chi2_limits=chi2_limits(options.chi2_alpha, np.arange(freedom + 1))
-            if options.chi2_alpha
-            else np.empty(0),
+            c45_classes=max(split_params.stats.width - 1, n_declared),
+            chi2_limits=chi2_limits(alpha, np.arange(freedom + 1)) if alpha else np.empty(0),
         )
 
     def weights(self, stats: np.ndarray) -> np.ndarray:
-        return (
-            stats[:, WEIGHT]
-            if self._options.impurity in NUMERIC_IMPURITIES
-            else stats[:, 1:].sum(1)
-        )
+        is_numeric = self._options.impurity in NUMERIC_IMPURITIES
+        return stats[:, WEIGHT] if is_numeric else stats[:, 1:].sum(1)
 
     def evaluate(
         self, histograms: SparseHistograms, keys: np.ndarray, max_branches: int = MAX_ROWS
@@ -132,22 +113,16 @@ class MultiwaySearch:
         for some, histograms, half_ranges in self._reader.read(nodes):
             candidates = self.evaluate(histograms, nodes["key"][some], max_branches)
             self._root_half_range = self._root_half_range or float(half_ranges[0])
-            weighted_gains = (
-                candidates.gains[np.arange(len(some)), candidates.winners] * shares[some]
-            )
+            gains = candidates.gains[np.arange(len(some)), candidates.winners] * shares[some]
             is_worthwhile = candidates.winners >= 0
             with np.errstate(over="ignore"):
-                is_worthwhile &= (
-                    self._in_units(candidates.impurities, half_ranges)
-                    >= self._tree_params.min_impurity
-                )
+                impurities = self._in_units(candidates.impurities, half_ranges)
+                is_worthwhile &= impurities >= self._tree_params.min_impurity
                 least = self._tree_params.limits.min_decrease * NEARLY
-                is_worthwhile &= self._in_units(weighted_gains, half_ranges) >= least
-            weighted_gains = self._in_units(weighted_gains, half_ranges / self._root_half_range)
+                is_worthwhile &= self._in_units(gains, half_ranges) >= least
             chosen = np.flatnonzero(is_worthwhile)
-            found.append(
-                self._describe(histograms, candidates, chosen, some[chosen], weighted_gains[chosen])
-            )
+            gains = self._in_units(gains, half_ranges / self._root_half_range)[chosen]
+            found.append(self._describe(histograms, candidates, chosen, some[chosen], gains))
         return Splits._make(map(np.concatenate, zip(*found, strict=True)))
 
     def _in_units(self, values: np.ndarray, half_ranges: np.ndarray) -> np.ndarray:
@@ -186,9 +161,7 @@ class MultiwaySearch:
         defaults = by_weight[firsts[1:] - 1]
         defaults[owners[missing & ~shared]] = branches[missing & ~shared]
 
-        branches = branches[~missing]
-        bins = bins[~missing]
-        owners = owners[~missing]
+        branches, bins, owners = branches[~missing], bins[~missing], owners[~missing]
         if self._options.c45 is not None:  # a branch for every category, met here or not
             listed = self._columns.categorical[winners]
             every = firsts[:-1][listed], firsts[1:][listed]

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from gputree.growth.pruning.pruning_tree import (
-    PruningTree,
-    cheaper_as_leaves,
-    total_below,
-)
+from gputree.growth.pruning.pruning_tree import PruningTree, cheaper_as_leaves, total_below
 from gputree.growth.significance import chi2_limits
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_JOINED
 from gputree.kernels.rules.arithmetic import LOG2_E, add_columns, logs

@@ -18,9 +18,7 @@ from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import INDEX_SHIFT, IS_JOINED, IS_LEAF, MISSING_LEFT, TreeInputs, Trees
 from gputree.kernels.numba.jit import Record, inline, kernel, long_kernel, routine
 from gputree.kernels.rules.arithmetic import add_columns, exp, log
-from gputree.kernels.rules.splits import (
-    value_goes_right,
-)
+from gputree.kernels.rules.splits import value_goes_right
 from gputree.model.leaves import LeafKind
 
 _SMALL = 1e-6  # weights that differ by less are equal
@@ -51,12 +49,10 @@ class _Limit(NamedTuple):
 
 def pessimistic(pruning_tree: PruningTree, confidence: float) -> Trees:
     """Subtree replacement, which needs only the counts that the tree holds."""
-    estimates = _estimated_errors_of_nodes(
-        pruning_tree.sums, _limit(confidence, normal_limit(confidence))
-    )
-    return assemble(
-        pruning_tree, cheaper_as_leaves(pruning_tree.nodes, estimates, 0 * estimates, _SLACK)
-    )
+    limit = _limit(confidence, normal_limit(confidence))
+    estimates = _estimated_errors_of_nodes(pruning_tree.sums, limit)
+    cut = cheaper_as_leaves(pruning_tree.nodes, estimates, 0 * estimates, _SLACK)
+    return assemble(pruning_tree, cut)
 
 
 def with_raising(pruning_tree: PruningTree, confidence: float, rows: Rows) -> Trees:
@@ -200,10 +196,8 @@ def _partition_rows(
         return node_rows, node_rows[:0]
     if n_left == 0 or n_known == len(node_rows):
         return node_rows[:n_left], node_rows[n_left:]
-    left, right = (
-        np.concatenate((node_rows[:n_left], node_rows[n_known:])),
-        node_rows[n_left:].copy(),
-    )
+    left = np.concatenate((node_rows[:n_left], node_rows[n_known:]))
+    right = node_rows[n_left:].copy()
     for i in range(len(node_rows) - n_known):
         on_left = left[n_left + i]
         on_right = right[n_known - n_left + i]

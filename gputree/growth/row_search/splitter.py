@@ -37,10 +37,8 @@ class RowSplitter(BinarySplitter):
             criterion.number, criterion.centres_targets, n_classes, np.ldexp(values, -exponent)
         )
         with np.errstate(over="ignore"):
-            min_decrease = float(
-                np.ldexp(params.limits.min_decrease, -criterion.gain_power * exponent)
-            )
-        self.limits = params.limits._replace(min_decrease=min_decrease)
+            min_decrease = np.ldexp(params.limits.min_decrease, -criterion.gain_power * exponent)
+        self.limits = params.limits._replace(min_decrease=float(min_decrease))
 
     def find_splits(self, builder: TreeBuilder) -> None:
         if not len(ids := builder.open_nodes):

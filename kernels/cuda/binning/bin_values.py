@@ -67,12 +67,8 @@ def find_unseen_values(
     arguments = send(gpu, chunk)[0], _edges(gpu, known, n_known), gpu.upload(listed)
     capacity = min(_INITIAL_CAPACITY, chunk.shape[0] * chunk.shape[1])
     while True:
-        arrays = (
-            gpu.zeros(1, np.uint64),
-            gpu.empty(capacity, np.int32),
-            gpu.empty(capacity, np.float64),
-        )
-        out = _UnseenValues(*arrays, np.int64(capacity))
+        arrays = gpu.empty(capacity, np.int32), gpu.empty(capacity, np.float64)
+        out = _UnseenValues(gpu.zeros(1, np.uint64), *arrays, np.int64(capacity))
         launch(_grid(chunk, 1), tuning.BLOCK, *arguments, out)
         n = int(gpu.read(out.n_found)[0])
         if n <= capacity:

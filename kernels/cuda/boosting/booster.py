@@ -15,13 +15,7 @@ from gputree.kernels.cuda.runtime.gpu import Gpu, Kernel, Launch
 from gputree.kernels.cuda.runtime.grids import pieces, resident_blocks, row_blocks
 from gputree.kernels.cuda.views import Batch, Shapes
 from gputree.kernels.finish import finish
-from gputree.kernels.layouts import (
-    IS_LEAF,
-    QUANTIZATION_SCALE,
-    Array,
-    BoostParams,
-    TreeInputs,
-)
+from gputree.kernels.layouts import IS_LEAF, QUANTIZATION_SCALE, Array, BoostParams, TreeInputs
 from gputree.kernels.rules.fixed_point import mean_weight
 from gputree.kernels.rules.gradient_scales import GradientOverflowError
 

@@ -86,12 +86,10 @@ def leaf_quantiles(
     sums = gpu.zeros((n_copies, n_leaves, _BYTE_VALUES), np.int64)
     answers = gpu.zeros(n_leaves, np.uint64)
     selection = _Selection(sums, gpu.upload(ranks), answers, np.int32(n_leaves), np.int32(n_copies))
-    count, choose = (
-        gpu.kernel("boosting/quantiles", name) for name in ("count_bytes", "choose_bytes")
-    )
+    count = gpu.kernel("boosting/quantiles", "count_bytes")
+    choose = gpu.kernel("boosting/quantiles", "choose_bytes")
+    rows = leaves, values, weights, np.int64(len(leaves))
     for shift in np.arange(56, -8, -8, dtype=np.int32):
-        count(
-            n_blocks, tuning.BLOCK, leaves, values, weights, np.int64(len(leaves)), selection, shift
-        )
+        count(n_blocks, tuning.BLOCK, *rows, selection, shift)
         choose(n_leaves, _BYTE_VALUES, selection, shift)
     return gpu.read(answers).view(np.float64)

@@ -52,13 +52,9 @@ def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
     """Equal groups of features, and a block's shared memory: 0 if one feature would not fit."""
     width = batch.split_params.stats.width
     limit = batch.gpu.shared_limit - _STATIC_BYTES
-    words = (
-        width - 1
-        if batch.int32_sums
-        else width
-        if batch.row_stat_dtype == np.int32
-        else 2 * width - 1
-    )
+    words = width if batch.row_stat_dtype == np.int32 else 2 * width - 1
+    if batch.int32_sums:
+        words = width - 1
     feature_bytes = 4 * words * batch.histogram_length
     if feature_bytes > limit:
         feature_bytes = 0

@@ -108,12 +108,9 @@ class DeviceLevels:
         )
 
     def _kernel(self, name: str) -> Kernel:
-        return self._batch.kernel(
-            "levels/loop",
-            name,
-            IN_SHARED_MEMORY=self._histogram_bytes > 0,
-            ROWS_PER_THREAD=tuning.ROWS_PER_THREAD,
-        )
+        in_shared = self._histogram_bytes > 0
+        macros = {"IN_SHARED_MEMORY": in_shared, "ROWS_PER_THREAD": tuning.ROWS_PER_THREAD}
+        return self._batch.kernel("levels/loop", name, **macros)
 
     def _partition(self) -> Launch:
         batch = self._batch
@@ -126,17 +123,11 @@ class DeviceLevels:
 
     def _histogram(self) -> Launch:
         batch = self._batch
-        return self._kernel("histogram_level").bind(
-            batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_PER_SM,
-            tuning.HISTOGRAM_THREADS,
-            batch.table,
-            batch.device_params,
-            batch.row_buffers,
-            self.argument,
-            self._groups,
-            np.int32(tuning.HISTOGRAM_MIN_TILE),
-            shared=self._histogram_bytes,
-        )
+        grid = batch.gpu.multiprocessors * tuning.HISTOGRAM_TILES_PER_SM, tuning.HISTOGRAM_THREADS
+        arguments = batch.table, batch.device_params, batch.row_buffers, self.argument
+        tiling = self._groups, np.int32(tuning.HISTOGRAM_MIN_TILE)
+        kernel = self._kernel("histogram_level")
+        return kernel.bind(*grid, *arguments, *tiling, shared=self._histogram_bytes)
 
     def _score(self) -> Launch:
         batch = self._batch

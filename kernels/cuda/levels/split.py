@@ -42,34 +42,21 @@ def split_nodes(
     n = len(nodes)
     n_tasks = n * batch.feature_batch_size(first_rank)
     arrays = gpu.upload(nodes), gpu.upload(totals), pool, gpu.empty(n_tasks, np.float64)
-    scratch_layout = plan_scratch(batch, with_histogram=False)
-    n_blocks = resident_blocks(
-        gpu, SCAN_WARPS, pieces(n_tasks, SCAN_WARPS), SCAN_WARPS * int(scratch_layout.bytes)
-    )
-    arguments = (
-        batch.table,
-        batch.device_params,
-        _Level(
-            *arrays,
-            gpu.upload(allowed) if len(allowed) else None,
-            np.int32(n),
-            np.int32(first_rank),
-        ),
-        in_global_memory(batch, scratch_layout, n_blocks * SCAN_WARPS),
-    )
+    mask = gpu.upload(allowed) if len(allowed) else None
+    level = _Level(*arrays, mask, np.int32(n), np.int32(first_rank))
+    layout = plan_scratch(batch, with_histogram=False)
+    wanted = pieces(n_tasks, SCAN_WARPS)
+    n_blocks = resident_blocks(gpu, SCAN_WARPS, wanted, SCAN_WARPS * int(layout.bytes))
+    layout = in_global_memory(batch, layout, n_blocks * SCAN_WARPS)
+    arguments = batch.table, batch.device_params, level, layout
     batch.kernel("levels/split", "score_features")(n_blocks, 32 * SCAN_WARPS, *arguments)
 
     # All that is found comes back in one read.
     row = split_record(batch)
     split_info = gpu.zeros((n, row.itemsize // 8), np.int64)
     choose = batch.kernel("levels/split", "choose_splits")
-    choose(
-        min(n_blocks, pieces(n, SCAN_WARPS)),
-        32 * SCAN_WARPS,
-        *arguments,
-        split_info,
-        np.int32(split_info.shape[1]),
-    )
+    n_blocks = min(n_blocks, pieces(n, SCAN_WARPS))
+    choose(n_blocks, 32 * SCAN_WARPS, *arguments, split_info, np.int32(split_info.shape[1]))
     rows = gpu.read(split_info).reshape(-1).view(row)
     return SplitInfo._make(rows[field].copy() for field in SplitInfo._fields)
 

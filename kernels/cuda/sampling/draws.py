@@ -1,5 +1,6 @@
 """Launching ``sampling/draws.cu`` and ``init_roots.cu``."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +48,10 @@ class _RootInputs(NamedTuple):
 def draw(gpu: Gpu, sampling: Sampling, keys: np.ndarray) -> Array:
     n_rows, n_draws, replace, cumulative = sampling
     sample_counts = gpu.zeros((len(keys), n_rows), np.uint32)
-    if replace or cumulative is not None:
-        launch = gpu.kernel("sampling/draws", "draw_with_replacement")
-        n_threads = n_draws
-    else:
-        launch = gpu.kernel("sampling/draws", "draw_without_replacement")
-        n_threads = n_rows
+    replaces = replace or cumulative is not None
+    name = "draw_with_replacement" if replaces else "draw_without_replacement"
+    launch = gpu.kernel("sampling/draws", name)
+    n_threads = n_draws if replaces else n_rows
     for first in range(0, len(keys), MAX_GRID_Y):
         some = keys[first : first + MAX_GRID_Y]
         how = _Sampling(gpu.upload(some), cumulative, np.int64(n_rows), np.int64(n_draws))
@@ -76,11 +75,10 @@ def draw_strata(gpu: Gpu, key: int, strata: Array, counts: np.ndarray, quotas: n
         np.int32(len(counts)),
     )
     held = gpu.empty(n_rows, np.bool_)
-    gpu.kernel("sampling/draws", "count_strata")(row_blocks(n_tiles), tuning.BLOCK, argument)
-    gpu.kernel("sampling/draws", "sum_earlier_tiles")(
-        row_blocks(len(counts)), tuning.BLOCK, argument
-    )
-    gpu.kernel("sampling/draws", "draw_strata")(row_blocks(n_tiles), tuning.BLOCK, argument, held)
+    kernel = partial(gpu.kernel, "sampling/draws")
+    kernel("count_strata")(row_blocks(n_tiles), tuning.BLOCK, argument)
+    kernel("sum_earlier_tiles")(row_blocks(len(counts)), tuning.BLOCK, argument)
+    kernel("draw_strata")(row_blocks(n_tiles), tuning.BLOCK, argument, held)
     return held
 
 

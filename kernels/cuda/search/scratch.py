@@ -30,7 +30,8 @@ def lay_out(sizes: list[int]) -> list[int]:
 
 def plan_scratch(batch: Shapes, with_histogram: bool) -> ScratchLayout:
     sum_bytes = 4 if batch.int32_sums else 8
-    classes = batch.split_params.stats.width if batch.split_params.stats.by_class else 0
+    width = batch.split_params.stats.width
+    classes = width if batch.split_params.stats.by_class else 0
     sizes = {
         "keys": 8 * batch.histogram_length if batch.set_words else 0,
         "total": sum_bytes * classes,
@@ -39,17 +40,12 @@ def plan_scratch(batch: Shapes, with_histogram: bool) -> ScratchLayout:
         "level_starts": 4 * MAX_LEVELS if batch.split_params.max_exhaustive else 0,
         "members": 4 * batch.set_words,
         "order": 2 * batch.histogram_length,
-        "histogram": sum_bytes * batch.histogram_length * batch.split_params.stats.width
-        if with_histogram
-        else 0,
+        "histogram": sum_bytes * batch.histogram_length * width if with_histogram else 0,
     }
     *starts, end = lay_out(list(sizes.values()))
-    return ScratchLayout(
-        None, np.int64(end), **dict(zip(sizes, map(np.int32, starts), strict=True))
-    )
+    offsets = dict(zip(sizes, map(np.int32, starts), strict=True))
+    return ScratchLayout(None, np.int64(end), **offsets)
 
 
-def in_global_memory(batch: Batch, scratch_layout: ScratchLayout, n_warps: int) -> ScratchLayout:
-    return scratch_layout._replace(
-        memory=batch.gpu.empty(n_warps * int(scratch_layout.bytes), np.uint8)
-    )
+def in_global_memory(batch: Batch, layout: ScratchLayout, n_warps: int) -> ScratchLayout:
+    return layout._replace(memory=batch.gpu.empty(n_warps * int(layout.bytes), np.uint8))

@@ -14,12 +14,7 @@ from gputree.kernels.cuda.search.scratch import (
     plan_scratch,
 )
 from gputree.kernels.cuda.views import Batch, Shapes
-from gputree.kernels.layouts import (
-    SPLIT,
-    Array,
-    RawTrees,
-    max_subtree_leaves,
-)
+from gputree.kernels.layouts import SPLIT, Array, RawTrees, max_subtree_leaves
 
 N_SPLITS, N_LEAVES, N_WARP_SUBTREES, N_ROOTS_TAKEN, N_COUNTS = range(5)
 _STATIC_BYTES = 176  # a bound on the shared memory that the kernel declares, for each warp
@@ -37,9 +32,7 @@ _WARP_SUBTREE = np.dtype(
         ("link", "u8"),
         ("key", "u8"),
         ("first", "i8"),
-        ("size", "i4"),
-        ("depth", "i4"),
-        ("root", "i4"),
+        *((name, "i4") for name in ("size", "depth", "root")),
     ],
     align=True,
 )
@@ -149,34 +142,23 @@ def _launch(batch: Batch, plan: Plan, raw_trees: _RawTrees) -> None:
     gpu = batch.gpu
     n_warps = tuning.SUBTREE_WARPS
     capacity = plan.capacity
-    global_scratch_bytes = (
-        0 if plan.shared_scratch_bytes else n_warps * int(plan.scratch_layout.bytes)
-    )
-    n_blocks = resident_blocks(
-        gpu, n_warps, len(raw_trees.roots), global_scratch_bytes + capacity * _TASK.itemsize
-    )
-    scratch_layout = (
-        in_global_memory(batch, plan.scratch_layout, n_blocks * n_warps)
-        if global_scratch_bytes
-        else plan.scratch_layout
-    )
+    layout = plan.scratch_layout
+    global_bytes = 0 if plan.shared_scratch_bytes else n_warps * int(layout.bytes)
+    bytes_each = global_bytes + capacity * _TASK.itemsize
+    n_blocks = resident_blocks(gpu, n_warps, len(raw_trees.roots), bytes_each)
+    if global_bytes:
+        layout = in_global_memory(batch, layout, n_blocks * n_warps)
     row_parts = 2 * batch.row_stat_dtype.itemsize, 4, 4 * plan.row_words
-    _, *starts, shared = lay_out(
-        [plan.shared_scratch_bytes, *(capacity * size for size in row_parts)]
-    )
-    warp_subtree_rows = _warp_subtree_rows(batch)
-    stacks = gpu.empty((n_blocks, capacity), _TASK)
-    launch_layout = _SubtreeLaunch(
-        stacks, *map(np.int32, (capacity, plan.row_words, warp_subtree_rows, *starts))
-    )
+    _, *starts, shared = lay_out([plan.shared_scratch_bytes, *(capacity * n for n in row_parts)])
+    sizes = capacity, plan.row_words, _warp_subtree_rows(batch), *starts
+    launch_layout = _SubtreeLaunch(gpu.empty((n_blocks, capacity), _TASK), *map(np.int32, sizes))
 
     arguments = batch.table, batch.device_params, batch.row_buffers, raw_trees
     by_block, by_warp = subtree_kernels(batch, plan)
-    by_block(n_blocks, 32 * n_warps, *arguments, launch_layout, scratch_layout, shared=shared)
+    by_block(n_blocks, 32 * n_warps, *arguments, launch_layout, layout, shared=shared)
     if by_warp is not None:
-        n_blocks = resident_blocks(
-            gpu, _WARPS_PER_BLOCK, pieces(len(raw_trees.warp_subtrees), _WARPS_PER_BLOCK)
-        )
+        wanted = pieces(len(raw_trees.warp_subtrees), _WARPS_PER_BLOCK)
+        n_blocks = resident_blocks(gpu, _WARPS_PER_BLOCK, wanted)
         by_warp(n_blocks, 32 * _WARPS_PER_BLOCK, *arguments)
 
 
@@ -206,11 +188,7 @@ def _read(batch: Batch, raw_trees: _RawTrees) -> RawTrees:
     """One read learns the size of the trees, and a second fetches all their arrays."""
     counts = batch.gpu.read(raw_trees.counts)
     size = int(raw_trees.spare + counts[N_LEAVES])  # the splits are fewer
-    splits, leaves, targets, sets = batch.gpu.read_together(
-        raw_trees.splits[:size],
-        raw_trees.leaves[:size],
-        raw_trees.targets[:size],
-        raw_trees.sets[:size],
-    )
+    arrays = raw_trees.splits, raw_trees.leaves, raw_trees.targets, raw_trees.sets
+    splits, leaves, targets, sets = batch.gpu.read_together(*(array[:size] for array in arrays))
     targets = targets if len(targets) else np.full(size, np.nan)
     return RawTrees(counts[N_COUNTS:], splits.reshape(-1).view(SPLIT), sets, leaves, targets)
