@@ -77,14 +77,16 @@ def finish(batch: Batch, raw_trees: RawTrees, bins: BinnedData, scales: np.ndarr
     params = batch.split_params
     counts = len(raw_trees.roots), len(raw_trees.splits), len(raw_trees.leaves)
     n_trees, n_splits, n_leaves = counts
-    linked = _LinkedTrees(
-        *raw_trees,
-        gpu.zeros((n_splits, _ANCESTOR_WORDS), np.int64),
-        gpu.empty(n_leaves, np.int64),
-        batch.table.n_bins,
-        batch.table.categorical,
-        *map(np.int32, (*counts, params.stats.width, batch.set_words)),
-        *map(np.bool_, (params.stats.by_class, params.stats.regression)),
+    linked = _LinkedTrees._make(
+        [
+            *raw_trees,
+            gpu.zeros((n_splits, _ANCESTOR_WORDS), np.int64),
+            gpu.empty(n_leaves, np.int64),
+            batch.table.n_bins,
+            batch.table.categorical,
+            *map(np.int32, (*counts, params.stats.width, batch.set_words)),
+            *map(np.bool_, (params.stats.by_class, params.stats.regression)),
+        ]
     )
     by_split = row_blocks(max(n_splits, n_trees)), tuning.BLOCK
     sizes = gpu.zeros((n_trees, 4), np.int64)
