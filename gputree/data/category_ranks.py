@@ -59,11 +59,11 @@ def rank_categories(
     data: TrainingData,
     options: RankingOptions | None,
     held_out: Array | None = None,
-    first_copies: np.ndarray | None = None,
+    units: np.ndarray | None = None,
 ) -> RankedTable | None:
     """None if no column needs it. The targets of ``held_out`` rows, a mask, are not used.
 
-    Given ``first_copies``, the copies of a row are in its fold.
+    Rows with the same number in ``units``, such as a group or the copies of a row, share a fold.
     """
     if options is None:
         return None
@@ -75,7 +75,7 @@ def rank_categories(
     columns = {j: RankedColumn(j, np.arange(bins.n_bins[j])) for j in schema.ordered}
     row_ranks: dict[int, np.ndarray] = {}
     if many:
-        ranker = _Ranker(data, options, devices.to_host(held_out), first_copies)
+        ranker = _Ranker(data, options, devices.to_host(held_out), units)
         for j in many:
             codes = backend.read(bins.by_column[j])
             n_codes = int(bins.n_bins[j])
@@ -100,7 +100,7 @@ class _Ranker:
         data: TrainingData,
         options: RankingOptions,
         held_out: np.ndarray | None,
-        first_copies: np.ndarray | None,
+        units: np.ndarray | None,
     ) -> None:
         select = data.shard.select
         self._communicator = data.shard.communicator
@@ -117,7 +117,7 @@ class _Ranker:
         self._n_classes = data.leaf_classes if options.by_class else 0
         self._targets = select(data.labels if options.by_class else _within_one(data.targets))
         # Unused rows have a fold of their own, which has no weight.
-        rows = np.arange(data.n_rows) if first_copies is None else first_copies
+        rows = np.arange(data.n_rows) if units is None else units
         folds = arithmetic.stream(np.uint64(options.means_seed or 0), rows) % np.uint64(_N_FOLDS)
         self._folds = select(np.where(is_used, folds.astype(np.int64), _N_FOLDS))
 

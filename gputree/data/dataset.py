@@ -1,5 +1,6 @@
 """A table binned once, with its targets and weights."""
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -41,6 +42,8 @@ class Dataset:
     y : array of shape (n_rows,) or (n_rows, n_outputs)
         Classes or numbers; the estimator decides which.
     sample_weight : array of shape (n_rows,), optional
+    groups, times : array of shape (n_rows,), optional
+        As for the ``fit`` of a booster, which then validates by them.
     max_bins : int, default=255
         The most bins that a feature gets, from 2 to 65,535. Missing values have one more.
     categorical_features : "from_dtype", None, or a list of names, positions or booleans
@@ -77,6 +80,8 @@ class Dataset:
         sample_weight: Any = None,
         max_bins: int = 255,
         *,
+        groups: Any = None,
+        times: Any = None,
         categorical_features: Any = "from_dtype",
         missing_values: Any = None,
         negative_weights: str = "error",
@@ -88,7 +93,8 @@ class Dataset:
         backend = devices.cpu(n_jobs) if table.gpu is None else devices.cuda(table.gpu)
         self.max_bins = max_bins
         self.metadata: dict[str, Any] = {}
-        self._binned = bin_data(table, Labels(y, sample_weight), backend, options, n_jobs)
+        labels = Labels(y, sample_weight, group=groups, time=times)
+        self._binned = bin_data(table, labels, backend, options, n_jobs)
         self._binned.own_y()  # the caller may change the original
         if (kept := self._binned.kept) is not None:
             rows = np.delete(np.arange(table.n_rows), kept)
@@ -154,7 +160,8 @@ class Dataset:
         Parameters
         ----------
         batches : a function that returns an iterable, or a collection
-            Of ``(X, y)`` or ``(X, y, sample_weight)``. It is read up to four times (more if the
+            Of ``(X, y)`` or ``(X, y, sample_weight)``, which ``groups`` and then ``times`` may
+            follow; any of those three may be None. It is read up to four times (more if the
             table is very wide), and must give the same rows in the same batches each time.
         max_bins, categorical_features, missing_values, negative_weights, n_jobs
             As for ``Dataset``.
@@ -177,6 +184,8 @@ class Dataset:
         weight: str | None = None,
         max_bins: int = 255,
         *,
+        group: str | None = None,
+        time: str | None = None,
         ignore: Iterable[str] = (),
         categorical_features: Any = "from_dtype",
         missing_values: Any = None,
@@ -190,7 +199,7 @@ class Dataset:
         ----------
         path_or_glob : path-like
             A pattern's files are read in the order of their names, as one table.
-        target, weight : str
+        target, weight, group, time : str
             Columns. All others are features, but for those that ``ignore`` names. A LIBSVM file's
             target is ``"label"``, and an ARFF file's own row weights are the default ``weight``.
         options : gputree.data.files.ReadOptions, optional
@@ -212,8 +221,9 @@ class Dataset:
         markers = as_markers([*as_markers(missing_values), *markers_of(options)])
         options = replace(options, missing=marker_texts(markers))
         stream = FileStream(path_or_glob, options)
+        columns = Labels(target, weight, group=group, time=time)
         dataset = cls.from_batches(
-            labelled_batches(stream, target, weight, ignore, categorical_features),
+            labelled_batches(stream, columns, ignore, categorical_features),
             max_bins,
             categorical_features=categorical_features,
             missing_values=markers,
@@ -264,8 +274,17 @@ class Dataset:
     @property
     def sample_weight(self) -> np.ndarray | None:
         """A copy of the weights, after ``negative_weights`` was applied; None if there are none."""
-        weights = self._binned.given.weight
-        return None if weights is None else weights.copy()
+        return copy.copy(self._binned.given.weight)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """A whole number for each row's group, in place of its name; None if there are none."""
+        return copy.copy(self._binned.given.group)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Whole numbers in the order of the rows' times; None if there are none."""
+        return copy.copy(self._binned.given.time)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -38,6 +38,7 @@ from gputree.kernels.layouts import BinnedData
 from gputree.model.schema import Schema, Time, described
 
 Summary = TypeVar("Summary", covariant=True)
+_BATCH = ("y", "weight", "group", "time")  # the labels that follow X in a user's batch
 
 
 class Part:
@@ -199,7 +200,8 @@ def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
         yield f"{n_columns} columns"
         yield "no column names" if names is None else "column names"
         yield from (f"{name!r} as column {j}" for j, name in enumerate(names or ()))
-        yield "no weights" if summary.labels.weight is None else "weights"
+        for field, noun in (("weight", "weights"), ("group", "groups"), ("time", "times")):
+            yield noun if field in summary.labels.present() else f"no {noun}"
         first_row = summary.labels.y[:1].reshape(-1)
         yield f"{len(first_row)} column(s) of y"
         yield from ("text as y" if isinstance(v, str) else "no text as y" for v in first_row)
@@ -290,10 +292,15 @@ class _Stream:
         earlier = self._signatures
         signatures: list[tuple[int, ...]] = []
         for number, batch in enumerate(self._open()):
-            if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
-                raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight).")
+            if not isinstance(batch, tuple | list) or not 2 <= len(batch) <= 1 + len(_BATCH):
+                raise TypeError(
+                    f"Batch {number} must be (X, y) or (X, y, sample_weight), which groups and "
+                    "then times may follow."
+                )
             X, *given = batch
-            labels = given[0] if isinstance(given[0], Labels) else Labels(*given)
+            labels = given[0]
+            if not isinstance(labels, Labels):
+                labels = Labels(**dict(zip(_BATCH, given, strict=False)))
             part = Part(number, X, labels, self._options)
             # A few targets are enough to tell that a loader shuffles its rows.
             targets = hash(repr(part.labels.y[:: len(part.labels) // 64 + 1].tolist()))

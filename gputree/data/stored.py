@@ -6,6 +6,7 @@ import numpy as np
 
 from gputree.data.binning.binner import bin_dtype, check_size, with_columns
 from gputree.data.binning.categories import most_codes
+from gputree.data.labels.groups import check_groups
 from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import check_y
 from gputree.data.labels.weights import check_weights
@@ -14,6 +15,8 @@ from gputree.model import file, migrations
 from gputree.model.checks import check_schema, is_count, require
 from gputree.model.format import MALFORMED, meanings_document, parse_meanings
 from gputree.model.schema import Categories, Schema
+
+_CODES = ("group", "time")  # the fields of ``Labels`` whose arrays come last in the file
 
 
 class Content(NamedTuple):
@@ -30,6 +33,7 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
     y, objects = labels.y, None
     if y.dtype.kind == "O":
         objects, y = _numbered(y)
+    codes = {name: values for name, values in labels.present().items() if name in _CODES}
     document = {
         "max_bins": max_bins,
         "names": schema.names,
@@ -39,12 +43,13 @@ def write(path: file.StrPath, content: Content, max_bins: int, metadata: dict[st
         "blank": schema.blank,
         **meanings_document(schema),
         "labels": objects,
+        "codes": list(codes),
         "metadata": metadata,
     }
     y = y.astype(y.dtype.newbyteorder("<"), copy=False)
     arrays = [bins.by_column, bins.n_bins, bins.lossless, bins.bin_upper_bounds, bins.bin_centres]
     arrays += [array for array in (y, labels.weight, zero_weight_rows) if array is not None]
-    file.write(path, {"dataset": document}, arrays)
+    file.write(path, {"dataset": document}, [*arrays, *codes.values()])
 
 
 def _numbered(y: np.ndarray) -> tuple[list[Any], np.ndarray]:
@@ -67,13 +72,15 @@ def read(path: file.StrPath) -> tuple[Content, int, dict[str, Any]]:
         document = migrations.dataset_document(document["dataset"], version)
         require(is_count(document["max_bins"], 2, MAX_BINS), "an impossible max_bins")
         require(isinstance(document["metadata"], dict), "no metadata")
-        return _content(document, *arrays), document["max_bins"], document["metadata"]
+        codes = {name: arrays.pop() for name in reversed(document.get("codes", []))}
+        return _content(document, codes, *arrays), document["max_bins"], document["metadata"]
     except MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree dataset: {error}") from error
 
 
 def _content(
     document: dict[str, Any],
+    codes: dict[str, Any],
     by_column: np.ndarray,
     n_bins: np.ndarray,
     lossless: np.ndarray,
@@ -87,7 +94,7 @@ def _content(
     require(has_shape, "arrays of the wrong shape")
     names = document["names"]
     n_features, n_kept = by_column.shape
-    known = {j: Categories(tuple(v), tuple(codes)) for j, v, codes in document["categories"]}
+    known = {j: Categories(tuple(v), tuple(own)) for j, v, own in document["categories"]}
     schema = Schema(
         n_features,
         None if names is None else tuple(names),
@@ -111,6 +118,8 @@ def _content(
     weights = check_weights(weights, len(y), negative_weights="keep")
     n_weighted = len(y) if weights is None else np.count_nonzero(weights)
     require(n_kept == n_weighted, "the wrong number of rows")
+    require(codes.keys() <= set(_CODES), "unknown labels")
+    codes = {name: check_groups(values, len(y), name) for name, values in codes.items()}
 
     categorical = np.isin(np.arange(n_features), list(known))
     bins = BinnedData(None, None, n_bins, categorical, lossless, bin_upper_bounds, bin_centres)
@@ -118,7 +127,7 @@ def _content(
     _check_bins(bins, schema, document["max_bins"])
     if zero_weight_rows is not None:
         _check_values(zero_weight_rows, (len(y) - n_kept, n_features), schema)
-    return Content(schema, bins, Labels(y, weights), zero_weight_rows)
+    return Content(schema, bins, Labels(y, weights, **codes), zero_weight_rows)
 
 
 def _check_values(values: np.ndarray, shape: tuple[int, int], schema: Schema) -> None:

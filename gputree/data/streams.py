@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from itertools import takewhile
 from pathlib import Path
@@ -16,10 +17,11 @@ import pyarrow.compute as pc
 from gputree.data.binning.categories import asked_columns
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text, kind_of
 from gputree.data.files._cells import as_text
+from gputree.data.labels.record import Labels
 from gputree.data.tables.columns import EXACT_INTEGERS
 from gputree.model.file import StrPath
 
-Batch = tuple[pa.Table, np.ndarray, np.ndarray | None]
+Batch = tuple[pa.Table, Labels]
 
 
 def find_files(path_or_glob: StrPath) -> list[Path]:
@@ -108,38 +110,47 @@ def _loses_spelling(rows: Rows, name: str, column: pa.ChunkedArray) -> bool:
 
 def labelled_batches(
     stream: FileStream,
-    target: str,
-    weight: str | None,
+    columns: Labels,
     ignore: Iterable[str],
     categorical_features: Any = "from_dtype",
 ) -> Callable[[], Iterator[Batch]]:
-    """For ``Dataset.from_batches``. Rows that hold no value at all are left out."""
+    """For ``Dataset.from_batches``. ``columns`` has the name of each label's column.
+
+    Rows that hold no value at all are left out.
+    """
     find = stream.first.find
-    target = find(target)
-    stream.first.check_header(target)
-    weight = stream.weight if weight is None else find(weight)
+    columns = columns.map(find)
+    stream.first.check_header(columns.y)
+    columns = replace(columns, weight=columns.weight or stream.weight)
+    target, *others = columns.present().values()
     ignored = set(map(find, [ignore] if isinstance(ignore, str) else ignore))
-    features = [name for name in stream.first.names if name not in {target, weight, *ignored}]
-    if target == weight or not features:
+    features = [name for name in stream.first.names if name not in {target, *others, *ignored}]
+    if target in others or not features:
         raise ValueError(f"{stream.first.path} needs a target, and other columns to predict it.")
-    weight_kinds: dict[str, Kind | None] = {} if weight is None else {weight: "number"}
+    roles: list[tuple[str | None, Kind | None]] = [
+        (target, None),
+        (columns.group, "category"),
+        (columns.time, None),
+        (columns.weight, "number"),
+    ]
+    label_kinds = {name: kind for name, kind in roles if name is not None}
     asked = asked_columns(categorical_features, tuple(features), len(features))
     texts = _needs_text(stream, [features[j] for j in asked])
     given: dict[str, Kind | None] = {n: "category" if n in texts else None for n in features}
-    kinds = stream.settle(given | {target: None} | weight_kinds)
+    kinds = stream.settle(given | label_kinds)
 
     def batches() -> Iterator[Batch]:
         for rows in stream.batches(kinds):
             table = rows.table(kinds)
-            if any(table[name].null_count for name in (target, *weight_kinds)):
-                table = _without_empty_rows(rows, table, [target, *weight_kinds])
-            y = table[target]
-            if kinds[target] == "category":
-                y = as_text(y)
-            weights = None if weight is None else table[weight].to_numpy()
-            yield table.select(features), y.to_numpy(), weights
+            if any(table[name].null_count for name in label_kinds):
+                table = _without_empty_rows(rows, table, list(label_kinds))
+            yield table.select(features), columns.map(table.column).map(label_values)
 
     return batches
+
+
+def label_values(column: pa.ChunkedArray) -> np.ndarray:
+    return (as_text(column) if kind_of(column.type) == "category" else column).to_numpy()
 
 
 def _without_empty_rows(rows: Rows, table: pa.Table, needed: list[str]) -> pa.Table:

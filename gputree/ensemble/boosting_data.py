@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
 from gputree.data.statistics import greatest_size, order_free_mean, relative_weights
 from gputree.ensemble.context import FitContext
+from gputree.ensemble.folds import ByGroup, ByTime, Fold, by_labels
 from gputree.ensemble.hold_out import Strata
 from gputree.kernels.layouts import Array
 from gputree.losses import Loss
@@ -23,7 +25,8 @@ _FEW_SHARE = 0.05  # of the positive targets, so that rare events are not taken 
 class PreparedTarget:
     """One column of ``y``, and all that follows from it whatever the settings of the booster.
 
-    The rows that are ``held`` out have a weight of 0, and so get raw scores only.
+    The ``untrained`` rows have a weight of 0, and so get raw scores only. ``units`` is as for
+    ``rank_categories``.
     """
 
     def __init__(
@@ -31,19 +34,19 @@ class PreparedTarget:
         context: FitContext,
         loss: Loss,
         rows: Labels,
-        held: Array | None,
-        first_copies: np.ndarray | None,
+        untrained: Array | None,
+        units: np.ndarray | None,
     ) -> None:
         self.data = context.data
         self.loss = loss
-        self._held = held
-        self._first_copies = first_copies
+        self._untrained = untrained
+        self._units = units
         self._ranks: dict[RankingOptions | None, RankedTable | None] = {}
         self._backend = context.label_backend
         self._rows = rows
         weights = rows.weight
-        if held is not None:
-            weights = ~held if weights is None else weights * ~held
+        if untrained is not None:
+            weights = ~untrained if weights is None else weights * ~untrained
         self.weight_unit = 1.0 if rows.weight is None else greatest_size(weights)
         self._weights = relative_weights(weights)
         self.labels = loss.kernel_inputs(*map(context.own_rows, (rows.y, self._weights)))
@@ -54,7 +57,7 @@ class PreparedTarget:
         context = context._replace(data=self.data)
         if (options := context.params.ranking) not in self._ranks:
             self._ranks.clear()
-            rows = self._held, self._first_copies
+            rows = self._untrained, self._units
             self._ranks[options] = rank_categories(context.backend, self.data, options, *rows)
         return context.with_ranks(self._ranks[options])
 
@@ -117,22 +120,28 @@ class BoostingData:
             for j, data in enumerate(by_output)
         ]
         self._losses = [make_loss(own_rows) for _, own_rows in self._columns]
-        self._grouped: Strata | None = None
-        self._copies: np.ndarray | None = None  # known once there are strata
-        self._drawn: dict[float, Array] = {}
-        self._latest: tuple[Array | None, list[PreparedTarget]] | None = None
+        self._make_loss = make_loss
+        self._division: Strata | ByGroup | ByTime | None = None
+        self._drawn: dict[float, Fold] = {}
+        self._latest: tuple[Fold | None, list[PreparedTarget]] | None = None
 
     @property
-    def strata(self) -> Strata:
+    def division(self) -> Strata | ByGroup | ByTime:
+        """What chooses the rows to hold out. Its ``units`` number the rows that stay together."""
         # No ``cached_property``: this waits for the other workers, and where those are threads, the
         # lock that all instances share in Python 3.11 would keep them from arriving.
-        if self._grouped is None:
+        if self._division is None:
             backend, data = self._context[:2]
-            signed_weights = self.rows.weight if data.is_signed else None
-            self._copies = copies = first_copies(backend, data, self.rows.y)
             label_backend = self._context.label_backend
-            self._grouped = Strata(label_backend, self._strata, signed_weights, copies)
-        return self._grouped
+            if data.given.limits_hold_out:
+                labels = replace(data.given, y=None, offset=None)
+                labels = labels if data.kept is None else labels.take(data.kept)
+                self._division = by_labels(labels, label_backend.read(self._strata))
+            else:
+                signed_weights = self.rows.weight if data.is_signed else None
+                copies = first_copies(backend, data, self.rows.y)
+                self._division = Strata(label_backend, self._strata, signed_weights, copies)
+        return self._division
 
     def typical_hessian(self) -> float:
         """The least ``Loss.typical_hessian`` of any column of ``y``."""
@@ -141,19 +150,46 @@ class BoostingData:
         pairs = zip(self._columns, self._losses, strict=True)
         return min(loss.typical_hessian(backend, rows.y, weights) for (_, rows), loss in pairs)
 
-    def hold_out(self, size: float | int) -> Array:
-        """A mask of ``size`` rows, or of that share. The same size gives the same array."""
+    def hold_out(self, size: float | int) -> Fold:
+        """About ``size`` rows, or that share. The same size gives the same object."""
         if size not in self._drawn:
-            self._drawn[size] = self.strata.hold_out(self._context.seed, size)
+            self._drawn[size] = self.checked(self.division.hold_out(self._context.seed, size))
         return self._drawn[size]
 
-    def targets(self, held: Array | None) -> list[PreparedTarget]:
-        """One for each column of ``y``. They are kept until other rows are ``held`` out."""
-        if self._latest is None or self._latest[0] is not held:
+    def folds(self, n_folds: int) -> list[Fold]:
+        return [self.checked(fold) for fold in self.division.folds(self._context.seed, n_folds)]
+
+    def checked(self, fold: Fold) -> Fold:
+        """The fold on the back end of the labels, if both of its parts have weight."""
+        upload = self._context.label_backend.upload
+        fold = Fold(*(upload(mask) if isinstance(mask, np.ndarray) else mask for mask in fold))
+        if self.rows.weight is None or self.rows.weight.min() > 0:
+            return fold
+        for part, rows in (("held-out", fold.held), ("remaining", ~fold.untrained)):
+            if (total := order_free_mean(self.rows.weight * rows, None) * len(rows)) <= 0:
+                kind = "signed weights" if self._context.data.is_signed else "weights"
+                raise ValueError(
+                    f"Rows are held out to choose the number of rounds, but the {kind} of "
+                    f"the {part} rows add up to {total:g}. Pass a validation set of positive "
+                    "weight, or change validation_fraction or cv."
+                )
+        return fold
+
+    def targets(self, fold: Fold | None) -> list[PreparedTarget]:
+        """One for each column of ``y``. They are kept until another fold is asked for."""
+        if self._latest is None or self._latest[0] is not fold:
             self._latest = None  # Free the memory first.
-            pairs = zip(self._columns, self._losses, strict=True)
-            prepared = [
-                PreparedTarget(own, loss, rows, held, self._copies) for (own, rows), loss in pairs
-            ]
-            self._latest = held, prepared
+            untrained = None if fold is None else fold.untrained
+            units = None if self._division is None else self._division.units
+            prepared = []
+            for (context, rows), loss in zip(self._columns, self._losses, strict=True):
+                if fold is not None and fold.trained is not None:
+                    loss = self._make_loss(_weighing_only(rows, fold.trained))
+                prepared.append(PreparedTarget(context, loss, rows, untrained, units))
+            self._latest = fold, prepared
         return self._latest[1]
+
+
+def _weighing_only(rows: Labels, trained: Array) -> Labels:
+    """So that no default of a loss, such as Huber's delta, follows the rows of the future."""
+    return replace(rows, weight=trained * (1.0 if rows.weight is None else rows.weight))

@@ -1,11 +1,11 @@
-"""Holding rows out for early stopping. Strata and masks are arrays of a back end."""
+"""Holding rows out at random. Strata and masks are arrays of a back end."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from gputree.data.labels.classes import count_labels, count_true
-from gputree.data.statistics import order_free_mean
+from gputree.ensemble.folds import Fold
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.kernels.rules.arithmetic import RngStream, tree_keys
@@ -27,7 +27,7 @@ class Strata:
         first_copies: np.ndarray | None = None,
     ) -> None:
         self._backend = backend
-        self._signed_weights = signed_weights
+        self.units = first_copies
         self._n_rows = len(strata)
         self.n_strata = n_groups = int(strata.max()) + 1
         if signed_weights is not None:
@@ -40,17 +40,18 @@ class Strata:
             strata = strata[backend.upload(np.flatnonzero(is_first))]
         self._strata = strata
         self._counts = count_labels(strata, n_groups)
+        self.max_folds = self._n_rows
 
-    def hold_out(self, seed: int, size: float | int) -> Array:
-        """A mask of ``size`` rows, or of that share."""
-        return self._checked(self._draw(seed, size))
+    def hold_out(self, seed: int, size: float | int) -> Fold:
+        """``size`` rows, or of that share."""
+        return Fold(self._draw(seed, size))
 
-    def folds(self, seed: int, n_folds: int) -> list[Array]:
-        """Masks of about equal size that share no row."""
+    def folds(self, seed: int, n_folds: int) -> list[Fold]:
+        """Folds of about equal size that share no row."""
         sizes = [(self._n_rows - 1) * k // n_folds for k in range(1, n_folds + 1)]
         drawn = [self._draw(seed, size) for size in sizes]
         masks = [drawn[0], *(larger & ~smaller for smaller, larger in pairwise(drawn))]
-        return [self._checked(mask) for mask in masks if count_true(mask)]
+        return [Fold(mask) for mask in masks if count_true(mask)]
 
     def _draw(self, seed: int, size: float | int) -> Array:
         n_rows = self._n_rows
@@ -65,15 +66,3 @@ class Strata:
         key = tree_keys(seed, range(-1, 0), RngStream.ROWS)[0]
         held = self._backend.draw_strata(key, self._strata, self._counts, quotas)
         return held if self._originals is None else held[self._originals]
-
-    def _checked(self, held: Array) -> Array:
-        if self._signed_weights is None:
-            return held
-        for part, rows in (("held-out", held), ("remaining", ~held)):
-            if (total := order_free_mean(self._signed_weights * rows, None) * len(rows)) <= 0:
-                raise ValueError(
-                    "Rows are held out to choose the number of rounds, but the signed weights of "
-                    f"the {part} rows add up to {total:g}. Pass a validation set of positive "
-                    "weight, or change validation_fraction."
-                )
-        return held

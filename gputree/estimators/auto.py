@@ -95,7 +95,7 @@ class _Auto(Boosted):
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
         fit = Fit(context, self._prepare(context), extras)
         size = self._size(context.data, fit.prepared.typical_hessian())
-        n_spare_rows = size.n_rows - fit.prepared.strata.n_strata
+        n_spare_rows = size.n_rows - fit.prepared.division.n_strata
         has_spare_rows = n_spare_rows >= auto_rules.MIN_ROWS_TO_VALIDATE
         if earlier is not None:
             outcome = self._continue(fit, size, earlier)

@@ -1,1 +1,1 @@
-"""What is known of each row beside its features: its target, weight, offset and group."""
+"""What is known of each row beside its features: its target, weight, offset, group and time."""

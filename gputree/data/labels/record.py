@@ -8,11 +8,18 @@ import numpy as np
 
 from gputree.data.cautions import check_row_order
 from gputree.data.labels.device_y import open_y
+from gputree.data.labels.groups import check_groups, check_times
 from gputree.data.labels.weights import check_weights
 from gputree.kernels.backend import Backend
 
 # The argument of ``fit`` that gives each field.
-ARGUMENTS = {"y": "y", "weight": "sample_weight", "offset": "offset", "group": "groups"}
+ARGUMENTS = {
+    "y": "y",
+    "weight": "sample_weight",
+    "offset": "offset",
+    "group": "groups",
+    "time": "times",
+}
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,16 @@ class Labels:
     y: Any  # [rows], or [rows, outputs]
     weight: Any = None  # float64 [rows]
     offset: Any = None  # float64 [rows, raw scores]
-    group: Any = None  # [rows]
+    group: Any = None  # int32 [rows], in the order of the groups' names; some may not occur
+    time: Any = None  # int32 [rows], in the order of the times
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def limits_hold_out(self) -> bool:
+        """Whether groups or times say which rows may be held out from which."""
+        return self.group is not None or self.time is not None
 
     def present(self) -> dict[str, Any]:
         """The fields that are not None."""
@@ -80,6 +93,7 @@ def check_labels(
         y=None if has_y else open_y(given.y, n_rows, backend, f"y{suffix}"),
         weight=check_weights(given.weight, n_rows, f"sample_weight{suffix}", negative_weights),
         offset=given.offset,
-        group=given.group,
+        group=check_groups(given.group, n_rows, f"groups{suffix}"),
+        time=check_times(given.time, n_rows, f"times{suffix}"),
     )
     return checked if own is None else replace(own, **checked.present())

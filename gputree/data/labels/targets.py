@@ -26,7 +26,7 @@ def host_array(values: Any) -> np.ndarray:
 def as_rows(values: Any, name: str, n_rows: int, several_outputs: bool = False) -> np.ndarray:
     """A host array with a value for each row. ``name`` is the argument that the user passed."""
     if np.ma.is_masked(values):
-        raise _missing(name, int(np.argwhere(np.ma.getmaskarray(values))[0, 0]), "masked")
+        raise missing_value(name, int(np.argwhere(np.ma.getmaskarray(values))[0, 0]), "masked")
     array = host_array(values)
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         given = np.array(values, object)  # NumPy has turned any number among the text into text
@@ -62,7 +62,7 @@ def check_y(y: Any, n_rows: int, name: str = "y", several_outputs: bool = False)
     if array.dtype.kind == "O":
         array = _convert_objects(array, name)
     if array.dtype.kind in "fMm" and not (finite := np.isfinite(array)).all():
-        raise _missing(name, int(finite.argmin()), array[finite.argmin()])
+        raise missing_value(name, int(finite.argmin()), array[finite.argmin()])
     return array
 
 
@@ -85,7 +85,7 @@ def check_n_outputs(y: Any, n_outputs: int, name: str) -> None:
         )
 
 
-def _missing(name: str, row: int, value: Any) -> ValueError:
+def missing_value(name: str, row: int, value: Any) -> ValueError:
     return ValueError(
         f"Input {name} contains NaN, infinity or a missing value: row {row} is {value}. "
         "Drop that row, or fill it in."
@@ -101,7 +101,7 @@ def _convert_objects(array: np.ndarray, name: str) -> np.ndarray:
         return times_of(array)
     for row in np.flatnonzero(~is_text):
         if is_missing(value := array[row]):
-            raise _missing(name, int(row), value)
+            raise missing_value(name, int(row), value)
         if not hasattr(value, "__float__"):
             raise ValueError(
                 f"Unknown label type: row {row} of {name} holds {value!r:.60}. Use numbers or text."

@@ -9,10 +9,10 @@ import numpy as np
 
 from gputree.ensemble.boosting_data import BoostingData
 from gputree.ensemble.context import FitContext
+from gputree.ensemble.folds import Fold
 from gputree.estimators._boosting import auto_rules
 from gputree.estimators._boosting.auto_rules import AUTO, Settings, TableSize
 from gputree.estimators._boosting.booster import FitExtras
-from gputree.kernels.layouts import Array
 from gputree.kernels.rules.arithmetic import stream
 
 Booster = Any  # a copy of the automatic booster, in which nothing is left at "auto"
@@ -48,7 +48,7 @@ class Search:
         self._train = train
         self._fit = fit._replace(means_seed=0 if auto._may_add_means(fit.context.data) else None)
         self._size = size
-        self._folds: list[Array] = []  # the masks of those that are tried
+        self._folds: list[Fold] = []  # those that are tried
 
     def run(self) -> Outcome:
         """Fit a pilot, try the candidates that it suggests, and train the final boosters.
@@ -80,7 +80,8 @@ class Search:
         is_fixed = auto._is_set("validation_fraction") or auto._is_set("max_iter")
         uses_folds = self._size.is_small and not (is_fixed or extras.validation)
         if uses_folds:
-            folds = self._fit.prepared.strata.folds(self._fit.context.seed, auto_rules.N_FOLDS)
+            prepared = self._fit.prepared
+            folds = prepared.folds(min(auto_rules.N_FOLDS, prepared.division.max_folds))
             self._folds = folds[: auto_rules.n_tried_folds(self._size, len(candidates))]
         best = self._best_of(candidates, uses_folds)
         if self._size.is_small:
@@ -135,7 +136,7 @@ class Search:
         fit = self._fit
         fits = [fit]
         if uses_folds:
-            fits = [fit._replace(extras=fit.extras._replace(held_out=mask)) for mask in self._folds]
+            fits = [fit._replace(extras=fit.extras._replace(fold=fold)) for fold in self._folds]
         trials = [Outcome(settings, []) for settings in candidates]
         for own in fits:  # The candidates take turns, so that each fold is prepared once.
             for trial in trials:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -24,6 +24,7 @@ from gputree.ensemble.boosting import BoostingFit, Stopping
 from gputree.ensemble.boosting_data import BoostingData
 from gputree.ensemble.callbacks import UserCallback, checked_callbacks
 from gputree.ensemble.context import FitContext
+from gputree.ensemble.folds import Fold
 from gputree.estimators._boosting.eval_sets import (
     EvalSets,
     KnownScores,
@@ -70,7 +71,7 @@ class FitExtras(NamedTuple):
     X: Any = None
     validation: Mapping[str, ValidationRows] = MappingProxyType({})
     callbacks: Sequence[Callable[..., object]] = ()
-    held_out: Array | None = None  # a mask of rows, in place of ``validation_fraction``
+    fold: Fold | None = None  # in place of ``validation_fraction``
 
 
 NO_EXTRAS = FitExtras()
@@ -108,6 +109,9 @@ class Boosted(CategoryParameters, Rounds):
     keep_best: bool = parameter("boolean", default=False)
     callbacks: Any = parameter(list, tuple, default=None)
 
+    # Under metadata routing, what divides the rows for a search also divides them inside each fit.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "times": True}
+
     # What the task decides
 
     def _loss(self) -> Loss:
@@ -136,6 +140,8 @@ class Boosted(CategoryParameters, Rounds):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
+        times: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -152,6 +158,12 @@ class Boosted(CategoryParameters, Rounds):
         y : array of shape (n_rows,), or for a regressor also (n_rows, n_outputs)
         sample_weight : array of shape (n_rows,), optional
             A ``Dataset`` holds its own, for any that is left out.
+        groups : array of shape (n_rows,), optional
+            The group of each row, such as a patient: numbers, text or any other names. A group is
+            never divided between training and validation.
+        times : array of shape (n_rows,), optional
+            Numbers or dates, in any order. Validation is then on later rows than training, and rows
+            of the same time stay together.
         X_val, y_val, sample_weight_val, offset_val : optional
             Rows for early stopping, in place of a held-out share.
         offset : array of shape (n_rows,), (n_rows, n_classes) or (n_rows, n_outputs), optional
@@ -170,7 +182,7 @@ class Boosted(CategoryParameters, Rounds):
                 "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
                 "rows without stopping, pass them as eval_set."
             )
-        return self._fit(X, Labels(y, sample_weight, offset), extras=extras)
+        return self._fit(X, Labels(y, sample_weight, offset, groups, times), extras=extras)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -239,7 +251,7 @@ class Boosted(CategoryParameters, Rounds):
         backend, data = context.label_backend, context.data
         targets, weights, strata = self._training_rows(data, backend)
         offset = check_offset(data.given.offset, data.n_given_rows, self._n_scores(data))
-        others = replace(data.given, y=None, weight=None, offset=offset)
+        others = replace(data.given, y=None, weight=None, offset=offset, time=None)
         others = others if data.kept is None else others.take(data.kept)
         rows = replace(replace(others, weight=weights).map(backend.upload), y=targets)
         return BoostingData(context, rows, strata, partial(self._checked_loss, backend))
@@ -250,24 +262,24 @@ class Boosted(CategoryParameters, Rounds):
         has_offset = _has_offset(earlier, context.data.given.offset)
         stopping = self._stopping(context.data, extras)
         validates = stopping is not None or self.keep_best
-        held = extras.held_out
-        needs_rows = validates and held is None and not extras.validation
+        fold = extras.fold if validates else None
+        needs_rows = validates and fold is None and not extras.validation
         if needs_rows and self.validation_fraction is not None:
-            held = prepared.hold_out(self.validation_fraction)
+            fold = prepared.hold_out(self.validation_fraction)
         functions = [*checked_callbacks(self.callbacks), *extras.callbacks]
         callbacks = [UserCallback(function, context.communicator) for function in functions]
         context = context._replace(callbacks=(*context.callbacks, *callbacks))
         warm_start = None if earlier is None else self._warm_start(earlier, extras.X)
         boosted = [
             BoostedTarget(context, target, self._options(), warm_start and warm_start.of_output(j))
-            for j, target in enumerate(prepared.targets(held))
+            for j, target in enumerate(prepared.targets(fold))
         ]
         fit = BoostingFit(context, boosted, int(self.max_iter), warm_start)
         eval_sets = {}
         if validates or extras.validation or (callbacks and self._can_score):
             self._check_can_score()
             maker = EvalSets(self, context, fit.baseline, extras.X)
-            eval_sets = maker.build(prepared.rows, held, extras.validation)
+            eval_sets = maker.build(prepared.rows, fold, extras.validation)
         self._keep(context, fit.run(eval_sets, stopping), self._loss_name, baseline=fit.baseline)
         self._fitted_model = self._model.with_schema(has_offset=has_offset)
         self.do_early_stopping_ = stopping is not None

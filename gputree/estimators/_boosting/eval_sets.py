@@ -16,6 +16,7 @@ from gputree.data.labels.targets import check_n_outputs, check_offset
 from gputree.data.labels.weights import check_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer
+from gputree.ensemble.folds import Fold
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
@@ -42,7 +43,8 @@ def named_sets(eval_set: Any, X_val: Any, single: Labels) -> dict[str, Validatio
     sets = {}
     for name, rows in eval_set.items():
         if isinstance(rows, Dataset):
-            rows = rows, rows.y, rows.sample_weight
+            sets[str(name)] = rows, rows._binned.given_on_host
+            continue
         if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= 4:
             raise ValueError(
                 f"The set {name!r} of eval_set is not a tuple (X, y), (X, y, sample_weight) or "
@@ -106,20 +108,21 @@ class EvalSets:
         self._raw = raw
 
     def build(
-        self, training: Labels, held: Array | None, given: Mapping[str, ValidationRows]
+        self, training: Labels, fold: Fold | None, given: Mapping[str, ValidationRows]
     ) -> dict[str, EvalSet]:
-        """The training rows, and then any ``held`` rows or ``given`` validation tables."""
+        """The training rows, and then any held-out rows or ``given`` validation tables."""
         n_rows = len(training)
         backend = self._context.label_backend
-        held_rows = backend.empty((0,), np.int64) if held is None else np.flatnonzero(held)
-        n_trained = n_rows - len(held_rows)
-        n_scored = min(n_trained, _TRAINING_ROWS) if held is not None or given else n_trained
+        skipped = backend.empty((0,), np.int64) if fold is None else np.flatnonzero(fold.untrained)
+        n_trained = n_rows - len(skipped)
+        n_scored = min(n_trained, _TRAINING_ROWS) if fold is not None or given else n_trained
         rows = backend.upload(np.arange(n_scored) * n_trained // n_scored)
-        if len(held_rows):  # Each held-out row moves the training rows after it one place on.
-            n_trained_before = held_rows + 1 - np.cumsum(np.ones_like(held_rows))
+        if len(skipped):  # Each skipped row moves the training rows after it one place on.
+            n_trained_before = skipped + 1 - np.cumsum(np.ones_like(skipped))
             rows += np.searchsorted(n_trained_before, rows, "right")
         eval_sets = {"train": self._of_rows(rows, training)}
-        if held is not None:
+        if fold is not None:
+            held_rows = skipped if fold.trained is None else np.flatnonzero(fold.held)
             eval_sets["validation"] = self._of_rows(held_rows, training)
         for name, (X, labels) in given.items():
             if training.offset is not None and labels.offset is None:

@@ -25,7 +25,7 @@ def test_each_stratum_gives_its_share_on_either_device(cuda, n_strata):
     strata = np.random.default_rng(0).integers(n_strata, size=60_000 if n_strata < 3 else 9000)
     masks = []
     for backend in (devices.cpu(1), devices.cpu(3), devices.cuda(0)):
-        held = Strata(backend, backend.upload(strata.astype(np.uint16)), None).hold_out(7, 0.2)
+        held = Strata(backend, backend.upload(strata.astype(np.uint16)), None).hold_out(7, 0.2).held
         masks.append(backend.read(held))
     assert_array_equal(masks[1], masks[0])
     assert_array_equal(masks[2], masks[0])
