@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         HistGradientBoostingClassifier,
         HistGradientBoostingRegressor,
     )
+    from gputree.estimators.cross_validation import cv
     from gputree.estimators.forest import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
@@ -48,6 +49,7 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
     "balanced_weights": "estimators._core.class_weights",
+    "cv": "estimators.cross_validation",
     "export_text": "export.text",
     "load": "estimators._core.saving",
     "split_gains": "estimators.gains",
@@ -73,6 +75,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "balanced_weights",
+    "cv",
     "export_text",
     "load",
     "metrics",

@@ -219,10 +219,12 @@ def _keeps_rows_apart(estimator: Estimator, y_ndim: int) -> bool:
 def _boosts_on_one_worker(estimator: Estimator, n_cells: int) -> bool:
     """A scorer of the user's own is given X, so it needs all the rows.
 
-    Under ``max_time``, an automatic booster chooses among its fits by the clock, which no replay
-    could repeat.
+    Under ``max_time``, an automatic booster or one with ``cv`` chooses among its fits by the clock,
+    which no replay could repeat.
     """
     is_automatic = isinstance(estimator, AutoBoostingClassifier | AutoBoostingRegressor)
     if is_automatic and (estimator.max_time or n_cells < _AUTO_SHARDED_CELLS):
+        return True
+    if estimator.max_time and getattr(estimator, "cv", None) is not None:
         return True
     return has_callable(getattr(estimator, "scoring", None))

@@ -1,6 +1,8 @@
 """The fit loop of gradient boosting."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -44,35 +46,32 @@ class BoostingFit:
         self._raw_scores = [target.raw_scores for target in targets]
         self._buffer = TreeBuffer(warm_start.model.trees if warm_start else None)
         self._loss_units = [1.0] * len(targets)
+        self.evaluators: dict[str, Evaluator] = {}
         self.baseline = np.concatenate([target.baseline for target in targets])
         self.history: dict[str, list[float]] = {}
+        self.number = len(self._buffer) // len(self.baseline)  # of the finished rounds
+        self.first_comparable = 0  # the first score of the history that later ones compare with
 
-    def run(self, eval_sets: dict[str, EvalSet], rule: Stopping | None) -> Trees:
-        """Grow the rounds. Early stopping follows the last of ``eval_sets``."""
+    def watch(self, eval_sets: dict[str, EvalSet]) -> None:
+        """Score these sets now and after every round. Early stopping follows the last."""
         context = self._context
         losses = [target.loss for target in self._targets]
         if eval_sets and len(losses) > 1:
             self._loss_units = [target.prepared.excess_loss for target in self._targets]
-        evaluators = {
+        self.evaluators = {
             name: Evaluator(context, losses, self._loss_units, eval_set, self.baseline)
             for name, eval_set in eval_sets.items()
         }
-        stopping = None
-        first = self._start_history(evaluators)
-        if rule is not None:
-            name = list(evaluators)[-1]
-            tol = rule.tol * (abs(self.history[name][0]) if rule.is_relative else 1.0)
-            stopping = EarlyStopping(name, rule.patience, tol, first)
-            context = context._replace(callbacks=(*context.callbacks, stopping))
+        self._start_history()
+
+    def rounds(self, rounds_left: Callable[[], int] | None) -> Iterator[None]:
+        """Finish one more round at each step. ``rounds_left`` is how many are sure to be needed."""
         n_outputs = len(self.baseline)
-        number = len(self._buffer) // n_outputs
-        if context.should_stop(number, self.history):
-            return self._buffer.finish()
-        for trees, known_losses in self._batches(number, evaluators, stopping):
+        for trees, known_losses in self._batches(self.number, rounds_left):
             self._buffer.add(trees)
             for i, of_round in enumerate(known_losses):
-                number += 1
-                for name, evaluator in evaluators.items():
+                self.number += 1
+                for name, evaluator in self.evaluators.items():
                     if name in of_round:
                         scores = [-of_round[name]]
                     else:
@@ -80,18 +79,21 @@ class BoostingFit:
                         scores = evaluator.evaluate(self._buffer, self._raw_scores)
                     for key, score in zip(evaluator.history_keys(name), scores, strict=True):
                         self.history[key].append(score)
-                if context.should_stop(number, self.history):
-                    return TreeBuffer(take(self._buffer.finish(), 0, number * n_outputs)).finish()
-        return self._buffer.finish()
+                yield
+
+    def trees(self) -> Trees:
+        """Those of the finished rounds. A back end may have grown more."""
+        trees, n_kept = self._buffer.finish(), self.number * len(self.baseline)
+        return trees if count(trees) == n_kept else TreeBuffer(take(trees, 0, n_kept)).finish()
 
     def _batches(
-        self, number: int, evaluators: dict[str, Evaluator], stopping: EarlyStopping | None
+        self, number: int, rounds_left: Callable[[], int] | None
     ) -> Iterator[tuple[Trees, list[dict[str, float]]]]:
         """The trees of a few rounds at a time, with each round's losses from the back end."""
-        has_scorer = any(evaluator.has_scorer for evaluator in evaluators.values())
+        has_scorer = any(evaluator.has_scorer for evaluator in self.evaluators.values())
         eval_rows = {
             name: EvalRows(evaluator.rows, evaluator.weights)
-            for name, evaluator in evaluators.items()
+            for name, evaluator in self.evaluators.items()
             if evaluator.rows is not None and not has_scorer
         }
         fused = [target.fused_booster(tuple(eval_rows.values())) for target in self._targets]
@@ -105,7 +107,7 @@ class BoostingFit:
         while number < self._n_rounds:
             # A scorer reads the raw scores of every round.
             n_allowed = 1 if has_scorer else self._n_rounds - number
-            n_needed = min(n_allowed, stopping.rounds_left(self.history)) if stopping else n_allowed
+            n_needed = min(n_allowed, rounds_left()) if rounds_left else n_allowed
             ready = []
             for j, (target, rounds) in enumerate(zip(self._targets, waiting, strict=True)):
                 if rounds is None:
@@ -116,10 +118,8 @@ class BoostingFit:
             yield trees, [dict(zip(eval_rows, row, strict=True)) for row in losses.tolist()]
             number += len(losses)
 
-    def _start_history(self, evaluators: dict[str, Evaluator]) -> int:
-        """Score the starting point, and return the first score that later ones compare with."""
-        first_comparable = 0
-        for name, evaluator in evaluators.items():
+    def _start_history(self) -> None:
+        for name, evaluator in self.evaluators.items():
             earlier: dict[str, list[float]] = {}
             if self._warm_start:
                 evaluator.add_trees(self._warm_start.model.trees, self.baseline)
@@ -129,8 +129,39 @@ class BoostingFit:
                 self.history[key] = [*earlier.get(key, [])[:-1], score]
             # Scores from before a warm start may be those of other rows, or of another scorer.
             is_same = self.history[name] == earlier.get(name)
-            first_comparable = 0 if is_same else len(self.history[name]) - 1
-        return first_comparable
+            self.first_comparable = 0 if is_same else len(self.history[name]) - 1
+
+
+def boost(
+    context: FitContext, fits: Sequence[BoostingFit], rule: Stopping | None
+) -> dict[str, list[float]]:
+    """Grow the rounds of one fit, or of several folds in step, and return their mean scores.
+
+    The callbacks get those means too, and early stopping follows that of the last set.
+    """
+    history = {
+        key: list(map(_mean, zip(*(fit.history[key] for fit in fits), strict=True)))
+        for key in fits[0].history
+    }
+    rounds_left = None
+    if rule is not None:
+        watched = list(fits[0].evaluators)[-1]
+        tol = rule.tol * (abs(history[watched][0]) if rule.is_relative else 1.0)
+        stopping = EarlyStopping(watched, rule.patience, tol, fits[0].first_comparable)
+        context = context._replace(callbacks=(*context.callbacks, stopping))
+        rounds_left = partial(stopping.rounds_left, history)
+    if context.should_stop(fits[0].number, history):
+        return history
+    for _ in zip(*(fit.rounds(rounds_left) for fit in fits), strict=True):
+        for key, scores in history.items():
+            scores.append(_mean([fit.history[key][-1] for fit in fits]))
+        if context.should_stop(fits[0].number, history):
+            break
+    return history
+
+
+def _mean(scores: Sequence[float]) -> float:
+    return reduce(add, scores) / len(scores)  # How ``sum`` rounds depends on Python's version.
 
 
 def _common_rounds(ready: list[BoostedRounds]) -> tuple[BoostedRounds, list[BoostedRounds | None]]:

@@ -159,6 +159,14 @@ class BoostingData:
     def folds(self, n_folds: int) -> list[Fold]:
         return [self.checked(fold) for fold in self.division.folds(self._context.seed, n_folds)]
 
+    def whole_folds(self, n_folds: int) -> list[Fold]:
+        """As ``folds``, except that no stratum keeps a row from ever being held out."""
+        if not isinstance(division := self.division, Strata):
+            return self.folds(n_folds)
+        units = np.arange(len(self.rows)) if division.units is None else division.units
+        by_row = ByGroup(units, self._context.label_backend.read(self._strata), "distinct row")
+        return [self.checked(fold) for fold in by_row.folds(self._context.seed, n_folds)]
+
     def checked(self, fold: Fold) -> Fold:
         """The fold on the back end of the labels, if both of its parts have weight."""
         upload = self._context.label_backend.upload

@@ -1,6 +1,7 @@
 """What every fit loop is given."""
 
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class FitContext(NamedTuple):
     params: TreeParams
     seed: int
     callbacks: tuple[Callback, ...] = ()
-    deadline: float = math.inf  # by ``time.monotonic``, for a fit of one tree
+    deadline: float = math.inf  # by ``time.monotonic``
     note_path: NotePath = ignore_path  # is told how each batch of trees or rounds ran
     ranked: RankedTable | None = None  # set by ``with_ranked_categories``
 
@@ -93,6 +94,10 @@ class FitContext(NamedTuple):
     def all_features(self, n_trees: int) -> np.ndarray:
         n_features = len(self.ranked.bins.n_bins) if self.ranked else self.data.schema.n_features
         return np.tile(np.arange(n_features, dtype=np.int32), (n_trees, 1))
+
+    def is_late(self) -> bool:
+        """Whether the deadline has passed on any worker."""
+        return self.communicator.any(time.monotonic() > self.deadline)
 
     def should_stop(self, n_rounds: int, history: History | None = None) -> bool:
         """Call every callback, and tell whether any of them ends the fit."""

@@ -31,9 +31,10 @@ class ByGroup:
     at even steps along that line gives each side its share of the strata and of the rows.
     """
 
-    def __init__(self, groups: np.ndarray, strata: np.ndarray) -> None:
+    def __init__(self, groups: np.ndarray, strata: np.ndarray, noun: str = "group") -> None:
         _, self.units, self._sizes = np.unique(groups, return_inverse=True, return_counts=True)
         self._strata = strata
+        self._noun = noun  # what messages call a group
         self.n_strata = int(strata.max()) + 1
         self.max_folds = len(self._sizes)
 
@@ -46,7 +47,7 @@ class ByGroup:
         free = np.delete(order, firsts[firsts < n_groups])
         if not len(free):
             raise ValueError(
-                f"There {_are(n_groups, 'group')}, and none can be held out"
+                f"There {_are(n_groups, self._noun)}, and none can be held out"
                 f"{', because each has a class that no other has' * (n_groups > 1)}. Use smaller "
                 "groups, or validate on another table."
             )
@@ -59,8 +60,7 @@ class ByGroup:
         """Each group is held out in one of them."""
         if n_folds > self.max_folds:
             raise ValueError(
-                f"There {_are(self.max_folds, 'group')}, too few for {n_folds} folds. Use fewer "
-                "folds, or smaller groups."
+                f"There {_are(self.max_folds, self._noun)}, too few for {n_folds} folds. Use fewer."
             )
         fold_of_row = (np.argsort(self._order(seed)) % n_folds)[self.units]
         return [Fold(fold_of_row == k) for k in range(n_folds)]

@@ -1,6 +1,5 @@
 """Gradient boosting that chooses its own settings."""
 
-import copy
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,10 +9,12 @@ from gputree.data.cautions import warn
 from gputree.data.statistics import order_free_mean
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
+from gputree.ensemble.folds import Fold
 from gputree.estimators._boosting import auto_rules
 from gputree.estimators._boosting.auto_rules import AUTO, TableSize
 from gputree.estimators._boosting.auto_search import Fit, Outcome, Search
 from gputree.estimators._boosting.booster import NO_EXTRAS, Boosted, FitExtras
+from gputree.estimators._boosting.folds import boost_folds, held_out_predictions
 from gputree.estimators._core.parameters import parameters
 from gputree.estimators.boosting import (
     HistGradientBoostingClassifier,
@@ -29,7 +30,7 @@ _CHOSEN = tuple(auto_rules.pilot_settings(TableSize(1, 1, 1, 1.0)))
 
 
 @parameters
-class _Auto(Boosted):
+class Automatic(Boosted):
     """Each of its fits is an ordinary booster's, by a copy in which nothing is left at "auto"."""
 
     learning_rate: Any = AUTO
@@ -62,11 +63,6 @@ class _Auto(Boosted):
         """The settings, with the user's own choices in their place."""
         return settings | {name: getattr(self, name) for name in _CHOSEN if self._is_set(name)}
 
-    def _with(self, **settings: Any) -> Self:
-        member = copy.copy(self)
-        member.__dict__.update(settings)
-        return member
-
     def _max_exhaustive(self, data: TrainingData) -> int | None:
         """Held-out rows end the fit before it overfits a small table, so the limit is kept."""
         return self.max_exhaustive_categories
@@ -81,16 +77,23 @@ class _Auto(Boosted):
         has_many = params.ranking is not None and bool(params.ranking.many_columns(data.schema))
         return has_many and not params.split_params.constraints.limits_features
 
-    def _fit_member(self, fit: Fit, earlier: Any = None, **settings: Any) -> Self:
-        context, prepared, extras, means_seed = fit
+    def _member(self, fit: Fit, settings: dict[str, Any]) -> tuple[Self, FitContext]:
         member = self._with(**settings)
         if member.keep_best == AUTO:
             member.keep_best = False
-        params = member._tree_params(context.data)
+        params = member._tree_params(fit.context.data)
         if params.ranking is not None:
-            params = params._replace(ranking=params.ranking._replace(means_seed=means_seed))
-        member._boost(context._replace(params=params), prepared, earlier, extras)
+            params = params._replace(ranking=params.ranking._replace(means_seed=fit.means_seed))
+        return member, fit.context._replace(params=params)
+
+    def _fit_member(self, fit: Fit, earlier: Any = None, **settings: Any) -> Self:
+        member, context = self._member(fit, settings)
+        vars(member)["_fold"] = member._boost(context, fit.prepared, earlier, fit.extras)
         return member
+
+    def _fit_in_step(self, fit: Fit, folds: list[Fold], **settings: Any) -> list[Self]:
+        member, context = self._member(fit, settings)
+        return boost_folds(member, context, fit.prepared, fit.extras, folds)[0]
 
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
         fit = Fit(context, self._prepare(context), extras)
@@ -99,12 +102,12 @@ class _Auto(Boosted):
         has_spare_rows = n_spare_rows >= auto_rules.MIN_ROWS_TO_VALIDATE
         if earlier is not None:
             outcome = self._continue(fit, size, earlier)
-        elif self._can_score and (has_spare_rows or extras.validation):
+        elif self.cv is not None or (self._can_score and (has_spare_rows or extras.validation)):
             auto = self
             if self.validation_fraction is None and not extras.validation:
                 # The model is to train on all rows, but their own loss cannot choose its rounds.
                 auto = self._with(validation_fraction=AUTO, early_stopping=False)
-            outcome = Search(auto, auto._fit_member, fit, size).run()
+            outcome = Search(auto, fit, size).run()
         else:
             if has_spare_rows and not self._is_set("max_iter"):
                 warn(
@@ -115,6 +118,8 @@ class _Auto(Boosted):
             chosen = self._settled(auto_rules.unvalidated_settings(size))
             outcome = Outcome(chosen, [self._fit_member(fit, **chosen)])
         self._adopt(outcome)
+        if judges := [own for own in outcome.tried or outcome.members if own._fold is not None]:
+            self._fitted_folds = held_out_predictions(judges, context, fit.prepared)
 
     def _continue(self, fit: Fit, size: TableSize, earlier: Any) -> Outcome:
         """A warm start keeps the earlier choices, and adds rounds as one booster."""
@@ -127,7 +132,7 @@ class _Auto(Boosted):
 
     def _adopt(self, outcome: Outcome) -> None:
         """Become the mean of the outcome's boosters."""
-        settings, members, validated = outcome
+        settings, members, validated, _ = outcome
         self._take_over(members[0])
         rounds = [member.n_iter_ for member in members]
         if len(members) > 1:
@@ -153,7 +158,7 @@ class _Auto(Boosted):
 
 
 @parameters
-class AutoBoostingClassifier(_Auto, HistGradientBoostingClassifier):
+class AutoBoostingClassifier(Automatic, HistGradientBoostingClassifier):
     """Gradient boosting that chooses its settings from the data.
 
     A short pilot fit measures how much there is to learn, which sets the learning rate and the size
@@ -175,6 +180,9 @@ class AutoBoostingClassifier(_Auto, HistGradientBoostingClassifier):
     n_iter_no_change, validation_fraction
         "auto" by default. A fixed ``validation_fraction``, a validation set or a callback also
         gives one booster in place of three.
+    cv : int, scikit-learn splitter, or list of (train, test) rows, optional
+        The folds on which every candidate is tried, whatever the size of the table. The model then
+        trains on all rows, as it also does when ``fit`` is given ``times``.
     keep_best : bool or "auto", default="auto"
         By default, a booster that stops early drops the rounds after its best.
     max_time : float, optional
@@ -187,6 +195,8 @@ class AutoBoostingClassifier(_Auto, HistGradientBoostingClassifier):
         ``HistGradientBoostingClassifier`` takes them as they are.
     n_models_ : int
         The number of boosters of which the model is the mean.
+    oof_prediction_ : array
+        Out-of-fold predictions, and NaN for the rows that no trial held out. Set ``cv=5`` for all.
 
     Examples
     --------
@@ -199,7 +209,7 @@ class AutoBoostingClassifier(_Auto, HistGradientBoostingClassifier):
 
 
 @parameters
-class AutoBoostingRegressor(_Auto, HistGradientBoostingRegressor):
+class AutoBoostingRegressor(Automatic, HistGradientBoostingRegressor):
     """Gradient boosting for numbers that chooses its settings from the data.
 
     It chooses as ``AutoBoostingClassifier`` does, and takes the losses and the other parameters of

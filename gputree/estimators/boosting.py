@@ -74,13 +74,18 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
         proportion to the rows, but not below 2.
     early_stopping : "auto" or bool, default="auto"
         Whether to end the fit once the score no longer improves. "auto" stops early above 10,000
-        rows, or when ``fit`` is given a validation set.
+        rows, with ``cv``, or when ``fit`` is given a validation set.
     scoring : str, callable, None, or a list or dict of them, default="loss"
         The metrics to record after each round: "loss", the name of a scikit-learn scorer, a
         function ``scorer(model, X, y)``, or None for the method ``score``. Early stopping follows
         the first metric.
     validation_fraction : float, int or None, default=0.1
         The rows held out for early stopping. None scores the training rows.
+    cv : int, scikit-learn splitter, or list of (train, test) rows, optional
+        Folds whose mean score chooses the number of rounds, in place of ``validation_fraction``.
+        The model then trains that many on all rows. A number of folds follows the ``groups`` and
+        ``times`` of ``fit``. Scores and callbacks get the folds' means. A model file keeps no
+        splitter.
     n_iter_no_change : int, default=10
         How many rounds in a row without improvement end the fit.
     tol : float, optional

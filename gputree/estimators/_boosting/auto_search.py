@@ -1,7 +1,5 @@
 """How an automatic booster finds its settings, by fitting ordinary boosters on held-out rows."""
 
-import time
-from collections.abc import Callable
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -13,6 +11,7 @@ from gputree.ensemble.folds import Fold
 from gputree.estimators._boosting import auto_rules
 from gputree.estimators._boosting.auto_rules import AUTO, Settings, TableSize
 from gputree.estimators._boosting.booster import FitExtras
+from gputree.estimators._boosting.folds import folds_of
 from gputree.kernels.rules.arithmetic import stream
 
 Booster = Any  # a copy of the automatic booster, in which nothing is left at "auto"
@@ -34,6 +33,7 @@ class Outcome(NamedTuple):
     members: list[Booster]  # The model is their mean.
     # If the members trained on all rows, the boosters whose held-out rows chose their rounds.
     validated: list[Booster] | None = None
+    tried: list[Booster] | None = None  # the winner's trials, if the members are others
 
     @property
     def score(self) -> float:
@@ -41,14 +41,20 @@ class Outcome(NamedTuple):
 
 
 class Search:
-    """``auto`` is the estimator, and ``train(fit, **settings)`` fits one booster for it."""
+    """``auto`` is the estimator, whose ``_fit_member`` fits one booster."""
 
-    def __init__(self, auto: Any, train: Callable[..., Booster], fit: Fit, size: TableSize) -> None:
+    def __init__(self, auto: Any, fit: Fit, size: TableSize) -> None:
         self._auto = auto
-        self._train = train
-        self._fit = fit._replace(means_seed=0 if auto._may_add_means(fit.context.data) else None)
+        self._train = auto._fit_member
         self._size = size
         self._folds: list[Fold] = []  # those that are tried
+        if auto.cv is not None:
+            self._folds = folds_of(auto.cv, fit.context, fit.prepared, fit.extras.X)
+            # Where one booster is validated, it takes the last, which by time has the most rows.
+            fit = fit._replace(extras=fit.extras._replace(fold=self._folds[-1]))
+        self._fit = fit._replace(means_seed=0 if auto._may_add_means(fit.context.data) else None)
+        # Such folds may differ widely in their best rounds, so they choose one together.
+        self._is_in_step = bool(self._folds) or fit.context.data.given.time is not None
 
     def run(self) -> Outcome:
         """Fit a pilot, try the candidates that it suggests, and train the final boosters.
@@ -70,19 +76,16 @@ class Search:
             if settings not in candidates:  # The user's own choices can make two of them equal.
                 candidates.append(settings)
 
-        if auto._is_set("max_iter") and auto.early_stopping is not True and not extras.validation:
+        validates = auto.early_stopping is True or extras.validation or self._folds
+        if auto._is_set("max_iter") and not validates:
             return self._one_booster(candidates[0], early_stopping=False)
         has_callbacks = bool(extras.callbacks or auto.callbacks)
         keeps_best = auto.keep_best == AUTO or auto.keep_best
-        if auto.early_stopping and (has_callbacks or not keeps_best) and len(candidates) == 1:
+        is_alone = len(candidates) == 1 and not self._folds
+        if auto.early_stopping and (has_callbacks or not keeps_best) and is_alone:
             return self._pilot_if_further(pilot, self._one_early_stopped(candidates[0], keeps_best))
 
-        is_fixed = auto._is_set("validation_fraction") or auto._is_set("max_iter")
-        uses_folds = self._size.is_small and not (is_fixed or extras.validation)
-        if uses_folds:
-            prepared = self._fit.prepared
-            folds = prepared.folds(min(auto_rules.N_FOLDS, prepared.division.max_folds))
-            self._folds = folds[: auto_rules.n_tried_folds(self._size, len(candidates))]
+        uses_folds = self._choose_folds(len(candidates))
         best = self._best_of(candidates, uses_folds)
         if self._size.is_small:
             best = self._judge_means(best, uses_folds)
@@ -91,15 +94,31 @@ class Search:
         n_rounds = round(fmean(member.n_iter_ for member in best.members))
         if uses_folds:
             n_rounds = auto_rules.rounds_on_all_rows(n_rounds)
+        if auto._is_set("max_iter"):
+            n_rounds = min(n_rounds, auto.max_iter)
         if not auto.early_stopping:
-            return self._one_booster(best.settings | {"max_iter": n_rounds})
+            final = self._one_booster(best.settings | {"max_iter": n_rounds})
+            return final._replace(tried=best.members)
         if has_callbacks or not keeps_best:
-            return self._one_early_stopped(best.settings, keeps_best)
+            return self._one_early_stopped(best.settings, keeps_best)._replace(tried=best.members)
         return self._on_all_rows(best, n_rounds) if uses_folds else best
 
+    def _choose_folds(self, n_candidates: int) -> bool:
+        """Whether folds judge the candidates, so that the model can then train on all rows."""
+        auto, prepared = self._auto, self._fit.prepared
+        is_fixed = auto._is_set("validation_fraction") or auto._is_set("max_iter")
+        if self._folds or is_fixed or self._fit.extras.validation:
+            return bool(self._folds)
+        n_tried = auto_rules.n_tried_folds(self._size, n_candidates)
+        n_folds = min(auto_rules.N_FOLDS, prepared.division.max_folds)
+        if self._is_in_step:  # The latest rows matter most, so even a large table trains on them.
+            self._folds = prepared.folds(n_folds)[-max(n_tried, auto_rules.MIN_TIME_FOLDS) :]
+        elif self._size.is_small:
+            self._folds = prepared.folds(n_folds)[:n_tried]
+        return bool(self._folds)
+
     def _is_late(self) -> bool:
-        context = self._fit.context
-        return context.communicator.any(time.monotonic() > context.deadline)
+        return self._fit.context.is_late()
 
     def _one_booster(self, settings: Settings, **options: Any) -> Outcome:
         return Outcome(settings, [self._train(self._fit, **settings, **options)])
@@ -107,10 +126,14 @@ class Search:
     def _one_early_stopped(self, settings: Settings, keeps_best: bool) -> Outcome:
         return self._one_booster(settings, early_stopping=True, keep_best=keeps_best)
 
-    def _trial(self, fit: Fit, settings: Settings) -> Booster:
-        """A booster that ends at its best round, and that no callback hears of."""
-        silent = fit._replace(extras=fit.extras._replace(callbacks=()))
-        return self._train(silent, **settings, **_VALIDATED, callbacks=None)
+    def _trial(self, settings: Settings, folds: list[Fold]) -> list[Booster]:
+        """Boosters that end at their best round, and that no callback hears of."""
+        fit = self._fit
+        extras = fit.extras._replace(callbacks=(), fold=folds[0] if folds else fit.extras.fold)
+        settings = settings | _VALIDATED | {"callbacks": None}
+        if len(folds) > 1:
+            return self._auto._fit_in_step(fit._replace(extras=extras), folds, **settings)
+        return [self._train(fit._replace(extras=extras), **settings)]
 
     def _pilot(self) -> Outcome:
         settings = auto_rules.pilot_settings(self._size)
@@ -133,25 +156,24 @@ class Search:
 
     def _best_of(self, candidates: list[Settings], uses_folds: bool) -> Outcome:
         """Try every candidate on the same held-out rows, as far as the time allows."""
-        fit = self._fit
-        fits = [fit]
-        if uses_folds:
-            fits = [fit._replace(extras=fit.extras._replace(fold=fold)) for fold in self._folds]
+        folds = self._folds if uses_folds else []
+        together = [folds] if self._is_in_step or not folds else [[fold] for fold in folds]
         trials = [Outcome(settings, []) for settings in candidates]
-        for own in fits:  # The candidates take turns, so that each fold is prepared once.
+        for own in together:  # The candidates take turns, so that each fold is prepared once.
             for trial in trials:
-                member = self._trial(own, trial.settings)
+                members = self._trial(trial.settings, own)
                 if self._is_late():
-                    return trials[0] if trials[0].members else trial._replace(members=[member])
-                trial.members.append(member)
+                    return trials[0] if trials[0].members else trial._replace(members=members)
+                trial.members.extend(members)
         return max(trials, key=lambda trial: trial.score)
 
     def _on_all_rows(self, best: Outcome, n_rounds: int) -> Outcome:
-        """Several boosters of the chosen rounds, each with its own seed."""
+        """Boosters of the chosen rounds, each with its own seed. A large table affords only one."""
         settings = best.settings | {"max_iter": n_rounds}
         fit = self._fit
         members = []
-        for i, seed in enumerate(_seeds(fit.context.seed, auto_rules.N_MODELS)):
+        n_models = auto_rules.N_MODELS if self._size.is_small else 1
+        for i, seed in enumerate(_seeds(fit.context.seed, n_models)):
             own = fit._replace(context=fit.context._replace(seed=seed))
             if fit.means_seed is not None:
                 own = own._replace(means_seed=i)
@@ -159,7 +181,7 @@ class Search:
             if self._is_late():
                 break
             members.append(member)
-        return Outcome(settings, members, best.members) if members else best
+        return Outcome(settings, members, best.members, best.members) if members else best
 
     def _pilot_if_further(self, pilot: Outcome, other: Outcome) -> Outcome:
         """A fit that the deadline cut short has taken small steps, and may be behind the pilot."""

@@ -2,9 +2,10 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -20,7 +21,7 @@ from gputree.data.tables.kinds import open_table
 from gputree.data.times import match_times
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.boosted_target import BoostedTarget, BoostingOptions, WarmStart
-from gputree.ensemble.boosting import BoostingFit, Stopping
+from gputree.ensemble.boosting import BoostingFit, Stopping, boost
 from gputree.ensemble.boosting_data import BoostingData
 from gputree.ensemble.callbacks import UserCallback, checked_callbacks
 from gputree.ensemble.context import FitContext
@@ -34,6 +35,7 @@ from gputree.estimators._boosting.eval_sets import (
     named_metrics,
     named_sets,
 )
+from gputree.estimators._boosting.folds import USER_CV, train_by_folds
 from gputree.estimators._boosting.rounds import Rounds
 from gputree.estimators._core.constraints import make_constraints
 from gputree.estimators._core.many_categories import (
@@ -72,6 +74,7 @@ class FitExtras(NamedTuple):
     validation: Mapping[str, ValidationRows] = MappingProxyType({})
     callbacks: Sequence[Callable[..., object]] = ()
     fold: Fold | None = None  # in place of ``validation_fraction``
+    refits: bool = True  # whether a fit with ``cv`` ends by training on all rows
 
 
 NO_EXTRAS = FitExtras()
@@ -104,6 +107,7 @@ class Boosted(CategoryParameters, Rounds):
     early_stopping: bool | str = parameter("boolean", default="auto")
     scoring: Any = parameter(str, callable, list, tuple, dict, None, default="loss")
     validation_fraction: float | None = parameter(shares("neither"), integers(1), None, default=0.1)
+    cv: Any = parameter(integers(2), HasMethods("split"), Iterable, default=None)
     n_iter_no_change: int = parameter(integers(1), default=10)
     tol: float | None = parameter(not_negative(), default=None)
     keep_best: bool = parameter("boolean", default=False)
@@ -182,11 +186,16 @@ class Boosted(CategoryParameters, Rounds):
                 "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
                 "rows without stopping, pass them as eval_set."
             )
+        if self.cv is not None and (validation or (self.warm_start and self._is_fitted)):
+            other = "a validation set" if validation else "a warm start, which has seen its folds"
+            raise ValueError(f"cv cannot choose the rounds beside {other}. Set cv=None.")
         return self._fit(X, Labels(y, sample_weight, offset, groups, times), extras=extras)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_metrics(self.scoring)
+        if self.cv is not None and self._is_set("validation_fraction"):
+            raise ValueError("cv and validation_fraction both choose rows to hold out. Set one.")
 
     @property
     def _loss_name(self) -> str:
@@ -194,7 +203,8 @@ class Boosted(CategoryParameters, Rounds):
 
     def _saved_parameters(self) -> dict[str, Any]:
         scoring = "loss" if has_callable(self.scoring) else self.scoring
-        return {"loss": self._loss_name, "scoring": scoring, "callbacks": None}
+        cv = self.cv if isinstance(self.cv, Integral | None) else USER_CV
+        return {"loss": self._loss_name, "scoring": scoring, "cv": cv, "callbacks": None}
 
     @property
     def _n_rounds(self) -> int:
@@ -245,7 +255,11 @@ class Boosted(CategoryParameters, Rounds):
         )
 
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
-        self._boost(context, self._prepare(context), earlier, extras)
+        prepared = self._prepare(context)
+        if self.cv is None:
+            self._boost(context, prepared, earlier, extras)
+        else:
+            train_by_folds(self, context, prepared, extras)
 
     def _prepare(self, context: FitContext) -> BoostingData:
         backend, data = context.label_backend, context.data
@@ -258,34 +272,61 @@ class Boosted(CategoryParameters, Rounds):
 
     def _boost(
         self, context: FitContext, prepared: BoostingData, earlier: Any, extras: FitExtras
-    ) -> None:
-        has_offset = _has_offset(earlier, context.data.given.offset)
+    ) -> Fold | None:
+        """Train this booster, and return the rows that it held out."""
         stopping = self._stopping(context.data, extras)
         validates = stopping is not None or self.keep_best
         fold = extras.fold if validates else None
         needs_rows = validates and fold is None and not extras.validation
         if needs_rows and self.validation_fraction is not None:
             fold = prepared.hold_out(self.validation_fraction)
-        functions = [*checked_callbacks(self.callbacks), *extras.callbacks]
-        callbacks = [UserCallback(function, context.communicator) for function in functions]
-        context = context._replace(callbacks=(*context.callbacks, *callbacks))
-        warm_start = None if earlier is None else self._warm_start(earlier, extras.X)
-        boosted = [
-            BoostedTarget(context, target, self._options(), warm_start and warm_start.of_output(j))
-            for j, target in enumerate(prepared.targets(fold))
-        ]
-        fit = BoostingFit(context, boosted, int(self.max_iter), warm_start)
-        eval_sets = {}
-        if validates or extras.validation or (callbacks and self._can_score):
-            self._check_can_score()
-            maker = EvalSets(self, context, fit.baseline, extras.X)
-            eval_sets = maker.build(prepared.rows, fold, extras.validation)
-        self._keep(context, fit.run(eval_sets, stopping), self._loss_name, baseline=fit.baseline)
-        self._fitted_model = self._model.with_schema(has_offset=has_offset)
+        warm_start = None if earlier is None else self._warm_start(earlier, context.data, extras.X)
+        has_callbacks = bool(self.callbacks or extras.callbacks)
+        scores = validates or bool(extras.validation) or (has_callbacks and self._can_score)
+        fit = self._start(context, prepared, extras._replace(fold=fold), scores, warm_start)
+        boost(self._calling_back(context, extras), [fit], stopping)
+        self._keep_fit(context, fit, earlier)
         self.do_early_stopping_ = stopping is not None
-        self._keep_history(fit.history, earlier)
         if self.keep_best:
             self._cut(self.best_iteration_)
+        return fold
+
+    def _start(
+        self,
+        context: FitContext,
+        prepared: BoostingData,
+        extras: FitExtras,
+        scores: bool,
+        warm_start: WarmStart | None = None,
+    ) -> BoostingFit:
+        boosted = [
+            BoostedTarget(context, target, self._options(), warm_start and warm_start.of_output(j))
+            for j, target in enumerate(prepared.targets(extras.fold))
+        ]
+        fit = BoostingFit(context, boosted, int(self.max_iter), warm_start)
+        if scores:
+            self._check_can_score()
+            maker = EvalSets(self, context, fit.baseline, extras.X)
+            fit.watch(maker.build(prepared.rows, extras.fold, extras.validation))
+        return fit
+
+    def _calling_back(self, context: FitContext, extras: FitExtras) -> FitContext:
+        functions = [*checked_callbacks(self.callbacks), *extras.callbacks]
+        callbacks = [UserCallback(function, context.communicator) for function in functions]
+        return context._replace(callbacks=(*context.callbacks, *callbacks))
+
+    def _keep_fit(self, context: FitContext, fit: BoostingFit, earlier: Any = None) -> None:
+        self._keep(context, fit.trees(), self._loss_name, baseline=fit.baseline)
+        offset = context.data.given.offset
+        has_offset = offset is not None and bool(host_array(offset).any())
+        has_offset |= earlier is not None and earlier._model.schema.has_offset
+        self._fitted_model = self._model.with_schema(has_offset=has_offset)
+        self._keep_history(fit.history, earlier)
+
+    def _with(self, **settings: Any) -> Self:
+        member = copy.copy(self)
+        member.__dict__.update(settings)
+        return member
 
     def _n_scores(self, data: TrainingData) -> int:
         """The raw scores of a row."""
@@ -317,15 +358,20 @@ class Boosted(CategoryParameters, Rounds):
 
     def _stopping(self, data: TrainingData, extras: FitExtras) -> Stopping | None:
         is_large = data.n_rows > _AUTO_STOPPING_ABOVE and self._can_score
-        automatic = is_large or bool(extras.validation)
+        automatic = is_large or bool(extras.validation) or self.cv is not None
         if not (automatic if self.early_stopping == "auto" else self.early_stopping):
             return None
         if self.tol is None:
             return Stopping(int(self.n_iter_no_change), _DEFAULT_TOL, not is_classifier(self))
         return Stopping(int(self.n_iter_no_change), float(self.tol), is_relative=False)
 
-    def _warm_start(self, earlier: Any, raw: Any) -> WarmStart:
+    def _warm_start(self, earlier: Any, data: TrainingData, raw: Any) -> WarmStart:
         model = earlier._model
+        if model.schema.has_offset and data.given.offset is None:
+            raise ValueError(
+                "warm_start goes on from a fit with an offset, but this one has none. Pass the "
+                "rows' offset, or offset=0 if theirs is 0."
+            )
         if earlier.n_iter_ > self.max_iter or model.criterion != self._loss_name:
             raise ValueError(
                 f"warm_start needs the earlier loss, and max_iter={self.max_iter} to be at least "
@@ -366,14 +412,3 @@ class Boosted(CategoryParameters, Rounds):
         if known is not None and known.X is X:  # A scorer is asking, during the fit.
             return known  # type: ignore[return-value]
         return super()._predict_input(X)
-
-
-def _has_offset(earlier: Any, offset: Any) -> bool:
-    """Whether the model of this fit will need an offset. ``earlier`` is that of a warm start."""
-    had_offset = earlier is not None and earlier._model.schema.has_offset
-    if had_offset and offset is None:
-        raise ValueError(
-            "warm_start goes on from a fit with an offset, but this one has none. Pass the rows' "
-            "offset, or offset=0 if theirs is 0."
-        )
-    return had_offset or (offset is not None and bool(host_array(offset).any()))

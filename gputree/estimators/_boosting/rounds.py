@@ -48,6 +48,7 @@ class Rounds(Estimator):
     scoring: Any
     train_score_: np.ndarray
     validation_score_: np.ndarray
+    _fitted_folds: dict[str, Any]  # of ``held_out_predictions``; a model file leaves it out
 
     def _keep_history(self, scores: History, earlier: "Rounds | None" = None) -> None:
         """Store the scores of all the rounds so far. ``earlier`` is the fit of a warm start."""
@@ -127,6 +128,36 @@ class Rounds(Estimator):
         history = self._history
         series = iter(history.series.values())
         return {name: dict(zip(history.metrics, series, strict=False)) for name in history.sets}
+
+    @property
+    def oof_prediction_(self) -> np.ndarray:
+        """Each training row's prediction by a booster that held it out, or NaN if none did.
+
+        It has the shape of ``predict_proba`` for a classifier, and otherwise of ``predict``. A row
+        that several folds held out gets their mean. The same rows chose the number of rounds, so a
+        score of these predictions is slightly optimistic. A model file does not keep them.
+
+        An ordinary booster has them if ``cv`` is set. Without ``cv``, an automatic booster has them
+        for the rows that its trials held out, which may be as few as a tenth. With ``cv=5`` every
+        row of non-zero weight has one, except that the earliest of ``times`` are never held out.
+
+        Examples
+        --------
+        >>> from gputree import AutoBoostingRegressor
+        >>> X, y = [[x] for x in range(100)], [1.0] * 50 + [3.0] * 50
+        >>> AutoBoostingRegressor(cv=5, random_state=0).fit(X, y).oof_prediction_[[3, 90]].round(1)
+        array([1., 3.])
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "_fitted_folds"):
+            raise AttributeError(
+                "There is no oof_prediction_: the fit had no folds, or the model came from a file. "
+                "Fit with cv=5."
+            )
+        known = self._fitted_folds
+        predictions = np.full((known["n_rows"], *known["predictions"].shape[1:]), np.nan)
+        predictions[known["rows"]] = known["predictions"]
+        return predictions
 
     def truncate(self, n_rounds: int) -> Self:
         """A new fitted estimator that has only the first rounds of this one.

@@ -17,8 +17,9 @@ def save(estimator: Any, path: file.StrPath) -> None:
     model = estimator._model.without_unused_values()  # One of an earlier release has them.
     check_outputs(model)
     _check(estimator)  # An attribute that was changed after the fit must not fail only at loading.
-    in_model = ("_fitted_model", "classes_")
-    attributes = {name: value for name, value in estimator._state().items() if name not in in_model}
+    # The model holds the first two. The last has a prediction for each training row.
+    left_out = ("_fitted_model", "classes_", "_fitted_folds")
+    attributes = {name: value for name, value in estimator._state().items() if name not in left_out}
     format.write(path, SavedEstimator(_describe(estimator), model, attributes))
 
 
