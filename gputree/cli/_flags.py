@@ -14,6 +14,12 @@ from gputree.cli._models import NegativeWeights, Task
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
 
+FOLD_TABLE = "folds.csv"  # in the folder of --save-folds
+
+
+def fold_path(folder: Path, fold: int) -> Path:
+    return folder / f"fold{fold}.gputree"
+
 
 def flag(metavar: str, help: str, *names: str, **settings: Any) -> Any:
     """An option that takes a value."""
@@ -37,6 +43,10 @@ TablePaths = Annotated[
 ]
 TaskFlag = Annotated[Task | None, typer.Option(help="Inferred from the target by default.")]
 Weight = Annotated[str | None, flag("COLUMN", "The column of row weights.")]
+Group = Annotated[
+    str | None, flag("COLUMN", "Groups, such as patients: none is both trained on and held out.")
+]
+Time = Annotated[str | None, flag("COLUMN", "Dates or numbers: the latest rows are held out.")]
 Ignore = Annotated[list[str] | None, flag("COLUMNS", "Columns to leave out: a,b,c.")]
 Categorical = Annotated[
     list[str] | None, flag("COLUMNS", "Columns whose numbers are categories: a,b,c.")

@@ -36,34 +36,38 @@ _BLOCK_VALUES = 1 << 20
 
 def first_copies(backend: Backend, data: TrainingData, targets: Array) -> np.ndarray | None:
     """For each row, the first row that it is a copy of, or itself; None if copies do not matter."""
-    n_rows = data.n_rows
+    if not has_copies(backend, data, targets, sampled_rows(data.n_rows), data.n_rows):
+        return None
+    rows = np.arange(data.n_rows)
+    firsts = _first_equal_rows(backend, data, rows)
+    y = devices.to_host(targets).reshape(data.n_rows, -1)
+    # A row that followed one of another class could leave its own class with no training row.
+    return np.where((y == y[firsts]).all(axis=1), firsts, rows)
+
+
+def has_copies(
+    backend: Backend, data: TrainingData, targets: Array, rows: np.ndarray, n_rows: int
+) -> bool:
+    """Judge a table of ``n_rows`` by its sample, which is those ``rows`` of ``data``."""
     bins = data.stored_bins(backend)
     # Every factor is at least 2, so 32 of them exceed any number of rows.
     if math.prod(bins.n_bins[bins.n_bins > 1][:32].tolist()) <= n_rows:
-        return None
-    rows = _sample(n_rows)
+        return False
     firsts = _first_equal_rows(backend, data, rows)
     copies = np.flatnonzero(firsts != np.arange(len(rows)))
     # A copy is seen only if its original is sampled too, so the sampled share counts twice.
     if len(copies) * (n_rows / len(rows)) ** 2 < _MIN_COPIED_SHARE * n_rows or len(copies) < 10:
-        return None
+        return False
     sampled = devices.to_host(targets[rows]).reshape(len(rows), -1)
     others = arithmetic.stream(np.uint64(1), copies) % np.uint64(len(rows))
     n_disagreeing, n_by_chance = (
         np.count_nonzero((sampled[copies] != sampled[partners]).any(axis=1))
         for partners in (firsts[copies], others)
     )
-    if n_disagreeing >= _MAX_DISAGREEMENT * n_by_chance:
-        return None
-    if len(rows) < n_rows:
-        rows = np.arange(n_rows)
-        firsts = _first_equal_rows(backend, data, rows)
-        sampled = devices.to_host(targets).reshape(n_rows, -1)
-    # A row that followed one of another class could leave its own class with no training row.
-    return np.where((sampled == sampled[firsts]).all(axis=1), firsts, rows)
+    return bool(n_disagreeing < _MAX_DISAGREEMENT * n_by_chance)
 
 
-def _sample(n_rows: int) -> np.ndarray:
+def sampled_rows(n_rows: int) -> np.ndarray:
     """Ascending rows that are drawn independently, since copies are often neighbours."""
     if n_rows <= _SAMPLE_ROWS:
         return np.arange(n_rows)

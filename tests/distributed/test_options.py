@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GroupShuffleSplit
 
 import gputree
 from gputree import (
@@ -248,3 +249,32 @@ def test_a_warm_start_with_new_categories_and_weights(client, partitioned, model
     fit(ours, partitioned(codes, [400]), y, weights, client)
     assert ours.fingerprint_ == expected.fit(codes, y, weights).fingerprint_
     assert ours.expected_value_ == expected.expected_value_
+
+
+@pytest.mark.parametrize(
+    ("role", "options"),
+    [
+        ("groups", {"early_stopping": True}),
+        ("times", {"cv": 2}),
+        ("groups", {"cv": GroupShuffleSplit(2, train_size=0.5, test_size=0.3)}),
+    ],
+)
+def test_groups_times_and_folds_span_the_workers(client, partitioned, role, options):
+    X, _, numbers, weights = table()
+    names = np.arange(len(X)) * 7 % 40
+    expected = booster(**options).fit(X, numbers, weights, **{role: names})
+    data = gputree.Dataset(X, numbers, weights)
+    model = fit(booster(**options), data, client=client, **{role: partitioned(names)})
+    assert model.fingerprint_ == expected.fingerprint_
+    for name in ("validation_score_", "oof_prediction_"):
+        np.testing.assert_equal(*(getattr(m, name, None) for m in (model, expected)))
+
+
+def test_a_splitter_that_differs_between_workers_is_refused(client):
+    class Unseeded:
+        def split(self, X, y, groups):
+            yield np.split(np.random.default_rng().permutation(len(X)), 2)
+
+    X, _, numbers, _ = table()
+    with pytest.raises(ValueError, match="other folds on each worker"):
+        fit(booster(cv=Unseeded()), gputree.Dataset(X, numbers), client=client)

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 from gputree.cli._flags import (
     Categorical,
     FeaturePatterns,
+    Group,
     Ignore,
     Json,
     TablePaths,
     TaskFlag,
+    Time,
     TrainingWeightPolicy,
     Weight,
     check_output,
@@ -31,6 +33,8 @@ def bin(
     max_bins: Annotated[int, flag("N", "The most bins of a column.", min=2, max=65535)] = 255,
     task: TaskFlag = None,
     weight: Weight = None,
+    group: Group = None,
+    time: Time = None,
     negative_weights: TrainingWeightPolicy = None,
     features: FeaturePatterns = None,
     ignore: Ignore = None,
@@ -46,13 +50,13 @@ def bin(
       gputree train events.bins --out events.gputree --valid test.parquet
     """
     from gputree.cli.inputs.datasets import save_dataset
+    from gputree.cli.inputs.examples import Keys
     from gputree.cli.inputs.problem import Roles, read_problem
     from gputree.data.streams import find_files
 
     check_output(out, *find_files(file))
-    roles = Roles(
-        target, weight, features or [], ignore or [], categorical or [], task, negative_weights
-    )
+    columns = (features or [], ignore or [], categorical or [])
+    roles = Roles(target, weight, *columns, task, negative_weights, keys=Keys(group, time))
     dataset = save_dataset(read_problem(file, roles, reading, stream=False), max_bins, out)
     n_rows, n_columns = dataset.shape
     size = out.stat().st_size

@@ -1,5 +1,6 @@
 """``gputree export``"""
 
+import json
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +9,7 @@ import typer
 
 import gputree
 from gputree._atomic import atomic_write
-from gputree.cli._flags import Json, ModelPath, check_output, flag
+from gputree.cli._flags import Json, ModelPath, check_output, flag, fold_path
 from gputree.cli._terminal import count, listed, say, say_json
 from gputree.cli.commands.show import check_tree_number
 
@@ -67,28 +68,35 @@ def export(
         raise ValueError("--float32 is for ONNX. Leave it out, or end --out in .onnx.")
     if no_markers and format is not Format.TREELITE:
         raise ValueError("--no-markers is for Treelite. Leave it out, or end --out in .tl.")
+    if model.is_dir():
+        raise ValueError(f"{model} is a folder. Export each fold, such as {fold_path(model, 0)}.")
     check_output(out, model)
 
+    from gputree.cli._fold_models import fold_facts
     from gputree.export._inputs import metadata
     from gputree.model.model import model_of
 
     fitted = gputree.load(model)
     check_tree_number(fitted, tree)
-    name = "model" if name is None else name
+    fold = fold_facts(fitted)
+    if name is None:  # The headers of all the folds must fit in one program.
+        name = f"fold{fold['fold']}" if fold else "model"
     dtype = "float32" if float32 else "float64"
     if format is Format.DOT:
         chosen = fitted
         _write_drawing(fitted, out, tree, depth)
     else:
         chosen = fitted if tree is None else _member(fitted, tree)
-        _write_model(chosen, out, format, name, dtype, markers=not no_markers)
-    facts = metadata(model_of(chosen))
+        _write_model(chosen, out, format, name, dtype, not no_markers, fold)
+    facts = metadata(model_of(chosen)) | fold
     if no_markers:
         facts.pop("missing_values", None)
     if as_json:
         say_json({"file": str(out), "format": format, **facts})
         return
     say(f"Wrote {out}: {type(chosen).__name__}, {count(out.stat().st_size, 'byte')}.")
+    if fold:
+        say(fold["fold_rule"])
     if format is not Format.DOT:
         _say_input(facts, format, name, dtype)
         _say_dates(fitted.metadata_.get("columns", {}))
@@ -114,7 +122,13 @@ def _write_drawing(fitted: Any, out: Path, tree: int | None, depth: int | None) 
 
 
 def _write_model(
-    fitted: Any, out: Path, format: Format, name: str, dtype: str, markers: bool
+    fitted: Any,
+    out: Path,
+    format: Format,
+    name: str,
+    dtype: str,
+    markers: bool,
+    fold: dict[str, Any],
 ) -> None:
     from gputree.export import to_c, to_onnx
     from gputree.export._treelite import write_treelite
@@ -122,8 +136,13 @@ def _write_model(
     if format is Format.TREELITE:
         write_treelite(fitted, out, markers)
         return
-    is_c = format is Format.C
-    contents = to_c(fitted, name).encode() if is_c else to_onnx(fitted, dtype).SerializeToString()
+    if format is Format.C:
+        contents = ((f"// {fold['fold_rule']}\n" if fold else "") + to_c(fitted, name)).encode()
+    else:
+        graph = to_onnx(fitted, dtype)
+        for key, value in fold.items():
+            graph.metadata_props.add(key=key, value=json.dumps(value))
+        contents = graph.SerializeToString()
     with atomic_write(out) as file:
         file.write(contents)
 

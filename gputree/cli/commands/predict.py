@@ -41,7 +41,8 @@ def predict(
 ) -> None:
     """Predict each row of a table.
 
-    Columns are found by name and read as they were in training; others are ignored.
+    Columns are found by name and read as they were in training; others are ignored. MODEL may be
+    the folder of 'train --fold-by --save-folds': each row then gets the model that never saw it.
 
     \b
     Example:
@@ -51,14 +52,23 @@ def predict(
         check_output(out, model, file)
     check_device(device)
 
+    from gputree.cli._fold_models import FoldPredictions, fold_paths
     from gputree.cli._predictions import Predictions, for_terminal
     from gputree.cli.inputs.examples import find_columns
     from gputree.cli.inputs.saved import SavedModel
     from gputree.data.files import write_csv, write_tables
 
-    saved = SavedModel.load(model, device)
-    table = saved.open(file, reading)
-    predictions = Predictions(saved, table, find_columns(table, keep or []), proba, shap)
+    paths = fold_paths(model) if model.is_dir() else [model]
+    models = [SavedModel.load(path, device) for path in paths]
+    table = models[0].open(file, reading)
+    kept = find_columns(table, keep or [])
+    predictions: Predictions | FoldPredictions
+    if not model.is_dir():
+        predictions = Predictions(models[0], table, kept, proba, shap)
+    elif shap:
+        raise ValueError(f"--shap explains one model. Name one of those in {model}.")
+    else:
+        predictions = FoldPredictions(models, table, kept, proba)
     is_shown = sys.stdout.isatty() if out is None else out.is_char_device()
     batches = map(for_terminal, predictions) if is_shown else predictions
     if out is None and as_json:

@@ -67,6 +67,8 @@ def _facts(saved: "SavedModel") -> dict[str, Any]:
         "task": saved.task,
         "target": training.target,
         "weight": training.weight,
+        "group": training.group,
+        "time": training.time,
         "classes": saved.labels() or None,
         "trained_on": training.trained_on,
         "parameters": model.get_params(),

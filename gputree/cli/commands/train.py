@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gputree.cli._flags import (
+    FOLD_TABLE,
     Categorical,
     Device,
     FeaturePatterns,
+    Group,
     Ignore,
     Json,
     TablePaths,
     TaskFlag,
+    Time,
     TrainingWeightPolicy,
     Weight,
     check_device,
     check_output,
     flag,
+    fold_path,
     reads_tables,
 )
 from gputree.cli._models import (
@@ -56,6 +60,8 @@ def train(
     prune: Annotated[Pruning | None, typer.Option(help="Prune a single tree.")] = None,
     task: TaskFlag = None,
     weight: Weight = None,
+    group: Group = None,
+    time: Time = None,
     negative_weights: TrainingWeightPolicy = None,
     features: FeaturePatterns = None,
     ignore: Ignore = None,
@@ -76,6 +82,9 @@ def train(
     fold_predictions: Annotated[
         Path | None, flag("FILE", "Write each row's out-of-fold prediction: .csv or .parquet.")
     ] = None,
+    save_folds: Annotated[
+        Path | None, flag("FOLDER", f"Save each fold's model there, with {FOLD_TABLE}.")
+    ] = None,
     device: Device = "auto",
     seed: Annotated[int, flag("N", "Seeds the model and the split.", min=0, max=2**32 - 1)] = 0,
     stream: Annotated[
@@ -91,18 +100,20 @@ def train(
     Examples:
       gputree train penguins.csv --target species --out penguins.gputree
       gputree train sales.parquet --target price --out sales.gputree \\
-        --model boosting --set max_iter=500 --ignore id,notes
+        --model boosting --set max_iter=500 --ignore id,notes --time sold_on
       gputree train events.root --target label --out events.gputree --model auto \\
         --features 'DER_*,PRI_*' --weight w --negative-weights keep --folds 5 --fold-by event
     """
-    _check_scoring_flags(valid, holdout, folds, fold_by, fold_predictions)
+    with_folds = {"--fold-by": fold_by, "--fold-predictions": fold_predictions}
+    _check_scoring_flags(valid, holdout, folds, with_folds | {"--save-folds": save_folds})
+    if fold_by is not None and time is not None:
+        raise ValueError("--time gives the folds, so leave out --fold-by.")
 
     from gputree.data.streams import find_files
     from gputree.model.file import is_container
 
     check_output(out, *find_files(file), valid)
-    if fold_predictions is not None:
-        _check_predictions_file(fold_predictions, out, find_files(file))
+    _check_fold_outputs(fold_predictions, save_folds, folds or 0, out, find_files(file))
     is_binned = file.is_file() and is_container(file)
     if target is None and not is_binned:
         raise typer.BadParameter("name the column to predict.", param_hint="--target")
@@ -125,6 +136,7 @@ def train(
         check_device(device)
 
     from gputree.cli.inputs.datasets import open_dataset
+    from gputree.cli.inputs.examples import Keys
     from gputree.cli.inputs.problem import Roles, read_problem
     from gputree.cli.training.fitting import (
         Trainer,
@@ -136,7 +148,7 @@ def train(
     from gputree.data.files._numbers import markers_of
 
     columns = (features or [], ignore or [], categorical or [])
-    roles = Roles(target, weight, *columns, task, negative_weights, fold_by)
+    roles = Roles(target, weight, *columns, task, negative_weights, fold_by, Keys(group, time))
     with cluster(scheduler) as client:
         if is_binned:
             problem = open_dataset(file, roles, reading)
@@ -151,9 +163,9 @@ def train(
         parameters["negative_weights"] = problem.negative_weights.value
         estimator = make_estimator(model, problem.target.task, parameters)
         trainer = Trainer(estimator, problem.target.task, seed, prune, client)
-        outcome = train_and_score(problem, trainer, rows, out)
-    if fold_predictions is not None:
-        _write_fold_predictions(outcome, problem, fold_predictions)
+        outcome = train_and_score(problem, trainer, rows, out, save_folds)
+    for path in filter(None, (fold_predictions, save_folds and save_folds / FOLD_TABLE)):
+        _write_fold_predictions(outcome, problem, path)
     if as_json:
         say_json(_as_json(outcome, out))
     else:
@@ -162,26 +174,33 @@ def train(
 
 
 def _check_scoring_flags(
-    valid: Path | None,
-    holdout: float | None,
-    folds: int | None,
-    fold_by: str | None,
-    fold_predictions: Path | None,
+    valid: Path | None, holdout: float | None, folds: int | None, with_folds: dict[str, Any]
 ) -> None:
     ways = {"--valid": valid, "--folds": folds, "--holdout": holdout}
     if len(given := [name for name, value in ways.items() if value is not None]) > 1:
         raise ValueError(f"{given[0]} gives the rows to score on, so leave out {given[1]}.")
     if holdout is not None and not 0 <= holdout < 1:
         raise ValueError(f"--holdout takes a share, at least 0 and less than 1, not {holdout}.")
-    for name, value in {"--fold-by": fold_by, "--fold-predictions": fold_predictions}.items():
+    for name, value in with_folds.items():
         if value is not None and folds is None:
             raise ValueError(f"{name} needs the number of folds. Add --folds K.")
 
 
-def _check_predictions_file(path: Path, model: Path, inputs: list[Path]) -> None:
-    if path.resolve() == model.resolve():
-        raise ValueError("--fold-predictions would overwrite the model. Name another file.")
-    check_output(path, *inputs, name="--fold-predictions")
+def _check_fold_outputs(
+    predictions: Path | None, folder: Path | None, n_folds: int, model: Path, inputs: list[Path]
+) -> None:
+    outputs = {} if predictions is None else {predictions: "--fold-predictions"}
+    if folder is not None and folder.is_dir():
+        paths = [folder / FOLD_TABLE, *(fold_path(folder, k) for k in range(n_folds))]
+        outputs |= dict.fromkeys(paths, "--save-folds")
+    elif folder is not None:
+        if folder.exists():
+            raise ValueError(f"--save-folds {folder} is a file. Name a folder.")
+        outputs[folder] = "--save-folds"
+    for path, name in outputs.items():
+        if path.resolve() == model.resolve():
+            raise ValueError(f"{name} would overwrite the model. Name another file.")
+        check_output(path, *inputs, name=name)
 
 
 def _write_fold_predictions(outcome: "Outcome", problem: "Problem", path: Path) -> None:
@@ -193,7 +212,7 @@ def _write_fold_predictions(outcome: "Outcome", problem: "Problem", path: Path) 
     assert outcome.outputs is not None
     names = problem.target.name, problem.weight
     write_tables([fold_table(problem.examples, folds, outcome.outputs, *names)], path)
-    note(f"Wrote {count(len(problem.examples), 'out-of-fold prediction')} to {path}.")
+    note(f"Wrote {count(int(folds.scored.sum()), 'out-of-fold prediction')} to {path}.")
 
 
 def _as_json(outcome: "Outcome", out: Path) -> dict[str, Any]:
@@ -229,7 +248,7 @@ def _say(outcome: "Outcome", out: Path) -> None:
     else:
         scored = count(scores.rows, "held-out row")
         if (folds := outcome.rows.folds) is not None:
-            scored = f"all {count(scores.rows, 'row')}, held out in {folds.describe()}"
+            scored = f"{folds.describe_rows()}, held out in {folds.describe()}"
         say(f"{'Weighted score' if scores.weighted else 'Score'} on {scored}:")
         say_summary(scores, outcome.constant)
     say(f"Saved {out}, trained on {outcome.rows.description}.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, note
-from gputree.cli.inputs.examples import Examples, Target
+from gputree.cli.inputs.examples import Examples, Keys, Target
 from gputree.cli.inputs.features import kinds_of
 from gputree.cli.inputs.problem import Problem, Roles
 from gputree.cli.inputs.streaming import binned
@@ -32,6 +32,7 @@ def save_dataset(problem: Problem, max_bins: int, out: Path) -> Dataset:
         target=problem.target.name,
         task=problem.target.task,
         weight=problem.weight,
+        **problem.keys._asdict(),
         columns=problem.columns,
         missing=list(problem.reading.missing),
     )
@@ -47,6 +48,8 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     name = known.get("target", roles.target)
     task = roles.task or known.get("task")
     renamed = roles.target not in (None, name) or roles.weight not in (None, known.get("weight"))
+    keys = Keys(known.get("group"), known.get("time"))
+    renamed |= any(given not in (None, own) for given, own in zip(roles.keys, keys, strict=True))
     if renamed or roles.features or roles.ignore or roles.categorical:
         raise ValueError(
             f"{path} is binned already, so its target, weight and columns are settled. Give "
@@ -68,7 +71,7 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     target = Target(name, kind, Task(task or Task.CLASSIFICATION))
     note(f"Opened {count(len(examples), 'binned row')} from {path}, for {target.task} of {name!r}.")
     policy = _policy(path, data.is_signed, roles.negative_weights)
-    return Problem(path, reading, examples, target, known.get("weight"), columns, policy)
+    return Problem(path, reading, examples, target, known.get("weight"), columns, policy, keys=keys)
 
 
 def _policy(path: Path, is_signed: bool, given: NegativeWeights | None) -> NegativeWeights:

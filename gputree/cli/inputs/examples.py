@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -52,15 +52,29 @@ class Target:
     task: Task
 
 
+class Keys(NamedTuple):
+    """The columns that say which rows may be held out from which."""
+
+    group: str | None = None
+    time: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, self)))
+
+
+NO_KEYS = Keys()
+
+
 def find_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
     """The columns that a repeatable flag names, each use with one name or a list with commas."""
-    return list(dict.fromkeys(map(file.find, _listed_names(file, arguments))))
+    return list(dict.fromkeys(map(file.find, listed_names(file, arguments))))
 
 
 def match_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
     """As `find_columns`, where a name may also be a pattern with the shell's wildcards."""
     found = []
-    for text in _listed_names(file, arguments):
+    for text in listed_names(file, arguments):
         if text in file or not any(mark in text for mark in "*?["):
             found.append(file.find(text))
         elif matches := [name for name in file.names if fnmatchcase(name, text.strip())]:
@@ -72,7 +86,7 @@ def match_columns(file: TableFile, arguments: Iterable[str]) -> list[str]:
     return found
 
 
-def _listed_names(file: TableFile, arguments: Iterable[str]) -> list[str]:
+def listed_names(file: TableFile, arguments: Iterable[str]) -> list[str]:
     return [name for text in arguments for name in ([text] if text in file else text.split(","))]
 
 
@@ -122,7 +136,12 @@ def quantity(rows: Rows, name: str) -> Target:
 
 
 def read_examples(
-    rows: Rows, X: pa.Table, target: Target, weight: str | None, policy: NegativeWeights
+    rows: Rows,
+    X: pa.Table,
+    target: Target,
+    weight: str | None,
+    policy: NegativeWeights,
+    keys: Keys = NO_KEYS,
 ) -> Examples:
     """Add the rows' targets to their features, where they have one. Prints the file's notes.
 
@@ -143,24 +162,38 @@ def read_examples(
     if target.kind == "number" and (row := pc.index(pc.is_inf(column), True).as_py()) >= 0:
         raise rows.error(target.name, row, "cannot be a target. Correct it, or leave it empty")
     weights = None if weight is None else _weights(rows, weight, known, policy)
-    return Examples(_target_values(column.drop_null(), target), weights, X=X)
+    groups = None if keys.group is None else _groups(rows, keys.group, known)
+    times = None if keys.time is None else _times(rows, keys.time, known)
+    y = _target_values(column.drop_null(), target)
+    return Examples(y, weights, group=groups, time=times, X=X)
 
 
-def hold_out(examples: Examples, share: float, task: Task, seed: int) -> NDArray[np.bool_]:
-    """Mark a random share of the rows: of each class's rows, and never all of them."""
-    if not share:
-        return np.zeros(len(examples), dtype=bool)
-    order = np.random.default_rng(seed).permutation(len(examples))
-    if examples.weight is not None:
-        order = order[examples.weight[order] != 0]
-    sizes = np.array([len(order)])
-    if task is Task.CLASSIFICATION:
-        _, classes, sizes = np.unique(examples.y[order], return_inverse=True, return_counts=True)
-        order = order[np.argsort(classes, kind="stable")]
-    held = np.zeros(len(examples), dtype=bool)
-    for group in np.split(order, sizes.cumsum()[:-1]):
-        held[group[: min(round(share * len(group)), len(group) - 1)]] = True
-    return held
+def _groups(rows: Rows, name: str, used: NDArray[np.bool_]) -> NDArray[Any]:
+    column = rows.column(name, "category")
+    if (is_empty := used & column.is_null().to_numpy()).any():
+        raise rows.error(name, int(is_empty.argmax()), "is no group. Give every row one")
+    return _texts(column.filter(used))
+
+
+def _times(rows: Rows, name: str, used: NDArray[np.bool_]) -> NDArray[Any]:
+    column = rows.column(name)
+    if kind_of(column.type) == "category":
+        advice = "is no date or number, which --time needs. For dates, try --date-format"
+        raise rows.error(name, int(column.is_valid().to_numpy().argmax()), advice)
+    if (is_bad := used & column.is_null(nan_is_null=True).to_numpy()).any():
+        raise rows.error(name, int(is_bad.argmax()), "is no time. Give every row one")
+    return column.filter(used).to_numpy()
+
+
+def event_numbers(rows: Rows, used: NDArray[np.bool_], name: str) -> NDArray[Any]:
+    """The whole numbers of the column of ``--fold-by``."""
+    column = rows.column(name, "number")
+    values = column.to_numpy()  # floats, if any is missing
+    is_exact = (np.abs(values) <= 2**53) | pa.types.is_integer(column.type)
+    if len(bad := np.flatnonzero(used & ~(is_exact & (values == np.round(values))))):
+        raise rows.error(name, int(bad[0]), "cannot give a fold. --fold-by needs whole numbers")
+    events = column.filter(used).to_numpy()
+    return events.astype(np.int64) if events.dtype.kind == "f" else events
 
 
 def _is_whole(values: NDArray[Any]) -> bool:
@@ -169,10 +202,14 @@ def _is_whole(values: NDArray[Any]) -> bool:
     )
 
 
+def _texts(column: pa.ChunkedArray) -> NDArray[Any]:
+    encoded = as_text(column).combine_chunks().dictionary_encode()
+    return text_array(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
+
+
 def _target_values(column: pa.ChunkedArray, target: Target) -> NDArray[Any]:
     if target.kind == "category":
-        encoded = as_text(column).combine_chunks().dictionary_encode()
-        return text_array(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
+        return _texts(column)
     values = column.to_numpy()
     if target.task is Task.REGRESSION:
         return as_floats(values, target.name)

@@ -11,10 +11,13 @@ import pyarrow.compute as pc
 from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, listed, note
 from gputree.cli.inputs.examples import (
+    NO_KEYS,
     Examples,
+    Keys,
     Target,
     find_columns,
     infer_target,
+    listed_names,
     match_columns,
     read_examples,
 )
@@ -38,6 +41,7 @@ class Roles:
     task: Task | None
     negative_weights: NegativeWeights | None
     fold_by: str | None = None
+    keys: Keys = NO_KEYS
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Problem:
     columns: dict[str, Kind]
     negative_weights: NegativeWeights
     files: Sequence[TableFile] = ()  # none for a binned dataset
+    keys: Keys = NO_KEYS
 
     @property
     def remembered(self) -> Reading:
@@ -73,10 +78,11 @@ def read_problem(
     policy = roles.negative_weights or NegativeWeights.ERROR
     if weight is None and policy is not NegativeWeights.ERROR:
         raise ValueError("--negative-weights needs weights. Name their column with --weight.")
+    keys = Keys(*(key and file.find(key) for key in roles.keys))
     categorical = find_columns(file, roles.categorical)
     kinds: dict[str, Kind | None] = {
         column: "category" if column in categorical else None
-        for column in _features(file, roles, name, weight)
+        for column in _features(file, roles, name, weight, keys)
     }
 
     as_text = name in categorical
@@ -85,30 +91,37 @@ def read_problem(
     if not in_memory and should_stream(files, stream):
         columns = files.settle(kinds)
         examples, target, reason = stream_examples(
-            files, columns, (name, weight), roles.task, as_text, policy
+            files, columns, (name, weight), keys, roles.task, as_text, policy
         )
     else:
-        rows = file.read([*kinds, name, *filter(None, [weight])])
+        rows = file.read([*kinds, name, *filter(None, [weight, *keys])])
         target, reason = infer_target(rows, name, roles.task, as_text)
-        examples = read_examples(rows, rows.table(kinds), target, weight, policy)
+        examples = read_examples(rows, rows.table(kinds), target, weight, policy, keys)
         columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
 
-    problem = Problem(path, reading, examples, target, weight, columns, policy, files.files)
+    problem = Problem(path, reading, examples, target, weight, columns, policy, files.files, keys)
     if target.task is Task.CLASSIFICATION and (examples.y == examples.y[0]).all():
         raise ValueError(f"The target {name!r} is {examples.y[0].item()!r} in every row.")
     _announce(problem, reason)
     return problem
 
 
-def _features(file: TableFile, roles: Roles, target: str, weight: str | None) -> list[str]:
-    """The columns to learn from, in the file's order. A pattern never selects one with a role."""
+def _features(
+    file: TableFile, roles: Roles, target: str, weight: str | None, keys: Keys
+) -> list[str]:
+    """The columns to learn from, in the file's order. A pattern never selects one with a role.
+
+    The group and the time are features only where ``--features`` has their very names.
+    """
     fold_by = None if roles.fold_by is None else file.find(roles.fold_by)
     left_out = {weight, fold_by, *find_columns(file, roles.ignore)}
-    if target in left_out:
+    if target in left_out or target in keys:
         raise ValueError(
-            f"{target!r} is the target, so it cannot also be the weight, give the folds or be "
-            "ignored."
+            f"{target!r} is the target, so it cannot also be the weight, the group or the time, "
+            "give the folds or be ignored."
         )
+    named = {file.find(text) for text in listed_names(file, roles.features) if text in file}
+    left_out |= set(keys.names) - named
     chosen = set(match_columns(file, roles.features) or file.names) - left_out - {target}
     if not chosen:
         raise ValueError(f"{file.path} has no column left to predict {target!r} from.")
@@ -123,6 +136,9 @@ def _announce(problem: Problem, reason: str) -> None:
     if negative := int((examples.weights_or_ones() < 0).sum()):
         policy = f"--negative-weights {problem.negative_weights}"
         note(f"Found {count(negative, 'negative weight')}. Training follows {policy}.")
+    for role, name in problem.keys._asdict().items():
+        if name is not None and name not in problem.columns:
+            note(f"{name!r} gives the {role}, and is no feature unless --features names it.")
     note(f"Task: {target.task} of {target.name!r} ({reason}).")
     if target.task is Task.CLASSIFICATION:
         classes = np.unique(examples.y).tolist()

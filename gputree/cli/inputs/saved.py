@@ -9,7 +9,7 @@ import numpy as np
 
 import gputree
 from gputree.cli._models import NegativeWeights, Task
-from gputree.cli.inputs.examples import Examples, Target, quantity, read_examples
+from gputree.cli.inputs.examples import NO_KEYS, Examples, Keys, Target, quantity, read_examples
 from gputree.cli.inputs.features import Features, Spellings, open_as_trained
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
 from gputree.data.tables.columns import text_array
@@ -33,6 +33,14 @@ class Training:
     folds: int = 0  # with the next two, it tells how to fit the folds' models again
     fold_by: str | None = None
     pruning: str | None = None
+    group: str | None = None
+    time: str | None = None
+    copies: int = 0  # the rows that went with an earlier copy of theirs
+    fold: int | None = None  # set in the model of one fold
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self.group, self.time)
 
     def store(self, model: Any) -> None:
         """Put the record where ``model.save`` finds it."""
@@ -112,14 +120,20 @@ class SavedModel:
         return Target(name, _LABEL_KINDS.get(type(labels[0]), "number"), self.task)
 
     def examples(
-        self, file: TableFile, target: str, weight: str | None, policy: NegativeWeights
+        self,
+        file: TableFile,
+        target: str,
+        weight: str | None,
+        policy: NegativeWeights,
+        keys: Keys = NO_KEYS,
     ) -> Examples:
         """Read a file whose target is known, to score the model on it."""
         others = [target, *filter(None, [weight])]
         features = self.features(file, others)
-        rows = file.read([*features.kinds, *others])
+        rows = file.read([*features.kinds, *others, *keys.names])
         read_as = self.target(rows, target)
-        examples = read_examples(rows, features.read(rows), read_as, weight, policy).under(policy)
+        examples = read_examples(rows, features.read(rows), read_as, weight, policy, keys)
+        examples = examples.under(policy)
         features.note_unseen()
         if (total := examples.weights_or_ones().sum()) <= 0:
             raise ValueError(

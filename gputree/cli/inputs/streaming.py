@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gputree.cli._models import NegativeWeights, Task
-from gputree.cli.inputs.examples import Examples, Target, infer_target, read_examples
+from gputree.cli.inputs.examples import Examples, Keys, Target, infer_target, read_examples
 from gputree.data.dataset import Dataset
 from gputree.data.files import Kind, Rows
 from gputree.data.labels.record import Labels, concatenate
@@ -56,13 +56,14 @@ def stream_examples(
     stream: FileStream,
     kinds: dict[str, Kind],
     labels: tuple[str, str | None],
+    keys: Keys,
     task: Task | None,
     as_text: bool,
     policy: NegativeWeights,
 ) -> tuple[Examples, Target, str]:
-    """Read only `labels`, the target and the weight. Returns the reason for the task too."""
+    """Read only `labels`, the target and the weight, and `keys`. It also returns why that task."""
     name, weight = labels
-    names = list(filter(None, labels))
+    names = list(dict.fromkeys(filter(None, (*labels, *keys))))
     each_file = [file.read(names) for file in stream.files]
     for rows in each_file if len(each_file) > 1 else []:
         rows.column(name, "category" if as_text else None)  # so that an error names its own file
@@ -70,7 +71,7 @@ def stream_examples(
     joined = Rows(stream.first, pa.concat_tables(cells, promote_options="permissive"), 0)
     target, reason = infer_target(joined, name, task, as_text)
 
-    parts = [read_examples(rows, rows.cells, target, weight, policy) for rows in each_file]
+    parts = [read_examples(rows, rows.cells, target, weight, policy, keys) for rows in each_file]
     known = [rows.column(name, target.kind).is_valid().to_numpy() for rows in each_file]
     X = Streamed(stream, kinds, np.concatenate(known))
     return Examples(**concatenate(parts).present(), X=X), target, reason
@@ -89,7 +90,7 @@ def binned(examples: Examples, options: BinningOptions, n_jobs: int | None = Non
             start = start + len(table)
             yield table, examples.take(rows)
 
-    if isinstance(X, Streamed):
+    if isinstance(X, Streamed | list):  # of tables
         with interruptible():
             return Dataset._of(bin_batches(batches, options, n_jobs), options.max_bins)
     return Dataset(

@@ -9,12 +9,14 @@ import numpy as np
 
 from gputree.cli._models import NegativeWeights, Pruning
 from gputree.cli._terminal import count, listed, note
-from gputree.cli.inputs.examples import Examples, hold_out
+from gputree.cli.inputs.examples import Examples
 from gputree.cli.inputs.saved import SavedModel, digest
 from gputree.cli.training.fitting import Trainer
-from gputree.cli.training.folds import cross_predict, fold_models, make_folds
+from gputree.cli.training.folds import Folds, cross_predict, fold_models, make_folds
 from gputree.cli.training.scores import Outputs, Scores, compare, constant_outputs, predict
+from gputree.cli.training.splits import Divider, find_copies
 from gputree.data.files import ReadOptions, category_text
+from gputree.ensemble.folds import Fold
 
 
 class Request(NamedTuple):
@@ -70,17 +72,19 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
     signal = _signal(saved, request.signal)
     file = _read(saved, request.file, request, reading)
     warning = None
-    if file.original is not None and saved.training.folds:
-        rows = file.examples
-        outputs, comparison, how = _out_of_fold(saved, file, file.original, reading)
-        scored = f"all {count(len(rows), 'row')} of {file.path.name}, held out in {how}"
+    if file.original is not None and saved.training.folds and saved.training.fold is None:
+        folds = _folds(saved, file, file.original, reading)
+        rows = file.examples.where(folds.scored)
+        outputs, comparison = _out_of_fold(saved, file, file.original, folds)
+        scored = f"{folds.describe_rows()} of {file.path.name}, held out in {folds.describe()}"
     else:
-        held = _held_out(saved, file)
+        fold = _held_out(saved, file, reading)
+        held = fold.held
         rows = file.examples.where(held) if held.any() else file.examples
-        train = file.examples.where(~held) if held.any() else None
+        train = file.examples.where(~fold.untrained) if held.any() else None
         if request.train is not None:
             other = _read(saved, request.train, request, reading)
-            train = other.examples.where(~_held_out(saved, other))
+            train = other.examples.where(~_held_out(saved, other, reading).untrained)
         outputs = predict(saved.model, rows.X)
         comparison = Comparison(saved.model, rows, train)
         which = f"the {count(len(rows), 'held-out row')}" if held.any() else count(len(rows), "row")
@@ -127,31 +131,51 @@ def _read(saved: SavedModel, path: Path, request: Request, reading: ReadOptions)
     if not is_same or record.digest != digest(table, reading, len(examples)):
         return _File(path, target, weight, examples, None)
     original = examples
-    if (weight, request.negative_weights) != (record.weight, NegativeWeights.KEEP):
+    is_as_trained = (weight, request.negative_weights) == (record.weight, NegativeWeights.KEEP)
+    if record.keys.names or not is_as_trained:
         table = saved.open(path, reading)
-        original = saved.examples(table, target, record.weight, NegativeWeights.KEEP)
+        original = saved.examples(table, target, record.weight, NegativeWeights.KEEP, record.keys)
     return _File(path, target, weight, examples, original)
 
 
-def _held_out(saved: SavedModel, file: _File) -> np.ndarray:
-    """A mask of the rows that ``train`` held out. Another file has none."""
+def _held_out(saved: SavedModel, file: _File, reading: ReadOptions) -> Fold:
+    """The rows that ``train`` held out from this model. Another file has none."""
     if file.original is None:
-        return np.zeros(len(file.examples), dtype=bool)
-    return hold_out(file.original, saved.training.holdout, saved.task, saved.training.seed)
+        return Fold(np.zeros(len(file.examples), dtype=bool))
+    if saved.training.fold is not None:
+        return _folds(saved, file, file.original, reading).parts[saved.training.fold]
+    return _divider(saved, file.original).hold_out(saved.training.holdout)
 
 
-def _out_of_fold(
-    saved: SavedModel, file: _File, original: Examples, reading: ReadOptions
-) -> tuple[Outputs, Comparison, str]:
-    """Fit the folds' models again. Training is deterministic, so they are those of ``train``."""
+def _divider(saved: SavedModel, original: Examples) -> Divider:
+    record = saved.training
+    copies = find_copies(original, saved.schema.missing_values) if record.copies else None
+    divider = Divider(original, saved.task, record.seed, copies)
+    if divider.n_copies != record.copies:
+        raise ValueError(
+            f"Training found {count(record.copies, 'repeated row')} in this file, but there are "
+            f"now {divider.n_copies:,}, so its held-out rows are unknown. Use the same flags."
+        )
+    return divider
+
+
+def _folds(saved: SavedModel, file: _File, original: Examples, reading: ReadOptions) -> Folds:
     record = saved.training
     files = [saved.open(file.path, reading)]
     target = saved.target(files[0].read([file.target]), file.target)
-    folds = make_folds(files, original, target, record.folds, record.fold_by, record.seed)
+    divider = _divider(saved, original)
+    return make_folds(files, original, target, record.folds, record.fold_by, record.keys, divider)
+
+
+def _out_of_fold(
+    saved: SavedModel, file: _File, original: Examples, folds: Folds
+) -> tuple[Outputs, Comparison]:
+    """Fit the folds' models again. Training is deterministic, so they are those of ``train``."""
+    record = saved.training
     pruning = None if record.pruning is None else Pruning(record.pruning)
     models = fold_models(Trainer(saved.model, saved.task, record.seed, pruning), original, folds)
     first = next(models)
     outputs = cross_predict(chain([first], models), original, folds, saved.fitted.classes)
-    inside = folds.fold == 0
-    comparison = Comparison(first, file.examples.where(inside), file.examples.where(~inside))
-    return outputs, comparison, folds.describe()
+    part = folds.parts[0]
+    test, train = file.examples.where(part.held), file.examples.where(~part.untrained)
+    return outputs, Comparison(first, test, train)

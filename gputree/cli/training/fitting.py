@@ -8,20 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 import gputree
+from gputree.cli._flags import fold_path
 from gputree.cli._models import NegativeWeights, Pruning, Task
 from gputree.cli._terminal import count, note
-from gputree.cli.inputs.examples import Examples, hold_out, quantity, read_examples
+from gputree.cli.inputs.examples import Examples, quantity, read_examples
 from gputree.cli.inputs.problem import Problem
 from gputree.cli.inputs.saved import Training, digest
 from gputree.cli.inputs.streaming import Streamed, binned
 from gputree.cli.training.folds import Folds, cross_predict, fold_models, make_folds
 from gputree.cli.training.scores import Outputs, Scores, compare, constant_outputs, predict
+from gputree.cli.training.splits import Divider, find_copies
 from gputree.data.dataset import Dataset
 from gputree.data.files import TableFile
+from gputree.data.files._numbers import markers_of
 from gputree.data.files._options import remembered_notations
 from gputree.estimators._core.fit_data import binning_options
+from gputree.model.schema import as_markers
 
 _VALIDATION_SHARE = 0.25  # of the rows that are not held out for the score
 
@@ -36,6 +41,7 @@ class Split:
     holdout: float = 0.0
     seed: int = 0
     folds: Folds | None = None  # if set, the rows to score on are those of training
+    n_copies: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,21 +71,43 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
             target = quantity(rows, target.name)  # A dataset holds times as plain seconds.
         scoring = read_examples(rows, X, target, problem.weight, NegativeWeights.KEEP)
         return Split(examples, scoring, _all_rows(problem))
-    held = hold_out(examples, share, problem.target.task, seed)
-    if not held.any():
+    if not share:
         return Split(examples, None, _all_rows(problem))
-    training = examples.where(~held)
-    note(f"Holding out {count(int(held.sum()), 'row')} for the score; --holdout 0 trains on all.")
-    whole = f"{count(len(examples), 'row')} of {problem.path.name}"
-    description = f"a random {len(training):,} of the {whole}"
-    return Split(training, examples.where(held), description, share, seed)
+    divider = _divider(problem, seed)
+    fold = divider.hold_out(share)
+    if not fold.held.any():
+        return Split(examples, None, _all_rows(problem))
+    training, scoring = examples.where(~fold.untrained), examples.where(fold.held)
+    note(f"Holding out {count(len(scoring), 'row')} for the score; --holdout 0 trains on all.")
+    if n_unused := len(examples) - len(training) - len(scoring):
+        note(f"Leaving out {count(n_unused, 'later row')} of groups that began before those.")
+    description = _some_rows(problem, len(training))
+    return Split(training, scoring, description, share, seed, n_copies=divider.n_copies)
 
 
 def split_in_folds(problem: Problem, n_folds: int, by: str | None, seed: int) -> Split:
     """Train on every row, and score each with another model that never saw it."""
     examples = problem.examples
-    folds = make_folds(problem.files, examples, problem.target, n_folds, by, seed)
-    return Split(examples, examples, _all_rows(problem), seed=seed, folds=folds)
+    divider = Divider(examples, problem.target.task, seed) if by else _divider(problem, seed)
+    folds = make_folds(problem.files, examples, problem.target, n_folds, by, problem.keys, divider)
+    scoring = examples.where(folds.scored)
+    return Split(examples, scoring, _all_rows(problem), 0.0, seed, folds, divider.n_copies)
+
+
+def _divider(problem: Problem, seed: int) -> Divider:
+    copies = find_copies(problem.examples, as_markers(markers_of(problem.reading)))
+    divider = Divider(problem.examples, problem.target.task, seed, copies)
+    if divider.n_copies:
+        note(f"Found {count(divider.n_copies, 'repeated row')}. Copies are held out together.")
+    return divider
+
+
+def _some_rows(problem: Problem, n_rows: int) -> str:
+    rows = f"{n_rows:,} of the {count(len(problem.examples), 'row')} of {problem.path.name}"
+    group, time = problem.keys
+    if time is not None:
+        return f"the earliest {rows}, by {time!r}"
+    return f"a random {rows}" + ("" if group is None else f", in whole groups of {group!r}")
 
 
 def _all_rows(problem: Problem) -> str:
@@ -117,16 +145,19 @@ class Trainer:
         """The rows to grow on, and any rows that are needed to choose the size of a single tree."""
         if not (self._stops_early or (self.pruning and self.pruning.needs_validation)):
             return rows, None
-        held = hold_out(rows, _VALIDATION_SHARE, self.task, self.seed)
-        if not held.any():
+        copies = find_copies(rows, as_markers(self.estimator.missing_values))
+        fold = Divider(rows, self.task, self.seed, copies).hold_out(_VALIDATION_SHARE)
+        if not fold.held.any():
             raise ValueError("There are too few rows to set some aside for validation.")
-        aside = count(int(held.sum()), "row")
+        aside = count(int(fold.held.sum()), "row")
         note(f"Setting aside {aside} of the training data to choose the size of the tree.")
-        return rows.where(~held), rows.where(held)
+        return rows.where(~fold.untrained), rows.where(fold.held)
 
     def fit(self, rows: Examples, validation: Examples | None) -> Any:
         """A new fitted estimator, from the two results of `set_aside`."""
         model = clone(self.estimator)
+        if not has_fit_parameter(model, "groups"):  # Only boosters hold out rows of their own.
+            rows = replace(rows, group=None, time=None)
         if self.client is None and not isinstance(rows.X, Streamed | Dataset):
             model.fit(rows.X, **rows.arguments(), **self._stopping_rows(validation))
         else:
@@ -152,11 +183,16 @@ class Trainer:
     def _stopping_rows(self, held: Examples | None) -> dict[str, Any]:
         if held is None or not self._stops_early:
             return {}
-        return {"X_val": held.X, **held.arguments("_val")}
+        return {"X_val": held.X, "y_val": held.y, "sample_weight_val": held.weight}
 
 
-def train_and_score(problem: Problem, trainer: Trainer, rows: Split, out: Path) -> Outcome:
-    """Fit, save, and only then score, so that an interruption there loses nothing."""
+def train_and_score(
+    problem: Problem, trainer: Trainer, rows: Split, out: Path, folder: Path | None = None
+) -> Outcome:
+    """Fit, save, and only then score, so that an interruption there loses nothing.
+
+    The models of any folds are saved in `folder`, if there is one.
+    """
     training, validation = trainer.set_aside(rows.training)
     if validation is not None:
         description = f"{rows.description}, with {count(len(validation), 'row')} for validation"
@@ -164,9 +200,8 @@ def train_and_score(problem: Problem, trainer: Trainer, rows: Split, out: Path) 
     start = time.perf_counter()
     model = trainer.fit(training, validation)
     outcome = Outcome(model, trainer.task, rows, time.perf_counter() - start)
-    model._fitted_model = model._model.with_schema(reading=problem.remembered)
-    _record(problem, rows, trainer.pruning).store(model)
-    model.save(out)
+    record = _record(problem, rows, trainer.pruning)
+    _save(model, problem, record, out)
     if (scoring := rows.scoring) is None:
         return outcome
 
@@ -174,11 +209,29 @@ def train_and_score(problem: Problem, trainer: Trainer, rows: Split, out: Path) 
     if rows.folds is None:
         outputs = predict(model, scoring.X)
     else:
-        outputs = cross_predict(
-            fold_models(trainer, scoring, rows.folds), scoring, rows.folds, classes
-        )
+        models = fold_models(trainer, problem.examples, rows.folds)
+        if folder is not None:
+            models = _saving(models, problem, rows.folds, record, folder)
+        outputs = cross_predict(models, problem.examples, rows.folds, classes)
     constant = compare(scoring, constant_outputs(training, classes, len(scoring)))
     return replace(outcome, outputs=outputs, scores=compare(scoring, outputs), constant=constant)
+
+
+def _save(model: Any, problem: Problem, record: Training, path: Path) -> None:
+    model._fitted_model = model._model.with_schema(reading=problem.remembered)
+    record.store(model)
+    model.save(path)
+
+
+def _saving(
+    models: Iterator[Any], problem: Problem, folds: Folds, record: Training, folder: Path
+) -> Iterator[Any]:
+    folder.mkdir(exist_ok=True)
+    for k, model in enumerate(models):
+        n_rows = count(int((~folds.parts[k].untrained).sum()), "row")
+        trained_on = f"{n_rows} of {problem.path.name}, without fold {k} of {folds.describe()}"
+        _save(model, problem, replace(record, fold=k, trained_on=trained_on), fold_path(folder, k))
+        yield model
 
 
 def _record(problem: Problem, rows: Split, pruning: Pruning | None) -> Training:
@@ -197,4 +250,6 @@ def _record(problem: Problem, rows: Split, pruning: Pruning | None) -> Training:
         folds=0 if rows.folds is None else rows.folds.count,
         fold_by=None if rows.folds is None else rows.folds.by,
         pruning=None if pruning is None else pruning.value,
+        copies=rows.n_copies,
+        **problem.keys._asdict(),
     )
