@@ -81,6 +81,11 @@ class TrainingData:
         return replace(self.given, y=self.all_y)
 
     @property
+    def groups_and_times(self) -> Labels:
+        """Those two fields alone, of the rows that have weight."""
+        return Labels(None, group=self.given.group, time=self.given.time).map(self._keep)
+
+    @property
     def n_given_rows(self) -> int:
         """The rows of the user's table, those of weight 0 included."""
         return len(self._y)

@@ -134,9 +134,8 @@ class BoostingData:
             backend, data = self._context[:2]
             label_backend = self._context.label_backend
             if data.given.limits_hold_out:
-                labels = replace(data.given, y=None, offset=None)
-                labels = labels if data.kept is None else labels.take(data.kept)
-                self._division = by_labels(labels, label_backend.read(self._strata))
+                strata = label_backend.read(self._strata)
+                self._division = by_labels(data.groups_and_times, strata)
             else:
                 signed_weights = self.rows.weight if data.is_signed else None
                 copies = first_copies(backend, data, self.rows.y)

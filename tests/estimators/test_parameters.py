@@ -21,6 +21,7 @@ OTHER_VALUES = {
     "chi2_alpha": 0.001,
     "class_weight": {0: 5},
     "confidence": 0.001,
+    "cv": 2,
     "early_stopping": False,
     "extra_trees": True,
     "huber_delta": 0.01,
