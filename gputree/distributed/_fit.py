@@ -74,8 +74,8 @@ def fit(
         By default the current one; with none, a cluster on loopback starts and stops.
 
     **fit_params
-        Further arguments of the estimator's ``fit``, such as ``offset``, ``eval_set`` and
-        ``callbacks``. Dask collections among them are computed, and every worker gets them whole.
+        Further arguments of the estimator's ``fit``, such as ``groups``, ``offset`` and
+        ``eval_set``. Dask collections among them are computed, and every worker gets them whole.
         Callbacks are called once for each round, in this process.
 
     Raises

@@ -170,11 +170,12 @@ class BoostingData:
         """The fold on the back end of the labels, if both of its parts have weight."""
         upload = self._context.label_backend.upload
         fold = Fold(*(upload(mask) if isinstance(mask, np.ndarray) else mask for mask in fold))
-        if self.rows.weight is None or self.rows.weight.min() > 0:
+        is_signed = self._context.data.is_signed
+        if self.rows.weight is None or (isinstance(self._division, Strata) and not is_signed):
             return fold
         for part, rows in (("held-out", fold.held), ("remaining", ~fold.untrained)):
             if (total := order_free_mean(self.rows.weight * rows, None) * len(rows)) <= 0:
-                kind = "signed weights" if self._context.data.is_signed else "weights"
+                kind = "signed weights" if is_signed else "weights"
                 raise ValueError(
                     f"Rows are held out to choose the number of rounds, but the {kind} of "
                     f"the {part} rows add up to {total:g}. Pass a validation set of positive "

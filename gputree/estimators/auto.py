@@ -48,6 +48,7 @@ class Automatic(Boosted):
     if TYPE_CHECKING:
         chosen_params_: dict[str, Any] = field(init=False)
         n_models_: int = field(init=False)
+        _fold: Fold | None = field(init=False)  # the rows that one of its boosters held out
 
     @property
     def _n_rounds(self) -> int:
@@ -88,7 +89,7 @@ class Automatic(Boosted):
 
     def _fit_member(self, fit: Fit, earlier: Any = None, **settings: Any) -> Self:
         member, context = self._member(fit, settings)
-        vars(member)["_fold"] = member._boost(context, fit.prepared, earlier, fit.extras)
+        member._fold = member._boost(context, fit.prepared, earlier, fit.extras)
         return member
 
     def _fit_in_step(self, fit: Fit, folds: list[Fold], **settings: Any) -> list[Self]:
@@ -118,7 +119,8 @@ class Automatic(Boosted):
             chosen = self._settled(auto_rules.unvalidated_settings(size))
             outcome = Outcome(chosen, [self._fit_member(fit, **chosen)])
         self._adopt(outcome)
-        if judges := [own for own in outcome.tried or outcome.members if own._fold is not None]:
+        judges = [own for own in outcome.tried or outcome.members if own._fold is not None]
+        if judges and earlier is None:  # The earlier rounds may have trained on those rows.
             self._fitted_folds = held_out_predictions(judges, context, fit.prepared)
 
     def _continue(self, fit: Fit, size: TableSize, earlier: Any) -> Outcome:
