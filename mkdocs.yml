@@ -15,6 +15,7 @@ nav:
       - Tuning: tuning.md
       - Trees and forests: guide.md
       - Gradient boosting: boosting.md
+      - Groups and times: validation.md
       - The textbook's trees: textbook.md
       - From scikit-learn: scikit-learn.md
       - From XGBoost or LightGBM: migrating.md
