@@ -129,6 +129,12 @@ def chosen_settings(model: Any) -> dict[str, Any]:
 
 
 def _advice(name: str, known: list[str]) -> str:
+    from gputree.estimators._core.peer_names import note_on, our_name
+
+    if flagged := our_name(name, _FLAGS):
+        return f"Use {_FLAGS[flagged]}.{note_on(name)}"
+    if ours := our_name(name, known):
+        return f"Use --set {ours}=VALUE.{note_on(name)}"
     if f"estimator__{name}" in known:
         return f"Its trees do: use --set estimator__{name}=VALUE."
     if close := difflib.get_close_matches(name, known, n=1, cutoff=0.8):

@@ -29,6 +29,7 @@ from gputree.estimators._core.parameters import (
     parameters,
     reals,
 )
+from gputree.estimators._core.peer_names import advice
 from gputree.estimators._core.signed_weights import check_leaves
 from gputree.growth.params import TreeParams
 from gputree.kernels import devices
@@ -80,6 +81,14 @@ class Estimator(FittedModel):
         """Refuse combinations of parameters that are each valid alone."""
         devices.check_choice(self.device, self.n_jobs)
         as_markers(self.missing_values)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name, as in scikit-learn, and return the estimator."""
+        known = self._get_param_names()
+        for name in params:
+            if name not in known and (remedy := advice(type(self), name)):
+                raise ValueError(f"{type(self).__name__} has no parameter {name!r}. {remedy}")
+        return super().set_params(**params)
 
     # Fitting
 

@@ -6,6 +6,8 @@ from typing import Any, TypeVar, dataclass_transform
 
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions, make_constraint
 
+from gputree.estimators._core.peer_names import naming_ours
+
 Class = TypeVar("Class", bound=type)
 
 
@@ -22,6 +24,8 @@ def parameter(*allowed: Any, default: Any, kw_only: bool = True) -> Any:
 def parameters(cls: Class) -> Class:
     """Write ``__init__`` and the checks of ``fit`` from the parameters of a class and its bases."""
     dataclass(kw_only=True, eq=False, repr=False)(cls)
+    for name in vars(cls).keys() & {"__init__", "fit"}:
+        setattr(cls, name, naming_ours(vars(cls)[name]))
     constraints: dict[str, list[Any]] = {}
     for base in reversed(cls.__mro__):
         for name, declared in vars(base).get("__dataclass_fields__", {}).items():
