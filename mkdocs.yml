@@ -19,6 +19,7 @@ nav:
       - The textbook's trees: textbook.md
       - From scikit-learn: scikit-learn.md
       - From XGBoost or LightGBM: migrating.md
+      - Importing a model: importing.md
   - Your data:
       - Tables: tables.md
       - Files: files.md

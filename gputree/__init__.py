@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gputree.estimators.quinlan import C45Classifier, ID3Classifier
     from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from gputree.export.text import export_text
+    from gputree.importing import import_model
 
 __version__ = "0.3.0"
 
@@ -51,6 +52,7 @@ _HOMES = {
     "balanced_weights": "estimators._core.class_weights",
     "cv": "estimators.cross_validation",
     "export_text": "export.text",
+    "import_model": "importing",
     "load": "estimators._core.saving",
     "split_gains": "estimators.gains",
 }
@@ -77,6 +79,7 @@ __all__ = [
     "balanced_weights",
     "cv",
     "export_text",
+    "import_model",
     "load",
     "metrics",
     "split_gains",

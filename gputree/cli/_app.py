@@ -15,6 +15,7 @@ from gputree.cli.commands.doctor import doctor
 from gputree.cli.commands.evaluate import evaluate
 from gputree.cli.commands.export import export
 from gputree.cli.commands.gains import gains
+from gputree.cli.commands.import_ import import_
 from gputree.cli.commands.predict import predict
 from gputree.cli.commands.report import report
 from gputree.cli.commands.show import show
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 for command in (train, predict, evaluate, show, report, export, gains, bin, compile, doctor):
     app.command()(command)
+app.command("import")(import_)
 
 
 @app.callback(invoke_without_command=True)

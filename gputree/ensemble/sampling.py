@@ -71,8 +71,9 @@ class SamplingRecord(NamedTuple):
 
 
 def check_records(records: list[SamplingRecord], n_trees: int, n_features: int) -> None:
-    """Check records that came from a file."""
-    next_tree = 0
+    """Check records that came from a file. The trees before the first record were imported."""
+    next_tree = records[0].first if records else n_trees
+    require(is_count(next_tree, 0, n_trees), "draws and trees disagree")
     for first, stop, seed, rows, features, kept in records:
         require(is_count(first, next_tree, next_tree), "draws and trees disagree")
         require(is_count(stop, first + 1, n_trees), "draws and trees disagree")

@@ -249,8 +249,10 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
         return kind(getattr(self, kind.option) if kind.option else None)
 
     def _link(self) -> Link:
-        name = self._fitted_model.criterion
-        return Link.IDENTITY if name == USER_LOSS else find_loss(name, "regression").link
+        model = self._fitted_model
+        if model.criterion == USER_LOSS:  # An imported one may predict the exponential of its sum.
+            return Link.EXP if model.link == Link.EXP else Link.IDENTITY
+        return find_loss(model.criterion, "regression").link
 
     def _check_targets(self, targets: Array, name: str, rows: np.ndarray | None) -> None:
         if self._is_built_in:

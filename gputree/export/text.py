@@ -106,7 +106,8 @@ def facts_of(shown: ShownTree, node: int, decimals: int) -> str:
     tree = shown.tree
     weight = _number(tree.weighted_n_node_samples[node], decimals)
     if shown.holds_steps:
-        return f"rows {tree.n_node_samples[node]}; hessian {weight}"
+        rows = tree.n_node_samples[node]  # A tree of XGBoost has no counts.
+        return f"rows {rows}; hessian {weight}" if rows else f"hessian {weight}"
     if not tree.weighted_n_node_samples[node]:
         return "weight 0; no training rows"
     facts = [f"weight {weight}"]

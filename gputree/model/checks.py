@@ -66,6 +66,7 @@ def _check_meanings(schema: Schema) -> None:
     texts = [date_format or "", *literal, *(text for pair in notations for text in pair)]
     require(all(isinstance(text, str) for text in texts), "reading options that are not text")
     require(isinstance(schema.has_offset, bool), "a wrong has_offset")
+    require(isinstance(schema.absent_is_missing, bool), "a wrong absent_is_missing")
 
 
 def check_outputs(model: Model) -> None:

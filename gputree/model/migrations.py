@@ -45,7 +45,12 @@ def dataset_document(document: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def _parse_version_2(document: Any, arrays: list[np.ndarray]) -> SavedEstimator:
-    added = {"has_offset": False, "output_scales": [], "mean_weights": {"array": len(arrays)}}
+    added = {
+        "has_offset": False,
+        "absent_is_missing": False,
+        "output_scales": [],
+        "mean_weights": {"array": len(arrays)},
+    }
     model = _NO_MEANINGS | added | document["model"]
     saved = format.parse(document | {"model": model}, [*arrays, EMPTY])
     _move_n_models(saved.attributes)

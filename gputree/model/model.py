@@ -115,7 +115,9 @@ class Model:
         if self.is_bagged:
             return np.where((weights == NO_WEIGHT) & (rows == 0), 0, weights)
         # A boosted tree's own weights are hessians, or those of its round.
-        return rows * (self.mean_weights if len(self.mean_weights) else 1.0)
+        covers = rows * (self.mean_weights if len(self.mean_weights) else 1.0)
+        # XGBoost counts no rows, and its own SHAP values average over the hessians.
+        return np.where(rows, covers, weights) if self.aggregation == Aggregation.SUM else covers
 
     @property
     def fingerprint(self) -> str:

@@ -84,6 +84,8 @@ class Schema:
     reading: Reading = field(default=Reading(), compare=False)
     # Whether a booster was trained with an offset, and so needs one to predict.
     has_offset: bool = field(default=False, compare=False)
+    # Whether a value that a sparse matrix does not store is missing, as in XGBoost, and not 0.
+    absent_is_missing: bool = field(default=False, compare=False)
 
     def name(self, feature: int) -> str:
         return f"feature_{feature}" if self.names is None else self.names[feature]

@@ -36,6 +36,7 @@ def open_input(schema: Schema, X: Any, estimator_name: str, n_jobs: int | None =
 def open_columns(schema: Schema, X: Any, estimator_name: str, n_jobs: int | None = 1) -> Table:
     """As ``open_input``, but nothing that the columns hold is ignored as unknown."""
     table = open_table(X, schema.names, schema.missing_values, n_jobs)
+    table.absent_is_missing = schema.absent_is_missing
     if table.n_columns != schema.n_features:
         raise ValueError(
             f"X has {table.n_columns} features, but {estimator_name} is expecting "

@@ -166,7 +166,13 @@ class _SparseMatrix(_Matrix):
         found = self._lookups(columns, categories)
 
         def read(rows: Rows) -> Chunk:
-            dense = self._values[rows, columns.start : columns.stop].toarray()
+            part = self._values[rows, columns.start : columns.stop]
+            if self.absent_is_missing:
+                dense = np.full(part.shape, np.nan, exact_float(part.dtype))
+                stored = part.tocoo()
+                dense[stored.row, stored.col] = stored.data
+            else:
+                dense = part.toarray()
             return Chunk(readable(dense), self._markers, lookups=found)
 
         return read
@@ -180,6 +186,8 @@ class _SparseMatrix(_Matrix):
 
     def _zero(self) -> float:
         """What a zero that is not stored is read as."""
+        if self.absent_is_missing:
+            return np.nan
         return float(self._masked(np.zeros(1, self._values.dtype))[0])
 
     def sparse_columns(

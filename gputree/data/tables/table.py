@@ -45,6 +45,7 @@ class Table:
     missing_values: Markers = ()  # They are read as NaN.
     times: Mapping[int, Time] = MappingProxyType({})  # the columns of dates or durations
     is_sparse = False
+    absent_is_missing = False  # whether a sparse table has NaN, and not 0, where it stores nothing
     itemsize = 8  # of a value, stored or as a float, at most
 
     @cached_property

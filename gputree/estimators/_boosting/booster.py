@@ -381,6 +381,7 @@ class Boosted(CategoryParameters, Rounds):
         table = None
         if raw is not None and not isinstance(raw, Dataset):
             table = open_table(raw, model.schema.names, model.schema.missing_values)
+            table.absent_is_missing = model.schema.absent_is_missing
             match_times(table, model.schema)
             table.ignore_text(model.schema.blank)
         return WarmStart(model, history, table)

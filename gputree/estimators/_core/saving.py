@@ -61,7 +61,7 @@ def load(path: file.StrPath) -> Any:
     try:
         require("class" in document, "it holds no estimator")
         saved = migrations.parse_model_file(document, arrays, version)
-        estimator = _restore(saved)
+        estimator = restore(saved)
     except format.MALFORMED as error:
         raise ValueError(f"{path} is not a valid gputree model: {error!s:.300}") from error
     if saved.spec.subclass is not None:
@@ -72,7 +72,8 @@ def load(path: file.StrPath) -> Any:
     return estimator
 
 
-def _restore(saved: SavedEstimator) -> Any:
+def restore(saved: SavedEstimator) -> Any:
+    """The fitted estimator, once all its parts are checked."""
     estimator = _build(saved.spec)
     for name in saved.attributes:
         is_allowed = is_fitted_name(name) and not hasattr(type(estimator), name)

@@ -23,6 +23,10 @@ from gputree.model.checks import require
 _OFTEN_DRAWN = 2.5  # A row that a tree draws this often is out of bag for only 1 tree in 12.
 
 
+class _ImportedError(ValueError, AttributeError):
+    """As an AttributeError, it lets ``hasattr`` answer False."""
+
+
 @parameters
 class Bagged(TreeEnsemble):
     bootstrap: bool = parameter("boolean", default=True)
@@ -85,12 +89,21 @@ class Bagged(TreeEnsemble):
         check_is_fitted(self)
         return list(map(SamplingRecord.from_plain, self._fitted_sampling))
 
+    def _records_of_all_trees(self, wanted: str) -> list[SamplingRecord]:
+        records = self._sampling_records
+        if not records or records[0].first:
+            raise _ImportedError(
+                f"{wanted} needs each tree's rows, which an imported forest lacks."
+            )
+        return records
+
     def _score_out_of_bag(self, context: FitContext, n_earlier: int) -> None:
         data = context.data
-        sample_counts = chain(*(fit.sample_counts(context) for fit in self._sampling_records))
+        records = self._records_of_all_trees("oob_score")
+        sample_counts = chain(*(fit.sample_counts(context) for fit in records))
         means = out_of_bag(context, sample_counts, self._model, n_earlier)
         missed = np.isnan(means[:, 0])
-        rows = self._sampling_records[-1].rows
+        rows = records[-1].rows
         odds = None if rows.cumulative is None else np.diff(rows.cumulative, 1, 0, 0)
         scored = _scored_rows(missed, odds)
         if missed.any():
@@ -123,7 +136,8 @@ class Bagged(TreeEnsemble):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each tree drew: ascending, with repeats."""
-        return [rows for fit in self._sampling_records for rows in fit.row_indices()]
+        records = self._records_of_all_trees("estimators_samples_")
+        return [rows for fit in records for rows in fit.row_indices()]
 
 
 def _scored_rows(missed: np.ndarray, odds: np.ndarray | None) -> np.ndarray:
