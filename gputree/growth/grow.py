@@ -88,6 +88,7 @@ def _grow_binary(
         splitter = min_impurity.MinImpuritySplitter(backend, inputs, params)
 
     builder.path = plan.trees
+    builder.fast_paths = plan.fast_paths
     if plan.trees.name == "device_levels":
         builder.start_and_grow(keys, scales, params.limits)
     else:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from gputree.data.training_data import TrainingData
 from gputree.growth.params import TreeParams
 from gputree.kernels.backend import Backend
+from gputree.kernels.fast_paths import FastPath, is_on, mask_without
 from gputree.kernels.fit_path import FitPath
-from gputree.kernels.layouts import MAX_ROWS, NEWTON
+from gputree.kernels.layouts import MAX_ROWS, NEWTON, SQUARED_ERROR, TWO_CLASS_GINI, SplitParams
 
 _CELLS_PER_STORED_BIN = 32  # In a fuller table, the dense kernels are the faster.
 _TIMED_SUBTREE_ROWS = 64  # A deadline cannot stop a subtree kernel, so keep its work short.
@@ -21,6 +22,7 @@ class Plan(NamedTuple):
     trees: FitPath  # for a batch of trees, including those of a stepwise round of boosting
     rounds: FitPath  # for gradient boosting
     subtree_max_rows: int  # No larger node goes to a subtree kernel.
+    fast_paths: int  # a mask, without the CPU's searches that do not suit the parameters
 
 
 def plan(
@@ -43,7 +45,8 @@ def plan(
     elif params.multiway:
         trees = FitPath("host_search", "the kernels lack this criterion or kind of split")
     elif on_cpu:  # Here the host always plans the levels, at little cost.
-        is_sparse = not needs_dense_bins and _suits_sparse_kernel(params, data)
+        is_sparse = is_on(FastPath.SPARSE_TREES) and not needs_dense_bins
+        is_sparse = is_sparse and _suits_sparse_kernel(params, data)
         trees = FitPath("cpu_sparse" if is_sparse else "cpu_trees")
     else:
         trees = FitPath("host_levels" if reason_for_levels else "device_levels", reason_for_levels)
@@ -52,9 +55,25 @@ def plan(
         reason_for_steps = reason_for_levels
     elif not on_cpu:  # The device's rounds run in its level loop.
         reason_for_steps = reason_for_steps or reason_for_levels
+    elif not is_on(FastPath.WHOLE_ROUNDS):
+        reason_for_steps = reason_for_steps or "whole rounds are turned off"
     whole_rounds = "cpu_rounds" if on_cpu else "device_rounds"
     rounds = FitPath("stepwise_rounds" if reason_for_steps else whole_rounds, reason_for_steps)
-    return Plan(trees, rounds, _TIMED_SUBTREE_ROWS if params.max_time < math.inf else MAX_ROWS)
+    subtree_max_rows = _TIMED_SUBTREE_ROWS if params.max_time < math.inf else MAX_ROWS
+    return Plan(trees, rounds, subtree_max_rows, _subtree_searches(params.split_params))
+
+
+def _subtree_searches(params: SplitParams) -> int:
+    """Beside its general search, the CPU's subtree kernel has three that score only a variance."""
+    is_plain = params.criterion in (SQUARED_ERROR, TWO_CLASS_GINI)
+    is_plain &= not params.constraints.limits_values
+    has_counts = params.criterion == TWO_CLASS_GINI and not params.stats.signed
+    suits = {
+        FastPath.FEW_ROWS: not params.random_cuts,
+        FastPath.COUNTS: not params.random_cuts and has_counts and params.min_samples_leaf == 1,
+        FastPath.RANDOM_CUTS: params.random_cuts,
+    }
+    return mask_without(*(path for path in suits if not (is_plain and suits[path])))
 
 
 def _reason_for_host_levels(params: TreeParams, data: TrainingData) -> str:

@@ -42,6 +42,7 @@ class TreeBuilder(ABC):
     n_slots: int  # how many nodes' histograms the pool holds; at least 1
     subtree_max_rows: int  # Nodes of up to this many rows are left to the subtree kernels.
     path: FitPath  # The caller sets the planned one, and a back end that leaves it says why.
+    fast_paths = 0  # The caller may set the mask of those that the CPU's subtree kernel takes.
 
     # Best-first growth expands, in one level, all the nodes that may belong to the tree and have
     # at least this share of the best gain among them. It trades wasted work for fewer levels.

@@ -5,6 +5,7 @@ one from the last sums them up. ``nodes`` may hold several trees, end to end.
 """
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.layouts import IS_JOINED, IS_LEAF
 from gputree.kernels.numba.jit import kernel
@@ -115,8 +116,8 @@ def depth_first(root: int, children: np.ndarray) -> tuple[np.ndarray, np.ndarray
         visited[0, n] = node
         visited[1, n] = parent
         if node >= 0:
-            stack.append((np.int64(children[node, 1]), n))
-            stack.append((np.int64(children[node, 0]), n))
+            stack.append((int64(children[node, 1]), n))
+            stack.append((int64(children[node, 0]), n))
         n += 1
     return visited[0, :n], visited[1, :n]
 

@@ -15,6 +15,7 @@ from gputree.data.tables.table import Table
 from gputree.data.times import match_times
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import FIND_LEAVES, NODES_AT, Array, PredictMode
 from gputree.kernels.numba.interrupts import interruptible
 from gputree.model.model import EMPTY, Aggregation, Model
@@ -101,7 +102,8 @@ class PredictInput(NamedTuple):
         """As ``chunks``, but a sparse table stays sparse where the predictor can read it so."""
         model = self.model
         needs_dense = self.backend.name != "cpu" or model.schema.categories or model.mixes_missing
-        if needs_dense or (matrix := self.table.sparse_rows()) is None:
+        tries_sparse = is_on(FastPath.SPARSE_WALK) and not needs_dense
+        if not tries_sparse or (matrix := self.table.sparse_rows()) is None:
             return self.chunks(n_outputs)
         n_rows = max(self.table.n_rows, 1)
         step = max(1, self.backend.chunk_bytes // (8 * n_outputs + 12 * matrix.nnz // n_rows + 8))

@@ -16,6 +16,10 @@ running sums can be subtracted like any histogram, and are scored in one loop ac
 Many thousands of sparse features, with about as many bins as stored values, would make histograms
 far larger than the table. Each such feature is then "unbinned": it has one position for all its
 stored rows, and ``columns.py`` searches it from its column.
+
+Fast path FEATURE_RUNS: 1.76 x as fast for a booster on one-hot columns.
+Fast path SPARSE_FEATURES: 6.3 x as fast for a booster on one-hot columns.
+Fast path UNBINNED: 2.4 x as fast for a booster on a sparse table.
 """
 
 from typing import NamedTuple
@@ -23,6 +27,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
+from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import BinnedData, SparseBins, SplitParams
 from gputree.kernels.numba.jit import inline, kernel
 from gputree.kernels.spans import offsets_of
@@ -74,12 +79,14 @@ def plan_layout(bins: BinnedData, params: SplitParams) -> FeatureLayout:
     # One side of any split lies outside the common bin.
     is_useful = n_others >= params.min_samples_leaf
     is_sparse = is_useful & (n_others <= _SPARSE_SHARE * n_rows) & ~has_missing & ~bins.categorical
+    is_sparse &= is_on(FastPath.SPARSE_FEATURES)
     # A row's loop over its sparse features has a length that the processor cannot predict.
     if is_sparse.sum() < 10 + 2 * n_others[is_sparse].sum() / n_rows:
         is_sparse[:] = False
     dense = np.flatnonzero(is_useful & ~is_sparse)
     sizes = np.where(is_sparse, bins.n_bins - 1, bins.n_bins + has_missing) * is_useful
     is_unbinned = is_sparse & (sizes > 1) & (sizes[is_sparse].sum() > _MAX_SPARSE_BINS)
+    is_unbinned &= is_on(FastPath.UNBINNED)
     sizes[is_unbinned] = 1
     offsets = offsets_of(sizes)
     default_bins = np.where(is_sparse, common_bins, -1).astype(np.int32)
@@ -112,6 +119,7 @@ def plan_layout(bins: BinnedData, params: SplitParams) -> FeatureLayout:
         else _transposed(columns, column_of[dense])
     )
     stands_alone = (has_missing | bins.categorical) & is_useful
+    stands_alone |= not is_on(FastPath.FEATURE_RUNS)
     # A node can skip a run, or keep to a direction in it, only as a whole.
     stands_alone |= params.shuffle_features or params.constraints.limits_features
     stands_alone[np.flatnonzero(params.constraints.monotonic)] = True

@@ -97,13 +97,8 @@ def _test_rows(
 def _scatter(
     row_buffers: RowBuffers, start: int, goes_left: np.ndarray, left: int, right: int
 ) -> None:
-    rows = row_buffers.row_indices
-    has_stats = len(row_buffers.row_stats) > 0
     for i in range(uint64(len(goes_left))):
         is_left = goes_left[i]
-        if has_stats:
-            move(row_buffers, start + i, choose(is_left, left, right))
-        else:
-            rows[choose(is_left, left, right)] = rows[start + i]
+        move(row_buffers, start + i, choose(is_left, left, right))
         left += uint64(is_left)
         right += uint64(not is_left)

@@ -29,12 +29,6 @@ def walk(
     With ``bin_values``, the source holds bins, and that table their values. ``unfinished`` is
     scratch: uint32 [WALKED_ROWS].
     """
-    if len(leaf_nodes) == 1:  # A lone row has nothing to overlap with, and needs no list.
-        position = uint64(0)
-        while not nodes[position].test & IS_LEAF:
-            position = _child(nodes[position], sets, source, bin_values, uint64(0))
-        leaf_nodes[0] = position
-        return
     for first in range(0, len(leaf_nodes), WALKED_ROWS):
         size = uint64(min(WALKED_ROWS, len(leaf_nodes) - first))
         for i in range(size):

@@ -7,7 +7,6 @@ from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, RowBuffers
 from gputree.kernels.layouts import (
     COUNT,
-    NEWTON,
     VALUE,
     WEIGHT,
     Sampling,
@@ -79,11 +78,9 @@ def init_roots(inputs: TreeInputs, n_threads: int) -> tuple[RowBuffers, np.ndarr
         np.empty((0, 0), np.uint32) if inputs.sample_counts is None else inputs.sample_counts
     )
     size = n_trees * n_rows  # Pages that no drawn row needs are never touched.
-    stats_by_row = params.criterion == NEWTON and inputs.sample_counts is None
     row_buffers = RowBuffers(
         np.empty(2 * size + int(PREFETCH_DISTANCE), np.uint32),
-        np.empty((0 if stats_by_row else 2 * size, 2), row_stats.dtype),
-        row_stats if stats_by_row else np.empty((0, 0, 2), row_stats.dtype),
+        np.empty((2 * size, 2), row_stats.dtype),
         size,
     )
     starts = np.arange(n_trees) * n_rows
@@ -172,21 +169,13 @@ def _copy_tile(
     row_stats: np.ndarray,
 ) -> None:
     """Copy the rows that have weight. To avoid a branch, others are written and overwritten."""
-    if len(rows) == len(counts):  # all are kept, and this loop is vectorised
-        for i in range(len(rows)):
-            rows[i] = first + i
-        for i in range(len(row_stats)):
-            row_stats[i, 0] = source[i, 0] * counts[i]
-            row_stats[i, 1] = source[i, 1] * (1 if by_class else counts[i])
-        return
     at = uint64(0)
     row = uint64(0)
     while at < uint64(len(rows)):
         count = int64(counts[row])
         weight = source[row, 0] * count
         rows[at] = uint64(first) + row
-        if len(row_stats):
-            row_stats[at, 0] = weight
-            row_stats[at, 1] = source[row, 1] * (1 if by_class else count)
+        row_stats[at, 0] = weight
+        row_stats[at, 1] = source[row, 1] * (1 if by_class else count)
         at += uint64(weight != 0)
         row += uint64(1)

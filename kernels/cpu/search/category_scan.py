@@ -34,7 +34,7 @@ def _sort(scan: Scan, k: int) -> None:
     keys = scan.scratch.keys
     for at in scan.order:
         keys[at] = scan.sort_key(at, k)
-    sort_bins(scan.order, keys, scan.scratch.short_keys)
+    sort_bins(scan.order, scan.scratch)
 
 
 @inline

@@ -18,6 +18,7 @@ class ScanScratch(NamedTuple):
     level_starts: np.ndarray  # int32 [MAX_LEVELS]: for ``sort_by_levels``
     classes: np.ndarray  # uint32 [width]: where the node's classes are in a bin's sums
     left: np.ndarray  # int64 [width]: the left child's sums during a scan
+    ranks_short_keys: np.bool_  # Only a booster turns this fast path off.
 
 
 @kernel
@@ -29,6 +30,7 @@ def new_scan_scratch(histogram_length: int, width: int) -> ScanScratch:
         np.empty(MAX_LEVELS, np.int32),
         np.empty(width, np.uint32),
         np.zeros(width, np.int64),
+        np.bool_(True),
     )
 
 

@@ -63,7 +63,7 @@ def search_feature(
             if not corrected:
                 for at in order:
                     scan.scratch.keys[at] = unit_interval(random_bits(bits, at))
-                sort_bins(order, scan.scratch.keys, scan.scratch.short_keys)
+                sort_bins(order, scan.scratch)
         elif n_non_missing > 1:
             low, high = int64(order[0]), int64(order[n_non_missing - 1])
             drawn_bin = random_bin(table.bin_centres[feature], low, high, bits)

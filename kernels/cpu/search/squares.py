@@ -59,11 +59,8 @@ def node_squares(
     params: SplitParams, row_buffers: RowBuffers, node: Record, total: np.ndarray
 ) -> tuple[int, int]:
     start, stop = span(row_buffers, node)
-    rows = row_buffers.row_indices[start:stop]
-    if len(row_buffers.by_row) and len(rows):
-        by_row = row_buffers.by_row[node.tree % len(row_buffers.by_row)]
-        return sum_squares(params, total, by_row, rows)
-    return sum_squares(params, total, row_buffers.row_stats[start:stop], rows[:0])
+    no_rows = row_buffers.row_indices[:0]
+    return sum_squares(params, total, row_buffers.row_stats[start:stop], no_rows)
 
 
 @kernel
