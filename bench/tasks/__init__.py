@@ -1,0 +1,1 @@
+"""Benchmarks of particular tasks, and of ways to validate."""
