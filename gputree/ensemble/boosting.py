@@ -72,11 +72,9 @@ class BoostingFit:
             for i, of_round in enumerate(known_losses):
                 self.number += 1
                 for name, evaluator in self.evaluators.items():
-                    if name in of_round:
-                        scores = [-of_round[name]]
-                    else:
+                    if evaluator.rows is None:
                         evaluator.add_trees(take(trees, i * n_outputs, (i + 1) * n_outputs))
-                        scores = evaluator.evaluate(self._buffer, self._raw_scores)
+                    scores = evaluator.evaluate(self._buffer, self._raw_scores, of_round.get(name))
                     for key, score in zip(evaluator.history_keys(name), scores, strict=True):
                         self.history[key].append(score)
                 yield
@@ -94,7 +92,7 @@ class BoostingFit:
         eval_rows = {
             name: EvalRows(evaluator.rows, evaluator.weights)
             for name, evaluator in self.evaluators.items()
-            if evaluator.rows is not None and not has_scorer
+            if evaluator.rows is not None and evaluator.has_loss
         }
         fused = [target.fused_booster(tuple(eval_rows.values())) for target in self._targets]
         boosters: list[Booster] = [booster for booster in fused if booster is not None]

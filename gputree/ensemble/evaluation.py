@@ -1,5 +1,6 @@
 """Scoring a boosted model after each round."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from gputree.model.model import EMPTY
 from gputree.model.trees import TreeBuffer
 
 # A score, in place of the loss, from the trees so far and the raw scores of an evaluation set.
-Scorer = Callable[[TreeBuffer, np.ndarray], float]
+# Those are of all its rows, and are on ``FitContext.label_backend``.
+Scorer = Callable[[TreeBuffer, Array], float]
 
 
 class EvalSet(NamedTuple):
@@ -52,6 +54,8 @@ class Evaluator:
         place = backend.upload if context.communicator.is_distributed else lambda array: array
         labels = eval_set.labels
         self.has_scorer = any(eval_set.scorers.values())
+        self.has_loss = None in eval_set.scorers.values()
+        self._is_on_worker = context.communicator.is_distributed
         self._n_rows = len(labels)
         self._own: Any = slice(None)  # those of the set's rows that this worker holds
         self.rows: Array | None = None  # their positions in the training table
@@ -97,15 +101,26 @@ class Evaluator:
         """The key of each metric in the history, if the set has this name."""
         return [name, *(f"{name}/{metric}" for metric in list(self._scorers)[1:])]
 
-    def evaluate(self, buffer: TreeBuffer, training_scores: Sequence[Array]) -> list[float]:
-        """Each metric's score of the trees so far. Higher is better, so the loss is negated."""
+    def evaluate(
+        self, buffer: TreeBuffer, training_scores: Sequence[Array], loss: float | None = None
+    ) -> list[float]:
+        """Each metric's score of the trees so far. Higher is better, so the loss is negated.
+
+        A back end's booster may have found the ``loss`` already.
+        """
+        if loss is not None and not self.has_scorer:
+            return [-loss] * len(self._scorers)
         if self.rows is None:
             raw_scores = self._raw_scores
         else:
-            raw_scores = np.concatenate([scores[self.rows] for scores in training_scores], axis=1)
+            by_target = [scores.take(self.rows, axis=0) for scores in training_scores]
+            raw_scores = np.concatenate(by_target, axis=1)
+        if loss is None:
+            loss = self._mean_loss(raw_scores) if self.has_loss else math.nan
+        if self.has_scorer and self._is_on_worker:
+            raw_scores = self._gathered(raw_scores)
         return [
-            scorer(buffer, self._gathered(raw_scores)) if scorer else -self._mean_loss(raw_scores)
-            for scorer in self._scorers.values()
+            scorer(buffer, raw_scores) if scorer else -loss for scorer in self._scorers.values()
         ]
 
     def _gathered(self, raw_scores: Array) -> np.ndarray:

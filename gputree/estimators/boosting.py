@@ -76,9 +76,10 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
         Whether to end the fit once the score no longer improves. "auto" stops early above 10,000
         rows, with ``cv``, or when ``fit`` is given a validation set.
     scoring : str, callable, None, or a list or dict of them, default="loss"
-        The metrics to record after each round: "loss", the name of a scikit-learn scorer, a
-        function ``scorer(model, X, y)``, or None for the method ``score``. Early stopping follows
-        the first metric.
+        The metrics to record after each round: "loss", "error_rate", the name of a scikit-learn
+        scorer, a function ``scorer(model, X, y)``, or None for the method ``score``. Early stopping
+        follows the first metric. AUC, average precision, accuracy, the error rate, RMSE, MSE and
+        MAE are built in, and run on the device of the fit.
     validation_fraction : float, int or None, default=0.1
         The rows held out for early stopping. None scores the training rows.
     cv : int, scikit-learn splitter, or list of (train, test) rows, optional

@@ -1,9 +1,9 @@
 """The evaluation sets of a booster, and scikit-learn's scorers on them."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,10 @@ from gputree.data.labels.weights import check_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer
 from gputree.ensemble.folds import Fold
+from gputree.ensemble.metrics import METRICS
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.kernels import devices
-from gputree.kernels.layouts import Array
+from gputree.kernels.layouts import Array, Trees
 from gputree.model.model import Model
 from gputree.model.trees import NO_TREES, TreeBuffer
 from gputree.prediction.inputs import open_input
@@ -73,14 +74,17 @@ def check_metrics(scoring: Any) -> None:
     if not names:
         raise ValueError("scoring is empty. Name at least one metric, such as 'loss'.")
     for name in (name for name in names if isinstance(name, str) and name != "loss"):
-        from sklearn.metrics import get_scorer_names
-
-        if name not in get_scorer_names():
+        if name not in METRICS and not _is_scikit_learns(name):
             raise ValueError(
-                f"scoring={name!r} is unknown. Use 'loss', or one of scikit-learn's names, such as "
-                "'roc_auc', 'neg_log_loss', 'accuracy' or 'neg_root_mean_squared_error'. "
-                "sklearn.metrics.get_scorer_names() lists them."
+                f"scoring={name!r} is unknown. Use 'loss', one of the built-in metrics "
+                f"{list(METRICS)}, or any other of sklearn.metrics.get_scorer_names()."
             )
+
+
+def _is_scikit_learns(name: str) -> bool:
+    from sklearn.metrics import get_scorer_names
+
+    return name in get_scorer_names()
 
 
 def has_callable(scoring: Any) -> bool:
@@ -137,14 +141,17 @@ class EvalSets:
     def _of_rows(self, rows: Array, training: Labels) -> EvalSet:
         data = self._context.data
         labels = replace(training, offset=None).take(rows)  # Their raw scores hold the offset.
-        scorers: dict[str, Scorer | None] = {"loss": None}
-        if (scoring := self._booster.scoring) != "loss":
-            on_host = devices.to_host(rows)
-            users_rows = on_host if data.kept is None else data.kept[on_host]
+
+        @cache
+        def on_the_host() -> tuple[Any, np.ndarray]:
+            positions = devices.to_host(rows)
+            users_rows = positions if data.kept is None else data.kept[positions]
+            if has_callable(self._booster.scoring):
+                return _safe_indexing(self._raw, users_rows), data.all_y[users_rows]
             # A named scorer only passes X on to the estimator, so any array of that length will do.
-            X = _safe_indexing(self._raw, users_rows) if has_callable(scoring) else on_host[:, None]
-            scorers = self._scorers(X, data.all_y[users_rows], devices.to_host(labels.weight))
-        return EvalSet(rows, labels, scorers)
+            return positions[:, None], data.all_y[users_rows]
+
+        return EvalSet(rows, labels, self._scorers(labels, on_the_host))
 
     def _of_table(self, X: Any, given: Labels, suffix: str) -> EvalSet:
         booster = self._booster
@@ -163,38 +170,54 @@ class EvalSets:
             factors = class_factors(class_weight, self._context.data, labels=labels)
             weights = weights_times(weights, factors)
             weights = check_weights(weights, n_rows, f"class_weight of y{suffix}", "keep")
-        scorers: dict[str, Scorer | None] = {"loss": None}
-        if booster.scoring != "loss":
-            scorers = self._scorers(X, on_host(y), weights)
         others = replace(checked, y=None, weight=weights, offset=offset).map(backend.upload)
-        return EvalSet(table, replace(others, y=targets), scorers)
+        encoded = replace(others, y=targets)
+        return EvalSet(table, encoded, self._scorers(encoded, lambda: (X, on_host(y))))
 
-    def _scorers(self, X: Any, y: np.ndarray, weights: Any) -> dict[str, Scorer | None]:
-        return {
-            name: None if metric == "loss" else partial(self._score, metric, X, y, weights)
-            for name, metric in named_metrics(self._booster.scoring).items()
-        }
+    def _scorers(
+        self, labels: Labels, on_the_host: Callable[[], tuple[Any, np.ndarray]]
+    ) -> dict[str, Scorer | None]:
+        """``on_the_host`` gives the set's X and y as the user has them, for scikit-learn."""
+        scorers: dict[str, Scorer | None] = {}
+        for name, metric in named_metrics(self._booster.scoring).items():
+            if metric == "loss":
+                scorers[name] = None
+            elif scorer := self._built_in(metric, labels):
+                scorers[name] = scorer
+            else:
+                weights = devices.to_host(labels.weight)
+                scorers[name] = partial(self._score, metric, *on_the_host(), weights)
+        return scorers
+
+    def _built_in(self, name: Any, labels: Labels) -> Scorer | None:
+        if not isinstance(name, str) or name not in METRICS:
+            return None
+        model = self._with_trees(NO_TREES)._model
+        if metric := METRICS[name](model, self._context.label_backend, labels):
+            return lambda buffer, raw_scores: metric(raw_scores)
+        if not _is_scikit_learns(name):
+            raise ValueError(
+                f"scoring={name!r} cannot judge this {type(self._booster).__name__}. Use 'loss', "
+                "or a metric for its kind of y."
+            )
+        return None
+
+    def _with_trees(self, trees: Trees) -> Any:
+        so_far = copy.copy(self._booster)
+        so_far._keep(self._context, trees, so_far._loss_name, baseline=self._baseline)
+        return so_far
 
     def _score(
-        self,
-        metric: Any,
-        X: Any,
-        y: np.ndarray,
-        weights: Any,
-        buffer: TreeBuffer,
-        raw_scores: np.ndarray,
+        self, metric: Any, X: Any, y: np.ndarray, weights: Any, buffer: TreeBuffer, scores: Array
     ) -> float:
         from sklearn.metrics import check_scoring
 
-        so_far = copy.copy(self._booster)
         # Only a callable could predict on another table, and so need a copy of the trees.
-        trees = buffer.snapshot() if callable(metric) and len(buffer) else NO_TREES
-        so_far._keep(self._context, trees, so_far._loss_name, baseline=self._baseline)
-        so_far._known_scores = KnownScores(so_far._model, X, raw_scores)
-        if metric in ("roc_auc", "roc_auc_ovr") and weights is not None and weights.min() < 0:
-            from gputree.metrics import roc_auc  # scikit-learn's cannot take negative weights.
-
-            shares = so_far.predict_proba(X)
-            return roc_auc(y, shares[:, 1] if shares.shape[1] == 2 else shares, weights)
+        so_far = self._with_trees(
+            buffer.snapshot() if callable(metric) and len(buffer) else NO_TREES
+        )
+        so_far._known_scores = KnownScores(
+            so_far._model, X, self._context.label_backend.read(scores)
+        )
         weighted = {} if weights is None else {"sample_weight": weights}
         return float(check_scoring(so_far, metric)(so_far, X, y, **weighted))

@@ -1,0 +1,173 @@
+"""The built-in metrics of a booster's rounds. Higher is better, so errors are negated.
+
+A metric reads the raw scores where they are, and so a GPU sends the host only a few numbers. Its
+sums are of integers, which gives both back ends the same bits and the same stopping round.
+
+Each entry of ``METRICS`` prepares a metric for one evaluation set. It takes a model with no trees,
+which knows the classes and the link, and the labels of the set's rows on their back end. It
+returns None for a kind of model that it cannot judge, which leaves that to scikit-learn's scorer.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gputree.data.cautions import warn
+from gputree.data.labels.record import Labels
+from gputree.data.statistics import greatest_size, order_free_mean, relative_weights, wide_weights
+from gputree.kernels.backend import Backend
+from gputree.kernels.layouts import Array
+from gputree.kernels.rules.fixed_point import scaled, shift_for
+from gputree.model.model import Model
+from gputree.prediction import outputs
+
+Metric = Callable[[Array], float]  # It takes raw scores, float64 [rows, outputs].
+MakeMetric = Callable[[Model, Backend, Labels], Metric | None]
+
+
+def _has_classes(model: Model) -> bool:
+    return model.classes is not None and model.n_outputs == 1 and len(model.classes) > 1
+
+
+class _Curve:
+    """The ROC and precision-recall curves of one class against the others."""
+
+    def __init__(self, is_positive: Array, weights: Array | None) -> None:
+        self._weights = None if weights is None else wide_weights(weights, 2 * len(weights))[0]
+        self._positive = is_positive.astype(np.int64) * (1 if weights is None else self._weights)
+        total = len(is_positive) if self._weights is None else int(self._weights.sum())
+        self._n_positive = int(self._positive.sum())
+        self._n_negative = total - self._n_positive
+        self.is_defined = self._n_positive > 0 and self._n_negative > 0
+
+    def _points(self, scores: Array) -> tuple[Array, Array]:
+        """The weight of the positive rows, and of all rows, that reach each distinct score."""
+        order = np.argsort(-scores)
+        descending = scores.take(order)
+        is_last = np.ones_like(order, dtype=np.bool_)  # of its run of equal scores
+        is_last[:-1] = descending[:-1] != descending[1:]
+        ends = np.flatnonzero(is_last)
+
+        def running_sums(weights: Array) -> Array:
+            return np.cumsum(weights.take(order)).take(ends)
+
+        selected = ends + 1 if self._weights is None else running_sums(self._weights)
+        return running_sums(self._positive), selected
+
+    def area(self, scores: Array) -> float:
+        """The mean share of the negative rows that a positive row beats. A tie counts as half."""
+        hits, selected = self._points(scores)
+        false_alarms = selected - hits
+        twice_beaten = 2 * (self._n_negative - false_alarms) + _steps(false_alarms)
+        return self._mean(twice_beaten / (2.0 * self._n_negative), hits)
+
+    def average_precision(self, scores: Array) -> float:
+        """The mean precision at the score of a positive row."""
+        hits, selected = self._points(scores)
+        return self._mean(hits / np.where(selected == 0, 1, selected), hits)
+
+    def _mean(self, by_point: Array, hits: Array) -> float:
+        """The mean over the positive rows of a value at their point of the curve."""
+        terms = by_point * _steps(hits)
+        shift = shift_for.py_func(greatest_size(terms), len(terms))
+        return math.ldexp(int(scaled(terms, shift).sum()) / self._n_positive, -shift)
+
+
+def _steps(running_sums: Array) -> Array:
+    steps = running_sums.copy()
+    steps[1:] -= running_sums[:-1]
+    return steps
+
+
+def _of_curves(
+    measure: Callable[[_Curve, Array], float], model: Model, labels: Labels
+) -> Callable[[Array], float]:
+    """A metric of scores that have a column for each class, or one for the second of two."""
+    n_classes = len(model.classes)
+    positives = range(n_classes) if n_classes > 2 else [1]
+    weights = relative_weights(labels.weight)
+    curves = [_Curve(labels.y == k, weights) for k in positives]
+    if not all(curve.is_defined for curve in curves):
+        warn(
+            f"A set of {len(labels):,} scored rows lacks one of the classes, so its AUC or average "
+            "precision is NaN. Early stopping needs validation rows of every class."
+        )
+        return lambda scores: math.nan
+    return lambda scores: math.fsum(map(measure, curves, scores.T)) / len(curves)
+
+
+def _roc_auc(model: Model, backend: Backend, labels: Labels) -> Metric | None:
+    if not _has_classes(model) or len(model.classes) > 2:
+        return None
+    return _of_curves(_Curve.area, model, labels)
+
+
+def _roc_auc_ovr(model: Model, backend: Backend, labels: Labels) -> Metric | None:
+    """Several classes are each scored by their probability, against all the others."""
+    if not _has_classes(model) or len(model.classes) == 2:
+        return _roc_auc(model, backend, labels)
+    area = _of_curves(_Curve.area, model, labels)
+    return lambda raw_scores: area(outputs.softmax(backend, raw_scores))
+
+
+def _average_precision(model: Model, backend: Backend, labels: Labels) -> Metric | None:
+    if not _has_classes(model):
+        return None
+    if len(model.classes) > 2 or model.classes[0] != 1:
+        return _of_curves(_Curve.average_precision, model, labels)
+    # As in scikit-learn, the label 1 is the positive one even if it comes first.
+    swapped = _of_curves(_Curve.average_precision, model, Labels(1 - labels.y, labels.weight))
+    return lambda raw_scores: swapped(-raw_scores)
+
+
+def _share_of_rows(
+    are_right: bool, model: Model, backend: Backend, labels: Labels
+) -> Metric | None:
+    if model.classes is None or model.n_outputs > 1:
+        return None
+    weights = relative_weights(labels.weight)
+
+    def share(raw_scores: Array) -> float:
+        is_right = outputs.class_indices(model, backend, raw_scores) == labels.y
+        return order_free_mean((is_right == are_right).astype(np.float64), weights)
+
+    return share if are_right else lambda raw_scores: -share(raw_scores)
+
+
+def _mean_error(
+    of_row: Callable[[Array], Array],
+    of_mean: Callable[[float], float],
+    model: Model,
+    backend: Backend,
+    labels: Labels,
+) -> Metric | None:
+    """As in scikit-learn, each of several outputs has its own error, and they count the same."""
+    targets = labels.y.reshape(len(labels), -1)
+    if model.classes is not None or targets.shape[1] != len(model.baseline):
+        return None
+    weights = relative_weights(labels.weight)
+
+    def negated(raw_scores: Array) -> float:
+        errors = outputs.values(model, backend, raw_scores).reshape(targets.shape) - targets
+        by_output = [of_mean(order_free_mean(of_row(column), weights)) for column in errors.T]
+        return -math.fsum(by_output) / len(by_output)
+
+    return negated
+
+
+def _root(mean_square: float) -> float:
+    return math.sqrt(max(mean_square, 0.0))  # Negative weights can take a mean below 0.
+
+
+METRICS: dict[str, MakeMetric] = {
+    "roc_auc": _roc_auc,
+    "roc_auc_ovr": _roc_auc_ovr,
+    "average_precision": _average_precision,
+    "accuracy": partial(_share_of_rows, True),
+    "error_rate": partial(_share_of_rows, False),
+    "neg_root_mean_squared_error": partial(_mean_error, np.square, _root),
+    "neg_mean_squared_error": partial(_mean_error, np.square, float),
+    "neg_mean_absolute_error": partial(_mean_error, np.abs, float),
+}
