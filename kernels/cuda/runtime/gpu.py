@@ -339,4 +339,6 @@ def _compiling(file: str) -> Iterator[None]:
         yield
     except Exception as error:  # NVRTC, its loader and the driver each have their own
         raise_if_from_signal(error)
-        raise CompileError(f"{file}.cu cannot be compiled: {_explain(error)}") from error
+        # ``compile_problem`` has shown that CuPy works, so the fault is the driver's or the file's.
+        cause = _explain(error) if hasattr(error, "status") else error
+        raise CompileError(f"{file}.cu cannot be compiled: {cause}") from error

@@ -52,21 +52,23 @@ DEVICE double poisson_score(const NodeStats& node, Sum left_weight, Sum left_val
 }
 
 // The score of a cut whose left child has this weight and value.
+template <int C = CRITERION>
 DEVICE double pair_score(const NodeStats& stats, Sum weight, Sum value, int direction = 0) {
-    if (CRITERION == POISSON) return poisson_score(stats, weight, value);
-    if (CRITERION == NEWTON) {
+    if constexpr (C == POISSON) {
+        return poisson_score(stats, weight, value);
+    } else if constexpr (C == NEWTON) {
         const double h_left = double(weight) + stats.l2;
         const double h_right = double(stats.weight - weight) + stats.l2;
         const double g_left = double(value);
         const double g_right = double(stats.value - value);
         if (LIMITS_VALUES) return bounded_score(stats, direction, h_left, g_left, h_right, g_right);
         return (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right);
-    }
-    if (CRITERION == SQUARED_ERROR || CRITERION == TWO_CLASS_GINI) {
+    } else {
+        static_assert(C == SQUARED_ERROR || C == TWO_CLASS_GINI || BY_CLASS,
+                      "pair_score does not know this criterion");
         const double excess = cross_difference(value, stats.weight, stats.value, weight);
         return excess * excess / (double(weight) * double(stats.weight - weight));
     }
-    return NO_SCORE;
 }
 
 DEVICE double x_log_x(Sum count) {
@@ -83,23 +85,27 @@ struct ClassScore {
     DEVICE ClassScore(const NodeStats& stats, Sum weight)
         : left_weight(weight), right_weight(stats.weight - weight) {}
 
-    DEVICE void add(Sum left, Sum total) {
-        if (CRITERION == ENTROPY) {
+    template <int C = CRITERION> DEVICE void add(Sum left, Sum total) {
+        if constexpr (C == ENTROPY) {
             on_left += x_log_x(left);
             on_right += x_log_x(total - left);
-        } else if (CRITERION == GINI) {
+        } else {
+            static_assert(C == GINI || !BY_CLASS, "ClassScore::add does not know this criterion");
             const double excess =
                 double(left) * double(right_weight) - double(total - left) * double(left_weight);
             on_left += excess * excess;
         }
     }
 
-    DEVICE double result(const NodeStats& stats) const {
-        if (CRITERION == GINI) return on_left / (double(left_weight) * double(right_weight));
-        if (CRITERION != ENTROPY) return NO_SCORE;
-        const double remaining =
-            (x_log_x(left_weight) - on_left) + (x_log_x(right_weight) - on_right);
-        return greater(stats.information - remaining, 0.0);
+    template <int C = CRITERION> DEVICE double result(const NodeStats& stats) const {
+        if constexpr (C == ENTROPY) {
+            const double remaining =
+                (x_log_x(left_weight) - on_left) + (x_log_x(right_weight) - on_right);
+            return greater(stats.information - remaining, 0.0);
+        } else {
+            static_assert(C == GINI || !BY_CLASS, "ClassScore does not know this criterion");
+            return on_left / (double(left_weight) * double(right_weight));
+        }
     }
 };
 
@@ -126,7 +132,7 @@ template <int C = CRITERION> DEVICE double gain_of(const NodeStats& stats, doubl
     } else if constexpr (C == POISSON || (C == NEWTON && LIMITS_VALUES)) {
         return score;
     } else {
-        static_assert(C == NEWTON, "scores.cuh does not know this criterion");
+        static_assert(C == NEWTON, "gain_of does not know this criterion");
         const double before = parent_score(stats);
         return score - before > before * ROUNDING ? score - before : NO_SCORE;
     }
