@@ -137,6 +137,7 @@ def _fitted_models() -> None:
     X, y = next(_tables(_FEW_ROWS))
     model = gputree.HistGradientBoostingRegressor(max_iter=2, device="cpu").fit(X, y)
     model.shap_values(X)
+    model.predict(X[:1])
     model.describe()  # for the importances
     to_shap(model.set_params(missing_values=0).fit(X, y))  # for the extra nodes of markers
     tree = gputree.ID3Classifier(categorical_features=[0], device="cpu")
@@ -159,7 +160,7 @@ TASKS: dict[str, Callable[[], None]] = {
     "large tables": _large_tables,
     "threads and clusters": _threads_and_clusters,
     "constraints and pruning": _limits_and_pruning,
-    "SHAP values, importances and model files": _fitted_models,
+    "single rows, SHAP values, importances and model files": _fitted_models,
     **{
         f"{name} with over 255 bins": partial(task, _WIDE_BINS)
         for name, task in _FOR_EACH_WIDTH.items()

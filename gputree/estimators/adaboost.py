@@ -112,7 +112,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
 
     def decision_function(self, X: Any) -> Array:
         """The normalised vote: (n_rows, n_classes), or (n_rows,) for the second of two classes."""
-        return self._predict_input(X).predict(outputs.raw_scores)
+        return self._predict(X, outputs.raw_scores)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """``predict`` after each round."""

@@ -158,15 +158,15 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The raw scores plus any offset: (n_rows, n_classes), or (n_rows,) for two classes."""
-        return _with_offset(self, X, offset).predict(outputs.raw_scores)
+        return _predict(self, X, offset, outputs.raw_scores)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class of each row. ``offset`` is added to the raw scores."""
-        return self._labels(_with_offset(self, X, offset).predict(outputs.class_indices))
+        return self._labels(_predict(self, X, offset, outputs.class_indices))
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Each class's probability: (n_rows, n_classes). ``offset`` is added to the raw scores."""
-        return _with_offset(self, X, offset).predict(outputs.probabilities)
+        return _predict(self, X, offset, outputs.probabilities)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """The logarithm of ``predict_proba``."""
@@ -277,7 +277,7 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
         ``offset`` is added to the raw scores. Under the Poisson, gamma and Tweedie losses those are
         logarithms, so an exposure is passed as ``offset=np.log(exposure)``.
         """
-        return _with_offset(self, X, offset).predict(outputs.values)
+        return _predict(self, X, offset, outputs.values)
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """``predict`` after each round."""
@@ -287,6 +287,11 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
         """The weighted R^2 of the predictions."""
         y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X, offset), sample_weight)
+
+
+def _predict(booster: Any, X: Any, offset: Any, transform: outputs.OutputTransform) -> Array:
+    result = booster._predict_row(X, transform) if offset is None else None
+    return _with_offset(booster, X, offset).predict(transform) if result is None else result
 
 
 def _with_offset(booster: Any, X: Any, offset: Any) -> PredictInput:

@@ -79,10 +79,10 @@ def warn_of_unseen(table: Table, schema: Schema) -> None:
         if not unseen:
             continue
         share = sum(unseen.values()) / counts.sum()
-        spellings = {_folded(value): value for value in known.values} if is_text else {}
-        if respelt := [value for value in unseen if is_text and _folded(value) in spellings]:
+        spellings = {folded(value): value for value in known.values} if is_text else {}
+        if respelt := [value for value in unseen if is_text and folded(value) in spellings]:
             example = (
-                f"{respelt[0]!r:.60}, where training had {spellings[_folded(respelt[0])]!r:.60}"
+                f"{respelt[0]!r:.60}, where training had {spellings[folded(respelt[0])]!r:.60}"
             )
             is_common = sum(map(unseen.__getitem__, respelt)) > _MAX_RESPELT_SHARE * counts.sum()
             if is_common and len(spellings) == len(known.values):
@@ -102,7 +102,8 @@ def warn_of_unseen(table: Table, schema: Schema) -> None:
         )
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """What two spellings of one category have in common."""
     return text.strip().casefold()
 
 

@@ -60,6 +60,7 @@ from gputree.losses import Loss
 from gputree.losses.user import UserLoss
 from gputree.model.model import EMPTY, Aggregation, Link
 from gputree.prediction.inputs import PredictInput
+from gputree.prediction.outputs import OutputTransform
 
 _AUTO_STOPPING_ABOVE = 10_000  # rows
 _DEFAULT_TOL = 1e-7
@@ -407,6 +408,9 @@ class Boosted(CategoryParameters, Rounds):
 
     def _output_fields(self) -> dict[str, Any]:
         return {"aggregation": Aggregation.SUM, "link": self._link(), "tree_weights": EMPTY}
+
+    def _predict_row(self, X: Any, transform: OutputTransform) -> np.ndarray | None:
+        return None if "_known_scores" in vars(self) else super()._predict_row(X, transform)
 
     def _predict_input(self, X: Any) -> PredictInput:
         known: KnownScores | None = vars(self).get("_known_scores")

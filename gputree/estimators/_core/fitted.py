@@ -26,6 +26,8 @@ from gputree.model.model import EMPTY, Aggregation, Link, Model
 from gputree.model.tree import feature_importances
 from gputree.prediction import shap
 from gputree.prediction.inputs import PredictInput, open_input
+from gputree.prediction.one_row import predict_row
+from gputree.prediction.outputs import OutputTransform
 
 
 class FittedModel(BaseEstimator):
@@ -235,6 +237,17 @@ class FittedModel(BaseEstimator):
     def save(self, path: StrPath) -> None:
         """Write the fitted model to one file, which ``gputree.load`` opens on any machine."""
         saving.save(self, path)
+
+    def _predict(self, X: Any, transform: OutputTransform) -> Array:
+        result = self._predict_row(X, transform)
+        return self._predict_input(X).predict(transform) if result is None else result
+
+    def _predict_row(self, X: Any, transform: OutputTransform) -> np.ndarray | None:
+        """The result by the fast path for a single row, or None if that does not apply."""
+        # ``n_jobs=0`` is an error, which the general path raises.
+        if self._setting("device") in ("auto", "cpu") and self._setting("n_jobs") != 0:
+            return predict_row(self._model, X, transform)
+        return None
 
     def _predict_input(self, X: Any) -> PredictInput:
         return self._open_rows(X, costs.predicting)

@@ -19,7 +19,6 @@ from gputree.data.labels.targets import (
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
 from gputree.prediction import outputs
-from gputree.prediction.inputs import PredictInput
 
 
 def scored_labels(X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
@@ -39,7 +38,7 @@ def _as_in_fit(y: Any, n_rows: int) -> np.ndarray:
 
 
 class Classifier(ClassifierMixin):
-    _predict_input: Callable[..., PredictInput]
+    _predict: Callable[..., Array]
     classes_: Any  # the labels, or a list of each output's
 
     def __sklearn_tags__(self) -> Tags:
@@ -55,7 +54,7 @@ class Classifier(ClassifierMixin):
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row; the first, in a tie."""
-        return self._labels(self._predict_input(X).predict(outputs.class_indices))
+        return self._labels(self._predict(X, outputs.class_indices))
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability: (n_rows, n_classes), or a list of these for several outputs.
@@ -64,7 +63,7 @@ class Classifier(ClassifierMixin):
         ``voting="hard"``, each class's share of the votes. AdaBoost gives the softmax of its vote,
         which ranks rows but is not calibrated.
         """
-        probabilities = self._predict_input(X).predict(outputs.probabilities)
+        probabilities = self._predict(X, outputs.probabilities)
         if not isinstance(self.classes_, list):
             return probabilities
         return [probabilities[:, j, :n] for j, n in enumerate(self.n_classes_)]
@@ -116,11 +115,11 @@ class Classifier(ClassifierMixin):
 
 
 class Regressor(RegressorMixin):
-    _predict_input: Callable[..., PredictInput]
+    _predict: Callable[..., Array]
 
     def predict(self, X: Any) -> Array:
         """The predicted numbers: (n_rows,), or (n_rows, n_outputs) for several outputs."""
-        return self._predict_input(X).predict(outputs.values)
+        return self._predict(X, outputs.values)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The weighted R^2 of the predictions, or its mean over several outputs."""

@@ -135,7 +135,7 @@ def _predict(
                 predict_packed(
                     tree, None, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
                 )
-            _record(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
+            record_leaves(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
 
 
 @kernel
@@ -160,12 +160,12 @@ def _predict_sparse(
         fill_block(block, matrix, start, n)
         for t in range(len(trees.starts) - 1):
             walk_sparse(trees.nodes[trees.starts[t, NODES_AT] :], block, leaf_nodes[:n])
-            _record(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
+            record_leaves(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
         empty_block(block, matrix, start, n)
 
 
 @inline
-def _record(
+def record_leaves(
     predict_mode: PredictMode,
     trees: Trees,
     tree: int,
