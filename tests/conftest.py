@@ -9,6 +9,8 @@ from tests.compile_once import share_numba_compilation
 from tests.emulator import emulated_gpu
 from tests.skips import StrictSkips
 
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
 
 def pytest_addoption(parser):
     parser.addoption(
