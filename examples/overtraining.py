@@ -56,6 +56,8 @@ forest = models["forest"]
 scores = forest.predict_proba(X)[:, 1]
 scores_val = forest.predict_proba(X_val)[:, 1]
 plot.overtraining(y, scores, y_val, scores_val).figure.savefig("overtraining_scores.png")
+for label, found in metrics.overtraining_check(y, scores, y_val, scores_val).items():
+    print(f"The forest's overtraining on {label}: p = {found.overall_p_value:.1g}")
 by_trees = metrics.ensemble_curve(forest, X, y, X_val, y_val)
 plot.curve(by_trees).figure.savefig("overtraining_trees.png")
 plot.row_weights(models["adaboost"], X, y)[0].figure.savefig("overtraining_weights.png")

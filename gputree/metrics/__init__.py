@@ -1,4 +1,4 @@
-"""Judge a model: what each cut keeps, whether it was overtrained, and what more trees would bring.
+"""Judge a model: its cuts and lift, its overtraining, and the effect and drift of its features.
 
 Every function takes negative weights and CUDA arrays. For accuracy, log loss and the like, use
 `sklearn.metrics`.
@@ -6,9 +6,12 @@ Every function takes negative weights and CUDA arrays. For accuracy, log loss an
 
 from gputree.metrics._curves import Curve, depth_curve, ensemble_curve
 from gputree.metrics._cuts import Cut, CutScan, cut_scan
+from gputree.metrics._dependence import PartialDependence, partial_dependence
+from gputree.metrics._drift import Drift, drift, remember_features
 from gputree.metrics._gains import GainScan, gain_scan
+from gputree.metrics._lift import LiftTable, lift_table
 from gputree.metrics._members import TreeCorrelation, tree_correlation
-from gputree.metrics._overtraining import ScoreComparison, overtraining_check
+from gputree.metrics._overtraining import ScoreComparison, Tail, overtraining_check
 from gputree.metrics._probabilities import Calibration, calibration, roc_auc
 
 __all__ = [
@@ -16,15 +19,23 @@ __all__ = [
     "Curve",
     "Cut",
     "CutScan",
+    "Drift",
     "GainScan",
+    "LiftTable",
+    "PartialDependence",
     "ScoreComparison",
+    "Tail",
     "TreeCorrelation",
     "calibration",
     "cut_scan",
     "depth_curve",
+    "drift",
     "ensemble_curve",
     "gain_scan",
+    "lift_table",
     "overtraining_check",
+    "partial_dependence",
+    "remember_features",
     "roc_auc",
     "tree_correlation",
 ]

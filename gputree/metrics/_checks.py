@@ -15,21 +15,26 @@ def weighted_rows(
     """Labels, scores and signed weights as host arrays, without the rows of weight 0."""
     labels = column_or_1d(to_host(y))
     scores = np.asarray(to_host(score), dtype=np.float64)
-    if sample_weight is None:
-        weights = np.ones(len(labels))
-    else:
-        weights = column_or_1d(to_host(sample_weight), dtype=np.float64)
-    check_consistent_length(labels, scores, weights)
-
+    check_consistent_length(labels, scores)
     if len(unlabelled := np.flatnonzero((labels != labels) | np.equal(labels, np.array(None)))):
         raise ValueError(f"Row {unlabelled[0]} has no label. Leave such rows out.")
+    weights = checked_weights(sample_weight, len(labels))
+    kept = weights != 0
+    return labels[kept], scores[kept], weights[kept]
+
+
+def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray[np.float64]:
+    """A finite weight for each row, on the host. Their total is positive."""
+    weights = np.ones(n_rows)
+    if sample_weight is not None:
+        weights = column_or_1d(to_host(sample_weight), dtype=np.float64)
+        check_consistent_length(range(n_rows), weights)
     if len(bad := np.flatnonzero(~np.isfinite(weights))):
         raise ValueError(f"Row {bad[0]} has the weight {weights[bad[0]]}. Weights must be finite.")
     if not (weights > 0).any():
         raise ValueError("There is no row with a weight above 0.")
     check_total(weights.sum(), "the rows")
-    kept = weights != 0
-    return labels[kept], scores[kept], weights[kept]
+    return weights
 
 
 def check_total(total: float, whose: str) -> None:
@@ -39,6 +44,11 @@ def check_total(total: float, whose: str) -> None:
             f"The weights of {whose} add up to {total:g}, and a positive total is needed. Check "
             "their signs, or use more rows."
         )
+
+
+def quotient(part: NDArray[np.float64], whole: NDArray[np.float64]) -> NDArray[np.float64]:
+    """NaN where signed weights leave a whole that is not positive."""
+    return np.divide(part, whole, out=np.full_like(part, np.nan), where=whole > 0)
 
 
 def check_one_score(scores: NDArray[np.float64]) -> None:

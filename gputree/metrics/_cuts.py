@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gputree.data.cautions import warn
-from gputree.metrics._checks import check_one_score, check_total, signal_label, weighted_rows
+from gputree.metrics._checks import (
+    check_one_score,
+    check_total,
+    quotient,
+    signal_label,
+    weighted_rows,
+)
 from gputree.metrics._thresholds import midpoints, short_text
 
 Goal = Literal["efficiency", "rejection", "purity", "significance", "purity_significance", "ams"]
@@ -135,7 +141,7 @@ class CutScan:
         """The statistical error of `ams`, propagated from those of S and B."""
         ratio = self._signal_ratio()
         spread = np.hypot(np.log1p(ratio) * self.s_error, (np.log1p(ratio) - ratio) * self.b_error)
-        return _ratio(spread, self.ams)
+        return quotient(spread, self.ams)
 
     @property
     def is_reliable(self) -> NDArray[np.bool_]:
@@ -183,7 +189,7 @@ class CutScan:
 
     def _signal_ratio(self) -> _Floats:
         is_defined = (self.s >= 0) & (self.b >= 0)
-        return np.where(is_defined, _ratio(self.s, self.b + self.ams_regularization), nan)
+        return np.where(is_defined, quotient(self.s, self.b + self.ams_regularization), nan)
 
 
 def cut_scan(
@@ -242,8 +248,8 @@ def cut_scan(
         threshold=cuts.threshold,
         efficiency=efficiency,
         rejection=1 - kept,
-        purity=_ratio(s, s + b),
-        significance=_ratio(s, np.sqrt(np.maximum(s + b, 0.0))),
+        purity=quotient(s, s + b),
+        significance=quotient(s, np.sqrt(np.maximum(s + b, 0.0))),
         signal=signal,
         passing=passing,
         s=s,
@@ -270,10 +276,6 @@ def _check_options(
     for name, value in limits.items():
         if not 0 <= value < np.inf:
             raise ValueError(f"{name} must be finite and 0 or more, not {value}.")
-
-
-def _ratio(part: _Floats, whole: _Floats) -> _Floats:
-    return np.divide(part, whole, out=np.full_like(part, nan), where=whole > 0)
 
 
 class _Cuts:

@@ -8,9 +8,16 @@ from gputree._extras import import_extra
 
 import_extra("matplotlib", "plot")
 
+from gputree.plot._dependence import partial_dependence
 from gputree.plot._fits import decision_regions, fitted_steps, row_weights
 from gputree.plot._models import curve, gain_scan, importances, predictions, residuals
-from gputree.plot._scores import calibration, cut_scan, efficiency_rejection, overtraining
+from gputree.plot._scores import (
+    calibration,
+    cut_scan,
+    efficiency_rejection,
+    overtraining,
+    roc_curve,
+)
 from gputree.plot._shap import shap_summary
 from gputree.plot._tree import tree
 
@@ -24,8 +31,10 @@ __all__ = [
     "gain_scan",
     "importances",
     "overtraining",
+    "partial_dependence",
     "predictions",
     "residuals",
+    "roc_curve",
     "row_weights",
     "shap_summary",
     "tree",

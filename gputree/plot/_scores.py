@@ -32,6 +32,23 @@ def efficiency_rejection(scans: CutScan | Mapping[Any, CutScan], *, ax: Axes | N
     'forest, AUC 0.750'
     """
     ax = axes(ax, "efficiency: share of signal kept", "rejection: share of background removed")
+    return _draw_rates(ax, scans, is_roc=False)
+
+
+def roc_curve(scans: CutScan | Mapping[Any, CutScan], *, ax: Axes | None = None) -> Axes:
+    """Draw the curves of `efficiency_rejection` as true against false positive rates.
+
+    Examples
+    --------
+    >>> from gputree import metrics
+    >>> roc_curve(metrics.cut_scan([0, 1, 0, 1], [1, 2, 3, 4])).get_xlabel()
+    'false positive rate'
+    """
+    ax = axes(ax, "false positive rate", "true positive rate (recall)")
+    return _draw_rates(ax, scans, is_roc=True)
+
+
+def _draw_rates(ax: Axes, scans: CutScan | Mapping[Any, CutScan], is_roc: bool) -> Axes:
     legend_items = []
     by_name = {scans.signal: scans} if isinstance(scans, CutScan) else scans
     for k, (name, scan) in enumerate(by_name.items()):
@@ -39,10 +56,11 @@ def efficiency_rejection(scans: CutScan | Mapping[Any, CutScan], *, ax: Axes | N
         kept = np.r_[0, scan.efficiency[::step], 1]
         removed = np.r_[1, scan.rejection[::step], 0]
         at = thinned(len(kept), 1, len(kept) - 2)
-        [line] = ax.plot(kept[at], removed[at], color=class_colour(k))
+        x, y = (1 - removed, kept) if is_roc else (kept, removed)
+        [line] = ax.plot(x[at], y[at], color=class_colour(k))
         legend_items.append((line, f"{named(name)}, AUC {np.trapezoid(removed, kept):.3f}"))
-    [chance] = ax.plot([0, 1], [1, 0], color="#999999", linestyle=":")
-    ax.set(xlim=(0, 1.02), ylim=(0, 1.02))
+    [chance] = ax.plot([0, 1], [0, 1] if is_roc else [1, 0], color="#999999", linestyle=":")
+    ax.set(xlim=(-0.02, 1) if is_roc else (0, 1.02), ylim=(0, 1.02))
     legend(ax, [*legend_items, (chance, "chance")])
     return ax
 
@@ -152,7 +170,7 @@ def overtraining(
 ) -> Axes:
     """Draw each class's scores on training rows, shaded, and on test rows, as points with errors.
 
-    It takes the arguments of ``metrics.overtraining_check``, and shows its p-values.
+    It takes the arguments of ``metrics.overtraining_check``, and shows its overall p-values.
 
     Examples
     --------
@@ -175,9 +193,10 @@ def overtraining(
         area = ax.stairs(_shares(*train, label, k, edges)[0], edges, fill=True, fc=colour + "55")
         centres = np.where(shares > 0, (edges[:-1] + edges[1:]) / 2, np.nan)
         points = ax.errorbar(centres, shares, errors, fmt="o", markersize=3.5, color=colour)
-        p_value = "< 0.001" if check[label].p_value < 0.001 else f"= {check[label].p_value:.3f}"
+        p_value = check[label].overall_p_value
+        chance = "< 0.001" if p_value < 0.001 else f"= {p_value:.3f}"
         title = named(label, 20)
-        legend_items += [(area, f"{title}: training"), (points[0], f"{title}: test, p {p_value}")]
+        legend_items += [(area, f"{title}: training"), (points[0], f"{title}: test, p {chance}")]
     legend(ax, legend_items)
     return ax
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_auc_score, roc_curve
 
 from gputree import metrics
 
@@ -58,3 +58,10 @@ def test_calibration_draws_each_group_on_axes_that_suit_the_class(legible, signa
     assert ax.get_xscale() == scale
     assert np.array_equal(ax.lines[0].get_data(), found[:2])
     assert (np.abs(found.observed - found.predicted) < 4 * found.error).all()
+
+
+def test_the_roc_curve_is_scikit_learns(legible):
+    ax = plot.roc_curve(metrics.cut_scan(Y, SCORE.round(1), W))
+    legible(ax)
+    expected = roc_curve(Y, SCORE.round(1), sample_weight=W, drop_intermediate=False)[:2]
+    np.testing.assert_allclose(np.array(ax.lines[0].get_data())[:, :-1], expected, atol=1e-12)
