@@ -17,8 +17,8 @@ import gputree
 pytest.importorskip("matplotlib")
 pytest.importorskip("jinja2")
 
-CLASSES = ["Efficiency and rejection", "Cut scan", "Calibration", "Overtraining"]
-FEATURES = ["Importances", "Gain against threshold", "SHAP values"]
+CLASSES = ["Efficiency and rejection", "Calibration", "Cut scan", "Training rows and unseen rows"]
+FEATURES = ["Importances", "SHAP values", "Gain against threshold"]
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "=$a^$ & '日本'"]
 
 
@@ -27,6 +27,10 @@ def words_in_pictures(page):
     drawings = [ElementTree.fromstring(base64.b64decode(image)) for image in images]
     assert not any(drawing.findall(".//{*}script") for drawing in drawings)
     return {"".join(text.itertext()) for d in drawings for text in d.iterfind(".//{*}text")}
+
+
+def without_effects(titles):
+    return [title for title in titles if not title.startswith("Effect of ")]
 
 
 @pytest.fixture
@@ -45,11 +49,11 @@ def table():
         ("label --ignore y --model tree", [*CLASSES, *FEATURES, "Decision regions", "The tree"]),
         (
             "label --ignore y --model adaboost --set n_estimators=2",
-            [*CLASSES, "Number of trees", *FEATURES, "Decision regions", "Row weights"],
+            [*CLASSES, *FEATURES, "Number of trees", "Decision regions", "Row weights"],
         ),
         (
             "y --ignore label,b --model boosting --set max_iter=5",
-            ["Predictions", "Residuals", "Number of trees", *FEATURES, "Fitted steps"],
+            ["Predictions", "Residuals", *FEATURES, "Number of trees", "Fitted steps"],
         ),
     ],
 )
@@ -58,8 +62,9 @@ def test_the_file_of_training_is_split_as_it_was(run, table, flags, pictures):
     trained = run(*command.split()).json
     reported = run("report", "m", "t.csv", "--out", "r.html", "--json").json
     assert reported["scores"] == trained["scores"]
-    assert reported["pictures"] == pictures
-    assert Path("r.html").read_text("utf-8").count("<img") == len(pictures)
+    assert without_effects(reported["pictures"]) == pictures
+    assert "Effect of a" in reported["pictures"]
+    assert Path("r.html").read_text("utf-8").count("<img") == len(reported["pictures"])
 
 
 def test_another_file_gets_the_figures_of_evaluate(run, forest, penguins):
@@ -68,7 +73,7 @@ def test_another_file_gets_the_figures_of_evaluate(run, forest, penguins):
     reported = run("report", forest, "half.csv", *flags).json
     evaluated = run("evaluate", forest, "half.csv", "--json").json
     assert reported["scores"].items() <= evaluated.items()
-    assert reported["pictures"] == [*CLASSES, "Number of trees", *FEATURES]
+    assert without_effects(reported["pictures"]) == [*CLASSES, *FEATURES, "Number of trees"]
     page = Path("r.html").read_text("utf-8")
     assert f"<dt>log loss</dt><dd>{evaluated['log_loss']:.4f}</dd>" in page
     cells = re.findall(r">(\d+)</td>", page.partition('id="confusion"')[2].partition("</table>")[0])
@@ -145,7 +150,7 @@ def test_a_browser_shows_every_picture_and_no_markup_of_the_users(hostile_page):
     flags += " --disable-background-networking" + " --no-sandbox" * (os.geteuid() == 0)
     command = ["chromium", *flags.split(), Path("frame.html").resolve().as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert "<title>5,5,0,true,true</title>" in shown
+    assert "<title>6,6,0,true,true</title>" in shown
 
 
 def test_a_boosters_page_follows_the_overtraining_test(run, table):
@@ -166,6 +171,7 @@ def test_a_boosters_page_follows_the_overtraining_test(run, table):
     run("report", "m", "t.csv", "--out", "r.html")
     page = Path("r.html").read_text("utf-8")
     assert {"raw score of s", "log loss", "rise of log loss"} <= words_in_pictures(page)
+    assert not re.search(r"signal|background|\bpurity|efficiency", " ".join(words_in_pictures(page)))
     assert "score differently from unseen ones" in page
     assert re.search("<th>set</th><td><code>max_iter=40</code>", page)
 

@@ -168,7 +168,7 @@ def test_limits_are_set_by_column_name(train, events):
 def report(run, monkeypatch):
     """Report without the pictures, which take most of the time."""
     pytest.importorskip("matplotlib")
-    monkeypatch.setattr("gputree.cli.report.pictures.draw", lambda study, cut: [])
+    monkeypatch.setattr("gputree.cli.report.pictures.draw", lambda study, findings: [])
     return lambda *flags, file="t.parquet": run("report", "m", file, "--out", "r.html", *flags)
 
 

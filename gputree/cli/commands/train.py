@@ -216,11 +216,13 @@ def _write_fold_predictions(outcome: "Outcome", problem: "Problem", path: Path) 
 
 
 def _as_json(outcome: "Outcome", out: Path) -> dict[str, Any]:
+    from gputree.metrics._drift import COUNTS_KEY
+
     return {
         "model": str(out),
         "estimator": type(outcome.model).__name__,
         "task": outcome.task,
-        **outcome.model.metadata_,
+        **{key: value for key, value in outcome.model.metadata_.items() if key != COUNTS_KEY},
         "training_rows": len(outcome.rows.training),
         "device": outcome.model.device_,
         "path": outcome.model.path_._asdict(),

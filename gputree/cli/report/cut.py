@@ -9,16 +9,16 @@ from gputree import metrics
 from gputree.cli._terminal import figure
 from gputree.cli.inputs.examples import Examples
 from gputree.cli.report.rows import Study
-from gputree.metrics._cuts import MIN_BACKGROUND
+from gputree.metrics._cuts import AMS_REGULARIZATION, MIN_BACKGROUND
 
 
 class CutOptions(NamedTuple):
-    """The command's flags for the cut."""
+    """The command's flags for the cut. Each is None unless it was given."""
 
     goal: Any
     yields: tuple[float, float] | None
     min_background: float | None
-    ams_regularization: float
+    ams_regularization: float | None
 
 
 @dataclass(frozen=True)
@@ -80,26 +80,24 @@ class BestCut:
 def best_cut(study: Study, options: CutOptions) -> BestCut | None:
     """None unless there is a signal class, and the rows hold both signal and background."""
     if study.signal is None:
-        if options.yields is not None or options.min_background is not None:
-            raise ValueError(
-                "--yields and --min-background are for a cut on one class. Name it with --signal."
-            )
         return None
     rows = study.rows
     if min(_totals(rows, study.signal)) <= 0 or min(_totals(study.whole, study.signal)) <= 0:
         return None
     yields = options.yields or _totals(study.whole, study.signal)
+    added = options.ams_regularization
     scan = metrics.cut_scan(
         rows.y,
-        study.outputs.proba[:, study.saved.labels().index(study.signal)],
+        study.probability(study.signal),
         rows.weight,
         signal=study.signal,
         yields=yields,
         min_background=options.min_background,
-        ams_regularization=options.ams_regularization,
+        ams_regularization=AMS_REGULARIZATION if added is None else added,
     )
     scaled_to = "the given yields" if options.yields else "those of the whole file"
-    return BestCut(scan, options.goal, scan.best(options.goal), yields, scaled_to)
+    goal: Any = options.goal or "ams"
+    return BestCut(scan, goal, scan.best(goal), yields, scaled_to)
 
 
 def _with_error(value: float, error: float) -> str:

@@ -8,9 +8,10 @@ import jinja2
 import gputree
 from gputree.cli._models import chosen_settings
 from gputree.cli._terminal import figure
-from gputree.cli.report.cut import BestCut
+from gputree.cli.report.findings import Findings
 from gputree.cli.report.pictures import Picture
 from gputree.cli.report.rows import Study
+from gputree.cli.report.words import amount, percent, times
 from gputree.cli.training.score_tables import (
     MOST_CONFUSION_CLASSES,
     headline,
@@ -21,26 +22,41 @@ from gputree.export.text import printable
 
 # The command sets these to its own values, so those of training are not known.
 _OVERRIDDEN = ("device", "verbose")
+_MEANINGS = {
+    "accuracy": "The share of rows whose class is predicted.",
+    "AUC": "The chance that a row of a class is ranked above a row of another. 1 is perfect.",
+    "Gini": "Twice the AUC, minus 1. It is 0 for chance, and 1 for a perfect ranking.",
+    "log loss": "The error of the probabilities, with sure mistakes counting most. 0 is perfect.",
+    "Brier score": "The mean squared error of the probabilities. 0 is perfect.",
+    "RMSE": "The root of the mean squared error, in the target's unit.",
+    "MAE": "The mean size of the error, in the target's unit.",
+    "R^2": "The share of the target's variance that is explained. 1 is perfect.",
+}
 
 
-def render(study: Study, cut: BestCut | None, pictures: list[Picture]) -> str:
+def render(study: Study, findings: Findings, pictures: list[Picture]) -> str:
     """The whole page."""
     environment = jinja2.Environment(
         autoescape=True,
-        finalize=printable,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": figure, "count": "{:,}".format}
+    environment.filters |= {own.__name__: own for own in (amount, figure, percent, times)}
+    environment.filters["count"] = "{:,}".format
     template = files("gputree.cli.report").joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         study=study,
         scores=study.scores,
-        headline=headline(study.scores),
-        constant=summary(study.constant),
+        headline=headline(study.scores) | findings.figures,
+        constant=summary(study.constant) | findings.constant_figures,
+        meanings=_MEANINGS,
         too_weak=worse_than_constant(study.saved.model, study.scores, study.constant),
-        cut=cut,
+        cut=findings.cut,
+        deciles=findings.deciles,
+        overtraining=findings.overtraining,
+        drift=findings.drift,
         parameters=_parameters(study.saved.model),
         model=study.saved.model.describe(),
         pictures=pictures,

@@ -1,7 +1,7 @@
 """Which rows a report judges a model on, and which it compares them with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from gputree.cli.training.splits import Divider, find_copies
 from gputree.data.files import ReadOptions, category_text
 from gputree.ensemble.folds import Fold
 
+_ANSWERS = ("yes", "no", "true", "false", "y", "n")
+
 
 class Request(NamedTuple):
     """The command's arguments."""
@@ -25,7 +27,8 @@ class Request(NamedTuple):
     model: Path
     file: Path
     train: Path | None
-    signal: str | None
+    signal: str | None  # from --signal or --positive
+    wants_cut: bool | None  # None leaves it to the rows' weights
     target: str | None
     weight: str | None
     unweighted: bool
@@ -40,6 +43,13 @@ class Comparison(NamedTuple):
     train: Examples | None
 
 
+class Scored(NamedTuple):
+    """Rows, and their probabilities of each of the saved model's classes."""
+
+    rows: Examples
+    proba: np.ndarray
+
+
 @dataclass(frozen=True)
 class Study:
     """A model's outputs for the rows that it is scored on."""
@@ -47,15 +57,40 @@ class Study:
     name: str
     saved: SavedModel
     target: str
-    signal: Any  # a class, or None
+    signal: Any  # the class of interest, or None
+    is_physics: bool  # whether the page has the best cut, and speaks of signal and background
     rows: Examples
     whole: Examples  # the sample that `rows` stand for; larger if they were held out of it
     description: str  # of `rows`
     outputs: Outputs
     scores: Scores
-    constant: Scores  # of the training rows' constant or, without those, of the best one
+    constant_outputs: Outputs  # the training rows' constant or, without those, the best one
+    constant: Scores
     comparison: Comparison  # for pictures that predict again; under folds, it has the first fold
+    trained: Scored | None  # training rows, each with the outputs of a model that learnt it
+    is_training_file: bool
     warning: str | None = None
+
+    @property
+    def has_folds(self) -> bool:
+        return self.comparison.model is not self.saved.model
+
+    def probability(self, label: Any) -> np.ndarray:
+        """That of one class, for each of `rows`."""
+        return self.outputs.proba[:, self.saved.labels().index(label)]
+
+    def name_of(self, label: Any) -> str:
+        """A class in a sentence. One such as 1 or "yes" says nothing without its column."""
+        text = str(label)
+        is_bare = text.lower() in _ANSWERS or not any(map(str.isalpha, text))
+        return f"{self.target} = {text}" if is_bare else text
+
+    def largest_classes(self) -> list[Any]:
+        """The classes that have some of the scored rows' weight but not all, from the heaviest."""
+        y, weights = self.rows.y, self.rows.weights_or_ones()
+        totals = {label: weights[y == label].sum() for label in self.saved.labels()}
+        present = [c for c, total in totals.items() if total > 0 and weights[y != c].sum() > 0]
+        return sorted(present, key=lambda c: -totals[c])
 
 
 class _File(NamedTuple):
@@ -75,7 +110,7 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
     if file.original is not None and saved.training.folds and saved.training.fold is None:
         folds = _folds(saved, file, file.original, reading)
         rows = file.examples.where(folds.scored)
-        outputs, comparison = _out_of_fold(saved, file, file.original, folds)
+        outputs, comparison, trained = _out_of_fold(saved, file, file.original, folds)
         scored = f"{folds.describe_rows()} of {file.path.name}, held out in {folds.describe()}"
     else:
         fold = _held_out(saved, file, reading)
@@ -87,6 +122,7 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
             train = other.examples.where(~_held_out(saved, other, reading).untrained)
         outputs = predict(saved.model, rows.X)
         comparison = Comparison(saved.model, rows, train)
+        trained = Scored(train, predict(saved.model, train.X).proba) if train else None
         which = f"the {count(len(rows), 'held-out row')}" if held.any() else count(len(rows), "row")
         scored = f"{which} of {file.path.name}"
         if file.original is not None and not held.any():
@@ -94,18 +130,23 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
             note(f"Warning: {warning} Report on another file, or train with --holdout or --folds.")
 
     known = (comparison.model is saved.model and comparison.train) or rows
+    constant = constant_outputs(known, outputs.classes, len(rows))
     return Study(
         name=request.model.name,
         saved=saved,
         target=file.target,
         signal=signal,
+        is_physics=file.weight is not None if request.wants_cut is None else request.wants_cut,
         rows=rows,
         whole=file.examples,
         description=scored if file.weight is None else f"{scored}, weighted by {file.weight!r}",
         outputs=outputs,
         scores=compare(rows, outputs),
-        constant=compare(rows, constant_outputs(known, outputs.classes, len(rows))),
+        constant_outputs=constant,
+        constant=compare(rows, constant),
         comparison=comparison,
+        trained=trained,
+        is_training_file=file.original is not None,
         warning=warning,
     )
 
@@ -115,11 +156,11 @@ def _signal(saved: SavedModel, given: str | None) -> Any:
     if given is None:
         return classes[1] if len(classes) == 2 else None
     if not classes:
-        raise ValueError("--signal is for classes, and this model predicts a number.")
+        raise ValueError("--signal and --positive name a class, and this model predicts a number.")
     for label in classes:
         if given in (str(label), category_text(label)):
             return label
-    raise ValueError(f"--signal {given!r} is none of the model's classes: {listed(classes)}.")
+    raise ValueError(f"{given!r} is none of the model's classes: {listed(classes)}.")
 
 
 def _read(saved: SavedModel, path: Path, request: Request, reading: ReadOptions) -> _File:
@@ -169,13 +210,31 @@ def _folds(saved: SavedModel, file: _File, original: Examples, reading: ReadOpti
 
 def _out_of_fold(
     saved: SavedModel, file: _File, original: Examples, folds: Folds
-) -> tuple[Outputs, Comparison]:
+) -> tuple[Outputs, Comparison, Scored | None]:
     """Fit the folds' models again. Training is deterministic, so they are those of ``train``."""
     record = saved.training
     pruning = None if record.pruning is None else Pruning(record.pruning)
     models = fold_models(Trainer(saved.model, saved.task, record.seed, pruning), original, folds)
-    first = next(models)
-    outputs = cross_predict(chain([first], models), original, folds, saved.fitted.classes)
-    part = folds.parts[0]
-    test, train = file.examples.where(part.held), file.examples.where(~part.untrained)
-    return outputs, Comparison(first, test, train)
+    classes = saved.fitted.classes
+    rows = file.examples
+    comparisons: list[Comparison] = []
+    proba = np.zeros((len(rows), len(saved.labels())))
+    is_learnt = np.zeros(len(rows), dtype=bool)
+
+    def observed() -> Iterator[Any]:
+        """Each model also scores some of its training rows: those of the fold before its own."""
+        for k, (model, part) in enumerate(zip(models, folds.parts, strict=True)):
+            before = folds.parts[k - 1].held
+            if k == 0:
+                before = before | ~folds.scored  # By time, the earliest rows are in no fold.
+                train = rows.where(~part.untrained)
+                comparisons.append(Comparison(model, rows.where(part.held), train))
+            if classes is not None and (own := before & ~part.untrained).any():
+                is_learnt[own] = True
+                cells = np.ix_(own, np.isin(classes, model.classes_))
+                proba[cells] = model.predict_proba(rows.where(own).X)
+            yield model
+
+    outputs = cross_predict(observed(), original, folds, classes)
+    trained = Scored(rows.where(is_learnt), proba[is_learnt]) if is_learnt.any() else None
+    return outputs, comparisons[0], trained

@@ -1,143 +1,104 @@
 """The report's pictures of how a model's outputs agree with the truth."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from gputree import metrics, plot
-from gputree.cli._terminal import listed
-from gputree.cli.inputs.examples import Examples
 from gputree.cli.report.cut import BestCut
+from gputree.cli.report.drawing import Drawing, Drawings, Section
+from gputree.cli.report.findings import Findings
+from gputree.cli.report.overtraining import Overtraining
 from gputree.cli.report.rows import Study
-
-Drawings = Iterator[tuple[str, str, Axes]]  # titles, captions and axes
 
 _MOST_CURVES = 8  # in one picture
 _MOST_HISTOGRAMS = 4
-_OVERTRAINED_BELOW = 0.05  # a p-value
 
 
-def score_pictures(study: Study, cut: BestCut | None) -> Drawings:
+def score_pictures(study: Study, findings: Findings) -> Drawings:
     """The pictures for classes, or those for numbers."""
     if not study.saved.labels():
         yield from _errors(study)
-    elif present := largest_classes(study):
-        yield from _cuts(study, cut, present)
-        yield from _calibration(study, cut)
-        yield from _overtraining(study, present[:_MOST_HISTOGRAMS])
-
-
-def largest_classes(study: Study) -> list[Any]:
-    """The classes that have some of the scored rows' weight but not all, from the heaviest."""
-    rows = study.rows
-    weights = rows.weights_or_ones()
-    totals = {label: weights[rows.y == label].sum() for label in study.saved.labels()}
-    present = [c for c, total in totals.items() if total > 0 and weights[rows.y != c].sum() > 0]
-    return sorted(present, key=lambda c: -totals[c])
+    elif present := study.largest_classes():
+        signal = study.signal if study.signal in present else None
+        yield _curves(study, present if signal is None else [signal])
+        yield from _calibration(study, signal)
+        if findings.cut is not None:
+            yield _cut_scan(findings.cut)
+        if findings.overtraining is not None:
+            yield from _overtraining(study, findings.overtraining)
 
 
 def _errors(study: Study) -> Drawings:
     rows = study.rows
     predicted = study.outputs.predicted
     ax = plot.predictions(rows.y, predicted, name=study.target)
-    yield "Predictions", "A point on the dashed line is predicted exactly.", ax
+    yield Drawing(Section.SCORES, "Predictions", "A point on the dashed line is exact.", ax)
     ax = plot.residuals(rows.y, predicted, rows.weight, name=study.target)
-    yield "Residuals", "Where the mean error is above zero, the model predicts too little.", ax
+    caption = "Where the mean error is above zero, the model predicts too little."
+    yield Drawing(Section.SCORES, "Residuals", caption, ax)
 
 
-def _cuts(study: Study, cut: BestCut | None, present: list[Any]) -> Drawings:
-    if cut is not None:
-        caption = f"Cuts on the probability of {study.signal}, against all other rows."
-        yield "Efficiency and rejection", caption, plot.efficiency_rejection(cut.scan)
-        caption = f"The best cut is: {cut.rule}."
-        yield "Cut scan", caption, plot.cut_scan(cut.scan, goal=cut.goal, name="the probability")
-        return
+def _curves(study: Study, labels: list[Any]) -> Drawing:
     rows = study.rows
-    proba = dict(zip(study.saved.labels(), study.outputs.proba.T, strict=True))
-    shown = present[:_MOST_CURVES]
-    scans = {c: metrics.cut_scan(rows.y, proba[c], rows.weight, signal=c) for c in shown}
-    which = "each class" if shown == present else f"the {len(shown)} largest classes"
-    caption = f"Cuts on the probability of {which}, against all other rows."
-    yield "Efficiency and rejection", caption, plot.efficiency_rejection(scans)
+    shown = labels[:_MOST_CURVES]
+    scans = {
+        study.name_of(c): metrics.cut_scan(rows.y, study.probability(c), rows.weight, signal=c)
+        for c in shown
+    }
+    which = "each class" if shown == labels else f"the {len(shown)} largest classes"
+    which = study.name_of(labels[0]) if len(labels) == 1 else which
+    if study.is_physics:
+        caption = f"Cuts on the probability of {which}, against all other rows."
+        ax = plot.efficiency_rejection(scans)
+        return Drawing(Section.SCORES, "Efficiency and rejection", caption, ax)
+    caption = (
+        f"As the threshold on the probability of {which} falls, more of its rows are found, and "
+        "more of the others are flagged wrongly. The nearer to the top left corner, the better."
+    )
+    return Drawing(Section.SCORES, "ROC curve", caption, plot.roc_curve(scans))
 
 
-def _calibration(study: Study, cut: BestCut | None) -> Drawings:
+def _cut_scan(cut: BestCut) -> Drawing:
+    ax = plot.cut_scan(cut.scan, goal=cut.goal, name="the probability")
+    return Drawing(Section.CUT, "Cut scan", f"The best cut is: {cut.rule}.", ax)
+
+
+def _calibration(study: Study, signal: Any) -> Drawings:
     rows = study.rows
     predicted, proba, _ = study.outputs
-    if cut is None:
+    if signal is None:
         name, comes_true, claimed = "the likeliest class", rows.y == predicted, proba.max(1)
     else:
-        name = study.signal
-        comes_true = rows.y == study.signal
-        claimed = proba[:, study.saved.labels().index(study.signal)]
+        name = study.name_of(signal)
+        comes_true, claimed = rows.y == signal, study.probability(signal)
     if len(np.unique(comes_true[rows.weights_or_ones() != 0])) == 2:
         found = metrics.calibration(comes_true, claimed.clip(0, 1), rows.weight)
         caption = (
             "Rows are grouped by their probability. Where a group lies below the dashed line, the "
             "model claims too much."
         )
-        yield "Calibration", caption, plot.calibration(found, name=name)
+        yield Drawing(Section.SCORES, "Calibration", caption, plot.calibration(found, name=name))
 
 
-def _overtraining(study: Study, shown: list[Any]) -> Drawings:
-    model, test, train = study.comparison
-    if train is None:
-        return
-    shown = [label for label in shown if min(_weight(train, label), _weight(test, label)) > 0]
-    if not shown:
-        return
-    train = train.where(np.isin(train.y, shown))
-    test = test.where(np.isin(test.y, shown))
-    is_boosted = hasattr(model, "decision_function")
-    samples = [
-        array
-        for rows in (train, test)
-        for array in (rows.y, _own_scores(model, rows, study.signal, is_boosted))
-    ]
-    weights: dict[str, Any] = {"weight_train": train.weight, "weight_test": test.weight}
-    check = metrics.overtraining_check(*samples, **weights)
-
-    caption = _verdict(check, is_boosted)
-    if len(study.saved.labels()) > _MOST_HISTOGRAMS:
-        caption += f" Only the {len(shown)} largest classes are shown."
-    whose = "the true class" if study.signal is None else study.signal
-    name = f"{'raw score' if is_boosted else 'probability'} of {whose}"
-    ax = plot.overtraining(*samples, name=name, **weights)
-    yield "Overtraining", caption + which_model(study), ax
-
-
-def which_model(study: Study) -> str:
-    """A sentence for the caption of a picture of `study.comparison`, if one is needed."""
-    is_saved = study.comparison.model is study.saved.model
-    return "" if is_saved else " This is the model of the first fold."
-
-
-def _weight(rows: Examples, label: Any) -> float:
-    return float(rows.weights_or_ones()[rows.y == label].sum())
-
-
-def _own_scores(model: Any, rows: Examples, signal: Any, raw: bool) -> np.ndarray:
-    """Each row's score for the signal or, without one, for the row's own class."""
-    scores = model.decision_function(rows.X) if raw else model.predict_proba(rows.X)
-    if scores.ndim == 1:
-        scores = np.column_stack([-scores, scores])
-    wanted = rows.y[:, None] if signal is None else np.array([[signal]])
-    return (scores * (wanted == model.classes_)).sum(1)
-
-
-def _verdict(check: dict[Any, metrics.ScoreComparison], is_boosted: bool) -> str:
-    differing = [label for label, result in check.items() if result.p_value < _OVERTRAINED_BELOW]
-    if not differing:
-        return (
-            "The test finds no overtraining: in each class, training rows score like unseen ones "
-            f"(p of at least {_OVERTRAINED_BELOW})."
-        )
-    advice = "Deep trees and forests always do, and a forest is no worse for it."
+def _overtraining(study: Study, found: Overtraining) -> Drawings:
+    shown = [label for label in study.largest_classes() if label in found.by_class]
+    caption = "Without overtraining, the points of unseen rows follow the shades of training rows."
+    if len(shown) > _MOST_HISTOGRAMS:
+        caption += f" Only the {_MOST_HISTOGRAMS} largest classes are shown."
+    # A booster's probabilities crowd near 0 and 1.
+    is_boosted = hasattr(study.saved.model, "decision_function")
+    arrays = []
+    weights: dict[str, Any] = {}
+    for name, sample in {"train": found.train, "test": found.test}.items():
+        kept = np.isin(sample.y, shown[:_MOST_HISTOGRAMS])
+        arrays += [sample.y[kept], (sample.log_odds if is_boosted else sample.probability)[kept]]
+        weights[f"weight_{name}"] = sample.weight[kept]
+    measure = "probability"
     if is_boosted:
-        advice = "If the validation curve has stopped falling, use fewer rounds or smaller trees."
-    return (
-        f"Training rows of {listed(differing)} score differently from unseen ones (p below "
-        f"{_OVERTRAINED_BELOW}), so only unseen rows can judge a cut. {advice}"
-    )
+        measure = "raw score" if len(study.saved.labels()) == 2 else "log odds"
+    whose = "the true class" if study.signal is None else study.name_of(study.signal)
+    ax = plot.overtraining(*arrays, name=f"{measure} of {whose}", **weights)
+    if study.is_physics:  # A cut lies far out in the background's tail.
+        ax.set(yscale="log", ylim=(1e-4, 1))
+    yield Drawing(Section.OVERTRAINING, "Training rows and unseen rows", caption, ax)

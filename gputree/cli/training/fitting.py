@@ -26,6 +26,7 @@ from gputree.data.files import TableFile
 from gputree.data.files._numbers import markers_of
 from gputree.data.files._options import remembered_notations
 from gputree.estimators._core.fit_data import binning_options
+from gputree.metrics import remember_features
 from gputree.model.schema import as_markers
 
 _VALIDATION_SHARE = 0.25  # of the rows that are not held out for the score
@@ -158,22 +159,28 @@ class Trainer:
         model = clone(self.estimator)
         if not has_fit_parameter(model, "groups"):  # Only boosters hold out rows of their own.
             rows = replace(rows, group=None, time=None)
+        seen = rows.X
         if self.client is None and not isinstance(rows.X, Streamed | Dataset):
             model.fit(rows.X, **rows.arguments(), **self._stopping_rows(validation))
         else:
             model._validate_params()  # before the long read
-            dataset = binned(rows, binning_options(model), model._setting("n_jobs"))
+            seen = dataset = binned(rows, binning_options(model), model._setting("n_jobs"))
             if self.client is None:
                 model.fit(dataset)
             else:
                 gputree.distributed.fit(model, dataset, client=self.client)
-        if self.pruning is None:
-            return model
-        given = validation if validation and self.pruning.needs_validation else rows
+        if self.pruning is not None:
+            model = self._pruned(model, self.pruning, rows, validation)
+        remember_features(model, seen)
+        return model
+
+    @staticmethod
+    def _pruned(model: Any, pruning: Pruning, rows: Examples, validation: Examples | None) -> Any:
+        given = validation if validation and pruning.needs_validation else rows
         given = given.under(NegativeWeights(model.negative_weights))
-        pruned = model.prune(self.pruning.value, given.X, given.y, given.weight)
+        pruned = model.prune(pruning.value, given.X, given.y, given.weight)
         before = model.get_n_leaves()
-        note(f"Pruned by {self.pruning}, from {before:,} leaves to {pruned.get_n_leaves():,}.")
+        note(f"Pruned by {pruning}, from {before:,} leaves to {pruned.get_n_leaves():,}.")
         return pruned
 
     def __call__(self, rows: Examples) -> Any:
