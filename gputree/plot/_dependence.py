@@ -19,6 +19,9 @@ from gputree.plot._canvas import axes, legend, named
 
 _MOST_LINES = 8
 _MOST_CATEGORIES = 12
+_HUGE = 1e300  # The length of an axis would overflow near the largest float.
+_EPOCH = np.datetime64("1970-01-01")
+_YEAR = np.timedelta64(31_556_952, "s")
 _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
@@ -124,7 +127,10 @@ def _along_axis(ax: Axes, values: np.ndarray, schema: Schema, j: int) -> np.ndar
     """Label the horizontal axis, and return the values in its unit."""
     label = named(schema.name(j))
     ax.locator_params(axis="x", nbins=4)
-    if values.dtype.kind == "M":
+    if values.dtype.kind == "M" and (np.abs(years := (values - _EPOCH) / _YEAR) > 900).any():
+        # Matplotlib has no date after 9999, which often stands for "never".
+        label, values = f"{label}, as a year", 1970 + years
+    elif values.dtype.kind == "M":
         label += " (UTC)" * bool(schema.times and schema.times[j].zone)
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
@@ -133,6 +139,8 @@ def _along_axis(ax: Axes, values: np.ndarray, schema: Schema, j: int) -> np.ndar
         longest = np.abs(seconds).max(initial=0)
         unit = next((unit for unit, size in _UNITS.items() if longest >= 2 * size), "seconds")
         label, values = f"{label}, in {unit}", seconds / _UNITS[unit]
+    elif np.abs(values).max(initial=0) > _HUGE:
+        label, values = f"{label}, in units of {_HUGE:g}", values / _HUGE
     elif (values == values.round()).all():
         ax.locator_params(axis="x", integer=True)
     ax.set_xlabel(label)

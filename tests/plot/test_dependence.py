@@ -53,3 +53,15 @@ def test_classes_are_chosen_by_position(legible):
     assert np.array_equal(ax.lines[0].get_ydata(), expected)
     with pytest.raises(ValueError, match="from 0 to 2"):
         plot.partial_dependence(model, X, "day", output=3)
+
+
+@pytest.mark.parametrize(
+    ("values", "label"),
+    [
+        (np.array([-1.7e308, 0, 1.7e308]), "x, in units of 1e+300"),
+        (np.array(["2020-01-01", "2021-01-01", "9999-12-31"], "M8[s]"), "x, as a year"),
+    ],
+)
+def test_values_at_the_end_of_their_type_are_drawn(legible, values, label):
+    tree = gt.DecisionTreeRegressor().fit({"x": values}, [1, 2, 3])
+    assert label in legible(plot.partial_dependence(tree, {"x": values}, "x"))
