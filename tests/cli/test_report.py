@@ -171,7 +171,9 @@ def test_a_boosters_page_follows_the_overtraining_test(run, table):
     run("report", "m", "t.csv", "--out", "r.html")
     page = Path("r.html").read_text("utf-8")
     assert {"raw score of s", "log loss", "rise of log loss"} <= words_in_pictures(page)
-    assert not re.search(r"signal|background|\bpurity|efficiency", " ".join(words_in_pictures(page)))
+    assert not re.search(
+        r"signal|background|\bpurity|efficiency", " ".join(words_in_pictures(page))
+    )
     assert "score differently from unseen ones" in page
     assert re.search("<th>set</th><td><code>max_iter=40</code>", page)
 

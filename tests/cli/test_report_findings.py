@@ -60,6 +60,14 @@ def test_gini_the_brier_score_and_the_deciles(run, report, flags):
     assert "Deciles of the probability of paid = no" in page()
 
 
+@pytest.mark.parametrize(
+    ("labels", "named", "label"), [((0, 1), "0", 0), ((True, False), "true", True)]
+)
+def test_a_class_that_is_no_text_can_be_named(tree, report, labels, named, label):
+    tree("x,y\n" + "".join(f"{x},{labels[x % 2]}\n" for x in range(12)))
+    assert report("table.csv", "--positive", named, "--json").json["deciles"]["positive"] == label
+
+
 def test_the_brier_score_of_several_classes(run, forest, penguins, monkeypatch):
     monkeypatch.setattr("gputree.cli.report.pictures.draw", lambda study, findings: [])
     rows = pd.read_csv(penguins)[::2]

@@ -158,7 +158,8 @@ def _signal(saved: SavedModel, given: str | None) -> Any:
     if not classes:
         raise ValueError("--signal and --positive name a class, and this model predicts a number.")
     for label in classes:
-        if given in (str(label), category_text(label)):
+        text = str(label)
+        if given in (text, category_text(text) if isinstance(label, str) else text.lower()):
             return label
     raise ValueError(f"{given!r} is none of the model's classes: {listed(classes)}.")
 
