@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from gputree.export._captions import shortened
 
 INK = "#222222"
+_HUGE = 1e300
 _MOST_POINTS = 2000  # A line is thinned to this many points, more than a page can resolve.
 
 
@@ -44,6 +45,13 @@ def legend(ax: Axes, legend_items: Sequence[tuple[Artist, str]]) -> None:
     columns = max(1, int(inches / (0.45 + 0.07 * max(map(len, labels)))))
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
     ax.legend(handles, labels, ncols=columns, frameon=False, fontsize=9, columnspacing=1, **place)
+
+
+def drawable(label: str, values: np.ndarray) -> tuple[str, np.ndarray]:
+    """An axis's label and values, in a larger unit if the length of the axis would overflow."""
+    if np.abs(values[np.isfinite(values)]).max(initial=0) <= _HUGE:
+        return label, values
+    return f"{label}, in units of {_HUGE:g}", values / _HUGE
 
 
 def thinned(n: int, *kept: int) -> np.ndarray:

@@ -15,11 +15,10 @@ from gputree.export._thresholds import ShownTime
 from gputree.metrics._features import categories_by_code
 from gputree.model.model import Model, model_of
 from gputree.model.schema import Schema, column_position
-from gputree.plot._canvas import axes, legend, named
+from gputree.plot._canvas import axes, drawable, legend, named
 
 _MOST_LINES = 8
 _MOST_CATEGORIES = 12
-_HUGE = 1e300  # The length of an axis would overflow near the largest float.
 _EPOCH = np.datetime64("1970-01-01")
 _YEAR = np.timedelta64(31_556_952, "s")
 _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
@@ -105,7 +104,9 @@ def _category_names(found: metrics.PartialDependence, schema: Schema, j: int) ->
         names = [repr(ShownTime(n / 1e6, time)) for n in found.values.view(np.int64).tolist()]
     else:
         alike = {own[0]: len(own) - 1 for own in categories_by_code(schema.categories[j]) if own}
-        names = [named(v, 20) + f" and {alike[v]:,} more" * bool(alike[v]) for v in values]
+        names = [
+            f"{named(v, 14)} and {alike[v]:,} more" if alike[v] else named(v, 26) for v in values
+        ]
     return names + ["missing or new"] * (found.missing is not None)
 
 
@@ -139,10 +140,9 @@ def _along_axis(ax: Axes, values: np.ndarray, schema: Schema, j: int) -> np.ndar
         longest = np.abs(seconds).max(initial=0)
         unit = next((unit for unit, size in _UNITS.items() if longest >= 2 * size), "seconds")
         label, values = f"{label}, in {unit}", seconds / _UNITS[unit]
-    elif np.abs(values).max(initial=0) > _HUGE:
-        label, values = f"{label}, in units of {_HUGE:g}", values / _HUGE
-    elif (values == values.round()).all():
-        ax.locator_params(axis="x", integer=True)
+    else:
+        ax.locator_params(axis="x", integer=bool((values == values.round()).all()))
+        label, values = drawable(label, values)
     ax.set_xlabel(label)
     return values
 

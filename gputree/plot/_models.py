@@ -14,7 +14,7 @@ from gputree.metrics import Curve, GainScan
 from gputree.metrics._checks import weighted_rows
 from gputree.metrics._groups import group_means
 from gputree.model.model import model_of
-from gputree.plot._canvas import INK, axes, legend, named, thinned
+from gputree.plot._canvas import INK, axes, drawable, legend, named, thinned
 
 _RESIDUAL_GROUPS = 10
 _GAINS = {
@@ -58,12 +58,13 @@ def gain_scan(scan: GainScan, *, name: str = "the feature", ax: Axes | None = No
     >>> gain_scan(metrics.gain_scan([0, 0, 1], [1, 2, 4])).get_legend().texts[0].get_text()
     'best: 0.444 at 3'
     """
-    ax = axes(ax, f"threshold on {named(name)}", _GAINS[scan.criterion])
+    label, thresholds = drawable(f"threshold on {named(name)}", scan.threshold)
+    ax = axes(ax, label, _GAINS[scan.criterion])
     best = int(scan.gain.argmax())
     at = thinned(len(scan.gain), best)
     marker = "." if len(at) <= 30 else None
-    ax.plot(scan.threshold[at], scan.gain[at], color=class_colour(0), marker=marker)
-    [mark] = ax.plot(scan.threshold[best], scan.gain[best], "o", color=class_colour(1))
+    ax.plot(thresholds[at], scan.gain[at], color=class_colour(0), marker=marker)
+    [mark] = ax.plot(thresholds[best], scan.gain[best], "o", color=class_colour(1))
     ax.set_ylim(bottom=0)
     legend(ax, [(mark, f"best: {scan.gain[best]:.3g} at {scan.threshold[best]:.15g}")])
     return ax

@@ -61,3 +61,8 @@ def test_the_shap_summary_ranks_features_and_draws_each_rows_value(legible):
     assert values[heights < 0.5].tolist() == model.shap_values(X[:50])[:, 7].tolist()
     colours = ax.collections[0].get_array()[heights < 0.5]
     assert colours.argsort().tolist() == X.iloc[:50, 7].argsort().tolist()
+
+
+def test_a_gain_scan_of_the_largest_floats_is_drawn(legible):
+    scan = metrics.gain_scan([0, 1, 1, 0], [-1.7e308, -1.6e308, 1.6e308, 1.7e308])
+    assert "threshold on x, in units of 1e+300" in legible(plot.gain_scan(scan, name="x"))
