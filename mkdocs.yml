@@ -30,6 +30,7 @@ nav:
   - Using a model:
       - Evaluation: evaluation.md
       - Explaining: explaining.md
+      - Serving: serving.md
       - Deploying: exports.md
       - Command line: command-line.md
       - Docker: docker.md
