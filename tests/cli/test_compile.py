@@ -18,6 +18,7 @@ from scipy import sparse
 import gputree
 from gputree.cli import _warm_up
 from gputree.kernels import devices
+from gputree.kernels.cpu.predict.one_row import row_kernels
 from gputree.kernels.numba.jit import _GuardedDispatcher
 from tests.compatibility import pins
 from tests.samples import numbers, outputs, quick, untidy
@@ -40,11 +41,14 @@ def variants_called():
 @pytest.fixture(scope="module")
 def prepared():
     """The tasks for over 255 bins are these ones again, and would double what must be compiled."""
+    row_kernels.cache_clear()
     with variants_called() as variants, mock.patch.object(devices, "usable_cores", return_value=1):
         for name, task in _warm_up.TASKS.items():
             if "over 255 bins" not in name:
                 task()
-    return variants
+    # The kernels for one row are compiled together, and are called without their dispatchers.
+    assert row_kernels.cache_info().currsize
+    return variants | {(name,) for name in row_kernels.__wrapped__.__code__.co_names}
 
 
 @pytest.fixture

@@ -143,6 +143,13 @@ def test_stumps_are_not_called_overtrained_and_deep_trees_are(run, report, scori
         assert report("t.csv", "--json").json["overtraining"]["outcome"] == outcome
 
 
+def test_a_difference_across_time_is_not_blamed_on_overtraining_alone(run, report):
+    loans("t.csv")
+    size = "--set max_leaf_nodes=200 --set min_samples_leaf=1 --set min_child_weight=0"
+    assert run(*f"{TRAIN} --time day --folds 3 {size}".split()).status == 0
+    assert "There is overtraining, drift or both" in report("t.csv").out
+
+
 def test_a_cut_that_disagrees_is_never_passed_over(run, report):
     """Of 100 background rows, 1 passes in training and 3 in the test, which may be chance."""
     for name, n_passed in {"t.csv": 1, "later.csv": 3}.items():
