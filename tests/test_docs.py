@@ -67,6 +67,8 @@ def examples_of(page):
 def test_the_examples_run(page):
     names = {"__name__": "example"}
     for example in examples_of(page):
+        if "import mlflow" in example:
+            pytest.importorskip("mlflow")
         with emulated_gpu(checks=False) if re.search("cuda|cupy", example) else nullcontext():
             exec(compile(example, page.name, "exec"), names)
 
