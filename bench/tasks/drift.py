@@ -83,7 +83,7 @@ def _row(name: str, data: Path | None, threads: int, n_seeds: int) -> np.ndarray
 
 
 def _shown(loss: float) -> str:
-    return f"{loss:,.0f}" if loss > 1000 else f"{loss:#.3g}"
+    return f"{loss:,.0f}" if loss >= 100 else f"{loss:#.3g}"
 
 
 def main(
