@@ -201,7 +201,8 @@ class Dataset:
             A pattern's files are read in the order of their names, as one table.
         target, weight, group, time : str
             Columns. All others are features, but for those that ``ignore`` names. A LIBSVM file's
-            target is ``"label"``, and an ARFF file's own row weights are the default ``weight``.
+            target is ``"label"``, and its ``qid:`` the default ``group``. An ARFF file's own row
+            weights are the default ``weight``.
         options : gputree.data.files.ReadOptions, optional
             Its ``missing`` values count as ``missing_values``.
         max_bins, categorical_features, missing_values, negative_weights, n_jobs

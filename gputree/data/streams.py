@@ -51,6 +51,7 @@ class FileStream:
         ]
         self.first = self.files[0]
         self.weight = next((file.weight for file in self.files if file.weight), None)
+        self.group = self.first.group if all(file.group for file in self.files) else None
 
     def batches(self, names: Iterable[str]) -> Iterator[Rows]:
         names = list(names)
@@ -121,7 +122,9 @@ def labelled_batches(
     find = stream.first.find
     columns = columns.map(find)
     stream.first.check_header(columns.y)
-    columns = replace(columns, weight=columns.weight or stream.weight)
+    columns = replace(
+        columns, weight=columns.weight or stream.weight, group=columns.group or stream.group
+    )
     target, *others = columns.present().values()
     ignored = set(map(find, [ignore] if isinstance(ignore, str) else ignore))
     features = [name for name in stream.first.names if name not in {target, *others, *ignored}]
@@ -144,7 +147,7 @@ def labelled_batches(
             table = rows.table(kinds)
             if any(table[name].null_count for name in label_kinds):
                 table = _without_empty_rows(rows, table, list(label_kinds))
-            yield table.select(features), columns.map(table.column).map(label_values)
+            yield table.select(features), columns.map(table.__getitem__).map(label_values)
 
     return batches
 

@@ -19,18 +19,24 @@ from gputree.data.tables.frames import SparseFrame
 
 _MOST_DENSE_COLUMNS = 100  # If more are asked for, they stay a sparse matrix.
 _PART_CHARACTERS = 1 << 22
+_QUERY = "qid"
+# scikit-learn's loader can return these too, but in quadratic time, and without their rows.
+_QUERY_OF_LINE = re.compile(r"\s*[^\s#]+\s+qid:(-?[0-9]{1,15})(?![^\s#])")
 
 
 def open_libsvm(path: Path, options: ReadOptions, notes: list[str]) -> Source:
     """Read the file all at once. Its columns are "label", and "feature_N" for the index N.
 
-    A feature that no row of the file mentions is 0, like any other that a row leaves out.
+    A feature that no row of the file mentions is 0, like any other that a row leaves out. If
+    every row has a query, those are the implied column "qid".
     """
     parts = []
+    queries: list[float] = []
     first_line = 1
     with closing(read_lines(path, options)) as lines:
         while part := take_lines(lines, BATCH_ROWS, _PART_CHARACTERS):
             parts.append(_parse(part, first_line))
+            queries += [float(found[1]) for found in map(_QUERY_OF_LINE.match, part) if found]
             first_line += len(part)
     if not parts:
         raise ValueError("it is empty.")
@@ -41,9 +47,14 @@ def open_libsvm(path: Path, options: ReadOptions, notes: list[str]) -> Source:
     first = 0 if (matrix.indices == 1).any() else 1  # Most files count their features from 1.
     names = ["label", *(f"feature_{index}" for index in range(first, width - 1))]
     # The label and the features of `names` are at the front, and index 0 is last if it is unused.
-    columns = np.r_[0, first + 1 : MAX_COLUMNS + 2, 1 : first + 1]
+    columns = np.r_[0, first + 1 : MAX_COLUMNS + 2, 1 : first + 1, MAX_COLUMNS + 2]
+    group = _QUERY if len(queries) == matrix.shape[0] else None
+    if group:
+        matrix = sparse.hstack([matrix, sparse.csr_array(np.array(queries)[:, None])], format="csr")
 
     def implied(name: str) -> int | None:
+        if name == group:
+            return MAX_COLUMNS + 2
         found = re.fullmatch(r"feature_(0|[1-9][0-9]{0,8})", name)
         if found is None or int(found[1]) > MAX_COLUMNS:
             return None
@@ -57,7 +68,7 @@ def open_libsvm(path: Path, options: ReadOptions, notes: list[str]) -> Source:
         for start in range(0, len(chosen), BATCH_ROWS):
             yield chosen.slice(start, BATCH_ROWS).dense()
 
-    return Source(names, scan, implied=implied)
+    return Source(names, scan, implied=implied, group=group)
 
 
 def _parse(lines: list[str], first_line: int) -> Any:

@@ -28,6 +28,7 @@ class Source:
     # The position of a column that is not among `names`, but that the format gives a value anyway.
     implied: Callable[[str], int | None] = lambda name: None
     weight: str | None = None  # the implied column of row weights, if the file states any
+    group: str | None = None  # the implied column of the rows' queries, likewise
     parts: list[Path] = field(default_factory=list)  # the files of a folder
 
     @property

@@ -105,6 +105,7 @@ class TableFile:
         self.parts = self._source.parts or [self.path]
         self.is_text = self._source.is_text
         self.weight = self._source.weight
+        self.group = self._source.group
         self._positions = {name: i for i, name in enumerate(self.names)}
         self._aliases: dict[str, str] = {}
         self._readers: dict[str, ColumnReader] = {}
@@ -202,7 +203,7 @@ class TableFile:
         A batch's values need not show the kind of the whole column, so name the kinds when
         converting: those of training, or of the first batch.
         """
-        names = [*self.names, *filter(None, [self.weight])] if names is None else names
+        names = [*self.names, *filter(None, [self.weight, self.group])] if names is None else names
         found = list(dict.fromkeys(map(self.find, names)))
         start = 0
         with self._named_in_errors():

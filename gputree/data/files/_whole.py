@@ -50,7 +50,9 @@ def read_table(
     file.check_header()
     ignored = set(map(file.find, ignore))
     as_text = set(map(file.find, categorical_features))
-    names = [name for name in (*file.names, file.weight) if name and name not in ignored]
+    names = [
+        name for name in (*file.names, file.weight, file.group) if name and name not in ignored
+    ]
     table = file.read(names).table({n: "category" if n in as_text else None for n in names})
     if isinstance(table, SparseFrame):
         return table.dense()

@@ -23,6 +23,11 @@ def test_a_label_and_features(read, name):
     }
 
 
+def test_queries_are_a_column_if_every_row_has_one(read):
+    text = "# qid:1\n2 qid:70 1:5 # qid:2\n\n0 qid:0\n1\tqid:70#\n"
+    assert read(text, "t.svm") == {"label": [2, 0, 1], "feature_1": [5, 0, 0], "qid": [70, 0, 70]}
+
+
 @pytest.mark.parametrize("first", [0, 1])
 def test_an_index_names_one_feature_whichever_others_the_file_has(save, first):
     file = TableFile(save(f"1 {first}:5 2:6\n", "t.svm"))
