@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     )
     from gputree.estimators.gains import split_gains
     from gputree.estimators.quinlan import C45Classifier, ID3Classifier
+    from gputree.estimators.ranking import HistGradientBoostingRanker
+    from gputree.estimators.survival import HistGradientBoostingSurvival
     from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from gputree.export.text import export_text
     from gputree.importing import import_model
@@ -45,7 +47,9 @@ _HOMES = {
     "ExtraTreesClassifier": "estimators.forest",
     "ExtraTreesRegressor": "estimators.forest",
     "HistGradientBoostingClassifier": "estimators.boosting",
+    "HistGradientBoostingRanker": "estimators.ranking",
     "HistGradientBoostingRegressor": "estimators.boosting",
+    "HistGradientBoostingSurvival": "estimators.survival",
     "ID3Classifier": "estimators.quinlan",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
@@ -72,7 +76,9 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "HistGradientBoostingClassifier",
+    "HistGradientBoostingRanker",
     "HistGradientBoostingRegressor",
+    "HistGradientBoostingSurvival",
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",

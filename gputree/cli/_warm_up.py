@@ -22,7 +22,6 @@ from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cpu.boosting.formulas import cpu_loss
 from gputree.kernels.layouts import Sampling
 from gputree.losses import REGISTRY
-from gputree.losses.user import UserLoss
 
 _FEW_ROWS = 500
 _ROWS = 20_000  # enough for the level kernels, as well as the subtree kernels
@@ -72,8 +71,14 @@ def _boosting(max_bins: int) -> None:
 
 
 def _losses() -> None:
-    for kind in (*REGISTRY.values(), UserLoss):
-        cpu_loss(LossInputs(kind, 0.0, np.empty(0), None), is_scored=kind is not UserLoss)
+    for kind in REGISTRY.values():
+        cpu_loss(LossInputs(kind, 0.0, np.empty(0), None), is_scored=hasattr(kind, "row_loss"))
+    X, y = next(_tables(_FEW_ROWS))
+    _use(gputree.HistGradientBoostingRanker(max_iter=2), X, y > 0, groups=np.arange(len(y)) // 10)
+    survival = gputree.HistGradientBoostingSurvival(
+        max_iter=2, scoring="concordance", keep_best=True
+    )
+    _use(survival, X, np.column_stack([np.abs(y), y > 0]))
 
 
 def _large_tables() -> None:

@@ -54,6 +54,7 @@ class TrainingData:
     """
 
     shard: Shard = WHOLE_TABLE
+    is_one_target = False  # whether the columns of ``y`` belong together, as time and event do
 
     def __init__(self, schema: Schema, bins: BinnedData, backend: Backend, given: Labels) -> None:
         self.schema = schema
@@ -92,7 +93,13 @@ class TrainingData:
 
     @property
     def n_outputs(self) -> int:
-        return 1 if isinstance(self._y, DeviceY) or self._y.ndim == 1 else self._y.shape[1]
+        y = self._y
+        return 1 if isinstance(y, DeviceY) or y.ndim == 1 or self.is_one_target else y.shape[1]
+
+    def as_one_target(self) -> "TrainingData":
+        other = self.relabelled(self.given)
+        other.is_one_target = True
+        return other
 
     def by_output(self) -> list["TrainingData"]:
         """The same table with each column of ``y`` alone. All of them share the bins."""

@@ -123,7 +123,7 @@ class ShardedFit:
         if self._checksums is None:  # This checks the labels, and warns the caller about columns.
             schema, blank, labels, _ = partitioned.plan
             data = TrainingData(schema, blank, devices.cpu(), labels)
-            self._estimator._check_outputs(data)
+            self._estimator._check_outputs(self._estimator._as_trained(data))
             self._estimator._tree_params(data)
         if not partitioned.labels:  # The bins come from the client's Dataset.
             self._checksums = []

@@ -9,6 +9,7 @@ from gputree.data.tables.table import Table
 from gputree.ensemble.boosting_data import PreparedTarget
 from gputree.ensemble.boosting_round import StepwiseBooster
 from gputree.ensemble.context import FitContext
+from gputree.ensemble.coupled import CoupledDerivatives
 from gputree.growth.plan import plan
 from gputree.kernels.booster import BoostedRounds, Booster, BoosterInputs, EvalRows
 from gputree.kernels.layouts import Array, BoostParams
@@ -79,6 +80,11 @@ class BoostedTarget:
         if prepared.offset is not None:
             self.raw_scores += prepared.offset
         self._leaf_offset = self.context.backend.upload(np.zeros(1))
+        self._coupled: CoupledDerivatives | None = None
+        if prepared.derive is not None:
+            self._coupled = CoupledDerivatives(self.context, prepared.derive, self.raw_scores)
+            self._labels = self._labels._replace(targets=self._coupled.neg_gradients)
+        self._hessians = None if self._coupled is None else self._coupled.hessians
 
     def _initial_scores(self, warm_start: WarmStart | None) -> Array:
         backend, data = self.context[:2]
@@ -117,12 +123,13 @@ class BoostedTarget:
             self._leaf_offset,
             eval_rows,
             context.note_path,
+            self._hessians,
         )
         return context.backend.booster(inputs)
 
     def stepwise_booster(self) -> StepwiseBooster:
         state = self._labels, self._params, self.raw_scores, self._leaf_offset
-        return StepwiseBooster(self.context, self.loss, *state)
+        return StepwiseBooster(self.context, self.loss, *state, self._hessians)
 
     def run(
         self, booster: Booster, first_round: int, n_needed: int, n_allowed: int
@@ -130,6 +137,9 @@ class BoostedTarget:
         """``Booster.run`` with one of this target's boosters, and trees as a model holds them."""
         if self.loss.keeps_total:
             self._leaf_offset[...] = self._log_of_missing_factor()
+            n_needed = n_allowed = 1
+        if self._coupled is not None:
+            self._coupled.update()
             n_needed = n_allowed = 1
         trees, losses = booster.run(first_round, n_needed, n_allowed)
         return BoostedRounds(self.context.model_trees(trees), losses)

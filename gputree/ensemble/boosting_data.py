@@ -17,6 +17,7 @@ from gputree.ensemble.folds import ByGroup, ByTime, Fold, by_labels
 from gputree.ensemble.hold_out import Strata
 from gputree.kernels.layouts import Array
 from gputree.losses import Loss
+from gputree.losses._given import CoupledLoss, Derive
 
 _FEW_ROWS = 20  # A total that rests on fewer is uncertain by more than a fifth.
 _FEW_SHARE = 0.05  # of the positive targets, so that rare events are not taken for outliers
@@ -71,6 +72,13 @@ class PreparedTarget:
         if offset is None:
             return self.loss.baseline(self._backend, targets, self._weights)
         return self.loss.baseline_beside(self._backend, offset, targets, self._weights)
+
+    @cached_property
+    def derive(self) -> Derive | None:
+        """Only a loss that couples rows has one."""
+        if not isinstance(self.loss, CoupledLoss):
+            return None
+        return self.loss.deriver(self._backend, replace(self._rows, weight=self._weights))
 
     @cached_property
     def mean_target(self) -> float:

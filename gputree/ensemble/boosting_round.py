@@ -31,12 +31,14 @@ class StepwiseBooster:
         params: BoostParams,
         raw_scores: Array,
         leaf_offset: Array,
+        hessians: Array | None,  # as in ``BoosterInputs``
     ) -> None:
         self._context = context
         self._loss = loss
         self._labels = labels
         self._params = params
         self._raw_scores = raw_scores
+        self._loss_scores = raw_scores if hessians is None else hessians
         self._leaf_offset = leaf_offset
         self._multipliers = np.zeros((loss.n_outputs, 2))  # of the latest round
         self._plan = plan(context.params, context.data, context.backend)
@@ -93,7 +95,7 @@ class StepwiseBooster:
         values are being found. Only if they turn out wrong is the pass repeated.
         """
         context = self._context
-        parts = self._loss.derivative_inputs(context.backend, self._labels, self._raw_scores)
+        parts = self._loss.derivative_inputs(context.backend, self._labels, self._loss_scores)
         counts = self._subsample(number)
         row_stats, own_max = self._quantise(parts, counts)
         max_abs = context.communicator.max(own_max)

@@ -9,6 +9,7 @@ returns None for a kind of model that it cannot judge, which leaves that to scik
 """
 
 import math
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -20,11 +21,23 @@ from gputree.data.statistics import greatest_size, order_free_mean, relative_wei
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.kernels.rules.fixed_point import scaled, shift_for
+from gputree.losses import loss_names
+from gputree.losses._queries import Ndcg, check_grades
+from gputree.losses._survival import Concordance
 from gputree.model.model import Model
 from gputree.prediction import outputs
 
 Metric = Callable[[Array], float]  # It takes raw scores, float64 [rows, outputs].
 MakeMetric = Callable[[Model, Backend, Labels], Metric | None]
+
+
+def undefined(labels: Labels, problem: str, metric: str, need: str) -> Metric:
+    """A metric that is always NaN, and so stops nothing."""
+    warn(
+        f"A set of {len(labels):,} scored rows {problem}, so its {metric} is NaN. Early stopping "
+        f"needs validation rows with {need}."
+    )
+    return lambda raw_scores: math.nan
 
 
 def _has_classes(model: Model) -> bool:
@@ -90,11 +103,9 @@ def _of_curves(
     weights = relative_weights(labels.weight)
     curves = [_Curve(labels.y == k, weights) for k in positives]
     if not all(curve.is_defined for curve in curves):
-        warn(
-            f"A set of {len(labels):,} scored rows lacks one of the classes, so its AUC or average "
-            "precision is NaN. Early stopping needs validation rows of every class."
+        return undefined(
+            labels, "lacks one of the classes", "AUC or average precision", "every class"
         )
-        return lambda scores: math.nan
     return lambda scores: math.fsum(map(measure, curves, scores.T)) / len(curves)
 
 
@@ -161,6 +172,30 @@ def _root(mean_square: float) -> float:
     return math.sqrt(max(mean_square, 0.0))  # Negative weights can take a mean below 0.
 
 
+def _ndcg(k: int | None, model: Model, backend: Backend, labels: Labels) -> Metric | None:
+    if len(model.baseline) > 1:
+        return None
+    if labels.group is None:
+        raise ValueError(
+            "NDCG needs the query of each scored row. Pass groups, and with a validation set also "
+            "groups_val, or a tuple (X, y, sample_weight, offset, groups) in eval_set."
+        )
+    check_grades(labels.y, "The y that NDCG scores")
+    ndcg = Ndcg(backend, labels, k)
+    if not ndcg.is_defined:
+        return undefined(labels, "has one grade only in each query", "NDCG", "several grades")
+    return lambda raw_scores: ndcg(raw_scores.reshape(-1))
+
+
+def _concordance(model: Model, backend: Backend, labels: Labels) -> Metric | None:
+    if model.criterion not in loss_names("survival"):
+        return None
+    concordance = Concordance(labels)
+    if math.isnan(concordance(np.zeros(len(labels)))):
+        return undefined(labels, "has no event that a row outlasts", "concordance", "such an event")
+    return lambda raw_scores: concordance(raw_scores.reshape(-1))
+
+
 METRICS: dict[str, MakeMetric] = {
     "roc_auc": _roc_auc,
     "roc_auc_ovr": _roc_auc_ovr,
@@ -170,4 +205,15 @@ METRICS: dict[str, MakeMetric] = {
     "neg_root_mean_squared_error": partial(_mean_error, np.square, _root),
     "neg_mean_squared_error": partial(_mean_error, np.square, float),
     "neg_mean_absolute_error": partial(_mean_error, np.abs, float),
+    "ndcg": partial(_ndcg, None),
+    "concordance": _concordance,
 }
+
+
+def find_metric(name: object) -> MakeMetric | None:
+    """One of ``METRICS``, or NDCG of the first K positions for a name such as "ndcg@10"."""
+    if not isinstance(name, str):
+        return None
+    if cut_off := re.fullmatch(r"ndcg@([1-9][0-9]*)", name):
+        return partial(_ndcg, int(cut_off[1]))
+    return METRICS.get(name)

@@ -23,6 +23,7 @@ from gputree.kernels.layouts import (
     TreeInputs,
     Trees,
 )
+from gputree.kernels.queries import LambdaInputs, QueryRows
 from gputree.kernels.shap import Paths
 
 Item = TypeVar("Item")
@@ -174,6 +175,18 @@ class Backend(Protocol):
 
         ``leaves`` is int32, ``values`` float64 and ``weights`` int32, all contiguous [rows];
         ``ranks`` is int64 [leaves], from 1 to the leaf's weight. -0.0 sorts below 0.0.
+        """
+
+    def sort_queries(self, queries: QueryRows, scores: Array) -> Array:
+        """``queries.rows``, with each query's by falling score, and in a tie as they were.
+
+        ``scores`` is float64 [rows of the table]. Queries of over ``MAX_COUNTED_ROWS`` are unset.
+        """
+
+    def lambdas(self, ranked: QueryRows, inputs: LambdaInputs, *by_row: Array) -> None:
+        """From sorted queries and their scores, write LambdaMART's hessians and negative gradients.
+
+        ``by_row`` is those three arrays, each float64 [rows of the table].
         """
 
     # Prediction

@@ -50,6 +50,13 @@ class BoosterInputs(NamedTuple):
     leaf_offset: Array  # float64 [1]: added to every leaf. It may change between calls.
     eval_sets: tuple[EvalRows, ...]
     note_path: NotePath = ignore_path
+    # float64 [rows, 1], for a loss that reads these in place of the raw scores. They and the
+    # targets may change between calls, so each call must be allowed only one round.
+    hessians: Array | None = None
+
+    @property
+    def loss_scores(self) -> Array:
+        return self.raw_scores if self.hessians is None else self.hessians
 
     def decline(self, reason: str) -> None:
         """Note why a back end makes no ``Booster`` for these inputs."""

@@ -15,7 +15,7 @@ from gputree.kernels.layouts import Array
 from gputree.losses._weights import MIN_HESSIAN, cancellation_floor, mean_weight
 from gputree.model.model import Link
 
-Task = Literal["regression", "two classes", "over two classes"]
+Task = Literal["regression", "two classes", "over two classes", "ranking", "survival"]
 REGISTRY: dict[tuple[str, Task], type["Loss"]] = {}
 
 _MAX_STEP = 100.0
@@ -47,6 +47,7 @@ class Loss:
     derivatives: ClassVar[Callable[..., Any]]
     row_loss: ClassVar[Callable[..., Any]]
     couples_outputs: ClassVar[bool] = False
+    has_log_scores: ClassVar[bool] = False  # whether raw scores are logarithms, with no link
     keeps_total: ClassVar[bool] = False  # whether each round makes the predictions add up to y
     has_events: ClassVar[bool] = False  # whether y may be 0, so long as some of it is positive
     parameter = 0.0
@@ -77,7 +78,7 @@ class Loss:
         Under a logarithmic link, a leaf whose rows are confidently wrong has almost no hessian.
         Its full step would overshoot, and later rounds would oscillate.
         """
-        if self.link == Link.IDENTITY:
+        if self.link == Link.IDENTITY and not self.has_log_scores:
             return math.inf
         return min(_MAX_STEP * learning_rate, _MAX_LEAF_VALUE)
 

@@ -13,6 +13,7 @@ from gputree.kernels.booster import LossInputs
 from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array
 from gputree.losses._base import GrownTree, Loss, class_loss
+from gputree.losses._given import GivenLoss
 from gputree.losses._intercept import best_constant
 from gputree.losses._line_search import step_lengths
 from gputree.losses._weights import cancellation_floor
@@ -21,7 +22,7 @@ from gputree.prediction.outputs import row_sums, softmax
 _LEAST_CURVATURE = 1e-15
 
 
-class UserLoss(Loss):
+class UserLoss(GivenLoss):
     """Wraps an object with ``gradients(y, raw)``, and perhaps ``value(y, raw)``.
 
     ``raw`` is [rows], or [rows, classes] with over two classes. A class in ``y`` is its index.
@@ -42,11 +43,6 @@ class UserLoss(Loss):
         self._latest = np.empty(0), np.empty(0)  # the derivatives of the latest round
         self.n_outputs = self._built_in.n_outputs
         self.refits_leaves = not n_classes
-
-    @staticmethod
-    def derivatives(neg_gradient: float, hessian: float, _: float) -> tuple[float, float]:
-        """``derivative_inputs`` passes the user's derivatives in place of targets and scores."""
-        return hessian, neg_gradient
 
     def max_leaf_value(self, learning_rate: float) -> float:
         return self._built_in.max_leaf_value(learning_rate)

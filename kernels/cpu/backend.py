@@ -19,7 +19,7 @@ from gputree.kernels.batches import BatchPlan, TreeWork
 from gputree.kernels.booster import Booster, BoosterInputs, LossInputs
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.cpu.binning import bin_values, chunks
-from gputree.kernels.cpu.boosting import formulas, gradients
+from gputree.kernels.cpu.boosting import formulas, gradients, ranking
 from gputree.kernels.cpu.boosting.booster import make_booster
 from gputree.kernels.cpu.builder import CpuTreeBuilder
 from gputree.kernels.cpu.predict import route, shap
@@ -29,6 +29,7 @@ from gputree.kernels.cpu.sampling.strata import draw_strata
 from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import NEWTON, BinnedData, Sampling, TreeInputs, Trees
 from gputree.kernels.numba.interrupts import result_of
+from gputree.kernels.queries import LambdaInputs, QueryRows
 from gputree.kernels.rules import arithmetic
 from gputree.kernels.shap import Paths
 
@@ -158,6 +159,12 @@ class CpuBackend:
         self, leaves: np.ndarray, values: np.ndarray, weights: np.ndarray, ranks: np.ndarray
     ) -> np.ndarray:
         return gradients.leaf_quantiles(leaves, values, weights, ranks)
+
+    def sort_queries(self, queries: QueryRows, scores: np.ndarray) -> np.ndarray:
+        return ranking.sort_queries(queries, scores, self.n_threads)
+
+    def lambdas(self, ranked: QueryRows, inputs: LambdaInputs, *by_row: np.ndarray) -> None:
+        ranking.lambdas(ranked, inputs, by_row, self.n_threads)
 
     def predictor(self, trees: Trees) -> CpuPredictor:
         return CpuPredictor(trees, self.n_threads)

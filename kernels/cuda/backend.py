@@ -14,7 +14,7 @@ from gputree.kernels.booster import Booster, BoosterInputs, LossInputs
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.binning import bin_values, chunks
-from gputree.kernels.cuda.boosting import gradients
+from gputree.kernels.cuda.boosting import gradients, ranking
 from gputree.kernels.cuda.boosting.booster import make_booster
 from gputree.kernels.cuda.builder import CudaTreeBuilder
 from gputree.kernels.cuda.levels.planning import Card, plan_batches
@@ -25,6 +25,7 @@ from gputree.kernels.cuda.sampling import draws
 from gputree.kernels.cuda.views import Shapes
 from gputree.kernels.layouts import Array, BinnedData, Sampling, TreeInputs, Trees
 from gputree.kernels.numba.interrupts import result_of
+from gputree.kernels.queries import LambdaInputs, QueryRows
 from gputree.kernels.shap import Paths
 
 
@@ -159,6 +160,12 @@ class CudaBackend:
         self, leaves: Array, values: Array, weights: Array, ranks: np.ndarray
     ) -> np.ndarray:
         return gradients.leaf_quantiles(self._gpu, leaves, values, weights, ranks)
+
+    def sort_queries(self, queries: QueryRows, scores: Array) -> Array:
+        return ranking.sort_queries(self._gpu, queries, scores)
+
+    def lambdas(self, ranked: QueryRows, inputs: LambdaInputs, *by_row: Array) -> None:
+        ranking.lambdas(self._gpu, ranked, inputs, by_row)
 
     def predictor(self, trees: Trees) -> CudaPredictor:
         return CudaPredictor(self._gpu, trees)

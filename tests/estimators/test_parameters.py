@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.tree import DecisionTreeClassifier as TheirTree
 from sklearn.utils import get_tags
 
 import gputree
+from gputree import HistGradientBoostingRanker as Ranker
+from gputree import HistGradientBoostingSurvival as Survival
 from tests.robustness.zoo import ESTIMATORS, each
 from tests.samples import NAMES, numbers, numbers_for, quick
 
@@ -104,7 +106,10 @@ def other_value(model, key):
         "estimator": tree(max_depth=2),
         "keep_best": not name.startswith("Auto"),
         "loss": "square" if name.startswith("Ada") else "poisson",
+        "truncation_level": 2,
     }
+    if isinstance(model, Ranker | Survival):
+        particular["scoring"] = "ndcg@2" if isinstance(model, Ranker) else "concordance"
     return {**OTHER_VALUES, **particular}[key]
 
 
@@ -112,19 +117,22 @@ def outcome(model):
     n_classes = 2 if getattr(model, "monotonic_cst", None) is not None else 3
     X, y = numbers_for(model, 1000, n_classes)
     X = np.round(X * 3)  # As categories, some values are common and some rare.
-    model.fit(X, y)
+    if isinstance(model, Ranker):
+        model.fit(X, np.digitize(y, [1, 2]), groups=np.arange(1000) % 50)
+    else:
+        model.fit(X, np.c_[y, X[:, 4] < 2] if isinstance(model, Survival) else y)
     answer = getattr(model, "predict_proba", model.predict)(X)
     scores = list(getattr(model, "validation_score_", [])), hasattr(model, "oob_score_")
     return model.fingerprint_, answer.tolist(), scores
 
 
 @pytest.mark.filterwarnings("ignore:.*drawn by every tree")
-@each(ESTIMATORS)
+@each([*ESTIMATORS, Ranker, Survival])
 def test_every_parameter_changes_the_outcome(kind):
     name = kind.__name__
     model = quick(name, **starting_point(name))
     keys = set(model.get_params()) - ELSEWHERE
-    if is_classifier(model):
+    if not is_regressor(model):
         keys.discard("loss")  # It has one choice.
     if name.startswith(("ID3", "C45")):
         keys.remove("random_state")  # It is for an ensemble of these trees, which draw nothing.

@@ -11,34 +11,38 @@ from gputree.kernels.booster import LossInputs
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cuda import losses as cuda_losses
 from gputree.losses import REGISTRY, Loss, find_loss
-from gputree.losses.user import UserLoss
 from tests.samples import numbers
 
-N_CLASSES = {"regression": 0, "two classes": 2, "over two classes": 4}
+ESTIMATORS = {"regression": "Regressor", "ranking": "Ranker", "survival": "Survival"}
+N_CLASSES = {"two classes": 2, "over two classes": 4, "ranking": 3}
 OPTIONS = {"quantile": 0.3, "huber_delta": 0.5}  # for those that have no fixed default
-every_loss = pytest.mark.parametrize("kind", REGISTRY.values(), ids=lambda kind: kind.__name__)
+PER_ROW = [kind for kind in REGISTRY.values() if hasattr(kind, "row_loss")]
 
 
 def table(kind):
     """Numbers are between 0 and 1, which suits every loss."""
-    X, y = numbers(300, N_CLASSES[kind.task])
-    return X, y if N_CLASSES[kind.task] else y / (1 + y)
+    X, y = numbers(300, N_CLASSES.get(kind.task, 0))
+    if kind.task == "survival":
+        return X, np.column_stack([y.round(1), X[:, 4] < 0.5])
+    return X, y if kind.task in N_CLASSES else y / (1 + y)
 
 
 def fitted(kind, device):
     X, y = table(kind)
-    task = "Classifier" if N_CLASSES[kind.task] else "Regressor"
+    task = ESTIMATORS.get(kind.task, "Classifier")
     options = {kind.option: OPTIONS[kind.option]} if kind.option in OPTIONS else {}
     model = getattr(gputree, f"HistGradientBoosting{task}")(kind.name, device=device, **options)
     model.set_params(max_iter=3, max_depth=3, early_stopping=True, random_state=0)
-    return model.fit(X, y, sample_weight=np.random.default_rng(0).exponential(size=len(y)))
+    groups = np.arange(len(y)) % 23
+    weights = np.random.default_rng(0).exponential(size=23)[groups]
+    return model.fit(X, y, sample_weight=weights, groups=groups)
 
 
 def outcome(model):
     return model.fingerprint_, list(model.train_score_), list(model.validation_score_)
 
 
-@every_loss
+@pytest.mark.parametrize("kind", REGISTRY.values())
 def test_fused_stepwise_and_cuda_rounds_agree(kind, cuda, monkeypatch):
     fused, on_cuda = fitted(kind, "cpu"), fitted(kind, "cuda")
     monkeypatch.setattr(CpuBackend, "booster", lambda backend, inputs: None)
@@ -49,7 +53,7 @@ def test_fused_stepwise_and_cuda_rounds_agree(kind, cuda, monkeypatch):
         assert ("stepwise" in repr(model.path_)) == bool(kind.reason_for_steps)
 
 
-@every_loss
+@pytest.mark.parametrize("kind", PER_ROW)
 def test_the_gradient_is_the_slope_of_the_loss(kind):
     y = table(kind)[1].astype(np.float64)
     n_outputs = N_CLASSES[kind.task] if kind.couples_outputs else 1
@@ -63,7 +67,7 @@ def test_the_gradient_is_the_slope_of_the_loss(kind):
 
 
 def test_every_loss_has_a_cuda_twin_and_no_twin_is_left_over():
-    modules = {kind.derivatives.__module__ for kind in (*REGISTRY.values(), UserLoss)}
+    modules = {kind.derivatives.__module__ for kind in REGISTRY.values()}
     twins = Path(cuda_losses.__file__).parent.glob("*.cuh")
     assert {f"gputree.losses.{twin.stem}" for twin in twins} == modules
 

@@ -1,4 +1,4 @@
-"""Every public estimator, found by looking, so that a new one meets these tests unasked."""
+"""Every public classifier and regressor, found by looking, so that a new one meets these tests."""
 
 import multiprocessing
 import resource
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 import gputree
 
@@ -16,6 +16,7 @@ ESTIMATORS = [
     found
     for name in gputree.__all__
     if isinstance(found := getattr(gputree, name), type) and issubclass(found, BaseEstimator)
+    if is_classifier(found()) or is_regressor(found())
 ]
 CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(kind())]
 REGRESSORS = [kind for kind in ESTIMATORS if kind not in CLASSIFIERS]

@@ -26,6 +26,7 @@ from gputree.ensemble.boosting_data import BoostingData
 from gputree.ensemble.callbacks import UserCallback, checked_callbacks
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.folds import Fold
+from gputree.ensemble.metrics import Metric
 from gputree.estimators._boosting.eval_sets import (
     EvalSets,
     KnownScores,
@@ -119,9 +120,15 @@ class Boosted(CategoryParameters, Rounds):
 
     # What the task decides
 
+    _needs_groups: ClassVar[bool] = False  # whether a scorer is given the groups of its rows
+
     def _loss(self) -> Loss:
         """The built-in loss that the parameters name."""
         raise NotImplementedError
+
+    def _loss_metric(self, backend: Backend, labels: Labels) -> Metric | None:
+        """The negated loss of some rows, if that is not the mean of a loss of each row."""
+        return None
 
     def _link(self) -> Link:
         """The link function of the loss that the model was trained with."""
@@ -152,6 +159,7 @@ class Boosted(CategoryParameters, Rounds):
         sample_weight_val: Any = None,
         offset: Any = None,
         offset_val: Any = None,
+        groups_val: Any = None,
         eval_set: Any = None,
         callbacks: Any = None,
     ) -> Self:
@@ -169,18 +177,21 @@ class Boosted(CategoryParameters, Rounds):
         times : array of shape (n_rows,), optional
             Numbers or dates, in any order. Validation is then on later rows than training, and rows
             of the same time stay together.
-        X_val, y_val, sample_weight_val, offset_val : optional
+        X_val, y_val, sample_weight_val, offset_val, groups_val : optional
             Rows for early stopping, in place of a held-out share.
         offset : array of shape (n_rows,), (n_rows, n_classes) or (n_rows, n_outputs), optional
             Raw scores that the trees add to, such as the logarithm of an exposure or the output of
             an earlier model. The model then needs an offset in prediction too, which may be 0.
         eval_set : list or dict of tuples, optional
-            Validation sets, each ``(X, y)``, ``(X, y, sample_weight)`` or ``(X, y, sample_weight,
-            offset)``. Early stopping follows the last, and ``evals_result_`` has the scores of all.
+            Validation sets, each ``(X, y)``, which ``sample_weight``, ``offset`` and ``groups`` may
+            follow in that order; any of those may be None. Early stopping follows the last, and
+            ``evals_result_`` has the scores of all.
         callbacks : list of callables, optional
             Called in this fit, after those of the estimator's own ``callbacks``.
         """
-        validation = named_sets(eval_set, X_val, Labels(y_val, sample_weight_val, offset_val))
+        validation = named_sets(
+            eval_set, X_val, Labels(y_val, sample_weight_val, offset_val, groups_val)
+        )
         extras = FitExtras(X, validation, checked_callbacks(callbacks))
         if X_val is not None and not (self.early_stopping or self.keep_best):
             raise ValueError(
@@ -203,7 +214,7 @@ class Boosted(CategoryParameters, Rounds):
         return self.loss if isinstance(self.loss, str) else USER_LOSS
 
     def _saved_parameters(self) -> dict[str, Any]:
-        scoring = "loss" if has_callable(self.scoring) else self.scoring
+        scoring = type(self).scoring if has_callable(self.scoring) else self.scoring
         cv = self.cv if isinstance(self.cv, Integral | None) else USER_CV
         return {"loss": self._loss_name, "scoring": scoring, "cv": cv, "callbacks": None}
 

@@ -17,7 +17,7 @@ from gputree.data.labels.weights import check_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer
 from gputree.ensemble.folds import Fold
-from gputree.ensemble.metrics import METRICS
+from gputree.ensemble.metrics import METRICS, Metric, find_metric
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array, Trees
@@ -37,7 +37,7 @@ def named_sets(eval_set: Any, X_val: Any, single: Labels) -> dict[str, Validatio
     """The sets of ``fit``'s ``eval_set``, followed by ``X_val`` and its companions."""
     if (X_val is None and single.present()) or (X_val is not None and single.y is None):
         raise ValueError(
-            "X_val and y_val go together, and sample_weight_val and offset_val need both."
+            "X_val and y_val go together, and the other arguments that end in _val need both."
         )
     if not isinstance(eval_set, Mapping):
         eval_set = {f"validation_{i}": rows for i, rows in enumerate(eval_set or ())}
@@ -46,10 +46,10 @@ def named_sets(eval_set: Any, X_val: Any, single: Labels) -> dict[str, Validatio
         if isinstance(rows, Dataset):
             sets[str(name)] = rows, rows._binned.given_on_host
             continue
-        if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= 4:
+        if not isinstance(rows, tuple | list) or not 2 <= len(rows) <= 5:
             raise ValueError(
-                f"The set {name!r} of eval_set is not a tuple (X, y), (X, y, sample_weight) or "
-                "(X, y, sample_weight, offset). Pass a list or a dict of such tuples."
+                f"The set {name!r} of eval_set is not a tuple (X, y), which sample_weight, offset "
+                "and groups may follow. Pass a list or a dict of such tuples."
             )
         sets[str(name)] = rows[0], Labels(*rows[1:])
     if X_val is not None and "validation" in sets:
@@ -74,10 +74,10 @@ def check_metrics(scoring: Any) -> None:
     if not names:
         raise ValueError("scoring is empty. Name at least one metric, such as 'loss'.")
     for name in (name for name in names if isinstance(name, str) and name != "loss"):
-        if name not in METRICS and not _is_scikit_learns(name):
+        if not find_metric(name) and not _is_scikit_learns(name):
             raise ValueError(
                 f"scoring={name!r} is unknown. Use 'loss', one of the built-in metrics "
-                f"{list(METRICS)}, or any other of sklearn.metrics.get_scorer_names()."
+                f"{[*METRICS, 'ndcg@10']}, or any other of sklearn.metrics.get_scorer_names()."
             )
 
 
@@ -89,6 +89,17 @@ def _is_scikit_learns(name: str) -> bool:
 
 def has_callable(scoring: Any) -> bool:
     return any(map(callable, named_metrics(scoring).values()))
+
+
+def _as_scorer(metric: Metric) -> Scorer:
+    return lambda buffer, raw_scores: metric(raw_scores)
+
+
+def _whole_queries(groups: Array, first_row: Array, step: int, skipped: Array) -> Array:
+    """The rows of one query in every ``step``, among them that of the ``first_row`` [1]."""
+    is_chosen = (groups - groups[first_row]) % step == 0
+    is_chosen[skipped] = False
+    return np.flatnonzero(is_chosen)
 
 
 class KnownScores(NamedTuple):
@@ -124,6 +135,8 @@ class EvalSets:
         if len(skipped):  # Each skipped row moves the training rows after it one place on.
             n_trained_before = skipped + 1 - np.cumsum(np.ones_like(skipped))
             rows += np.searchsorted(n_trained_before, rows, "right")
+        if n_scored < n_trained and training.group is not None and self._scores_queries:
+            rows = _whole_queries(training.group, rows[:1], n_trained // n_scored, skipped)
         eval_sets = {"train": self._of_rows(rows, training)}
         if fold is not None:
             held_rows = skipped if fold.trained is None else np.flatnonzero(fold.held)
@@ -137,6 +150,11 @@ class EvalSets:
             suffix = "_val" if name == "validation" else f" of {name}"
             eval_sets[name] = self._of_table(X, labels, suffix)
         return eval_sets
+
+    @property
+    def _scores_queries(self) -> bool:
+        names = map(str, named_metrics(self._booster.scoring).values())
+        return self._booster._needs_groups or any(name.startswith("ndcg") for name in names)
 
     def _of_rows(self, rows: Array, training: Labels) -> EvalSet:
         data = self._context.data
@@ -162,7 +180,8 @@ class EvalSets:
         policy = booster._setting("negative_weights")
         checked = check_labels(given, X, n_rows, backend, policy, suffix=suffix)
         y, weights = checked.y, checked.weight
-        check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
+        if not self._context.data.is_one_target:
+            check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
         offset = check_offset(checked.offset, n_rows, len(self._baseline), f"offset{suffix}")
         targets = booster._encode(backend, y, f"y{suffix}")
         if (class_weight := getattr(booster, "class_weight", None)) is not None:
@@ -181,20 +200,22 @@ class EvalSets:
         scorers: dict[str, Scorer | None] = {}
         for name, metric in named_metrics(self._booster.scoring).items():
             if metric == "loss":
-                scorers[name] = None
+                own = self._booster._loss_metric(self._context.label_backend, labels)
+                scorers[name] = own and _as_scorer(own)
             elif scorer := self._built_in(metric, labels):
                 scorers[name] = scorer
             else:
-                weights = devices.to_host(labels.weight)
-                scorers[name] = partial(self._score, metric, *on_the_host(), weights)
+                groups = labels.group if self._booster._needs_groups else None
+                others = Labels(None, labels.weight, group=groups).map(devices.to_host).arguments()
+                scorers[name] = partial(self._score, metric, *on_the_host(), others)
         return scorers
 
     def _built_in(self, name: Any, labels: Labels) -> Scorer | None:
-        if not isinstance(name, str) or name not in METRICS:
+        if not (make_metric := find_metric(name)):
             return None
         model = self._with_trees(NO_TREES)._model
-        if metric := METRICS[name](model, self._context.label_backend, labels):
-            return lambda buffer, raw_scores: metric(raw_scores)
+        if metric := make_metric(model, self._context.label_backend, labels):
+            return _as_scorer(metric)
         if not _is_scikit_learns(name):
             raise ValueError(
                 f"scoring={name!r} cannot judge this {type(self._booster).__name__}. Use 'loss', "
@@ -208,7 +229,7 @@ class EvalSets:
         return so_far
 
     def _score(
-        self, metric: Any, X: Any, y: np.ndarray, weights: Any, buffer: TreeBuffer, scores: Array
+        self, metric: Any, X: Any, y: np.ndarray, others: dict, buffer: TreeBuffer, scores: Array
     ) -> float:
         from sklearn.metrics import check_scoring
 
@@ -219,5 +240,4 @@ class EvalSets:
         so_far._known_scores = KnownScores(
             so_far._model, X, self._context.label_backend.read(scores)
         )
-        weighted = {} if weights is None else {"sample_weight": weights}
-        return float(check_scoring(so_far, metric)(so_far, X, y, **weighted))
+        return float(check_scoring(so_far, metric)(so_far, X, y, **others))

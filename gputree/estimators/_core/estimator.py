@@ -77,6 +77,10 @@ class Estimator(FittedModel):
         """Set the fitted attributes. ``earlier`` is the estimator of a warm start, or None."""
         raise NotImplementedError
 
+    def _as_trained(self, data: TrainingData) -> TrainingData:
+        """The binned table, with its ``y`` as this estimator understands it."""
+        return data
+
     def _check_parameters(self) -> None:
         """Refuse combinations of parameters that are each valid alone."""
         devices.check_choice(self.device, self.n_jobs)
@@ -134,6 +138,7 @@ class Estimator(FittedModel):
         device: str,
     ) -> Self:
         backend, data = bin_for_fit(self, *given, earlier, device)
+        data = self._as_trained(data)
         self._check_outputs(data)
         working_copy = self._unfitted_copy()
         working_copy.device_ = backend.name

@@ -30,7 +30,8 @@ _PEER_NAMES = {
     "loss": "objective loss_function obj fobj",
     "quantile": "quantile_alpha",
     "huber_delta": "huber_slope",
-    "scoring": "eval_metric metric feval custom_metric",
+    "truncation_level": "lambdarank_truncation_level lambdarank_num_pair_per_sample",
+    "scoring": "eval_metric metric feval custom_metric eval_at ndcg_eval_at",
     "n_iter_no_change": "early_stopping_rounds early_stopping_round stopping_rounds od_wait",
     "tol": "early_stopping_min_delta min_delta",
     "keep_best": "use_best_model",
@@ -45,15 +46,17 @@ _PEER_NAMES = {
     "verbose": "verbosity verbose_eval silent logging_level",
     # The arguments of ``fit``
     "sample_weight": "weight",
+    "groups": "qid group group_id",
     "offset": "base_margin init_score baseline",
     "eval_set": """evals valid_sets eval_names sample_weight_eval_set eval_sample_weight
-        base_margin_eval_set eval_init_score""",
+        base_margin_eval_set eval_init_score eval_qid eval_group""",
     "X_val": "eval_X",
     "y_val": "eval_y",
 }
 # Where the value does not carry over as it is.
 _NOTES = {
     "scale_pos_weight": "A factor k is {0: 1, 1: k}.",
+    "group": "It takes the query of each row, and not the sizes of the queries.",
     "is_unbalance": "True is 'balanced'.",
     "enable_categorical": "Text and categorical columns need nothing.",
     "zero_as_missing": "True is 0.",

@@ -82,8 +82,8 @@ def cpu_loss(inputs: LossInputs, is_scored: bool = False) -> CpuLoss:
 def row_losses(inputs: LossInputs, scores: np.ndarray) -> np.ndarray:
     loss, parameter, targets, _ = inputs
     losses = np.empty(len(targets))
-    scores = scores.copy() if loss.couples_outputs else np.require(scores, requirements="CW")
-    targets = np.require(targets, requirements="CW")
+    targets, scores = (np.require(array, requirements=["C", "W"]) for array in (targets, scores))
+    scores = scores.copy() if loss.couples_outputs else scores
     _loop(loss, loss.row_loss, _score_rows)(targets, scores, parameter, losses)
     return losses
 

@@ -93,7 +93,7 @@ def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -
         if ws.n_sampled < n_rows:
             for row in range(first, last):
                 in_sample[row - first] = permute(key, row, n_rows) < ws.n_sampled
-        rows = labels.targets[first:last], ws.raw_scores[first:last]
+        rows = labels.targets[first:last], ws.loss_scores[first:last]
         call_loop(labels.derivatives, (*rows, labels.parameter, hessians, neg_gradients))
         for k in range(n_outputs):
             update_max_abs(hessians[k], neg_gradients[k], weights, max_abs[k])

@@ -88,6 +88,7 @@ class Workspace(NamedTuple):
     n_sampled: int  # rows in each round's subsample
 
     raw_scores: np.ndarray  # float64 [rows, outputs]
+    loss_scores: np.ndarray  # the same shape: what the loss reads
     leaf_offset: np.ndarray  # float64 [1]
     gradients: np.ndarray  # int32 [outputs, rows, 2]: hessian and negative gradient
     row_leaves: np.ndarray  # uint16 [outputs, rows]: each row's leaf in the latest round
@@ -181,6 +182,7 @@ def new_workspace(
         is_best_first=inputs.max_leaves > 0,
         n_sampled=max(1, int(inputs.params.subsample * n_rows)),
         raw_scores=inputs.raw_scores,
+        loss_scores=inputs.loss_scores,
         leaf_offset=inputs.leaf_offset,
         gradients=np.empty((n_outputs, n_rows, 2), np.int32),
         row_leaves=np.empty((n_outputs, n_rows), np.uint16),

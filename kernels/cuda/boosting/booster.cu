@@ -17,7 +17,7 @@ struct Boosting {
     LossInputs labels;
     BoostParams params;
     BinEdges edges;
-    double* raw_scores;         // [n_rows, outputs]: labels.scores, to write to
+    double* raw_scores;         // [n_rows, outputs]: usually labels.scores, to write to
     const double* leaf_offset;  // [1]
     Derivatives* derivatives;   // [outputs, n_rows]: weighted, for the next round
     Softmax* softmax;  // [n_rows], for the losses; null for one output, or with no evaluation set
@@ -178,6 +178,7 @@ struct EvalSets {
     double* terms;          // [n]: each row's weighted loss
 };
 
+#ifndef HAS_NO_ROW_LOSS
 KERNEL find_losses(Boosting fit, EvalSets sets, const LevelCounts* counts, RoundLog log) {
     if (!log.has_grown_round(counts)) return;
     const i64 stop = sets.starts[blockIdx.y + 1];
@@ -192,6 +193,7 @@ KERNEL find_losses(Boosting fit, EvalSets sets, const LevelCounts* counts, Round
     max_abs = warp_max(max_abs);
     if (lane() == 0 && max_abs) atomicMax(&log.losses()[blockIdx.y].max_abs, max_abs);
 }
+#endif
 
 // The greatest shift at which `n_terms` numbers add up safely, if the largest has these bits.
 DEVICE int shift_for(u64 max_abs, i64 n_terms) {

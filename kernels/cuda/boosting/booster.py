@@ -95,6 +95,7 @@ class CudaBooster:
         self._before = self._start_of_round(self._log.argument)
         self._after = self._end_of_round(self._log.argument)
         self._restart_log = self._kernel("restart_log").bind(1, 1, self._log.argument)
+        self._derive = self._update_scores(self._log.argument, adds_trees=False)
         self._has_started = False
 
     def _allocate(self) -> _Boosting:
@@ -104,7 +105,7 @@ class CudaBooster:
         n_nodes = n_outputs * self._levels.bounds.n_nodes
         keeps_softmax = n_outputs > 1 and inputs.eval_sets
         return _Boosting(
-            labels=at_scores(inputs.labels, inputs.raw_scores),
+            labels=at_scores(inputs.labels, inputs.loss_scores),
             params=BoostParams._make(map(np.float64, inputs.params)),
             edges=upload_edges(gpu, inputs.bins),
             raw_scores=inputs.raw_scores,
@@ -158,8 +159,11 @@ class CudaBooster:
     def _grow(self, first_round: int, n_rounds: int) -> LoggedRounds:
         if not self._has_started:
             self._log.set_round(first_round)
-            self._update_scores(self._log.argument, adds_trees=False)()
+            self._derive()
             self._has_started = True
+        elif self._inputs.hessians is not None:  # The last round's end read those of its start.
+            self._fit.magnitudes[...] = 0
+            self._derive()
         self._restart_log()
         while True:
             one_round = *self._before, *self._levels.level * self._n_levels, *self._after

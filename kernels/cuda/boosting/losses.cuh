@@ -2,8 +2,6 @@
 #pragma once
 #include "../rules/gradient_scales.cuh"
 
-DEVICE double absolute(double x) { return bits_float(abs_bits(x)); }
-
 struct LossInputs {
     const double* targets;  // [n_rows]
     const double* weights;  // [n_rows], or null

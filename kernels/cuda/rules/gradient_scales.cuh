@@ -8,6 +8,7 @@
 #pragma from gputree.kernels.layouts import BoostParams
 
 DEVICE u64 abs_bits(double x) { return u64(float_bits(x)) << 1 >> 1; }
+DEVICE double absolute(double x) { return bits_float(abs_bits(x)); }
 
 // A scale depends only on the exponent of the greatest size. A magnitude is 0 for zero, and
 // otherwise the biased exponent plus 1, so that a native 32-bit atomic finds the greatest.

@@ -13,7 +13,6 @@ from gputree.kernels.cuda.boosting.gradients import loss_header
 from gputree.kernels.cuda.views import criterion_macros
 from gputree.kernels.layouts import NEWTON, WEIGHT_AND_VALUE
 from gputree.losses import REGISTRY
-from gputree.losses.user import UserLoss
 from tests.nvrtc import ARCHITECTURES, compile_kernels
 
 BOTH = False, True
@@ -55,7 +54,8 @@ MACROS = {
     "predict/shap": {"REAL": REALS},
     "levels/split": SEARCH,
     "boosting/elementwise": {},
-    "boosting/gradients": {"LOSS": [*LOSSES, loss_header(UserLoss)]},
+    "boosting/gradients": {"LOSS": LOSSES},
+    "boosting/ranking": {},
     "boosting/quantiles": {},
     "finish": {},
     "subtree/block_subtree": {

@@ -6,11 +6,10 @@ from gputree.kernels.booster import LossInputs
 from gputree.kernels.cuda.backend import CudaBackend
 from gputree.kernels.layouts import GRADIENT_BITS
 from gputree.losses import REGISTRY
-from gputree.losses.user import UserLoss
 from gputree.model.model import Link
 from tests.kernels.cuda.scenes import upload_any
 
-LOSSES = [*REGISTRY.values(), UserLoss]
+LOSSES = list({kind.derivatives: kind for kind in REGISTRY.values()}.values())
 
 
 def assert_same_bits(actual, expected):
