@@ -44,9 +44,13 @@ TablePaths = Annotated[
 TaskFlag = Annotated[Task | None, typer.Option(help="Inferred from the target by default.")]
 Weight = Annotated[str | None, flag("COLUMN", "The column of row weights.")]
 Group = Annotated[
-    str | None, flag("COLUMN", "Groups, such as patients: none is both trained on and held out.")
+    str | None,
+    flag("COLUMN", "Groups, such as patients or queries: none is divided by a hold-out."),
 ]
 Time = Annotated[str | None, flag("COLUMN", "Dates or numbers: the latest rows are held out.")]
+Event = Annotated[
+    str | None, flag("COLUMN", "For survival: 1 if the target is an event's time, 0 if censored.")
+]
 Ignore = Annotated[list[str] | None, flag("COLUMNS", "Columns to leave out: a,b,c.")]
 Categorical = Annotated[
     list[str] | None, flag("COLUMNS", "Columns whose numbers are categories: a,b,c.")

@@ -11,6 +11,13 @@ import gputree
 class Task(StrEnum):
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
+    RANKING = "ranking"
+    SURVIVAL = "survival"
+
+    @property
+    def is_ordering(self) -> bool:
+        """Whether a model is judged only by the order of its predictions."""
+        return self in (Task.RANKING, Task.SURVIVAL)
 
 
 class Family(StrEnum):
@@ -56,6 +63,12 @@ _STEMS = {
     Family.BOOSTING: "HistGradientBoosting",
     Family.AUTO: "AutoBoosting",
 }
+_ROLES = {
+    Task.CLASSIFICATION: "Classifier",
+    Task.REGRESSION: "Regressor",
+    Task.RANKING: "Ranker",
+    Task.SURVIVAL: "Survival",
+}
 _WORDS = {"true": True, "false": False, "none": None}
 # Parameters that a flag sets, because it affects more than the estimator.
 _FLAGS = {
@@ -98,9 +111,20 @@ def _parse_value(text: str) -> Any:
         return text
 
 
-def make_estimator(family: Family, task: Task, parameters: dict[str, Any]) -> Any:
+def task_of(model: Any) -> Task:
+    if hasattr(model, "classes_"):
+        return Task.CLASSIFICATION
+    return next(
+        (t for t, role in _ROLES.items() if type(model).__name__.endswith(role)), Task.REGRESSION
+    )
+
+
+def make_estimator(family: Family | None, task: Task, parameters: dict[str, Any]) -> Any:
     """An unfitted estimator. ``estimator__NAME`` is for the trees of bagging and AdaBoost."""
-    role = "Classifier" if task is Task.CLASSIFICATION else "Regressor"
+    role = _ROLES[task]
+    family = family or (Family.BOOSTING if task.is_ordering else Family.FOREST)
+    if task.is_ordering and family is not Family.BOOSTING:
+        raise ValueError(f"--model {family} cannot do {task}. Use --model boosting.")
     if family in (Family.ID3, Family.C45) and task is Task.REGRESSION:
         raise ValueError(
             f"--model {family} predicts classes. Use --model tree, or --task classification."

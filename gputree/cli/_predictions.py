@@ -22,7 +22,7 @@ class Predictions:
     def __init__(
         self, saved: SavedModel, file: TableFile, keep: list[str], proba: bool, shap: bool
     ) -> None:
-        if proba and saved.task is Task.REGRESSION:
+        if proba and saved.task is not Task.CLASSIFICATION:
             raise ValueError("--proba needs a classifier, but this model predicts numbers.")
         if (proba or shap) and saved.task is Task.CLASSIFICATION and not saved.labels():
             raise ValueError(

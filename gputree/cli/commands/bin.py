@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from gputree.cli._flags import (
     Categorical,
+    Event,
     FeaturePatterns,
     Group,
     Ignore,
@@ -35,6 +36,7 @@ def bin(
     weight: Weight = None,
     group: Group = None,
     time: Time = None,
+    event: Event = None,
     negative_weights: TrainingWeightPolicy = None,
     features: FeaturePatterns = None,
     ignore: Ignore = None,
@@ -56,7 +58,7 @@ def bin(
 
     check_output(out, *find_files(file))
     columns = (features or [], ignore or [], categorical or [])
-    roles = Roles(target, weight, *columns, task, negative_weights, keys=Keys(group, time))
+    roles = Roles(target, weight, *columns, task, negative_weights, keys=Keys(group, time, event))
     dataset = save_dataset(read_problem(file, roles, reading, stream=False), max_bins, out)
     n_rows, n_columns = dataset.shape
     size = out.stat().st_size

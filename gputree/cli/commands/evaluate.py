@@ -1,10 +1,11 @@
 """``gputree evaluate``"""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from gputree.cli._flags import (
     Device,
+    Event,
     Json,
     ModelPath,
     ScoringWeightPolicy,
@@ -13,9 +14,10 @@ from gputree.cli._flags import (
     Unweighted,
     WeightColumn,
     check_device,
+    flag,
     reads_tables,
 )
-from gputree.cli._models import NegativeWeights
+from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, say, say_json
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ def evaluate(
     *,
     target: TargetColumn = None,
     weight: WeightColumn = None,
+    group: Annotated[str | None, flag("COLUMN", "For a ranker: the query of each row.")] = None,
+    event: Event = None,
     unweighted: Unweighted = False,
     negative_weights: ScoringWeightPolicy = NegativeWeights.KEEP,
     device: Device = "auto",
@@ -39,6 +43,7 @@ def evaluate(
 
     Classes get accuracy, AUC, log loss, each class's efficiency and purity, and the confusion
     matrix. Weighted classes have their accuracy only in --json. Numbers get RMSE, MAE and R^2.
+    A ranker gets NDCG, and a model of survival its concordance.
 
     \b
     Example:
@@ -46,15 +51,25 @@ def evaluate(
     """
     check_device(device)
 
+    from gputree.cli.inputs.examples import Keys
     from gputree.cli.inputs.saved import SavedModel
     from gputree.cli.training.score_tables import say_classes, say_summary
-    from gputree.cli.training.scores import ClassificationScores, compare, predict
+    from gputree.cli.training.scores import ClassificationScores, compare, order_scores, predict
 
     saved = SavedModel.load(model, device)
     table = saved.open(file, reading)
     target, weight = saved.roles(table, target, weight, unweighted)
-    examples = saved.examples(table, target, weight, negative_weights)
-    scores = compare(examples, predict(saved.model, examples.X))
+    if group is not None and saved.task is not Task.RANKING:
+        raise ValueError(f"--group gives a ranker's queries, but the task is {saved.task}.")
+    given = Keys(group or saved.training.group or table.group, None, event or saved.training.event)
+    examples = saved.examples(
+        table, target, weight, negative_weights, given.for_scoring(saved.task)
+    )
+    outputs = predict(saved.model, examples.X)
+    if saved.task.is_ordering:
+        scores = order_scores(saved.task, examples, outputs.predicted)
+    else:
+        scores = compare(examples, outputs)
 
     if as_json:
         say_json({"task": saved.task, "target": target, "weight": weight, **asdict(scores)})

@@ -45,6 +45,8 @@ def gains(
     """
     from gputree.cli.inputs.problem import Roles, read_problem
 
+    if task is not None and task.is_ordering:
+        raise ValueError(f"There are no such gains for {task}. Use --task regression.")
     roles = Roles(
         target, weight, features or [], ignore or [], categorical or [], task, negative_weights
     )

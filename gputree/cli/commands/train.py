@@ -11,6 +11,7 @@ from gputree.cli._flags import (
     FOLD_TABLE,
     Categorical,
     Device,
+    Event,
     FeaturePatterns,
     Group,
     Ignore,
@@ -53,7 +54,12 @@ def train(
         str | None, flag("COLUMN", "The column to predict. A binned dataset knows its own.")
     ] = None,
     out: Annotated[Path, flag("MODEL", "Where to save the model.")],
-    model: Annotated[Family, typer.Option(help="The kind of model.")] = Family.FOREST,
+    model: Annotated[
+        Family | None,
+        typer.Option(
+            help="The kind of model: a forest unless set, or boosting to rank or for survival."
+        ),
+    ] = None,
     settings: Annotated[
         list[str] | None, flag("NAME=VALUE", "A parameter of the model. Repeatable.", "--set")
     ] = None,
@@ -62,6 +68,7 @@ def train(
     weight: Weight = None,
     group: Group = None,
     time: Time = None,
+    event: Event = None,
     negative_weights: TrainingWeightPolicy = None,
     features: FeaturePatterns = None,
     ignore: Ignore = None,
@@ -103,6 +110,8 @@ def train(
         --model boosting --set max_iter=500 --ignore id,notes --time sold_on
       gputree train events.root --target label --out events.gputree --model auto \\
         --features 'DER_*,PRI_*' --weight w --negative-weights keep --folds 5 --fold-by event
+      gputree train clicks.csv --target grade --task ranking --group query --out ranker.gputree
+      gputree train trial.csv --target days --event died --out risk.gputree
     """
     with_folds = {"--fold-by": fold_by, "--fold-predictions": fold_predictions}
     _check_scoring_flags(valid, holdout, folds, with_folds | {"--save-folds": save_folds})
@@ -148,7 +157,9 @@ def train(
     from gputree.data.files._numbers import markers_of
 
     columns = (features or [], ignore or [], categorical or [])
-    roles = Roles(target, weight, *columns, task, negative_weights, fold_by, Keys(group, time))
+    roles = Roles(
+        target, weight, *columns, task, negative_weights, fold_by, Keys(group, time, event)
+    )
     with cluster(scheduler) as client:
         if is_binned:
             problem = open_dataset(file, roles, reading)

@@ -48,7 +48,7 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     name = known.get("target", roles.target)
     task = roles.task or known.get("task")
     renamed = roles.target not in (None, name) or roles.weight not in (None, known.get("weight"))
-    keys = Keys(known.get("group"), known.get("time"))
+    keys = Keys(*map(known.get, Keys._fields))
     renamed |= any(given not in (None, own) for given, own in zip(roles.keys, keys, strict=True))
     if renamed or roles.features or roles.ignore or roles.categorical:
         raise ValueError(

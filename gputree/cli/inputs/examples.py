@@ -19,6 +19,7 @@ from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import as_floats
 from gputree.data.labels.weights import apply_weight_policy
 from gputree.data.tables.columns import text_array
+from gputree.losses._queries import MAX_GRADE, is_grade
 
 _MOST_NUMBERED_CLASSES = 20
 
@@ -53,14 +54,29 @@ class Target:
 
 
 class Keys(NamedTuple):
-    """The columns that say which rows may be held out from which."""
+    """The columns that say which rows may be held out from which, and which are censored."""
 
     group: str | None = None
     time: str | None = None
+    event: str | None = None
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(filter(None, self)))
+
+    def for_scoring(self, task: Task) -> "Keys":
+        """Those that a score needs."""
+        if task is Task.RANKING and self.group is None:
+            raise ValueError(
+                "Ranking needs the query of each row. Name their column with --group or, in a "
+                "LIBSVM file, give every line a qid: of at most 15 digits."
+            )
+        if (task is Task.SURVIVAL) != (self.event is not None):
+            raise ValueError(
+                f"The task is {task}, but --event is {'given' if self.event else 'missing'}. "
+                "Survival needs the time as --target, and a column of 1 and 0 as --event."
+            )
+        return Keys(self.group if task is Task.RANKING else None, None, self.event)
 
 
 NO_KEYS = Keys()
@@ -95,10 +111,10 @@ def infer_target(
 ) -> tuple[Target, str]:
     """How to read the target, and the reason for its task."""
     given = "as --task says"
-    if task is Task.REGRESSION:
+    if task not in (None, Task.CLASSIFICATION):
         if is_categorical:
-            raise ValueError(f"--task regression needs numbers, but {name!r} is --categorical.")
-        return quantity(rows, name), given
+            raise ValueError(f"--task {task} needs numbers, but {name!r} is --categorical.")
+        return quantity(rows, name, task), "as --event says" if task is Task.SURVIVAL else given
     column = rows.column(name, "category" if is_categorical else None)
     kind = kind_of(column.type)
     if kind == "date":
@@ -127,12 +143,12 @@ def infer_target(
     return target, given if task else reason
 
 
-def quantity(rows: Rows, name: str) -> Target:
-    """The target of a regression: numbers, or times, which count as seconds."""
+def quantity(rows: Rows, name: str, task: Task) -> Target:
+    """A target that is no class: numbers, or times, which count as seconds."""
     with suppress(ValueError):  # The error is clearer once the column is read as numbers.
         if kind_of(rows.column(name).type) == "duration":
-            return Target(name, "duration", Task.REGRESSION)
-    return Target(name, "number", Task.REGRESSION)
+            return Target(name, "duration", task)
+    return Target(name, "number", task)
 
 
 def read_examples(
@@ -165,7 +181,29 @@ def read_examples(
     groups = None if keys.group is None else _groups(rows, keys.group, known)
     times = None if keys.time is None else _times(rows, keys.time, known)
     y = _target_values(column.drop_null(), target)
+    if target.task.is_ordering:
+        _check_range(rows, target, known, y)
+    if keys.event is not None:
+        y = np.column_stack([y, _events(rows, keys.event, known)])
     return Examples(y, weights, group=groups, time=times, X=X)
+
+
+def _check_range(rows: Rows, target: Target, used: NDArray[np.bool_], y: NDArray[Any]) -> None:
+    is_bad, problem = y < 0, "is a negative time. Mark a censored row with --event, not with a sign"
+    if target.task is Task.RANKING:
+        is_bad, problem = ~is_grade(y), f"is no grade. Use whole numbers from 0 to {MAX_GRADE}"
+    if is_bad.any():
+        raise rows.error(target.name, int(np.flatnonzero(used)[is_bad.argmax()]), problem)
+
+
+def _events(rows: Rows, name: str, used: NDArray[np.bool_]) -> NDArray[np.float64]:
+    column = rows.column(name)
+    column = column if kind_of(column.type) == "boolean" else rows.column(name, "number")
+    events = column.cast(pa.float64()).to_numpy()
+    if (is_bad := used & (events != 0) & (events != 1)).any():
+        advice = "is neither 1 for an event nor 0 for a censored row"
+        raise rows.error(name, int(is_bad.argmax()), advice)
+    return events[used]
 
 
 def _groups(rows: Rows, name: str, used: NDArray[np.bool_]) -> NDArray[Any]:
@@ -211,7 +249,7 @@ def _target_values(column: pa.ChunkedArray, target: Target) -> NDArray[Any]:
     if target.kind == "category":
         return _texts(column)
     values = column.to_numpy()
-    if target.task is Task.REGRESSION:
+    if target.task is not Task.CLASSIFICATION:
         return as_floats(values, target.name)
     return values.astype(np.int64) if values.dtype.kind == "f" and _is_whole(values) else values
 

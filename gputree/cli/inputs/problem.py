@@ -79,6 +79,10 @@ def read_problem(
     if weight is None and policy is not NegativeWeights.ERROR:
         raise ValueError("--negative-weights needs weights. Name their column with --weight.")
     keys = Keys(*(key and file.find(key) for key in roles.keys))
+    keys = keys._replace(group=keys.group or files.group)
+    task = roles.task or (Task.SURVIVAL if keys.event else None)
+    if task is not None:
+        keys.for_scoring(task)  # Refuse the flags before the long read.
     categorical = find_columns(file, roles.categorical)
     kinds: dict[str, Kind | None] = {
         column: "category" if column in categorical else None
@@ -91,11 +95,11 @@ def read_problem(
     if not in_memory and should_stream(files, stream):
         columns = files.settle(kinds)
         examples, target, reason = stream_examples(
-            files, columns, (name, weight), keys, roles.task, as_text, policy
+            files, columns, (name, weight), keys, task, as_text, policy
         )
     else:
         rows = file.read([*kinds, name, *filter(None, [weight, *keys])])
-        target, reason = infer_target(rows, name, roles.task, as_text)
+        target, reason = infer_target(rows, name, task, as_text)
         examples = read_examples(rows, rows.table(kinds), target, weight, policy, keys)
         columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
 
@@ -114,10 +118,10 @@ def _features(
     The group and the time are features only where ``--features`` has their very names.
     """
     fold_by = None if roles.fold_by is None else file.find(roles.fold_by)
-    left_out = {weight, fold_by, *find_columns(file, roles.ignore)}
+    left_out = {weight, fold_by, keys.event, *find_columns(file, roles.ignore)}
     if target in left_out or target in keys:
         raise ValueError(
-            f"{target!r} is the target, so it cannot also be the weight, the group or the time, "
+            f"{target!r} is the target, so it cannot also be the weight, group, time or event, "
             "give the folds or be ignored."
         )
     named = {file.find(text) for text in listed_names(file, roles.features) if text in file}
@@ -137,7 +141,7 @@ def _announce(problem: Problem, reason: str) -> None:
         policy = f"--negative-weights {problem.negative_weights}"
         note(f"Found {count(negative, 'negative weight')}. Training follows {policy}.")
     for role, name in problem.keys._asdict().items():
-        if name is not None and name not in problem.columns:
+        if name is not None and name not in problem.columns and role != "event":
             note(f"{name!r} gives the {role}, and is no feature unless --features names it.")
     note(f"Task: {target.task} of {target.name!r} ({reason}).")
     if target.task is Task.CLASSIFICATION:

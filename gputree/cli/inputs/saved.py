@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gputree
-from gputree.cli._models import NegativeWeights, Task
+from gputree.cli._models import NegativeWeights, task_of
 from gputree.cli.inputs.examples import NO_KEYS, Examples, Keys, Target, quantity, read_examples
 from gputree.cli.inputs.features import Features, Spellings, open_as_trained
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
@@ -35,12 +35,13 @@ class Training:
     pruning: str | None = None
     group: str | None = None
     time: str | None = None
+    event: str | None = None
     copies: int = 0  # the rows that went with an earlier copy of theirs
     fold: int | None = None  # set in the model of one fold
 
     @property
     def keys(self) -> Keys:
-        return Keys(self.group, self.time)
+        return Keys(self.group, self.time, self.event)
 
     def store(self, model: Any) -> None:
         """Put the record where ``model.save`` finds it."""
@@ -65,7 +66,7 @@ class SavedModel:
         self.fitted = model_of(model)
         self.schema = self.fitted.schema
         self.n_trees = len(self.fitted)
-        self.task = Task.REGRESSION if self.fitted.classes is None else Task.CLASSIFICATION
+        self.task = task_of(model)
         stored = {f.name for f in fields(Training)} & model.metadata_.keys()
         self.training = Training(**{name: model.metadata_[name] for name in stored})
 
@@ -116,7 +117,7 @@ class SavedModel:
     def target(self, rows: Rows, name: str) -> Target:
         """How to read that column, so that its labels have the type of the model's."""
         if not (labels := self.labels()):
-            return quantity(rows, name)
+            return quantity(rows, name, self.task)
         return Target(name, _LABEL_KINDS.get(type(labels[0]), "number"), self.task)
 
     def examples(
@@ -129,7 +130,8 @@ class SavedModel:
     ) -> Examples:
         """Read a file whose target is known, to score the model on it."""
         others = [target, *filter(None, [weight])]
-        features = self.features(file, others)
+        unused = keys.names if self.task.is_ordering else []
+        features = self.features(file, [*others, *unused])
         rows = file.read([*features.kinds, *others, *keys.names])
         read_as = self.target(rows, target)
         examples = read_examples(rows, features.read(rows), read_as, weight, policy, keys)

@@ -104,6 +104,8 @@ class _File(NamedTuple):
 def gather(request: Request, device: str, reading: ReadOptions) -> Study:
     """Read the files, and score the model."""
     saved = SavedModel.load(request.model, device)
+    if saved.task.is_ordering:
+        raise ValueError(f"There is no report for {saved.task}. Use 'gputree evaluate' or 'show'.")
     signal = _signal(saved, request.signal)
     file = _read(saved, request.file, request, reading)
     warning = None

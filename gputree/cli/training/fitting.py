@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -19,7 +20,14 @@ from gputree.cli.inputs.problem import Problem
 from gputree.cli.inputs.saved import Training, digest
 from gputree.cli.inputs.streaming import Streamed, binned
 from gputree.cli.training.folds import Folds, cross_predict, fold_models, make_folds
-from gputree.cli.training.scores import Outputs, Scores, compare, constant_outputs, predict
+from gputree.cli.training.scores import (
+    Outputs,
+    Scores,
+    compare,
+    constant_outputs,
+    order_scores,
+    predict,
+)
 from gputree.cli.training.splits import Divider, find_copies
 from gputree.data.dataset import Dataset
 from gputree.data.files import TableFile
@@ -65,12 +73,14 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
         if not problem.columns:
             raise ValueError(f"{problem.path} has no column names to find in --valid.")
         file = TableFile(valid, problem.reading, notations=remembered_notations(problem.remembered))
-        rows = file.read([*problem.columns, problem.target.name, *filter(None, [problem.weight])])
+        keys = problem.keys.for_scoring(problem.target.task)
+        labels = filter(None, [problem.target.name, problem.weight, *keys])
+        rows = file.read([*problem.columns, *labels])
         X = rows.table(problem.columns)
         target = problem.target
-        if isinstance(examples.X, Dataset) and target.task is Task.REGRESSION:
-            target = quantity(rows, target.name)  # A dataset holds times as plain seconds.
-        scoring = read_examples(rows, X, target, problem.weight, NegativeWeights.KEEP)
+        if isinstance(examples.X, Dataset) and target.task is not Task.CLASSIFICATION:
+            target = quantity(rows, target.name, target.task)  # A dataset holds plain seconds.
+        scoring = read_examples(rows, X, target, problem.weight, NegativeWeights.KEEP, keys)
         return Split(examples, scoring, _all_rows(problem))
     if not share:
         return Split(examples, None, _all_rows(problem))
@@ -105,7 +115,7 @@ def _divider(problem: Problem, seed: int) -> Divider:
 
 def _some_rows(problem: Problem, n_rows: int) -> str:
     rows = f"{n_rows:,} of the {count(len(problem.examples), 'row')} of {problem.path.name}"
-    group, time = problem.keys
+    group, time, _ = problem.keys
     if time is not None:
         return f"the earliest {rows}, by {time!r}"
     return f"a random {rows}" + ("" if group is None else f", in whole groups of {group!r}")
@@ -220,6 +230,10 @@ def train_and_score(
         if folder is not None:
             models = _saving(models, problem, rows.folds, record, folder)
         outputs = cross_predict(models, problem.examples, rows.folds, classes)
+    if trainer.task.is_ordering:
+        scores = order_scores(trainer.task, scoring, outputs.predicted)
+        tied = order_scores(trainer.task, scoring, np.ones(len(scoring)))
+        return replace(outcome, outputs=outputs, scores=scores, constant=tied)
     constant = compare(scoring, constant_outputs(training, classes, len(scoring)))
     return replace(outcome, outputs=outputs, scores=compare(scoring, outputs), constant=constant)
 

@@ -45,7 +45,7 @@ class Folds:
 
     def describe(self) -> str:
         """The scored rows' folds, as in "held out in 5 folds by 'event'"."""
-        names = self.keys.names if self.by is None else [self.by]
+        names = self.keys._replace(event=None).names if self.by is None else [self.by]
         by = " and ".join(map(repr, names))
         return f"{self.count} " + (f"folds by {by}" if names else "random folds")
 
@@ -116,6 +116,8 @@ def fold_table(
     """The scored rows' numbers, folds, labels and predictions, as ``--fold-predictions`` has."""
     given = {folds.keys.group: examples.group, folds.keys.time: examples.time}
     given |= {folds.by: folds.events, target: examples.y, weight: examples.weight}
+    if folds.keys.event is not None:
+        given |= {target: examples.y[:, 0], folds.keys.event: examples.y[:, 1]}
     labels = [] if outputs.classes is None else outputs.classes.tolist()
     scored = folds.scored
     columns: list[tuple[str, Any]] = [

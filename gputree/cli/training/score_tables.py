@@ -3,7 +3,13 @@
 from typing import Any
 
 from gputree.cli._terminal import figure, listed, note, say, say_table
-from gputree.cli.training.scores import ClassificationScores, RegressionScores, Scores
+from gputree.cli.training.scores import (
+    ClassificationScores,
+    RankingScores,
+    RegressionScores,
+    Scores,
+    SurvivalScores,
+)
 
 MOST_CONFUSION_CLASSES = 30
 
@@ -12,6 +18,14 @@ def summary(scores: Scores) -> dict[str, float]:
     """The figures that sum the model up."""
     if isinstance(scores, RegressionScores):
         return {"RMSE": scores.rmse, "MAE": scores.mae, "R^2": scores.r2}
+    if isinstance(scores, RankingScores):
+        return {
+            "NDCG@1": scores.ndcg_at_1,
+            "NDCG@5": scores.ndcg_at_5,
+            "NDCG@10": scores.ndcg_at_10,
+        }
+    if isinstance(scores, SurvivalScores):
+        return {"concordance": scores.concordance}
     return {"accuracy": scores.accuracy, "AUC": scores.auc, "log loss": scores.log_loss}
 
 
@@ -42,6 +56,10 @@ def worse_than_constant(model: Any, scores: Scores, constant: Scores) -> str | N
     """A warning, if the model's loss is above that of a constant."""
     if getattr(model, "quantile", None) is not None:
         return None  # It does not aim at the middle of the target, as the constant does.
+    if isinstance(scores, RankingScores | SurvivalScores):
+        name, score = summary(scores).popitem()
+        is_worse = score < summary(constant)[name]
+        return f"The model's {name} is below that of a random order." if is_worse else None
     name = "log loss"
     if isinstance(scores, RegressionScores):
         aims = (getattr(model, "loss", None), getattr(model, "criterion", None))
@@ -63,6 +81,8 @@ def worse_than_constant(model: Any, scores: Scores, constant: Scores) -> str | N
 
 def is_too_good(scores: Scores) -> bool:
     """Whether the scores suggest that a column gives the target away."""
+    if isinstance(scores, RankingScores | SurvivalScores):
+        return scores.rows >= 500 and min(summary(scores).values()) >= 0.9999
     result = scores.r2 if isinstance(scores, RegressionScores) else min(scores.auc, scores.accuracy)
     return scores.rows >= 500 and result >= 0.9999
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
+from gputree.cli._models import Task
 from gputree.cli.inputs.examples import Examples
 from gputree.cli.inputs.streaming import Streamed
-from gputree.metrics import roc_auc
+from gputree.metrics import concordance, ndcg, roc_auc
 
 _Floats = NDArray[np.float64]
 
@@ -58,7 +59,27 @@ class RegressionScores:
     r2: float
 
 
-Scores = ClassificationScores | RegressionScores
+@dataclass(frozen=True)
+class RankingScores:
+    """The mean NDCG of the queries' first 1, 5 and 10 rows."""
+
+    rows: int
+    weighted: bool
+    queries: int
+    ndcg_at_1: float
+    ndcg_at_5: float
+    ndcg_at_10: float
+
+
+@dataclass(frozen=True)
+class SurvivalScores:
+    rows: int
+    weighted: bool
+    events: int
+    concordance: float
+
+
+Scores = ClassificationScores | RegressionScores | RankingScores | SurvivalScores
 
 
 class Outputs(NamedTuple):
@@ -97,6 +118,17 @@ def compare(examples: Examples, outputs: Outputs) -> Scores:
     if outputs.classes is None:
         return _regression_scores(examples, outputs.predicted)
     return _classification_scores(examples, outputs, outputs.classes)
+
+
+def order_scores(task: Task, examples: Examples, predicted: _Floats) -> Scores:
+    """Score a ranker, or a model of survival."""
+    y, weight, groups = examples.y, examples.weight, examples.group
+    if task is Task.SURVIVAL:
+        score = concordance(y, predicted, weight)
+        return SurvivalScores(len(y), weight is not None, int(y[:, 1].sum()), score)
+    names, queries = np.unique(groups, return_inverse=True)
+    at_1, at_5, at_10 = (ndcg(y, predicted, queries, k, weight) for k in (1, 5, 10))
+    return RankingScores(len(y), weight is not None, len(names), at_1, at_5, at_10)
 
 
 def _regression_scores(examples: Examples, predicted: _Floats) -> RegressionScores:

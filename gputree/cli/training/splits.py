@@ -31,6 +31,8 @@ class Divider:
         self._strata = np.zeros(len(examples), np.intp)
         if task is Task.CLASSIFICATION:
             self._strata = np.unique(examples.y, return_inverse=True)[1]
+        elif task is Task.SURVIVAL:
+            self._strata = examples.y[:, 1].astype(np.intp)
         self.n_copies = 0 if copies is None else len(copies) - len(np.unique(copies))
         self._division: ByGroup | ByTime | None = None
         if examples.limits_hold_out:
@@ -71,7 +73,8 @@ def find_copies(examples: Examples, markers: Markers) -> NDArray[Any] | None:
     """As a booster's own ``first_copies``. A large table is binned only if a sample has some."""
     if examples.limits_hold_out:
         return None
-    rows = Examples(np.unique(examples.y, return_inverse=True)[1], X=examples.X)
+    codes = np.unique(examples.y, return_inverse=True)[1]
+    rows = Examples(codes.reshape(examples.y.shape), X=examples.X)
     backend = devices.cpu()
     sample = rows.where(np.isin(np.arange(len(rows)), sampled_rows(len(rows))))
     if isinstance(sample.X, Streamed):  # Binning reads a stream several times.
