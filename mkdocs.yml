@@ -16,6 +16,7 @@ nav:
       - Trees and forests: guide.md
       - Gradient boosting: boosting.md
       - Groups and times: validation.md
+      - Ranking and survival: ranking-and-survival.md
       - The textbook's trees: textbook.md
       - From scikit-learn: scikit-learn.md
       - From XGBoost or LightGBM: migrating.md
