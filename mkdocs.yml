@@ -36,6 +36,7 @@ nav:
       - Command line: command-line.md
       - Docker: docker.md
   - Speed and accuracy:
+      - Compare on your table: compare.md
       - Results: results.md
       - Benchmarks: benchmarks.md
       - Check a GPU: gpu-check.md
@@ -46,6 +47,7 @@ nav:
       - reference/boosting.md
       - reference/data.md
       - reference/metrics.md
+      - reference/compare.md
       - reference/plot.md
       - reference/export.md
       - reference/distributed.md

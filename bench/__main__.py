@@ -8,13 +8,14 @@ import typer
 from rich.console import Console
 from typer import Option
 
-from bench import machine, report, speed
+from bench import report, speed
 from bench.cases import CASES, GROUPS, SHAP
-from bench.contestants import INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST, installed
 from bench.output import DataOption, Grid, ThreadsOption, check_choices, write_json
 from bench.results import Sheet
-from bench.runner import NOT_INSTALLED
 from bench.tables import UnavailableError
+from gputree.comparison import machine
+from gputree.comparison.contestants import INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST, installed
+from gputree.comparison.runner import NOT_INSTALLED
 
 TIMEOUT = 20.0
 CONTESTANTS = (OURS, SKLEARN, INTELEX, XGBOOST, LIGHTGBM, SHAP)
@@ -38,6 +39,7 @@ def main(
     ] = None,
     scale: Annotated[float, Option(callback=_positive, help="Multiplies the rows.")] = 1.0,
     threads: ThreadsOption = 2,
+    gpu: Annotated[bool, Option("--gpu", help="Give the GPU to all that can use it.")] = False,
     repeats: Annotated[int, Option(min=1, help="Rounds of alternation.")] = 3,
     slow: Annotated[float, Option(min=0, help="Run once what takes more seconds.")] = 10.0,
     timeout: Annotated[
@@ -74,12 +76,13 @@ def main(
         contestants=tuple(check_choices("--contestant", contestant, CONTESTANTS)),
         scale=scale,
         threads=threads,
+        device="cuda" if gpu else "cpu",
         repeats=repeats,
         slow=slow,
         timeout=inf if in_process or timeout == 0 else timeout or TIMEOUT,
         in_process=in_process,
     )
-    sheet = _open(out, Sheet(machine.describe(), scale, threads))
+    sheet = _open(out, Sheet(machine.describe(), scale, threads, device=plan.device))
     try:
         for name in names:
             if not (resume and _is_whole(name, sheet, plan)):

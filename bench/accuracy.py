@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from bench import quality
-from bench.contestants import BOOSTING, CATBOOST, LIGHTGBM, OURS, SKLEARN, Contestant, Model
 from bench.output import (
     DataOption,
     Grid,
@@ -21,21 +20,36 @@ from bench.output import (
     log,
 )
 from bench.quality import GENERATED
-from bench.runner import Outcome
 from bench.tables import ALL_TARGETS, LOOKUPS, PUBLIC_BENCHMARKS, UnavailableError
+from gputree.comparison.contestants import (
+    BOOSTING,
+    CATBOOST,
+    LIGHTGBM,
+    OURS,
+    SKLEARN,
+    Contestant,
+    as_codes,
+)
+from gputree.comparison.runner import Outcome
+
+
+class _OnCodes(Contestant):
+    def as_input(self, X: Any) -> Any:
+        return as_codes(X)
+
 
 AUTO = "Auto"
 FOREST = "forest"
 FOREST_ON_CODES = "forest on codes"
 CONSTANT = "constant"
 CONTESTANTS = {
-    AUTO: Contestant(OURS, Model("AutoBoosting", None)),
-    CATBOOST: Contestant(CATBOOST, Model(BOOSTING, None)),
-    BOOSTING: Contestant(OURS, Model(BOOSTING, None)),
-    LIGHTGBM: Contestant(LIGHTGBM, Model(BOOSTING, None)),
-    FOREST: Contestant(OURS, Model("RandomForest", None)),
-    FOREST_ON_CODES: Contestant(OURS, Model("RandomForest", None), on_codes=True),
-    CONSTANT: Contestant(SKLEARN, Model("Dummy", None)),
+    AUTO: Contestant(OURS, "AutoBoosting"),
+    CATBOOST: Contestant(CATBOOST, BOOSTING),
+    BOOSTING: Contestant(OURS, BOOSTING),
+    LIGHTGBM: Contestant(LIGHTGBM, BOOSTING),
+    FOREST: Contestant(OURS, "RandomForest"),
+    FOREST_ON_CODES: _OnCodes(OURS, "RandomForest"),
+    CONSTANT: Contestant(SKLEARN, "Dummy"),
 }
 # The same, with no correction for noise.
 UNCORRECTED = {f"uncorrected {name}": name for name in (AUTO, BOOSTING, FOREST)}

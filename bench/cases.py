@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from bench.contestants import BOOSTING, INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST, Model
+from bench import gbm_bench
+from bench.contestants import Model
 from bench.tables import SEVERAL_CLASSES, TARGETS, Table
 from bench.targets import AtMost, Faster, FitsInInputSize, SaysCompiling, Scales, SmallNodes, Target
+from gputree.comparison.contestants import BOOSTING, INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST
 
 SHAP = "shap"  # a peer that explains gputree's own forest
 
@@ -175,8 +177,11 @@ _FETCHED = {
     "full-higgs": Case(Table("full-higgs"), Model("RandomForest", 32, 16), FORESTS),
     "full-higgs-boosting": Case(Table("full-higgs"), Model(BOOSTING, 100, 8), BOOSTERS),
 }
+_GBM_BENCH = {
+    name: Case(Table(name), Model(BOOSTING, 500, 8), BOOSTERS) for name in gbm_bench.TABLES
+}
 
-CASES = _ALL_REAL | _SPARSE | _SPEED | _COST | _OTHER_ESTIMATORS | _EXPLAIN | _FETCHED
+CASES = _ALL_REAL | _SPARSE | _SPEED | _COST | _OTHER_ESTIMATORS | _EXPLAIN | _FETCHED | _GBM_BENCH
 GROUPS = {
     "cpu": [*_ALL_REAL, *_SPARSE, *_SPEED, *_COST, *_OTHER_ESTIMATORS],
     "real": [*_ALL_REAL],
@@ -187,4 +192,5 @@ GROUPS = {
     "others": [*_OTHER_ESTIMATORS],
     "explain": [*_EXPLAIN],
     "fetched": [*_FETCHED],
+    "gbm-bench": [*_GBM_BENCH],
 }

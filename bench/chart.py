@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bench.cases import CASES, SHAP
-from bench.contestants import INTELEX, LIGHTGBM, SKLEARN, XGBOOST
 from bench.results import Sheet
+from gputree.comparison.contestants import INTELEX, LIGHTGBM, SKLEARN, XGBOOST
 
 COLOURS = {
     SKLEARN: "#e69f00",

@@ -19,6 +19,7 @@ import gputree
 from bench import tables
 from bench.output import Grid, MarkdownOption, NamesOption, check_choices, conclude, log
 from bench.timer import timed
+from gputree.comparison.trial import take
 from gputree.kernels.fast_paths import FastPath, turned_off
 
 LEAST_GAIN = 1.05
@@ -51,7 +52,7 @@ class Work(NamedTuple):
         X, y = _table(self.source, max(tables.FEWEST_ROWS, round(self.n_rows * scale)))
         model = clone(self.model).set_params(device="cpu", n_jobs=1, random_state=0)
         if self.predicts:
-            rows = tables.take(X, np.tile(np.arange(len(y)), 3)).astype(self.predicts)
+            rows = take(X, np.tile(np.arange(len(y)), 3)).astype(self.predicts)
             return partial(model.fit(X, y).predict_proba, rows)
         categorical = range(X.shape[1]) if self.source == "categories" else "from_dtype"
         max_bins = model._setting("max_bins")

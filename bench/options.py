@@ -8,8 +8,8 @@ import numpy as np
 import typer
 
 from bench import quality
-from bench.contestants import BOOSTING, LIGHTGBM, OURS, Contestant, Model
 from bench.output import DataOption, Grid, MarkdownOption, ThreadsOption, conclude
+from gputree.comparison.contestants import BOOSTING, LIGHTGBM, OURS, Contestant
 
 _MAX_LOSS_RATIO = 1.01
 _MAX_CONSTRAINED_COST = 1.3
@@ -21,7 +21,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 def options_for(problem: quality.Problem) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
     """Each option in our words and in LightGBM's, at a strength that changes the model."""
-    X, y, _ = problem.split(0)[0]
+    train, _ = problem.split(0)
+    X, y = train.X, train.y
     is_regression = "RMSE" in problem.metrics
     unit = float(y.std()) if is_regression else 1.0
     correlations = X.select_dtypes("number").corrwith(X.assign(y=y)["y"]).reindex(X.columns)
@@ -52,8 +53,8 @@ def compare(table: str, splits: int, threads: int, data: Path | None) -> dict[st
     for name, (ours, theirs) in options_for(problem).items():
         metrics = _METRICS.get(name, problem.metrics)
         pair = {
-            OURS: Contestant(OURS, Model(BOOSTING, None), ours | {"early_stopping": False}),
-            LIGHTGBM: Contestant(LIGHTGBM, Model(BOOSTING, None), theirs),
+            OURS: Contestant(OURS, BOOSTING, ours | {"early_stopping": False}),
+            LIGHTGBM: Contestant(LIGHTGBM, BOOSTING, theirs),
         }
         outcomes = quality.measure(problem._replace(metrics=metrics), pair, splits, threads)
         measured[name] = np.array(

@@ -1,7 +1,9 @@
 """What the benchmark commands share: their options, tables of text and result files."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, NoReturn
 
@@ -56,6 +58,11 @@ def conclude(grids: list[Grid], markdown: Path | None, passed: bool = True) -> N
     if markdown:
         markdown.write_text("\n".join(grid.markdown() for grid in grids), encoding="utf-8")
     raise typer.Exit(0 if passed else 1)
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def write_json(path: Path, content: Any) -> None:

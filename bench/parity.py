@@ -9,7 +9,6 @@ from typing import Annotated, NamedTuple
 import typer
 
 from bench import quality
-from bench.contestants import BOOSTING, OURS, SKLEARN, Contestant, Model
 from bench.output import (
     DataOption,
     Grid,
@@ -20,8 +19,9 @@ from bench.output import (
     conclude,
     log,
 )
-from bench.runner import Outcome
 from bench.tables import UnavailableError
+from gputree.comparison.contestants import BOOSTING, OURS, SKLEARN, Contestant
+from gputree.comparison.runner import Outcome
 
 ENSEMBLES = ("RandomForest", "ExtraTrees", "Bagging", "AdaBoost", BOOSTING)
 BEST_TO_WORST_ON_LETTER = ("RandomForest", "Bagging", "DecisionTree")
@@ -91,12 +91,12 @@ def main(
     for name in check_choices("--table", table, TABLES):
         log(name)
         entrants = {
-            f"{library} {family}": Contestant(library, Model(family, None))
+            f"{library} {family}": Contestant(library, family)
             for family in families
             for library in (OURS, SKLEARN)
         }
         if checks_order := name == "letter" and {"RandomForest", "Bagging"} <= {*families}:
-            entrants[f"{OURS} DecisionTree"] = Contestant(OURS, Model("DecisionTree", None))
+            entrants[f"{OURS} DecisionTree"] = Contestant(OURS, "DecisionTree")
         try:
             problem = _one_split(name, data)
             found = quality.measure(problem, entrants, seeds, threads, cache)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bench import machine, runner, tables
-from bench.contestants import OURS, Contestant, installed, version
+from bench import tables
 from bench.output import write_json
-from bench.runner import Outcome
-from bench.trial import Rows, Trial
+from gputree.comparison import machine, runner
+from gputree.comparison.contestants import OURS, Contestant, installed, version
+from gputree.comparison.runner import Outcome
+from gputree.comparison.trial import Rows, Trial
 
 # These have little or nothing to learn, and a model must not lose to a constant on them.
 GENERATED = {
@@ -51,11 +52,11 @@ def _generate(table: str, seed: int) -> tuple[Rows, Rows]:
     weak = 0.5 * X["x0"].to_numpy()
     if table == "rare counts":
         exposure = random.uniform(0.05, 1, n)
-        rows = Rows(X, random.poisson(exposure * np.exp(weak / 2 - 5)) / exposure, exposure)
+        rows = Rows(random.poisson(exposure * np.exp(weak / 2 - 5)) / exposure, exposure, X=X)
     elif table == "noisy numbers":
-        rows = Rows(X, random.standard_normal(n))
+        rows = Rows(random.standard_normal(n), X=X)
     else:
-        rows = Rows(X, (weak * (table == "200 rows") + random.logistic(size=n) > 0).astype(int))
+        rows = Rows((weak * (table == "200 rows") + random.logistic(size=n) > 0).astype(int), X=X)
     return rows.take(slice(n_train)), rows.take(slice(n_train, n))
 
 
@@ -76,11 +77,11 @@ def measure(
     known = json.loads(cache.read_text("utf-8")) if cache and cache.exists() else {}
     kept = {name: Outcome(turns=known[key]) for name, key in keys.items() if key in known}
     trials = {
-        name: Trial(contestant, problem.split, problem.metrics, threads)
+        name: Trial(contestant, problem.metrics, threads)
         for name, contestant in contestants.items()
         if name not in kept
     }
-    *_, outcomes = runner.run(trials, rounds, in_process=True)
+    *_, outcomes = runner.run(trials, lambda _, turn: problem.split(turn), rounds, in_process=True)
     if cache and (
         new := {keys[n]: o.turns for n, o in outcomes.items() if n in keys and not o.problem}
     ):

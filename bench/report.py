@@ -6,10 +6,10 @@ from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from bench.cases import CASES, GROUPS, MEAN_TARGETS
-from bench.contestants import OURS
 from bench.output import Grid
 from bench.results import OURS_ON_A_TENTH, Record, Result, Sheet
 from bench.targets import is_as_good, judge
+from gputree.comparison.contestants import OURS
 
 TARGET_THREADS = 2
 OTHER_SETUP = "other setup"
@@ -34,7 +34,7 @@ def verdicts(sheet: Sheet, names: Iterable[str]) -> list[Line]:
             is_measured = name in sheet.records
             outcome = (evidence, word) if is_measured else ("", "not measured")
             lines.append(Line(name, str(target), *outcome))
-    if sheet.threads == TARGET_THREADS and sheet.scale == 1:
+    if (sheet.device, sheet.threads, sheet.scale) == ("cpu", TARGET_THREADS, 1):
         return lines
     return [line._replace(verdict=OTHER_SETUP) if line.measured else line for line in lines]
 
@@ -68,7 +68,8 @@ def case_grid(name: str, record: Record) -> Grid:
     for who, result in record.results.items():
         score = "" if result.score is None else f"{result.score:.4f}"
         peak = "" if result.peak_bytes is None else f"{result.peak_bytes / 1e6:,.0f} MB"
-        rows.append([who, _time(result), _runs(result), str(ratios.get(who, "")), score, peak])
+        label = f"{who} (GPU)" if result.device == "cuda" else who
+        rows.append([label, _time(result), _runs(result), str(ratios.get(who, "")), score, peak])
         if result.problem:
             notes.append(f"{who}: {result.problem}.")
         if who in ratios and result.run != record.results[OURS].run:
@@ -88,7 +89,7 @@ def target_grid(sheet: Sheet, names: Iterable[str]) -> Grid:
     }
     notes = [f"{sheet.setup}.", f"Versions: {', '.join(sorted(versions)) or 'none'}."]
     if any(line.verdict == OTHER_SETUP for line in lines):
-        notes.append(f"A verdict needs scale 1 and {TARGET_THREADS} threads.")
+        notes.append(f"A verdict needs the CPU, scale 1 and {TARGET_THREADS} threads.")
     return Grid("Targets", ["Case", "Target", "Measured", "Verdict"], [*map(list, lines)], notes)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from bench.contestants import OURS
+from gputree.comparison.contestants import OURS
 
 OURS_ON_A_TENTH = "gputree, a tenth of the rows"
 
@@ -18,6 +18,7 @@ class Result:
     run: str  # when the run began; results that share it were timed in alternation
     version: str | None = None
     seconds: list[float] = field(default_factory=list)
+    device: str | None = None
     over: float | None = None  # the time limit, if it was stopped there before any result
     problem: str | None = None
     whole: bool = False  # it had all its turns, and did not fail
@@ -78,16 +79,19 @@ class Record:
 
 @dataclass
 class Sheet:
-    """Records that share a machine, a scale and a number of threads."""
+    """Records that share a machine, a device, a scale and a number of threads."""
 
     machine: str
     scale: float
     threads: int
     records: dict[str, Record] = field(default_factory=dict)
+    device: str = "cpu"
 
     @property
     def setup(self) -> str:
-        return f"{self.machine}; threads: {self.threads}; scale: {self.scale:g}"
+        return (
+            f"{self.machine}; device: {self.device}; threads: {self.threads}; scale: {self.scale:g}"
+        )
 
     def results(self, name: str) -> dict[str, Result]:
         return self.records[name].results if name in self.records else {}
@@ -103,7 +107,7 @@ class Sheet:
     @classmethod
     def read(cls, path: Path) -> "Sheet":
         content = json.loads(path.read_text(encoding="utf-8"))
-        sheet = cls(content["machine"], content["scale"], content["threads"])
+        sheet = cls(content["machine"], content["scale"], content["threads"], {}, content["device"])
         for name, record in content["records"].items():
             results = {who: Result(**result) for who, result in record["results"].items()}
             sheet.records[name] = Record(record["work"], results)

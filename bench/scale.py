@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import typer
 
 import gputree
-from bench import machine
-from bench.output import check_choices
+from bench.output import check_choices, in_new_process
 from bench.tables import FEWEST_ROWS, events
 from bench.timer import timed
+from gputree.comparison import machine
 
 FILE_ROWS = 20_000_000
 MOST_BYTES = 1.5e9
@@ -68,7 +68,7 @@ def measure_memory(n_rows: int, folder: Path | None) -> bool:
         path = Path(scratch, "events.parquet")
         for size in (min(n_rows, _WARM_UP_ROWS), n_rows):
             write_events(path, size)
-            peak, binning, training = machine.in_new_process(_train_from, path)
+            peak, binning, training = in_new_process(_train_from, path)
         print(
             f"{n_rows:,} rows, {path.stat().st_size / 1e9:.2f} GB of Parquet, {_TREES} trees of "
             f"depth 12, 2 threads: peak {peak / 1e9:.3f} GB (target: {MOST_BYTES / 1e9} at "

@@ -11,9 +11,9 @@ import pandas as pd
 import typer
 
 import gputree
-from bench import machine
 from bench.output import Grid, MarkdownOption, conclude
 from bench.timer import timed
+from gputree.comparison import machine
 
 TREES = 100
 LEAVES = 31

@@ -1,7 +1,6 @@
 """A case of `python -m bench` as entrants of the runner, and their outcomes as its record."""
 
 import os
-import pickle
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -13,14 +12,17 @@ from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 import gputree
-from bench import contestants, machine, runner, tables
+from bench import tables
 from bench.cases import SHAP, Case, Measure
-from bench.contestants import BOOSTING, LIGHTGBM, OURS, Contestant
 from bench.results import OURS_ON_A_TENTH, Record, Result
-from bench.runner import Facts, Outcome
 from bench.targets import Faster, Results, Scales
-from bench.trial import Rows, Trial
+from gputree.comparison import contestants, machine, runner
+from gputree.comparison.contestants import BOOSTING, LIGHTGBM, OURS
+from gputree.comparison.runner import Facts, Outcome
+from gputree.comparison.trial import Rows, Split, Trial
 
 _EXTRA_STEPS = {
     Measure.MEMORY: ("weigh",),
@@ -40,6 +42,7 @@ class Plan:
     contestants: tuple[str, ...] = ()
     scale: float = 1.0
     threads: int = 2
+    device: str = "cpu"
     repeats: int = 3
     slow: float = 10.0
     timeout: float = inf
@@ -57,20 +60,15 @@ class Plan:
         return max([self.timeout, *(race.patience(contestant, results) for race in races)])
 
 
-def _stored(folder: Path, turn: int) -> tuple[Rows, Rows]:
-    X, y, X_test, y_test = tables.load(folder)
-    return Rows(X, y), Rows(X_test, y_test)
-
-
 class CaseTrial(Trial):
-    """A trial on a stored table, with the steps that only some cases take."""
+    """A trial with the steps that only some cases take."""
 
-    def __init__(self, library: str, case: Case, folder: Path, threads: int) -> None:
-        metric = "R^2" if case.table.regression else "accuracy"
-        contestant = Contestant(OURS if library == SHAP else library, case.model)
-        super().__init__(contestant, partial(_stored, folder), (metric,), threads)
+    def __init__(self, library: str, case: Case, plan: Plan) -> None:
+        contestant = case.model.of(OURS if library == SHAP else library)
+        metrics = ("R^2" if case.table.regression else "accuracy",)
+        steps = _EXTRA_STEPS.get(case.measure, ())
+        super().__init__(contestant, metrics, plan.threads, plan.device, last_steps=steps)
         self.library = library
-        self.steps = ("load", "fit", "predict", *_EXTRA_STEPS.get(case.measure, ()), "release")
 
     def predict_row(self) -> Facts:
         self.model.set_params(n_jobs=1)  # a pool of threads costs more than one row does
@@ -78,7 +76,7 @@ class CaseTrial(Trial):
 
     def explain(self) -> Facts:
         """A booster's values must add up to its raw scores, and shap's must be our forest's."""
-        model, family = self.model, self.contestant.model.family
+        model, family = self.model, self.contestant.family
         X = self.test.take(slice(_EXPLAINED_ROWS[family])).X
         if self.library == OURS:
             if family != BOOSTING:
@@ -98,14 +96,8 @@ class CaseTrial(Trial):
         return self._time("explain", lambda: booster.predict(matrix(), pred_contribs=True))[1]
 
     def save(self) -> Facts:
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "model.gputree")
-            if self.library == OURS:
-                self.model.save(path)
-            else:
-                path.write_bytes(pickle.dumps(self.model, protocol=5))
-            nodes = sum(int(tree.tree_.node_count) for tree in self.model.estimators_)
-            return {"file_bytes": path.stat().st_size, "nodes": nodes}
+        nodes = sum(int(tree.tree_.node_count) for tree in self.model.estimators_)
+        return super().save() | {"nodes": nodes}
 
     def weigh(self) -> Facts:
         """A model's memory is what deleting it frees."""
@@ -120,7 +112,7 @@ import sys, time
 began = time.perf_counter()
 import numpy
 from {module} import {family}Classifier as Estimator
-X, y = map(numpy.load, sys.argv[1:])
+X, y = numpy.load(sys.argv[1]).values()
 Estimator(n_estimators={trees}, max_depth={depth}, n_jobs={threads}).fit(X, y)
 print(time.perf_counter() - began)
 """
@@ -131,17 +123,23 @@ class StartTrial:
 
     steps: tuple[str, ...] = ("start",)
 
-    def __init__(self, library: str, case: Case, folder: Path, threads: int) -> None:
+    def __init__(self, library: str, case: Case, plan: Plan) -> None:
         module = "gputree" if library == OURS else "sklearn.ensemble"
         self.library = library
-        self.program = _FIRST_PROGRAM.format(module=module, threads=threads, **vars(case.model))
-        self.folder = folder.resolve()
+        self.program = _FIRST_PROGRAM.format(
+            module=module, threads=plan.threads, **vars(case.model)
+        )
+        self.folder = plan.cache.resolve()
         self.is_first = case.measure is Measure.FIRST_START
 
     def is_installed(self) -> bool:
         return contestants.installed(self.library)
 
-    def prepare(self) -> Facts:
+    def load(self, split: Split) -> Facts:
+        np.savez(self.folder / "start.npz", X=split[0].X, y=split[0].y)
+        return {}
+
+    def warm_up(self) -> Facts:
         self._run({})
         return {"version": contestants.version(self.library)}
 
@@ -151,10 +149,10 @@ class StartTrial:
 
     def _run(self, variables: dict[str, str]) -> Facts:
         # pip compiles bytecode as it installs. Where none is kept, imports take far longer.
-        bytecode = str(self.folder.with_name("bytecode"))
+        bytecode = str(self.folder / "bytecode")
         variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
         child = subprocess.run(
-            [sys.executable, "-c", self.program, self.folder / "X.npy", self.folder / "y.npy"],
+            [sys.executable, "-c", self.program, self.folder / "start.npz"],
             cwd=Path(__file__).parents[1],
             env=os.environ | variables,
             capture_output=True,
@@ -173,6 +171,7 @@ def _result(outcome: Outcome, step: str, run: str) -> Result:
         run,
         outcome.facts.get("version"),
         outcome.values(f"{step} seconds"),
+        device=outcome.facts.get("device"),
         over=None if outcome.turns else outcome.stopped_at,
         problem=outcome.problem,
         whole=outcome.is_over and not outcome.problem,
@@ -187,16 +186,23 @@ def run(case: Case, plan: Plan) -> Iterator[Record]:
     timed_step = case.measure.step
     trial = StartTrial if timed_step == "start" else CaseTrial
     folder = tables.store(case.table, plan.scale, plan.data, plan.cache)
-    entrants = {who: trial(who, case, folder, plan.threads) for who in plan.entrants(case)}
+    folders = dict.fromkeys(plan.entrants(case), folder)
+    entrants = {who: trial(who, case, plan) for who in folders}
     if OURS in entrants and case.table.rows and any(isinstance(t, Scales) for t in case.targets):
         tenth = replace(case.table, rows=case.table.rows // 10)
-        small = tables.store(tenth, plan.scale, plan.data, plan.cache)
-        entrants[OURS_ON_A_TENTH] = trial(OURS, case, small, plan.threads)
+        folders[OURS_ON_A_TENTH] = tables.store(tenth, plan.scale, plan.data, plan.cache)
+        entrants[OURS_ON_A_TENTH] = trial(OURS, case, plan)
+
+    def split(who: str, turn: int) -> Split:
+        X, y, X_test, y_test = tables.load(folders[who])
+        return Rows(y, X=X), Rows(y_test, X=X_test)
+
     rows, columns = tables.shape(folder)
     work = f"{case.measure}: {case.model}; {case.table.source} {rows:,} x {columns:,}"
     results: Results = {}
     for outcomes in runner.run(
         entrants,
+        split,
         plan.repeats if case.measure.repeated else 1,
         limit=lambda who, step: plan.limit(case, who, results) if step == timed_step else inf,
         has_had_enough=lambda outcome: outcome.turns[0][f"{timed_step} seconds"] > plan.slow,

@@ -14,12 +14,17 @@ import scipy.sparse
 from sklearn.datasets import fetch_covtype, fetch_openml
 from sklearn.model_selection import train_test_split
 
-from bench.trial import Rows
+from bench import gbm_bench
+from gputree.comparison.contestants import as_codes
+from gputree.comparison.trial import Rows
 
 TEST_ROWS = 100_000
 WIDE_COLUMNS = 1_000
 FEWEST_ROWS = 300  # however small the scale, enough to grow a tree and to hold every class
-OPENML_HIGGS = 45570  # all 11 million rows
+_FETCHERS = {
+    "full-covertype": fetch_covtype,
+    "full-higgs": partial(fetch_openml, data_id=45570),  # all 11 million rows
+}
 TARGETS = {
     "magic": "class",
     "adult": "income",
@@ -52,7 +57,7 @@ PUBLIC_BENCHMARKS = {
 }
 ALL_TARGETS = TARGETS | LOOKUPS | PUBLIC_BENCHMARKS
 REGRESSIONS = (
-    *("events-score", "california_housing", "lectures", "doctor_visits"),
+    *("events-score", "gbm-year", "california_housing", "lectures", "doctor_visits"),
     *("house_sales", "bike_sharing", "pol", "elevators", *LOOKUPS),
 )
 SEVERAL_CLASSES = ("letter", "covertype")
@@ -159,13 +164,18 @@ def generate(source: str, n_rows: int, n_test_rows: int) -> Split:
     return Split(*generators[source](n_rows, 0), *generators[source](n_test_rows, 1))
 
 
-def read_real(name: str, data: Path | None) -> pd.DataFrame:
-    """Read one of the real tables from the folder `data`, by default $GPUTREE_DATA/data."""
+def _find(name: str, data: Path | None) -> Path:
+    """gbm-bench keeps each table's files in a folder of their own."""
     if data is None and (shared := os.environ.get("GPUTREE_DATA")):
         data = Path(shared, "data")
-    if data is None or not (data / f"{name}.parquet").exists():
-        raise UnavailableError(f"pass --data, the folder that holds {name}.parquet")
-    return pd.read_parquet(data / f"{name}.parquet")
+    if data is None or not (found := [*data.glob(name), *data.glob(f"*/{name}")]):
+        raise UnavailableError(f"pass --data, the folder that holds {name}")
+    return found[0]
+
+
+def read_real(name: str, data: Path | None) -> pd.DataFrame:
+    """Read one of the real tables from the folder `data`, by default $GPUTREE_DATA/data."""
+    return pd.read_parquet(_find(f"{name}.parquet", data))
 
 
 def real(name: str, data: Path | None) -> Rows:
@@ -181,7 +191,7 @@ def real(name: str, data: Path | None) -> Rows:
     # LightGBM and XGBoost refuse some characters in names.
     X = frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1).copy()
     y = y.astype(float) if name in REGRESSIONS else np.unique(y, return_inverse=True)[1]
-    return Rows(X, y, weight)
+    return Rows(y, weight, X=X)
 
 
 def quartered(rows: Rows, seed: int) -> tuple[Rows, Rows]:
@@ -197,11 +207,9 @@ def build(table: Table, scale: float = 1.0, data: Path | None = None) -> Split:
         return max(FEWEST_ROWS, round(n_rows * scale))
 
     if table.as_frame:
-        return _hold_out(real(table.source, data), scale, table.regression)
+        return _scaled(*quartered(real(table.source, data), seed=0), scale, table.regression)
     if table.rows is None:
-        X, y, X_test, y_test = _hold_out(
-            Rows(*_real_arrays(table.source, data)), scale, table.regression
-        )
+        X, y, X_test, y_test = _scaled(*_real_arrays(table.source, data), scale, table.regression)
         return Split(
             np.ascontiguousarray(X, np.float32), y, np.ascontiguousarray(X_test, np.float32), y_test
         )
@@ -238,37 +246,34 @@ def load(folder: Path) -> Split:
     return Split(*(_read(folder, name) for name in Split._fields))
 
 
-def take(X: Any, rows: np.ndarray | slice) -> Any:
-    """Return some rows of an array, a sparse matrix or a data frame."""
-    return getattr(X, "iloc", X)[rows]
-
-
 def _read(folder: Path, name: str, **options: Any) -> Any:
     if (pickled := folder / f"{name}.pickle").exists():
         return pickle.loads(pickled.read_bytes())
     return np.load(folder / f"{name}.npy", **options)
 
 
-def _real_arrays(source: str, data: Path | None) -> tuple[np.ndarray, np.ndarray]:
+def _real_arrays(source: str, data: Path | None) -> tuple[Rows, Rows]:
+    if source in gbm_bench.TABLES:
+        read, files = gbm_bench.TABLES[source]
+        return read(*(_find(name, data) for name in files))
+    if source not in _FETCHERS:
+        rows = real(source, data)
+        return quartered(Rows(rows.y, X=as_codes(rows.X).to_numpy(np.float32)), seed=0)
     try:
-        if source == "full-covertype":
-            return fetch_covtype(return_X_y=True)
-        if source == "full-higgs":
-            return fetch_openml(data_id=OPENML_HIGGS, return_X_y=True, as_frame=False)
+        X, y = _FETCHERS[source](return_X_y=True, as_frame=False)
     except OSError as error:
         raise UnavailableError(f"{source} could not be downloaded ({error})") from error
-    frame, y, _ = real(source, data)
-    codes = {name: frame[name].cat.codes for name in frame.select_dtypes("category")}
-    return frame.assign(**codes).to_numpy(np.float32), y
+    return quartered(Rows(y, X=X), seed=0)
 
 
-def _hold_out(rows: Rows, scale: float, regression: bool) -> Split:
-    train, test = quartered(rows, seed=0)
-    n_rows = max(FEWEST_ROWS, round(len(train.y) * scale))
-    X, y, _ = train.take(slice(n_rows))
+def _scaled(train: Rows, test: Rows, scale: float, regression: bool) -> Split:
+    kept = slice(max(FEWEST_ROWS, round(len(train) * scale)))
+    train = train.take(kept)
     if regression:
-        return Split(X, y, *test.take(slice(n_rows))[:2])
+        test = test.take(kept)
+        return Split(train.X, train.y, test.X, test.y)
     # XGBoost wants the training labels numbered without gaps, and a slice may lack a class.
-    classes, y = np.unique(y, return_inverse=True)
-    X_test, y_test, _ = test.take(np.flatnonzero(np.isin(test.y, classes))[:n_rows])
-    return Split(X, y.astype(np.int32), X_test, np.searchsorted(classes, y_test).astype(np.int32))
+    classes, y = np.unique(train.y, return_inverse=True)
+    test = test.take(np.flatnonzero(np.isin(test.y, classes))[kept])
+    y_test = np.searchsorted(classes, test.y)
+    return Split(train.X, y.astype(np.int32), test.X, y_test.astype(np.int32))

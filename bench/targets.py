@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal, NamedTuple, Protocol
 
-from bench.contestants import OURS, SKLEARN
 from bench.results import OURS_ON_A_TENTH, Result, ratio
+from gputree.comparison.contestants import OURS, SKLEARN
 
 SCORE_TOLERANCE = 0.003
 BEATEN = 1.5  # a peer that has taken this many times as long as another is not the fastest

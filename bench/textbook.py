@@ -15,10 +15,10 @@ from rich.console import Console
 from typer import Option
 
 import gputree
-from bench import machine
 from bench.output import Grid
 from bench.tables import UnavailableError, read_real
 from bench.timer import timed
+from gputree.comparison import machine
 
 WEKA = Path("/usr/share/java/weka.jar")  # where Debian's package puts it
 

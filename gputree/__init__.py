@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gputree import metrics
+    from gputree.comparison.compare import compare
     from gputree.data.dataset import Dataset
     from gputree.estimators._core.class_weights import balanced_weights
     from gputree.estimators._core.saving import load
@@ -54,6 +55,7 @@ _HOMES = {
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
     "balanced_weights": "estimators._core.class_weights",
+    "compare": "comparison.compare",
     "cv": "estimators.cross_validation",
     "export_text": "export.text",
     "import_model": "importing",
@@ -83,6 +85,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "balanced_weights",
+    "compare",
     "cv",
     "export_text",
     "import_model",

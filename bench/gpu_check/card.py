@@ -9,9 +9,9 @@ from typing import NamedTuple
 from joblib import cpu_count
 
 import gputree
-from bench import machine
 from bench.gpu_check.jobs import Channel, Job
 from bench.gpu_check.report import Facts, Role, Status
+from gputree.comparison import machine
 from gputree.kernels import cuda, devices
 
 NAME = "the card"

@@ -8,10 +8,10 @@ import numpy as np
 
 import gputree
 from bench import tables
-from bench.contestants import at_most
 from bench.gpu_check.card import Sizes
 from bench.gpu_check.jobs import Channel, Job
 from bench.gpu_check.report import COMPARED, Facts, Role
+from gputree.comparison.contestants import at_most
 from gputree.kernels.devices import to_host
 
 REPEATS = 20

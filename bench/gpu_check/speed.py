@@ -1,6 +1,5 @@
 """Step two: whole fits and predictions at default settings, one process at a time."""
 
-import json
 import os
 from collections.abc import Callable
 from functools import partial
@@ -12,13 +11,16 @@ import numpy as np
 from numba.core.event import install_timer
 from sklearn.metrics import accuracy_score, log_loss
 
-from bench import contestants, machine, tables
-from bench.contestants import BOOSTING, CUML, OURS, XGBOOST, Contestant, Model, Task, at_most
+from bench import tables
+from bench.contestants import Model
 from bench.gpu_check.card import Sizes
 from bench.gpu_check.jobs import Channel, Job
 from bench.gpu_check.meters import KernelTimes, LeastFreeMemory
 from bench.gpu_check.report import Role, Status
 from bench.timer import timed
+from gputree.comparison import contestants, machine
+from gputree.comparison.contestants import BOOSTING, CUML, OURS, XGBOOST, Contestant, Task, at_most
+from gputree.comparison.trial import take
 from gputree.kernels.devices import to_host
 
 FORMS = ("array", "frame", "device")
@@ -34,14 +36,13 @@ _PATIENCE = 10
 
 class Family(NamedTuple):
     name: str  # of gputree's estimator
-    peer: str
-    peer_model: Model  # gputree's defaults in the peer's terms, or the peer's own defaults
+    peer: Contestant  # gputree's defaults in the peer's terms, or the peer's own defaults
 
 
 FAMILIES = {
-    "boosting": Family("HistGradientBoosting", XGBOOST, Model(BOOSTING, 100, leaves=31)),
-    "forest": Family("RandomForest", CUML, Model("RandomForest", 100)),
-    "auto": Family("AutoBoosting", XGBOOST, Model(BOOSTING, None)),
+    "boosting": Family(BOOSTING, Model(BOOSTING, 100, leaves=31).of(XGBOOST)),
+    "forest": Family("RandomForest", Model("RandomForest", 100).of(CUML)),
+    "auto": Family("AutoBoosting", Contestant(XGBOOST)),
 }
 
 
@@ -58,8 +59,7 @@ class Case(NamedTuple):
     @property
     def entrant(self) -> Contestant:
         family = FAMILIES[self.family]
-        model = Model(family.name, None) if self.contestant == OURS else family.peer_model
-        return Contestant(self.contestant, model)
+        return Contestant(OURS, family.name) if self.contestant == OURS else family.peer
 
 
 def jobs(sizes: Sizes, scratch: Path) -> list[Job]:
@@ -76,7 +76,9 @@ def jobs(sizes: Sizes, scratch: Path) -> list[Job]:
         ]
         is_first = form == FORMS[0]
         planned += [job(case, Role.REQUIRED if is_first else Role.OPTIONAL) for case in cases]
-        planned += [job(c._replace(contestant=FAMILIES[c.family].peer), Role.PEER) for c in cases]
+        planned += [
+            job(c._replace(contestant=FAMILIES[c.family].peer.library), Role.PEER) for c in cases
+        ]
         if is_first:
             planned.append(job(Case("forest", form, sizes.rows), Role.OPTIONAL))
     return planned
@@ -95,8 +97,8 @@ def fit(contestant: str, model: Any, X: Any, y: Any) -> None:
         model.fit(X, y)
         return
     cut = round(len(y) * (1 - _HELD_OUT_SHARE))
-    held_out = tables.take(X, slice(cut, None)), y[cut:]
-    model.fit(tables.take(X, slice(cut)), y[:cut], eval_set=[held_out], verbose=False)
+    held_out = take(X, slice(cut, None)), y[cut:]
+    model.fit(take(X, slice(cut)), y[:cut], eval_set=[held_out], verbose=False)
 
 
 def _load(case: Case, scratch: Path) -> tables.Split:
@@ -149,10 +151,9 @@ def _how_it_ran(contestant: str, model: Any) -> dict[str, Any]:
         return {"path": model.path_.name, "why": str(model.path_), "rounds": rounds and int(rounds)}
     if contestant != XGBOOST:
         return {}
-    booster = model.get_booster()
-    if json.loads(booster.save_config())["learner"]["generic_param"]["device"] == "cpu":
+    if Contestant(XGBOOST).device_of(model) == "cpu":
         raise RuntimeError("This build of XGBoost cannot use the card, and fell back to the CPU")
-    return {"rounds": booster.num_boosted_rounds()}
+    return {"rounds": model.get_booster().num_boosted_rounds()}
 
 
 def _profile(train: Callable[[], None], sizes: Sizes, channel: Channel) -> None:

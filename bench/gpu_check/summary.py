@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from bench.contestants import OURS
 from bench.gpu_check.report import Check, Facts, Report, Status
 from bench.output import Grid
+from gputree.comparison.contestants import OURS
 
 _SHOWN_KERNELS = 5
 _SECONDS = "{:.3f}".format

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from bench import machine
 from bench.host.parts import PARTS, measure
-from bench.output import Grid, MarkdownOption, check_choices, conclude, log
+from bench.output import Grid, MarkdownOption, check_choices, conclude, in_new_process, log
+from gputree.comparison import machine
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -24,7 +24,7 @@ def main(
     for name in check_choices("--part", part, PARTS):
         log(name)
         # The emulator has too few addresses for the large arrays of two parts.
-        rows += [[name, *line] for line in machine.in_new_process(measure, name, scale)]
+        rows += [[name, *line] for line in in_new_process(measure, name, scale)]
     header = ["Part", "Work", "Measured"]
     conclude([Grid("The host's work", header, rows, [machine.describe()])], markdown)
 

@@ -14,9 +14,8 @@ from unittest import mock
 import numpy as np
 
 import gputree
-from bench.host.clock import Clock
 from bench.tables import events
-from bench.timer import timed
+from bench.timer import Clock, timed
 from gputree.ensemble import boosting_data
 from gputree.estimators._boosting import booster
 from gputree.kernels import devices

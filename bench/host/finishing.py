@@ -17,8 +17,8 @@ from unittest import mock
 import numpy as np
 
 import gputree
-from bench.host.clock import Clock
 from bench.tables import events
+from bench.timer import Clock
 from gputree.ensemble.bagging import fit_bagged, grow_bagged
 from gputree.ensemble.context import FitContext
 from gputree.kernels.cpu.backend import CpuBackend

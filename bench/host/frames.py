@@ -16,8 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 import gputree
-from bench.host.clock import Clock
-from bench.timer import timed
+from bench.timer import Clock, timed
 from gputree.data.binning.binner import bin_table
 from gputree.data.binning.categories import learn_schema
 from gputree.data.tables.kinds import open_table

@@ -10,6 +10,7 @@ import typer
 
 from gputree.cli import _terminal
 from gputree.cli.commands.bin import bin
+from gputree.cli.commands.compare import compare
 from gputree.cli.commands.compile import compile
 from gputree.cli.commands.doctor import doctor
 from gputree.cli.commands.evaluate import evaluate
@@ -29,7 +30,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, evaluate, show, report, export, gains, bin, compile, doctor):
+for command in (
+    train,
+    predict,
+    evaluate,
+    show,
+    report,
+    compare,
+    export,
+    gains,
+    bin,
+    compile,
+    doctor,
+):
     app.command()(command)
 app.command("import")(import_)
 

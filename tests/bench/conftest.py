@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from bench import trial
 from bench.__main__ import app
 from bench.cases import CASES
+from gputree.comparison import trial
 
 
 @pytest.fixture(autouse=True)

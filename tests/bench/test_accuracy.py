@@ -4,8 +4,8 @@ from typer.testing import CliRunner
 
 from bench import accuracy, options, quality
 from bench.accuracy import AUTO, CONSTANT, CONTESTANTS
-from bench.contestants import CATBOOST
-from bench.runner import Outcome
+from gputree.comparison.contestants import CATBOOST
+from gputree.comparison.runner import Outcome
 
 
 def outcome(loss, seconds=1):

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from bench import machine, tables
+from bench import tables
 from bench.cases import CASES, GROUPS
-from bench.contestants import Contestant, Task
+from gputree.comparison import machine
+from gputree.comparison.contestants import Task
 
 ENTRIES = {
     (peer, case.model.with_at_most(5), case.table.regression): None
@@ -19,7 +20,7 @@ def test_every_peer_learns_with_the_settings_that_it_is_given(peer, model, regre
     )
     X, _ = tables.events(400, 0)
     y = X[:, 1:].sum(axis=1) if regression else (X[:, 1] > 0).astype(np.int32)
-    estimator = Contestant(peer, model).make(Task(X, None if regression else 2, "cpu", 1))
+    estimator = model.of(peer).make(Task(X, None if regression else 2, "cpu", 1))
     with machine.threads(1):
         predicted = estimator.fit(X, y).predict(X)
     assert np.corrcoef(predicted, y)[0, 1] > 0.6

@@ -1,8 +1,8 @@
 import pytest
 
 from bench.cases import CASES, GROUPS, Measure
-from bench.contestants import OURS, SKLEARN
 from bench.results import Sheet
+from gputree.comparison.contestants import OURS, SKLEARN
 
 PEER_ALONE = "--contestant scikit-learn --threads 1 --in-process"
 # An empty Numba cache costs every kernel's compilation, and the real tables may be absent.

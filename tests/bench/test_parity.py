@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from bench import parity, quality, trial
-from bench.runner import Outcome
+from bench import parity, quality
+from gputree.comparison import trial
+from gputree.comparison.runner import Outcome
 
 
 @pytest.fixture

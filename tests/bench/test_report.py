@@ -2,9 +2,9 @@ import pytest
 
 from bench import report
 from bench.cases import GROUPS
-from bench.contestants import INTELEX, OURS, SKLEARN, XGBOOST
 from bench.output import write_json
 from bench.results import Record, Result, Sheet
+from gputree.comparison.contestants import INTELEX, OURS, SKLEARN, XGBOOST
 
 RESULTS = {
     OURS: Result("a", "0.1", [0.5, 0.25, 0.5], score=0.75, peak_bytes=40_000_000),

@@ -3,11 +3,13 @@ from math import inf
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
-from bench import speed, trial
+from bench import speed
 from bench.cases import CASES, Case, Measure
-from bench.contestants import INTELEX, OURS, SKLEARN, XGBOOST, Model
+from bench.contestants import Model
 from bench.results import Result
 from bench.tables import Table, build
+from gputree.comparison import trial
+from gputree.comparison.contestants import INTELEX, OURS, SKLEARN, XGBOOST
 
 TOY = Table("events", 300)
 
@@ -37,8 +39,8 @@ def test_no_peer_is_stopped_while_a_verdict_needs_it(name, who, finished, limit,
 def test_contestants_alternate_and_a_slow_one_runs_once(slow, turns, tmp_path, monkeypatch):
     clock = iter(range(1, 7))
     monkeypatch.setattr(trial.Trial, "fit", lambda self: {"fit seconds": next(clock)})
-    for step in ("prepare", "load", "predict", "release"):
-        monkeypatch.setattr(trial.Trial, step, lambda self: {})
+    for step in ("warm_up", "load", "predict", "release"):
+        monkeypatch.setattr(trial.Trial, step, lambda *_: {})
     case = Case(TOY, Model("RandomForest"), (SKLEARN, OURS))
     results = finish(case, tmp_path, in_process=True, slow=slow)
     assert [result.seconds for result in results.values()] == turns

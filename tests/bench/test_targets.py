@@ -1,6 +1,5 @@
 import pytest
 
-from bench.contestants import INTELEX, OURS, SKLEARN
 from bench.results import OURS_ON_A_TENTH, Result
 from bench.targets import (
     AtMost,
@@ -10,6 +9,7 @@ from bench.targets import (
     SmallNodes,
     judge,
 )
+from gputree.comparison.contestants import INTELEX, OURS, SKLEARN
 
 
 def timed(*seconds, score=0.8, **facts):

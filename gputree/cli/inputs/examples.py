@@ -15,13 +15,12 @@ from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, listed, note
 from gputree.data.files import Kind, Rows, TableFile, kind_of
 from gputree.data.files._cells import as_text
+from gputree.data.labels.classes import are_numbered_classes, are_whole
 from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import as_floats
 from gputree.data.labels.weights import apply_weight_policy
 from gputree.data.tables.columns import text_array
 from gputree.losses._queries import MAX_GRADE, is_grade
-
-_MOST_NUMBERED_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -131,10 +130,9 @@ def infer_target(
         return Target(name, kind or "category", Task.CLASSIFICATION), given if task else reason
 
     values = pc.unique(column).drop_null().to_numpy()
-    is_whole = _is_whole(values)
+    is_whole = are_whole(values)
     reason = f"the target holds {count(len(values), 'distinct number')}; --task overrides"
-    repeats = len(values) <= 2 or 2 * len(values) <= len(column) - column.null_count
-    if task is None and not (is_whole and repeats and len(values) <= _MOST_NUMBERED_CLASSES):
+    if task is None and not are_numbered_classes(values, len(column) - column.null_count):
         return Target(name, "number", Task.REGRESSION), reason
     # Classes such as 0.5 and 007 stay text, so that they come back as they were written.
     written = pc.unique(rows.verbatim(name)).cast(pa.string())
@@ -234,12 +232,6 @@ def event_numbers(rows: Rows, used: NDArray[np.bool_], name: str) -> NDArray[Any
     return events.astype(np.int64) if events.dtype.kind == "f" else events
 
 
-def _is_whole(values: NDArray[Any]) -> bool:
-    return values.dtype.kind in "iu" or bool(
-        np.all((values == np.round(values)) & (np.abs(values) <= 2**53))
-    )
-
-
 def _texts(column: pa.ChunkedArray) -> NDArray[Any]:
     encoded = as_text(column).combine_chunks().dictionary_encode()
     return text_array(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
@@ -251,7 +243,7 @@ def _target_values(column: pa.ChunkedArray, target: Target) -> NDArray[Any]:
     values = column.to_numpy()
     if target.task is not Task.CLASSIFICATION:
         return as_floats(values, target.name)
-    return values.astype(np.int64) if values.dtype.kind == "f" and _is_whole(values) else values
+    return values.astype(np.int64) if values.dtype.kind == "f" and are_whole(values) else values
 
 
 def _weights(

@@ -1,11 +1,7 @@
-"""The report's HTML. Jinja escapes every value, and the page forbids scripts and requests."""
+"""The report's HTML."""
 
-from importlib.resources import files
 from typing import Any
 
-import jinja2
-
-import gputree
 from gputree.cli._models import chosen_settings
 from gputree.cli._terminal import figure
 from gputree.cli.report.findings import Findings
@@ -18,7 +14,7 @@ from gputree.cli.training.score_tables import (
     summary,
     worse_than_constant,
 )
-from gputree.export.text import printable
+from gputree.plot import _page
 
 # The command sets these to its own values, so those of training are not known.
 _OVERRIDDEN = ("device", "verbose")
@@ -36,17 +32,10 @@ _MEANINGS = {
 
 def render(study: Study, findings: Findings, pictures: list[Picture]) -> str:
     """The whole page."""
-    environment = jinja2.Environment(
-        autoescape=True,
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {own.__name__: own for own in (amount, figure, percent, times)}
-    environment.filters["count"] = "{:,}".format
-    template = files("gputree.cli.report").joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    filters = {"amount": amount, "figure": figure, "percent": percent, "times": times}
+    return _page.render(
+        __package__,
+        {**filters, "count": "{:,}".format},
         study=study,
         scores=study.scores,
         headline=headline(study.scores) | findings.figures,
@@ -61,7 +50,6 @@ def render(study: Study, findings: Findings, pictures: list[Picture]) -> str:
         model=study.saved.model.describe(),
         pictures=pictures,
         most_confusion_classes=MOST_CONFUSION_CLASSES,
-        version=gputree.__version__,
     )
 
 

@@ -5,6 +5,20 @@ import numpy as np
 from gputree.kernels import devices
 from gputree.kernels.layouts import MAX_CLASSES, Array
 
+_MOST_NUMBERED_CLASSES = 20
+
+
+def are_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iu" or bool(
+        np.all((values == np.round(values)) & (np.abs(values) <= 2**53))
+    )
+
+
+def are_numbered_classes(distinct: np.ndarray, n_rows: int) -> bool:
+    """Whether a target's distinct numbers are more likely classes than quantities."""
+    repeats = len(distinct) <= 2 or 2 * len(distinct) <= n_rows
+    return repeats and len(distinct) <= _MOST_NUMBERED_CLASSES and are_whole(distinct)
+
 
 def count_labels(labels: Array, n_labels: int, mask: Array | None = None) -> np.ndarray:
     """How many rows, or rows of a mask, have each label below ``n_labels``: int64, on the host."""

@@ -74,29 +74,38 @@ def folds_of(cv: Any, context: FitContext, prepared: BoostingData, X: Any) -> li
     """``cv`` is a number of folds, a scikit-learn splitter, or pairs of arrays of rows."""
     if isinstance(cv, Integral):
         return prepared.whole_folds(int(cv))
-    if isinstance(cv, str):
-        raise ValueError(
-            f"cv={cv!r} is no splitter. Pass one, or a number of folds, to set_params(cv=...). "
-            f"A model file holds no splitter, and has {USER_CV!r} in its place."
-        )
     data = context.data
     labels = data.given_on_host
     folds = []
     checksum = 0
-    for number, (train, test) in enumerate(_splits(cv, X, labels, context.seed)):
-        trained, held = (_mask(rows, len(labels), number) for rows in (train, test))
-        if data.kept is not None:
-            trained, held = (mask & (labels.weight != 0) for mask in (trained, held))
-        _check_apart(labels, trained, held, number)
+    for given in given_folds(cv, X, labels, context.seed):
+        held, trained = given.held, ~given.untrained
         checksum = zlib.crc32(np.packbits([trained, held]).data, checksum)
         fold = (
             Fold(held, trained) if data.kept is None else Fold(held[data.kept], trained[data.kept])
         )
         folds.append(prepared.checked(fold))
-    if not folds:
-        raise ValueError("cv gave no folds. A generator can be read only once, so pass a list.")
     if context.communicator.any(bool(context.communicator.max(np.array(checksum)) != checksum)):
         raise ValueError("cv gave other folds on each worker. Seed whatever is random in it.")
+    return folds
+
+
+def given_folds(cv: Any, X: Any, labels: Labels, seed: int) -> list[Fold]:
+    """The checked folds of a splitter or of pairs, as masks of all the user's rows."""
+    if isinstance(cv, str):
+        raise ValueError(
+            f"cv={cv!r} is no splitter. Pass one, or a number of folds, to set_params(cv=...). "
+            f"A model file holds no splitter, and has {USER_CV!r} in its place."
+        )
+    folds = []
+    for number, (train, test) in enumerate(_splits(cv, X, labels, seed)):
+        trained, held = (_mask(rows, len(labels), number) for rows in (train, test))
+        if labels.weight is not None:
+            trained, held = (mask & (labels.weight != 0) for mask in (trained, held))
+        _check_apart(labels, trained, held, number)
+        folds.append(Fold(held, trained))
+    if not folds:
+        raise ValueError("cv gave no folds. A generator can be read only once, so pass a list.")
     return folds
 
 

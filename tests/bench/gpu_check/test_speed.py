@@ -1,9 +1,9 @@
 import pytest
 
 from bench import tables
-from bench.contestants import XGBOOST
 from bench.gpu_check import speed
 from bench.gpu_check.card import Sizes
+from gputree.comparison.contestants import XGBOOST
 
 
 @pytest.mark.parametrize("family", ["boosting", "auto"])

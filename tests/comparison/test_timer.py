@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from bench import machine
-from bench.timer import timed
+from gputree.comparison import machine
+from gputree.comparison.timer import timed
 
 
 @pytest.mark.parametrize(

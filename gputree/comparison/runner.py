@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import traceback
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
@@ -13,7 +15,7 @@ from math import inf, isfinite
 from queue import SimpleQueue
 from statistics import fmean
 from tempfile import TemporaryFile
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 NOT_INSTALLED = "not installed"
 GRACE = 1.0  # seconds for a worker's bookkeeping, so that "over N s" holds of the timed call alone
@@ -24,19 +26,22 @@ Facts = dict[str, Any]
 class Entrant(Protocol):
     """One contestant's side of a run. Each step is a method, which returns what it measured."""
 
-    steps: tuple[str, ...]  # of one turn
+    steps: tuple[str, ...]  # of one turn, after ``load``
 
     def is_installed(self) -> bool: ...
 
-    def prepare(self) -> Facts:
-        """Import and warm up, before anybody is timed."""
+    def load(self, split: Any) -> Facts:
+        """Take the rows of a turn, or of the warm-up."""
+
+    def warm_up(self) -> Facts:
+        """Import and compile, before anybody is timed."""
 
 
 @dataclass
 class Outcome:
     """What one contestant has done so far."""
 
-    facts: Facts = field(default_factory=dict)  # from its preparation
+    facts: Facts = field(default_factory=dict)  # from its warm-up
     turns: list[Facts] = field(default_factory=list)  # those that it finished
     problem: str | None = None  # why it failed
     stopped_at: float | None = None  # the time limit that it passed
@@ -53,11 +58,11 @@ class _Failure(Exception):
     """A contestant raised an error, or its process died."""
 
 
-def _attempt(entrant: Entrant, step: str) -> Facts | _Failure:
+def _attempt(entrant: Entrant, step: str, *arguments: Any) -> Facts | _Failure:
     try:
-        return getattr(entrant, step)()
+        return getattr(entrant, step)(*arguments)
     except Exception as error:  # One library's failure must not cost the others their results.
-        return _Failure(f"{type(error).__name__}: {error}".splitlines()[0])
+        return _Failure(f"{type(error).__name__}: {str(error).strip()}".splitlines()[0])
 
 
 class _Local:
@@ -66,10 +71,10 @@ class _Local:
     def __init__(self, entrant: Entrant) -> None:
         self._entrant = entrant
 
-    def call(self, step: str, limit: float) -> Facts | _Failure:
+    def call(self, limit: float, *request: Any) -> Facts | _Failure:
         if isfinite(limit):
             raise ValueError("A time limit needs a process to stop.")
-        return _attempt(self._entrant, step)
+        return _attempt(self._entrant, *request)
 
     def close(self) -> None:
         pass
@@ -78,11 +83,13 @@ class _Local:
 class _Worker:
     """An entrant in a new interpreter, which sleeps between its steps.
 
-    It is not started by ``multiprocessing``, which would import the caller's script again.
+    It is not started by ``multiprocessing``, which would import the caller's script again. The
+    rows reach it through a pipe, so that no copy of them can be left on a disk.
     """
 
-    def __init__(self, entrant: Entrant) -> None:
-        self._unsent = pickle.dumps(entrant)
+    def __init__(self, entrant: Entrant, environment: Mapping[str, str]) -> None:
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        self._unsent = [entrant]
         self._log = TemporaryFile()  # noqa: SIM115
         self._reader = ThreadPoolExecutor(1)
         self._process: Any = subprocess.Popen(
@@ -90,22 +97,27 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env={**os.environ, **environment, "PYTHONPATH": path},
             start_new_session=True,  # Ctrl-C reaches only the caller, which ends its workers.
         )
 
-    def call(self, step: str, limit: float) -> Facts | _Failure:
-        message, self._unsent = self._unsent + pickle.dumps(step), b""
+    def call(self, limit: float, *request: Any) -> Facts | _Failure:
+        messages, self._unsent = [*self._unsent, request], []
         try:
-            self._process.stdin.write(message)
+            for message in messages:
+                pickle.dump(message, self._process.stdin, protocol=5)
             self._process.stdin.flush()
             reply = self._reader.submit(pickle.load, self._process.stdout)
             return reply.result(limit + GRACE if isfinite(limit) else None)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            code = self._process.wait()
-            self._log.seek(0)
-            last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-            return _Failure(": ".join([f"its process ended with code {code}", *last_line]))
+            return _Failure(self._last_words())
+
+    def _last_words(self) -> str:
+        code = self._process.wait()
+        end = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"code {code}"
+        self._log.seek(0)
+        last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        return ": ".join([f"its process ended with {end}", *last_line])
 
     def close(self) -> None:
         self._process.kill()
@@ -120,42 +132,49 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not get among the replies.
     entrant = pickle.load(sys.stdin.buffer)
-    steps: SimpleQueue[str] = SimpleQueue()
-
-    def listen() -> None:
-        """If the caller is killed, the pipe closes, and this ends a fit that is under way."""
-        with suppress(EOFError):
-            while True:
-                steps.put(pickle.load(sys.stdin.buffer))
-        os._exit(1)
-
-    threading.Thread(target=listen, daemon=True).start()
+    requests: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(sys.stdin.buffer, requests), daemon=True).start()
     while True:
-        replies.write(pickle.dumps(_attempt(entrant, steps.get())))
+        replies.write(pickle.dumps(_attempt(entrant, *requests.get())))
         replies.flush()
+
+
+def _listen(pipe: BinaryIO, requests: SimpleQueue[tuple[Any, ...]]) -> None:
+    """If the caller is killed, the pipe closes, and this ends a fit that is under way."""
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
 
 
 def run(
     entrants: Mapping[str, Entrant],
+    split: Callable[[str, int], Any],
     rounds: int,
     *,
     limit: Callable[[str, str], float] = lambda name, step: inf,
     has_had_enough: Callable[[Outcome], bool] = lambda outcome: False,
+    environment: Mapping[str, str] = {},
     in_process: bool = False,
-) -> Iterator[dict[str, Outcome]]:
+) -> Generator[dict[str, Outcome], None, None]:
     """Give each entrant a turn in each round, and yield the outcomes whenever they have changed.
 
-    Only one works at a time. ``limit`` gives the seconds that an entrant has for a step.
+    Only one works at a time. ``split`` gives an entrant's rows for a round, which count from 0,
+    and ``limit`` the seconds that it has for a step.
     """
     outcomes = {name: Outcome() for name in entrants}
     workers: dict[str, _Worker | _Local] = {}
 
-    def take(name: str, steps: tuple[str, ...]) -> Facts | None:
+    def take(name: str, number: int, steps: tuple[str, ...]) -> Facts | None:
         facts: Facts = {}
-        for step in steps:
+        for step in ("load", *steps):
             seconds = limit(name, step)
             try:
-                reply = workers[name].call(step, seconds)
+                arguments = [split(name, number)] if step == "load" else []
+                reply = workers[name].call(seconds, step, *arguments)
             except TimeoutError:
                 outcomes[name].stopped_at = seconds
                 return None
@@ -174,16 +193,16 @@ def run(
             if not entrant.is_installed():
                 outcomes[name] = Outcome(problem=NOT_INSTALLED, is_over=True)
                 continue
-            workers[name] = _Local(entrant) if in_process else _Worker(entrant)
+            workers[name] = _Local(entrant) if in_process else _Worker(entrant, environment)
             stack.enter_context(closing(workers[name]))
-            if (facts := take(name, ("prepare",))) is None:
+            if (facts := take(name, 0, ("warm_up",))) is None:
                 retire(name)
             outcomes[name].facts = facts or {}
         yield outcomes
-        for number in range(1, rounds + 1):
+        for number in range(rounds):
             for name in list(workers):
-                if (facts := take(name, entrants[name].steps)) is not None:
+                if (facts := take(name, number, entrants[name].steps)) is not None:
                     outcomes[name].turns.append(facts)
-                if facts is None or number == rounds or has_had_enough(outcomes[name]):
+                if facts is None or number + 1 == rounds or has_had_enough(outcomes[name]):
                     retire(name)
                 yield outcomes

@@ -1,20 +1,18 @@
-"""What the machine is, how much of its memory this process holds, and its GPU."""
+"""What the machine is, and how much of its memory this process holds."""
 
 import ctypes
 import gc
 import os
 import platform
 import re
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
+
+from gputree.kernels import devices
 
 _LINUX_WITH_GLIBC = platform.system() == "Linux" and platform.libc_ver()[0] == "glibc"
 
@@ -27,7 +25,13 @@ def describe() -> str:
         names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         processor = names[0] if names else processor
         memory = f"{_proc_bytes('meminfo', 'MemTotal') / 2**30:.0f} GiB"
-    parts = (processor, f"{os.cpu_count()} CPUs", memory, gpu_name(), platform.system())
+    parts = (
+        processor,
+        f"{os.cpu_count()} CPUs",
+        memory,
+        *devices.gpu_names()[:1],
+        platform.system(),
+    )
     return ", ".join(filter(None, parts)) + f", Python {platform.python_version()}"
 
 
@@ -36,17 +40,6 @@ def threads(count: int) -> Iterator[None]:
     """Limit OpenMP's threads, and keep joblib's work in this process, where it is measured."""
     with threadpool_limits(count), parallel_config(backend="threading"):
         yield
-
-
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
-
-
-def gpu_name() -> str | None:
-    """Name the first GPU, or return None where none is usable."""
-    # A peer's process has no need to import gputree's kernels.
-    return next(iter(import_module("gputree.kernels.devices").gpu_names()), None)
 
 
 def available_bytes() -> int:

@@ -1,0 +1,1 @@
+"""Training gputree beside other libraries. `gputree.compare` and the benchmarks both use it."""
