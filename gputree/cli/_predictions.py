@@ -10,6 +10,7 @@ import pyarrow as pa
 from gputree.cli._models import Task
 from gputree.cli._terminal import note
 from gputree.cli.inputs.saved import SavedModel
+from gputree.cli.training.scores import prediction_names
 from gputree.data.files import TableFile, kind_of
 from gputree.export.text import printable
 
@@ -24,7 +25,7 @@ class Predictions:
     ) -> None:
         if proba and saved.task is not Task.CLASSIFICATION:
             raise ValueError("--proba needs a classifier, but this model predicts numbers.")
-        if (proba or shap) and saved.task is Task.CLASSIFICATION and not saved.labels():
+        if (proba or shap) and saved.task is Task.CLASSIFICATION and not _is_named(saved, shap):
             raise ValueError(
                 "--proba and --shap take a classifier of one target. For several, call "
                 "predict_proba or shap_values in Python."
@@ -34,9 +35,8 @@ class Predictions:
         self._keep = keep
         self._proba = proba
         self._shap = shap
-        n_outputs = saved.model.n_outputs_
-        added = ["prediction"] if n_outputs == 1 else [f"prediction_{k}" for k in range(n_outputs)]
-        added += [f"probability_{label}" for label in saved.labels() if proba]
+        added = prediction_names(saved.output_names(), bool(saved.quantiles))
+        added += [f"probability_{k}" for k in saved.labels() or saved.output_names() if proba]
         added += _shap_names(saved) if shap else []
         if taken := [name for name in keep if name in added]:
             raise ValueError(f"Cannot keep {taken[0]!r}: the output has a column of that name.")
@@ -65,7 +65,7 @@ class Predictions:
         model = self._saved.model
         yield from model.predict(X).reshape(len(X), -1).T
         if self._proba:
-            yield from model.predict_proba(X).T
+            yield from model._proba_matrix(X).T
         if self._shap:
             values = np.atleast_3d(model.shap_values(X))
             for k, expected in enumerate(np.atleast_1d(model.expected_value_)):
@@ -73,11 +73,16 @@ class Predictions:
                 yield from values[:, :, k].T
 
 
+def _is_named(saved: SavedModel, shap: bool) -> bool:
+    """Whether a classifier has a probability, or SHAP values, for each of its classes or labels."""
+    return bool(saved.labels()) or (saved.has_labels and not (shap and saved.fitted.is_bagged))
+
+
 def _shap_names(saved: SavedModel) -> list[str]:
     """For each output, the expected value and then the features."""
     suffixes = [""]
-    if np.ndim(expected := saved.model.expected_value_):
-        suffixes = [f"_{output}" for output in saved.labels() or range(len(expected))]
+    if np.ndim(saved.model.expected_value_):
+        suffixes = [f"_{output}" for output in saved.labels() or saved.output_names()]
     features = [f"shap_{saved.schema.name(j)}" for j in range(saved.schema.n_features)]
     return [name + suffix for suffix in suffixes for name in ("expected_value", *features)]
 

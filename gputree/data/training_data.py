@@ -21,6 +21,7 @@ from gputree.data.binning.categories import learn_schema
 from gputree.data.binning.continuing import changed_columns, joined_schema, recoded_bins
 from gputree.data.labels.classes import number_classes
 from gputree.data.labels.device_y import DeviceY, on_host
+from gputree.data.labels.indicators import check_indicators
 from gputree.data.labels.record import Labels, check_labels
 from gputree.data.labels.targets import as_floats, check_y, output_columns
 from gputree.data.shard import WHOLE_TABLE, Shard
@@ -99,6 +100,14 @@ class TrainingData:
     def as_one_target(self) -> "TrainingData":
         other = self.relabelled(self.given)
         other.is_one_target = True
+        return other
+
+    def as_indicators(self) -> "TrainingData":
+        """The same table, where each column of ``y`` has the classes 0 and 1, used or not."""
+        other = self.relabelled(self.given)
+        indicators = check_indicators(self.all_y, "y")
+        classes = [np.array([0, 1])] * self.n_outputs
+        other._numbered = classes, self._keep(indicators)
         return other
 
     def by_output(self) -> list["TrainingData"]:

@@ -20,7 +20,8 @@ def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
     model : a fitted gputree estimator
     X : Dask array or Dask data frame
     proba : bool, default=False
-        Give each class's probability, in place of the class.
+        Give each class's probability, in place of the class. For several labels that are 0 or
+        1, give each label's probability of 1.
 
     Returns
     -------
@@ -57,10 +58,10 @@ class _Predictor:
         if proba and not isinstance(model, Classifier):
             raise ValueError("proba=True needs a classifier, but this model predicts numbers.")
         n_outputs = model.n_outputs_  # This raises if the model is not fitted.
-        if proba and n_outputs > 1:
+        if proba and n_outputs > 1 and not getattr(model, "_has_labels", False):
             raise ValueError(
-                "proba=True needs a model of one output. For several, call its predict_proba on "
-                "each partition."
+                "proba=True needs a model of one output, or of labels that are 0 or 1. For others, "
+                "call its predict_proba on each partition."
             )
         self.model = copy.copy(model)
         self.proba = proba
@@ -69,6 +70,8 @@ class _Predictor:
             self.no_rows = np.empty((0, len(model.classes_)))
         elif not isinstance(model, Classifier):
             self.no_rows = np.empty((0, n_outputs) if n_outputs > 1 else 0)
+        elif model._model.has_labels:
+            self.no_rows = np.empty((0, n_outputs), np.int64)
         elif n_outputs > 1:
             self.no_rows = side_by_side([classes[:0] for classes in model.classes_])
         else:
@@ -78,12 +81,12 @@ class _Predictor:
 def _for_array(block: Any, predictor: _Predictor) -> Any:
     if not block.shape[0]:
         return predictor.no_rows
-    return getattr(predictor.model, "predict_proba" if predictor.proba else "predict")(block)
+    return getattr(predictor.model, "_proba_matrix" if predictor.proba else "predict")(block)
 
 
 def _for_frame(frame: Any, predictor: _Predictor) -> Any:
     values = _for_array(frame, predictor)
-    if predictor.proba:
+    if predictor.proba and predictor.model.n_outputs_ == 1:
         return frame._constructor(values, frame.index, predictor.model.classes_)
     if values.ndim == 2:
         return frame._constructor(values, frame.index)

@@ -13,6 +13,7 @@ from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Evaluator
 from gputree.kernels.booster import BoostedRounds, Booster, EvalRows
 from gputree.kernels.layouts import Trees
+from gputree.model.model import Link
 from gputree.model.trees import TreeBuffer, count, gather, take
 
 
@@ -29,7 +30,7 @@ class BoostingFit:
 
     Each column of ``y`` is boosted by itself, and a round holds their trees in order. They share
     the scores of the rounds, and so stop together. So that no column's unit matters, each one's
-    loss is then divided by its ``excess_loss``.
+    loss is then divided by its ``excess_loss``. Probabilities have no unit, and are left alone.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class BoostingFit:
         """Score these sets now and after every round. Early stopping follows the last."""
         context = self._context
         losses = [target.loss for target in self._targets]
-        if eval_sets and len(losses) > 1:
+        if eval_sets and len(losses) > 1 and losses[0].link != Link.LOGISTIC:
             self._loss_units = [target.prepared.excess_loss for target in self._targets]
         self.evaluators = {
             name: Evaluator(context, losses, self._loss_units, eval_set, self.baseline)

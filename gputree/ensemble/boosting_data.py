@@ -1,7 +1,7 @@
 """What boosting prepares before its first round, and keeps for further fits on the same rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -112,23 +112,29 @@ class PreparedTarget:
 class BoostingData:
     """The rows of one call of ``fit``. The automatic boosters train several models on them.
 
-    ``rows`` and ``strata`` are on ``FitContext.label_backend``. ``make_loss`` gives the loss of a
-    column of y.
+    ``rows`` and ``strata`` are on ``FitContext.label_backend``. ``make_losses`` give the loss of
+    each column of ``rows.y``. Those are the columns of the user's y, or copies of its only one.
     """
 
     def __init__(
-        self, context: FitContext, rows: Labels, strata: Array, make_loss: Callable[[Labels], Loss]
+        self,
+        context: FitContext,
+        rows: Labels,
+        strata: Array,
+        make_losses: Sequence[Callable[[Labels], Loss]],
     ) -> None:
         self.rows = rows
         self._context = context
         self._strata = strata
-        by_output = context.data.by_output()
+        by_output = context.data.by_output() * (len(make_losses) // context.data.n_outputs)
         self._columns = [
             (context._replace(data=data), rows if len(by_output) == 1 else rows.of_output(j))
             for j, data in enumerate(by_output)
         ]
-        self._losses = [make_loss(own_rows) for _, own_rows in self._columns]
-        self._make_loss = make_loss
+        self._losses = [
+            make(own) for make, (_, own) in zip(make_losses, self._columns, strict=True)
+        ]
+        self._make_losses = make_losses
         self._division: Strata | ByGroup | ByTime | None = None
         self._drawn: dict[float, Fold] = {}
         self._latest: tuple[Fold | None, list[PreparedTarget]] | None = None
@@ -198,9 +204,10 @@ class BoostingData:
             untrained = None if fold is None else fold.untrained
             units = None if self._division is None else self._division.units
             prepared = []
-            for (context, rows), loss in zip(self._columns, self._losses, strict=True):
+            for j, (context, rows) in enumerate(self._columns):
+                loss = self._losses[j]
                 if fold is not None and fold.trained is not None:
-                    loss = self._make_loss(_weighing_only(rows, fold.trained))
+                    loss = self._make_losses[j](_weighing_only(rows, fold.trained))
                 prepared.append(PreparedTarget(context, loss, rows, untrained, units))
             self._latest = fold, prepared
         return self._latest[1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -10,23 +10,31 @@ from sklearn.base import MultiOutputMixin
 from gputree.data.cautions import check_row_order
 from gputree.data.labels.classes import number_classes
 from gputree.data.labels.device_y import DeviceY, on_host
+from gputree.data.labels.indicators import check_indicators, rarest_labels
 from gputree.data.labels.targets import as_floats, check_offset
 from gputree.data.training_data import TrainingData
+from gputree.ensemble.context import FitContext
 from gputree.estimators._boosting.booster import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
+from gputree.estimators._boosting.quantiles import check_quantile_metrics, listed_quantiles, mean_d2
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.parameters import one_of, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import Array
+from gputree.kernels.layouts import Array, Trees
 from gputree.losses import REGISTRY, Loss, class_loss, find_loss, loss_names
+from gputree.model.checks import require
 from gputree.model.model import Link
 from gputree.prediction import outputs
 from gputree.prediction.inputs import PredictInput
 
 
 @parameters
-class HistGradientBoostingClassifier(Classifier, Boosted):
+class HistGradientBoostingClassifier(MultiOutputMixin, Classifier, Boosted):
     """Gradient-boosted trees with Newton leaves, for the log loss.
+
+    A ``y`` of several columns of zeros and ones gives each row several labels, and each round then
+    grows a tree for each label. As in ``OneVsRestClassifier``, ``classes_`` numbers the labels, and
+    every kind of prediction has a column for each.
 
     Parameters
     ----------
@@ -64,7 +72,7 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
         smoother, and needs more rounds.
     class_weight : dict or "balanced", optional
         A factor for the weights of each class's rows. "balanced" counts rows, whatever they weigh;
-        see ``balanced_weights``.
+        see ``balanced_weights``. Several labels take a list of dicts, and a row gets the product.
     monotonic_cst : array of shape (n_features,) or dict, optional
         1 where the prediction must rise with a column, -1 where it must fall, and otherwise 0.
     interaction_cst : list of lists of columns, "pairwise" or "no_interactions", optional
@@ -121,6 +129,10 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
     >>> X, y = [[x] for x in range(60)], ["low"] * 30 + ["high"] * 30
     >>> HistGradientBoostingClassifier().fit(X, y).predict([[3], [50]])
     array(['low', 'high'], dtype='<U4')
+    >>> labels = [[x < 40, x >= 20] for x in range(60)]
+    >>> HistGradientBoostingClassifier().fit(X, labels).predict([[3], [30]])
+    array([[1, 0],
+           [1, 1]])
     """
 
     loss: Any = parameter(
@@ -129,15 +141,30 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
         default="log_loss",
         kw_only=False,
     )
-    class_weight: Any = parameter(dict, one_of("balanced"), default=None)
+    class_weight: Any = parameter(dict, list, one_of("balanced"), default=None)
 
     def _loss(self) -> Loss:
         return class_loss(self.loss, len(self.classes_))
 
     def _link(self) -> Link:
-        return Link.SOFTMAX if self._fitted_model.trees_per_round > 1 else Link.LOGISTIC
+        model = self._fitted_model
+        return Link.SOFTMAX if model.trees_per_round > model.n_outputs else Link.LOGISTIC
+
+    def _as_trained(self, data: TrainingData) -> TrainingData:
+        return data if data.n_outputs == 1 else data.as_indicators()
+
+    def _classes(self, data: TrainingData) -> Any:
+        return data.classes if data.n_outputs == 1 else np.arange(data.n_outputs)
+
+    def _labels(self, indices: Array) -> Array:
+        return indices if indices.ndim == 2 else super()._labels(indices)
+
+    def _by_output(self, data: TrainingData) -> list[Self]:
+        return [self] if data.n_outputs == 1 else [self._with(classes_=own) for own in data.classes]
 
     def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
+        if isinstance(y, np.ndarray) and y.ndim == 2:
+            return backend.upload(check_indicators(y, name))
         places = {label: float(place) for place, label in enumerate(self.classes_.tolist())}
         with suppress(ValueError):  # Fractions, or too many values. The row is found below.
             classes, labels = y.numbered() if isinstance(y, DeviceY) else number_classes(y)
@@ -154,10 +181,11 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
     ) -> tuple[Array, np.ndarray | None, Array]:
         weights = weights_times(data.weights, class_factors(self.class_weight, data))
         labels = data.labels_on(backend)
-        return labels, weights, labels
+        strata = labels if data.n_outputs == 1 else backend.upload(rarest_labels(data.labels))
+        return labels, weights, strata
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The raw scores plus any offset: (n_rows, n_classes), or (n_rows,) for two classes."""
+        """The raw scores plus any offset: (n_rows, n_classes or n_labels), or (n_rows,) for two."""
         return _predict(self, X, offset, outputs.raw_scores)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
@@ -165,7 +193,7 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
         return self._labels(_predict(self, X, offset, outputs.class_indices))
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """Each class's probability: (n_rows, n_classes). ``offset`` is added to the raw scores."""
+        """The probability of each class or label. ``offset`` is added to the raw scores."""
         return _predict(self, X, offset, outputs.probabilities)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
@@ -185,7 +213,7 @@ class HistGradientBoostingClassifier(Classifier, Boosted):
         return _with_offset(self, X, offset).staged(outputs.probabilities)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """The weighted share of rows whose class is predicted."""
+        """The weighted share of rows whose class is predicted, or all of whose labels are."""
         y, sample_weight = scored_labels(X, y, sample_weight)
         return self._measure(y, self.predict(X, offset), sample_weight)
 
@@ -202,15 +230,23 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
     Parameters
     ----------
     loss : {"squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"}
-        "squared_error" by default, or an object of your own. Poisson and Tweedie need targets of at
+        "squared_error" by default. It may also be "cross_entropy", for targets that are
+        probabilities from 0 to 1, or an object of your own. Poisson and Tweedie need targets of at
         least 0, and gamma above 0.
-    quantile : float, optional
-        Between 0 and 1, for ``loss="quantile"``.
+    quantile : float or list of floats, optional
+        Between 0 and 1, for ``loss="quantile"``. With an ascending list, each round grows a tree
+        for each quantile, and ``predict`` has a column for each. It sorts each row, so they never
+        cross. A list of one quantile is the same as that number.
     huber_delta : float, optional
         The error beyond which ``loss="huber"`` is linear. By default it is the median distance of
         ``y`` from its median.
     tweedie_variance_power : float, optional
         For ``loss="tweedie"``: between 1, which is Poisson, and 2, which is gamma. 1.5 by default.
+
+    Attributes
+    ----------
+    quantiles_ : array of shape (n_outputs,)
+        The quantile of each predicted column. It exists only if there are several.
 
     Examples
     --------
@@ -218,6 +254,9 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
     >>> X, y = [[x] for x in range(60)], [1.0] * 30 + [3.0] * 30
     >>> HistGradientBoostingRegressor().fit(X, y).predict([[3], [50]]).round(3)
     array([1., 3.])
+    >>> band = HistGradientBoostingRegressor(loss="quantile", quantile=[0.1, 0.5, 0.9])
+    >>> band.fit([[0]] * 100, range(1, 101)).predict([[0]])
+    array([[10., 50., 90.]])
     """
 
     loss: Any = parameter(
@@ -226,7 +265,7 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
         default="squared_error",
         kw_only=False,
     )
-    quantile: float | None = parameter(reals(0.0, 1.0, "neither"), default=None)
+    quantile: Any = parameter(reals(0.0, 1.0, "neither"), "array-like", None, default=None)
     huber_delta: float | None = parameter(reals(0.0, None, "neither"), default=None)
     tweedie_variance_power: float | None = parameter(reals(1.0, 2.0, "neither"), default=None)
 
@@ -240,6 +279,47 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
                     f"{kind.option} is for loss={kind.name!r}. Set that loss, or leave out "
                     f"{kind.option}={value}."
                 )
+        if self._quantiles:
+            check_quantile_metrics(self.scoring)
+
+    @property
+    def _quantiles(self) -> list[float]:
+        """Those that the parameters ask for, if they are several."""
+        listed = listed_quantiles(self.quantile)
+        return listed if len(listed) > 1 else []
+
+    def _check_outputs(self, data: TrainingData) -> None:
+        if self._quantiles and data.n_outputs > 1:
+            raise ValueError(
+                f"Several quantiles need a y of one column, but it has {data.n_outputs}. Fit a "
+                "model to each column."
+            )
+        fitted = list(getattr(self, "quantiles_", ()))
+        if self.warm_start and self._is_fitted and fitted != self._quantiles:
+            raise ValueError(
+                f"warm_start needs the quantiles of the earlier fit, and not {self.quantile}. "
+                "Pass the same, or set warm_start=False."
+            )
+
+    def _n_outputs(self, data: TrainingData) -> int:
+        return len(self._by_output(data))
+
+    def _by_output(self, data: TrainingData) -> list[Self]:
+        return [self._with(quantile=q) for q in self._quantiles] or super()._by_output(data)
+
+    def _for_each_quantile(self, targets: Array) -> Array:
+        return np.stack([targets] * len(self._quantiles), axis=1) if self._quantiles else targets
+
+    def _keep(self, context: FitContext, trees: Trees, criterion: str, **fields: Any) -> None:
+        if self._quantiles:
+            self.quantiles_ = np.array(self._quantiles)
+        super()._keep(context, trees, criterion, **fields)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if hasattr(self, "quantiles_"):
+            n_listed = len(listed_quantiles(self.quantiles_))
+            require(n_listed == self.n_outputs_ > 1, "the wrong number of quantiles")
 
     @property
     def _is_built_in(self) -> bool:
@@ -247,9 +327,13 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
 
     def _loss(self) -> Loss:
         kind = find_loss(self.loss, "regression")
+        if kind.option == "quantile":  # Of several, ``_by_output`` gives each its own loss.
+            return kind(min(listed_quantiles(self.quantile), default=None))
         return kind(getattr(self, kind.option) if kind.option else None)
 
     def _link(self) -> Link:
+        if hasattr(self, "quantiles_"):
+            return Link.SORT
         model = self._fitted_model
         if model.criterion == USER_LOSS:  # An imported one may predict the exponential of its sum.
             return Link.EXP if model.link == Link.EXP else Link.IDENTITY
@@ -262,17 +346,18 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
     def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
         targets = y.floats(name) if isinstance(y, DeviceY) else backend.upload(as_floats(y, name))
         self._check_targets(targets, name, None)
-        return targets
+        return self._for_each_quantile(targets)
 
     def _training_rows(
         self, data: TrainingData, backend: Backend
     ) -> tuple[Array, np.ndarray | None, Array]:
         targets = data.targets_on(backend)
         self._check_targets(targets, "y", data.kept)
-        return targets, data.weights, np.zeros_like(targets, np.uint8, shape=data.n_rows)
+        strata = np.zeros_like(targets, np.uint8, shape=data.n_rows)
+        return self._for_each_quantile(targets), data.weights, strata
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The predicted number for each row.
+        """The predicted number for each row, or a column for each output or quantile.
 
         ``offset`` is added to the raw scores. Under the Poisson, gamma and Tweedie losses those are
         logarithms, so an exposure is passed as ``offset=np.log(exposure)``.
@@ -284,8 +369,14 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
         return _with_offset(self, X, offset).staged(outputs.values)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
-        """The weighted R^2 of the predictions."""
+        """The weighted R^2 of the predictions.
+
+        For several quantiles it is their mean ``d2_pinball_score``: 1 for exact predictions, and 0
+        for those of the best constants.
+        """
         y, sample_weight = scored_labels(X, y, sample_weight)
+        if hasattr(self, "quantiles_"):
+            return mean_d2(y, self.predict(X, offset), sample_weight, self.quantiles_)
         return self._measure(y, self.predict(X, offset), sample_weight)
 
 

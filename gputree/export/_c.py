@@ -16,6 +16,7 @@ _LINKS = {
     Link.EXP: code.EXP,
     Link.LOGISTIC: code.LOGISTIC,
     Link.SOFTMAX: code.SOFTMAX,
+    Link.SORT: code.SORT,
 }
 
 
@@ -78,7 +79,7 @@ def _facts(form: Additive, name: str) -> dict[str, Any]:
         "fingerprint": model.fingerprint,
         # Two models of one name then fail to compile, where otherwise the second would be skipped.
         "guard": f"GPUTREE_{name}_{model.fingerprint[:16]}",
-        "outputs": "the probability of each class" if form.labels else "the predicted values",
+        "outputs": _outputs(form),
         "n_features": model.schema.n_features,
         "n_outputs": sum(map(len, form.labels)) or len(form.initial),
         "n_scores": len(form.initial),
@@ -88,9 +89,17 @@ def _facts(form: Additive, name: str) -> dict[str, Any]:
     }
 
 
+def _outputs(form: Additive) -> str:
+    if form.model.has_labels:
+        return "the probability of each label"
+    return "the probability of each class" if form.labels else "the predicted values"
+
+
 def _link_code(form: Additive) -> str:
     if len(form.labels) > 1:
         return code.UNPADDED
+    if form.link == Link.LOGISTIC and not form.labels:
+        return code.SIGMOID
     return code.CERTAIN if form.knows_one_class else _LINKS[form.link]
 
 

@@ -218,6 +218,23 @@ LOGISTIC = """\
     out[score <= 0] = odds / (1 + odds);
 """
 
+# The same link for a regressor or for several labels, where each score gives one probability.
+SIGMOID = """\
+    int32_t i;
+    model_raw_scores(x, out);
+    for (i = 0; i < model_n_outputs; i++) out[i] = 1 / (1 + exp(-out[i]));
+"""
+
+SORT = """\
+    int32_t i, j;
+    model_raw_scores(x, out);
+    for (i = 1; i < model_n_outputs; i++) {
+        const double score = out[i];
+        for (j = i; j > 0 && out[j - 1] > score; j--) out[j] = out[j - 1];
+        out[j] = score;
+    }
+"""
+
 SOFTMAX = """\
     double greatest, total = 0;
     int32_t i;

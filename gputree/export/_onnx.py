@@ -26,7 +26,7 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
     ``probabilities``; a regressor has ``prediction``. ``metadata_props`` hold ``features``,
     ``categories``, ``classes`` and ``fingerprint``, each as JSON. The graph itself treats the
     numbers in ``missing_values`` as missing. A classifier of several targets has ``label_0``,
-    ``probabilities_0``, ``label_1`` and so on.
+    ``probabilities_0``, ``label_1`` and so on, but boosted labels are the columns of one pair.
 
     Parameters
     ----------
@@ -51,8 +51,12 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
         check_float32(model)
     graph = Graph(np.dtype(dtype))
     scores = _scores(graph, form)
-    if not form.labels:
-        values = graph.apply("Exp", scores) if form.link == Link.EXP else scores
+    if model.has_labels:
+        is_likely = graph.cast(graph.apply("Greater", scores, np.zeros(1)), np.int64)
+        graph.output("label", is_likely, np.int64, model.n_outputs)
+        graph.output("probabilities", _values(graph, scores, form), np.float64, model.n_outputs)
+    elif not form.labels:
+        values = _values(graph, scores, form)
         if model.n_outputs == 1:
             graph.output("prediction", graph.apply("Squeeze", values, np.array([1])), np.float64)
         else:
@@ -81,8 +85,18 @@ def _scores(graph: Graph, form: Additive) -> str:
         scores = graph.apply("Div", scores, np.array(float(form.divisor)))
     if complement:
         return graph.apply("Concat", graph.apply("Sub", np.ones(1), scores), scores, axis=1)
+    return scores
+
+
+def _values(graph: Graph, scores: str, form: Additive) -> str:
+    """The predictions of a regressor, or the probabilities of several labels."""
+    if form.link == Link.EXP:
+        return graph.apply("Exp", scores)
     if form.link == Link.LOGISTIC:
-        return graph.apply("Mul", scores, np.array([0.0, 1.0]))
+        odds = graph.apply("Exp", graph.apply("Sub", np.zeros(1), scores))
+        return graph.apply("Div", np.ones(1), graph.apply("Add", np.ones(1), odds))
+    if form.link == Link.SORT:
+        return graph.apply("TopK", scores, np.array([len(form.initial)]), n_unused=1, largest=0)
     return scores
 
 
@@ -90,6 +104,8 @@ def _add_class_outputs(
     graph: Graph, scores: str, classes: list[Any], link: Link, suffix: str = ""
 ) -> None:
     labels = _labels(classes)
+    if link == Link.LOGISTIC:
+        scores = graph.apply("Mul", scores, np.array([0.0, 1.0]))
     winners = graph.apply("ArgMax", scores, axis=1, keepdims=0)
     graph.output(f"label{suffix}", graph.apply("Gather", labels, winners), labels.dtype)
     shares = scores if link == Link.IDENTITY else graph.apply("Softmax", scores, axis=1)

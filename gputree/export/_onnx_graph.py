@@ -23,11 +23,15 @@ class Graph:
         self._constants: list[Any] = []
         self._outputs: list[Any] = []
 
-    def apply(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+    def apply(
+        self, operator: str, *inputs: str | np.ndarray, n_unused: int = 0, **attributes: Any
+    ) -> str:
+        """The name of an operator's first result. It has ``n_unused`` more."""
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
         result = f"{operator.lower()}_{len(self._nodes)}"
         arrays = {k: attributes.pop(k) for k, v in [*attributes.items()] if np.ndim(v)}
-        node = self._onnx.helper.make_node(operator, names, [result], **attributes)
+        unused = [f"{result}_{i}" for i in range(n_unused)]
+        node = self._onnx.helper.make_node(operator, names, [result, *unused], **attributes)
         for name, array in arrays.items():
             # make_node would check the type of each of millions of integers.
             attribute = node.attribute.add(name=name)

@@ -13,8 +13,9 @@ def to_shap(estimator: Any, *, markers: bool = True) -> dict[str, Any]:
     """A fitted model on numeric columns, for ``shap.TreeExplainer``.
 
     A row's SHAP values and the expected value add up to its ``predict`` or ``predict_proba``; for
-    a boosted classifier, to ``decision_function``; under a Poisson, gamma or Tweedie loss, to
-    the logarithm of ``predict``. The model's own ``shap_values`` also takes categories.
+    a boosted classifier, to ``decision_function``; and for a boosted regressor, to its raw scores,
+    before any link function and before quantiles are sorted. The model's own ``shap_values`` also
+    takes categories.
 
     Parameters
     ----------

@@ -40,9 +40,10 @@ def to_treelite(estimator: Any, *, markers: bool = True) -> "treelite.Model":
     """A fitted model as Treelite's, which predicts the same. Needs the extra ``treelite``.
 
     Its input is float64, as ``encode`` gives it. It returns the number, or each class's
-    probability; for two boosted classes, only the second's. Its ``attributes`` hold ``features``,
-    ``categories``, ``classes`` and ``fingerprint``. A warning states the size of an export that is
-    far larger than the model, which happens with very many classes or categories, or with markers.
+    probability; for two boosted classes, only the second's. Its ``attributes`` hold
+    ``features``, ``categories``, ``classes`` and ``fingerprint``. A warning states the size of an
+    export that is far larger than the model, which happens with very many classes or categories, or
+    with markers. Several quantiles are refused, because Treelite cannot sort them.
 
     Parameters
     ----------
@@ -68,6 +69,11 @@ def to_treelite(estimator: Any, *, markers: bool = True) -> "treelite.Model":
 def write_treelite(estimator: Any, path: Path, markers: bool = True) -> None:
     """Write a checkpoint, a piece at a time."""
     form = for_nan_only(additive_form(estimator, "Treelite"), "Treelite", markers)
+    if form.link == Link.SORT:
+        raise ValueError(
+            "Treelite cannot sort a row's predictions, so several quantiles could cross there. "
+            "Export this model to ONNX or C, or fit a model to each quantile."
+        )
     _announce_size(form)
     terms = form.terms()
     if form.stacked and form.model.n_outputs > 1:

@@ -50,6 +50,7 @@ class Link(StrEnum):
     LOGISTIC = "logistic"
     SOFTMAX = "softmax"
     EXP = "exp"
+    SORT = "sort"  # puts the scores of several quantiles in order, so that they never cross
 
 
 @dataclass(eq=False)
@@ -65,7 +66,7 @@ class Model:
     link: Link = Link.IDENTITY
     baseline: np.ndarray = field(default_factory=lambda: EMPTY)  # float64 [outputs] under SUM
     tree_weights: np.ndarray = field(default_factory=lambda: EMPTY)  # float64 [trees] in AdaBoost
-    n_outputs: int = 1  # the columns of ``y``
+    n_outputs: int = 1  # the columns of ``y``, or the quantiles of one column
     output_scales: tuple[float, ...] = ()  # see ``LeafKind.scales``
     # In a boosted model whose rows had weights, their mean in each leaf: float64 [leaves].
     mean_weights: np.ndarray = field(default_factory=lambda: EMPTY)
@@ -87,6 +88,12 @@ class Model:
     def has_vector_leaves(self) -> bool:
         """Whether each leaf holds all of several outputs. A booster has a tree for each instead."""
         return self.n_outputs > 1 and self.aggregation != Aggregation.SUM
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether it is a booster of several labels. ``classes`` then numbers them."""
+        is_boosted = self.aggregation == Aggregation.SUM
+        return is_boosted and self.n_outputs > 1 and self.classes is not None
 
     @property
     def leaf_kind(self) -> LeafKind:

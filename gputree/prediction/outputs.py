@@ -24,11 +24,15 @@ def values(model: Model, backend: Backend, sums: Array) -> Array:
         sums /= len(model)
     elif model.link == Link.EXP:
         sums = backend.exp(sums)
+    elif model.link == Link.LOGISTIC:
+        sums = logistic(backend, sums)
+    elif model.link == Link.SORT:
+        sums = np.sort(sums, axis=1)
     return sums if model.n_outputs > 1 else sums[:, 0]
 
 
 def raw_scores(model: Model, backend: Backend, sums: Array) -> Array:
-    """The decision function of a boosted classifier: [rows, classes], or [rows] for two classes."""
+    """The decision function of a boosted classifier: [rows, classes or labels], or else [rows]."""
     if model.aggregation == Aggregation.SUM:
         return sums if sums.shape[1] > 1 else sums[:, 0]
     total = np.cumsum(model.tree_weights)[-1]
@@ -38,7 +42,9 @@ def raw_scores(model: Model, backend: Backend, sums: Array) -> Array:
 
 
 def probabilities(model: Model, backend: Backend, sums: Array) -> Array:
-    """[rows, classes], or [rows, outputs, the most classes of any] for several outputs."""
+    """[rows, classes or labels], or for several outputs [rows, outputs, most classes of any]."""
+    if model.has_labels:
+        return logistic(backend, sums)
     if model.n_outputs > 1:
         return (sums / len(model)).reshape(len(sums), model.n_outputs, model.n_classes)
     n_classes = len(model.classes)
@@ -59,6 +65,8 @@ def class_indices(model: Model, backend: Backend, sums: Array) -> Array:
     """The likeliest class of each row, or the first in a tie: [rows], or [rows, outputs]."""
     if model.link == Link.IDENTITY:
         return probabilities(model, backend, sums).argmax(-1)
+    if model.has_labels:
+        return (sums > 0).astype(np.int64)
     if sums.shape[1] > 1:
         return sums.argmax(1)
     return (sums[:, 0] > 0).astype(np.int64) * (len(model.classes) - 1)
@@ -70,6 +78,11 @@ def softmax(backend: Backend, scores: Array) -> Array:
         scores = np.concatenate([scores * 0.0, scores], axis=1)
     odds = backend.exp(scores - scores.max(axis=1)[:, None])
     return odds / row_sums(odds)[:, None]
+
+
+def logistic(backend: Backend, scores: Array) -> Array:
+    """The probability for each of some log odds, with the bits that ``softmax`` gives it."""
+    return softmax(backend, scores.reshape(-1, 1))[:, 1].copy().reshape(scores.shape)
 
 
 def row_sums(table: Array) -> Array:

@@ -127,6 +127,22 @@ def test_several_outputs(client, partitioned, model):
     np.testing.assert_array_equal(predicted, expected.predict(X))
 
 
+@pytest.mark.parametrize("task", ["quantiles", "probabilities", "labels"])
+def test_quantiles_probabilities_and_labels(client, partitioned, task):
+    X, _, numbers, weights = table()
+    model, y = {
+        "quantiles": (booster("quantile", quantile=[0.2, 0.5, 0.8]), numbers),
+        "probabilities": (booster("cross_entropy"), numbers / (1 + numbers)),
+        "labels": (HistGradientBoostingClassifier(**FEW), numbers[:, None] > [2, 4, np.inf]),
+    }[task]
+    expected = clone(model.set_params(early_stopping=True)).fit(X, y, weights)
+    fit(model, gputree.Dataset(X, y, weights), client=client)
+    assert model.fingerprint_ == expected.fingerprint_
+    lazy = predict(model, partitioned(X, [400, 400]), proba=task == "labels")
+    wanted = expected.predict_proba(X) if task == "labels" else expected.predict(X)
+    np.testing.assert_array_equal(client.compute(lazy, sync=True), wanted)
+
+
 def test_an_automatic_booster_tells_apart_more_categories_than_max_bins(client, partitioned):
     X, _, y, _ = table()
     X["code"] = [f"c{rank // 3}" for rank in np.argsort(np.argsort(y))]

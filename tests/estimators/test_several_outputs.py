@@ -209,7 +209,6 @@ def test_both_back_ends_boost_the_same_outputs(cuda):
     ("model", "message"),
     [
         (gputree.AdaBoostRegressor(), "AdaBoostRegressor does not take several"),
-        (gputree.HistGradientBoostingClassifier(), "does not take several"),
         (gputree.BaggingClassifier(gputree.C45Classifier()), "C45Classifier does not take several"),
         (gputree.RandomForestClassifier(voting="hard"), "voting='hard' is for one output"),
         (gputree.RandomForestRegressor(monotonic_cst=[1]), "does not go with monotonic_cst"),

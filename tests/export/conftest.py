@@ -81,7 +81,16 @@ _SEVERAL_OUTPUTS = {
     "forest, 2 outputs": (gt.RandomForestRegressor(2, max_depth=4), 0),
     "boosting, 2 outputs": (gt.HistGradientBoostingRegressor("poisson", max_iter=3), 0),
 }
-_ALL_CASES = _CASES | _C_CASES | _SEVERAL_OUTPUTS
+# The other runtimes get such models in ``test_runtimes.py``.
+_LINKED = {
+    "boosting, 2 labels": (gt.HistGradientBoostingClassifier(max_iter=3), 0),
+    "boosting, probabilities": (gt.HistGradientBoostingRegressor("cross_entropy", max_iter=3), 0),
+    "boosting, quantiles": (
+        gt.HistGradientBoostingRegressor("quantile", quantile=[0.49, 0.5, 0.51], max_iter=3),
+        0,
+    ),
+}
+_ALL_CASES = _CASES | _C_CASES | _SEVERAL_OUTPUTS | _LINKED
 
 
 class Case(NamedTuple):
@@ -119,6 +128,8 @@ def _fit(name, numeric):
     y = pd.qcut(signal, n_classes, list("abcd"[:n_classes])) if n_classes else np.exp(signal / 3)
     if name in _SEVERAL_OUTPUTS:
         y = np.column_stack([np.where(X["size"] > 0, "up", "down") if n_classes else 1 / y, y])
+    if name in _LINKED:
+        y = np.column_stack([signal > 1, signal > 4]) if is_classifier(model) else y / (1 + y)
     model = clone(model).set_params(random_state=0, device="cpu")
     weights = rng.integers(1, 4, 500)
     if model.negative_weights == "keep":

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
 
@@ -117,6 +118,13 @@ CASES = {
         Booster("poisson", max_iter=2), lambda X: np.exp(X) * [1, 5, 9]
     ),
     "outputs of classes": lambda: numbers(ClassForest(2, max_depth=4), words),
+    "labels": lambda: numbers(ClassBooster(max_iter=2), lambda X: (X > [0, 1, 9]).astype(int)),
+    "probabilities": lambda: numbers(
+        Booster("cross_entropy", max_iter=2), lambda X: expit(first(X))
+    ),
+    "quantiles": lambda: numbers(
+        Booster("quantile", quantile=[0.49, 0.5, 0.51], max_iter=4), first
+    ),
 }
 
 
@@ -125,11 +133,17 @@ def case_of(name):
     return CASES[name]()
 
 
+def has_labels(case):
+    return isinstance(case.model, ClassBooster) and case.model.n_outputs_ > 1
+
+
 def by_target(case):
     """The probabilities, or the one number, of each target: a list of [rows, classes or 1]."""
     if not is_classifier(case.model):
         return list(case.model.predict(case.X).reshape(len(case.X), -1).T[..., None])
     shares = case.model.predict_proba(case.X)
+    if has_labels(case):
+        return list(shares.T[..., None])
     return shares if isinstance(shares, list) else [shares]
 
 
@@ -137,6 +151,10 @@ def assert_onnx_equal(case, outputs):
     predicted = case.model.predict(case.X)
     if not is_classifier(case.model):
         assert_allclose(outputs["prediction"], predicted, rtol=1e-12, atol=1e-14)
+        return
+    if has_labels(case):
+        assert_allclose(outputs["probabilities"], case.model.predict_proba(case.X), rtol=1e-12)
+        assert_array_equal(outputs["label"], predicted)
         return
     for k, shares in enumerate(by_target(case)):
         suffix = f"_{k}" if predicted.ndim > 1 else ""
@@ -163,6 +181,10 @@ def test_treelite(name, runtime, tmp_path):
     case = case_of(name)
     run = getattr(runtimes, f"{runtime}_outputs")
     wanted = by_target(case)
+    if name == "quantiles":
+        with pytest.raises(ValueError, match="Treelite cannot sort"):
+            to_treelite(case.model)
+        return
     if runtime == "nvforest" and len(wanted) > 1:
         with pytest.raises(RuntimeError, match="does not support multi-target"):
             run(to_treelite(case.model), case.rows, tmp_path)

@@ -20,6 +20,22 @@ def test_values_add_up_to_the_prediction(numeric_case):
     assert_allclose(explainer.shap_values(X).sum(1) + explainer.expected_value, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("task", ["labels", "probabilities", "quantiles"])
+def test_a_booster_is_explained_by_its_raw_scores(task):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    model, y = {
+        "labels": (gputree.HistGradientBoostingClassifier(), X > 0),
+        "probabilities": (gputree.HistGradientBoostingRegressor("cross_entropy"), X[:, 0] % 1),
+        "quantiles": (
+            gputree.HistGradientBoostingRegressor("quantile", quantile=[0.4, 0.5]),
+            X[:, 0],
+        ),
+    }[task]
+    explainer = shap.TreeExplainer(to_shap(model.set_params(max_iter=3).fit(X, y)))
+    assert_allclose(explainer.shap_values(X), model.shap_values(X), atol=1e-9)
+    assert_allclose(explainer.expected_value, model.expected_value_, atol=1e-9)
+
+
 def test_an_additive_target_gives_each_feature_its_own_term():
     X = np.array([[a, b, c] for a in (0, 1) for b in (0, 1) for c in (0, 1)], float)
     weights = np.where(X[:, 0] == 1, 3, 1)

@@ -59,7 +59,8 @@ def bin(
     check_output(out, *find_files(file))
     columns = (features or [], ignore or [], categorical or [])
     roles = Roles(target, weight, *columns, task, negative_weights, keys=Keys(group, time, event))
-    dataset = save_dataset(read_problem(file, roles, reading, stream=False), max_bins, out)
+    problem = read_problem(file, roles, reading, stream=False, takes_labels=True)
+    dataset = save_dataset(problem, max_bins, out)
     n_rows, n_columns = dataset.shape
     size = out.stat().st_size
     if as_json:

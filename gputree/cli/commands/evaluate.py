@@ -44,6 +44,7 @@ def evaluate(
     Classes get accuracy, AUC, log loss, each class's efficiency and purity, and the confusion
     matrix. Weighted classes have their accuracy only in --json. Numbers get RMSE, MAE and R^2.
     A ranker gets NDCG, and a model of survival its concordance.
+    Several quantiles get their pinball loss, and several labels their AUC and log loss.
 
     \b
     Example:
@@ -53,12 +54,18 @@ def evaluate(
 
     from gputree.cli.inputs.examples import Keys
     from gputree.cli.inputs.saved import SavedModel
-    from gputree.cli.training.score_tables import say_classes, say_summary
+    from gputree.cli.training.column_scores import LabelScores, QuantileScores
+    from gputree.cli.training.score_tables import (
+        say_classes,
+        say_labels,
+        say_quantiles,
+        say_summary,
+    )
     from gputree.cli.training.scores import ClassificationScores, compare, order_scores, predict
 
     saved = SavedModel.load(model, device)
     table = saved.open(file, reading)
-    target, weight = saved.roles(table, target, weight, unweighted)
+    target, weight = saved.roles(table, target, weight, unweighted, takes_columns=True)
     if group is not None and saved.task is not Task.RANKING:
         raise ValueError(f"--group gives a ranker's queries, but the task is {saved.task}.")
     given = Keys(group or saved.training.group or table.group, None, event or saved.training.event)
@@ -79,3 +86,7 @@ def evaluate(
     say_summary(scores)
     if isinstance(scores, ClassificationScores):
         say_classes(scores)
+    elif isinstance(scores, QuantileScores):
+        say_quantiles(scores)
+    elif isinstance(scores, LabelScores):
+        say_labels(scores, target.split(","))

@@ -174,7 +174,7 @@ def _say_dates(kinds: dict[str, str]) -> None:
 
 def _say_outputs(classes: list[Any] | None, n_targets: int, format: Format) -> None:
     if n_targets > 1:
-        say(f"Outputs: those of each of the {n_targets:,} targets, in the order of training.")
+        say(f"Outputs: those of the {n_targets:,} targets or quantiles, in the order of training.")
     elif classes:
         opening = {
             Format.C: "Output out: probabilities of",

@@ -51,7 +51,10 @@ def train(
     file: TablePaths,
     *,
     target: Annotated[
-        str | None, flag("COLUMN", "The column to predict. A binned dataset knows its own.")
+        str | None,
+        flag(
+            "COLUMN", "The column to predict, or labels as A,B,C. A binned dataset knows its own."
+        ),
     ] = None,
     out: Annotated[Path, flag("MODEL", "Where to save the model.")],
     model: Annotated[
@@ -165,7 +168,9 @@ def train(
             problem = open_dataset(file, roles, reading)
             holdout = 0
         else:
-            problem = read_problem(file, roles, reading, stream, in_memory=in_memory)
+            problem = read_problem(
+                file, roles, reading, stream, in_memory=in_memory, takes_labels=True
+            )
             parameters["missing_values"] = markers_of(reading) or None
         if folds is None:
             rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
@@ -221,7 +226,7 @@ def _write_fold_predictions(outcome: "Outcome", problem: "Problem", path: Path) 
     folds = outcome.rows.folds
     assert folds is not None
     assert outcome.outputs is not None
-    names = problem.target.name, problem.weight
+    names = problem.target.names, problem.weight
     write_tables([fold_table(problem.examples, folds, outcome.outputs, *names)], path)
     note(f"Wrote {count(int(folds.scored.sum()), 'out-of-fold prediction')} to {path}.")
 

@@ -69,6 +69,8 @@ def open_dataset(path: Path, roles: Roles, reading: ReadOptions) -> Problem:
     missing = (*marker_texts(schema.missing_values), *reading.missing)
     reading = replace(with_remembered(reading, schema.reading), missing=missing)
     target = Target(name, kind, Task(task or Task.CLASSIFICATION))
+    if y.ndim == 2 and target.task is Task.CLASSIFICATION and name.count(",") + 1 == y.shape[1]:
+        target = Target.of_labels(name.split(","))
     note(f"Opened {count(len(examples), 'binned row')} from {path}, for {target.task} of {name!r}.")
     policy = _policy(path, data.is_signed, roles.negative_weights)
     return Problem(path, reading, examples, target, known.get("weight"), columns, policy, keys=keys)

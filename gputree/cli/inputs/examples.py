@@ -1,6 +1,6 @@
 """Rows of a file as an estimator takes them: features, target and weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -45,11 +45,26 @@ class Examples(Labels):
 
 @dataclass(frozen=True)
 class Target:
-    """The column to predict, and how to read it."""
+    """The column to predict, and how to read it; or several columns of labels."""
 
     name: str
     kind: Kind
     task: Task
+    labels: tuple[str, ...] = ()  # if several; ``name`` is then these, joined by commas
+
+    @classmethod
+    def of_labels(cls, names: Sequence[str]) -> "Target":
+        return cls(",".join(names), "number", Task.CLASSIFICATION, tuple(names))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.labels or (self.name,)
+
+    def is_known(self, rows: Rows) -> NDArray[np.bool_]:
+        """Which rows have a target. Every row must have all its labels."""
+        if self.labels:
+            return np.ones(len(rows), np.bool_)
+        return rows.column(self.name, self.kind).is_valid().to_numpy()
 
 
 class Keys(NamedTuple):
@@ -161,24 +176,24 @@ def read_examples(
 
     Weights keep their signs. `policy` only decides whether a negative one is an error.
     """
-    column = rows.column(target.name, target.kind)
+    known = target.is_known(rows)
     for text in rows.file.notes:
         note(text)
-    known = column.is_valid().to_numpy()
     if not known.any():
         raise ValueError(f"{rows.file.path}: the target {target.name!r} has no values.")
     if not known.all():
         note(
-            f"Left out {count(column.null_count, 'row')} of {rows.file.path} with no "
+            f"Left out {count(int((~known).sum()), 'row')} of {rows.file.path} with no "
             f"{target.name!r}, the first being row {known.argmin() + 1}."
         )
         X = X.filter(known)
-    if target.kind == "number" and (row := pc.index(pc.is_inf(column), True).as_py()) >= 0:
-        raise rows.error(target.name, row, "cannot be a target. Correct it, or leave it empty")
+    if target.labels:
+        y = np.column_stack([_label(rows, name) for name in target.labels])
+    else:
+        y = _target_values(rows, target)
     weights = None if weight is None else _weights(rows, weight, known, policy)
     groups = None if keys.group is None else _groups(rows, keys.group, known)
     times = None if keys.time is None else _times(rows, keys.time, known)
-    y = _target_values(column.drop_null(), target)
     if target.task.is_ordering:
         _check_range(rows, target, known, y)
     if keys.event is not None:
@@ -237,7 +252,20 @@ def _texts(column: pa.ChunkedArray) -> NDArray[Any]:
     return text_array(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
 
 
-def _target_values(column: pa.ChunkedArray, target: Target) -> NDArray[Any]:
+def _label(rows: Rows, name: str) -> NDArray[np.int8]:
+    kind: Kind = "boolean" if kind_of(rows.column(name).type) == "boolean" else "number"
+    values = rows.column(name, kind).cast(pa.float64(), safe=False).to_numpy()
+    if (is_bad := (values != 0) & (values != 1)).any():
+        advice = "is no label. With several --target columns, each must be 0 or 1 in every row"
+        raise rows.error(name, int(is_bad.argmax()), advice)
+    return values.astype(np.int8)
+
+
+def _target_values(rows: Rows, target: Target) -> NDArray[Any]:
+    column = rows.column(target.name, target.kind)
+    if target.kind == "number" and (row := pc.index(pc.is_inf(column), True).as_py()) >= 0:
+        raise rows.error(target.name, row, "cannot be a target. Correct it, or leave it empty")
+    column = column.drop_null()
     if target.kind == "category":
         return _texts(column)
     values = column.to_numpy()

@@ -67,12 +67,20 @@ class Problem:
 
 
 def read_problem(
-    path: Path, roles: Roles, reading: ReadOptions, stream: bool, *, in_memory: bool = False
+    path: Path,
+    roles: Roles,
+    reading: ReadOptions,
+    stream: bool,
+    *,
+    in_memory: bool = False,
+    takes_labels: bool = False,
 ) -> Problem:
     """Read the file, and tell the user what was inferred."""
     files = FileStream(path, reading)
     file = files.first
-    name = file.find(roles.target or "")
+    name, *others = targets = _targets(file, roles, stream or len(files.files) > 1)
+    if others and not takes_labels:
+        raise ValueError(f"This command takes one --target column, not {listed(targets)}.")
     file.check_header(name)
     weight = files.weight if roles.weight is None else file.find(roles.weight)
     policy = roles.negative_weights or NegativeWeights.ERROR
@@ -86,32 +94,48 @@ def read_problem(
     categorical = find_columns(file, roles.categorical)
     kinds: dict[str, Kind | None] = {
         column: "category" if column in categorical else None
-        for column in _features(file, roles, name, weight, keys)
+        for column in _features(file, roles, targets, weight, keys)
     }
 
     as_text = name in categorical
     if in_memory and len(files.files) > 1:
         raise ValueError(f"{path} is several files, but this needs one table in memory. Name one.")
-    if not in_memory and should_stream(files, stream):
+    if not (in_memory or others) and should_stream(files, stream):
         columns = files.settle(kinds)
         examples, target, reason = stream_examples(
             files, columns, (name, weight), keys, task, as_text, policy
         )
     else:
-        rows = file.read([*kinds, name, *filter(None, [weight, *keys])])
-        target, reason = infer_target(rows, name, task, as_text)
+        rows = file.read([*kinds, *targets, *filter(None, [weight, *keys])])
+        if others:
+            target, reason = Target.of_labels(targets), "each column is a label"
+        else:
+            target, reason = infer_target(rows, name, task, as_text)
         examples = read_examples(rows, rows.table(kinds), target, weight, policy, keys)
         columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
 
     problem = Problem(path, reading, examples, target, weight, columns, policy, files.files, keys)
     if target.task is Task.CLASSIFICATION and (examples.y == examples.y[0]).all():
-        raise ValueError(f"The target {name!r} is {examples.y[0].item()!r} in every row.")
+        raise ValueError(f"The target {target.name!r} is {examples.y[0].tolist()!r} in every row.")
     _announce(problem, reason)
     return problem
 
 
+def _targets(file: TableFile, roles: Roles, streams: bool) -> list[str]:
+    """The target's column, or those of several labels."""
+    names = find_columns(file, [roles.target or ""])
+    if len(names) > 1 and (
+        streams or roles.keys.event or roles.task not in (None, Task.CLASSIFICATION)
+    ):
+        raise ValueError(
+            "Several --target columns are labels of 0 or 1, which are read from one file in "
+            "memory. Name one file, and leave out --stream, --task and --event."
+        )
+    return names
+
+
 def _features(
-    file: TableFile, roles: Roles, target: str, weight: str | None, keys: Keys
+    file: TableFile, roles: Roles, targets: list[str], weight: str | None, keys: Keys
 ) -> list[str]:
     """The columns to learn from, in the file's order. A pattern never selects one with a role.
 
@@ -119,16 +143,16 @@ def _features(
     """
     fold_by = None if roles.fold_by is None else file.find(roles.fold_by)
     left_out = {weight, fold_by, keys.event, *find_columns(file, roles.ignore)}
-    if target in left_out or target in keys:
+    if taken := [name for name in targets if name in left_out or name in keys]:
         raise ValueError(
-            f"{target!r} is the target, so it cannot also be the weight, group, time or event, "
+            f"{taken[0]!r} is the target, so it cannot also be the weight, group, time or event, "
             "give the folds or be ignored."
         )
     named = {file.find(text) for text in listed_names(file, roles.features) if text in file}
     left_out |= set(keys.names) - named
-    chosen = set(match_columns(file, roles.features) or file.names) - left_out - {target}
+    chosen = set(match_columns(file, roles.features) or file.names) - left_out - set(targets)
     if not chosen:
-        raise ValueError(f"{file.path} has no column left to predict {target!r} from.")
+        raise ValueError(f"{file.path} has no column left to predict {targets[0]!r} from.")
     return [column for column in file.names if column in chosen]
 
 
@@ -144,7 +168,7 @@ def _announce(problem: Problem, reason: str) -> None:
         if name is not None and name not in problem.columns and role != "event":
             note(f"{name!r} gives the {role}, and is no feature unless --features names it.")
     note(f"Task: {target.task} of {target.name!r} ({reason}).")
-    if target.task is Task.CLASSIFICATION:
+    if target.task is Task.CLASSIFICATION and not target.labels:
         classes = np.unique(examples.y).tolist()
         note(f"Classes ({len(classes):,}): {listed(classes)}")
     for kind in dict.fromkeys(problem.columns.values()):

@@ -9,7 +9,15 @@ import numpy as np
 
 import gputree
 from gputree.cli._models import NegativeWeights, task_of
-from gputree.cli.inputs.examples import NO_KEYS, Examples, Keys, Target, quantity, read_examples
+from gputree.cli.inputs.examples import (
+    NO_KEYS,
+    Examples,
+    Keys,
+    Target,
+    find_columns,
+    quantity,
+    read_examples,
+)
 from gputree.cli.inputs.features import Features, Spellings, open_as_trained
 from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
 from gputree.data.tables.columns import text_array
@@ -67,6 +75,8 @@ class SavedModel:
         self.schema = self.fitted.schema
         self.n_trees = len(self.fitted)
         self.task = task_of(model)
+        self.quantiles: list[float] = np.ravel(getattr(model, "quantiles_", ())).tolist()
+        self.has_labels: bool = getattr(model, "_has_labels", False)
         stored = {f.name for f in fields(Training)} & model.metadata_.keys()
         self.training = Training(**{name: model.metadata_[name] for name in stored})
 
@@ -93,13 +103,25 @@ class SavedModel:
         return Features(file, self.schema, self.training.columns, others)
 
     def roles(
-        self, file: TableFile, target: str | None, weight: str | None, unweighted: bool
+        self,
+        file: TableFile,
+        target: str | None,
+        weight: str | None,
+        unweighted: bool,
+        *,
+        takes_columns: bool = False,
     ) -> tuple[str, str | None]:
-        """The target and the weights to score with: those given, or else those of training."""
-        if self.model.n_outputs_ > 1:
+        """The target and the weights to score with: those given, or else those of training.
+
+        A command that ``takes_columns`` can score several quantiles or labels.
+        """
+        n_outputs = self.model.n_outputs_
+        noun = "quantiles" if self.quantiles else "labels" if self.has_labels else "targets"
+        if n_outputs > 1 and not (takes_columns and noun != "targets"):
+            other = "predict" if noun == "targets" else "evaluate"
             raise ValueError(
-                f"The model predicts {self.model.n_outputs_} targets, and this command scores one. "
-                "Use 'gputree predict', or score the model in Python."
+                f"The model predicts {n_outputs} {noun}, and this command scores one. "
+                f"Use 'gputree {other}', or score the model in Python."
             )
         if unweighted and weight is not None:
             raise ValueError("Pass --weight or --unweighted, not both.")
@@ -114,8 +136,25 @@ class SavedModel:
                 )
         return target, weight
 
+    def _target_columns(self, file: TableFile, target: str) -> list[str]:
+        names = find_columns(file, [target]) if self.has_labels else [target]
+        if self.has_labels and len(names) != self.model.n_outputs_:
+            raise ValueError(
+                f"The model predicts {self.model.n_outputs_} labels, but --target names "
+                f"{len(names)}. List them with commas, in the order of training."
+            )
+        return names
+
+    def output_names(self) -> list[Any]:
+        """What tells the columns of several predictions apart."""
+        named = (self.training.target or "").split(",")
+        n_outputs = self.model.n_outputs_
+        return self.quantiles or (named if len(named) == n_outputs else list(range(n_outputs)))
+
     def target(self, rows: Rows, name: str) -> Target:
         """How to read that column, so that its labels have the type of the model's."""
+        if self.has_labels:
+            return Target.of_labels(self._target_columns(rows.file, name))
         if not (labels := self.labels()):
             return quantity(rows, name, self.task)
         return Target(name, _LABEL_KINDS.get(type(labels[0]), "number"), self.task)
@@ -129,7 +168,7 @@ class SavedModel:
         keys: Keys = NO_KEYS,
     ) -> Examples:
         """Read a file whose target is known, to score the model on it."""
-        others = [target, *filter(None, [weight])]
+        others = [*self._target_columns(file, target), *filter(None, [weight])]
         unused = keys.names if self.task.is_ordering else []
         features = self.features(file, [*others, *unused])
         rows = file.read([*features.kinds, *others, *keys.names])
@@ -152,4 +191,4 @@ class SavedModel:
     def labels(self) -> list[Any]:
         """The classes; none for regression, or for several outputs."""
         classes = self.fitted.classes
-        return classes.tolist() if isinstance(classes, np.ndarray) else []
+        return classes.tolist() if isinstance(classes, np.ndarray) and not self.has_labels else []

@@ -126,6 +126,8 @@ def _shap(study: Study) -> Drawings:
     score = "the prediction"
     if study.saved.fitted.link == Link.EXP:
         score = "the logarithm of the prediction"
+    elif study.saved.fitted.link == Link.LOGISTIC:
+        score = "the log odds of the prediction"
     if labels := study.saved.labels():
         label = study.signal
         if np.ndim(model.expected_value_):

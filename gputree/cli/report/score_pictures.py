@@ -66,7 +66,7 @@ def _cut_scan(cut: BestCut) -> Drawing:
 
 def _calibration(study: Study, signal: Any) -> Drawings:
     rows = study.rows
-    predicted, proba, _ = study.outputs
+    predicted, proba = study.outputs[:2]
     if signal is None:
         name, comes_true, claimed = "the likeliest class", rows.y == predicted, proba.max(1)
     else:

@@ -74,7 +74,7 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
             raise ValueError(f"{problem.path} has no column names to find in --valid.")
         file = TableFile(valid, problem.reading, notations=remembered_notations(problem.remembered))
         keys = problem.keys.for_scoring(problem.target.task)
-        labels = filter(None, [problem.target.name, problem.weight, *keys])
+        labels = filter(None, [*problem.target.names, problem.weight, *keys])
         rows = file.read([*problem.columns, *labels])
         X = rows.table(problem.columns)
         target = problem.target
@@ -222,19 +222,20 @@ def train_and_score(
     if (scoring := rows.scoring) is None:
         return outcome
 
-    classes = getattr(model, "classes_", None)
     if rows.folds is None:
         outputs = predict(model, scoring.X)
     else:
         models = fold_models(trainer, problem.examples, rows.folds)
         if folder is not None:
             models = _saving(models, problem, rows.folds, record, folder)
+        classes = getattr(model, "classes_", None)
         outputs = cross_predict(models, problem.examples, rows.folds, classes)
     if trainer.task.is_ordering:
         scores = order_scores(trainer.task, scoring, outputs.predicted)
         tied = order_scores(trainer.task, scoring, np.ones(len(scoring)))
         return replace(outcome, outputs=outputs, scores=scores, constant=tied)
-    constant = compare(scoring, constant_outputs(training, classes, len(scoring)))
+    blind = constant_outputs(training, outputs.classes, len(scoring), outputs.quantiles)
+    constant = compare(scoring, blind)
     return replace(outcome, outputs=outputs, scores=compare(scoring, outputs), constant=constant)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gputree.cli._terminal import count, note
 from gputree.cli.inputs.examples import Examples, Keys, Target, event_numbers
-from gputree.cli.training.scores import Outputs, predict
+from gputree.cli.training.scores import Outputs, predict, prediction_names
 from gputree.cli.training.splits import Divider
 from gputree.data.files import TableFile
 from gputree.ensemble.folds import Fold
@@ -64,8 +64,8 @@ def make_folds(
     divider: Divider,
 ) -> Folds:
     """Folds by the remainder of the column `by`, or else those of `divider`."""
-    read = [file.read([target.name, *filter(None, [by])]) for file in files]
-    known = [rows.column(target.name, target.kind).is_valid().to_numpy() for rows in read]
+    read = [file.read([*target.names, *filter(None, [by])]) for file in files]
+    known = [target.is_known(rows) for rows in read]
     if n > len(examples):
         raise ValueError(f"--folds {n} is more than the {count(len(examples), 'row')}. Use fewer.")
     row = np.flatnonzero(np.concatenate(known)) + 1
@@ -100,31 +100,39 @@ def cross_predict(
     models: Iterator[Any], examples: Examples, folds: Folds, classes: NDArray[Any] | None
 ) -> Outputs:
     """Each scored row's outputs from its fold's model. A class that it never saw gets 0."""
-    predicted = np.empty(len(examples), np.float64 if classes is None else classes.dtype)
-    proba = np.zeros((len(examples), 0 if classes is None else len(classes)))
+    parts = []
     for model, (inside, _) in zip(models, folds.parts, strict=True):
         part = predict(model, examples.where(inside).X)
-        predicted[inside] = part.predicted
-        if classes is not None:
-            proba[np.ix_(inside, np.isin(classes, model.classes_))] = part.proba
-    return Outputs(predicted[folds.scored], proba[folds.scored], classes)
+        if classes is not None and part.classes is not None:
+            proba = np.zeros((len(part.proba), len(classes)))
+            proba[:, np.isin(classes, part.classes)] = part.proba
+            part = part._replace(proba=proba, classes=classes)
+        parts.append(part)
+    order = np.argsort(np.concatenate([np.flatnonzero(part.held) for part in folds.parts]))
+    return parts[0]._replace(
+        predicted=np.concatenate([part.predicted for part in parts])[order],
+        proba=np.concatenate([part.proba for part in parts])[order],
+    )
 
 
 def fold_table(
-    examples: Examples, folds: Folds, outputs: Outputs, target: str, weight: str | None
+    examples: Examples, folds: Folds, outputs: Outputs, targets: Sequence[str], weight: str | None
 ) -> pa.Table:
     """The scored rows' numbers, folds, labels and predictions, as ``--fold-predictions`` has."""
     given = {folds.keys.group: examples.group, folds.keys.time: examples.time}
-    given |= {folds.by: folds.events, target: examples.y, weight: examples.weight}
-    if folds.keys.event is not None:
-        given |= {target: examples.y[:, 0], folds.keys.event: examples.y[:, 1]}
-    labels = [] if outputs.classes is None else outputs.classes.tolist()
+    given[folds.by] = folds.events
+    given |= dict(
+        zip(filter(None, [*targets, folds.keys.event]), np.atleast_2d(examples.y.T), strict=True)
+    )
+    given[weight] = examples.weight
+    labels = targets if outputs.classes is None else outputs.classes.tolist()
+    names = prediction_names(outputs.quantiles or targets, bool(outputs.quantiles))
     scored = folds.scored
     columns: list[tuple[str, Any]] = [
         ("row", folds.row[scored]),
         ("fold", folds.fold[scored]),
-        ("prediction", outputs.predicted),
-        *((f"probability_{label}", outputs.proba[:, k]) for k, label in enumerate(labels)),
+        *zip(names, np.atleast_2d(outputs.predicted.T), strict=True),
+        *((f"probability_{labels[k]}", shares) for k, shares in enumerate(outputs.proba.T)),
     ]
     taken = {name for name, _ in columns}
     columns[2:2] = [

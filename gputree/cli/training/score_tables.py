@@ -3,6 +3,7 @@
 from typing import Any
 
 from gputree.cli._terminal import figure, listed, note, say, say_table
+from gputree.cli.training.column_scores import LabelScores, QuantileScores
 from gputree.cli.training.scores import (
     ClassificationScores,
     RankingScores,
@@ -26,6 +27,8 @@ def summary(scores: Scores) -> dict[str, float]:
         }
     if isinstance(scores, SurvivalScores):
         return {"concordance": scores.concordance}
+    if isinstance(scores, QuantileScores):
+        return {"pinball loss": scores.pinball_loss, "coverage": scores.coverage}
     return {"accuracy": scores.accuracy, "AUC": scores.auc, "log loss": scores.log_loss}
 
 
@@ -54,14 +57,14 @@ def say_summary(scores: Scores, constant: Scores | None = None) -> None:
 
 def worse_than_constant(model: Any, scores: Scores, constant: Scores) -> str | None:
     """A warning, if the model's loss is above that of a constant."""
-    if getattr(model, "quantile", None) is not None:
-        return None  # It does not aim at the middle of the target, as the constant does.
     if isinstance(scores, RankingScores | SurvivalScores):
         name, score = summary(scores).popitem()
         is_worse = score < summary(constant)[name]
         return f"The model's {name} is below that of a random order." if is_worse else None
-    name = "log loss"
+    name = "pinball loss" if isinstance(scores, QuantileScores) else "log loss"
     if isinstance(scores, RegressionScores):
+        if getattr(model, "quantile", None) is not None:
+            return None  # It does not aim at the middle of the target, as the constant does.
         aims = (getattr(model, "loss", None), getattr(model, "criterion", None))
         name = "MAE" if "absolute_error" in aims else "RMSE"
     loss = summary(scores)[name]
@@ -83,8 +86,23 @@ def is_too_good(scores: Scores) -> bool:
     """Whether the scores suggest that a column gives the target away."""
     if isinstance(scores, RankingScores | SurvivalScores):
         return scores.rows >= 500 and min(summary(scores).values()) >= 0.9999
+    if isinstance(scores, QuantileScores):
+        return False
     result = scores.r2 if isinstance(scores, RegressionScores) else min(scores.auc, scores.accuracy)
     return scores.rows >= 500 and result >= 0.9999
+
+
+def say_quantiles(scores: QuantileScores) -> None:
+    say()
+    rows = ((str(one.quantile), one.pinball_loss, one.share_below) for one in scores.quantiles)
+    say_table(rows, header=["quantile", "pinball loss", "share at or below"])
+
+
+def say_labels(scores: LabelScores, names: list[str]) -> None:
+    say()
+    pairs = zip(names, scores.labels, strict=True)
+    rows = ((name, f"{one.rows:,}", one.accuracy, one.auc, one.log_loss) for name, one in pairs)
+    say_table(rows, header=["label", "rows", "accuracy", "AUC", "log loss"])
 
 
 def say_classes(scores: ClassificationScores) -> None:

@@ -3,6 +3,7 @@
 Weights keep their signs. A figure that the rows do not define is NaN.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
 from typing import Any, NamedTuple
@@ -10,10 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
+from sklearn.base import is_classifier
 
 from gputree.cli._models import Task
 from gputree.cli.inputs.examples import Examples
 from gputree.cli.inputs.streaming import Streamed
+from gputree.cli.training.column_scores import (
+    LabelScores,
+    QuantileScores,
+    label_scores,
+    quantile_scores,
+)
+from gputree.kernels import devices
+from gputree.losses._weights import weighted_quantile
 from gputree.metrics import concordance, ndcg, roc_auc
 
 _Floats = NDArray[np.float64]
@@ -79,31 +89,53 @@ class SurvivalScores:
     concordance: float
 
 
-Scores = ClassificationScores | RegressionScores | RankingScores | SurvivalScores
+Scores = (
+    ClassificationScores
+    | RegressionScores
+    | RankingScores
+    | SurvivalScores
+    | QuantileScores
+    | LabelScores
+)
 
 
 class Outputs(NamedTuple):
     """What a model says of some rows."""
 
-    predicted: NDArray[Any]
-    proba: _Floats  # [rows, classes]; it has no columns in regression
-    classes: NDArray[Any] | None
+    predicted: NDArray[Any]  # [rows], or [rows, quantiles or labels]
+    proba: _Floats  # [rows, classes or labels]; it has no columns in regression
+    classes: NDArray[Any] | None  # None in regression, and for several labels
+    quantiles: tuple[float, ...] = ()
+
+
+def prediction_names(outputs: Sequence[Any], are_quantiles: bool) -> list[str]:
+    """The names of the predicted columns in a file."""
+    stem = "quantile" if are_quantiles else "prediction"
+    return [stem] if len(outputs) == 1 else [f"{stem}_{output}" for output in outputs]
 
 
 def predict(model: Any, X: Any) -> Outputs:
     """Predict a table, or features that are read in batches."""
-    classes = getattr(model, "classes_", None)
     answers = []
     for rows in X if isinstance(X, Streamed) else [X]:
-        proba = np.empty((len(rows), 0)) if classes is None else model.predict_proba(rows)
+        proba = model._proba_matrix(rows) if is_classifier(model) else np.empty((len(rows), 0))
         answers.append((model.predict(rows), proba))
     predicted, proba = map(np.concatenate, zip(*answers, strict=True))
-    return Outputs(predicted, proba, classes)
+    classes = getattr(model, "classes_", None) if predicted.ndim == 1 else None
+    return Outputs(predicted, proba, classes, tuple(map(float, getattr(model, "quantiles_", ()))))
 
 
-def constant_outputs(training: Examples, classes: NDArray[Any] | None, n_rows: int) -> Outputs:
-    """The training rows' mean target, or their classes' shares, for each of `n_rows` rows."""
+def constant_outputs(
+    training: Examples, classes: NDArray[Any] | None, n_rows: int, quantiles: tuple[float, ...] = ()
+) -> Outputs:
+    """The training rows' mean or quantiles, or their classes' shares, for each of `n_rows` rows."""
     weights = training.weights_or_ones()
+    if quantiles:
+        best = [weighted_quantile(devices.cpu(), training.y, training.weight, q) for q in quantiles]
+        return Outputs(np.tile(np.ravel(best), (n_rows, 1)), np.empty((n_rows, 0)), None, quantiles)
+    if training.y.ndim == 2:
+        shares = np.tile((weights @ training.y / weights.sum()).clip(0, 1), (n_rows, 1))
+        return Outputs(shares > 0.5, shares, None)
     if classes is None:
         mean = training.y @ weights / weights.sum()
         return Outputs(np.full(n_rows, mean), np.empty((n_rows, 0)), None)
@@ -115,6 +147,10 @@ def constant_outputs(training: Examples, classes: NDArray[Any] | None, n_rows: i
 
 def compare(examples: Examples, outputs: Outputs) -> Scores:
     """Score a model's outputs for the examples."""
+    if outputs.quantiles:
+        return quantile_scores(examples, outputs.predicted, outputs.quantiles)
+    if examples.y.ndim == 2:
+        return label_scores(examples, outputs.predicted, outputs.proba)
     if outputs.classes is None:
         return _regression_scores(examples, outputs.predicted)
     return _classification_scores(examples, outputs, outputs.classes)
@@ -156,7 +192,7 @@ def _classification_scores(
 ) -> ClassificationScores:
     y = examples.y
     weight = examples.weight
-    predicted, proba, _ = outputs
+    predicted, proba = outputs[:2]
     labels = _labels(classes, y)
     truth = _codes(y, labels)
     guess = _codes(predicted, labels)

@@ -11,6 +11,7 @@ from gputree.cli.inputs.examples import Examples
 from gputree.cli.inputs.streaming import Streamed, binned
 from gputree.data.copies import first_copies, has_copies, sampled_rows
 from gputree.data.labels.groups import check_groups, check_times
+from gputree.data.labels.indicators import rarest_labels
 from gputree.data.training_data import BinningOptions, TrainingData
 from gputree.ensemble.folds import ByGroup, ByTime, Fold, by_labels
 from gputree.kernels import devices
@@ -29,7 +30,9 @@ class Divider:
         self._examples = examples
         self._seed = seed
         self._strata = np.zeros(len(examples), np.intp)
-        if task is Task.CLASSIFICATION:
+        if task is Task.CLASSIFICATION and examples.y.ndim == 2:
+            self._strata = rarest_labels(examples.y).astype(np.intp)
+        elif task is Task.CLASSIFICATION:
             self._strata = np.unique(examples.y, return_inverse=True)[1]
         elif task is Task.SURVIVAL:
             self._strata = examples.y[:, 1].astype(np.intp)

@@ -144,6 +144,10 @@ class Boosted(CategoryParameters, Rounds):
         """Targets, weights on the host, and the strata from which rows are held out."""
         raise NotImplementedError
 
+    def _by_output(self, data: TrainingData) -> list[Self]:
+        """For each column of the predictions, a booster that has the loss of that one alone."""
+        return [self] * data.n_outputs
+
     # Fitting
 
     def fit(
@@ -168,7 +172,8 @@ class Boosted(CategoryParameters, Rounds):
         Parameters
         ----------
         X : array, sparse matrix, data frame, CUDA array or Dataset
-        y : array of shape (n_rows,), or for a regressor also (n_rows, n_outputs)
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
+            For a classifier, several columns are labels, each of which is 0 or 1.
         sample_weight : array of shape (n_rows,), optional
             A ``Dataset`` holds its own, for any that is left out.
         groups : array of shape (n_rows,), optional
@@ -226,7 +231,7 @@ class Boosted(CategoryParameters, Rounds):
         n_features = data.schema.n_features
         max_features = math.ceil(self.max_features * n_features)
         n_tree_features = math.ceil(self.max_features_per_tree * n_features)
-        n_classes = len(data.classes) if is_classifier(self) else 0
+        n_classes = data.leaf_classes if is_classifier(self) else 0
         constraints = make_constraints(
             data.schema, n_classes, self.monotonic_cst, self.interaction_cst
         )
@@ -280,7 +285,8 @@ class Boosted(CategoryParameters, Rounds):
         others = replace(data.given, y=None, weight=None, offset=offset, time=None)
         others = others if data.kept is None else others.take(data.kept)
         rows = replace(replace(others, weight=weights).map(backend.upload), y=targets)
-        return BoostingData(context, rows, strata, partial(self._checked_loss, backend))
+        makers = [partial(own._checked_loss, backend) for own in self._by_output(data)]
+        return BoostingData(context, rows, strata, makers)
 
     def _boost(
         self, context: FitContext, prepared: BoostingData, earlier: Any, extras: FitExtras
@@ -342,8 +348,8 @@ class Boosted(CategoryParameters, Rounds):
 
     def _n_scores(self, data: TrainingData) -> int:
         """The raw scores of a row."""
-        n_classes = len(data.classes) if is_classifier(self) else 0
-        return n_classes if n_classes > 2 else data.n_outputs
+        n_classes = data.leaf_classes if is_classifier(self) else 0
+        return n_classes if n_classes > 2 else self._n_outputs(data)
 
     def _checked_loss(self, backend: Backend, rows: Labels) -> Loss:
         """The loss of one column of ``y``."""

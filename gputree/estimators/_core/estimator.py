@@ -70,6 +70,14 @@ class Estimator(FittedModel):
         """The work that a GPU would take over from the CPU, in the steps of ``costs.py``."""
         return n_rows * n_columns * int(self._n_rounds)
 
+    def _classes(self, data: TrainingData) -> Any:
+        """A classifier's ``classes_``."""
+        return data.classes
+
+    def _n_outputs(self, data: TrainingData) -> int:
+        """The columns that the model will predict."""
+        return data.n_outputs
+
     def _tree_params(self, data: TrainingData) -> TreeParams:
         raise NotImplementedError
 
@@ -145,7 +153,7 @@ class Estimator(FittedModel):
         working_copy.metadata_ = {}
         working_copy._fitted_seed = seed
         if isinstance(self, ClassifierMixin):
-            working_copy.classes_ = copy.deepcopy(data.classes)
+            working_copy.classes_ = copy.deepcopy(self._classes(data))
         if earlier is not None:
             earlier = continued(earlier, data)
         callbacks = self._loop_callbacks
@@ -218,6 +226,6 @@ class Estimator(FittedModel):
         if (search := context.params.row_search) is not None:
             fields["output_scales"] = search.scales
         self._fitted_model = Model(
-            data.schema, trees, n_classes, criterion, n_outputs=data.n_outputs, **fields
+            data.schema, trees, n_classes, criterion, n_outputs=self._n_outputs(data), **fields
         )
         self._fitted_model = self._model  # This adds the classes and the ``_output_fields``.

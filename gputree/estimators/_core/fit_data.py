@@ -92,15 +92,15 @@ def binned_for(earlier: Schema | None, data: TrainingData) -> TrainingData:
 def continued(estimator: Estimator, data: TrainingData) -> Estimator:
     """A copy of the estimator that a warm start adds to, under the categories of ``data``."""
     model = estimator._model
-    if data.n_outputs != model.n_outputs:
+    if estimator._n_outputs(data) != model.n_outputs:
         raise ValueError(
             f"y has {data.n_outputs} column(s), but warm_start needs the {model.n_outputs} of "
             "the earlier fit. Pass the same, or set warm_start=False."
         )
     same_classes = model.classes is None or (
-        all(map(np.array_equal, model.classes, data.classes))
+        all(map(np.array_equal, model.classes, estimator._classes(data)))
         if model.n_outputs > 1
-        else np.array_equal(model.classes, data.classes)
+        else np.array_equal(model.classes, estimator._classes(data))
     )
     markers = as_markers(estimator._setting("missing_values"))
     same_markers = markers in ((), model.schema.missing_values)

@@ -138,7 +138,7 @@ class FittedModel(BaseEstimator):
 
     @property
     def n_outputs_(self) -> int:
-        """The number of columns of ``y``."""
+        """The number of columns of ``y``, or of quantiles if the model predicts several."""
         return self._model.n_outputs
 
     @property
@@ -180,8 +180,11 @@ class FittedModel(BaseEstimator):
 
         A row's values and ``expected_value_`` add up to its output. For a boosted classifier that
         is ``decision_function``, and for other classifiers ``predict_proba``. For a regressor it
-        is ``predict``, or its logarithm under the Poisson, gamma and Tweedie losses of gradient
-        boosting. An offset is no part of it.
+        is ``predict``, or in gradient boosting its logarithm under the Poisson, gamma and Tweedie
+        losses, and its log odds under the cross-entropy. An offset is no part of it.
+
+        With several quantiles, the outputs are those of each quantile's own trees. ``predict``
+        gives the same numbers in ascending order, so the two differ in a row where they cross.
 
         Parameters
         ----------
@@ -192,8 +195,8 @@ class FittedModel(BaseEstimator):
         -------
         array of shape (n_rows, n_features) or (n_rows, n_features, n_outputs)
             The last axis is there if the output has several columns. For a classifier of several
-            targets, it holds the classes of each target in turn. The array is dense, and is on
-            the same device as ``X``.
+            targets, it holds the classes of each target in turn, or in boosting the labels. The
+            array is dense, and is on the same device as ``X``.
 
         Raises
         ------

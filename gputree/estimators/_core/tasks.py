@@ -18,6 +18,7 @@ from gputree.data.labels.targets import (
 )
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
+from gputree.model.model import model_of
 from gputree.prediction import outputs
 
 
@@ -67,6 +68,21 @@ class Classifier(ClassifierMixin):
         if not isinstance(self.classes_, list):
             return probabilities
         return [probabilities[:, j, :n] for j, n in enumerate(self.n_classes_)]
+
+    @property
+    def _has_labels(self) -> bool:
+        """Whether ``y`` was a matrix of zeros and ones."""
+        if not isinstance(self.classes_, list):
+            return model_of(self).has_labels
+        return all(set(own.tolist()) <= {0, 1} for own in self.classes_)
+
+    def _proba_matrix(self, X: Any) -> Array:
+        """``predict_proba``, but with a column for each label where that would be a list."""
+        probabilities = self.predict_proba(X)
+        if not isinstance(probabilities, list):
+            return probabilities
+        pairs = zip(probabilities, self.classes_, strict=True)  # A label may lack a class.
+        return np.stack([shares[:, -1] * float(own[-1]) for shares, own in pairs], axis=1)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of ``predict_proba``."""
