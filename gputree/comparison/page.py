@@ -48,9 +48,10 @@ def _charts(result: "Comparison") -> Iterator[tuple[str, str, Any]]:
         for row, entry in enumerate(entries):
             excess = result.excess(entry.name)
             ax.barh(row, fmean(excess), 0.6, color=_colour(entry), alpha=0.45)
-            ax.plot(excess, [row] * len(excess), "o", color=_colour(entry), markersize=4)
+            ax.plot(
+                excess, [row] * len(excess), "o", color=_colour(entry), markersize=4, clip_on=False
+            )
         ax.axvline(0, color=INK, linewidth=0.8)
-        ax.use_sticky_edges = False
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:+,.4g}%" if share else "0")
         yield "Test loss", "Shorter is better. A bar is the mean, and a dot is one fold.", ax
 

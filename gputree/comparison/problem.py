@@ -126,10 +126,10 @@ def _usable(
             )
         test = held[np.isin(y[held], y[train])] if has_classes else held
         if len(test) < _FEWEST_TEST_ROWS:
-            advice = ", and check that each class comes in several" * (len(test) < len(held))
-            raise ValueError(
-                f"Fold {number} of {len(folds)} has too few rows to score. Use fewer folds{advice}."
-            )
+            advice = "Use fewer folds."
+            if len(test) < len(held):
+                advice = "Its classes are absent from the rows that train. Check the target."
+            raise ValueError(f"Fold {number} of {len(folds)} has too few rows to score. {advice}")
         usable.append((train, test))
         n_unscored += len(held) - len(test)
     return usable, n_unscored
