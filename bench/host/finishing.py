@@ -140,7 +140,7 @@ class _StandInCard(Gpu):
 
     def _grow_subtrees(self, table: Any, params: Any, rows: Any, raw: Any, *_: Any) -> None:
         roots, splits, _sets, leaves, _targets = self._tree.subtrees
-        counts = raw.counts[subtree._N_COUNTS :].reshape(-1, len(roots))
+        counts = raw.counts[subtree.N_COUNTS :].reshape(-1, len(roots))
         for t in range(len(counts)):
             split_at, leaf_at = (int(raw.spare) + t * len(part) for part in (splits, leaves))
             raw.leaves[leaf_at : leaf_at + len(leaves)] = leaves
@@ -148,8 +148,8 @@ class _StandInCard(Gpu):
             own[:], counts[t] = splits, roots
             for references in (own["left"], own["right"], counts[t]):
                 references += np.where(references < 0, -leaf_at, split_at)
-        raw.counts[subtree._N_SPLITS] = len(counts) * len(splits)
-        raw.counts[subtree._N_LEAVES] = len(counts) * len(leaves)
+        raw.counts[subtree.N_SPLITS] = len(counts) * len(splits)
+        raw.counts[subtree.N_LEAVES] = len(counts) * len(leaves)
 
     def _measure_trees(self, raw: Any, sizes: np.ndarray) -> None:
         sizes[:, LEAVES_AT] = len(self._tree.fitted.leaf_rows)
