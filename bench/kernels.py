@@ -62,7 +62,7 @@ KERNELS = {
         BOOSTER, "backend.Backend.add_scores", lambda _, __, scores: len(scores), DEPTH + 8 + 8
     ),
     "predict": Kernel(
-        FOREST, "predict.Predictor.__call__", lambda values, _: len(values), 28 * 4 + 8
+        FOREST, "predict.predictor.Predictor.__call__", lambda values, _: len(values), 28 * 4 + 8
     ),
 }
 
@@ -85,7 +85,7 @@ def _stepwise() -> Iterator[None]:
 def time_kernel(kernel: Kernel, device: str, n_rows: int, benchmark: Any) -> tuple[float, float]:
     """Return the rows and the bytes a second, by the median time."""
     backend = devices.cuda(0) if device == "cuda" else devices.cpu()
-    module, kind, name = kernel.method.split(".")
+    module, kind, name = kernel.method.rsplit(".", 2)
     owner = getattr(import_module(f"gputree.kernels.{device}.{module}"), device.title() + kind)
     method = getattr(owner, name)
     X, y = map(backend.upload, _table(n_rows))
