@@ -19,7 +19,7 @@ from gputree.export import to_shap
 from gputree.kernels.booster import LossInputs
 from gputree.kernels.communicator import LOCAL
 from gputree.kernels.cpu.backend import CpuBackend
-from gputree.kernels.cpu.boosting.formulas import cpu_loss
+from gputree.kernels.cpu.boosting.formulas import cpu_loss, row_losses
 from gputree.kernels.layouts import Sampling
 from gputree.losses import REGISTRY
 
@@ -72,7 +72,9 @@ def _boosting(max_bins: int) -> None:
 
 def _losses() -> None:
     for kind in REGISTRY.values():
-        cpu_loss(LossInputs(kind, 0.0, np.empty(0), None), is_scored=hasattr(kind, "row_loss"))
+        cpu_loss(no_rows := LossInputs(kind, 0.0, np.empty(0), None))
+        if hasattr(kind, "row_loss"):
+            row_losses(no_rows, np.empty((0, 1)))
     X, y = next(_tables(_FEW_ROWS))
     _use(gputree.HistGradientBoostingRanker(max_iter=2), X, y > 0, groups=np.arange(len(y)) // 10)
     survival = gputree.HistGradientBoostingSurvival(

@@ -64,7 +64,8 @@ def test_the_command_line_gives_our_setting_or_flag(theirs, advice):
 
 
 def test_the_table_holds_only_names_that_exist():
-    ours = {name for kind in ESTIMATORS for name in kind().get_params()}
+    kinds = [*ESTIMATORS, gputree.HistGradientBoostingRanker]
+    ours = {name for kind in kinds for name in kind().get_params()}
     ours |= {name for kind in ESTIMATORS for name in inspect.signature(kind.fit).parameters}
     assert _PEER_NAMES.keys() <= ours
     assert _NOTES.keys() <= set(" ".join(_PEER_NAMES.values()).split())
