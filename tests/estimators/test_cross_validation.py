@@ -224,12 +224,22 @@ def test_both_back_ends_agree(cuda, kind):
         ([([0], [400])], {}, "does not name rows of X"),
         ([([0], [])], {}, "no row with weight to validate on"),
         ([], {}, "no folds"),
+        (np.arange(400) % 3, {}, "PredefinedSplit"),
+        (KFold, {}, "is no splitter"),
         (3, {"eval_set": [table()]}, "beside a validation set"),
     ],
 )
 def test_nonsense_is_named(cv, labels, message):
     with pytest.raises(ValueError, match=message):
         booster(cv=cv).fit(*table(), **labels)
+
+
+@pytest.mark.filterwarnings("ignore:.*lacks one of the classes")
+def test_a_fold_that_has_no_score_is_named():
+    X, y = table()
+    model = booster(HistGradientBoostingClassifier, cv=KFold(4), scoring="roc_auc")
+    with pytest.raises(ValueError, match="score of fold 3 is NaN"):
+        model.fit(X, (y > 1) & (np.arange(400) < 300))
 
 
 def test_other_models_are_pointed_elsewhere():

@@ -116,6 +116,8 @@ def test_times_may_be_dates(zone):
     expected = stopping().fit(X, y, times=days).fingerprint_
     assert stopping().fit(X, y, times=dates).fingerprint_ == expected
     assert stopping().fit(X, y, times=dates.dt.date).fingerprint_ == expected
+    periods = dates.dt.tz_localize(None).dt.to_period("D")
+    assert stopping().fit(X, y, times=periods).fingerprint_ == expected
 
 
 @pytest.mark.parametrize("role", ["group", "time"])
@@ -170,6 +172,8 @@ def test_both_back_ends_give_one_model(cuda, roles):
     [
         ({"groups": ["a"] * 6}, "only 1 group"),
         ({"groups": [0, 0, 0, 1, 1, 1]}, "each has a class that no other has"),
+        ({"groups": "id"}, "not a name"),
+        ({"times": [1, 2, "3", 4, 5, 6]}, "cannot be put in order"),
         ({"groups": [3, 3]}, "X has 6 rows and groups has 2"),
         ({"groups": ["a", "b", None, "a", "b", "c"]}, "groups .* row 2 is None"),
         ({"groups": [1, 2, 3, np.nan, 1, 2]}, "groups .* row 3 is nan"),

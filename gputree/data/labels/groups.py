@@ -1,7 +1,6 @@
 """From the groups and times of rows to int32 codes, which count from 0 in sorted order."""
 
-from datetime import date, timedelta
-from numbers import Number
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,39 +13,46 @@ def check_groups(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray |
     """Any values that can be compared for equality may name the groups."""
     if groups is None:
         return None
-    values = as_rows(groups, name, n_rows)
-    if values.dtype.kind not in "OT":
-        return _codes(check_y(values, n_rows, name))
-    try:  # Hashing every row is much faster than sorting every row.
-        distinct = dict.fromkeys(rows := values.tolist())
-    except TypeError as error:
-        raise ValueError(f"{name} cannot name groups ({error}). Use numbers or text.") from None
-    for value in filter(is_missing, distinct):
-        raise missing_value(name, next(i for i, own in enumerate(rows) if own is value), value)
+    values = _as_rows(groups, n_rows, name)
     try:
-        ordered = sorted(distinct)
-    except TypeError:  # as when text is mixed with numbers
-        ordered = list(distinct)
-    codes = {value: code for code, value in enumerate(ordered)}
-    return np.fromiter(map(codes.__getitem__, rows), np.int32, n_rows)
+        return _codes(values, name, sorted)
+    except TypeError:  # Names with no order, as of text among numbers, keep that of the rows.
+        return _codes(values, name, list)
 
 
 def check_times(times: Any, n_rows: int, name: str = "times") -> np.ndarray | None:
     """Only the order of the times matters, so they may be numbers, dates or durations."""
     if times is None:
         return None
-    values = as_rows(times, name, n_rows)
-    if values.dtype.kind in "OTUS":
-        for row, value in enumerate(values.tolist()):
-            if is_missing(value):
-                raise missing_value(name, row, value)
-            if not isinstance(value, Number | date | timedelta):
-                raise ValueError(
-                    f"Row {row} of {name} holds {value!r:.60}, which has no place in time. Pass "
-                    "numbers or dates; pandas.to_datetime converts text."
-                )
-    return _codes(check_y(values, n_rows, name))
+    values = _as_rows(times, n_rows, name)
+    if len(values) and isinstance(first := values[:1].tolist()[0], str | bytes):
+        raise ValueError(
+            f"Row 0 of {name} holds {first!r:.60}, and text need not sort in the order of time. "
+            "Pass numbers or dates; pandas.to_datetime converts text."
+        )
+    try:
+        return _codes(values, name, sorted)
+    except TypeError as error:
+        raise ValueError(f"{name} cannot be put in order ({error}). Use one type.") from None
 
 
-def _codes(values: np.ndarray) -> np.ndarray:
-    return np.unique(values, return_inverse=True)[1].astype(np.int32)
+def _as_rows(values: Any, n_rows: int, name: str) -> np.ndarray:
+    if isinstance(values, str):
+        raise ValueError(f"{name} takes a value for each row, not a name. Pass X[{values!r}].")
+    return as_rows(values, name, n_rows)
+
+
+def _codes(
+    values: np.ndarray, name: str, order: Callable[[Iterable[Any]], list[Any]]
+) -> np.ndarray:
+    if values.dtype.kind not in "OT":
+        complete = check_y(values, len(values), name)
+        return np.unique(complete, return_inverse=True)[1].astype(np.int32)
+    try:  # Hashing every row is much faster than sorting every row.
+        distinct = dict.fromkeys(rows := values.tolist())
+    except TypeError as error:
+        raise ValueError(f"{name} cannot be compared ({error}). Use plain values.") from None
+    for value in filter(is_missing, distinct):
+        raise missing_value(name, next(i for i, own in enumerate(rows) if own is value), value)
+    codes = {value: code for code, value in enumerate(order(distinct))}
+    return np.fromiter(map(codes.__getitem__, rows), np.int32, len(rows))

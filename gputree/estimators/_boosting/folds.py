@@ -3,7 +3,7 @@
 import copy
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from numbers import Integral
 from typing import Any
 
@@ -61,6 +61,12 @@ def boost_folds(
     stopping = booster._stopping(context.data, extras)
     fits = [booster._start(context, prepared, extras._replace(fold=own), True) for own in folds]
     means = boost(booster._calling_back(context, extras), fits, stopping)
+    if np.isnan(means["validation"][1:]).all():
+        number = next(k for k, fit in enumerate(fits) if np.isnan(fit.history["validation"]).any())
+        raise ValueError(
+            f"The score of fold {number} is NaN, as AUC is where a class is absent, so the folds "
+            "cannot choose the rounds. Use larger folds, or put 'loss' first in scoring."
+        )
     n_best = 1 + int(np.nan_to_num(means["validation"][1:], nan=-np.inf).argmax())
     members = [booster._with(_fold=fold, do_early_stopping_=bool(stopping)) for fold in folds]
     for member, fit in zip(members, fits, strict=True):
@@ -92,7 +98,7 @@ def folds_of(cv: Any, context: FitContext, prepared: BoostingData, X: Any) -> li
 
 def given_folds(cv: Any, X: Any, labels: Labels, seed: int) -> list[Fold]:
     """The checked folds of a splitter or of pairs, as masks of all the user's rows."""
-    if isinstance(cv, str):
+    if isinstance(cv, str | type):
         raise ValueError(
             f"cv={cv!r} is no splitter. Pass one, or a number of folds, to set_params(cv=...). "
             f"A model file holds no splitter, and has {USER_CV!r} in its place."
@@ -111,7 +117,13 @@ def given_folds(cv: Any, X: Any, labels: Labels, seed: int) -> list[Fold]:
 
 def _splits(cv: Any, X: Any, labels: Labels, seed: int) -> list[tuple[Any, Any]]:
     if not hasattr(cv, "split"):
-        return list(cv)
+        pairs = list(cv)
+        if not all(isinstance(pair, Sized) and len(pair) == 2 for pair in pairs):
+            raise ValueError(
+                "cv must list pairs of (train, test) rows. For the number of each row's fold, pass "
+                "scikit-learn's PredefinedSplit."
+            )
+        return pairs
     if hasattr(cv, "random_state"):  # Every worker, and a second attempt, must draw the same folds.
         cv = copy.deepcopy(cv)
         cv.random_state = seed % 2**32 if cv.random_state is None else cv.random_state
