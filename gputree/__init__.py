@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         RandomForestRegressor,
     )
     from gputree.estimators.gains import split_gains
+    from gputree.estimators.quantile_forest import QuantileForestRegressor
     from gputree.estimators.quinlan import C45Classifier, ID3Classifier
     from gputree.estimators.ranking import HistGradientBoostingRanker
     from gputree.estimators.survival import HistGradientBoostingSurvival
@@ -52,6 +53,7 @@ _HOMES = {
     "HistGradientBoostingRegressor": "estimators.boosting",
     "HistGradientBoostingSurvival": "estimators.survival",
     "ID3Classifier": "estimators.quinlan",
+    "QuantileForestRegressor": "estimators.quantile_forest",
     "RandomForestClassifier": "estimators.forest",
     "RandomForestRegressor": "estimators.forest",
     "balanced_weights": "estimators._core.class_weights",
@@ -82,6 +84,7 @@ __all__ = [
     "HistGradientBoostingRegressor",
     "HistGradientBoostingSurvival",
     "ID3Classifier",
+    "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "balanced_weights",

@@ -27,6 +27,7 @@ class Family(StrEnum):
     FOREST = "forest"
     BAGGING = "bagging"
     EXTRA_TREES = "extra-trees"
+    QUANTILE_FOREST = "quantile-forest"
     ADABOOST = "adaboost"
     BOOSTING = "boosting"
     AUTO = "auto"
@@ -59,6 +60,7 @@ _STEMS = {
     Family.FOREST: "RandomForest",
     Family.BAGGING: "Bagging",
     Family.EXTRA_TREES: "ExtraTrees",
+    Family.QUANTILE_FOREST: "QuantileForest",
     Family.ADABOOST: "AdaBoost",
     Family.BOOSTING: "HistGradientBoosting",
     Family.AUTO: "AutoBoosting",
@@ -128,6 +130,10 @@ def make_estimator(family: Family | None, task: Task, parameters: dict[str, Any]
     if family in (Family.ID3, Family.C45) and task is Task.REGRESSION:
         raise ValueError(
             f"--model {family} predicts classes. Use --model tree, or --task classification."
+        )
+    if family is Family.QUANTILE_FOREST and task is Task.CLASSIFICATION:
+        raise ValueError(
+            f"--model {family} predicts numbers. Use --model forest, or --task regression."
         )
     estimator = getattr(gputree, _STEMS[family] + role)()
     known = set(estimator.get_params())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gputree.cli._terminal import note
 from gputree.cli.inputs.saved import SavedModel
 from gputree.cli.training.scores import prediction_names
 from gputree.data.files import TableFile, kind_of
+from gputree.estimators.quantile_forest import QuantileForestRegressor, check_quantiles
 from gputree.export.text import printable
 
 _MOST_SHAP_CELLS = 1 << 24  # in one batch
@@ -21,7 +23,13 @@ class Predictions:
     """Tables with a row for each row of the file: kept columns, predictions, and explanations."""
 
     def __init__(
-        self, saved: SavedModel, file: TableFile, keep: list[str], proba: bool, shap: bool
+        self,
+        saved: SavedModel,
+        file: TableFile,
+        keep: list[str],
+        proba: bool,
+        shap: bool,
+        quantiles: str | None = None,
     ) -> None:
         if proba and saved.task is not Task.CLASSIFICATION:
             raise ValueError("--proba needs a classifier, but this model predicts numbers.")
@@ -35,8 +43,10 @@ class Predictions:
         self._keep = keep
         self._proba = proba
         self._shap = shap
+        self._quantiles = [] if quantiles is None else _read_quantiles(quantiles, saved.model)
         added = prediction_names(saved.output_names(), bool(saved.quantiles))
         added += [f"probability_{k}" for k in saved.labels() or saved.output_names() if proba]
+        added += [f"quantile_{share}" for share in self._quantiles]
         added += _shap_names(saved) if shap else []
         if taken := [name for name in keep if name in added]:
             raise ValueError(f"Cannot keep {taken[0]!r}: the output has a column of that name.")
@@ -66,6 +76,8 @@ class Predictions:
         yield from model.predict(X).reshape(len(X), -1).T
         if self._proba:
             yield from model._proba_matrix(X).T
+        if self._quantiles:
+            yield from model.predict(X, quantiles=self._quantiles).T
         if self._shap:
             values = np.atleast_3d(model.shap_values(X))
             for k, expected in enumerate(np.atleast_1d(model.expected_value_)):
@@ -76,6 +88,17 @@ class Predictions:
 def _is_named(saved: SavedModel, shap: bool) -> bool:
     """Whether a classifier has a probability, or SHAP values, for each of its classes or labels."""
     return bool(saved.labels()) or (saved.has_labels and not (shap and saved.fitted.is_bagged))
+
+
+def _read_quantiles(text: str, model: Any) -> list[float]:
+    if not isinstance(model, QuantileForestRegressor):
+        raise ValueError(
+            f"--quantiles needs a quantile forest, but this is a {type(model).__name__}. Train "
+            "with --model quantile-forest."
+        )
+    with suppress(ValueError):
+        return check_quantiles(list(dict.fromkeys(map(float, text.split(","))))).tolist()
+    raise ValueError(f"--quantiles takes numbers from 0 to 1, such as 0.05,0.95, not {text!r}.")
 
 
 def _shap_names(saved: SavedModel) -> list[str]:

@@ -140,6 +140,11 @@ def _limits_and_pruning() -> None:
     _use(booster.set_params(interaction_cst="no_interactions"), X, y)
 
 
+def _quantile_forest() -> None:
+    X, y = next(_tables(_FEW_ROWS))
+    gputree.QuantileForestRegressor(2, device="cpu").fit(X, y).predict(X, quantiles=0.5)
+
+
 def _fitted_models() -> None:
     X, y = next(_tables(_FEW_ROWS))
     model = gputree.HistGradientBoostingRegressor(max_iter=2, device="cpu").fit(X, y)
@@ -164,6 +169,7 @@ TASKS: dict[str, Callable[[], None]] = {
     **{name: partial(task, 255) for name, task in _FOR_EACH_WIDTH.items()},
     "multi-way splits, ID3 and C4.5": _textbook_trees,
     "the losses of boosting": _losses,
+    "quantile forests": _quantile_forest,
     "large tables": _large_tables,
     "threads and clusters": _threads_and_clusters,
     "constraints and pruning": _limits_and_pruning,

@@ -10,9 +10,10 @@ import numpy as np
 from gputree.data.labels.targets import side_by_side
 from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.tasks import Classifier
+from gputree.estimators.quantile_forest import QuantileForestRegressor, check_quantiles
 
 
-def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
+def predict(model: Estimator, X: Any, *, proba: bool = False, quantiles: Any = None) -> Any:
     """Predict each row of a Dask collection, lazily.
 
     Parameters
@@ -22,6 +23,8 @@ def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
     proba : bool, default=False
         Give each class's probability, in place of the class. For several labels that are 0 or
         1, give each label's probability of 1.
+    quantiles : float or list of floats, optional
+        Give these quantiles of a ``QuantileForestRegressor``, in place of the mean.
 
     Returns
     -------
@@ -39,7 +42,7 @@ def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
             f"X must be a 2D Dask array or a Dask data frame, not this {type(X).__name__}. For a "
             "table in memory, call the model's own predict."
         )
-    predictor = _Predictor(model, proba)
+    predictor = _Predictor(model, proba, quantiles)
     shared = dask.delayed(predictor, pure=False, traverse=False)  # one copy for each worker
     if not isinstance(X, da.Array):
         meta = _for_frame(X._meta, predictor)
@@ -52,11 +55,15 @@ def predict(model: Estimator, X: Any, *, proba: bool = False) -> Any:
 
 
 class _Predictor:
-    def __init__(self, model: Estimator, proba: bool) -> None:
+    def __init__(self, model: Estimator, proba: bool, quantiles: Any) -> None:
         if not isinstance(model, Estimator):
             raise TypeError(f"model is a {type(model).__name__}. Use one of gputree's.")
         if proba and not isinstance(model, Classifier):
             raise ValueError("proba=True needs a classifier, but this model predicts numbers.")
+        if quantiles is not None and not isinstance(model, QuantileForestRegressor):
+            raise ValueError(
+                f"quantiles needs a QuantileForestRegressor, not a {type(model).__name__}."
+            )
         n_outputs = model.n_outputs_  # This raises if the model is not fitted.
         if proba and n_outputs > 1 and not getattr(model, "_has_labels", False):
             raise ValueError(
@@ -66,9 +73,11 @@ class _Predictor:
         self.model = copy.copy(model)
         self.proba = proba
         self.model.n_jobs = model._setting("n_jobs") or 1  # Dask runs a task on each thread
-        if proba:
-            self.no_rows = np.empty((0, len(model.classes_)))
-        elif not isinstance(model, Classifier):
+        self.options = {} if quantiles is None else {"quantiles": check_quantiles(quantiles)}
+        self.columns = model.classes_ if proba and n_outputs == 1 else self.options.get("quantiles")
+        if self.columns is not None:
+            self.no_rows = np.empty((0, *self.columns.shape))
+        elif proba or not isinstance(model, Classifier):
             self.no_rows = np.empty((0, n_outputs) if n_outputs > 1 else 0)
         elif model._model.has_labels:
             self.no_rows = np.empty((0, n_outputs), np.int64)
@@ -81,13 +90,12 @@ class _Predictor:
 def _for_array(block: Any, predictor: _Predictor) -> Any:
     if not block.shape[0]:
         return predictor.no_rows
-    return getattr(predictor.model, "_proba_matrix" if predictor.proba else "predict")(block)
+    method = getattr(predictor.model, "_proba_matrix" if predictor.proba else "predict")
+    return method(block, **predictor.options)
 
 
 def _for_frame(frame: Any, predictor: _Predictor) -> Any:
     values = _for_array(frame, predictor)
-    if predictor.proba and predictor.model.n_outputs_ == 1:
-        return frame._constructor(values, frame.index, predictor.model.classes_)
     if values.ndim == 2:
-        return frame._constructor(values, frame.index)
+        return frame._constructor(values, frame.index, predictor.columns)
     return frame._constructor_sliced(values, frame.index, name="prediction")

@@ -68,7 +68,7 @@ class _ForestClassifier(Classifier, _Forest):
 
 
 @parameters
-class _ForestRegressor(Regressor, _Forest):
+class ForestRegressor(Regressor, _Forest):
     criterion: str = parameter(one_of(*NUMBER_CRITERIA), default="squared_error")
     max_features: float | str | None = 1.0
 
@@ -119,7 +119,7 @@ class RandomForestClassifier(_ForestClassifier):
 
 
 @parameters
-class RandomForestRegressor(_ForestRegressor):
+class RandomForestRegressor(ForestRegressor):
     """A random forest for numbers.
 
     Its parameters are those of ``RandomForestClassifier``, without ``class_weight`` and
@@ -153,7 +153,7 @@ class ExtraTreesClassifier(_ForestClassifier):
 
 
 @parameters
-class ExtraTreesRegressor(_ForestRegressor):
+class ExtraTreesRegressor(ForestRegressor):
     """Extra trees for numbers, with ``RandomForestRegressor``'s parameters and no bootstrap.
 
     Examples

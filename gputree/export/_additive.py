@@ -96,6 +96,8 @@ def _safe_scale(model: Model) -> float:
 def exported_model(estimator: Any) -> Model:
     """The estimator's model, unless its predictions need more than an export is given."""
     model = model_of(estimator)
+    if reason := getattr(estimator, "_reason_against_exports", ""):
+        raise ValueError(reason)
     check_outputs(model)
     if model.schema.has_offset:
         raise ValueError(

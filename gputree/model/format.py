@@ -35,6 +35,7 @@ TRAINING_KEYS = {
     "history": "_fitted_history",
     "chosen_parameters": "chosen_params_",
     "n_models": "n_models_",
+    "leaf_targets": "_fitted_leaf_targets",
 }
 _TREE_KEYS = ("starts", "nodes", "leaf_weights", "leaf_rows", "sets", "fractions")
 

@@ -150,13 +150,14 @@ class PredictInput(NamedTuple):
 
     def stored_leaves(self) -> Array:
         """The index of each row's leaf among the stored nodes of each tree: int32 [rows, trees]."""
-        return self._find_leaves(lambda model, backend, leaves: leaves)
+        return self.from_leaves(lambda model, backend, leaves: leaves)
 
     def leaves(self) -> Array:
         """The index of each row's leaf in each tree's ``tree_``: int64 [rows, trees]."""
-        return self._find_leaves(_as_shown)
+        return self.from_leaves(_as_shown)
 
-    def _find_leaves(self, transform: OutputTransform) -> Array:
+    def from_leaves(self, transform: OutputTransform) -> Array:
+        """What ``transform`` makes of ``stored_leaves``, which it is given a block at a time."""
         return self._run(PredictMode(FIND_LEAVES, EMPTY, EMPTY), len(self.model), transform)
 
     def staged(self, transform: OutputTransform) -> Iterator[Array]:

@@ -29,7 +29,7 @@ def table(n_rows):
 
 
 def unfitted():
-    released = without(ESTIMATORS, "Auto")
+    released = without(ESTIMATORS, "Auto", "QuantileForest")
     models = {kind.__name__: small(kind, max_depth=3, min_samples_leaf=2) for kind in released}
     tree = gputree.DecisionTreeClassifier(max_depth=2, criterion="entropy")
     models["two-classes"] = gputree.BaggingClassifier(tree, 2, voting="hard", random_state=0)

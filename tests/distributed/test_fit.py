@@ -25,6 +25,7 @@ STOPPING = {**FEW, "early_stopping": True}
 MODELS = {
     "bagging": gputree.BaggingClassifier(DecisionTreeClassifier(max_bins=32), 4, max_features=0.7),
     "extra trees": gputree.ExtraTreesRegressor(3, max_depth=6),
+    "quantile forest": gputree.QuantileForestRegressor(3),
     "balanced forest": RandomForestClassifier(4, class_weight="balanced"),
     "unlimited tree": DecisionTreeClassifier(),
     "adaboost for numbers": gputree.AdaBoostRegressor(n_estimators=2),
@@ -36,6 +37,8 @@ MODELS = {
     ),
     "early stopping": HistGradientBoostingClassifier(**STOPPING),
     "named scorer": HistGradientBoostingRegressor(**STOPPING, scoring="r2"),
+    "AUC": HistGradientBoostingClassifier(**STOPPING, scoring=["roc_auc_ovr", "loss", "accuracy"]),
+    "RMSE": HistGradientBoostingRegressor(**STOPPING, scoring="neg_root_mean_squared_error"),
     "one held row": HistGradientBoostingRegressor(**STOPPING, validation_fraction=1),
     "subsample": HistGradientBoostingRegressor(**FEW, subsample=0.5, max_features=0.5),
     "quantile": HistGradientBoostingRegressor("quantile", quantile=0.3, subsample=0.8, **FEW),
@@ -53,6 +56,18 @@ def test_a_cluster_fits_the_model_of_one_machine(client, partitioned, name):
     assert model._model.schema == expected._model.schema
     for attribute in ("train_score_", "validation_score_", "classes_"):
         np.testing.assert_equal(vars(model).get(attribute), vars(expected).get(attribute))
+
+
+def test_a_quantile_forest_predicts_its_quantiles_lazily(partitioned):
+    X, _, y, _ = awkward_table()
+    model = gputree.QuantileForestRegressor(3, random_state=0).fit(X, y)
+    bounds = predict(model, partitioned(X), quantiles=[0.1, 0.9]).compute(scheduler="sync")
+    assert list(bounds) == [0.1, 0.9]
+    np.testing.assert_array_equal(bounds, model.predict(X, [0.1, 0.9]))
+    median = predict(model, partitioned(X), quantiles=0.5).compute(scheduler="sync")
+    np.testing.assert_array_equal(median, model.predict(X, 0.5))
+    with pytest.raises(ValueError, match="needs a QuantileForestRegressor"):
+        predict(DecisionTreeRegressor(), partitioned(X), quantiles=0.5)
 
 
 def test_a_node_is_pure_only_if_its_targets_agree_on_all_workers(client, partitioned):

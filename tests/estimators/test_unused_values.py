@@ -18,11 +18,9 @@ X = pd.DataFrame({"x": Y, "email": [f"user{i // 2}@example.org" for i in ROWS]})
 
 def holds_an_address(model, tmp_path):
     model.save(tmp_path / "m")
-    forms = [
-        (tmp_path / "m").read_bytes(),
-        pickle.dumps(model),
-        gputree.export.to_c(model).encode(),
-    ]
+    forms = [(tmp_path / "m").read_bytes(), pickle.dumps(model)]
+    if not isinstance(model, gputree.QuantileForestRegressor):  # It has no exports.
+        forms.append(gputree.export.to_c(model).encode())
     found = {b"example.org" in form for form in forms}
     assert len(found) == 1
     return found.pop()

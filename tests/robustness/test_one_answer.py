@@ -18,7 +18,7 @@ import gputree
 from gputree.export import encode, to_c, to_onnx, to_shap, to_treelite
 from tests.cli.conftest import run_command
 from tests.export.test_c import Library
-from tests.robustness.zoo import ESTIMATORS, small
+from tests.robustness.zoo import ESTIMATORS, small, without
 
 N_CASES = 32
 N_ROWS = 150
@@ -92,7 +92,8 @@ def table(rng, names, n_levels):
 
 
 def fit_in_python(rng, X, effects, folder):
-    kind = ESTIMATORS[rng.integers(len(ESTIMATORS))]
+    kinds = without(ESTIMATORS, "QuantileForest")  # It has no exports.
+    kind = kinds[rng.integers(len(kinds))]
     codes = [name for name in X if name == "key" or (name == "integer" and rng.random() < 0.5)]
     model = small(
         kind,

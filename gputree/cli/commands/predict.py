@@ -34,6 +34,9 @@ def predict(
     shap: Annotated[
         bool, typer.Option("--shap", help="Add each column's share in the raw score: SHAP values.")
     ] = False,
+    quantiles: Annotated[
+        str | None, flag("SHARES", "Add a quantile forest's quantiles: 0.05,0.5,0.95.")
+    ] = None,
     keep: Annotated[list[str] | None, flag("COLUMNS", "Input columns to copy: a,b,c.")] = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -64,9 +67,11 @@ def predict(
     kept = find_columns(table, keep or [])
     predictions: Predictions | FoldPredictions
     if not model.is_dir():
-        predictions = Predictions(models[0], table, kept, proba, shap)
+        predictions = Predictions(models[0], table, kept, proba, shap, quantiles)
     elif shap:
         raise ValueError(f"--shap explains one model. Name one of those in {model}.")
+    elif quantiles is not None:
+        raise ValueError(f"--quantiles takes one model. Name one of those in {model}.")
     else:
         predictions = FoldPredictions(models, table, kept, proba)
     is_shown = sys.stdout.isatty() if out is None else out.is_char_device()
