@@ -12,6 +12,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -44,54 +45,61 @@ def _has_classes(model: Model) -> bool:
     return model.classes is not None and model.n_outputs == 1 and len(model.classes) > 1
 
 
+class _Sorted(NamedTuple):
+    """The scores of one class, ascending, with the rows' integer weights or None."""
+
+    scores: Array
+    weights: Array | None
+
+    def weights_below(self, thresholds: Array, *sides: Literal["left", "right"]) -> list[Array]:
+        """The weight under each threshold, or for the side "right" up to and including it."""
+        counts = [np.searchsorted(self.scores, thresholds, side) for side in sides]
+        if self.weights is None:
+            return counts
+        running = np.concatenate([0 * self.weights[:1], np.cumsum(self.weights)])
+        return [running.take(count) for count in counts]
+
+
+class _Class:
+    def __init__(self, is_member: Array, weights: Array | None) -> None:
+        self._rows = np.flatnonzero(is_member)
+        self._weights = None if weights is None else weights.take(self._rows)
+        self.total = len(self._rows) if self._weights is None else int(self._weights.sum())
+
+    def sort(self, scores: Array) -> _Sorted:
+        own = scores.take(self._rows)
+        if self._weights is None:  # A plain sort is several times as fast as ``argsort``.
+            return _Sorted(np.sort(own), None)
+        order = np.argsort(own)
+        return _Sorted(own.take(order), self._weights.take(order))
+
+    def mean(self, values: Array, rows: _Sorted) -> float:
+        terms = values if rows.weights is None else values * rows.weights
+        shift = shift_for.py_func(greatest_size(terms), len(terms))
+        return math.ldexp(int(scaled(terms, shift).sum()) / self.total, -shift)
+
+
 class _Curve:
     """The ROC and precision-recall curves of one class against the others."""
 
     def __init__(self, is_positive: Array, weights: Array | None) -> None:
-        self._weights = None if weights is None else wide_weights(weights, 2 * len(weights))[0]
-        self._positive = is_positive.astype(np.int64) * (1 if weights is None else self._weights)
-        total = len(is_positive) if self._weights is None else int(self._weights.sum())
-        self._n_positive = int(self._positive.sum())
-        self._n_negative = total - self._n_positive
-        self.is_defined = self._n_positive > 0 and self._n_negative > 0
-
-    def _points(self, scores: Array) -> tuple[Array, Array]:
-        """The weight of the positive rows, and of all rows, that reach each distinct score."""
-        order = np.argsort(-scores)
-        descending = scores.take(order)
-        is_last = np.ones_like(order, dtype=np.bool_)  # of its run of equal scores
-        is_last[:-1] = descending[:-1] != descending[1:]
-        ends = np.flatnonzero(is_last)
-
-        def running_sums(weights: Array) -> Array:
-            return np.cumsum(weights.take(order)).take(ends)
-
-        selected = ends + 1 if self._weights is None else running_sums(self._weights)
-        return running_sums(self._positive), selected
+        whole = None if weights is None else wide_weights(weights, 2 * len(weights))[0]
+        self._positive = _Class(is_positive, whole)
+        self._negative = _Class(~is_positive, whole)
+        self.is_defined = self._positive.total > 0 and self._negative.total > 0
 
     def area(self, scores: Array) -> float:
         """The mean share of the negative rows that a positive row beats. A tie counts as half."""
-        hits, selected = self._points(scores)
-        false_alarms = selected - hits
-        twice_beaten = 2 * (self._n_negative - false_alarms) + _steps(false_alarms)
-        return self._mean(twice_beaten / (2.0 * self._n_negative), hits)
+        positive, negative = self._positive.sort(scores), self._negative.sort(scores)
+        beaten, not_above = negative.weights_below(positive.scores, "left", "right")
+        return self._positive.mean((beaten + not_above) / (2.0 * self._negative.total), positive)
 
     def average_precision(self, scores: Array) -> float:
         """The mean precision at the score of a positive row."""
-        hits, selected = self._points(scores)
-        return self._mean(hits / np.where(selected == 0, 1, selected), hits)
-
-    def _mean(self, by_point: Array, hits: Array) -> float:
-        """The mean over the positive rows of a value at their point of the curve."""
-        terms = by_point * _steps(hits)
-        shift = shift_for.py_func(greatest_size(terms), len(terms))
-        return math.ldexp(int(scaled(terms, shift).sum()) / self._n_positive, -shift)
-
-
-def _steps(running_sums: Array) -> Array:
-    steps = running_sums.copy()
-    steps[1:] -= running_sums[:-1]
-    return steps
+        positive, negative = self._positive.sort(scores), self._negative.sort(scores)
+        hits = self._positive.total - positive.weights_below(positive.scores, "left")[0]
+        selected = hits + self._negative.total - negative.weights_below(positive.scores, "left")[0]
+        return self._positive.mean(hits / np.where(selected == 0, 1, selected), positive)
 
 
 def _of_curves(

@@ -122,6 +122,8 @@ class CpuBooster:
 
     def _losses(self, n_rounds: int, n_threads: int) -> np.ndarray:
         """The last steps of ``order_free_mean``, from the threads' integer sums."""
+        if not self._eval_weights:
+            return np.empty((n_rounds, 0))
         workspace = self._workspace
         max_abs = workspace.loss_max_abs[:n_rounds, :, :n_threads].max(axis=2).view(np.float64)
         sums = workspace.loss_sums[:n_rounds, :, :n_threads].sum(axis=2)
