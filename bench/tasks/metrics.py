@@ -27,7 +27,7 @@ _MAX_COST = 1.5
 
 def _seconds(name: str, data: Path | None, threads: int) -> dict[str, float]:
     """The least time of a fit under each metric. They take turns, and none stops early."""
-    X, y, _ = tables.real(name, data)
+    rows = tables.real(name, data)
     is_regression = name in tables.REGRESSIONS
     kind = getattr(gputree, f"HistGradientBoosting{'Regressor' if is_regression else 'Classifier'}")
     options = {"early_stopping": False, "keep_best": True, "max_iter": _ROUNDS, "random_state": 0}
@@ -36,7 +36,7 @@ def _seconds(name: str, data: Path | None, threads: int) -> dict[str, float]:
     times: dict[str, list[float]] = {}
     for _ in range(_TURNS):
         for metric in ("loss", *(_OF_NUMBERS if is_regression else _OF_CLASSES)):
-            fit = partial(make(scoring=metric).fit, X, y)
+            fit = partial(make(scoring=metric).fit, rows.X, rows.y)
             times.setdefault(metric, []).append(timed(fit, clock=clock).least)
     return {metric: min(own) for metric, own in times.items()}
 

@@ -9,7 +9,7 @@ import typer
 from sklearn.metrics import mean_pinball_loss
 
 import gputree
-from bench import machine, tables
+from bench import tables
 from bench.output import (
     DataOption,
     Grid,
@@ -20,6 +20,7 @@ from bench.output import (
     conclude,
 )
 from bench.timer import timed
+from gputree.comparison import machine
 
 _QUANTILES = [0.05, 0.5, 0.95]
 _TABLES = [name for name in tables.REGRESSIONS if name in tables.ALL_TARGETS]
