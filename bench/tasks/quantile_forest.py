@@ -48,7 +48,7 @@ def _compare(name: str, data: Path | None, threads: int, n_trees: int) -> np.nda
     """The peer takes no categories, and so gets their codes."""
     from quantile_forest import RandomForestQuantileRegressor
 
-    options = {"n_estimators": n_trees, "n_jobs": threads, "random_state": 0}
+    options: dict[str, Any] = {"n_estimators": n_trees, "n_jobs": threads, "random_state": 0}
     ours = gputree.QuantileForestRegressor(device="cpu", **options)
     theirs = RandomForestQuantileRegressor(**options)
     return np.transpose(

@@ -13,10 +13,10 @@ from gputree.ensemble.leaf_targets import collect_targets
 from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.parameters import parameters
 from gputree.estimators.forest import ForestRegressor
-from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.cpu.predict.quantiles import find_quantiles
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
+from gputree.kernels.devices import thread_count
 from gputree.kernels.layouts import Array
 from gputree.model.leaf_targets import LeafTargets
 from gputree.model.model import Model
@@ -80,14 +80,10 @@ class QuantileForestRegressor(ForestRegressor):
         super()._train(context, earlier, grow)
         model = self._model
         added = take(model.trees, 0 if earlier is None else len(earlier._model), len(model))
-        targets = collect_targets(context, added, self._n_threads)
+        targets = collect_targets(context, added, thread_count(self.n_jobs))
         if earlier is not None:
             targets = earlier._leaf_targets.followed_by(targets)
         self._fitted_leaf_targets = tuple(targets)
-
-    @property
-    def _n_threads(self) -> int:
-        return devices.cpu(self.n_jobs).n_threads
 
     @property
     def _leaf_targets(self) -> LeafTargets:
@@ -130,7 +126,7 @@ class QuantileForestRegressor(ForestRegressor):
             out = np.empty((len(leaves), wanted.size))
             steps = _STEPS_PER_LEAF * len(model) * out.size
             arguments = model.trees, targets, backend.read(leaves), wanted.reshape(-1), out
-            n_threads = threads_for(steps, self._n_threads)
+            n_threads = threads_for(steps, thread_count(self.n_jobs))
             parallel_run(n_threads, find_quantiles, *arguments, long=steps > _LONG_CALL)
             return backend.upload(out.reshape(len(out), *wanted.shape))
 

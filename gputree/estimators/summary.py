@@ -67,7 +67,8 @@ def summarise(estimator: Any, model: Model) -> Summary:
             facts["Validation loss"] = f"{-score:.4g}"  # Its history holds the loss negated.
         else:
             facts["Validation score"] = f"{score:.4g}"
-    facts["Size"] = f"{sum(array.nbytes for array in model.trees):,} bytes"
+    arrays = *model.trees, *getattr(estimator, "_leaf_targets", ())
+    facts["Size"] = f"{sum(array.nbytes for array in arrays):,} bytes"
     facts["Trained on"] = printable(estimator.device_)
     facts["Fingerprint"] = model.fingerprint
     return Summary(type(estimator).__name__, facts)
