@@ -40,12 +40,12 @@ def _forest(peer: PeerModel) -> tuple[EstimatorSpec, Model, dict[str, Any]]:
 
 
 def _booster(peer: PeerModel) -> tuple[EstimatorSpec, Model, dict[str, Any]]:
-    loss, link, options = peer.objective
+    loss, link, task, options = peer.objective
+    classes = _classes(peer) if peer.objective.has_classes else None
     if link == Link.SOFTMAX and len(peer.baseline) == 2:
         # Two classes have one raw score here: the second's less the first's.
         peer.trees[::2] = [tree.scaled(-1.0) for tree in peer.trees[::2]]
         peer.baseline, link = np.diff(peer.baseline), Link.LOGISTIC
-    classes = _classes(peer) if peer.objective.has_classes else None
     schema, trees = convert(peer, LeafKind(criterion_named("squared_error")))
     model = Model(
         schema,
@@ -56,12 +56,11 @@ def _booster(peer: PeerModel) -> tuple[EstimatorSpec, Model, dict[str, Any]]:
         aggregation=Aggregation.SUM,
         link=link,
         baseline=peer.baseline,
-        n_outputs=len(peer.baseline) if classes is None else 1,
+        n_outputs=1 if link == Link.SOFTMAX else len(peer.baseline),
     )
-    name = "HistGradientBoosting" + ("Regressor" if classes is None else "Classifier")
     parameters = {"loss": loss, "max_iter": len(model) // model.trees_per_round, **options}
     attributes = {"do_early_stopping_": False, "train_score_": EMPTY, "validation_score_": EMPTY}
-    return EstimatorSpec(name, parameters), model, attributes
+    return EstimatorSpec(f"HistGradientBoosting{task}", parameters), model, attributes
 
 
 def _classes(peer: PeerModel) -> np.ndarray:

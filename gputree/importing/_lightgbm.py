@@ -12,6 +12,10 @@ import numpy as np
 from gputree.importing._columns import PASS_X, TrainingColumns
 from gputree.importing._peer import (
     CUSTOM,
+    MANY_CLASSES,
+    PROBABILITIES,
+    RANKING,
+    TWO_CLASSES,
     Objective,
     PeerModel,
     PeerTree,
@@ -32,10 +36,11 @@ _OBJECTIVES = {
     "poisson": Objective("poisson", Link.EXP),
     "gamma": Objective("gamma", Link.EXP),
     "tweedie": Objective("tweedie", Link.EXP),
-    "binary": Objective("log_loss", Link.LOGISTIC),
-    "cross_entropy": Objective("log_loss", Link.LOGISTIC),
-    "multiclass": Objective("log_loss", Link.SOFTMAX),
-    **dict.fromkeys(["fair", "mape", "lambdarank", "rank_xendcg", "custom"], Objective(CUSTOM)),
+    "cross_entropy": PROBABILITIES,
+    "binary": TWO_CLASSES,
+    "multiclass": MANY_CLASSES,
+    **dict.fromkeys(["lambdarank", "rank_xendcg"], RANKING),
+    **dict.fromkeys(["fair", "mape", "custom"], Objective(CUSTOM)),
 }
 # For a loss that has a parameter: its name in gputree, and in LightGBM.
 _OPTIONS = {

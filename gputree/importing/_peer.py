@@ -23,11 +23,18 @@ class Objective(NamedTuple):
 
     loss: str
     link: Link = Link.IDENTITY
+    task: str = "Regressor"  # the last word of the booster's name
     options: Mapping[str, float] = MappingProxyType({})  # the parameters of the loss
 
     @property
     def has_classes(self) -> bool:
-        return self.link in (Link.LOGISTIC, Link.SOFTMAX)
+        return self.task == "Classifier"
+
+
+TWO_CLASSES = Objective("log_loss", Link.LOGISTIC, "Classifier")
+MANY_CLASSES = Objective("log_loss", Link.SOFTMAX, "Classifier")
+PROBABILITIES = Objective("cross_entropy", Link.LOGISTIC)
+RANKING = Objective("lambdarank", task="Ranker")
 
 
 @dataclass(frozen=True)

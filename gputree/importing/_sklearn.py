@@ -11,6 +11,8 @@ from sklearn.base import is_classifier
 from gputree.data.tables.columns import is_missing
 from gputree.importing._peer import (
     CUSTOM,
+    MANY_CLASSES,
+    TWO_CLASSES,
     Objective,
     PeerModel,
     cannot_import,
@@ -76,11 +78,11 @@ def _objective(booster: Any, quantile: float | None) -> Objective:
     if not isinstance(booster.loss, str):
         raise cannot_import(f"a booster whose loss is an object, {type(booster.loss).__name__}")
     if is_classifier(booster):
-        link = Link.SOFTMAX if len(booster.classes_) > 2 else Link.LOGISTIC
-        return Objective("log_loss" if booster.loss == "log_loss" else CUSTOM, link)
+        objective = MANY_CLASSES if len(booster.classes_) > 2 else TWO_CLASSES
+        return objective if booster.loss == "log_loss" else objective._replace(loss=CUSTOM)
     link = Link.EXP if booster.loss in ("poisson", "gamma") else Link.IDENTITY
     options = {"quantile": float(quantile or 0)} if booster.loss == "quantile" else {}
-    return Objective(booster.loss, link, options)
+    return Objective(booster.loss, link, options=options)
 
 
 def _parse(source: Any, objective: Objective) -> PeerModel:

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gputree.importing import _lightgbm, _sklearn, _ubjson, _xgboost
 from gputree.importing._estimator import make_estimator
-from gputree.importing._peer import PeerModel, cannot_import
+from gputree.importing._peer import PROBABILITIES, TWO_CLASSES, PeerModel, cannot_import
 from gputree.model import file
+from gputree.model.model import Link
 from gputree.model.schema import Markers, as_markers
 
 # What a file with the right opening and the wrong content can cause.
@@ -47,8 +48,8 @@ def import_model(
     Returns
     -------
     estimator
-        A ``HistGradientBoostingClassifier`` or ``HistGradientBoostingRegressor``, or the forest of
-        the same name. Of the source's parameters, it has the loss and the number of rounds.
+        The ``HistGradientBoosting*`` estimator for the source's task, or the forest of the same
+        name. Of the source's parameters, it has the loss and the number of rounds.
 
     Raises
     ------
@@ -101,24 +102,21 @@ def _from_object(source: Any, X: Any, markers: Markers) -> PeerModel:
     else:
         peer = _sklearn.from_object(source)
     if isinstance(source, BaseEstimator):
-        _take_classes(peer, source)
+        _take_task(peer, source)
     return peer
 
 
-def _take_classes(peer: PeerModel, source: Any) -> None:
-    """A wrapper's task must be that of its objective, or ``predict`` would mean something else."""
-    name = type(source).__name__
-    if peer.objective.has_classes and not is_classifier(source):
-        raise cannot_import(
-            f"a {name} that predicts probabilities",
-            "Pass its Booster, which gives a classifier whose predict_proba has them.",
-        )
-    if is_classifier(source):
-        if not (peer.forest or peer.objective.has_classes):
+def _take_task(peer: PeerModel, source: Any) -> None:
+    """A wrapper's own task decides what ``predict`` means, whatever its objective."""
+    has_classes = is_classifier(source)
+    if not peer.forest and peer.objective.has_classes != has_classes:
+        if peer.objective.link != Link.LOGISTIC:
             raise cannot_import(
-                f"a {name} whose objective gives no probabilities",
-                "Pass its Booster, which gives a regressor of the raw scores.",
+                f"a {type(source).__name__} whose objective is for another task",
+                "Pass its Booster instead.",
             )
+        peer.objective = TWO_CLASSES if has_classes else PROBABILITIES
+    if has_classes and peer.library != "XGBoost":  # Its classes are always 0, 1, 2 and so on.
         peer.classes = copy.deepcopy(source.classes_)
 
 

@@ -10,6 +10,10 @@ import numpy as np
 from gputree.importing._columns import PASS_X, TrainingColumns
 from gputree.importing._peer import (
     CUSTOM,
+    MANY_CLASSES,
+    PROBABILITIES,
+    RANKING,
+    TWO_CLASSES,
     Objective,
     PeerModel,
     PeerTree,
@@ -30,16 +34,16 @@ _OBJECTIVES = {
     "count:poisson": Objective("poisson", Link.EXP),
     "reg:gamma": Objective("gamma", Link.EXP),
     "reg:tweedie": Objective("tweedie", Link.EXP),
-    "binary:logistic": Objective("log_loss", Link.LOGISTIC),
-    "reg:logistic": Objective("log_loss", Link.LOGISTIC),
-    "multi:softprob": Objective("log_loss", Link.SOFTMAX),
-    "multi:softmax": Objective("log_loss", Link.SOFTMAX),
-    "survival:cox": Objective(CUSTOM, Link.EXP),
+    "reg:logistic": PROBABILITIES,
+    "binary:logistic": TWO_CLASSES,
+    "multi:softprob": MANY_CLASSES,
+    "multi:softmax": MANY_CLASSES,
+    "survival:cox": Objective("cox", Link.EXP, "Survival"),
     "survival:aft": Objective(CUSTOM, Link.EXP),
-    **dict.fromkeys(["reg:pseudohubererror", "reg:squaredlogerror"], Objective(CUSTOM)),
-    **dict.fromkeys(
-        ["binary:logitraw", "rank:ndcg", "rank:map", "rank:pairwise"], Objective(CUSTOM)
-    ),
+    "reg:pseudohubererror": Objective(CUSTOM),
+    "reg:squaredlogerror": Objective(CUSTOM),
+    "binary:logitraw": Objective(CUSTOM),
+    **dict.fromkeys(["rank:ndcg", "rank:map", "rank:pairwise"], RANKING),
 }
 # XGBoost sends a code that no split lists left, where gputree takes an unknown one for missing. So
 # a column of codes gets every code up to this one, or up to twice the highest that is listed.
@@ -53,7 +57,7 @@ def from_object(source: Any, X: Any, missing_values: Markers) -> PeerModel:
     document = json.loads(source.get_booster().save_raw("json"))
     model = from_document(document, X, missing_values or as_markers(source.missing), True)
     if callable(source.objective):
-        model.objective = Objective(CUSTOM, model.objective.link)
+        model.objective = model.objective._replace(loss=CUSTOM)
     return model
 
 
@@ -109,14 +113,12 @@ def _objective(learner: dict[str, Any]) -> Objective:
     stored = learner["objective"]
     if (objective := _OBJECTIVES.get(stored["name"])) is None:
         raise cannot_import(f"XGBoost's objective {stored['name']!r}, whose output it cannot give")
-    if objective.has_classes and int(learner["learner_model_param"].get("num_target", 1)) > 1:
-        raise cannot_import("an XGBoost classifier of several labels", "Train a model for each.")
     if objective.loss == "tweedie":
         power = _as_typed(stored["tweedie_regression_param"]["tweedie_variance_power"])
         return objective._replace(options={"tweedie_variance_power": power})
     if objective.loss == "quantile":
         alphas = stored["quantile_loss_param"]["quantile_alpha"].strip("[]()").split(",")
-        if len(alphas) > 1:
+        if len(alphas) > 1:  # gputree's own loss would sort the quantiles where they cross.
             return Objective(CUSTOM)
         return objective._replace(options={"quantile": _as_typed(alphas[0])})
     return objective

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 import gputree
 from gputree import HistGradientBoostingRanker as Ranker
 from gputree import HistGradientBoostingSurvival as Survival
-from tests.robustness.zoo import ESTIMATORS, each
+from tests.robustness.zoo import ALL_ESTIMATORS, each
 from tests.samples import NAMES, numbers, numbers_for, quick
 
 # A parameter that is missing here, and from ELSEWHERE, fails the test.
@@ -127,7 +127,7 @@ def outcome(model):
 
 
 @pytest.mark.filterwarnings("ignore:.*drawn by every tree")
-@each([*ESTIMATORS, Ranker, Survival])
+@each(ALL_ESTIMATORS)
 def test_every_parameter_changes_the_outcome(kind):
     name = kind.__name__
     model = quick(name, **starting_point(name))

@@ -7,7 +7,7 @@ import pytest
 import gputree
 from gputree.cli._models import Family, Task, make_estimator
 from gputree.estimators._core.peer_names import _NOTES, _PEER_NAMES
-from tests.robustness.zoo import ESTIMATORS
+from tests.robustness.zoo import ALL_ESTIMATORS
 
 BOOSTER = gputree.HistGradientBoostingClassifier
 
@@ -64,8 +64,7 @@ def test_the_command_line_gives_our_setting_or_flag(theirs, advice):
 
 
 def test_the_table_holds_only_names_that_exist():
-    kinds = [*ESTIMATORS, gputree.HistGradientBoostingRanker]
-    ours = {name for kind in kinds for name in kind().get_params()}
-    ours |= {name for kind in ESTIMATORS for name in inspect.signature(kind.fit).parameters}
+    ours = {name for kind in ALL_ESTIMATORS for name in kind().get_params()}
+    ours |= {name for kind in ALL_ESTIMATORS for name in inspect.signature(kind.fit).parameters}
     assert _PEER_NAMES.keys() <= ours
     assert _NOTES.keys() <= set(" ".join(_PEER_NAMES.values()).split())

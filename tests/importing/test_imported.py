@@ -58,6 +58,12 @@ def test_it_explains_prints_pickles_and_exports(theirs):
     assert_allclose(again[:, 0], theirs.predict_proba(NEW), atol=1e-6)
 
 
+def test_one_row_gets_the_answer_of_a_table(theirs):
+    ours = gputree.import_model(theirs)
+    answers = [ours.predict_proba(row)[0] for row in NEW.head(30).to_dict("records")]
+    assert_array_equal(answers, ours.predict_proba(NEW.head(30)))
+
+
 def test_it_trains_further_and_gives_one_model_on_both_back_ends(theirs, cuda):
     models = [gputree.import_model(theirs).set_params(device=name) for name in ("cpu", "cuda")]
     assert_array_equal(*(model.predict_proba(NEW) for model in models))

@@ -72,8 +72,12 @@ def test_classifiers_keep_their_labels(n_classes, parameters):
     assert (imported(theirs, NEW).predict(NEW) == theirs.predict(NEW)).all()
 
 
-def test_a_ranker_gives_its_scores():
-    imported(lgb.LGBMRanker(**SMALL).fit(X, target(X, 4), group=[50] * 10), NEW)
+def test_a_ranker_trains_further():
+    y, groups = target(X, 4), np.arange(len(X)) // 50
+    theirs = lgb.LGBMRanker(**SMALL).fit(X, y, group=[50] * 10)
+    ours = imported(theirs, NEW).set_params(warm_start=True, max_iter=10).fit(X, y, groups=groups)
+    assert ours.n_iter_ == 10
+    assert_agree(ours.truncate(8), theirs, NEW)
 
 
 def test_the_model_ends_at_the_best_round():

@@ -34,7 +34,7 @@ def regressor(X=X, y=None, **parameters):
         ({"objective": "reg:tweedie", "tweedie_variance_power": 1.2}, "tweedie"),
         ({"objective": "reg:pseudohubererror"}, "custom"),
         ({"objective": "reg:squaredlogerror"}, "custom"),
-        ({"objective": "survival:cox"}, "custom"),
+        ({"objective": "survival:cox"}, "cox"),
         ({"objective": lambda y, raw: (raw - y, np.ones_like(y))}, "custom"),
         ({"booster": "dart", "rate_drop": 0.5}, "squared_error"),
         ({"num_parallel_tree": 3, "subsample": 0.6}, "squared_error"),
@@ -47,8 +47,10 @@ def test_regressors(parameters, loss, tmp_path):
     theirs = regressor(**parameters)
     ours = imported(theirs, NEW)
     assert (ours.loss, list(ours.feature_names_in_)) == (loss, list(X))
-    assert ours.tweedie_variance_power == parameters.get("tweedie_variance_power")
-    assert ours.quantile == (0.3 if loss == "quantile" else None)
+    assert ours.get_params().get("tweedie_variance_power") == parameters.get(
+        "tweedie_variance_power"
+    )
+    assert ours.get_params().get("quantile") == (0.3 if loss == "quantile" else None)
     ours.save(tmp_path / "model")
     assert_agree(gputree.load(tmp_path / "model"), theirs, NEW)
 
@@ -83,8 +85,29 @@ def test_boosters_of_other_objectives(objective):
     rows = xgb.DMatrix(X, target(X, 2), enable_categorical=True)
     booster = xgb.train({"objective": objective, "nthread": 1}, rows, 4)
     ours = gputree.import_model(booster)
-    answer = ours.predict_proba(X)[:, 1] if objective == "reg:logistic" else ours.predict(X)
-    assert_allclose(answer, booster.predict(rows), atol=1e-6)
+    assert_allclose(ours.predict(X), booster.predict(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize("objective", ["reg:logistic", "binary:logistic"])
+def test_a_regressor_of_probabilities(objective):
+    assert imported(regressor(y=target(X, 9) / 8, objective=objective), NEW).loss == "cross_entropy"
+
+
+def test_several_labels():
+    y = np.c_[target(X, 2), target(X, 4) % 2, target(X, 3) == 0]
+    theirs = xgb.XGBClassifier(**SMALL).fit(X, y)
+    ours = gputree.import_model(theirs)
+    assert (ours.predict(NEW) == theirs.predict(NEW)).all()
+    ours.set_params(warm_start=True, max_iter=7).fit(X, y)
+    assert_allclose(ours.truncate(6).predict_proba(NEW), theirs.predict_proba(NEW), atol=1e-6)
+
+
+def test_a_cox_model_trains_further():
+    theirs = regressor(objective="survival:cox")
+    y = np.c_[target(X), np.ones(len(X))]
+    ours = gputree.import_model(theirs).set_params(warm_start=True, max_iter=20).fit(X, y)
+    assert ours.score(X, y) > ours.truncate(6).score(X, y)
+    assert_agree(ours.truncate(6), theirs, NEW)
 
 
 def test_pruned_nodes_are_left_out():
@@ -194,9 +217,7 @@ def test_shap_values_are_xgboosts():
     [
         ("XGBRegressor", {"booster": "gblinear"}, target(X), "gblinear"),
         ("XGBClassifier", {"objective": "binary:hinge"}, target(X, 2), "binary:hinge"),
-        ("XGBClassifier", {}, np.c_[target(X, 2), target(X, 4) % 2], "several labels"),
-        ("XGBClassifier", {"objective": "binary:logitraw"}, target(X, 2), "no probabilities"),
-        ("XGBRegressor", {"objective": "reg:logistic"}, target(X, 2), "predicts probabilities"),
+        ("XGBClassifier", {"objective": "binary:logitraw"}, target(X, 2), "another task"),
         ("XGBRegressor", {"n_estimators": 0}, target(X), "no trees"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -12,12 +12,12 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 import gputree
 
-ESTIMATORS = [
+ALL_ESTIMATORS = [
     found
     for name in gputree.__all__
     if isinstance(found := getattr(gputree, name), type) and issubclass(found, BaseEstimator)
-    if is_classifier(found()) or is_regressor(found())
 ]
+ESTIMATORS = [kind for kind in ALL_ESTIMATORS if is_classifier(kind()) or is_regressor(kind())]
 CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(kind())]
 REGRESSORS = [kind for kind in ESTIMATORS if kind not in CLASSIFIERS]
 
