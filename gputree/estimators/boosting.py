@@ -14,8 +14,9 @@ from gputree.data.labels.indicators import check_indicators, rarest_labels
 from gputree.data.labels.targets import as_floats, check_offset
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
-from gputree.estimators._boosting.booster import Boosted
+from gputree.estimators._boosting.booster import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
 from gputree.estimators._boosting.booster_parameters import USER_LOSS, USER_LOSS_CONSTRAINTS
+from gputree.estimators._boosting.eval_sets import named_metrics
 from gputree.estimators._boosting.quantiles import check_quantile_metrics, listed_quantiles, mean_d2
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.parameters import one_of, parameter, parameters, reals
@@ -153,6 +154,13 @@ class HistGradientBoostingClassifier(MultiOutputMixin, Classifier, Boosted):
 
     def _as_trained(self, data: TrainingData) -> TrainingData:
         return data if data.n_outputs == 1 else data.as_indicators()
+
+    def _check_outputs(self, data: TrainingData) -> None:
+        if data.n_outputs > 1 and "neg_log_loss" in named_metrics(self.scoring).values():
+            raise ValueError(
+                "scoring='neg_log_loss' would take several labels for the classes of one target. "
+                "Use 'loss', which is their mean log loss."
+            )
 
     def _classes(self, data: TrainingData) -> Any:
         return data.classes if data.n_outputs == 1 else np.arange(data.n_outputs)

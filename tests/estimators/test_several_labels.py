@@ -83,6 +83,8 @@ def test_scikit_learns_scorers_read_the_labels():
         roc_auc_score(truth, model.decision_function(rows))
     )
     assert scores["accuracy"][-1] == model.score(rows, truth)
+    with pytest.raises(ValueError, match="would take several labels for the classes"):
+        classifier(scoring="neg_log_loss").fit(X, y)
     assert cross_val_score(classifier(), X, y, cv=2, scoring="f1_micro").min() > 0.6
 
 
