@@ -14,7 +14,7 @@ from gputree.data.labels.indicators import check_indicators, rarest_labels
 from gputree.data.labels.targets import as_floats, check_offset
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
-from gputree.estimators._boosting.booster import USER_LOSS, USER_LOSS_CONSTRAINTS, Boosted
+from gputree.estimators._boosting.booster import Boosted
 from gputree.estimators._boosting.booster_parameters import USER_LOSS, USER_LOSS_CONSTRAINTS
 from gputree.estimators._boosting.eval_sets import named_metrics
 from gputree.estimators._boosting.quantiles import check_quantile_metrics, listed_quantiles, mean_d2
