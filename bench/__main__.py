@@ -9,16 +9,17 @@ from rich.console import Console
 from typer import Option
 
 from bench import report, speed
-from bench.cases import CASES, GROUPS, SHAP
+from bench.cases import CASES, GROUPS
+from bench.contestants import library_of
 from bench.output import DataOption, Grid, ThreadsOption, check_choices, write_json
 from bench.results import Sheet
 from bench.tables import UnavailableError
 from gputree.comparison import machine
-from gputree.comparison.contestants import INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST, installed
+from gputree.comparison.contestants import OURS, installed
 from gputree.comparison.runner import NOT_INSTALLED
 
 TIMEOUT = 20.0
-CONTESTANTS = (OURS, SKLEARN, INTELEX, XGBOOST, LIGHTGBM, SHAP)
+CONTESTANTS = (OURS, *sorted({peer for case in CASES.values() for peer in case.peers}))
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -122,7 +123,8 @@ def _open(out: Path, new: Sheet) -> Sheet:
 
 def _is_whole(name: str, sheet: Sheet, plan: speed.Plan) -> bool:
     whole = {who for who, result in sheet.results(name).items() if result.whole}
-    return all(who in whole or not installed(who) for who in plan.entrants(CASES[name]))
+    entrants = plan.entrants(CASES[name])
+    return all(who in whole or not installed(library_of(who)) for who in entrants)
 
 
 def _run(name: str, sheet: Sheet, plan: speed.Plan, out: Path, console: Console) -> None:

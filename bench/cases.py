@@ -1,12 +1,29 @@
 """Every benchmark by name: its table, its model, its peers and its targets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from bench import gbm_bench
-from bench.contestants import Model
-from bench.tables import SEVERAL_CLASSES, TARGETS, Table
-from bench.targets import AtMost, Faster, FitsInInputSize, SaysCompiling, Scales, SmallNodes, Target
+from bench.contestants import (
+    BONSAI,
+    HESSBOOST,
+    HESSBOOST_QUANTIZED,
+    LIGHTGBM_QUANTIZED,
+    LIGNUM,
+    Model,
+)
+from bench.tables import PUBLIC_BENCHMARKS, SEVERAL_CLASSES, TARGETS, Table
+from bench.targets import (
+    AtMost,
+    Faster,
+    FasterAtEqualLoss,
+    FitsInInputSize,
+    SaysCompiling,
+    Scales,
+    SmallNodes,
+    Target,
+)
 from gputree.comparison.contestants import BOOSTING, INTELEX, LIGHTGBM, OURS, SKLEARN, XGBOOST
 
 SHAP = "shap"  # a peer that explains gputree's own forest
@@ -49,6 +66,8 @@ class Case:
 FORESTS = (INTELEX, SKLEARN, XGBOOST, LIGHTGBM)
 EXTRA_TREES = (INTELEX, SKLEARN, LIGHTGBM)
 BOOSTERS = (XGBOOST, LIGHTGBM, SKLEARN)  # also the peers of bagging, in their forest modes
+LEAFWISE_BOOSTERS = (BONSAI, HESSBOOST, HESSBOOST_QUANTIZED, LIGHTGBM_QUANTIZED, LIGHTGBM)
+PREDICTORS = (LIGNUM, HESSBOOST, XGBOOST, LIGHTGBM)
 ALONE = (SKLEARN,)
 
 EVENTS = Table("events", 500_000)
@@ -78,29 +97,37 @@ def _race(
 
 
 def _on_real_tables(
-    prefix: str, model: Model, peers: tuple[str, ...], factor: float, measure: Measure
+    prefix: str, model: Model, race: Faster, measure: Measure, names: Iterable[str] = TARGETS
 ) -> dict[str, Case]:
     """Boosting has only 20 rounds on a table of several classes."""
     cases = {}
-    for name in TARGETS:
+    for name in names:
         is_shortened = model.family == BOOSTING and name in SEVERAL_CLASSES
         own = model.with_at_most(20) if is_shortened else model
-        cases[f"{prefix}-{name}"] = _race(Table(name, as_frame=True), own, peers, factor, measure)
+        table = Table(name, as_frame=not prefix.startswith("numbers"))
+        cases[f"{prefix}-{name}"] = Case(table, own, race.peers, (race,), measure)
     return cases
 
 
 _REAL = {
     prefix: _on_real_tables(prefix, *race)
     for prefix, race in {
-        "real-boosting": (LEAFWISE, (LIGHTGBM, XGBOOST), 1, Measure.FIT),
-        "real-forest": (FOREST, (INTELEX,), 1, Measure.FIT),
-        "real-predict-boosting": (LEAFWISE, (XGBOOST, LIGHTGBM), 2, Measure.PREDICT),
-        "real-predict-forest": (FOREST, (INTELEX,), 2, Measure.PREDICT),
+        "real-boosting": (LEAFWISE, Faster(1, (LIGHTGBM, XGBOOST)), Measure.FIT),
+        "real-forest": (FOREST, Faster(1, (INTELEX,)), Measure.FIT),
+        "real-predict-boosting": (LEAFWISE, Faster(2, PREDICTORS), Measure.PREDICT),
+        "real-predict-forest": (FOREST, Faster(2, (INTELEX,)), Measure.PREDICT),
+        "numbers-boosting": (LEAFWISE, FasterAtEqualLoss(1.4, LEAFWISE_BOOSTERS), Measure.FIT),
+        "numbers-predict-boosting": (LEAFWISE, Faster(2, (LIGNUM, HESSBOOST)), Measure.PREDICT),
+        "public-forest": (FOREST, Faster(1, (INTELEX,)), Measure.FIT, PUBLIC_BENCHMARKS),
     }.items()
 }
 _ALL_REAL = {name: case for cases in _REAL.values() for name, case in cases.items()}
 # For a group of cases, the least geometric mean of the ratios to each case's fastest peer.
-MEAN_TARGETS = dict.fromkeys(_REAL, 2) | {"real-forest": 3}
+MEAN_TARGETS = dict.fromkeys(_REAL, 2) | {
+    "real-forest": 3,
+    "public-forest": 3,
+    "numbers-boosting": 2.2,
+}
 
 SPARSE = Table("sparse", 200_000)
 _SPARSE = {
@@ -128,6 +155,22 @@ _SPEED = {
     "predict-forest": _race(MODEST, FOREST_16, FORESTS, 1.5, Measure.PREDICT),
     "predict-boosting": _race(MODEST, DEPTHWISE, BOOSTERS, 1.5, Measure.PREDICT),
     "predict-one-row": _race(Table("events", 10_000), FOREST, ALONE, 20, Measure.PREDICT_ROW),
+}
+_LARGE = {
+    f"large-boosting-{columns}": Case(
+        Table(source, 3_000_000),
+        LEAFWISE,
+        LEAFWISE_BOOSTERS,
+        (FasterAtEqualLoss(1.8, LEAFWISE_BOOSTERS),),
+    )
+    for columns, source in ((28, "events"), (36, "events-36"), (100, "events-100"))
+} | {
+    "large-frame": Case(
+        Table("events-frame", 4_000_000),
+        Model(BOOSTING, at_defaults=True),
+        (LIGHTGBM,),
+        (FasterAtEqualLoss(3, (LIGHTGBM,)),),
+    )
 }
 _COST = {
     "scaling": Case(LARGE, Model("RandomForest", 16, 16), (), (Scales(13, 11),)),
@@ -182,12 +225,14 @@ _GBM_BENCH = {
 }
 
 CASES = _ALL_REAL | _SPARSE | _SPEED | _COST | _OTHER_ESTIMATORS | _EXPLAIN | _FETCHED | _GBM_BENCH
+CASES |= _LARGE
 GROUPS = {
     "cpu": [*_ALL_REAL, *_SPARSE, *_SPEED, *_COST, *_OTHER_ESTIMATORS],
     "real": [*_ALL_REAL],
     **{prefix: [*cases] for prefix, cases in _REAL.items()},
     "sparse": [*_SPARSE],
     "speed": [*_SPEED],
+    "large": [*_LARGE],
     "cost": [*_COST],
     "others": [*_OTHER_ESTIMATORS],
     "explain": [*_EXPLAIN],

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bench.cases import CASES, SHAP
+from bench.contestants import BONSAI, HESSBOOST, HESSBOOST_QUANTIZED, LIGHTGBM_QUANTIZED, LIGNUM
 from bench.results import Sheet
 from gputree.comparison.contestants import INTELEX, LIGHTGBM, SKLEARN, XGBOOST
 
@@ -15,6 +16,11 @@ COLOURS = {
     XGBOOST: "#009e73",
     LIGHTGBM: "#cc79a7",
     SHAP: "#d55e00",
+    BONSAI: "#56b4e9",
+    HESSBOOST: "#000000",
+    HESSBOOST_QUANTIZED: "#999933",
+    LIGHTGBM_QUANTIZED: "#882255",
+    LIGNUM: "#332288",
 }
 LANE = 0.14  # of a row's height, so that peers with equal times do not hide each other
 
@@ -46,6 +52,6 @@ def draw(sheet: Sheet, path: Path) -> bool:
     shown = [peer for peer in COLOURS if any(peer in ratios for ratios in rows.values())]
     keys = [Line2D([], [], marker="o", ls="", color=COLOURS[peer], label=peer) for peer in shown]
     keys.append(Line2D([], [], marker=">", ls="", color="0.4", label="stopped: at least"))
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 5), frameon=False)
     figure.savefig(path, dpi=130)
     return True

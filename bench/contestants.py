@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from math import isqrt
 from typing import Any
 
@@ -14,7 +15,15 @@ from gputree.comparison.contestants import (
     XGBOOST,
     Contestant,
     Task,
+    as_codes,
 )
+
+BONSAI = "bonsai"
+HESSBOOST = "hessboost"
+LIGNUM = "lignum"  # It trains nothing, and predicts with LightGBM's model.
+_QUANTIZED = "-quantized"
+LIGHTGBM_QUANTIZED = LIGHTGBM + _QUANTIZED
+HESSBOOST_QUANTIZED = HESSBOOST + _QUANTIZED
 
 BINS = 255
 BOOSTING_LEAF_ROWS = 20
@@ -25,6 +34,11 @@ LIGHTGBM_MOST_LEAVES = 131_072
 Settings = dict[str, Any]
 
 
+def library_of(peer: str) -> str:
+    """A library with `use_quantized_grad` enters as a peer of its own, since its loss differs."""
+    return peer.removesuffix(_QUANTIZED)
+
+
 @dataclass(frozen=True)
 class Model:
     """An estimator's name without `Classifier` or `Regressor`, and its size."""
@@ -33,14 +47,20 @@ class Model:
     trees: int = 1
     depth: int | None = None
     leaves: int | None = None
+    at_defaults: bool = False  # Each library then chooses the size, and all else, for itself.
 
     def with_at_most(self, trees: int) -> "Model":
         return replace(self, trees=min(trees, self.trees))
 
-    def of(self, library: str) -> Contestant:
-        return _Matched(library, self.family, model=self)
+    def of(self, peer: str) -> Contestant:
+        library = library_of(peer)
+        if self.at_defaults:
+            return Contestant(library, self.family)
+        return _Matched(library, self.family, model=self, quantized=peer != library)
 
     def __str__(self) -> str:
+        if self.at_defaults:
+            return f"{self.family}, at each library's defaults"
         unit = "round" if self.family in (BOOSTING, "AdaBoost") else "tree"
         size = f"{self.leaves} leaves" if self.leaves else f"depth {self.depth or 'unlimited'}"
         return f"{self.family}, {self.trees} {unit}{'s' * (self.trees > 1)}, {size}"
@@ -51,8 +71,21 @@ class _Matched(Contestant):
     """A library that is set to do the same work as the others, as nearly as it can."""
 
     model: Model = field(kw_only=True)
+    quantized: bool = field(kw_only=True)
+
+    def make(self, task: Task) -> Any:
+        if self.library == BONSAI:
+            return _bonsai(self.model, task)
+        if self.library == HESSBOOST:
+            return _hessboost(self.model, task, self.quantized)
+        return super().make(task)
+
+    def as_input(self, X: Any) -> Any:
+        return as_codes(X) if self.library == BONSAI else super().as_input(X)
 
     def set_up(self, estimator: Any, task: Task) -> Any:
+        if self.quantized:
+            estimator.set_params(use_quantized_grad=True)
         if self.library in _SETTINGS:
             return estimator.set_params(**_SETTINGS[self.library](self.model, task))
         if self.library != SKLEARN:
@@ -139,6 +172,31 @@ def _lightgbm(model: Model, task: Task) -> Settings:
         "min_child_samples": 1,
         "histogram_pool_size": HISTOGRAM_CACHE_BYTES // 2**20,
     }
+
+
+def _bonsai(model: Model, task: Task) -> Any:
+    tree = {"min_data_in_leaf": BOOSTING_LEAF_ROWS, "min_child_hess": 1e-3, "lambda_l2": 0.0}
+    return getattr(import_module(BONSAI), f"Bonsai{task.kind}")(
+        n_iters=model.trees,
+        learning_rate=LEARNING_RATE,
+        grower="leafwise" if model.leaves else "depthwise",
+        max_leaves=model.leaves or 0,
+        max_depth=model.depth or model.leaves,
+        max_bin=BINS,
+        n_threads=task.threads,
+        random_seed=task.seed,
+        params={f"tree.{name}": value for name, value in tree.items()},
+    )
+
+
+def _hessboost(model: Model, task: Task, quantized: bool) -> Any:
+    """It takes XGBoost's parameters."""
+    return getattr(import_module(f"{HESSBOOST}.sklearn"), f"Hessboost{task.kind}")(
+        **_xgboost(model, task),
+        n_jobs=task.threads,
+        random_state=task.seed,
+        params={"use_quantized_grad": quantized},
+    )
 
 
 _SETTINGS: dict[str, Callable[[Model, Task], Settings]] = {

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from bench.cases import CASES, GROUPS, MEAN_TARGETS
 from bench.output import Grid
 from bench.results import OURS_ON_A_TENTH, Record, Result, Sheet
-from bench.targets import is_as_good, judge
+from bench.targets import Faster, judge
 from gputree.comparison.contestants import OURS
 
 TARGET_THREADS = 2
@@ -49,8 +49,9 @@ def _mean_verdict(sheet: Sheet, group: str) -> Line:
         ratios = sheet.records[name].ratios() if results else {}
         if not {*CASES[name].peers} <= {*ratios}:
             return Line(group, claim, "", "not measured")
-        fastest = min(ratios, key=lambda peer: ratios[peer].median)
-        if is_as_good(results[OURS], results[fastest]):
+        race = next(target for target in CASES[name].targets if isinstance(target, Faster))
+        fastest = race.fastest(results, ratios)
+        if (quality := race.quality(results[OURS], results[fastest])) and quality[0]:
             equal.append(ratios[fastest].median)
         else:
             worse.append(CASES[name].table.source)
@@ -67,14 +68,16 @@ def case_grid(name: str, record: Record) -> Grid:
     notes = []
     for who, result in record.results.items():
         score = "" if result.score is None else f"{result.score:.4f}"
+        loss = "" if result.loss is None else f"{result.loss:.5g}"
         peak = "" if result.peak_bytes is None else f"{result.peak_bytes / 1e6:,.0f} MB"
         label = f"{who} (GPU)" if result.device == "cuda" else who
-        rows.append([label, _time(result), _runs(result), str(ratios.get(who, "")), score, peak])
+        times = [_time(result), _runs(result), str(ratios.get(who, ""))]
+        rows.append([label, *times, score, loss, peak])
         if result.problem:
             notes.append(f"{who}: {result.problem}.")
         if who in ratios and result.run != record.results[OURS].run:
             notes.append(f"{who} was timed in another run than {OURS}, not in alternation.")
-    header = ["Contestant", "Time", "Runs", "Time / gputree's", "Test score", "Peak memory"]
+    header = ["Contestant", "Time", "Runs", "Time / gputree's", "Test score", "Loss", "Peak memory"]
     return Grid(f"{name}. {record.work}", header, rows, notes)
 
 

@@ -23,6 +23,7 @@ class Result:
     problem: str | None = None
     whole: bool = False  # it had all its turns, and did not fail
     score: float | None = None  # the mean over its turns, each with another seed
+    loss: float | None = None  # likewise: the log loss, or the RMSE
     input_bytes: int | None = None
     peak_bytes: int | None = None  # during the timed call, beyond what was held before it
     model_bytes: int | None = None

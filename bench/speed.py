@@ -17,12 +17,13 @@ import numpy as np
 import gputree
 from bench import tables
 from bench.cases import SHAP, Case, Measure
+from bench.contestants import LIGNUM, library_of
 from bench.results import OURS_ON_A_TENTH, Record, Result
 from bench.targets import Faster, Results, Scales
 from gputree.comparison import contestants, machine, runner
 from gputree.comparison.contestants import BOOSTING, LIGHTGBM, OURS
 from gputree.comparison.runner import Facts, Outcome
-from gputree.comparison.trial import Rows, Split, Trial
+from gputree.comparison.trial import Rows, Split, Trial, scores
 
 _EXTRA_STEPS = {
     Measure.MEMORY: ("weigh",),
@@ -30,6 +31,7 @@ _EXTRA_STEPS = {
     Measure.PREDICT_ROW: ("predict_row",),
     Measure.EXPLAIN: ("explain",),
 }
+_TRAINED_BY = {SHAP: OURS, LIGNUM: LIGHTGBM}
 _EXPLAINED_ROWS = {BOOSTING: 10_000, "RandomForest": 500}
 
 
@@ -64,11 +66,29 @@ class CaseTrial(Trial):
     """A trial with the steps that only some cases take."""
 
     def __init__(self, library: str, case: Case, plan: Plan) -> None:
-        contestant = case.model.of(OURS if library == SHAP else library)
-        metrics = ("R^2" if case.table.regression else "accuracy",)
+        contestant = case.model.of(_TRAINED_BY.get(library, library))
+        metrics = ("R^2", "RMSE") if case.table.regression else ("accuracy", "log loss")
         steps = _EXTRA_STEPS.get(case.measure, ())
         super().__init__(contestant, metrics, plan.threads, plan.device, last_steps=steps)
-        self.library = library
+        self.library = library_of(library)
+
+    def predict(self) -> Facts:
+        return self._predict_compiled() if self.library == LIGNUM else super().predict()
+
+    def _predict_compiled(self) -> Facts:
+        """lignum compiles, tunes itself and gets the matrix that it likes best, all untimed."""
+        X = np.ascontiguousarray(contestants.as_codes(self.test.X), np.float64)
+        with TemporaryDirectory() as folder:
+            self.model.booster_.save_model(path := Path(folder, "model.txt"))
+            compiled = import_module(LIGNUM).load(path)
+            compiled.compile(work_dir=folder, jobs=self.threads)
+            compiled.autotune(X, self.threads)
+            predicted, facts = self._time(
+                "predict", lambda: compiled.predict(X, n_jobs=self.threads)
+            )
+        if self.is_classification and predicted.ndim == 1:
+            predicted = np.column_stack([1 - predicted, predicted])
+        return facts | scores(self.metrics, self.test, predicted)
 
     def predict_row(self) -> Facts:
         self.model.set_params(n_jobs=1)  # a pool of threads costs more than one row does
@@ -166,7 +186,10 @@ class StartTrial:
 
 def _result(outcome: Outcome, step: str, run: str) -> Result:
     first = outcome.turns[0] if outcome.turns else {}
-    metric = next((name for name in ("accuracy", "R^2") if name in first), None)
+
+    def mean(*metrics: str) -> float | None:
+        return next((outcome.mean(name) for name in metrics if name in first), None)
+
     return Result(
         run,
         outcome.facts.get("version"),
@@ -175,7 +198,8 @@ def _result(outcome: Outcome, step: str, run: str) -> Result:
         over=None if outcome.turns else outcome.stopped_at,
         problem=outcome.problem,
         whole=outcome.is_over and not outcome.problem,
-        score=outcome.mean(metric) if metric else None,
+        score=mean("accuracy", "R^2"),
+        loss=mean("log loss", "RMSE"),
         peak_bytes=first.get(f"{step} bytes"),
         **{name: fact for name, fact in first.items() if name in Result.__annotations__},
     )

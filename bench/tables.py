@@ -38,7 +38,7 @@ TARGETS = {
     "grants": "class",
     "doctor_visits": "mdu",
 }
-# These are for accuracy alone. In the first three, every category matters.
+# In these three, every category matters.
 LOOKUPS = {"fertility": "fertility", "cigarettes": "sales", "diseases": "log_cases"}
 PUBLIC_BENCHMARKS = {
     "amazon_access": "ACTION",
@@ -111,10 +111,10 @@ def events(n_rows: int, seed: int, *, continuous: bool = False) -> tuple[np.ndar
     return X, score.astype(np.float32) if continuous else (score > 0.2).astype(np.int32)
 
 
-def wide(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Generate `events` followed by columns of noise, 1,000 columns in all."""
+def wide(n_rows: int, seed: int, n_columns: int = WIDE_COLUMNS) -> tuple[np.ndarray, np.ndarray]:
+    """Generate `events` followed by columns of noise."""
     X, y = events(n_rows, seed)
-    size = (n_rows, WIDE_COLUMNS - X.shape[1])
+    size = (n_rows, n_columns - X.shape[1])
     noise = np.random.default_rng([seed, 1]).standard_normal(size, dtype=np.float32)
     return np.hstack([X, noise]), y
 
@@ -158,6 +158,8 @@ def generate(source: str, n_rows: int, n_test_rows: int) -> Split:
         "events-score": partial(events, continuous=True),
         "events-mixed": mixed_events,
         "events-frame": event_frame,
+        "events-36": partial(wide, n_columns=36),
+        "events-100": partial(wide, n_columns=100),
         "wide": wide,
         "sparse": sparse,
     }

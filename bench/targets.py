@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal, NamedTuple, Protocol
 
-from bench.results import OURS_ON_A_TENTH, Result, ratio
+from bench.results import OURS_ON_A_TENTH, Ratio, Result, ratio
 from gputree.comparison.contestants import OURS, SKLEARN
 
 SCORE_TOLERANCE = 0.003
+LOSS_TOLERANCE = 0.01  # as a share
 BEATEN = 1.5  # a peer that has taken this many times as long as another is not the fastest
 
 Results = dict[str, Result]
@@ -30,12 +31,6 @@ def judge(target: Target, results: Results) -> Verdict:
     return target.judge(results)
 
 
-def is_as_good(ours: Result, theirs: Result) -> bool:
-    if ours.score is None or theirs.score is None:
-        return False
-    return ours.score >= theirs.score - SCORE_TOLERANCE
-
-
 def _decide(met: bool, evidence: str) -> Verdict:
     return Verdict("met" if met else "missed", evidence)
 
@@ -53,12 +48,28 @@ class Faster:
     def __str__(self) -> str:
         return f"{self.factor:g}x {self.peers[0] if len(self.peers) == 1 else 'the fastest peer'}"
 
+    def rivals(self, results: Results) -> list[str]:
+        """The peers whose times count."""
+        return [peer for peer in self.peers if peer in results]
+
+    def quality(self, ours: Result, theirs: Result) -> tuple[bool, str] | None:
+        """Whether gputree's model is as good as a peer's, and the evidence."""
+        if ours.score is None or theirs.score is None:
+            return None
+        is_as_good = ours.score >= theirs.score - SCORE_TOLERANCE
+        return is_as_good, f"score {ours.score - theirs.score:+.4f}"
+
     def patience(self, peer: str, results: Results) -> float:
         """How many seconds the peer must be given before a verdict can do without its time."""
         if peer not in self.peers:
             return 0
-        others = (results[other] for other in self.peers if other != peer and other in results)
+        others = (results[other] for other in self.rivals(results) if other != peer)
         return BEATEN * min((max(other.seconds) for other in others if other.seconds), default=inf)
+
+    def fastest(self, results: Results, ratios: dict[str, Ratio]) -> str:
+        """If no rival has a time, the fastest of the other peers stands in."""
+        timed = [peer for peer in self.rivals(results) if peer in ratios]
+        return min(timed or ratios, key=lambda peer: ratios[peer].median)
 
     def judge(self, results: Results) -> Verdict:
         ours = results[OURS]
@@ -66,17 +77,33 @@ class Faster:
         absent = ", ".join(peer for peer in self.peers if peer not in ratios)
         if not ratios:
             return Verdict("undecided", f"no result for {absent}")
-        fastest = min(ratios, key=lambda peer: ratios[peer].median)
+        fastest = self.fastest(results, ratios)
         speedup = ratios[fastest]
-        score = results[fastest].score
         evidence = f"{speedup} {fastest}"
-        if score is None or ours.score is None:
+        if (quality := self.quality(ours, results[fastest])) is None:
             return Verdict("undecided", f"{evidence}; no score to compare")
-        evidence += f", score {ours.score - score:+.4f}"
-        met = speedup.median >= self.factor and is_as_good(ours, results[fastest])
+        evidence += f", {quality[1]}"
+        met = speedup.median >= self.factor and quality[0]
         if met and absent:
             return Verdict("undecided", f"{evidence}; no result for {absent}")
         return _decide(met, evidence)
+
+
+class FasterAtEqualLoss(Faster):
+    """As `Faster`, among the peers whose test loss is at most 1% above gputree's."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, at a loss within {LOSS_TOLERANCE:.0%}"
+
+    def rivals(self, results: Results) -> list[str]:
+        most = (1 + LOSS_TOLERANCE) * (getattr(results.get(OURS), "loss", None) or inf)
+        return [peer for peer in super().rivals(results) if (results[peer].loss or 0) <= most]
+
+    def quality(self, ours: Result, theirs: Result) -> tuple[bool, str] | None:
+        if ours.loss is None or not theirs.loss:
+            return None
+        excess = ours.loss / theirs.loss - 1
+        return excess <= LOSS_TOLERANCE, f"loss {excess:+.2%}"
 
 
 @dataclass(frozen=True)

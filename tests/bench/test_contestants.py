@@ -3,6 +3,7 @@ import pytest
 
 from bench import tables
 from bench.cases import CASES, GROUPS
+from bench.contestants import LIGNUM, library_of
 from gputree.comparison import machine
 from gputree.comparison.contestants import Task
 
@@ -10,13 +11,14 @@ ENTRIES = {
     (peer, case.model.with_at_most(5), case.table.regression): None
     for case in (CASES[name] for name in GROUPS["cpu"])
     for peer in case.peers
+    if peer != LIGNUM
 }
 
 
 @pytest.mark.parametrize(("peer", "model", "regression"), ENTRIES, ids=str)
 def test_every_peer_learns_with_the_settings_that_it_is_given(peer, model, regression):
     pytest.importorskip(
-        {"scikit-learn": "sklearn", "scikit-learn-intelex": "sklearnex"}.get(peer, peer)
+        {"scikit-learn": "sklearn", "scikit-learn-intelex": "sklearnex"}.get(peer, library_of(peer))
     )
     X, _ = tables.events(400, 0)
     y = X[:, 1:].sum(axis=1) if regression else (X[:, 1] > 0).astype(np.int32)

@@ -25,9 +25,9 @@ def test_markdown_gives_verdicts_spreads_and_how_each_peer_was_run():
         f"| forest-depth-16 | 4.5x {INTELEX} | {evidence} | missed |",
         f"| forest-depth-16 | 2.5x {INTELEX} | {evidence} | met |",
         "| start | time at most 3 s |  | not measured |",
-        "| gputree | 500 ms | 3 |  | 0.7500 | 40 MB |",
-        "| scikit-learn | 30.00 s | once | 60.00x (60.00 to 120.00) | 0.7510 |  |",
-        "| xgboost | over 20.0 s | stopped | over 40.00x |  |  |",
+        "| gputree | 500 ms | 3 |  | 0.7500 |  | 40 MB |",
+        "| scikit-learn | 30.00 s | once | 60.00x (60.00 to 120.00) | 0.7510 |  |  |",
+        "| xgboost | over 20.0 s | stopped | over 40.00x |  |  |  |",
         "scikit-learn was timed in another run than gputree, not in alternation.",
     ):
         assert line in lines

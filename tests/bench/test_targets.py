@@ -4,6 +4,7 @@ from bench.results import OURS_ON_A_TENTH, Result
 from bench.targets import (
     AtMost,
     Faster,
+    FasterAtEqualLoss,
     FitsInInputSize,
     Scales,
     SmallNodes,
@@ -65,3 +66,16 @@ def test_sizes_are_compared_per_node():
     }
     assert judge(SmallNodes("in memory"), results).word == "met"
     assert judge(SmallNodes("on disk"), results).word == "missed"
+
+
+@pytest.mark.parametrize(
+    ("quick_loss", "slow_loss", "word"),
+    [(1.011, 1.0, "met"), (1.009, 1.0, "missed"), (1.011, 0.98, "missed"), (1.1, 1.1, "missed")],
+)
+def test_a_quick_peer_counts_only_if_its_loss_is_within_a_hundredth(quick_loss, slow_loss, word):
+    results = {
+        OURS: timed(1, loss=1.0),
+        INTELEX: timed(1.5, loss=quick_loss),
+        SKLEARN: timed(3, loss=slow_loss),
+    }
+    assert judge(FasterAtEqualLoss(2, (INTELEX, SKLEARN)), results).word == word
