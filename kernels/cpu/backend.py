@@ -33,6 +33,7 @@ from gputree.kernels.queries import LambdaInputs, QueryRows
 from gputree.kernels.rules import arithmetic
 from gputree.kernels.shap import Paths
 
+_LINE_BYTES = 64
 _BYTES_PER_ROW = 26  # The row buffers take this much for each row of a growing tree.
 _FREE_BYTES = 128 << 20  # growing trees may take this much, however small the table
 _BATCH_ROWS = 1 << 16  # Small trees grow in one batch, up to this many rows in all.
@@ -58,7 +59,10 @@ class CpuBackend:
         return array
 
     def empty(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
-        return np.empty(shape, dtype)
+        """It starts a cache line, so that a row of 32 or 64 bytes lies in one line."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        memory = np.empty(size + _LINE_BYTES, np.uint8)
+        return memory[-memory.ctypes.data % _LINE_BYTES :][:size].view(dtype).reshape(shape)
 
     def adopt(self, array: object) -> np.ndarray:
         return devices.to_host(array)

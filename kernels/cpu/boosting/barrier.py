@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import int64, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -54,17 +54,29 @@ def _yield_core(typing: Any) -> Any:
 
 @routine
 def barrier(counters: np.ndarray, thread: int, n_threads: int) -> None:
-    """Wait until every thread has called this as often. Their earlier writes are then visible."""
-    if n_threads == 1:
-        return
+    """Wait until every thread has called this as often. Their earlier writes are then visible.
+
+    It is a dissemination barrier. Each step doubles the number of threads that a thread has heard
+    from, directly or through others, so 64 threads take six steps.
+    """
+    distance = int64(1)
+    while distance < n_threads:
+        wait_for(counters, thread, n_threads, distance)
+        distance *= 2
+
+
+@routine
+def wait_for(counters: np.ndarray, thread: int, n_threads: int, distance: int) -> int:
+    """One step of a barrier. Returns the thread that it waited for."""
     count = counters[thread * COUNTER_STRIDE] + 1
     _store_release(counters, thread * COUNTER_STRIDE, count)
-    for other in range(n_threads):
-        n_spins = 0
-        while _load_acquire(counters, other * COUNTER_STRIDE) < count:
-            n_spins += 1
-            if n_spins > _SPINS_BEFORE_YIELD:
-                _yield_core()
+    other = thread - distance if thread >= distance else thread - distance + n_threads
+    n_spins = 0
+    while _load_acquire(counters, other * COUNTER_STRIDE) < count:
+        n_spins += 1
+        if n_spins > _SPINS_BEFORE_YIELD:
+            _yield_core()
+    return other
 
 
 @inline

@@ -43,7 +43,7 @@ def make_booster(inputs: BoosterInputs, n_threads: int) -> "CpuBooster | None":
     if max_leaves > most:
         inputs.decline(f"a tree may have more than {most:,} leaves")
         return None
-    layout = plan_layout(inputs.bins, params)
+    layout = plan_layout(inputs.bins, params, n_threads)
     n_slots = max_leaves if inputs.max_leaves else min(max_leaves, params.max_depth + 1)
     pool_bytes = 24 * n_slots * (int(layout.offsets[-1]) + 1)
     if pool_bytes > _POOL_BYTES:

@@ -27,13 +27,15 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
+from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
 from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import BinnedData, SparseBins, SplitParams
+from gputree.kernels.numba.intrinsics import fetch_add
 from gputree.kernels.numba.jit import inline, kernel
 from gputree.kernels.spans import offsets_of
 from gputree.kernels.sparse import dense_columns, empty_sparse_bins
 
-MAX_PASS_FEATURES = 8  # Their histograms' addresses must fit in registers.
+PASS_FEATURES = 8  # The most in a pass, since their histograms' addresses must fit in registers.
 _MAX_PASS_BINS = 1800  # At 16 bytes each, they must fit in the first-level cache.
 _RUN_BINS = 192  # Small neighbouring features are scored together, in runs of about this size.
 _SPARSE_SHARE = 0.2  # of the rows outside the default bin
@@ -50,9 +52,9 @@ class FeatureLayout(NamedTuple):
     runs: np.ndarray  # int64 [runs + 1]: the first feature of each run
     run_costs: np.ndarray  # int64 [runs + 1]: the cost of scoring the runs before each
 
-    dense_rows: np.ndarray  # bins [rows, at least the dense features]
+    dense_rows: np.ndarray  # bins [rows, at least the dense features]. A pass reads PASS_FEATURES.
     dense_offsets: np.ndarray  # int64 [dense features]
-    passes: np.ndarray  # int64 [passes + 1]: the first dense feature of each pass over the rows
+    pass_width: int  # the dense features in each pass over the rows, but the last
     sparse_starts: np.ndarray  # int64 [rows + 1], or empty if there are no sparse features
     sparse_positions: np.ndarray  # uint32
 
@@ -67,10 +69,10 @@ def position_of(bin_index: int, default_bin: int, n_bins: int) -> int:
     return bin_index if bin_index < default_bin else default_bin + n_bins - 1 - bin_index
 
 
-def plan_layout(bins: BinnedData, params: SplitParams) -> FeatureLayout:
+def plan_layout(bins: BinnedData, params: SplitParams, n_threads: int) -> FeatureLayout:
     n_rows = len(bins.by_row)
     if bins.sparse is None:
-        common_bins, n_others, has_missing = _find_common_bins(bins.by_column, bins.n_bins)
+        common_bins, n_others, has_missing = _common_bins(bins, n_threads)
     else:
         common_bins = bins.sparse.default_bins
         n_others = np.diff(bins.sparse.starts)
@@ -112,12 +114,15 @@ def plan_layout(bins: BinnedData, params: SplitParams) -> FeatureLayout:
     if bins.sparse is None and not is_unbinned.any():
         sparse_columns = empty_sparse_bins(columns.dtype)
 
-    is_whole_table = len(dense) == len(sizes) and 0.75 * bins.by_row.shape[1] < len(dense)
-    dense_rows = (
-        bins.by_row
-        if is_whole_table and bins.by_row.size
-        else _transposed(columns, column_of[dense])
-    )
+    n_passes = max(-(-len(dense) // PASS_FEATURES), -(-sizes[dense].sum() // _MAX_PASS_BINS), 1)
+    pass_width = max(-(-len(dense) // int(n_passes)), 1)
+    # The table's own rows are padded. They serve unless that makes them twice as long.
+    if len(dense) == len(sizes) and 0 < bins.by_row.shape[1] < 2 * len(dense):
+        dense_rows = bins.by_row
+        while (len(dense) - 1) // pass_width * pass_width + PASS_FEATURES > dense_rows.shape[1]:
+            pass_width += 1
+    else:
+        dense_rows = _transposed(columns, column_of[dense], n_threads)
     stands_alone = (has_missing | bins.categorical) & is_useful
     stands_alone |= not is_on(FastPath.FEATURE_RUNS)
     # A node can skip a run, or keep to a direction in it, only as a whole.
@@ -127,8 +132,6 @@ def plan_layout(bins: BinnedData, params: SplitParams) -> FeatureLayout:
     costs = sizes * np.select(
         [bins.categorical, is_unbinned, has_missing], [_SORTING_COST, 20, 2], 1
     )
-    n_passes = max(-(-len(dense) // MAX_PASS_FEATURES), -(-sizes[dense].sum() // _MAX_PASS_BINS), 1)
-    passes = np.arange(min(n_passes, len(dense)) + 1) * len(dense) // min(n_passes, len(dense) or 1)
     return FeatureLayout(
         offsets,
         default_bins,
@@ -139,7 +142,7 @@ def plan_layout(bins: BinnedData, params: SplitParams) -> FeatureLayout:
         offsets_of(costs)[runs],
         dense_rows,
         offsets[dense],
-        passes,
+        pass_width,
         *by_row,
         columns,
         column_of,
@@ -185,16 +188,21 @@ def _group_runs(sizes: np.ndarray, stands_alone: np.ndarray, is_unbinned: np.nda
     return firsts[: n_runs + 1]
 
 
-@kernel
-def _find_common_bins(
-    columns: np.ndarray, n_bins: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _common_bins(bins: BinnedData, n_threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's most common bin if it has one, the rows outside it, and if any is missing."""
+    found = np.empty((3, len(bins.n_bins)), np.int64)
+    n_threads = threads_for(bins.by_column.size // 8, n_threads)
+    parallel_run(n_threads, _find_common_bins, bins.by_column, found)
+    return found[0], found[1], found[2] == bins.n_bins
+
+
+@kernel
+def _find_common_bins(task_counter: np.ndarray, columns: np.ndarray, found: np.ndarray) -> None:
     n_features, n_rows = columns.shape
-    common_bins = np.empty(n_features, np.int32)
-    n_others = np.empty(n_features, np.int64)
-    has_missing = np.empty(n_features, np.bool_)
-    for feature in range(n_features):
+    while True:
+        feature = fetch_add(task_counter, 0, 1)
+        if feature >= n_features:
+            break
         column = columns[feature]
         common = column[0]
         lead = 0
@@ -206,10 +214,9 @@ def _find_common_bins(
         for row in range(uint64(n_rows)):
             count = np.int32(count + (column[row] != common))
             greatest = max(greatest, column[row])
-        common_bins[feature] = common
-        n_others[feature] = count
-        has_missing[feature] = greatest == n_bins[feature]
-    return common_bins, n_others, has_missing
+        found[0, feature] = common
+        found[1, feature] = count
+        found[2, feature] = greatest
 
 
 @kernel
@@ -259,14 +266,25 @@ def _by_row(
     return ends[: n + 1], positions
 
 
+def _transposed(columns: np.ndarray, chosen: np.ndarray, n_threads: int) -> np.ndarray:
+    """Some columns by rows, with room for a pass to read beyond the last row."""
+    shape = columns.shape[1], len(chosen)
+    size = shape[0] * shape[1]
+    by_row = np.empty(size + PASS_FEATURES, columns.dtype)[:size].reshape(shape)
+    parallel_run(threads_for(size, n_threads), _transpose, columns, chosen, by_row)
+    return by_row
+
+
 @kernel
-def _transposed(columns: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    n_rows = columns.shape[1]
-    by_row = np.empty((n_rows, len(chosen)), columns.dtype)
-    for first in range(0, n_rows, 512):
+def _transpose(
+    task_counter: np.ndarray, columns: np.ndarray, chosen: np.ndarray, by_row: np.ndarray
+) -> None:
+    while True:
+        first = fetch_add(task_counter, 0, 512)
+        if first >= len(by_row):
+            break
         tile = by_row[first : first + 512]
         for j in range(len(chosen)):
             column = columns[chosen[j], first:]
             for i in range(len(tile)):
                 tile[i, j] = column[i]
-    return by_row

@@ -9,7 +9,7 @@ features, which it alone merges and scores. A split costs the team two barriers:
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.boosting.barrier import barrier
+from gputree.kernels.cpu.boosting.barrier import barrier, wait_for
 from gputree.kernels.cpu.boosting.histogram import build_partial, merge
 from gputree.kernels.cpu.boosting.partition import init_root, partition
 from gputree.kernels.cpu.boosting.search import node_stats_of, scan_feature, score_features
@@ -246,10 +246,11 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
                 run = feature_at_rank(True, ws.nodes[team.thread, node].key, rank, n_features)
                 if first_run <= run < stop_run:
                     _try_run(ws, team, output, node, side, run, rank)
-        _wait(ws, team)
+        at = _share_best(ws, team)
         for side in range(2):
             if unsplit >> side & 1:
-                unsplit ^= _compare(ws, team, output, larger if side else smaller, side) << side
+                node = larger if side else smaller
+                unsplit ^= _take(ws, team, output, node, best_runs[at + side]) << side
         if not unsplit:
             return
 
@@ -309,13 +310,28 @@ def _try_run(
 
 
 @inline
-def _compare(ws: Workspace, team: Team, output: int, node: int, side: int) -> bool:
-    """Take the best of the threads' results, the lowest rank in a tie. True if it has a gain."""
-    best = ws.best_runs[team.first, side]
-    for member in range(team.first + 1, team.first + team.size):
-        other = ws.best_runs[member, side]
-        if other.score > best.score or (other.score == best.score and other.rank < best.rank):
-            best = other
+def _share_best(ws: Workspace, team: Team) -> int:
+    """A barrier whose steps also pass on the best runs so far; the lowest rank wins a tie.
+
+    Returns the place in this thread's ``best_runs`` of the best two of all threads.
+    """
+    best_runs = ws.best_runs[team.thread]
+    at = 0
+    distance = int64(1)
+    while distance < team.size:
+        others = ws.best_runs[wait_for(ws.counters, team.thread, team.size, distance)]
+        for k in range(at, at + 2):
+            own, other = best_runs[k], others[k]
+            wins = other.score > own.score or (other.score == own.score and other.rank < own.rank)
+            best_runs[k + 2] = other if wins else own
+        at += 2
+        distance *= 2
+    return at
+
+
+@inline
+def _take(ws: Workspace, team: Team, output: int, node: int, best: Record) -> bool:
+    """Note a node's best run. True if it has a gain."""
     if best.score < 0:
         return False
     own = ws.nodes[team.thread, node]

@@ -7,7 +7,7 @@ import numpy as np
 from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
 from gputree.kernels.cpu.boosting.formulas import CpuLoss, cpu_loss
-from gputree.kernels.cpu.boosting.layout import FeatureLayout
+from gputree.kernels.cpu.boosting.layout import PASS_FEATURES, FeatureLayout
 from gputree.kernels.cpu.views import BinnedView, binned_view
 from gputree.kernels.finish import ColumnEdges
 from gputree.kernels.layouts import (
@@ -22,9 +22,8 @@ from gputree.kernels.layouts import (
 )
 from gputree.kernels.rules.categories import MAX_LEVELS
 
-TILE = 2048  # rows whose gradients are gathered before the passes of a histogram
 GRADIENT_TILE = 512
-LOOKAHEAD = 16  # Loops read this many row indices beyond their range, to prefetch.
+LOOKAHEAD = 24  # Loops read this many row indices beyond their range, to prefetch.
 
 BOOSTED_NODE = np.dtype(
     [
@@ -113,13 +112,14 @@ class Workspace(NamedTuple):
     allowed: np.ndarray  # bool [threads, 2, features]: of the two new nodes; or with no features
     root_sums: np.ndarray  # int64 [threads, 3 and padding]: over each thread's rows
     squares: np.ndarray  # int64 [threads, 2 and padding]: over its rows of the latest histogram
-    best_runs: np.ndarray  # BEST_RUN [threads, 2 and padding]: for the left and the right child
+    best_runs: np.ndarray  # BEST_RUN [threads, 2 for each step of ``_share_best``]
 
     row_indices: np.ndarray  # uint32 [teams, rows + LOOKAHEAD]
     right_rows: np.ndarray  # uint32 [teams, rows]: where a partition collects the right child
     marks: np.ndarray  # bins [teams, rows]: zero, except while a sparse column is partitioned
     goes_left: np.ndarray  # uint8 [threads, bins]
-    pairs: np.ndarray  # int64 [threads, TILE, 2]
+    pairs: np.ndarray  # int64 [threads, 2, tile rows, 2]: two tiles, see ``histogram.py``
+    blocks: np.ndarray  # bins [threads, 2, passes, tile rows and padding, PASS_FEATURES]
     partials: np.ndarray  # int64 [threads, positions, 2]: see ``histogram.py``
     carries: np.ndarray  # int64 [threads, 2, positions]
     pool: np.ndarray  # int64 [teams, slots, 3, positions]: running sums, see ``layout.py``
@@ -168,6 +168,10 @@ def new_workspace(
     eval_rows = [eval_set.rows for eval_set in inputs.eval_sets]
     eval_weights = [np.ones(len(rows)) if w is None else w for rows, w in inputs.eval_sets]
     n_masked = len(bins.n_bins) * inputs.split_params.constraints.limits_features
+    n_passes = -(-len(layout.dense_offsets) // layout.pass_width)
+    # A pass must load its histograms again for each tile, so large ones need long tiles.
+    tile_rows = 1024 if n_positions > 64 * len(layout.dense_offsets) or n_passes < 32 else 256
+    bin_type = layout.dense_rows.dtype
     by_thread = n_threads, _padded(n_nodes)
     loss_shape = n_rounds, len(eval_rows), n_threads
     return Workspace(
@@ -205,12 +209,13 @@ def new_workspace(
         allowed=np.empty((n_threads, 2, n_masked), np.bool_),
         root_sums=np.empty((n_threads, 16), np.int64),
         squares=np.empty((n_threads, 16), np.int64),
-        best_runs=np.empty((n_threads, 8), BEST_RUN),
+        best_runs=np.empty((n_threads, 2 * n_threads.bit_length() + 8), BEST_RUN),
         row_indices=np.zeros((n_teams, n_rows + LOOKAHEAD), np.uint32),
         right_rows=np.empty((n_teams, n_rows), np.uint32),
         marks=np.zeros((n_teams, n_rows * (bins.sparse is not None)), layout.columns.dtype),
         goes_left=np.empty((n_threads, 4 * n_bins), np.uint8),
-        pairs=np.empty((n_threads, TILE, 2), np.int64),
+        pairs=np.empty((n_threads, 2, tile_rows, 2), np.int64),
+        blocks=np.empty((n_threads, 2, n_passes, tile_rows + 8, PASS_FEATURES), bin_type),
         partials=np.empty((n_threads, n_positions, 2), np.int64),
         carries=np.empty((n_threads, 2, n_positions), np.int64),
         pool=np.empty((n_teams, n_slots, 3, n_positions), np.int64),
