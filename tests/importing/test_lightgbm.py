@@ -34,7 +34,9 @@ def regressor(X=X, fit=None, **parameters):
         ({"objective": "gamma"}, {"loss": "gamma"}),
         ({"objective": "tweedie"}, {"loss": "tweedie", "tweedie_variance_power": 1.5}),
         ({"objective": "mape"}, {"loss": "custom"}),
-        ({"objective": lambda y, raw: (raw - y, np.ones_like(y))}, {"loss": "custom"}),
+        pytest.param(
+            {"objective": lambda y, raw: (raw - y, np.ones_like(y))}, {"loss": "custom"}, id="own"
+        ),
         ({"boosting_type": "dart", "drop_rate": 0.5, "skip_drop": 0}, {}),
         (FOREST, {}),
         (FOREST | {"objective": "poisson"}, {}),

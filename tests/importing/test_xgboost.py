@@ -35,7 +35,7 @@ def regressor(X=X, y=None, **parameters):
         ({"objective": "reg:pseudohubererror"}, "custom"),
         ({"objective": "reg:squaredlogerror"}, "custom"),
         ({"objective": "survival:cox"}, "cox"),
-        ({"objective": lambda y, raw: (raw - y, np.ones_like(y))}, "custom"),
+        pytest.param({"objective": lambda y, raw: (raw - y, np.ones_like(y))}, "custom", id="own"),
         ({"booster": "dart", "rate_drop": 0.5}, "squared_error"),
         ({"num_parallel_tree": 3, "subsample": 0.6}, "squared_error"),
         ({"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 60}, "squared_error"),
