@@ -76,6 +76,24 @@ def test_features_that_are_searched_from_their_columns(
     assert_as_stepwise(*mostly_zeros(3000, n_classes), **options)
 
 
+@pytest.mark.parametrize("max_bins", [255, 300])
+@pytest.mark.parametrize("n_columns", [1, 9, 17, 31, 32, 70])
+def test_rows_of_any_length_in_several_tiles(assert_as_stepwise, n_columns, max_bins):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, n_columns))
+    assert_as_stepwise(X, X[:, ::-3].sum(axis=1), max_iter=2, max_bins=max_bins)
+
+
+@pytest.mark.parametrize("n_jobs", [4, 5, 7])
+def test_barriers_of_several_steps(monkeypatch, n_jobs):
+    """Equal columns tie, so the threads must also agree on the first of them."""
+    monkeypatch.setattr(booster, "_WORK_PER_THREAD", 1)
+    X, y = numbers(1000, 2)
+    X = np.tile(X, 3)
+    options = {"max_iter": 2, "max_leaf_nodes": 6, "early_stopping": True}
+    assert fitted(X, y, n_jobs=n_jobs, **options) == fitted(X, y, n_jobs=1, **options)
+
+
 def test_nodes_whose_sums_do_not_fit_in_a_packed_word(assert_as_stepwise):
     X, y = numbers(600_000, 2)
     assert_as_stepwise(X[:, :2], y, max_iter=2, max_leaf_nodes=4, early_stopping=False)

@@ -137,9 +137,9 @@ def build_partial(ws: Workspace, team: Team, output: int, node: int) -> None:
     carries = ws.carries[thread]
     start = ws.ranges[thread, node, START]
     stop = ws.ranges[thread, node, STOP]
-    for at in range(uint64(len(partial))):
-        partial[at, 0] = 0
-        partial[at, 1] = 0
+    words = partial.reshape(-1)
+    for at in range(uint64(len(words))):
+        words[at] = 0
     if _needs_carries(ws.totals[thread, node, COUNT]):
         for at in range(uint64(len(partial))):
             carries[COUNT, at] = 0
@@ -242,18 +242,17 @@ def merge(ws: Workspace, team: Team, node: int, sibling: int, start: int, stop: 
         _merge_large(ws, team, sums, start, stop)
     else:
         # No sum can overflow its part of a word, so the words are added while still packed.
-        own = ws.partials[team.thread, start:stop]
+        own = ws.partials[team.thread].reshape(-1)[2 * start :]
         for member in range(team.first, team.first + team.size):
             if member != team.thread:
-                other = ws.partials[member, start:stop]
-                for i in range(n):
-                    own[i, 0] += other[i, 0]
-                    own[i, 1] += other[i, 1]
+                other = ws.partials[member].reshape(-1)[2 * start :]
+                for i in range(n + n):
+                    own[i] += other[i]
         counted_hessian = 0
         gradient = 0
         for i in range(n):
-            counted_hessian = (counted_hessian & continues[i]) + own[i, 0]
-            gradient = (gradient & continues[i]) + own[i, 1]
+            counted_hessian = (counted_hessian & continues[i]) + own[i + i]
+            gradient = (gradient & continues[i]) + own[i + i + uint64(1)]
             hessians[i] = counted_hessian
             gradients[i] = gradient
         for i in range(n):
