@@ -1,7 +1,16 @@
 """Bringing the model files, dataset files and pickles of earlier releases up to date.
 
-Release 0.1 wrote version 1, and release 0.2 version 2. ``docs/file-format.md`` lists what each
-lacks, and ``tests/compatibility`` has files of both. Other modules read only the current version.
+Other modules read only the current version, and ``tests/compatibility`` has files of the others.
+All versions have the same container and tree arrays.
+
+Version 2, of release 0.2, lacks the keys that ``_parse_version_2`` adds, and ``path``. Some values
+of its parameters meant "not set", as ``_unset_defaults`` lists.
+
+Version 1, of release 0.1, has those differences too. In place of ``model``, ``training`` and
+``user_attributes``, its document has ``fitted``: the estimator's attributes by their names in
+Python. The classes and the trees' weights are among those, and the aggregation and the link follow
+from the estimator. It lacks ``with_missing``, so a printed tree says "or missing" for every column.
+Its dataset files lack the markers, ``ordered``, ``blank`` and the rows of weight 0.
 
 A pickle also names classes by their modules. So a class that a user can reach keeps its module, or
 leaves an alias there, as ``Binned`` and ``Bins`` do. A new field of such a class comes last, and
