@@ -4,8 +4,12 @@ WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY gputree gputree
 COPY kernels kernels
+COPY tools tools
 RUN python -m venv /opt/gputree \
-    && /opt/gputree/bin/pip install --no-cache-dir ".[root]"
+    && /opt/gputree/bin/pip install --no-cache-dir ".[root]" wheel
+# The wheel's kernels are compiled by the Numba that will load them.
+RUN /opt/gputree/bin/python tools/build_wheel.py \
+    && /opt/gputree/bin/pip install --no-cache-dir --no-deps --force-reinstall dist/*.whl
 
 FROM python:3.12-slim-bookworm
 COPY --from=build /opt/gputree /opt/gputree
@@ -15,8 +19,6 @@ RUN useradd --uid 1000 --no-create-home gputree \
 ENV PATH=/opt/gputree/bin:$PATH \
     HOME=/cache \
     NUMBA_CACHE_DIR=/cache/numba
-# The kernels are compiled for the processor that builds the image.
-RUN gputree compile && chmod -R a+rwX /cache
 USER 1000
 WORKDIR /data
 ENTRYPOINT ["gputree"]

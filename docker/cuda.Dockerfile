@@ -5,8 +5,12 @@ WORKDIR /source
 COPY pyproject.toml README.md docker/cuda-requirements.txt ./
 COPY gputree gputree
 COPY kernels kernels
+COPY tools tools
 RUN python -m venv /opt/gputree \
-    && /opt/gputree/bin/pip install --no-cache-dir ".[cuda13,root]" -r cuda-requirements.txt
+    && /opt/gputree/bin/pip install --no-cache-dir ".[cuda13,root]" wheel -r cuda-requirements.txt
+# The wheel's kernels are compiled by the Numba that will load them.
+RUN /opt/gputree/bin/python tools/build_wheel.py \
+    && /opt/gputree/bin/pip install --no-cache-dir --no-deps --force-reinstall dist/*.whl
 
 FROM python:3.12-slim-bookworm
 COPY --from=build /opt/gputree /opt/gputree
@@ -25,8 +29,6 @@ ENV PATH=/opt/gputree/bin:/opt/gputree/lib/python3.12/site-packages/nvidia/cu13/
     PYTHONPATH=/opt/checks \
     NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
-# The kernels are compiled for the processor that builds the image.
-RUN gputree compile && chmod -R a+rwX /cache
 USER 1000
 WORKDIR /data
 ENTRYPOINT ["gputree"]

@@ -5,7 +5,6 @@ import pytest
 
 from gputree.kernels import devices
 from gputree.kernels.cuda.runtime.gpu import unusable_reason
-from tests.compile_once import share_numba_compilation
 from tests.emulator import emulated_gpu
 from tests.skips import StrictSkips
 
@@ -36,10 +35,6 @@ def pytest_collection_finish():
 def pytest_configure(config):
     # A test that asks for five threads must get them, even on two cores.
     devices.usable_cores = lambda: 64
-    if hasattr(config, "workerinput") and os.name == "posix":
-        locks = config.rootpath / "build" / "locks"
-        locks.mkdir(parents=True, exist_ok=True)
-        share_numba_compilation(locks)
     if config.getoption("--strict-skips"):
         config.pluginmanager.register(StrictSkips())
     if config.getoption("--no-memory-pool"):

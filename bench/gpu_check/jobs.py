@@ -15,7 +15,6 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from itertools import count
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -87,7 +86,6 @@ def _work(job: Job, pipe: Connection, log: Path) -> None:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     faulthandler.enable(os.dup(2))
-    import_module("tests.compile_once").share_numba_compilation(log.parent)
     channel = Channel(job.checks, job.limit, pipe)
     channel.start(job.checks[0])
     try:

@@ -3,6 +3,7 @@
 A kernel has a variant for each width of bins, of row statistics and of the values that it reads.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -18,9 +19,11 @@ from gputree.data.shard import Shard
 from gputree.export import to_shap
 from gputree.kernels.booster import LossInputs
 from gputree.kernels.communicator import LOCAL
+from gputree.kernels.cpu import first_fit
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cpu.boosting.formulas import cpu_loss, row_losses
 from gputree.kernels.layouts import Sampling
+from gputree.kernels.numba.disk_cache import KernelCache
 from gputree.losses import REGISTRY
 
 _FEW_ROWS = 500
@@ -179,3 +182,15 @@ TASKS: dict[str, Callable[[], None]] = {
         for name, task in _FOR_EACH_WIDTH.items()
     },
 }
+
+
+def run_task(name: str) -> float:
+    """Return its seconds. A wheel's kernels do not count, since they are for an older processor."""
+    start = time.perf_counter()
+    first_fit.unchecked.clear()  # The other cores have tasks of their own.
+    KernelCache.uses_wheel = False
+    try:
+        TASKS[name]()
+    finally:
+        KernelCache.uses_wheel = True
+    return time.perf_counter() - start

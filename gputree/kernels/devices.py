@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
@@ -34,6 +35,10 @@ def cuda_problem(index: int = 0) -> str | None:
     return _runtime().unusable_reason(index) or _runtime().compile_problem(index)
 
 
+def has_driver() -> bool:
+    return any(map(os.path.exists, _NVIDIA_FILES))
+
+
 def gpu_names() -> list[str]:
     return _runtime().gpu_names()
 
@@ -57,6 +62,16 @@ def thread_count(n_jobs: int | None) -> int:
 
 def cpu(n_jobs: int | None = None) -> Backend:
     return import_module("gputree.kernels.cpu.backend").CpuBackend(thread_count(n_jobs))
+
+
+def compiling_ahead(
+    backend: Any, main_kernel: str | None, will_predict: bool
+) -> AbstractContextManager[None]:
+    """See ``kernels/cpu/first_fit.py``."""
+    if main_kernel is None or backend.name != "cpu" or backend.n_threads == 1:
+        return nullcontext()
+    first_fit = import_module("gputree.kernels.cpu.first_fit")
+    return first_fit.compiling_ahead(main_kernel, will_predict)
 
 
 def cuda(index: int) -> Backend:
@@ -133,7 +148,7 @@ def _gpu_if_better(index: int, n_jobs: int | None, work: Work | None) -> Backend
                 return cuda(index)
         except MemoryError as error:
             problem = str(error)
-    if any(map(os.path.exists, _NVIDIA_FILES)) or gpu_names():
+    if has_driver() or gpu_names():
         _warn(problem)
     return None
 

@@ -4,11 +4,9 @@ import json
 import pickle
 import sys
 import warnings
-from contextlib import contextmanager
 from functools import partial
 from unittest import mock
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,20 +20,7 @@ from gputree.kernels.cpu.predict.one_row import row_kernels
 from gputree.kernels.numba.jit import _GuardedDispatcher
 from tests.compatibility import pins
 from tests.samples import numbers, outputs, quick, untidy
-
-
-@contextmanager
-def variants_called():
-    """Each kernel's name, with the types of its arguments. What is compiled already counts too."""
-    variants = set()
-    call = _GuardedDispatcher.__call__
-
-    def record(kernel, *arguments):
-        variants.add((kernel.py_func.__name__, *map(numba.typeof, arguments)))
-        return call(kernel, *arguments)
-
-    with mock.patch.object(_GuardedDispatcher, "__call__", record):
-        yield variants
+from tests.variants import variants_called
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +50,11 @@ def assert_prepared(prepared):
 def test_it_runs_its_tasks_and_reports_their_times(run, monkeypatch):
     calls = []
     monkeypatch.setattr(_warm_up, "TASKS", {name: partial(calls.append, name) for name in "ab"})
-    assert list(json.loads(run("compile", "--json").out)["seconds"]) == calls == ["a", "b"]
+    assert (
+        list(json.loads(run("compile", "--jobs", "1", "--json").out)["seconds"])
+        == calls
+        == ["a", "b"]
+    )
 
 
 def test_it_calls_every_kernel_that_is_not_part_of_another(prepared):

@@ -9,8 +9,6 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from tests.compile_once import one_process_at_a_time
-
 _NATIVE = Path(__file__).parent / "native"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gputree-emulator"
 _COMMON = ("-std=c++17", "-fPIC", "-fno-plt", "-fno-exceptions", "-fcf-protection=none", "-w")
@@ -61,7 +59,10 @@ def _cached(key, make):
     path = _CACHE / f"{hashlib.sha256((_toolchain() + key).encode()).hexdigest()[:32]}.so"
     if not path.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
-        with one_process_at_a_time(path.with_suffix(".lock")):
+        with path.with_suffix(".lock").open("w") as lock:
+            import fcntl  # Windows lacks it.
+
+            fcntl.flock(lock, fcntl.LOCK_EX)  # so that the processes of pytest -n build it once
             if not path.exists():
                 with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
                     built = Path(folder, path.name)

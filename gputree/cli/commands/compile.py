@@ -1,29 +1,44 @@
 """``gputree compile``"""
 
 import time
+from typing import Annotated
 
-from gputree.cli._flags import Json
+from gputree.cli._flags import Json, flag
 from gputree.cli._terminal import note, say, say_json
 
 
-def compile(as_json: Json = False) -> None:
+def compile(
+    jobs: Annotated[
+        int | None,
+        flag("N", "How many processes compile. By default, one for each core.", min=1),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Compile the CPU kernels for this processor now, so that no later run waits for them.
 
-    It takes some minutes. The kernels are kept beside the package, or in NUMBA_CACHE_DIR.
+    It takes some minutes. The kernels are kept beside the package, or in NUMBA_CACHE_DIR, and are
+    preferred to those of a platform wheel.
 
     \b
     Example:
       gputree compile
     """
-    from gputree.cli._warm_up import TASKS
+    from joblib import Parallel, delayed
 
+    from gputree.cli._warm_up import TASKS, run_task
+    from gputree.kernels.cores import usable_cores
+
+    start = time.perf_counter()
+    workers = Parallel(
+        min(jobs or usable_cores(), len(TASKS)),
+        batch_size=1,
+        return_as="generator",
+    )
     seconds = {}
-    for number, (name, task) in enumerate(TASKS.items(), 1):
-        note(f"{number} of {len(TASKS)}: {name}")
-        start = time.perf_counter()
-        task()
-        seconds[name] = time.perf_counter() - start
+    for name, taken in zip(TASKS, workers(map(delayed(run_task), TASKS)), strict=True):
+        seconds[name] = taken
+        note(f"{len(seconds)} of {len(TASKS)} done: {name}")
     if as_json:
         say_json({"seconds": seconds})
     else:
-        say(f"The kernels are ready, after {sum(seconds.values()):.0f} s.")
+        say(f"The kernels are ready, after {time.perf_counter() - start:.0f} s.")

@@ -172,14 +172,15 @@ def train(
                 file, roles, reading, stream, in_memory=in_memory, takes_labels=True
             )
             parameters["missing_values"] = markers_of(reading) or None
-        if folds is None:
-            rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
-        else:
-            rows = split_in_folds(problem, folds, fold_by, seed)
         parameters["negative_weights"] = problem.negative_weights.value
         estimator = make_estimator(model, problem.target.task, parameters)
         trainer = Trainer(estimator, problem.target.task, seed, prune, client)
-        outcome = train_and_score(problem, trainer, rows, out, save_folds)
+        with trainer.compiling(problem.examples):
+            if folds is None:
+                rows = split(problem, valid, _HOLDOUT if holdout is None else holdout, seed)
+            else:
+                rows = split_in_folds(problem, folds, fold_by, seed)
+            outcome = train_and_score(problem, trainer, rows, out, save_folds)
     for path in filter(None, (fold_predictions, save_folds and save_folds / FOLD_TABLE)):
         _write_fold_predictions(outcome, problem, path)
     if as_json:

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -33,7 +34,8 @@ from gputree.data.dataset import Dataset
 from gputree.data.files import TableFile
 from gputree.data.files._numbers import markers_of
 from gputree.data.files._options import remembered_notations
-from gputree.estimators._core.fit_data import binning_options
+from gputree.estimators._core.fit_data import binning_options, compiling_ahead
+from gputree.kernels import devices
 from gputree.metrics import remember_features
 from gputree.model.schema import as_markers
 
@@ -151,6 +153,16 @@ class Trainer:
     def _stops_early(self) -> bool:
         is_tree = hasattr(type(self.estimator), "tree_")
         return is_tree and bool(getattr(self.estimator, "n_iter_no_change", None))
+
+    def compiling(self, rows: Examples) -> AbstractContextManager[None]:
+        """Dividing the rows bins them, so a first fit on the CPU starts to compile before that."""
+        self.estimator._validate_params()
+        self.estimator._check_parameters()
+        device, n_jobs = map(self.estimator._setting, ("device", "n_jobs"))
+        on_cpu = device == "cpu" or (device == "auto" and not devices.has_driver())
+        if not on_cpu or self.client is not None or issparse(rows.X):
+            return nullcontext()
+        return compiling_ahead(self.estimator, devices.cpu(n_jobs), rows, will_predict=True)
 
     def set_aside(self, rows: Examples) -> tuple[Examples, Examples | None]:
         """The rows to grow on, and any rows that are needed to choose the size of a single tree."""

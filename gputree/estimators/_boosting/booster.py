@@ -156,6 +156,9 @@ class Boosted(BoostingParameters):
             raise ValueError(f"cv cannot choose the rounds beside {other}. Set cv=None.")
         return self._fit(X, Labels(y, sample_weight, offset, groups, times), extras=extras)
 
+    def _main_kernel(self, n_outputs: int, is_weighted: bool) -> str | None:
+        return "rounds"
+
     def _train(self, context: FitContext, earlier: Any, extras: FitExtras = NO_EXTRAS) -> None:
         prepared = self._prepare(context)
         if self.cv is None:

@@ -4,6 +4,7 @@ import copy
 import math
 import sys
 import time
+from contextlib import ExitStack
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -70,6 +71,10 @@ class Estimator(FittedModel):
         """The work that a GPU would take over from the CPU, in the steps of ``costs.py``."""
         return n_rows * n_columns * int(self._n_rounds)
 
+    def _main_kernel(self, n_outputs: int, is_weighted: bool) -> str | None:
+        """The CPU's kernel that will take longest to compile, by its name in ``rehearsals.py``."""
+        return None
+
     def _classes(self, data: TrainingData) -> Any:
         """A classifier's ``classes_``."""
         return data.classes
@@ -126,8 +131,8 @@ class Estimator(FittedModel):
         deadline = time.monotonic() + (self.max_time or math.inf)
         earlier = self if getattr(self, "warm_start", False) and self._is_fitted else None
         seed = self._seed(earlier)  # drawn once, so that a second attempt gives the same model
-        attempt = partial(self._fit_copy, (X, labels), earlier, seed, deadline, options)
-        with interruptible():
+        with interruptible(), ExitStack() as scope:
+            attempt = partial(self._fit_copy, (X, labels), earlier, seed, deadline, options, scope)
             self._take_over(devices.falling_back(self._setting("device"), attempt))
         self._show_path()
         return self
@@ -143,9 +148,10 @@ class Estimator(FittedModel):
         seed: int,
         deadline: float,
         options: dict[str, Any],
+        scope: ExitStack,
         device: str,
     ) -> Self:
-        backend, data = bin_for_fit(self, *given, earlier, device)
+        backend, data = bin_for_fit(self, *given, earlier, device, scope)
         data = self._as_trained(data)
         self._check_outputs(data)
         working_copy = self._unfitted_copy()

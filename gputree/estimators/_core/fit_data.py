@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -26,9 +27,17 @@ _NOT_CONTINUED = (
 
 
 def bin_for_fit(
-    estimator: Estimator, X: Any, given: Labels, earlier: Estimator, device: str
+    estimator: Estimator,
+    X: Any,
+    given: Labels,
+    earlier: Estimator,
+    device: str,
+    scope: ExitStack | None = None,
 ) -> tuple[Backend, TrainingData]:
-    """Choose a back end, and bin the table there. ``earlier`` is the fit of a warm start."""
+    """Choose a back end, and bin the table there. ``earlier`` is the fit of a warm start.
+
+    Until ``scope`` ends, another process may compile kernels for the fit.
+    """
     n_jobs = estimator._setting("n_jobs")
     options = binning_options(estimator)
     schema = None if earlier is None else earlier._model.schema
@@ -44,7 +53,19 @@ def bin_for_fit(
     n_outputs = math.prod(getattr(given.y, "shape", ())[1:])
     steps = estimator._steps_for_a_gpu(table.n_rows, table.n_columns, n_outputs)
     backend = devices.for_training(device, n_jobs, costs.training(table, steps), table.gpu)
+    if scope and not table.is_sparse:
+        scope.enter_context(compiling_ahead(estimator, backend, given))
     return backend, bin_data(table, given, backend, options, n_jobs, schema)
+
+
+def compiling_ahead(
+    estimator: Estimator, backend: Backend, given: Labels, will_predict: bool = False
+) -> AbstractContextManager[None]:
+    """Surround a fit on a dense table. If it is the first on the CPU, two cores compile it."""
+    n_outputs = math.prod(getattr(given.y, "shape", ())[1:])
+    main_kernel = estimator._main_kernel(n_outputs, is_weighted=given.weight is not None)
+    has_byte_bins = estimator._setting("max_bins") <= 255
+    return devices.compiling_ahead(backend, main_kernel if has_byte_bins else None, will_predict)
 
 
 def binning_options(estimator: Estimator) -> BinningOptions:

@@ -27,6 +27,9 @@ class TreeEnsemble(Estimator):
     def _steps_for_a_gpu(self, n_rows: int, n_columns: int, n_outputs: int) -> int:
         return self._template._steps_for_a_gpu(n_rows, n_columns, n_outputs) * self._n_rounds
 
+    def _main_kernel(self, n_outputs: int, is_weighted: bool) -> str | None:
+        return self._template._main_kernel(n_outputs, is_weighted)
+
     @property
     def estimator_(self) -> DecisionTree:
         """An unfitted tree with the parameters of the members."""

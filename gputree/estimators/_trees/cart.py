@@ -172,6 +172,12 @@ class Cart(CartParameters, DecisionTree):
         n_levels = min(int(self.max_leaf_nodes or n_rows).bit_length(), self.max_depth or n_rows)
         return n_rows * resolve_max_features(self.max_features, n_columns) * int(n_levels)
 
+    def _main_kernel(self, n_outputs: int, is_weighted: bool) -> str | None:
+        if self.max_leaf_nodes or self._is_multiway or self._searches_rows(n_outputs):
+            return None
+        is_narrow = isinstance(self, Classifier) and not is_weighted
+        return "subtrees of int32" if is_narrow else "subtrees of int64"
+
     def _searches_rows(self, n_outputs: int) -> bool:
         return n_outputs > 1 or not (
             Supports.HISTOGRAMS in self._criterion.supports or self._is_multiway

@@ -1,57 +1,56 @@
 """The ways in which this package compiles a function with Numba."""
 
+import gc
 import hashlib
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, update_wrapper
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from numba import njit
 from numba.core import event
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from gputree.kernels.numba.disk_cache import KernelCache
 from gputree.kernels.numba.interrupts import call_detached, call_guarded, run_held_handlers
+from gputree.kernels.numba.link_only import LinkOnlyCompiler, RoutineCache
 
 # One element of an array with a record dtype. Compiled code reads its fields as attributes, which
 # NumPy's own type for it, ``np.void``, does not have.
 Record: TypeAlias = Any
 
 
-class _LinkOnlyLibrary(JITCodeLibrary):
-    """The LLVM code of a function that only other compiled functions call.
+class _CachedDispatcher(CPUDispatcher):
+    """Processes that share a cache on disk never compile the same variant at the same time."""
 
-    Numba would optimise it and make machine code of it, with all that it calls, and do both again
-    in every caller. This class leaves both to the outermost kernel.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    @property
-    def codegen(self) -> Any:
-        """Without machine code, there is no variable in which to note the function's globals."""
-        return SimpleNamespace(set_env=lambda name, env: None) if self._finalized else self._codegen
+    def compile(self, signature: Any) -> Any:
+        if signature in self.overloads:
+            return super().compile(signature)
+        # A function's callees are locked after it, and none calls back, so no lock waits for ever.
+        with global_compiler_lock, _not_collecting(), self._cache.locked(signature):
+            return super().compile(signature)
 
 
-class _LinkOnlyCompiler(Compiler):
-    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
-        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "routine"), *others)
-
-
-class _GuardedDispatcher(CPUDispatcher):
+class _GuardedDispatcher(_CachedDispatcher):
     """A kernel that is safe from signals, whoever calls it. ``interrupts.py`` says why."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return call_guarded(super().__call__, *arguments, **keywords)
+
+
+@contextmanager
+def _not_collecting() -> Iterator[None]:
+    """The compiler makes so many objects that collections would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 _COMMON = {"nogil": True, "error_model": "numpy"}
@@ -60,7 +59,7 @@ _INTERNAL = {
     "_nrt": False,
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
-    "pipeline_class": _LinkOnlyCompiler,
+    "pipeline_class": LinkOnlyCompiler,
 }
 _SHARED_SOURCE = (Path(__file__).parents[1] / "layouts.py").read_bytes()
 _digests: dict[str, str] = {}
@@ -73,8 +72,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     function.__qualname__ += "_" + source_digest(function)
     compiled = njit(no_cfunc_wrapper=True, **_COMMON, **options)(function)
     compiled.__class__ = _GuardedDispatcher
-    with suppress(RuntimeError):  # Numba found no folder that it may write to.
-        compiled._cache = KernelCache(function)
+    compiled._cache = KernelCache(function)
     return compiled
 
 
@@ -99,6 +97,20 @@ def inline(function: Callable[..., Any]) -> Any:
     """Compile a routine into its callers."""
     source_digest(function)
     return njit(forceinline=True, **_INTERNAL)(function)
+
+
+def cached_apart(compiled: Any) -> Any:
+    """Give a large routine its own place in the cache, so that another process can compile it.
+
+    It is still linked into its callers. If they also call a large routine that it calls, that one
+    must be cached too, or both processes compile it. Its arguments must have no compiled methods,
+    because the hash of its source would miss those.
+    """
+    function = compiled.py_func
+    function.__qualname__ += "_" + source_digest(function)
+    compiled.__class__ = _CachedDispatcher
+    compiled._cache = RoutineCache(function)
+    return compiled
 
 
 def source_digest(function: Any) -> str:

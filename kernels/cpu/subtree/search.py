@@ -15,7 +15,7 @@ from gputree.kernels.cpu.subtree.unrolled_sums import TO_CLASSES, TO_COUNTS, TO_
 from gputree.kernels.cpu.views import BinnedView, RowBuffers
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT, SplitParams
 from gputree.kernels.numba.intrinsics import float_bits, take_marks, trailing_zeros
-from gputree.kernels.numba.jit import Record, inline, routine
+from gputree.kernels.numba.jit import Record, cached_apart, inline, routine
 from gputree.kernels.rules.splits import (
     NO_SCORE,
     NodeStats,
@@ -65,6 +65,7 @@ def search_histograms(
             note_constant(constant, scratch.group[j])
 
 
+@cached_apart
 @inline
 def search_marked(
     table: BinnedView,
