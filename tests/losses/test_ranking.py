@@ -63,6 +63,15 @@ def test_the_derivatives_follow_the_definition_on_both_back_ends(cuda, n_top):
     assert_array_equal(derivatives(devices.cuda(0), labels, scores, n_top), found)
 
 
+@pytest.mark.parametrize("n_top", [3, 32])
+def test_queries_of_every_length_up_to_a_warp_have_the_same_derivatives_on_cuda(cuda, n_top):
+    groups = np.repeat(np.arange(32), np.arange(2, 34))
+    labels = Labels(np.arange(len(groups)) % 5.0, group=groups)
+    arguments = labels, np.random.default_rng(0).normal(size=len(groups)), n_top
+    expected = derivatives(devices.cpu(1), *arguments)
+    assert_array_equal(derivatives(devices.cuda(0), *arguments), expected)
+
+
 def test_the_trees_are_those_of_lightgbm():
     lightgbm = pytest.importorskip("lightgbm")
     table, grades = numbers(900, 4, n_values=8)

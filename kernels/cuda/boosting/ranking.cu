@@ -51,8 +51,7 @@ struct Ranked {
     i64 hessian;
     i64 pull;
 
-    DEVICE void take_from_next_lane() {
-        const int from = (lane() + 1) & 31;
+    DEVICE void take_from_lane(int from) {
         *this = {warp_read(score, from),    warp_read(odds, from),    warp_read(gain, from),
                  warp_read(discount, from), warp_read(hessian, from), warp_read(pull, from)};
     }
@@ -98,14 +97,16 @@ KERNEL lambdas(QueryRows ranked, LambdaInputs inputs, const double* scores, doub
     };
 
     for (int i = lane(); i < n; i += 32) hessians[rows[i]] = neg_gradients[rows[i]] = 0.0;
+    const int n_lanes = lesser(n, 32);  // A short query goes round only its own lanes.
+    const int next_lane = (lane() + 1) % n_lanes;
     i64 pulls = 0;
     for (int i = lane(); i - lane() < n_top; i += 32) {
         Ranked own = load(i, n_top, 0.0);
         for (int j = i; j - lane() < n; j += 32) {
             Ranked other = load(j, n, 1.0);
-            for (int turn = 0; turn < 32; ++turn) {
+            for (int turn = 0; turn < n_lanes; ++turn) {
                 pulls += add_pair(own, other, least_distance);
-                other.take_from_next_lane();
+                other.take_from_lane(next_lane);
             }
             store(j, other);
         }
