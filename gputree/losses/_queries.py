@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
 from gputree.data.statistics import order_free_mean, relative_weights
 from gputree.kernels import devices
@@ -24,7 +25,7 @@ def is_grade(values: Array) -> Array:
 def check_grades(grades: Array, name: str, rows: np.ndarray | None = None) -> None:
     """``rows`` has the user's number of each row."""
     is_wrong = ~is_grade(grades)
-    if is_wrong.any():
+    if count_true(is_wrong):
         at = int(is_wrong.argmax())
         raise ValueError(
             f"{name} is {float(grades[at]):g} in row {at if rows is None else rows[at]}, but a "

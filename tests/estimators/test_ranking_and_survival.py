@@ -10,6 +10,7 @@ from sklearn.base import clone
 import gputree
 from gputree.export import encode, to_onnx, to_treelite
 from gputree.kernels import devices
+from tests.emulator import emulated_gpu
 from tests.samples import untidy
 
 X, GRADES = untidy(600, 4)
@@ -84,3 +85,10 @@ def test_arrays_on_a_gpu_give_the_same_model(task, cuda, options):
     other = clone(model).set_params(device="cuda").fit(table, labels, groups=groups)
     assert other.fingerprint_ == model.fingerprint_
     assert_array_equal(other.validation_score_, model.validation_score_)
+
+
+def test_cupy_compiles_no_reduction_of_a_mask(task):
+    model, y = task
+    with emulated_gpu(checks=False) as card:
+        model.set_params(device="cuda", max_iter=1, early_stopping=True).fit(X, y, groups=GROUPS)
+    assert card.mask_reductions == 0
