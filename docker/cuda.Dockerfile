@@ -18,6 +18,7 @@ COPY pyproject.toml README.md /opt/checks/
 COPY bench /opt/checks/bench
 COPY examples /opt/checks/examples
 COPY tests /opt/checks/tests
+COPY tools /opt/checks/tools
 # These folders are open to all, so that `docker run --user` may name anyone.
 RUN useradd --uid 1000 --no-create-home gputree \
     && install -d -m 1777 /cache /data /opt/checks/build

@@ -65,7 +65,7 @@ def pack(site: Path, out: Path) -> Path:
     platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
     _python("-m", "wheel", "pack", "--dest-dir", site.parent, site)
     plain = site.parent.glob("*.whl")
-    name = _python("-m", "wheel", "tags", "--platform-tag", platform, *plain).strip()
+    name = _python("-m", "wheel", "tags", "--platform-tag", platform, *plain).splitlines()[-1]
     out.mkdir(parents=True, exist_ok=True)
     return Path(shutil.copy(site.parent / name, out))
 

@@ -21,6 +21,7 @@ from gputree.kernels.cpu.predict import predictor as predict
 from gputree.kernels.cpu.predict import route
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run
 from gputree.kernels.numba import interrupts
+from gputree.kernels.numba.disk_cache import KernelCache
 from gputree.kernels.numba.interrupts import call_detached, interruptible
 from gputree.kernels.numba.jit import _GuardedDispatcher
 from gputree.kernels.rules import arithmetic
@@ -214,6 +215,8 @@ def test_a_time_limit_ends_a_fit_wherever_it_lands(kind):
 def test_a_signal_ends_compiling_at_the_next_pass_and_the_kernel_still_works():
     kernel = numba.njit(lambda x: x + 1)
     kernel.__class__ = _GuardedDispatcher
+    kernel._cache = KernelCache(kernel.py_func)
+    kernel._cache.disable()
     passes = []
 
     class Sender(event.Listener):
