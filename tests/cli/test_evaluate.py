@@ -68,3 +68,9 @@ def test_a_model_fitted_in_python_needs_its_target_named(evaluate):
     gputree.DecisionTreeClassifier().fit(pa.table({"x": [0, 1]}), [" a", " b"]).save("m")
     assert "--target" in evaluate("x,y\n0,a\n").err
     assert evaluate("x,y\n0, a\n1, b\n", "--target", "y", "--json").json["accuracy"] == 1
+
+
+def test_only_weighted_rows_get_the_words_of_physics(tree, evaluate):
+    tree(rows := "x,w,y\n0,1,repaid\n1,2,defaulted\n", "--ignore", "w")
+    assert "class rows recall precision AUC" in " ".join(evaluate(rows).out.split())
+    assert "rows efficiency purity AUC" in " ".join(evaluate(rows, "--weight", "w").out.split())

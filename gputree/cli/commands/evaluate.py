@@ -41,7 +41,7 @@ def evaluate(
 ) -> None:
     """Score a model on a table whose target is known.
 
-    Classes get accuracy, AUC, log loss, each class's efficiency and purity, and the confusion
+    Classes get accuracy, AUC, log loss, each class's recall and precision, and the confusion
     matrix. Weighted classes have their accuracy only in --json. Numbers get RMSE, MAE and R^2.
     A ranker gets NDCG, and a model of survival its concordance.
     Several quantiles get their pinball loss, and several labels their AUC and log loss.

@@ -106,11 +106,12 @@ def say_labels(scores: LabelScores, names: list[str]) -> None:
 
 
 def say_classes(scores: ClassificationScores) -> None:
-    """Each class's figures, and the confusion matrix."""
+    """Each class's figures, and the confusion matrix. Weighted rows get a physicist's words."""
+    words = ["efficiency", "purity"] if scores.weighted else ["recall", "precision"]
     say()
     say_table(
         ((c.label, f"{c.rows:,}", c.efficiency, c.purity, c.auc) for c in scores.classes),
-        header=["class", "rows", "efficiency", "purity", "AUC"],
+        header=["class", "rows", *words, "AUC"],
     )
     say()
     if len(scores.classes) > MOST_CONFUSION_CLASSES:
