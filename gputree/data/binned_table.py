@@ -45,6 +45,7 @@ class BinnedTable(Table):
     def __init__(self, data: TrainingData, zero_weight_rows: Any, schema: Schema) -> None:
         _check_same_columns(data.schema, schema)
         check_same_times(data.schema, schema)
+        check_same_zeros(data, schema)
         self.n_rows = data.n_given_rows
         self.n_columns = schema.n_features
         self.names = data.schema.names
@@ -153,6 +154,15 @@ def _check_same_columns(own: Schema, model: Schema) -> None:
         raise ValueError(
             f"This Dataset has missing_values={list(own.missing_values)}, but the model has "
             f"{list(model.missing_values)}. {_REMEDY}"
+        )
+
+
+def check_same_zeros(data: TrainingData, model: Schema) -> None:
+    """Bins do not tell a stored 0 from an absent value, as a model of XGBoost does."""
+    if data.is_sparse and model.absent_is_missing and not data.schema.absent_is_missing:
+        raise ValueError(
+            "This Dataset has 0 where its sparse matrix stored nothing, but a model from XGBoost "
+            "takes those values for missing. Pass the matrix itself."
         )
 
 

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.datasets import load_svmlight_file
 
 import gputree
+from tests.cli.conftest import run_command
 from tests.importing.peers import assert_agree, frame, imported, numbers, target, with_surprises
 
 xgb = pytest.importorskip("xgboost")
@@ -166,6 +168,27 @@ def test_a_sparse_matrix_lacks_its_missing_values(tmp_path):
     longer = [gputree.import_model(theirs).set_params(warm_start=True, max_iter=9) for _ in "ab"]
     longer[0].fit(matrix, target(X))
     assert longer[0].fingerprint_ == longer[1].fit(dense, target(X)).fingerprint_
+
+
+@pytest.mark.parametrize("n_columns", [3, 100, 120])
+def test_a_libsvm_file_lacks_its_missing_values(n_columns, tmp_path):
+    """The target is 5 where the first column is absent, and 0 where it is a stored 0."""
+    rows, model = tmp_path / "rows.svm", tmp_path / "model"
+    rows.write_text(f"5 {n_columns}:1\n0 1:0 {n_columns}:1\n0 1:2 {n_columns}:1\n" * 20)
+    matrix, y = load_svmlight_file(rows)
+    gputree.import_model(theirs := regressor(matrix, y)).save(model)
+    written = pd.DataFrame(run_command("predict", model, rows, "--json").json)
+    assert_allclose(written["prediction"], theirs.predict(matrix), atol=1e-6)
+    scores = run_command("evaluate", model, rows, "--target", "label", "--json").json
+    assert scores["mae"] == pytest.approx(abs(theirs.predict(matrix) - y).mean(), abs=1e-6)
+
+
+def test_a_dataset_of_a_sparse_matrix_is_refused():
+    matrix = sparse.random(300, 4, 0.05, "csr", random_state=0)
+    ours = gputree.import_model(regressor(matrix, y := matrix @ np.ones(4)))
+    for use in (ours.predict, ours.set_params(warm_start=True, max_iter=9).fit):
+        with pytest.raises(ValueError, match="takes those values for missing"):
+            use(gputree.Dataset(matrix, y))
 
 
 def test_codes_in_an_array_may_be_new():

@@ -29,7 +29,8 @@ def open_as_trained(path: Path, given: ReadOptions, schema: Schema) -> TableFile
     options = replace(
         options, missing=(*markers, *options.missing), literal=(*literal, *options.literal)
     )
-    return TableFile(path, options, notations=remembered_notations(schema.reading))
+    notations = remembered_notations(schema.reading)
+    return TableFile(path, options, notations=notations, keeps_sparse=schema.absent_is_missing)
 
 
 def kinds_of(schema: Schema, recorded: Mapping[str, Kind]) -> list[Kind | None]:

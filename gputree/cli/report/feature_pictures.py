@@ -21,7 +21,7 @@ from gputree.cli.report.rows import Study
 from gputree.data.tables.frames import SparseFrame
 from gputree.export import encode
 from gputree.metrics._measures import Measure
-from gputree.model.model import Link
+from gputree.model.model import Link, model_of
 from gputree.plot._canvas import named
 
 _MOST_SHUFFLED = 100  # columns
@@ -108,7 +108,9 @@ def _gains(model: Any, rows: Examples, columns: list[int]) -> Drawings:
 
 def _shuffling_losses(model: Any, rows: Examples, loss: Measure) -> np.ndarray:
     """scikit-learn's ``permutation_importance`` would need pandas for a table with text."""
-    X = rows.X.dense() if isinstance(rows.X, SparseFrame) else rows.X
+    X = rows.X
+    if isinstance(X, SparseFrame):
+        X = X.dense(model_of(model).schema.absent_is_missing)
     order = np.random.default_rng(0).permutation(len(rows))
     shuffled = (X.set_column(j, name, X[j].take(order)) for j, name in enumerate(X.column_names))
     outputs = map(getattr(model, loss.method), (X, *shuffled))

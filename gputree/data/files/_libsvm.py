@@ -24,7 +24,7 @@ _QUERY = "qid"
 _QUERY_OF_LINE = re.compile(r"\s*[^\s#]+\s+qid:(-?[0-9]{1,15})(?![^\s#])")
 
 
-def open_libsvm(path: Path, options: ReadOptions, notes: list[str]) -> Source:
+def open_libsvm(path: Path, options: ReadOptions, keeps_sparse: bool) -> Source:
     """Read the file all at once. Its columns are "label", and "feature_N" for the index N.
 
     A feature that no row of the file mentions is 0, like any other that a row leaves out. If
@@ -62,7 +62,7 @@ def open_libsvm(path: Path, options: ReadOptions, notes: list[str]) -> Source:
 
     def scan(positions: list[int]) -> Iterator[pa.Table]:
         chosen = SparseFrame(matrix[:, columns[positions]], list(map(str, positions)))
-        if len(positions) > _MOST_DENSE_COLUMNS:
+        if keeps_sparse or len(positions) > _MOST_DENSE_COLUMNS:
             yield chosen
             return
         for start in range(0, len(chosen), BATCH_ROWS):

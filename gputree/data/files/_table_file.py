@@ -31,12 +31,12 @@ _OPENERS = {
     "csv": open_delimited,
     "parquet": open_parquet,
     "arff": open_arff,
-    "libsvm": open_libsvm,
     "root": open_root,
 }
 _FORMATS = {f".{name}": name for name in _OPENERS} | {
     ".tsv": "csv",
     ".pq": "parquet",
+    ".libsvm": "libsvm",
     ".svm": "libsvm",
     ".svmlight": "libsvm",
 }
@@ -60,6 +60,9 @@ class TableFile:
         The folder of the whole table, if `path` is one of its Parquet files or sub-folders.
     notations : dict, optional
         Another file's `notations`, to share, if its columns are written as this one's are.
+    keeps_sparse : bool, default=False
+        Whether even a few columns of a LIBSVM file stay sparse, for a model that tells a value that
+        a line leaves out from a 0.
 
     Attributes
     ----------
@@ -89,6 +92,7 @@ class TableFile:
         *,
         root: Path | None = None,
         notations: dict[str, set[str]] | None = None,
+        keeps_sparse: bool = False,
     ) -> None:
         self.path = Path(path)
         self.notes: list[str] = []
@@ -99,7 +103,7 @@ class TableFile:
         self._format = "parquet" if self.path.is_dir() else _FORMATS.get(suffix)
         self._format = self._options.format or self._format
         with self._named_in_errors():
-            self._source = self._open(suffix, root)
+            self._source = self._open(suffix, root, keeps_sparse)
             self.names = [tidy(name) for name in self._source.names]
             self._check_names()
         self.parts = self._source.parts or [self.path]
@@ -110,7 +114,7 @@ class TableFile:
         self._aliases: dict[str, str] = {}
         self._readers: dict[str, ColumnReader] = {}
 
-    def _open(self, suffix: str, root: Path | None) -> Source:
+    def _open(self, suffix: str, root: Path | None, keeps_sparse: bool) -> Source:
         path = self.path
         is_in_keyed_folder = root is not None and "=" in os.path.relpath(path.parent, root)
         if self._format == "parquet" and (path.is_dir() or is_in_keyed_folder):
@@ -119,6 +123,8 @@ class TableFile:
             raise ValueError("this is a folder or a pipe. Name a file.")
         if self._format is None and suffix in _UNREAD:
             raise ValueError(f"{suffix} files are not read. Save the table as CSV or Parquet.")
+        if self._format == "libsvm":
+            return open_libsvm(path, self._options, keeps_sparse)
         return _OPENERS[self._format or "csv"](path, self._options, self.notes)
 
     def __contains__(self, name: str) -> bool:

@@ -79,11 +79,14 @@ class SparseFrame:
     def filter(self, mask: Any) -> "SparseFrame":
         return self.take(np.flatnonzero(mask))
 
-    def dense(self) -> Any:
-        """The same values as an Arrow table."""
+    def dense(self, absent_is_missing: bool = False) -> Any:
+        """The same values as an Arrow table, with 0 or else NaN where none is stored."""
         import pyarrow as pa
 
-        return pa.table(list(self.matrix.toarray(order="F").T), names=self.column_names)
+        columns = np.full(self.matrix.shape[::-1], np.nan if absent_is_missing else 0.0)
+        stored = self.matrix.tocoo()
+        columns[stored.col, stored.row] = stored.data
+        return pa.table(list(columns), names=self.column_names)
 
 
 def open_frame(X: Any, wanted: Names, markers: Markers, n_jobs: int | None) -> Frame | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.data.binned_table import check_same_zeros
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import Labels
 from gputree.data.tables.kinds import open_table
@@ -107,6 +108,7 @@ def binned_for(earlier: Schema | None, data: TrainingData) -> TrainingData:
     if replace(data.schema, categories={}) != replace(earlier, categories={}):
         raise ValueError(_NOT_CONTINUED)
     check_same_times(data.schema, earlier)
+    check_same_zeros(data, earlier)
     return data.continuing(earlier)
 
 
