@@ -74,6 +74,8 @@ def from_text(text: str, X: Any) -> PeerModel:
         factor *= len(baseline) / len(trees)
 
     names = header["feature_names"].split(" ")
+    is_complete = len(names) == int(header["max_feature_idx"]) + 1
+    require(is_complete, "The model is damaged: it does not have a name for each feature.")
     is_unnamed = names == [f"Column_{j}" for j in range(len(names))]
     columns = TrainingColumns(X, None if is_unnamed else names, len(names))
     categories = _coded_columns(header["feature_infos"].split(" "), parameters, trees)

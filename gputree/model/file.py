@@ -85,7 +85,10 @@ def read(path: StrPath, mapped: bool = False) -> tuple[Any, list[np.ndarray], in
 
 def _check_opening(path: StrPath, opening: bytes, actual_size: int) -> tuple[int, int]:
     if not opening or not opening.startswith(_MAGIC[: len(opening)]):
-        raise ValueError(f"{path} is not a gputree file. Use one that save() wrote.")
+        raise ValueError(
+            f"{path} is not a gputree file. Use one that save() wrote. Another library's model "
+            "must be imported first."
+        )
     if len(opening) < _OPENING.size:
         raise ValueError(f"{path} is truncated: only {actual_size} bytes of it are there.")
     _, version, size, n_text = _OPENING.unpack(opening)

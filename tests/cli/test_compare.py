@@ -98,6 +98,8 @@ def test_the_page_stands_alone_and_escapes_what_the_user_named(run):
     ("flags", "message"),
     [
         ("--rounds 5", "are for --mode same"),
+        ("--task ranking --group island", "and not ranking"),
+        ("--task survival", "and not survival"),
         ("--peers xgb", "no peer 'xgb'"),
         ("--weight year --negative-weights keep", "cannot keep negative weights"),
         ("--saved absent.gputree", "absent.gputree"),

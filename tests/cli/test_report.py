@@ -178,8 +178,13 @@ def test_a_boosters_page_follows_the_overtraining_test(run, table):
     assert re.search("<th>set</th><td><code>max_iter=40</code>", page)
 
     table[::-1].to_csv("same.csv", index=False)
-    run("report", "m", "same.csv", "--train", "same.csv", "--out", "r.html")
+    table[::-1].to_csv("alike.csv", index=False)
+    run("report", "m", "same.csv", "--train", "alike.csv", "--out", "r.html")
     assert "The test finds no overtraining" in Path("r.html").read_text("utf-8")
+
+    said = run("report", "m", "same.csv", "--train", "same.csv", "--out", "r.html")
+    assert "its scores flatter it" in said.err
+    assert "no overtraining" not in said.out
 
 
 def test_the_columns_of_a_sparse_file_can_be_shuffled(run):

@@ -100,6 +100,8 @@ def test_wrong_labels_are_named(run, fails, tags):
     assert "predicts 3 labels, but --target names 2" in fails(
         "evaluate", "m", "t.csv", "--target", "a,b"
     )
+    assert "another order than training" in fails("evaluate", "m", "t.csv", "--target", "c,b,a")
+    assert run("evaluate", "m", "t.csv", "--target", "a,b,c").status == 0
     assert "predicts 3 labels" in fails("report", "m", "t.csv", "--out", "r.html")
     assert "takes one --target" in fails("gains", "t.csv", "--target", "a,b")
     assert "leave out --stream" in fails(*LABELS, "--stream")

@@ -159,3 +159,13 @@ def test_the_command_line_imports_and_predicts(tmp_path):
     assert "5 trees, from LightGBM" in run_command("import", tmp_path / "model.txt", *flags).out
     written = pd.read_csv(io.StringIO(run_command("predict", tmp_path / "model", table).out))
     assert_array_equal(written.iloc[:, 0], np.array(["no", "yes"])[source.predict(rows)])
+
+
+def test_the_commands_say_what_a_model_file_of_a_peer_lacks(tmp_path):
+    y = target(X, 2)
+    booster("LightGBM", True).fit(X, y).booster_.save_model(source := tmp_path / "model.txt")
+    X.assign(y=np.where(y, "yes", "no")).to_csv(table := tmp_path / "rows.csv", index=False)
+    assert "must be imported first" in run_command("predict", source, table).err
+    run_command("import", source, "--out", model := tmp_path / "model")
+    said = run_command("evaluate", model, table, "--target", "y").err
+    assert "only as 0, 1. Name them in that order, with 'gputree import --classes'" in said

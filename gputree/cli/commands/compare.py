@@ -91,6 +91,8 @@ def compare(
         raise ValueError("--rounds and --leaves are for --mode same. Add that.")
     if negative_weights is NegativeWeights.KEEP:
         raise ValueError("The peers cannot keep negative weights. Choose drop or absolute.")
+    if task is not None and task.is_ordering:
+        raise ValueError(f"compare takes classification and regression, and not {task}.")
     check_device(device)
 
     from gputree.cli.inputs.examples import Keys

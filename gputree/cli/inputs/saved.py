@@ -9,6 +9,7 @@ import numpy as np
 
 import gputree
 from gputree.cli._models import NegativeWeights, task_of
+from gputree.cli._terminal import listed
 from gputree.cli.inputs.examples import (
     NO_KEYS,
     Examples,
@@ -19,7 +20,7 @@ from gputree.cli.inputs.examples import (
     read_examples,
 )
 from gputree.cli.inputs.features import Features, Spellings, open_as_trained
-from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text
+from gputree.data.files import Kind, ReadOptions, Rows, TableFile, category_text, kind_of
 from gputree.data.tables.columns import text_array
 from gputree.model.model import model_of
 
@@ -143,6 +144,14 @@ class SavedModel:
                 f"The model predicts {self.model.n_outputs_} labels, but --target names "
                 f"{len(names)}. List them with commas, in the order of training."
             )
+        trained = (self.training.target or "").split(",")
+        if self.has_labels and any(
+            name in trained and name != own for name, own in zip(names, trained, strict=False)
+        ):
+            raise ValueError(
+                f"--target has the labels in another order than training: {self.training.target}. "
+                "Use that order, or leave --target out."
+            )
         return names
 
     def output_names(self) -> list[Any]:
@@ -157,7 +166,14 @@ class SavedModel:
             return Target.of_labels(self._target_columns(rows.file, name))
         if not (labels := self.labels()):
             return quantity(rows, name, self.task)
-        return Target(name, _LABEL_KINDS.get(type(labels[0]), "number"), self.task)
+        kind = _LABEL_KINDS.get(type(labels[0]), "number")
+        is_imported = "imported_from" in self.model.metadata_
+        if is_imported and kind == "number" and kind_of(rows.column(name).type) == "category":
+            raise ValueError(
+                f"The target {name!r} holds text, but the model knows its classes only as "
+                f"{listed(labels)}. Name them in that order, with 'gputree import --classes'."
+            )
+        return Target(name, kind, self.task)
 
     def examples(
         self,

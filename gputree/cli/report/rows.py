@@ -108,6 +108,8 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
         raise ValueError(f"There is no report for {saved.task}. Use 'gputree evaluate' or 'show'.")
     signal = _signal(saved, request.signal)
     file = _read(saved, request.file, request, reading)
+    is_own_train = request.train is not None and request.train.samefile(request.file)
+    is_training_file = file.original is not None or is_own_train
     warning = None
     if file.original is not None and saved.training.folds and saved.training.fold is None:
         folds = _folds(saved, file, file.original, reading)
@@ -119,7 +121,7 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
         held = fold.held
         rows = file.examples.where(held) if held.any() else file.examples
         train = file.examples.where(~fold.untrained) if held.any() else None
-        if request.train is not None:
+        if request.train is not None and not is_own_train:
             other = _read(saved, request.train, request, reading)
             train = other.examples.where(~_held_out(saved, other, reading).untrained)
         outputs = predict(saved.model, rows.X)
@@ -127,7 +129,7 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
         trained = Scored(train, predict(saved.model, train.X).proba) if train else None
         which = f"the {count(len(rows), 'held-out row')}" if held.any() else count(len(rows), "row")
         scored = f"{which} of {file.path.name}"
-        if file.original is not None and not held.any():
+        if is_training_file and not held.any():
             warning = "The model was trained on these very rows, so its scores flatter it."
             note(f"Warning: {warning} Report on another file, or train with --holdout or --folds.")
 
@@ -148,7 +150,7 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
         constant=compare(rows, constant),
         comparison=comparison,
         trained=trained,
-        is_training_file=file.original is not None,
+        is_training_file=is_training_file,
         warning=warning,
     )
 
