@@ -72,7 +72,9 @@ class HistGradientBoostingRanker(CoupledBoosted):
         if data.given.group is None:
             raise ValueError(
                 "A ranker needs the query of each row. Pass fit(X, y, groups=query), with a name "
-                "or number for each row; numpy.repeat makes those from the sizes of the queries."
+                "or number for each row; numpy.repeat makes those from the sizes of the queries. "
+                "scikit-learn's searches pass them on only under "
+                "sklearn.set_config(enable_metadata_routing=True)."
             )
         self._loss().check_targets(data.targets, "y", data.kept)
         is_relevant = (data.targets > 0).astype(np.uint8)

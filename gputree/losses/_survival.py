@@ -27,7 +27,8 @@ def survival_codes(y: np.ndarray, name: str) -> np.ndarray:
     columns = output_columns(y, name)
     if columns[0].dtype.kind == "M":
         raise ValueError(f"The first column of {name} holds dates. Subtract each row's start.")
-    times, events = (as_floats(column, f"{name}[:, {j}]") for j, column in enumerate(columns))
+    times = as_floats(columns[0], f"The time in {name}")
+    events = as_floats(columns[1], f"The event in {name}")
     if (is_wrong := (events != 0) & (events != 1)).any():
         row = int(is_wrong.argmax())
         raise ValueError(

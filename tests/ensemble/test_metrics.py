@@ -65,9 +65,10 @@ def test_a_set_of_one_class_is_named_and_stops_nothing():
     assert np.isnan(model.validation_score_).all()
 
 
-def test_a_metric_of_another_task_is_refused():
-    with pytest.raises(ValueError, match="'error_rate' cannot judge this HistGradientBoostingReg"):
-        Regressor(scoring="error_rate", early_stopping=True).fit(X, SIGNAL)
+@pytest.mark.parametrize("name", ["error_rate", *BINARY])
+def test_a_metric_of_another_task_is_refused(name):
+    with pytest.raises(ValueError, match=f"'{name}' cannot judge this HistGradientBoostingReg"):
+        Regressor(scoring=name, early_stopping=True).fit(X, SIGNAL)
 
 
 @pytest.mark.parametrize("case", ["two classes", "three classes", "counts"])

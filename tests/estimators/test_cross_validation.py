@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import (
+    GridSearchCV,
     GroupKFold,
     KFold,
     RepeatedKFold,
@@ -249,3 +250,17 @@ def test_other_models_are_pointed_elsewhere():
         gputree.cv(gputree.RandomForestRegressor(), *table())
     with pytest.raises(ValueError, match="cv and validation_fraction"):
         gputree.cv(booster(validation_fraction=0.3), *table())
+
+
+def test_a_truncated_model_drops_the_predictions_of_more_rounds():
+    X = np.arange(200.0)[:, None]
+    model = HistGradientBoostingRegressor(max_iter=5, cv=2, random_state=0).fit(X, X[:, 0])
+    assert_array_equal(model.truncate(5).oof_prediction_, model.oof_prediction_)
+    with pytest.raises(AttributeError, match="was truncated"):
+        _ = model.truncate(2).oof_prediction_
+
+
+def test_a_search_without_routing_tells_a_ranker_to_enable_it():
+    search = GridSearchCV(gputree.HistGradientBoostingRanker(), {}, cv=GroupKFold(2))
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        search.fit(np.eye(4), [0, 1, 0, 1], groups=[0, 0, 1, 1])

@@ -118,6 +118,12 @@ def test_times_may_be_dates(zone):
     assert stopping().fit(X, y, times=dates.dt.date).fingerprint_ == expected
     periods = dates.dt.tz_localize(None).dt.to_period("D")
     assert stopping().fit(X, y, times=periods).fingerprint_ == expected
+    descending = np.arange(days.max(), -1, -1)
+    for names in (descending, descending.astype(str)):
+        ordered = pd.Categorical.from_codes(days, names, ordered=True)
+        assert stopping().fit(X, y, times=pd.Series(ordered)).fingerprint_ == expected
+    with pytest.raises(ValueError, match="row 1 is nan"):
+        stopping().fit(X[:2], y[:2], times=pd.Categorical(["May", None], ordered=True))
 
 
 @pytest.mark.parametrize("role", ["group", "time"])

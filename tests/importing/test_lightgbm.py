@@ -161,7 +161,13 @@ def test_what_cannot_be_expressed_is_refused_by_name(kind, parameters, named):
 
 @pytest.mark.parametrize(
     ("key", "number"),
-    [("left_child", 0), ("right_child", 999), ("num_cat", 0), ("split_feature", 9), ("feature_names", "two names")],
+    [
+        ("left_child", 0),
+        ("right_child", 999),
+        ("num_cat", 0),
+        ("split_feature", 9),
+        ("feature_names", "two names"),
+    ],
 )
 def test_a_damaged_tree_is_refused(key, number, tmp_path):
     text = regressor().booster_.model_to_string()

@@ -116,6 +116,7 @@ def test_y_may_be_a_frame_of_durations_or_be_in_a_dataset():
         ({}, Y[:, ::-1], "The time goes in the first column"),
         ({}, Y - [1, 0], "the negative time -1 in row"),
         ({}, Y * [np.nan, 1], "contains NaN"),
+        ({}, [[time, "died"] for time in TIME], "The event in y must be numeric"),
         ({}, Y * [1, 0], "No row that is trained on has an event"),
         ({"scoring": "r2"}, Y, "'r2' cannot judge a HistGradientBoostingSurvival"),
     ],

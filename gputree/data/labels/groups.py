@@ -21,10 +21,13 @@ def check_groups(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray |
 
 
 def check_times(times: Any, n_rows: int, name: str = "times") -> np.ndarray | None:
-    """Only the order of the times matters, so they may be numbers, dates or durations."""
+    """Only the order of the times matters, so they may be numbers, dates or ordered categories."""
     if times is None:
         return None
     values = _as_rows(times, n_rows, name)
+    if getattr(getattr(times, "dtype", None), "ordered", False):  # pandas' ordered categories
+        _codes(values, name, list)  # It names any row that has none.
+        return _codes(np.asarray(getattr(times, "cat", times).codes), name, sorted)
     if len(values) and isinstance(first := values[:1].tolist()[0], str | bytes):
         raise ValueError(
             f"Row 0 of {name} holds {first!r:.60}, and text need not sort in the order of time. "

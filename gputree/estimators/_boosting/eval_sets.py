@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
 from gputree.data.dataset import Dataset
@@ -216,7 +217,7 @@ class EvalSets:
         model = self._with_trees(NO_TREES)._model
         if metric := make_metric(model, self._context.label_backend, labels):
             return _as_scorer(metric)
-        if not _is_scikit_learns(name):
+        if not (_is_scikit_learns(name) and is_classifier(self._booster)):
             raise ValueError(
                 f"scoring={name!r} cannot judge this {type(self._booster).__name__}. Use 'loss', "
                 "or a metric for its kind of y."

@@ -151,8 +151,8 @@ class Rounds(Estimator):
         check_is_fitted(self)
         if not hasattr(self, "_fitted_folds"):
             raise AttributeError(
-                "There is no oof_prediction_: the fit had no folds, or the model came from a file. "
-                "Fit with cv=5."
+                "There is no oof_prediction_: the fit had no folds, or the model came from a file "
+                "or was truncated. Fit with cv=5."
             )
         known = self._fitted_folds
         predictions = np.full((known["n_rows"], *known["predictions"].shape[1:]), np.nan)
@@ -183,6 +183,8 @@ class Rounds(Estimator):
         shorter.metadata_ = copy.deepcopy(self.metadata_)
         shorter._history = self._history.until(int(n_rounds))
         shorter._cut(n_rounds)
+        if n_rounds < self.n_iter_:  # ``oof_prediction_`` would be that of all the rounds.
+            vars(shorter).pop("_fitted_folds", None)
         shorter._fitted_model = shorter._model.without_unused_values()
         return shorter
 
