@@ -1,6 +1,7 @@
 """``gputree compile``"""
 
 import time
+import warnings
 from typing import Annotated
 
 from gputree.cli._flags import Json, flag
@@ -28,6 +29,8 @@ def compile(
     from gputree.cli._warm_up import TASKS, run_task
     from gputree.kernels.cores import usable_cores
 
+    # joblib takes the compiler's memory for a leak, and replaces the worker. No task is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     start = time.perf_counter()
     workers = Parallel(
         min(jobs or usable_cores(), len(TASKS)),
