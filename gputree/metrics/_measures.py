@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 from sklearn import metrics
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from gputree.kernels.devices import to_host
 from gputree.metrics._probabilities import roc_auc
@@ -38,7 +38,7 @@ class Measure:
                 f"{response_method!r}."
             )
         if metric is None:
-            metric = "accuracy" if is_classifier(estimator) else "r2"
+            metric = _default_metric(estimator)
         self.name, self._metric = _named(metric)
         self.method: str = response_method
         if response_method == "auto":
@@ -53,11 +53,28 @@ class Measure:
         """Score `output`, which came from `method` of the fitted `estimator`."""
         output = np.asarray(to_host(output))
         options = {"sample_weight": to_host(weights)}
-        if self._metric is metrics.log_loss:  # The rows may lack one of the classes.
+        if np.shape(y)[1:] > (1,):
+            if self._metric in (metrics.log_loss, roc_auc):
+                raise ValueError(
+                    f"The {self.name} here takes one column of y. For several labels, read a "
+                    "booster's evals_result_, or pass a function as metric."
+                )
+        elif self._metric is metrics.log_loss:  # The rows may lack one of the classes.
             options["labels"] = estimator.classes_
         elif self.method == "predict_proba" and output.shape[1] == 2:
             output = output[:, 1]
         return float(self._metric(to_host(y), output, **options))
+
+
+def _default_metric(estimator: Any) -> str:
+    if is_classifier(estimator):
+        return "accuracy"
+    if not is_regressor(estimator) or np.size(getattr(estimator, "quantile", ())) > 1:
+        raise ValueError(
+            f"R² cannot judge this {type(estimator).__name__}, whose predictions are no single "
+            "estimate of y. Pass a function as metric, or fit with eval_set and read evals_result_."
+        )
+    return "r2"
 
 
 def _named(metric: Metric | str) -> tuple[str, Metric]:

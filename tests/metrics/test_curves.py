@@ -3,7 +3,13 @@ from functools import partial
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
-from sklearn.metrics import brier_score_loss, log_loss, mean_absolute_error, roc_auc_score
+from sklearn.metrics import (
+    average_precision_score,
+    brier_score_loss,
+    log_loss,
+    mean_absolute_error,
+    roc_auc_score,
+)
 
 import gputree as gt
 from gputree.metrics import depth_curve, ensemble_curve
@@ -103,3 +109,18 @@ def test_a_function_of_ones_own_can_ask_for_probabilities():
         tree.set_params(max_depth=1).fit(X[TRAIN], LABEL[TRAIN], W[TRAIN]).predict_proba(X[VALID])
     )
     assert curve.validation == pytest.approx([proba[:, 2].mean()])
+
+
+def test_no_curve_shows_a_metric_of_another_task():
+    X = np.arange(120.0)[:, None]
+    grade, tags = X[:, 0] // 60, np.column_stack([X[:, 0] > 30, X[:, 0] > 90])
+    ranker = gt.HistGradientBoostingRanker(max_iter=2).fit(X, grade, groups=X[:, 0] % 4)
+    band = gt.HistGradientBoostingRegressor("quantile", quantile=[0.1, 0.9], max_iter=2)
+    for model in (ranker, band.fit(X, grade)):
+        with pytest.raises(ValueError, match="R² cannot judge"):
+            ensemble_curve(model, X, grade, X, grade)
+    tagger = gt.HistGradientBoostingClassifier(max_iter=2).fit(X, tags)
+    with pytest.raises(ValueError, match="takes one column of y"):
+        ensemble_curve(tagger, X, tags, X, tags, metric="log_loss")
+    curve = ensemble_curve(tagger, X, tags, X, tags, metric=average_precision_score)
+    assert curve.train[-1] == average_precision_score(tags, tagger.predict_proba(X))
