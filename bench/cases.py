@@ -118,9 +118,11 @@ _REAL = {
         "real-predict-forest": (FOREST, Faster(2, (INTELEX,)), Measure.PREDICT),
         "numbers-boosting": (LEAFWISE, FasterAtEqualLoss(1.4, LEAFWISE_BOOSTERS), Measure.FIT),
         "numbers-predict-boosting": (LEAFWISE, Faster(2, (LIGNUM, HESSBOOST)), Measure.PREDICT),
-        "public-forest": (FOREST, Faster(1, (INTELEX,)), Measure.FIT, PUBLIC_BENCHMARKS),
     }.items()
 }
+_REAL["public-forest"] = _on_real_tables(
+    "public-forest", FOREST, Faster(1, (INTELEX,)), Measure.FIT, PUBLIC_BENCHMARKS
+)
 _ALL_REAL = {name: case for cases in _REAL.values() for name, case in cases.items()}
 # For a group of cases, the least geometric mean of the ratios to each case's fastest peer.
 MEAN_TARGETS = dict.fromkeys(_REAL, 2) | {

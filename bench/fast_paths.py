@@ -26,6 +26,7 @@ LEAST_GAIN = 1.05
 _ROOT = Path(__file__).parents[1]
 _Forest, _Regressor = gputree.RandomForestClassifier, gputree.RandomForestRegressor
 _Booster = partial(gputree.HistGradientBoostingClassifier, max_iter=50, early_stopping=False)
+_Medians = partial(gputree.HistGradientBoostingRegressor, "absolute_error", max_iter=10)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -98,8 +99,10 @@ WORK = {
         "a booster on a sparse table", _Booster(max_iter=5, min_samples_leaf=5), "sparse", 12_000
     ): [FastPath.UNBINNED, FastPath.COLUMN_BOUNDS],
     Work("a booster's predictions", _Booster(max_iter=100), "events", 30_000, np.float32): [
-        FastPath.SWEEP,
-        FastPath.SWEPT_ROUTES,
+        FastPath.SWEEP
+    ],
+    Work("a booster with the absolute error", _Medians(), "events-score", 100_000): [
+        FastPath.SWEPT_ROUTES
     ],
     Work("a forest's predictions", _Forest(20), "events", 30_000, np.float32): [
         FastPath.PACKED_TREES,

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -166,9 +166,10 @@ class Model:
         return self.with_trees(self.trees._replace(nodes=nodes))
 
     def predictor(self, backend: Backend) -> Predictor:
-        """A GPU keeps its copy of the trees for as long as the model lives."""
+        """A back end keeps its form of the trees for as long as the model lives."""
         if backend.name == "cpu":
-            plain = backend.predictor(self.trees)
+            name = f"cpu:{cast(Any, backend).n_threads}"
+            plain = self.cache.setdefault(name, backend.predictor(self.trees))
         else:
             if backend.name not in self.cache:
                 self.cache[backend.name] = backend.share(backend.predictor(self.trees))

@@ -74,10 +74,13 @@ def class_indices(model: Model, backend: Backend, sums: Array) -> Array:
 
 def softmax(backend: Backend, scores: Array) -> Array:
     """The softmax of each row. A single column is the log odds of the second of two classes."""
-    if scores.shape[1] == 1:
-        scores = np.concatenate([scores * 0.0, scores], axis=1)
-    odds = backend.exp(scores - scores.max(axis=1)[:, None])
-    return odds / row_sums(odds)[:, None]
+    by_class = scores.T.copy()  # NumPy is slow along a short axis.
+    if len(by_class) == 1:
+        by_class = np.concatenate([by_class * 0.0, by_class])
+    by_class -= by_class.max(axis=0)
+    odds = backend.exp(by_class)
+    odds /= row_sums(odds.T)
+    return np.stack(list(odds), axis=1) if len(odds) == 2 else odds.T.copy()
 
 
 def logistic(backend: Backend, scores: Array) -> Array:

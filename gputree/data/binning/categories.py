@@ -73,6 +73,8 @@ def warn_of_unseen(table: Table, schema: Schema) -> None:
             or (labels is None and table.gpu is not None)
         ):
             continue
+        if labels is not None and tuple(labels.values) == known.values:
+            continue
         values, counts, _, _ = _count(table, j, rows)
         met = set(known.values)
         unseen = {values[i]: counts[i] for i in np.flatnonzero(counts) if values[i] not in met}

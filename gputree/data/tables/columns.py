@@ -138,6 +138,8 @@ def declared_categories(categories: Any, codes: Array, ordered: bool) -> Categor
     """A column from a pandas index of categories, and each row's place in it."""
     import pyarrow as pa
 
+    if categories.inferred_type == "string":  # pandas keeps them distinct, and none is missing.
+        return CategoricalColumn(categories.tolist(), codes, declared=True, ordered=ordered)
     if categories.inferred_type in ("mixed", "mixed-integer"):
         categories = list(map(str, categories))  # such as 1, 2 and "3+", which Arrow refuses
     return _declared(pa.array(categories), codes, ordered)

@@ -22,6 +22,8 @@ def labels_as_numbers(column: CategoricalColumn) -> Lookup:
 
 
 def codes_of_labels(column: CategoricalColumn, known: Categories) -> Lookup:
+    if tuple(column.values) == known.values:
+        return Lookup(column.by_index(_floats(known.codes)))
     codes = dict(zip(*known, strict=True))
     values = map(str, column.values) if known.are_text else column.values
     return Lookup(column.by_index(_floats([codes.get(value, -1) for value in values])))

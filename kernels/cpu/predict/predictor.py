@@ -1,13 +1,14 @@
 """Prediction: a block of rows goes down one tree after another."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.predict.packed import (
-    ROW_BLOCK,
+    LANES,
+    Lanes,
     Packed,
     copy_rows,
     narrowed,
@@ -15,8 +16,8 @@ from gputree.kernels.cpu.predict.packed import (
     predict_packed,
 )
 from gputree.kernels.cpu.predict.route import LONG_VISITS
+from gputree.kernels.cpu.predict.small_trees import SmallTrees, can_sweep
 from gputree.kernels.cpu.predict.strided import as_strided
-from gputree.kernels.cpu.predict.sweep import can_sweep, sweep_values
 from gputree.kernels.cpu.predict.walk import walk
 from gputree.kernels.cpu.predict.walk_sparse import (
     BLOCK_ROWS,
@@ -55,12 +56,17 @@ class CpuPredictor:
         self._trees = trees
         self._n_threads = n_threads
 
+    @cached_property
+    def _small_trees(self) -> SmallTrees:
+        return SmallTrees(self._trees)
+
     def __call__(self, values: Any, predict_mode: PredictMode) -> np.ndarray:
         """``values`` may also be a SciPy CSR matrix."""
         n_rows, n_features = values.shape
         n_trees = len(self._trees.starts) - 1
-        if predict_mode.mode == SUM_NUMBERS and can_sweep(self._trees, values):
-            return sweep_values(self._trees, values, predict_mode.initial, self._n_threads)
+        may_sweep = predict_mode.mode == SUM_NUMBERS and can_sweep(self._trees, n_rows)
+        if may_sweep and self._small_trees.suits(values):
+            return self._small_trees.predict(values, predict_mode.initial, self._n_threads)
         sums = _NO_SUMS
         leaves = _NO_LEAVES
         out: np.ndarray
@@ -106,35 +112,25 @@ def _predict(
     flat, n_rows, row_step, column_step = table
     starts = trees.starts
     leaf_nodes = np.empty(block, np.uint32)
-    rows = np.empty((block, len(packed.features)), packed.missing_as.dtype)
-    unfinished = np.empty(ROW_BLOCK, np.uint32)
+    keys = np.empty(
+        (block + (1 << packed.tile_bits)) * len(packed.features), packed.missing_as.dtype
+    )
+    states = np.empty((3, LANES), np.uint32)
+    lanes = Lanes(states[0], states[1], states[2], np.empty(LANES, np.uint64))
     while True:
         start = fetch_add(task_counter, 0, block)
         if start >= n_rows:
             break
         n = min(block, n_rows - start)
         source = (flat[start * row_step :], row_step, column_step)
-        copy_rows(source, packed, rows[:n])
+        copy_rows(source, packed, n, keys)
         for t in range(len(starts) - 1):
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
-            tree = packed.nodes[starts[t, NODES_AT] :], packed.bits
-            if not len(packed.nodes):
-                walk(
-                    trees.nodes[starts[t, NODES_AT] :],
-                    sets,
-                    source,
-                    None,
-                    leaf_nodes[:n],
-                    unfinished,
-                )
-            elif len(sets):
-                predict_packed(
-                    tree, sets, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
-                )
+            first_node = starts[t, NODES_AT]
+            if len(packed.nodes):
+                predict_packed(packed, first_node, sets, keys, leaf_nodes[:n], lanes)
             else:
-                predict_packed(
-                    tree, None, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
-                )
+                walk(trees.nodes[first_node:], sets, source, None, leaf_nodes[:n], lanes.rows)
             record_leaves(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
 
 

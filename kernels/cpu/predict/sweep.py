@@ -1,111 +1,160 @@
-"""Predicting with many small trees: the rows are binned by the trees' thresholds, and routed.
+"""Predicting with many small trees: a tile of rows takes every split, in vector registers.
 
-Fast path SWEEP: 2.5 x as fast for a booster's predictions.
+The rows are first binned by the trees' thresholds. Each split then becomes the same test on a
+column of signed bytes, ``byte & mask > limit``:
+
+- A numeric column holds 256 neighbouring bins of a feature. Its missing values are the least byte
+  or the greatest, so a feature may have a column for each direction.
+- A categorical column holds the answers to eight splits on one feature, a bit each. One lookup for
+  each row fills four such columns.
+
+A row's place in a tree is one byte. A left child has its parent's place, and the right child of
+split ``s`` has place ``s + 1``. So a split changes only the rows that it sends right.
+
+Fast path SWEEP: 6.3 x as fast for a booster's predictions.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types, uint32, uint64
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from gputree.kernels.chunks import Chunk
-from gputree.kernels.cpu.binning.bin_values import bin_values
-from gputree.kernels.cpu.predict.route import SWEPT_NODES, add_scores
-from gputree.kernels.fast_paths import FastPath, is_on
-from gputree.kernels.layouts import (
-    INDEX_SHIFT,
-    IS_CATEGORICAL,
-    IS_LEAF,
-    MAX_BINS,
-    NODES_AT,
-    BinnedData,
-    Trees,
-)
-from gputree.kernels.sparse import bin_sparse, dense_columns
+from gputree.kernels.numba.intrinsics import Typed, array_arguments, choose, fetch_add
+from gputree.kernels.numba.jit import kernel, routine
 
-_MIN_ROWS = 2048
-_EXPANDED_BINS = 32 << 20  # of a sparse matrix, at a time
+TILE = 256  # rows; their places fill half of AVX2's registers
+PAGE = 255  # the thresholds that one numeric column can test
+ANSWERS = 32  # the categorical splits that one lookup answers
+SPLIT = np.dtype([("column", "u4"), ("mask", "i1"), ("limit", "i1"), ("place", "u1")], align=True)
 
 
-def can_sweep(trees: Trees, values: Any) -> bool:
-    """Whether there are enough rows and small trees that it pays to bin the rows first."""
-    n_trees = len(trees.starts) - 1
-    if (
-        not is_on(FastPath.SWEEP)
-        or values.shape[0] < _MIN_ROWS
-        or n_trees < 8
-        or not n_trees < len(trees.nodes) < 2 * MAX_BINS - 2
-    ):
-        return False
-    if np.diff(trees.starts[:, NODES_AT]).max() > SWEPT_NODES:
-        return False
-    return not isinstance(values, np.ndarray) or len(_used_features(trees)) <= 4 * n_trees
+class Program(NamedTuple):
+    """Trees as tests on columns of bytes. The numeric columns come first."""
+
+    splits: np.ndarray  # SPLIT [splits]: parents first
+    starts: np.ndarray  # int64 [trees + 2]: into ``splits``. One more tree adds -0.0, or nothing
+    values: np.ndarray  # float64 [trees + 1, places]
+    pages: np.ndarray  # int64 [numeric columns, 4]: feature, first bin, missing bin, missing byte
+    lookups: np.ndarray  # int64 [lookups, 2]: the categorical feature, and a start in ``answers``
+    answers: np.ndarray  # uint32: for each code, and then for a missing value
 
 
-def sweep_values(trees: Trees, values: Any, initial: np.ndarray, n_threads: int) -> np.ndarray:
-    """Predict under SUM_NUMBERS, from an array or from a SciPy CSR matrix."""
-    n_rows, n_features = values.shape
-    used = _used_features(trees)
-    if 2 * len(used) < n_features or not isinstance(values, np.ndarray):
-        values = values[:, used]
-        trees = _renumbered(trees, used)
-    edges = _edges(trees, values)
-    dtype = edges.by_row.dtype
-    sums = np.tile(initial, (n_rows, 1))
-    if isinstance(values, np.ndarray):
-        bins = _over(edges, np.empty((values.shape[1], n_rows), dtype))
-        bin_values(Chunk(values), bins, 0, n_threads)
-        add_scores(bins, trees, sums, n_threads)
-        return sums
-    step = _EXPANDED_BINS // len(used)
-    for first in range(0, n_rows, step):
-        part = values[first : first + step].tocsc()
-        sparse = bin_sparse(part, np.zeros(len(used)), edges)
-        bins = _over(edges, dense_columns(sparse, np.arange(len(used)), part.shape[0]))
-        add_scores(bins, trees, sums[first : first + step], n_threads)
-    return sums
+@kernel
+def sweep_tiles(
+    task_counter: np.ndarray,
+    program: Program,
+    bins: np.ndarray,
+    codes: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add to ``sums``, [rows, outputs]. ``bins`` and the int32 ``codes`` are [features, rows]."""
+    n_rows, n_outputs = sums.shape
+    columns = np.empty((len(program.pages) + 4 * len(program.lookups), TILE), np.uint8)
+    words = np.empty(TILE, np.uint32)
+    places = np.empty(4 * TILE, np.uint8)
+    totals = np.empty(TILE)
+    while True:
+        first = fetch_add(task_counter, 0, TILE)
+        if first >= n_rows:
+            break
+        n = uint64(min(TILE, n_rows - first))
+        _fill_numeric(program, bins, first, n, columns)
+        _fill_categorical(program, codes, first, words[:n], columns[len(program.pages) :])
+        own = sums[first:]
+        for output in range(n_outputs):
+            for i in range(n):
+                totals[i] = own[i, output]
+            _add_trees(program, columns, output, n_outputs, places, totals[:n])
+            for i in range(n):
+                own[i, output] = totals[i]
 
 
-def _over(edges: BinnedData, by_column: np.ndarray) -> BinnedData:
-    return edges._replace(
-        by_row=np.empty((by_column.shape[1], 0), by_column.dtype), by_column=by_column
-    )
+@routine
+def _fill_numeric(
+    program: Program, bins: np.ndarray, first: int, n: int, columns: np.ndarray
+) -> None:
+    for c in range(len(program.pages)):
+        page = program.pages[c]
+        source = bins[page[0], first:]
+        narrow = bins.dtype.type
+        low, missing, missing_byte = narrow(page[1]), narrow(page[2]), narrow(page[3])
+        column = columns[c]
+        for i in range(n):
+            byte = min(narrow(max(source[i], low) - low), narrow(PAGE))
+            column[i] = choose(source[i] == missing, missing_byte, byte) ^ narrow(128)
 
 
-def _used_features(trees: Trees) -> np.ndarray:
-    tests = trees.nodes["test"]
-    return np.flatnonzero(np.bincount(tests[tests & IS_LEAF == 0] >> INDEX_SHIFT))
+@routine
+def _fill_categorical(
+    program: Program, codes: np.ndarray, first: int, words: np.ndarray, columns: np.ndarray
+) -> None:
+    for c in range(len(program.lookups)):
+        source = codes[program.lookups[c, 0], first:]
+        answers = program.answers[program.lookups[c, 1] :]
+        for i in range(uint64(len(words))):
+            words[i] = answers[uint32(source[i])]
+        for k in range(4):
+            column = columns[4 * c + k]
+            for i in range(uint64(len(words))):
+                column[i] = words[i] >> uint32(8 * k)
 
 
-def _renumbered(trees: Trees, used: np.ndarray) -> Trees:
-    """The same trees, for a table that has only the ``used`` features."""
-    nodes = trees.nodes.copy()
-    tests = nodes["test"]
-    renumbered = np.searchsorted(used, tests >> INDEX_SHIFT) << INDEX_SHIFT | tests % (
-        1 << INDEX_SHIFT
-    )
-    nodes["test"] = np.where(tests & IS_LEAF, tests, renumbered)
-    return trees._replace(nodes=nodes)
+@routine
+def _add_trees(
+    program: Program,
+    columns: np.ndarray,
+    output: int,
+    n_outputs: int,
+    places: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add one output's trees in their order, four for each pass over the totals."""
+    starts, values = program.starts, program.values
+    n_trees = len(values) - 1
+    for t in range(output, n_trees, 4 * n_outputs):
+        for k in range(4):
+            tree = min(t + k * n_outputs, n_trees)
+            splits = program.splits[starts[tree] : starts[tree + 1]]
+            _take_splits(splits, columns, places[k * TILE :])
+        a, b = values[t], values[min(t + n_outputs, n_trees)]
+        c, d = values[min(t + 2 * n_outputs, n_trees)], values[min(t + 3 * n_outputs, n_trees)]
+        for i in range(uint64(len(totals))):
+            total = totals[i] + a[places[i]] + b[places[i + uint64(TILE)]]
+            totals[i] = total + c[places[i + uint64(2 * TILE)]] + d[places[i + uint64(3 * TILE)]]
 
 
-def _edges(trees: Trees, values: Any) -> BinnedData:
-    """A table of no rows, with a bin for each threshold, and for each code that ``values`` has."""
-    n_features = values.shape[1]
-    tests = trees.nodes["test"]
-    splits = trees.nodes[tests & (IS_LEAF | IS_CATEGORICAL) == 0]
-    # Complex numbers sort by feature, then by threshold.
-    pairs = np.empty(len(splits), np.complex128)
-    pairs.real = splits["test"] >> INDEX_SHIFT
-    pairs.imag = splits["number"]
-    pairs = np.unique(pairs[pairs.imag < np.inf])
-    features = pairs.real.astype(np.intp)
-    n_bins = np.bincount(features, minlength=n_features).astype(np.int32) + 1
-    categorical = np.zeros(n_features, np.bool_)
-    categorical[tests[tests & (IS_LEAF | IS_CATEGORICAL) == IS_CATEGORICAL] >> INDEX_SHIFT] = True
-    for feature in np.flatnonzero(categorical):
-        n_bins[feature] = np.fmax.reduce(values[:, feature], initial=0) + 1
+@intrinsic
+def _take_splits(typing: Any, splits: Any, columns: Any, places: Any) -> Typed:
+    """Take a whole tile through one tree, and write the place of each row's leaf."""
+    record = splits.dtype
 
-    bounds = np.full((n_features, 1 << int(n_bins.max()).bit_length()), np.inf)
-    bounds[features, np.arange(len(features)) - np.searchsorted(features, features)] = pairs.imag
-    bounds[categorical] = np.arange(bounds.shape[1])
-    empty = np.empty((0, 0), np.uint8 if n_bins.max() <= 255 else np.uint16)
-    return BinnedData(empty, empty, n_bins, categorical, categorical, bounds, bounds)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        splits, columns, places = array_arguments(context, builder, signature, args)
+        byte, word = ir.IntType(8), ir.IntType(32)
+        tile = ir.VectorType(byte, TILE)
+
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(tile(ir.Undefined), value, word(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(word, TILE)(None))
+
+        held = cgutils.alloca_once(builder, tile)
+        builder.store(tile(None), held)
+        with cgutils.for_range(builder, splits.nitems) as loop:
+            split = builder.gep(splits.data, [loop.index])
+            column, mask, limit, place = (
+                builder.load(cgutils.get_record_member(builder, split, record.offset(name), kind))
+                for name, kind in zip(record.fields, (word, byte, byte, byte), strict=True)
+            )
+            tiles = builder.bitcast(columns.data, tile.as_pointer())
+            given = builder.load(builder.gep(tiles, [column]), align=1)
+            goes_right = builder.icmp_signed(">", builder.and_(given, spread(mask)), spread(limit))
+            before = builder.load(held)
+            moves = builder.and_(goes_right, builder.icmp_unsigned("==", before, spread(place)))
+            right = spread(builder.add(builder.trunc(loop.index, byte), byte(1)))
+            builder.store(builder.select(moves, right, before), held)
+        builder.store(builder.load(held), builder.bitcast(places.data, tile.as_pointer()), align=1)
+
+    return types.void(splits, columns, places), emit
