@@ -49,7 +49,7 @@ def main(
     """The share of a large default fit that runs on one thread."""
     booster = gputree.HistGradientBoostingClassifier
     forest = partial(gputree.RandomForestClassifier, 16)
-    cases = {
+    cases: dict[str, tuple[Callable[..., Any], Callable[..., Any], int]] = {
         "Boosting, an array": (booster, tables.events, 3_000_000),
         "Boosting, a frame with categories": (booster, tables.event_frame, 4_000_000),
         "A forest of 16 trees, an array": (forest, tables.events, 1_000_000),
