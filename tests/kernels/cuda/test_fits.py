@@ -37,7 +37,7 @@ def test_a_default_forest_uses_all_three_sizes_of_node(monkeypatch):
 
     def count_warp_subtrees(batch, plan, raw_trees):
         launch(batch, plan, raw_trees)
-        n_warp_subtrees.append(batch.gpu.read(raw_trees.counts)[subtree._N_WARP_SUBTREES])
+        n_warp_subtrees.append(batch.gpu.read(raw_trees.counts)[subtree.N_WARP_SUBTREES])
 
     monkeypatch.setattr(subtree, "_launch", count_warp_subtrees)
     with emulated_gpu() as card:
