@@ -66,7 +66,7 @@ def _boosting(max_bins: int) -> None:
         for table in (X, scipy.sparse.csr_array(X)):
             model = gputree.HistGradientBoostingRegressor(max_iter=8, early_stopping=True)
             _use(model.set_params(max_bins=max_bins), table, y)
-        model = gputree.HistGradientBoostingRegressor(max_iter=20, max_leaf_nodes=128)
+        model = gputree.HistGradientBoostingRegressor(max_iter=60, max_leaf_nodes=128)
         _use(model.set_params(max_bins=max_bins), X[:, :1], y)  # Nearly every bin ends at a split.
         model = gputree.HistGradientBoostingRegressor("absolute_error", max_iter=2)
         _use(model.set_params(max_bins=max_bins), X, y)
