@@ -49,4 +49,6 @@ def test_no_other_module_opens_a_file_for_writing():
     writes = re.compile(r"""\.write_(text|bytes)\(|open\([^)]*["'][wxa][bt+]?["']""")
     package = Path(gputree.__file__).parent
     writers = [path.name for path in package.rglob("*.py") if writes.search(code_of(path))]
-    assert writers == ["_atomic.py"]
+    # These write no file that is kept: a lock, a setting in /proc, and Treelite's scratch file.
+    others = ["disk_cache.py", "machine.py", "_lightgbm.py"]
+    assert sorted(writers) == sorted(["_atomic.py", *others])

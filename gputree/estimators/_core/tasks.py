@@ -100,6 +100,8 @@ class Classifier(ClassifierMixin):
 
     def _labels(self, indices: Array) -> Array:
         """Labels for indices in ``classes_``; on their GPU, unless the labels are text."""
+        if type(indices) is np.ndarray and not isinstance(self.classes_, list):
+            return self.classes_[indices]  # Asking for its device would slow a single row down.
         gpu = devices.gpu_of(indices)
         if isinstance(self.classes_, list):
             by_output = zip(self.classes_, devices.to_host(indices).T, strict=True)
