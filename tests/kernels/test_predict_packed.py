@@ -43,7 +43,7 @@ def test_values_beside_a_threshold_that_float32_cannot_hold(n_features, max_dept
     assert_packed_trees_find_the_same_leaves(forest, np.asfortranarray(rows))
 
 
-def test_a_tree_of_hundreds_of_levels():
+def test_a_tree_deeper_than_the_steps_that_are_counted():
     X = np.arange(400, dtype=np.float32)[:, None]
     forest = gputree.RandomForestClassifier(1, bootstrap=False, max_bins=400)
     assert forest.fit(X, np.arange(400) % 2).estimators_[0].get_depth() > 300
@@ -81,11 +81,3 @@ def test_large_trees_on_float64_values_that_float32_holds_or_would_round(offset)
     rows = X + 0.5 + offset  # on a threshold, or just above it
     rows[0, 0] = np.nan
     assert_packed_trees_find_the_same_leaves(forest, rows)
-
-
-def test_trees_so_large_that_a_tile_has_fewer_rows(monkeypatch):
-    monkeypatch.setattr("gputree.kernels.cpu.predict.packed._TILE_BITS", 1)
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(301, 5))
-    forest = gputree.RandomForestRegressor(2, random_state=0).fit(X, rng.normal(size=301))
-    assert_packed_trees_find_the_same_leaves(forest, X)

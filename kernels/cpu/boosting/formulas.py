@@ -51,6 +51,7 @@ def _loop(loss: type[Formulas], formula: Callable[..., Any], over_rows: Callable
     return standalone(function)
 
 
+@cache
 def _address(loop: Any, *outputs: Any) -> int:
     signature = (_VECTOR, _TABLE, float64, *outputs)
     call_guarded(loop.compile, signature)

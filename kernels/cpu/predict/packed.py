@@ -8,15 +8,12 @@ Numbers and thresholds become keys: unsigned integers as wide as the table's dty
 of the numbers. So a numeric step is one comparison. The integers below the least key are left for
 the codes of categories.
 
-The copy is in tiles of 16 rows, so that a cache line holds one column of a tile. In a wide table,
-rows that follow the same path then share the lines that they read.
+All rows of a block descend to the depth that most of them need, with no test for a leaf. Only the
+rest are then tracked one by one.
 
-Rows descend in 64 lanes, all by a common depth of a few levels, with no test for a leaf. Each lane
-whose row has then arrived is given the next row, so that a deep path keeps no other row waiting.
-
-Fast path PACKED_TREES: 3.6 x as fast for a forest's predictions.
-Fast path COMMON_DEPTH: 1.21 x as fast for a forest's predictions.
-Fast path NARROWED: 1.19 x as fast for a forest's predictions from float64.
+Fast path PACKED_TREES: 4.2 x as fast for a forest's predictions.
+Fast path COMMON_DEPTH: 1.37 x as fast for a forest's predictions.
+Fast path NARROWED: 1.47 x as fast for a forest's predictions from float64.
 """
 
 from functools import cache
@@ -25,27 +22,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, uint32, uint64
 
-from gputree.kernels.cpu.predict.walk import WALKED_ROWS, Source
+from gputree.kernels.cpu.predict.walk import Source
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
 from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     IS_CATEGORICAL,
     IS_LEAF,
+    LEAVES_AT,
     MISSING_LEFT,
     NODES_AT,
     SETS_AT,
     Trees,
 )
-from gputree.kernels.numba.intrinsics import choose, fetch_add, leading_zeros, prefetch, sort_key
+from gputree.kernels.numba.intrinsics import choose, fetch_add, mask_of, sort_key
 from gputree.kernels.numba.jit import inline, kernel, routine
+from gputree.kernels.rules.splits import is_member
 
-LANES = WALKED_ROWS  # 64, so that one word has a bit for each
-_COMMON_DEPTH = 4
-_MIN_ROWS = 128
-_TILE_BITS = 4
-_ROWS_AHEAD = 32  # how many rows ahead their keys are asked for
-_FETCHED_ROW_BYTES = 256  # Of a longer row, a path reads too little to ask for it all.
+ROW_BLOCK = 128  # rows; with 28 features, they stay in the first-level cache
+_MAX_DEPTH = 63
 _NODES_PER_ROW = 5  # Packing a tree pays if there is a row for every so many of its nodes.
 _CACHED_NODES = 2048  # A packed tree of more nodes may not stay in the first-level cache.
 _CHECKED_ROWS = 2048  # rows that ``narrowed`` compares at a time
@@ -57,12 +52,11 @@ _KIND = MISSING_LEFT | IS_CATEGORICAL  # the flags that decide which copy of a f
 class Packed(NamedTuple):
     """``Trees.nodes`` in the packed form, and the columns of the copied rows."""
 
-    # ``word`` is ``child << bits | column << tile_bits``. At a categorical split, ``limit`` is the
-    # least key plus the number of its set's first bit.
+    # ``word`` is ``child << bits | column``. At a categorical split, ``limit`` is the least key
+    # plus the number of its set's first bit.
     nodes: np.ndarray
-    common_depth: int  # the levels between tests for a leaf
+    common_depths: np.ndarray  # uint8 [trees]: 2/3 of the training rows are in a leaf by then
     bits: int
-    tile_bits: int  # A tile has fewer rows if large trees leave too few bits in a word.
     features: np.ndarray  # int64 [columns]: the feature that each column copies
     missing_as: np.ndarray  # keys [columns]: the least key or the greatest
     first_categorical: int  # All columns from this one on are categorical.
@@ -73,13 +67,15 @@ def unpacked(dtype: np.dtype) -> Packed:
     """The value of no nodes, which tells the kernel to walk the trees as they are."""
     key = np.dtype(f"u{dtype.itemsize}")
     node = np.dtype([("limit", key), ("word", np.uint32)], align=True)
-    return Packed(np.empty(0, node), 0, 0, 0, np.empty(0, np.int64), np.empty(0, key), 0)
+    return Packed(
+        np.empty(0, node), np.empty(0, np.uint8), 0, np.empty(0, np.int64), np.empty(0, key), 0
+    )
 
 
 def _pays_to_pack(trees: Trees, values: np.ndarray) -> bool:
     n_rows, n_features = values.shape
     n_trees = len(trees.starts) - 1
-    if n_features > 32 * n_trees or n_rows < _MIN_ROWS or not is_on(FastPath.PACKED_TREES):
+    if n_features > 32 * n_trees or n_rows < ROW_BLOCK or not is_on(FastPath.PACKED_TREES):
         return False
     return n_rows * n_trees * _NODES_PER_ROW >= len(trees.nodes)
 
@@ -102,6 +98,7 @@ def narrowed(trees: Trees, values: np.ndarray) -> np.ndarray:
 def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
     """Pack the trees, unless that is impossible or would not pay."""
     n_features = values.shape[1]
+    n_trees = len(trees.starts) - 1
     nothing = unpacked(values.dtype)
     if not _pays_to_pack(trees, values):
         return nothing
@@ -119,20 +116,19 @@ def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
     columns[::2] = np.where(is_used[::2], columns[::2], columns[MISSING_LEFT::2])
     bits = (len(features) - 1).bit_length()
     largest = np.diff(trees.starts, axis=0).max(axis=0).tolist()
-    tile_bits = min(_TILE_BITS, 32 - bits - (largest[NODES_AT] - 1).bit_length())
-    if tile_bits < 0 or largest[SETS_AT] > _MAX_SET_WORDS:
+    if largest[NODES_AT] << bits > 1 << 32 or largest[SETS_AT] > _MAX_SET_WORDS:
         return nothing
     key = nothing.missing_as.dtype.type
     packed = Packed(
         np.empty(len(trees.nodes), nothing.nodes.dtype),
-        _COMMON_DEPTH if is_on(FastPath.COMMON_DEPTH) else 1,
-        bits + tile_bits,
-        tile_bits,
+        np.empty(n_trees, np.uint8),
+        bits,
         features,
         np.where(kinds & MISSING_LEFT, key(_LEAST_KEY), ~key(0)),
         int(np.count_nonzero(kinds < IS_CATEGORICAL)),
     )
-    parallel_run(n_threads, _pack, trees, columns << tile_bits, packed, values.dtype.type(0))
+    parallel_run(n_threads, _pack, trees, columns, packed, values.dtype.type(0))
+    packed.common_depths[:] *= is_on(FastPath.COMMON_DEPTH)
     return packed
 
 
@@ -160,11 +156,15 @@ def _pack(
     bits = uint64(packed.bits)
     while True:
         t = fetch_add(task_counter, 0, 1)
-        if t >= len(trees.starts) - 1:
+        if t >= len(packed.common_depths):
             break
         nodes = trees.nodes[trees.starts[t, NODES_AT] : trees.starts[t + 1, NODES_AT]]
         targets = packed.nodes[trees.starts[t, NODES_AT] :]
-        for i in range(uint64(len(nodes))):
+        leaf_rows = trees.leaf_rows[trees.starts[t, LEAVES_AT] :]
+        n = uint64(len(nodes))
+        depths = np.zeros(len(nodes) + 2, np.uint8)  # A leaf writes to the last two.
+        rows_by_depth = np.zeros(_MAX_DEPTH + 1, np.int64)
+        for i in range(n):
             test = nodes[i].test
             child = uint64(nodes[i].child)
             is_leaf = test & IS_LEAF != 0
@@ -178,123 +178,120 @@ def _pack(
             targets[i].limit = choose(is_leaf, ~uint64(0), limit)
             column = columns[test & _KIND, test >> INDEX_SHIFT]
             targets[i].word = choose(is_leaf, i, child) << bits | column
-
-
-class Lanes(NamedTuple):
-    """One thread's scratch: each lane's state, in arrays of ``LANES``."""
-
-    positions: np.ndarray  # uint32: its node
-    rows: np.ndarray  # uint32
-    first_keys: np.ndarray  # uint32: where its row's first key is
-    questions: np.ndarray  # uint64, for each at a categorical split: a set's bit, and the lane
+            depth = depths[i]
+            rows_by_depth[depth] += leaf_rows[choose(is_leaf, child, uint64(0))] * is_leaf
+            below = choose(is_leaf, n, child)
+            depths[below] = min(depth + 1, _MAX_DEPTH)
+            depths[below + uint64(1)] = depths[below]
+        n_rows = rows_by_depth.sum()
+        common_depth = 0
+        n_arrived = rows_by_depth[0]
+        while 3 * n_arrived < 2 * n_rows:
+            common_depth += 1
+            n_arrived += rows_by_depth[common_depth]
+        packed.common_depths[t] = common_depth
 
 
 @routine
-def copy_rows(source: Source, packed: Packed, n_rows: int, keys: np.ndarray) -> None:
-    """Fill ``keys``, which is a flat [tiles, columns, rows of a tile]."""
-    values, row_step, column_step = source
-    tile = 1 << packed.tile_bits
-    for first in range(0, n_rows, tile):
-        for column in range(len(packed.features)):
-            given = values[first * row_step + packed.features[column] * column_step :]
-            own = keys[first * len(packed.features) + column * tile :]
-            is_code = column >= packed.first_categorical
-            missing = uint64(packed.missing_as[column])
-            for row in range(uint64(min(tile, n_rows - first))):
-                x = given[row * uint64(row_step)]
-                own[row] = choose(x == x, uint64(int64(x)) if is_code else sort_key(x), missing)
+def copy_rows(source: Source, packed: Packed, rows: np.ndarray) -> None:
+    """Fill ``rows``, which is [rows, columns]."""
+    values = source[0]
+    row_step = uint64(source[1])
+    column_step = uint64(source[2])
+    for row in range(uint64(len(rows))):
+        for column in range(uint64(rows.shape[1])):
+            x = values[row * row_step + uint64(packed.features[column]) * column_step]
+            key = uint64(int64(x)) if column >= uint64(packed.first_categorical) else sort_key(x)
+            rows[row, column] = choose(x == x, key, uint64(packed.missing_as[column]))
 
 
 @routine
 def predict_packed(
-    packed: Packed,
-    first_node: int,
-    sets: np.ndarray,
-    keys: np.ndarray,
+    tree: tuple[np.ndarray, int],
+    sets: np.ndarray | None,
+    common_depth: int,
+    rows: np.ndarray,
     leaf_nodes: np.ndarray,
-    lanes: Lanes,
+    unfinished: np.ndarray,
 ) -> None:
-    """Do what ``walk`` does, on one packed tree."""
-    tree = packed.nodes[first_node:], uint64(packed.bits)
-    n_rows, n_columns = len(leaf_nodes), len(packed.features)
-    n_lanes = next_row = min(n_rows, LANES)
-    for first in range(n_lanes):
-        _start(lanes, uint64(first), first, packed)
-    n_fetched = 0 if n_columns * keys.itemsize <= _FETCHED_ROW_BYTES else len(keys)
-    while n_lanes:
-        while n_fetched < min((next_row + _ROWS_AHEAD) * n_columns, len(keys)):
-            prefetch(keys, n_fetched)
-            n_fetched += 64 // keys.itemsize
-        positions = lanes.positions[:n_lanes]
-        for _ in range(packed.common_depth):
-            if len(sets):
-                n_questions = _step(tree, keys, lanes.first_keys, positions, lanes.questions)
-                _answer(sets, lanes.questions[:n_questions], positions)
-            else:
-                _step(tree, keys, lanes.first_keys, positions, None)
-        arrived = _arrived(tree, positions)
-        while arrived:
-            lane = uint64(63) - leading_zeros(arrived)
-            arrived ^= uint64(1) << lane
-            leaf_nodes[lanes.rows[lane]] = positions[lane]
-            if next_row < n_rows:
-                _start(lanes, lane, next_row, packed)
-                next_row += 1
-            else:
-                n_lanes -= 1
-                for state in (lanes.positions, lanes.rows, lanes.first_keys):
-                    state[lane] = state[uint64(n_lanes)]
+    """Do what ``walk`` does, on a packed tree: its nodes and ``bits``.
+
+    ``sets`` is None for a tree of numeric splits. ``unfinished`` is scratch, uint32 [ROW_BLOCK].
+    """
+    for first in range(0, len(rows), ROW_BLOCK):
+        row_block = rows[first : first + ROW_BLOCK]
+        positions = leaf_nodes[first : first + ROW_BLOCK]
+        size = uint64(len(row_block))
+        for row in range(size):
+            positions[row] = 0
+        _descend(tree, sets, row_block, positions, common_depth)
+        for row in range(size):
+            unfinished[row] = row
+        n_unfinished = _keep_unfinished(tree, positions, unfinished[:size])
+        while n_unfinished:
+            _step_some(tree, sets, row_block, positions, unfinished[:n_unfinished])
+            n_unfinished = _keep_unfinished(tree, positions, unfinished[:n_unfinished])
+
+
+@routine
+def _descend(
+    tree: tuple[np.ndarray, int],
+    sets: np.ndarray | None,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    n_steps: int,
+) -> None:
+    """Move every row down. As a function of its own, this loop keeps its state in registers."""
+    for _ in range(n_steps):
+        for row in range(uint64(len(rows))):
+            positions[row] = _step(tree, sets, rows, row, positions[row])
+
+
+@routine
+def _step_some(
+    tree: tuple[np.ndarray, int],
+    sets: np.ndarray | None,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    listed: np.ndarray,
+) -> None:
+    """Move the listed rows down two levels, which halves the passes that shorten the list."""
+    for _ in range(2):
+        for i in range(uint64(len(listed))):
+            row = listed[i]
+            positions[row] = _step(tree, sets, rows, row, positions[row])
 
 
 @inline
-def _start(lanes: Lanes, lane: int, row: int, packed: Packed) -> None:
-    first_of_tile = row >> packed.tile_bits << packed.tile_bits
-    lanes.positions[lane] = 0
-    lanes.rows[lane] = row
-    lanes.first_keys[lane] = first_of_tile * len(packed.features) + row - first_of_tile
+def _keep_unfinished(
+    tree: tuple[np.ndarray, int], positions: np.ndarray, listed: np.ndarray
+) -> int:
+    """Move the rows that are not in a leaf to the front of a list, and return their number."""
+    n_kept = uint64(0)
+    for i in range(uint64(len(listed))):
+        row = listed[i]
+        position = positions[row]
+        listed[n_kept] = row
+        n_kept += uint64(tree[0][position].word >> uint64(tree[1]) != position)
+    return n_kept
 
 
-@routine
+@inline
 def _step(
     tree: tuple[np.ndarray, int],
-    keys: np.ndarray,
-    first_keys: np.ndarray,
-    positions: np.ndarray,
-    questions: np.ndarray | None,
+    sets: np.ndarray | None,
+    rows: np.ndarray,
+    row: int,
+    position: int,
 ) -> int:
-    """Move every lane down a level, and return the number of questions that are left to a set.
-
-    A code is never above the limit, so such a lane goes left until ``_answer`` corrects it.
-    """
-    nodes, bits = tree
-    n_questions = uint64(0)
-    for lane in range(uint64(len(positions))):
-        node = nodes[positions[lane]]
-        word, limit = uint64(node.word), uint64(node.limit)
-        key = uint64(keys[first_keys[lane] + (word & ((uint64(1) << bits) - uint64(1)))])
-        child = (word >> bits) + uint64(key > limit)
-        positions[lane] = child
-        prefetch(nodes, child)
-        if questions is not None:
-            questions[n_questions] = (key + limit) << uint64(8) | lane
-            n_questions += uint64(key < _LEAST_KEY)
-    return n_questions
-
-
-@routine
-def _answer(sets: np.ndarray, questions: np.ndarray, positions: np.ndarray) -> None:
-    """Large sets are seldom in the cache. In a loop this short, many misses overlap."""
-    for i in range(uint64(len(questions))):
-        bit = (questions[i] >> uint64(8)) - _LEAST_KEY
-        goes_right = uint32(~sets[bit >> uint64(5)]) >> uint32(bit & uint64(31)) & uint32(1)
-        positions[questions[i] & uint64(255)] += goes_right
-
-
-@routine
-def _arrived(tree: tuple[np.ndarray, int], positions: np.ndarray) -> int:
-    """A bit for each lane that is in a leaf."""
-    nodes, bits = tree
-    arrived = uint64(0)
-    for lane in range(uint64(len(positions))):
-        arrived |= uint64(nodes[positions[lane]].word >> bits == positions[lane]) << lane
-    return arrived
+    node = tree[0][position]
+    bits = uint64(tree[1])
+    column = uint64(node.word) & ((uint64(1) << bits) - uint64(1))
+    key = uint64(rows[row, column])
+    goes_right = uint64(key > node.limit)
+    if sets is not None:
+        # A code is never above the limit, so ``goes_right`` is still 0 where the set decides.
+        is_code = mask_of(key < _LEAST_KEY)
+        bit = (key + node.limit - _LEAST_KEY) & is_code
+        goes_right += uint64(not is_member(sets, bit)) & is_code
+    return uint32((uint64(node.word) >> bits) + goes_right)

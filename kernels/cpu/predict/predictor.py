@@ -7,8 +7,7 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.predict.packed import (
-    LANES,
-    Lanes,
+    ROW_BLOCK,
     Packed,
     copy_rows,
     narrowed,
@@ -112,25 +111,35 @@ def _predict(
     flat, n_rows, row_step, column_step = table
     starts = trees.starts
     leaf_nodes = np.empty(block, np.uint32)
-    keys = np.empty(
-        (block + (1 << packed.tile_bits)) * len(packed.features), packed.missing_as.dtype
-    )
-    states = np.empty((3, LANES), np.uint32)
-    lanes = Lanes(states[0], states[1], states[2], np.empty(LANES, np.uint64))
+    rows = np.empty((block, len(packed.features)), packed.missing_as.dtype)
+    unfinished = np.empty(ROW_BLOCK, np.uint32)
     while True:
         start = fetch_add(task_counter, 0, block)
         if start >= n_rows:
             break
         n = min(block, n_rows - start)
         source = (flat[start * row_step :], row_step, column_step)
-        copy_rows(source, packed, n, keys)
+        copy_rows(source, packed, rows[:n])
         for t in range(len(starts) - 1):
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
-            first_node = starts[t, NODES_AT]
-            if len(packed.nodes):
-                predict_packed(packed, first_node, sets, keys, leaf_nodes[:n], lanes)
+            tree = packed.nodes[starts[t, NODES_AT] :], packed.bits
+            if not len(packed.nodes):
+                walk(
+                    trees.nodes[starts[t, NODES_AT] :],
+                    sets,
+                    source,
+                    None,
+                    leaf_nodes[:n],
+                    unfinished,
+                )
+            elif len(sets):
+                predict_packed(
+                    tree, sets, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
+                )
             else:
-                walk(trees.nodes[first_node:], sets, source, None, leaf_nodes[:n], lanes.rows)
+                predict_packed(
+                    tree, None, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
+                )
             record_leaves(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
 
 
