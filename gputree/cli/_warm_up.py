@@ -70,7 +70,7 @@ def _boosting(max_bins: int) -> None:
         _use(model.set_params(max_bins=max_bins), X[:, :1], y)  # Nearly every bin ends at a split.
         model = gputree.HistGradientBoostingRegressor("absolute_error", max_iter=2)
         _use(model.set_params(max_bins=max_bins), X, y)
-        codes = np.abs(X[:500, :2] * 40).round()  # so many categories that they are ranked
+        codes = np.abs(X[:500, :2] * 40).round()  # so many categories that they get ordinals
         _use(gputree.AutoBoostingRegressor(max_iter=2, categorical_features=[0]), codes, y[:500])
         _use(model.set_params(categorical_features=[0]), codes, y[:500])
 

@@ -47,11 +47,11 @@ class BinningOptions(NamedTuple):
 class TrainingData:
     """What a fit reads. Rows of weight 0 are left out of all arrays but ``given`` and ``all_y``.
 
-    With several outputs, ``all_y``, ``targets`` and ``labels`` are [rows, outputs].
+    With several outputs, ``all_y``, ``targets`` and ``class_indices`` are [rows, outputs].
     On a worker of a cluster, the bins are only those of its shard. All else is for all rows.
 
     Those three are on the host, and so are the weights. A ``y`` that came on a GPU is read only
-    when one of them is asked for. ``labels_on`` and ``targets_on`` leave it there.
+    when one of them is asked for. ``class_indices_on`` and ``targets_on`` leave it there.
     """
 
     shard: Shard = WHOLE_TABLE
@@ -212,14 +212,14 @@ class TrainingData:
     @cached_property
     def _numbered(self) -> tuple[Any, Array]:
         if isinstance(self._y, DeviceY):
-            classes, labels = self._y.numbered()
+            classes, indices = self._y.numbered()
         elif self.n_outputs == 1:
-            classes, labels = number_classes(self.all_y)
+            classes, indices = number_classes(self.all_y)
         else:
             by_output, columns = zip(*map(number_classes, output_columns(self.all_y)), strict=True)
             return list(by_output), self._keep(np.stack(columns, axis=1))
         with self._home.current():
-            return classes, self._keep(labels)
+            return classes, self._keep(indices)
 
     @property
     def classes(self) -> Any:
@@ -232,7 +232,7 @@ class TrainingData:
         return max(2, *map(len, self.classes if self.n_outputs > 1 else [self.classes]))
 
     @property
-    def labels(self) -> np.ndarray:
+    def class_indices(self) -> np.ndarray:
         """Each row's place among the classes."""
         return devices.to_host(self._numbered[1])
 
@@ -240,9 +240,9 @@ class TrainingData:
     def targets(self) -> np.ndarray:
         return self._keep(check_y(as_floats(self.all_y, "y"), len(self._y), several_outputs=True))
 
-    def labels_on(self, backend: Backend) -> Array:
-        labels = self._numbered[1]
-        return backend.upload(labels) if isinstance(labels, np.ndarray) else backend.adopt(labels)
+    def class_indices_on(self, backend: Backend) -> Array:
+        own = self._numbered[1]
+        return backend.upload(own) if isinstance(own, np.ndarray) else backend.adopt(own)
 
     def targets_on(self, backend: Backend) -> Array:
         if isinstance(self._y, DeviceY):

@@ -82,7 +82,7 @@ def samme(
     params = context.params.split_params
     n_rows = context.data.n_rows
     n_classes = len(context.data.classes)
-    labels = context.own_rows(context.data.labels_on(context.label_backend))
+    labels = context.own_rows(context.data.class_indices_on(context.label_backend))
     log_weights = _initial_log_weights(context)
     factors = None if class_weights is None else context.upload_rows(class_weights)
     for t in range(n_rounds):

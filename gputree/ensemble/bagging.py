@@ -62,7 +62,7 @@ def fit_bagged(
 
 def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> Iterator[GrownTrees]:
     """Grow the trees of those numbers, and yield them in order, a batch at a time."""
-    context = context.with_ranked_categories()
+    context = context.with_ordinal_categories()
     backend = context.backend
     params = context.params.split_params
     paths = plan(context.params, context.data, backend)
@@ -88,7 +88,7 @@ def grow_bagged(context: FitContext, bagging: BaggingParams, trees: range) -> It
         keys = tree_keys(context.seed, batch, RngStream.ROOT)
         arguments = batch_backend, inputs, context.params, paths, keys, scales
         grown = grow(*arguments, context.communicator, context.note_path)
-        return grown if context.ranked is None else context.model_trees(on_host(grown))
+        return grown if context.ordinals is None else context.model_trees(on_host(grown))
 
     n_candidates = _features(context, bagging, range(1)).shape[1]
     shape = context.params.limits.max_leaves, n_candidates
@@ -123,7 +123,7 @@ def _row_statistics(
         centred = context.params.leaf_kind.criterion.centres_targets
         statistics = target_statistics(backend, targets, weights, n_terms, centred)
     else:
-        labels = data.labels_on(backend)
+        labels = data.class_indices_on(backend)
         statistics = class_statistics(backend, labels, weights, n_terms, not params.stats.by_class)
     pairs = context.own_rows(statistics.pairs[0])[None]
     return statistics._replace(pairs=pairs), context.own_rows(targets)
@@ -144,7 +144,7 @@ class _Balancer:
         self._unit = row_stats.weight_unit
         self._n_terms = n_terms
         self._weights = row_stats.pairs[0, :, 0].astype(np.float64)
-        by_output = context.data.labels.reshape(context.data.n_rows, -1).T
+        by_output = context.data.class_indices.reshape(context.data.n_rows, -1).T
         self._labels = [context.backend.upload(labels.astype(np.int64)) for labels in by_output]
         self._two_class_gini = not context.params.split_params.stats.by_class
 

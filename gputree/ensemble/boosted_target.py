@@ -55,7 +55,7 @@ class BoostedTarget:
         options: BoostingOptions,
         warm_start: WarmStart | None,
     ) -> None:
-        self.context = prepared.ranked(context)
+        self.context = prepared.with_ordinals(context)
         self.prepared = prepared
         self.loss = loss = prepared.loss
         weight_unit = prepared.weight_unit

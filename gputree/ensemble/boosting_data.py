@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gputree.data.category_ranks import RankedTable, RankingOptions, rank_categories
+from gputree.data.category_ordinals import OrdinalOptions, OrdinalTable, ordinal_table
 from gputree.data.copies import first_copies
 from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
@@ -27,7 +27,7 @@ class PreparedTarget:
     """One column of ``y``, and all that follows from it whatever the settings of the booster.
 
     The ``untrained`` rows have a weight of 0, and so get raw scores only. ``units`` is as for
-    ``rank_categories``.
+    ``ordinal_table``.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class PreparedTarget:
         self.loss = loss
         self._untrained = untrained
         self._units = units
-        self._ranks: dict[RankingOptions | None, RankedTable | None] = {}
+        self._ordinals: dict[OrdinalOptions | None, OrdinalTable | None] = {}
         self._backend = context.label_backend
         self._rows = rows
         weights = rows.weight
@@ -53,14 +53,14 @@ class PreparedTarget:
         self.labels = loss.kernel_inputs(*map(context.own_rows, (rows.y, self._weights)))
         self.offset = context.own_rows(rows.offset)
 
-    def ranked(self, context: FitContext) -> FitContext:
-        """The context in which to grow its trees. The latest ranks of categories are kept."""
+    def with_ordinals(self, context: FitContext) -> FitContext:
+        """The context in which to grow its trees. The latest ordinals of categories are kept."""
         context = context._replace(data=self.data)
-        if (options := context.params.ranking) not in self._ranks:
-            self._ranks.clear()
+        if (options := context.params.ordinals) not in self._ordinals:
+            self._ordinals.clear()
             rows = self._untrained, self._units
-            self._ranks[options] = rank_categories(context.backend, self.data, options, *rows)
-        return context.with_ranks(self._ranks[options])
+            self._ordinals[options] = ordinal_table(context.backend, self.data, options, *rows)
+        return context.with_ordinals(self._ordinals[options])
 
     @cached_property
     def min_hessian(self) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.data.category_ranks import RankedTable, rank_categories
+from gputree.data.category_ordinals import OrdinalTable, ordinal_table
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.callbacks import Callback, History
 from gputree.growth.params import TreeParams
@@ -15,7 +15,7 @@ from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import Communicator
 from gputree.kernels.fit_path import NotePath, ignore_path
 from gputree.kernels.layouts import NEWTON, Array, BinnedData, Trees
-from gputree.model.ranked_splits import with_sets
+from gputree.model.ordinal_splits import with_sets
 
 
 class FitContext(NamedTuple):
@@ -26,15 +26,15 @@ class FitContext(NamedTuple):
     callbacks: tuple[Callback, ...] = ()
     deadline: float = math.inf  # by ``time.monotonic``
     note_path: NotePath = ignore_path  # is told how each batch of trees or rounds ran
-    ranked: RankedTable | None = None  # set by ``with_ranked_categories``
+    ordinals: OrdinalTable | None = None  # set by ``with_ordinal_categories``
 
-    def with_ranked_categories(self) -> "FitContext":
+    def with_ordinal_categories(self) -> "FitContext":
         """The context in which to grow trees. Pass them through ``model_trees`` afterwards."""
-        return self.with_ranks(rank_categories(self.backend, self.data, self.params.ranking))
+        return self.with_ordinals(ordinal_table(self.backend, self.data, self.params.ordinals))
 
-    def with_ranks(self, ranked: RankedTable | None) -> "FitContext":
+    def with_ordinals(self, ordinals: OrdinalTable | None) -> "FitContext":
         n_own = self.data.schema.n_features
-        n_added = 0 if ranked is None else len(ranked.bins.n_bins) - n_own
+        n_added = 0 if ordinals is None else len(ordinals.bins.n_bins) - n_own
         params = self.params
         if n_added:  # Nodes draw the same share of the features, and the new ones are not limited.
             constraints = params.split_params.constraints
@@ -45,22 +45,24 @@ class FitContext(NamedTuple):
                     monotonic=np.pad(directions, (0, n_added if len(directions) else 0))
                 ),
             )
-        return self._replace(params=params, ranked=ranked)
+        return self._replace(params=params, ordinals=ordinals)
 
     def model_trees(self, trees: Trees) -> Trees:
         """Trees that were grown on ``bins``, as a model holds them."""
-        if self.ranked is None:
+        if self.ordinals is None:
             return trees
-        return with_sets(trees, self.ranked.columns, self.data.schema)
+        return with_sets(trees, self.ordinals.columns, self.data.schema)
 
     @property
     def bins(self) -> BinnedData:
-        return self._as_searched(self.ranked.bins if self.ranked else self.data.bins(self.backend))
+        return self._as_searched(
+            self.ordinals.bins if self.ordinals else self.data.bins(self.backend)
+        )
 
     @property
     def stored_bins(self) -> BinnedData:
         """The bins, which may be sparse."""
-        own = self.ranked.bins if self.ranked else self.data.stored_bins(self.backend)
+        own = self.ordinals.bins if self.ordinals else self.data.stored_bins(self.backend)
         return self._as_searched(own)
 
     def _as_searched(self, bins: BinnedData) -> BinnedData:
@@ -92,7 +94,9 @@ class FitContext(NamedTuple):
         return self.backend.upload(self.data.shard.select(by_row))
 
     def all_features(self, n_trees: int) -> np.ndarray:
-        n_features = len(self.ranked.bins.n_bins) if self.ranked else self.data.schema.n_features
+        n_features = (
+            len(self.ordinals.bins.n_bins) if self.ordinals else self.data.schema.n_features
+        )
         return np.tile(np.arange(n_features, dtype=np.int32), (n_trees, 1))
 
     def is_late(self) -> bool:

@@ -45,7 +45,7 @@ class _AdaBoost(TreeEnsemble):
         raise NotImplementedError
 
     def _train(self, context: FitContext, earlier: None) -> None:
-        context = context.with_ranked_categories()
+        context = context.with_ordinal_categories()
         trees, weights, errors = fit_adaboost(context, self._rounds(context), self._n_rounds)
         self.estimator_weights_ = weights
         self.estimator_errors_ = errors

@@ -75,7 +75,7 @@ class Automatic(Boosted):
     def _may_add_means(self, data: TrainingData) -> bool:
         """Whether there are columns of many categories, and no limit that counts the columns."""
         params = self._tree_params(data)
-        has_many = params.ranking is not None and bool(params.ranking.many_columns(data.schema))
+        has_many = params.ordinals is not None and bool(params.ordinals.many_columns(data.schema))
         return has_many and not params.split_params.constraints.limits_features
 
     def _member(self, fit: Fit, settings: dict[str, Any]) -> tuple[Self, FitContext]:
@@ -83,8 +83,8 @@ class Automatic(Boosted):
         if member.keep_best == AUTO:
             member.keep_best = False
         params = member._tree_params(fit.context.data)
-        if params.ranking is not None:
-            params = params._replace(ranking=params.ranking._replace(means_seed=fit.means_seed))
+        if params.ordinals is not None:
+            params = params._replace(ordinals=params.ordinals._replace(means_seed=fit.means_seed))
         return member, fit.context._replace(params=params)
 
     def _fit_member(self, fit: Fit, earlier: Any = None, **settings: Any) -> Self:

@@ -189,8 +189,10 @@ class HistGradientBoostingClassifier(MultiOutputMixin, Classifier, Boosted):
         self, data: TrainingData, backend: Backend
     ) -> tuple[Array, np.ndarray | None, Array]:
         weights = weights_times(data.weights, class_factors(self.class_weight, data))
-        labels = data.labels_on(backend)
-        strata = labels if data.n_outputs == 1 else backend.upload(rarest_labels(data.labels))
+        labels = data.class_indices_on(backend)
+        strata = (
+            labels if data.n_outputs == 1 else backend.upload(rarest_labels(data.class_indices))
+        )
         return labels, weights, strata
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:

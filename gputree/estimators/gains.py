@@ -149,7 +149,7 @@ def _measure_features(backend: Backend, data: TrainingData, numeric: bool) -> It
     if numeric:
         statistics = target_statistics(backend, targets, data.weights, data.n_rows)
     else:
-        labels = data.labels_on(backend)
+        labels = data.class_indices_on(backend)
         statistics = class_statistics(backend, labels, data.weights, data.n_rows, False)
     bins = data.bins(backend)
     for j in range(data.schema.n_features):

@@ -10,7 +10,7 @@ from gputree.export._float32 import check_float32
 from gputree.export._inputs import metadata
 from gputree.export._onnx_graph import Graph
 from gputree.export._onnx_trees import FIRST_MEMBER, ensemble_attributes
-from gputree.export._ranks import with_ranks
+from gputree.export._ordinals import with_ordinals
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL
 from gputree.model.model import Link, Model
 from gputree.model.schema import Schema, numeric_markers
@@ -73,8 +73,8 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
 
 def _scores(graph: Graph, form: Additive) -> str:
     """The raw scores, with a column for each class or value."""
-    model, ranks = with_ranks(form.model)
-    columns, set_columns = _tree_input(graph, model, ranks)
+    model, ordinals = with_ordinals(form.model)
+    columns, set_columns = _tree_input(graph, model, ordinals)
     # Two class fractions add up to 1, so the second will do.
     complement = model.n_classes == 2 and model.n_outputs == 1 and form.link == Link.IDENTITY
     attributes = ensemble_attributes(replace(form, model=model), int(complement), set_columns)
@@ -112,17 +112,19 @@ def _add_class_outputs(
     graph.output(f"probabilities{suffix}", shares, np.float64, len(labels))
 
 
-def _tree_input(graph: Graph, model: Model, ranks: dict[int, np.ndarray]) -> tuple[str, np.ndarray]:
+def _tree_input(
+    graph: Graph, model: Model, ordinals: dict[int, np.ndarray]
+) -> tuple[str, np.ndarray]:
     """The matrix that the trees read, and the column in it for each feature's tests for sets.
 
-    The model's own columns come first, then the ranks of categories, and then those for sets.
+    The model's own columns come first, then the ordinals of categories, and then those for sets.
     """
     schema = model.schema
     given = _input(graph, schema)
-    added = [_look_up(graph, given, feature, table) for feature, table in ranks.items()]
+    added = [_look_up(graph, given, feature, table) for feature, table in ordinals.items()]
     tests = model.trees.nodes["test"]
     features = np.unique(tests[tests & IS_CATEGORICAL != 0] >> INDEX_SHIFT).astype(np.int64)
-    first = schema.n_features + sum(table.shape[1] for table in ranks.values())
+    first = schema.n_features + sum(table.shape[1] for table in ordinals.values())
     set_columns = np.full(schema.n_features, -1)
     set_columns[features] = first + np.arange(len(features))
     if len(features):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.criteria import Criterion
-from gputree.data.category_ranks import RankingOptions
+from gputree.data.category_ordinals import OrdinalOptions
 from gputree.kernels.layouts import DEVIATION, SQUARED_ERROR, SplitParams, TreeLimits
 from gputree.model.leaves import LeafKind
 
@@ -52,7 +52,7 @@ class TreeParams(NamedTuple):
     ccp_alpha: float = 0.0
     excluded_features: tuple[int, ...] = ()
     multiway: MultiwayOptions | None = None
-    ranking: RankingOptions | None = None  # None treats an ordered categorical like any other
+    ordinals: OrdinalOptions | None = None  # None treats an ordered categorical like any other
     row_search: RowSearch | None = None  # for several outputs, and for the absolute error
 
     @property

@@ -71,7 +71,7 @@ MODELS = {
     "all subsets": DecisionTreeClassifier(max_depth=3, max_exhaustive_categories=None),
     "many categories, classes": HistGradientBoostingClassifier(**FEW, early_stopping=True),
     "many categories, adaboost": gputree.AdaBoostClassifier(n_estimators=3),
-    "many categories, ranks": gputree.AutoBoostingRegressor(**FEW),
+    "many categories, ordinals": gputree.AutoBoostingRegressor(**FEW),
 }
 
 

@@ -22,13 +22,13 @@ _NUMBER_LIKE = (
     rf"'?{_SIGN}(\p{{Sc}}\pZ?|[A-Z]{{3}}\pZ)?{_SIGN}{_DIGITS}(\pZ?{_UNIT})?[-)]?"
     r"|[-+]?(?i:inf|infinity)"
 )
-_RANKED_LABEL = r"^\d+(st|nd|rd|th)$|^\d+\.\pZ?\pL"  # "2nd", "1. Basic"
+_NUMBERED_LABEL = r"^\d+(st|nd|rd|th)$|^\d+\.\pZ?\pL"  # "2nd", "1. Basic"
 _ONE_GROUP = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
 def looks_like_numbers(cells: pa.ChunkedArray) -> bool:
     """Whether the column was meant to hold numbers, be they readable or not."""
-    return mostly_match(cells, _NUMBER_LIKE, unless=_RANKED_LABEL)
+    return mostly_match(cells, _NUMBER_LIKE, unless=_NUMBERED_LABEL)
 
 
 def plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:

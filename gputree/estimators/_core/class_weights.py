@@ -20,7 +20,7 @@ def class_factors(
     """
     if class_weight is None:
         return None
-    is_single = data.labels.ndim == 1
+    is_single = data.class_indices.ndim == 1
     classes = [data.classes] if is_single else data.classes
     if isinstance(class_weight, str) or (is_single and not isinstance(class_weight, list)):
         class_weight = [class_weight] * len(classes)
@@ -30,7 +30,7 @@ def class_factors(
             "'balanced'."
         )
     weights = data.weights if weighted else None
-    trained = data.labels.reshape(len(data.labels), -1).T
+    trained = data.class_indices.reshape(len(data.class_indices), -1).T
     wanted = trained if labels is None else labels.reshape(len(labels), -1).T
     product = None
     for given, known, seen, own in zip(class_weight, classes, trained, wanted, strict=True):

@@ -2,7 +2,7 @@
 
 from sklearn.base import is_classifier
 
-from gputree.data.category_ranks import RankingOptions
+from gputree.data.category_ordinals import OrdinalOptions
 from gputree.estimators._core.parameters import integers, parameter, parameters, reals
 from gputree.growth.params import TreeParams
 from gputree.model.schema import Schema
@@ -27,10 +27,10 @@ def with_category_search(
     if most is None:
         return params
     smoothing = float(estimator.category_smoothing)
-    options = RankingOptions(int(most), smoothing, is_classifier(estimator))
+    options = OrdinalOptions(int(most), smoothing, is_classifier(estimator))
     if options.many_columns(schema):
         params = params.with_split_params(max_exhaustive=int(most), category_smoothing=smoothing)
-    return params._replace(ranking=options)
+    return params._replace(ordinals=options)
 
 
 def limit_for_boosting(most: int | None, n_rows: int) -> int | None:

@@ -116,12 +116,12 @@ class Bagged(TreeEnsemble):
             guess = means.reshape(data.targets.shape)[scored]
         elif data.n_outputs == 1:
             self.oob_decision_function_ = by_row[:, : len(data.classes)]
-            truth = data.classes[data.labels[scored]]
+            truth = data.classes[data.class_indices[scored]]
             guess = data.classes[means[scored].argmax(1)]
         else:
             by_output = data.n_outputs, data.leaf_classes
             self.oob_decision_function_ = by_row.reshape(-1, *by_output).swapaxes(1, 2).copy()
-            truth = self._labels(data.labels[scored])
+            truth = self._labels(data.class_indices[scored])
             guess = self._labels(means[scored].reshape(-1, *by_output).argmax(2))
         metric = (
             self.oob_score if callable(self.oob_score) else partial(self._measure, weights=None)

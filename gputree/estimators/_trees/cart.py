@@ -196,7 +196,9 @@ class Cart(CartParameters, DecisionTree):
     def _row_search(self, data: TrainingData, n_classes: int) -> RowSearch | None:
         if not self._searches_rows(data.n_outputs):
             return None
-        targets = np.ascontiguousarray(data.labels if n_classes else data.targets, np.float64)
+        targets = np.ascontiguousarray(
+            data.class_indices if n_classes else data.targets, np.float64
+        )
         scales: tuple[float, ...] = ()
         if data.n_outputs > 1 and not n_classes:
             scales = tuple(output_scales(targets, data.weights, self._criterion).tolist())

@@ -64,7 +64,7 @@ class DecisionTree(Estimator):
 
     def _tree_params(self, data: TrainingData) -> TreeParams:
         params = self._member_params(data, data.schema.n_features, shuffle_features=False)
-        if params.ranking is None:
+        if params.ordinals is None:
             warn_of_identifiers(data, _REMEDIES, params.excluded_features)
         return params
 

@@ -161,7 +161,7 @@ def _with_class_weights(tree: TreeEstimator, labels: np.ndarray, weights: np.nda
     kept = (weights != 0) & (labels.reshape(len(labels), -1) >= 0).all(axis=1)
     weighted = weights.copy()
     if kept.any():
-        data: Any = SimpleNamespace(classes=tree.classes_, labels=labels[kept])
+        data: Any = SimpleNamespace(classes=tree.classes_, class_indices=labels[kept])
         weighted[kept] = weights_times(weights[kept], tree._class_factors(data))
     return weighted
 
@@ -232,7 +232,7 @@ def grow_to_validated_depth(
         raise ValueError(f"{data.n_rows} rows are too few to hold some out. Pass X_val and y_val.")
     key = tree_keys(context.seed, range(-1, 0), RngStream.ROWS)
     held = drawn_indices(Sampling(data.n_rows, n_held, False), key)
-    targets = data.labels if isinstance(tree, Classifier) else data.targets
+    targets = data.class_indices if isinstance(tree, Classifier) else data.targets
     if (firsts := first_copies(context.backend, data, targets)) is not None:
         originals = np.unique(firsts)
         sampling = Sampling(len(originals), math.ceil(_HELD_OUT_SHARE * len(originals)), False)

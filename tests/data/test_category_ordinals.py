@@ -1,4 +1,4 @@
-"""Columns of ranks: the out-of-fold means of the automatic boosters, and ordered categoricals."""
+"""Columns of ordinals: the automatic boosters' out-of-fold means, and ordered categoricals."""
 
 import numpy as np
 import pandas as pd

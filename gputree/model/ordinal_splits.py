@@ -1,4 +1,4 @@
-"""From thresholds on the ranks of categories to sets of categories, as a model holds them."""
+"""From thresholds on the ordinals of categories to sets of categories, as a model holds them."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from gputree.model.checks import words_for
 from gputree.model.schema import Schema
 
 
-class RankedColumn(NamedTuple):
+class OrdinalColumn(NamedTuple):
     """A numeric column that trees are grown on, in place of a categorical feature."""
 
     feature: int
-    ranks: np.ndarray  # int64 [codes]: its value for each category; 0, 1, 2... with no gaps
+    ordinals: np.ndarray  # int64 [codes]: its value for each category; 0, 1, 2... with no gaps
 
 
 class _Columns(NamedTuple):
@@ -22,11 +22,11 @@ class _Columns(NamedTuple):
 
     words: np.ndarray  # int64 [columns]: the length of its set; 0 if it stays numeric
     features: np.ndarray  # int64 [columns]: the feature that it tests in the model
-    last_ranks: np.ndarray  # float64 [columns]: the greatest value of a ranked column
+    last_ordinals: np.ndarray  # float64 [columns]: the greatest value of a column of ordinals
     pool_starts: np.ndarray  # int64 [columns]: where the pool has the sets of its cuts
 
 
-def with_sets(trees: Trees, columns: dict[int, RankedColumn], schema: Schema) -> Trees:
+def with_sets(trees: Trees, columns: dict[int, OrdinalColumn], schema: Schema) -> Trees:
     """The trees, with a set in place of every threshold on one of ``columns``."""
     n_columns = max(schema.n_features, max(columns) + 1)
     words = np.zeros(n_columns, np.int64)
@@ -36,15 +36,15 @@ def with_sets(trees: Trees, columns: dict[int, RankedColumn], schema: Schema) ->
     pool = [trees.sets]
     pool_starts = np.zeros(n_columns, np.int64)
     features = np.arange(n_columns)
-    last_ranks = np.zeros(n_columns)
-    for j, (feature, ranks) in columns.items():
+    last_ordinals = np.zeros(n_columns)
+    for j, (feature, ordinals) in columns.items():
         words[j] = words[feature]
         features[j] = feature
-        last_ranks[j] = ranks.max()
+        last_ordinals[j] = ordinals.max()
         pool_starts[j] = sum(map(len, pool))
-        pool.append(_sets_of_cuts(ranks, words[j]))
+        pool.append(_sets_of_cuts(ordinals, words[j]))
 
-    plan = _Columns(words, features, last_ranks, pool_starts)
+    plan = _Columns(words, features, last_ordinals, pool_starts)
     starts, nodes, sets = _rewrite(trees, plan, np.concatenate(pool))
     return trees._replace(starts=starts, nodes=nodes, sets=sets)
 
@@ -70,8 +70,8 @@ def _rewrite(
             if node.test & IS_CATEGORICAL:
                 source = trees.starts[t, SETS_AT] + int(node.number)
             else:
-                rank = int(min(node.number, columns.last_ranks[j]))
-                source = columns.pool_starts[j] + rank * columns.words[j]
+                ordinal = int(min(node.number, columns.last_ordinals[j]))
+                source = columns.pool_starts[j] + ordinal * columns.words[j]
             for word in range(columns.words[j]):
                 sets[n_words + word] = pool[source + word]
             node.number = n_words - starts[t, SETS_AT]
@@ -82,9 +82,9 @@ def _rewrite(
     return starts, nodes, sets
 
 
-def _sets_of_cuts(ranks: np.ndarray, n_words: int) -> np.ndarray:
-    """For each rank, the categories of up to that rank: uint32 [ranks * n_words]."""
-    codes = np.arange(len(ranks))
-    bits = np.zeros((ranks.max() + 1, n_words), np.uint32)
-    np.bitwise_or.at(bits, (ranks, codes >> 5), np.uint32(1) << (codes & 31).astype(np.uint32))
+def _sets_of_cuts(ordinals: np.ndarray, n_words: int) -> np.ndarray:
+    """For each ordinal, the categories of up to that ordinal: uint32 [ordinals * n_words]."""
+    codes = np.arange(len(ordinals))
+    bits = np.zeros((ordinals.max() + 1, n_words), np.uint32)
+    np.bitwise_or.at(bits, (ordinals, codes >> 5), np.uint32(1) << (codes & 31).astype(np.uint32))
     return np.bitwise_or.accumulate(bits).reshape(-1)

@@ -1,7 +1,7 @@
-"""From long sets of categories back to thresholds on the categories' ranks.
+"""From long sets of categories back to thresholds on the categories' ordinals.
 
-The splits on a column of ranks, as on an ordered categorical or on the out-of-fold means of an
-automatic booster, have nested sets: {c}, {c, a}, {c, a, d}... One table of ranks then stands for
+The splits on a column of ordinals, as on an ordered categorical or on the out-of-fold means of an
+automatic booster, have nested sets: {c}, {c, a}, {c, a, d}... One table of ordinals then stands for
 them all, where a format would otherwise list thousands of codes at every split.
 """
 
@@ -14,16 +14,16 @@ from gputree.model.checks import words_for
 from gputree.model.model import Model
 
 _MOST_LISTED_CODES = 255
-_MOST_RANKINGS = 256  # of one feature. Each is a column that a runtime makes for every row.
-_FEWEST_SPLITS = 8  # that a ranking must serve, to take less room than their lists
+_MOST_ORDERS = 256  # of one feature. Each is a column that a runtime makes for every row.
+_FEWEST_SPLITS = 8  # that an order must serve, to take less room than their lists
 
 Bits = int  # a set, in which bit c stands for code c
 
 
-def with_ranks(model: Model) -> tuple[Model, dict[int, np.ndarray]]:
-    """The model with thresholds in place of its long sets, and the ranks: [codes, rankings].
+def with_ordinals(model: Model) -> tuple[Model, dict[int, np.ndarray]]:
+    """The model with thresholds in place of its long sets, and the ordinals: [codes, orders].
 
-    The new splits read further columns after the model's own, one for each ranking, in the order
+    The new splits read further columns after the model's own, one for each order, in the order
     of the returned features.
     """
     features = [j for j, c in model.schema.categories.items() if c.n_codes > _MOST_LISTED_CODES]
@@ -31,21 +31,21 @@ def with_ranks(model: Model) -> tuple[Model, dict[int, np.ndarray]]:
         return model, {}
     nodes = model.trees.nodes.copy()
     column = model.schema.n_features
-    ranks = {}
+    ordinals = {}
     for feature in features:
         n_codes = model.schema.categories[feature].n_codes
         splits_by_set = _splits_by_set(model, feature, n_codes)
         if not (chains := _useful_chains(splits_by_set)):
             continue
-        ranks[feature] = np.column_stack([_ranks(chain, n_codes) for chain in chains])
+        ordinals[feature] = np.column_stack([_ordinals(chain, n_codes) for chain in chains])
         for chain in chains:
-            for rank, bits in enumerate(chain):
+            for ordinal, bits in enumerate(chain):
                 splits = splits_by_set[bits]
                 flags = nodes["test"][splits] & (1 << INDEX_SHIFT) - 1 ^ IS_CATEGORICAL
                 nodes["test"][splits] = column << INDEX_SHIFT | flags
-                nodes["number"][splits] = rank
+                nodes["number"][splits] = ordinal
             column += 1
-    return model.with_trees(model.trees._replace(nodes=nodes)), ranks
+    return model.with_trees(model.trees._replace(nodes=nodes)), ordinals
 
 
 def _splits_by_set(model: Model, feature: int, n_codes: int) -> dict[Bits, list[int]]:
@@ -75,17 +75,17 @@ def _nested_chains(sets: list[Bits]) -> list[list[Bits]]:
     for bits in sorted(sets, key=int.bit_count):
         if fitting := [chain for chain in chains if chain[-1] & bits == chain[-1]]:
             max(fitting, key=lambda chain: chain[-1].bit_count()).append(bits)
-        elif len(chains) < _MOST_RANKINGS:
+        elif len(chains) < _MOST_ORDERS:
             chains.append([bits])
         else:
             return []
     return chains
 
 
-def _ranks(chain: list[Bits], n_codes: int) -> np.ndarray:
+def _ordinals(chain: list[Bits], n_codes: int) -> np.ndarray:
     """For each code, the index of the first set that holds it."""
-    ranks = np.full(n_codes, len(chain))
+    ordinals = np.full(n_codes, len(chain))
     for bits in chain:
         packed = np.frombuffer(bits.to_bytes(n_codes // 8 + 1, "little"), np.uint8)
-        ranks -= np.unpackbits(packed, count=n_codes, bitorder="little")
-    return ranks
+        ordinals -= np.unpackbits(packed, count=n_codes, bitorder="little")
+    return ordinals

@@ -1,18 +1,18 @@
-"""Categorical columns as numeric columns of ranks, which trees cut like any number.
+"""Categorical columns as numeric columns of ordinals, which trees cut like any number.
 
 An ordered categorical is replaced by its codes. And the automatic boosters give a column of many
-categories three more beside it: the ranks of the categories' names, of their counts, and of their
-smoothed mean targets. A row must not gain from its own target. In training, a row of a rare
-category therefore takes the rank that the other folds of rows would give its category's mean:
+categories three more beside it: the ordinals of the categories' names, of their counts, and of
+their smoothed mean targets. A row must not gain from its own target. In training, a row of a rare
+category therefore takes the ordinal that the other folds of rows would give its category's mean:
 
-    category   rows   mean   rank        a training row gets
+    category   rows   mean   ordinal     a training row gets
     Oslo       900    0.21   0           0
-    Rome       3      0.34   1           the rank nearest to Rome's mean without the row's fold
+    Rome       3      0.34   1           the ordinal nearest to Rome's mean without the row's fold
     Lima       700    0.58   2           2
 
-In a column of ids, all rows get the same rank, so no tree splits on it. ``model/ranked_splits.py``
-turns the cuts back into sets of categories. Sums are of integers, so that every device and any
-number of workers find the same ranks.
+In a column of ids, all rows get the same ordinal, so no tree splits on it.
+``model/ordinal_splits.py`` turns the cuts back into sets of categories. Sums are of integers, so
+that every device and any number of workers find the same ordinals.
 """
 
 from collections.abc import Iterator
@@ -27,20 +27,20 @@ from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array, BinnedData
 from gputree.kernels.rules import arithmetic
-from gputree.model.ranked_splits import RankedColumn
+from gputree.model.ordinal_splits import OrdinalColumn
 from gputree.model.schema import Categories, Schema
 
 _N_FOLDS = 5
-_TRUSTED_ROWS = 100  # A category with this many rows keeps its own rank in every row.
-_MAX_RANKS = 255
+_TRUSTED_ROWS = 100  # A category with this many rows keeps its own ordinal in every row.
+_MAX_ORDINALS = 255
 _POWER_ITERATIONS = 30
 
 
-class RankingOptions(NamedTuple):
+class OrdinalOptions(NamedTuple):
     max_exhaustive: int  # Columns of more categories count as having many.
     smoothing: float  # A category's mean includes this many rows of the overall mean.
     by_class: bool  # whether the targets are classes
-    # With a seed for the folds, each column of many gets its three columns of ranks.
+    # With a seed for the folds, each column of many gets its three columns of ordinals.
     means_seed: int | None = None
 
     def many_columns(self, schema: Schema) -> list[int]:
@@ -49,18 +49,18 @@ class RankingOptions(NamedTuple):
         return [j for j in unordered if schema.categories[j].n_codes > self.max_exhaustive]
 
 
-class RankedTable(NamedTuple):
-    bins: BinnedData  # Ranked columns are numeric here. Any added columns follow the table's own.
-    columns: dict[int, RankedColumn]  # by their position in ``bins``
+class OrdinalTable(NamedTuple):
+    bins: BinnedData  # Its columns of ordinals are numeric. Any added ones follow the table's own.
+    columns: dict[int, OrdinalColumn]  # by their position in ``bins``
 
 
-def rank_categories(
+def ordinal_table(
     backend: Backend,
     data: TrainingData,
-    options: RankingOptions | None,
+    options: OrdinalOptions | None,
     held_out: Array | None = None,
     units: np.ndarray | None = None,
-) -> RankedTable | None:
+) -> OrdinalTable | None:
     """None if no column needs it. The targets of ``held_out`` rows, a mask, are not used.
 
     Rows with the same number in ``units``, such as a group or the copies of a row, share a fold.
@@ -72,19 +72,19 @@ def rank_categories(
     if not many and not schema.ordered:
         return None
     bins = data.bins(backend)
-    columns = {j: RankedColumn(j, np.arange(bins.n_bins[j])) for j in schema.ordered}
-    row_ranks: dict[int, np.ndarray] = {}
+    columns = {j: OrdinalColumn(j, np.arange(bins.n_bins[j])) for j in schema.ordered}
+    row_ordinals: dict[int, np.ndarray] = {}
     if many:
-        ranker = _Ranker(data, options, devices.to_host(held_out), units)
+        orderer = _Orderer(data, options, devices.to_host(held_out), units)
         for j in many:
             codes = backend.read(bins.by_column[j])
             n_codes = int(bins.n_bins[j])
-            by_target = ranker.by_target(codes, n_codes, _shares_codes(schema.categories[j]))
-            for ranks, of_rows in (by_target, *ranker.by_count_and_code(codes, n_codes)):
-                added = len(bins.n_bins) + len(row_ranks)
-                row_ranks[added] = of_rows
-                columns[added] = RankedColumn(j, ranks)
-    return RankedTable(_with_ranks(backend, bins, columns, row_ranks), columns)
+            by_target = orderer.by_target(codes, n_codes, _shares_codes(schema.categories[j]))
+            for ordinals, of_rows in (by_target, *orderer.by_count_and_code(codes, n_codes)):
+                added = len(bins.n_bins) + len(row_ordinals)
+                row_ordinals[added] = of_rows
+                columns[added] = OrdinalColumn(j, ordinals)
+    return OrdinalTable(_with_ordinals(backend, bins, columns, row_ordinals), columns)
 
 
 def _shares_codes(categories: Categories) -> bool:
@@ -92,13 +92,13 @@ def _shares_codes(categories: Categories) -> bool:
     return len(categories.codes) - categories.codes.count(-1) > categories.n_codes
 
 
-class _Ranker:
+class _Orderer:
     """The rows that one worker holds, with their folds, weights and targets."""
 
     def __init__(
         self,
         data: TrainingData,
-        options: RankingOptions,
+        options: OrdinalOptions,
         held_out: np.ndarray | None,
         units: np.ndarray | None,
     ) -> None:
@@ -115,7 +115,9 @@ class _Ranker:
         self._weights = select(weights)
         self._is_used = select(is_used)
         self._n_classes = data.leaf_classes if options.by_class else 0
-        self._targets = select(data.labels if options.by_class else _within_one(data.targets))
+        self._targets = select(
+            data.class_indices if options.by_class else _within_one(data.targets)
+        )
         # Unused rows have a fold of their own, which has no weight.
         rows = np.arange(data.n_rows) if units is None else units
         folds = arithmetic.stream(np.uint64(options.means_seed or 0), rows) % np.uint64(_N_FOLDS)
@@ -133,20 +135,20 @@ class _Ranker:
     def by_count_and_code(
         self, codes: np.ndarray, n_codes: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The rank of each category, and of each row: by its number of rows, and then by its code.
+        """Each category's ordinal, and each row's: by its number of rows, and then by its code.
 
         Codes follow the order of the names, in which postcodes or part numbers have their like
         beside them.
         """
         counts = self._counts(codes, n_codes)
         for order in (np.unique(counts, return_inverse=True)[1], np.arange(n_codes)):
-            ranks = _merged(order, counts)
-            yield ranks, np.append(ranks, ranks.max() + 1).astype(np.uint8)[codes]
+            ordinals = _merged(order, counts)
+            yield ordinals, np.append(ordinals, ordinals.max() + 1).astype(np.uint8)[codes]
 
     def by_target(
         self, codes: np.ndarray, n_codes: int, shares_codes: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rank of each category by its mean target, and the rank that each row trains with."""
+        """Each category's ordinal by its mean target, and the ordinal that each row trains with."""
         shape = n_codes + 1, _N_FOLDS + 1
         cells = codes.astype(np.int64) * shape[1] + self._folds
         targets = self._target_scores(codes, n_codes)
@@ -163,16 +165,16 @@ class _Ranker:
         is_trusted = (counts >= _TRUSTED_ROWS) & (not shares_codes)
         order = np.argsort(full, kind="stable")
         is_new = (np.diff(full[order]) > 0) | is_trusted[order][1:] | is_trusted[order][:-1]
-        ranks = np.empty(n_codes, np.int64)
-        ranks[order] = np.append(0, np.cumsum(is_new))
-        ranks = _merged(ranks, counts)
+        ordinals = np.empty(n_codes, np.int64)
+        ordinals[order] = np.append(0, np.cumsum(is_new))
+        ordinals = _merged(ordinals, counts)
 
         middles = 0.5 * (full[order][1:] + full[order][:-1])
-        by_cell = ranks[order][np.searchsorted(middles, means)]
-        by_cell[:-1][is_trusted] = ranks[is_trusted, None]
-        by_cell[:-1, -1] = ranks
-        by_cell[-1] = ranks.max() + 1  # Missing values stay missing.
-        return ranks, by_cell.astype(np.uint8).reshape(-1)[cells]
+        by_cell = ordinals[order][np.searchsorted(middles, means)]
+        by_cell[:-1][is_trusted] = ordinals[is_trusted, None]
+        by_cell[:-1, -1] = ordinals
+        by_cell[-1] = ordinals.max() + 1  # Missing values stay missing.
+        return ordinals, by_cell.astype(np.uint8).reshape(-1)[cells]
 
     def _target_scores(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
         """One number of at most 1 in size for each row's target.
@@ -213,28 +215,28 @@ def _within_one(targets: np.ndarray) -> np.ndarray:
     return centred / (np.abs(centred).max() or 1.0)
 
 
-def _merged(ranks: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Join neighbouring ranks into groups of about equal rows, if there are too many for a byte."""
-    if ranks.max() < _MAX_RANKS:
-        return ranks
-    rows = np.bincount(ranks, counts).astype(np.int64)
-    groups = (np.cumsum(rows) - rows) * _MAX_RANKS // (rows.sum() + 1)
-    return np.unique(groups, return_inverse=True)[1][ranks]
+def _merged(ordinals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Join neighbouring ordinals into groups of about equal rows, if a byte cannot hold them."""
+    if ordinals.max() < _MAX_ORDINALS:
+        return ordinals
+    rows = np.bincount(ordinals, counts).astype(np.int64)
+    groups = (np.cumsum(rows) - rows) * _MAX_ORDINALS // (rows.sum() + 1)
+    return np.unique(groups, return_inverse=True)[1][ordinals]
 
 
-def _with_ranks(
+def _with_ordinals(
     backend: Backend,
     bins: BinnedData,
-    columns: dict[int, RankedColumn],
-    row_ranks: dict[int, np.ndarray],
+    columns: dict[int, OrdinalColumn],
+    row_ordinals: dict[int, np.ndarray],
 ) -> BinnedData:
-    """A copy of the table in which ``columns`` are numeric, with their ranks as values."""
+    """A copy of the table in which ``columns`` are numeric, with their ordinals as values."""
     n_own, n_rows = bins.by_column.shape
     n_features = max(n_own, max(columns) + 1)
     edges = []
     for j in range(n_features):
         if j in columns:
-            values = np.arange(columns[j].ranks.max() + 1.0)
+            values = np.arange(columns[j].ordinals.max() + 1.0)
             edges.append((values, values, True))
         else:
             own = j, slice(bins.n_bins[j])
@@ -242,12 +244,12 @@ def _with_ranks(
     blank = blank_bins(edges, Schema(n_features, None, {}))
     blank.categorical[:n_own] = bins.categorical
     blank.categorical[list(columns)] = False
-    if not row_ranks:
+    if not row_ordinals:
         return blank._replace(by_row=bins.by_row, by_column=bins.by_column)
     by_column = backend.empty((n_features, n_rows), blank.by_column.dtype.type)
     by_column[:n_own] = bins.by_column.astype(by_column.dtype, copy=False)
-    for j, ranks in row_ranks.items():
-        by_column[j] = backend.upload(ranks.astype(by_column.dtype, copy=False))
+    for j, ordinals in row_ordinals.items():
+        by_column[j] = backend.upload(ordinals.astype(by_column.dtype, copy=False))
     if not bins.by_row.shape[1]:  # The table is kept by columns alone, to save memory.
         return with_columns(blank, by_column)
     return with_rows(backend, blank._replace(by_column=by_column))
