@@ -35,6 +35,11 @@ class Shard:
         skipped = stops - np.cumsum(stops - starts)
         return held, rows[held] - np.repeat(skipped, last - first)
 
+    def row_numbers(self) -> np.ndarray:
+        """The numbers in the whole table of a worker's rows: uint32 [rows]."""
+        assert self._ranges is not None
+        return np.concatenate([np.arange(*bounds, dtype=np.uint32) for bounds in self._ranges])
+
     def draw(self, backend: Backend, sampling: Sampling, keys: np.ndarray) -> Array:
         """This worker's columns of ``Backend.draw``."""
         if self._ranges is None:

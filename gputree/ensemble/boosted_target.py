@@ -11,8 +11,8 @@ from gputree.ensemble.boosting_round import StepwiseBooster
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.coupled import CoupledDerivatives
 from gputree.growth.plan import plan
-from gputree.kernels.booster import BoostedRounds, Booster, BoosterInputs, EvalRows
-from gputree.kernels.layouts import Array, BoostParams
+from gputree.kernels.booster import BoostedRounds, Booster, BoosterInputs, EvalRows, Workers
+from gputree.kernels.layouts import Array, BoostParams, Trees
 from gputree.kernels.rules import arithmetic
 from gputree.model.model import Model
 from gputree.model.trees import gather
@@ -107,7 +107,11 @@ class BoostedTarget:
     def fused_booster(self, eval_rows: tuple[EvalRows, ...]) -> Booster | None:
         """Whole rounds inside the back end, if it can run them."""
         context = self.context
+        communicator = context.communicator
         reason = self.loss.reason_for_steps
+        on_cpu = context.backend.name == "cpu"
+        if communicator.max(np.array([on_cpu, not on_cpu])).all():
+            reason = "some workers use a GPU, and others their CPU"
         path = plan(context.params, context.data, context.backend, reason_for_steps=reason).rounds
         context.note_path(path)
         if path.name == "stepwise_rounds":
@@ -124,8 +128,20 @@ class BoostedTarget:
             eval_rows,
             context.note_path,
             self._hessians,
+            self._workers(),
         )
-        return context.backend.booster(inputs)
+        booster = context.backend.booster(inputs)
+        if communicator.any(booster is None) and booster is not None:
+            inputs.decline("another worker had no room for whole rounds")
+            return None
+        return booster
+
+    def _workers(self) -> Workers | None:
+        backend, data = self.context[:2]
+        if not self.context.communicator.is_distributed:
+            return None
+        numbers = backend.upload(data.shard.row_numbers()) if self._params.subsample < 1 else None
+        return Workers(self.context.communicator, data.n_rows, numbers)
 
     def stepwise_booster(self) -> StepwiseBooster:
         state = self._labels, self._params, self.raw_scores, self._leaf_offset
@@ -141,8 +157,26 @@ class BoostedTarget:
         if self._coupled is not None:
             self._coupled.update()
             n_needed = n_allowed = 1
-        trees, losses = booster.run(first_round, n_needed, n_allowed)
+        if self.context.communicator.is_distributed:
+            trees, losses = self._recorded_round(booster, first_round)
+        else:
+            trees, losses = booster.run(first_round, n_needed, n_allowed)
         return BoostedRounds(self.context.model_trees(trees), losses)
+
+    def _recorded_round(self, booster: Booster, number: int) -> BoostedRounds:
+        """One round on a worker. A round that is replayed after a death has no losses."""
+        context = self.context
+        grown: list[BoostedRounds] = []
+
+        def grow() -> Trees:
+            grown.append(booster.run(number, 1, 1))
+            return grown[0].trees
+
+        trees = context.data.shard.grow_round(grow)
+        if grown:
+            return grown[0]
+        context.backend.add_scores(context.bins, trees, self.raw_scores)
+        return BoostedRounds(trees, np.empty((1, 0)))
 
     def _log_of_missing_factor(self) -> float:
         """What to add to every raw score so that the predictions add up to the targets.

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.data.statistics import order_free_mean
 from gputree.ensemble.boosted_target import BoostedTarget, WarmStart
 from gputree.ensemble.callbacks import EarlyStopping
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Evaluator
 from gputree.kernels.booster import BoostedRounds, Booster, EvalRows
-from gputree.kernels.layouts import Trees
+from gputree.kernels.layouts import Array, Trees
 from gputree.model.model import Link
 from gputree.model.trees import TreeBuffer, count, gather, take
 
@@ -88,10 +89,10 @@ class BoostingFit:
     def _batches(
         self, number: int, rounds_left: Callable[[], int] | None
     ) -> Iterator[tuple[Trees, list[dict[str, float]]]]:
-        """The trees of a few rounds at a time, with each round's losses from the back end."""
+        """The trees of a few rounds at a time, with any losses that the back end has found."""
         has_scorer = any(evaluator.has_scorer for evaluator in self.evaluators.values())
         eval_rows = {
-            name: EvalRows(evaluator.rows, evaluator.weights)
+            name: self._eval_rows(evaluator.rows, evaluator.weights)
             for name, evaluator in self.evaluators.items()
             if evaluator.rows is not None and evaluator.has_loss
         }
@@ -101,7 +102,6 @@ class BoostingFit:
         if len(boosters) < len(self._targets):
             boosters.clear()  # Free any workspaces first.
             boosters += [target.stepwise_booster() for target in self._targets]
-            eval_rows = {}
         waiting: list[BoostedRounds | None] = [None] * len(boosters)
         while number < self._n_rounds:
             # A scorer reads the raw scores of every round.
@@ -114,8 +114,14 @@ class BoostingFit:
                     rounds = BoostedRounds(trees, losses / self._loss_units[j])
                 ready.append(rounds)
             (trees, losses), waiting = _common_rounds(ready)
-            yield trees, [dict(zip(eval_rows, row, strict=True)) for row in losses.tolist()]
+            yield trees, [dict(zip(eval_rows, row, strict=False)) for row in losses.tolist()]
             number += len(losses)
+
+    def _eval_rows(self, rows: Array, weights: Array | None) -> EvalRows:
+        communicator = self._context.communicator
+        n_rows = int(communicator.sum(np.array(len(rows))))
+        mean_weight = 1 if weights is None else order_free_mean(weights, None, communicator)
+        return EvalRows(rows, weights, n_rows, mean_weight * n_rows)
 
     def _start_history(self) -> None:
         for name, evaluator in self.evaluators.items():
@@ -172,7 +178,8 @@ def _common_rounds(ready: list[BoostedRounds]) -> tuple[BoostedRounds, list[Boos
     for rounds in ready:
         buffer.add(take(rounds.trees, 0, n))
     trees = gather(buffer.finish(), np.arange(n * len(ready)).reshape(-1, n).T.ravel())
-    losses = np.cumsum([rounds.losses[:n] for rounds in ready], axis=0)[-1] / len(ready)
+    n_sets = min(rounds.losses.shape[1] for rounds in ready)  # A replayed round has no losses.
+    losses = np.cumsum([rounds.losses[:n, :n_sets] for rounds in ready], axis=0)[-1] / len(ready)
     left = [
         BoostedRounds(take(own, n, count(own)), own_losses[n:]) if count(own) > n else None
         for own, own_losses in ready

@@ -55,7 +55,7 @@ class StepwiseBooster:
     def round(self, number: int) -> Trees:
         """Grow the trees of a round, and add them to the raw scores."""
         context = self._context
-        trees = context.data.shard.grow_round(partial(self._fitted_trees, number))
+        trees = self._fitted_trees(number)
         context.backend.add_scores(context.bins, trees, self._raw_scores)
         return trees
 

@@ -51,9 +51,7 @@ def plan(
     else:
         trees = FitPath("host_levels" if reason_for_levels else "device_levels", reason_for_levels)
 
-    if data.shard.communicator.is_distributed:
-        reason_for_steps = reason_for_levels
-    elif not on_cpu:  # The device's rounds run in its level loop.
+    if not on_cpu:  # The device's rounds run in its level loop.
         reason_for_steps = reason_for_steps or reason_for_levels
     elif not is_on(FastPath.WHOLE_ROUNDS):
         reason_for_steps = reason_for_steps or "whole rounds are turned off"

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.fit_path import FitPath, NotePath, ignore_path
 from gputree.kernels.layouts import Array, BinnedData, BoostParams, SplitParams, Trees
 
@@ -37,6 +38,16 @@ class EvalRows(NamedTuple):
 
     rows: Array  # int64 [n], ascending
     weights: Array | None  # float64 [n], at most 1. A held-out row has its weight here alone.
+    n_all_rows: int  # This and the next are those of all workers.
+    total_weight: float  # what ``order_free_mean`` divides by
+
+
+class Workers(NamedTuple):
+    """How one worker's rows belong to a sharded fit."""
+
+    communicator: Communicator
+    n_rows: int  # of all workers
+    row_numbers: Array | None  # uint32 [rows]: their places among those; None without subsampling
 
 
 class BoosterInputs(NamedTuple):
@@ -53,6 +64,22 @@ class BoosterInputs(NamedTuple):
     # float64 [rows, 1], for a loss that reads these in place of the raw scores. They and the
     # targets may change between calls, so each call must be allowed only one round.
     hessians: Array | None = None
+    # In a sharded fit, all workers must have the same kind of back end, and must make the same
+    # calls, each of which is allowed only one round.
+    workers: Workers | None = None
+
+    @property
+    def communicator(self) -> Communicator:
+        return self.workers.communicator if self.workers else LOCAL
+
+    @property
+    def n_all_rows(self) -> int:
+        return self.workers.n_rows if self.workers else len(self.raw_scores)
+
+    @property
+    def n_sampled(self) -> int:
+        """The rows of all workers in each round's subsample."""
+        return max(1, int(self.params.subsample * self.n_all_rows))
 
     @property
     def loss_scores(self) -> Array:

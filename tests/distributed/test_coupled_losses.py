@@ -24,5 +24,5 @@ def test_the_rows_stay_apart(client, partitioned, task):
     other = fit(clone(model), table, *labels, client, groups=partitioned(groups))
     assert other.fingerprint_ == model.fingerprint_
     assert_array_equal(other.validation_score_, model.validation_score_)
-    assert other.path_.reason == "the rows are divided among workers"
+    assert other.path_ == model.path_
     assert_array_equal(client.compute(predict(other, table), sync=True), model.predict(X))

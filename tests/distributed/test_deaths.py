@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier
 
 import gputree
 from gputree import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from gputree.ensemble.boosting_round import StepwiseBooster
+from gputree.kernels.cpu.boosting.booster import CpuBooster
 from tests.data.scattered import awkward_table
 
 distributed = pytest.importorskip("distributed")
@@ -71,9 +71,9 @@ def test_boosting_goes_on_twice_and_stops_early_in_the_same_round(client, partit
             remove_worker(client, 0 if round_number == 2 else 1)
 
     grown = []
-    grow = StepwiseBooster._fitted_trees
+    run = CpuBooster.run
     monkeypatch.setattr(
-        StepwiseBooster, "_fitted_trees", lambda self, n: grown.append(n) or grow(self, n)
+        CpuBooster, "run", lambda self, n, *limits: grown.append(n) or run(self, n, *limits)
     )
     fit(model, partitioned(X), y, weights, client, offset=offset, callbacks=[remove_workers])
     assert len(client.nthreads()) == 1

@@ -22,9 +22,3 @@ def scaled(values: Array, shift: int) -> Array:
     products = values * 2.0**half
     products *= 2.0 ** (shift - half)
     return np.rint(products, out=products).astype(np.int64)
-
-
-def mean_weight(weights: Array) -> float:
-    """The mean of finite weights, from an integer sum."""
-    shift = shift_for.py_func(float(np.abs(weights).max()), len(weights))
-    return math.ldexp(int(scaled(weights, shift).sum()) / len(weights), -shift)

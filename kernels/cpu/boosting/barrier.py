@@ -1,5 +1,6 @@
-"""A barrier for threads that run the same compiled code, and meet every few microseconds."""
+"""Barriers for threads that run the same compiled code, and meet every few microseconds."""
 
+import ctypes
 import sys
 from typing import Any
 
@@ -15,7 +16,14 @@ COUNTER_STRIDE = 16  # int64 from one thread's counter to the next, so that none
 ABORTED = 1 << 62  # ``parallel_run`` sets its task counter to this after a signal.
 _VERDICT = 1  # the place, beside thread 0's counter, where it says whether the threads go on
 _GO, _STOP = 1, 2
+_REPLY = 2  # the place there for the result of ``call_python``
 _SPINS_BEFORE_YIELD = 20_000  # about 10 microseconds
+
+PythonCallback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+
+class CallbackFailed(Exception):
+    """Ends every thread of a kernel. The callback has kept the real error."""
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -52,6 +60,16 @@ def _yield_core(typing: Any) -> Any:
     return types.void(), emit
 
 
+@intrinsic
+def _call(typing: Any, address: Any, first: Any, second: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        shape = ir.FunctionType(word, [word, word])
+        return builder.call(builder.inttoptr(args[0], shape.as_pointer()), args[1:])
+
+    return types.int64(types.int64, types.int64, types.int64), emit
+
+
 @routine
 def barrier(counters: np.ndarray, thread: int, n_threads: int) -> None:
     """Wait until every thread has called this as often. Their earlier writes are then visible.
@@ -70,13 +88,55 @@ def wait_for(counters: np.ndarray, thread: int, n_threads: int, distance: int) -
     """One step of a barrier. Returns the thread that it waited for."""
     count = counters[thread * COUNTER_STRIDE] + 1
     _store_release(counters, thread * COUNTER_STRIDE, count)
-    other = thread - distance if thread >= distance else thread - distance + n_threads
+    other = thread + distance - (n_threads if thread + distance >= n_threads else 0)
     n_spins = 0
     while _load_acquire(counters, other * COUNTER_STRIDE) < count:
         n_spins += 1
         if n_spins > _SPINS_BEFORE_YIELD:
             _yield_core()
     return other
+
+
+@inline
+def _wait_for_first(counters: np.ndarray, thread: int, n_threads: int) -> None:
+    wait_for(counters, thread, n_threads, n_threads - thread)
+
+
+@routine
+def combine(
+    counters: np.ndarray, thread: int, n_threads: int, rows: np.ndarray, n: int, is_max: bool
+) -> None:
+    """A barrier that leaves in ``rows[0]`` the sums or the maxima of the first ``n`` columns.
+
+    ``rows`` is int64, with a row from each thread. They are combined in pairs, and then in pairs
+    of pairs. Every thread may read the result, so another barrier must come before it changes.
+    """
+    own = rows[thread]
+    distance = int64(1)
+    while distance < n_threads:
+        other = wait_for(counters, thread, n_threads, distance)
+        for i in range(n if thread % (2 * distance) == 0 and other > thread else 0):
+            own[i] = max(own[i], rows[other, i]) if is_max else own[i] + rows[other, i]
+        distance *= 2
+    if n_threads > 1:
+        _wait_for_first(counters, thread, n_threads)
+
+
+@routine
+def call_python(
+    counters: np.ndarray, thread: int, n_threads: int, address: int, request: int, n: int
+) -> int:
+    """Thread 0 calls the ``PythonCallback`` at an address, while all the others wait.
+
+    Every thread returns its result, or raises ``CallbackFailed`` if that is negative.
+    """
+    barrier(counters, thread, n_threads)
+    if thread == 0:
+        counters[_REPLY] = _call(address, request, n)
+    _wait_for_first(counters, thread, n_threads)
+    if counters[_REPLY] < 0:
+        raise CallbackFailed
+    return counters[_REPLY]
 
 
 @inline

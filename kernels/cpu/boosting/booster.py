@@ -3,24 +3,28 @@
 import math
 import sys
 import time
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from gputree.kernels.booster import BoostedRounds, BoosterInputs
+from gputree.kernels.cpu.boosting.exchange import Exchange
 from gputree.kernels.cpu.boosting.layout import FeatureLayout, plan_layout
 from gputree.kernels.cpu.boosting.rounds import run_rounds
 from gputree.kernels.cpu.boosting.workspace import new_workspace
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run
 from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
+from gputree.kernels.fast_paths import FastPath, mask_without
 from gputree.kernels.finish import finish
 from gputree.kernels.layouts import IS_LEAF
-from gputree.kernels.rules.fixed_point import mean_weight, shift_for
+from gputree.kernels.rules.fixed_point import shift_for
 from gputree.kernels.rules.gradient_scales import GradientOverflowError
 
 _MAX_LEAVES = 1 << 15  # so that 16 bits number a tree's nodes
 _MAX_BEST_FIRST_LEAVES = 1 << 12  # The next leaf is found by a linear search.
 _POOL_BYTES = 512 << 20
+_SLOTS_PER_LEAF = 3  # on a worker, whose guesses in best-first growth may be wrong
 _LOG_NODES = 1 << 16
 _SECONDS_PER_CALL = 0.05  # how soon Ctrl-C, a deadline or a progress bar is served
 _LONG_ROUND = 1 << 28  # rows times features times outputs
@@ -33,23 +37,23 @@ _CALLS_BEFORE_RETRY = 20
 
 def make_booster(inputs: BoosterInputs, n_threads: int) -> "CpuBooster | None":
     params = inputs.split_params
-    n_rows = len(inputs.raw_scores)
+    n_rows = inputs.n_all_rows
     by_size = min(max(1, n_rows // params.min_samples_leaf), 1 << min(params.max_depth, 32))
     max_leaves = min(inputs.max_leaves or by_size, by_size)
     most = _MAX_BEST_FIRST_LEAVES if inputs.max_leaves else _MAX_LEAVES
-    if n_rows >= MAX_ROWS:
-        inputs.decline(f"the table has {MAX_ROWS:,} rows or more")
-        return None
     if max_leaves > most:
         inputs.decline(f"a tree may have more than {most:,} leaves")
         return None
-    layout = plan_layout(inputs.bins, params, n_threads)
+    layout = plan_layout(inputs.bins, params, n_threads, inputs.communicator)
     n_slots = max_leaves if inputs.max_leaves else min(max_leaves, params.max_depth + 1)
-    pool_bytes = 24 * n_slots * (int(layout.offsets[-1]) + 1)
-    if pool_bytes > _POOL_BYTES:
+    affordable = _POOL_BYTES // (24 * (int(layout.offsets[-1]) + 1))  # slots
+    if n_slots > affordable:
         inputs.decline(f"a tree's histograms take more than {_POOL_BYTES >> 20} MiB")
         return None
-    return CpuBooster(inputs, layout, max_leaves, n_slots, n_threads, _POOL_BYTES // pool_bytes)
+    if inputs.workers:  # One team expands several nodes at a time.
+        n_slots = min(max_leaves * (_SLOTS_PER_LEAF if inputs.max_leaves else 1), affordable)
+        return CpuBooster(inputs, layout, max_leaves, n_slots, n_threads, max_teams=1)
+    return CpuBooster(inputs, layout, max_leaves, n_slots, n_threads, affordable // n_slots)
 
 
 class CpuBooster:
@@ -79,24 +83,28 @@ class CpuBooster:
         self._max_rounds = min(max(1, _LOG_NODES // (2 * max_leaves * n_outputs)), 256)
         self._n_rounds = 1  # that the next call has time for
         n_teams = 1 if self._one_team else self._max_threads
-        self._workspace = new_workspace(
+        workspace = new_workspace(
             inputs, layout, max_leaves, n_slots, self._max_threads, n_teams, self._max_rounds
         )
-        self._eval_weights = [
-            len(rows) * (1 if weights is None else mean_weight(weights))
-            for rows, weights in inputs.eval_sets
-        ]
+        if inputs.n_all_rows >= MAX_ROWS:  # Only the general search is exact for such sums.
+            fast_paths = mask_without(FastPath.VECTOR_CUTS, FastPath.RANDOM_SUMS)
+            workspace = workspace._replace(table=workspace.table._replace(fast_paths=fast_paths))
+        self._workspace = workspace
+        self._exchange = Exchange(workspace, inputs.communicator) if inputs.workers else None
 
     def run(self, first_round: int, n_needed: int, n_allowed: int) -> BoostedRounds:
-        workspace = self._workspace
-        workspace.counters[:] = 0
-        workspace.multipliers[:] = workspace.multipliers[0]
+        self._workspace.counters[:] = 0
+        self._workspace.multipliers[:] = self._workspace.multipliers[0]
         n_threads = self._n_threads
         n_rounds = min(n_needed, self._n_rounds)
-        arguments = workspace, first_round, n_rounds, n_threads, self._one_team
+        exchange = self._exchange
         start = time.perf_counter()
-        results = parallel_run(n_threads, _timed_rounds, *arguments, long=self._is_long)
-        self._adapt(n_rounds, time.perf_counter() - start, [seconds for _, seconds in results])
+        with exchange.serving() if exchange else nullcontext(self._workspace) as workspace:
+            arguments = workspace, first_round, n_rounds, n_threads, self._one_team
+            results = parallel_run(n_threads, _timed_rounds, *arguments, long=self._is_long)
+        # The thread that waits for other workers is idle, but not for want of a core.
+        waited = exchange.seconds if exchange else 0.0
+        self._adapt(n_rounds, time.perf_counter() - start, [cpu + waited for _, cpu in results])
         if not (n_grown := results[0][0]):
             raise GradientOverflowError(first_round)
 
@@ -122,19 +130,16 @@ class CpuBooster:
 
     def _losses(self, n_rounds: int, n_threads: int) -> np.ndarray:
         """The last steps of ``order_free_mean``, from the threads' integer sums."""
-        if not self._eval_weights:
+        eval_sets = self._inputs.eval_sets
+        if not eval_sets:
             return np.empty((n_rounds, 0))
         workspace = self._workspace
-        max_abs = workspace.loss_max_abs[:n_rounds, :, :n_threads].max(axis=2).view(np.float64)
-        sums = workspace.loss_sums[:n_rounds, :, :n_threads].sum(axis=2)
-        losses = max_abs.copy()
-        for index, which in zip(*np.nonzero(np.isfinite(max_abs)), strict=True):
-            shift = shift_for.py_func(
-                max_abs[index, which], len(self._inputs.eval_sets[which].rows)
-            )
-            losses[index, which] = math.ldexp(
-                int(sums[index, which]) / self._eval_weights[which], -shift
-            )
+        losses = workspace.loss_max_abs[:n_rounds, 0].view(np.float64).copy()
+        sums = self._inputs.communicator.sum(workspace.loss_sums[:n_rounds, :n_threads].sum(axis=1))
+        for index, which in zip(*np.nonzero(np.isfinite(losses)), strict=True):
+            shift = shift_for.py_func(losses[index, which], eval_sets[which].n_all_rows)
+            mean = int(sums[index, which]) / eval_sets[which].total_weight
+            losses[index, which] = math.ldexp(mean, -shift)
         return losses
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.boosting.barrier import barrier
+from gputree.kernels.cpu.boosting.barrier import call_python, combine
 from gputree.kernels.cpu.boosting.formulas import call_loop
-from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, Workspace
+from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, MAX_LOSSES, Workspace
 from gputree.kernels.numba.intrinsics import bits_float, float_bits
 from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.rules.fixed_point import shift_for
@@ -13,11 +13,11 @@ from gputree.kernels.rules.fixed_point import shift_for
 
 @routine
 def evaluate(ws: Workspace, thread: int, n_threads: int, round_index: int) -> None:
-    """Write this thread's greatest term and its integer sum of terms, for each evaluation set."""
-    for which in range(len(ws.eval_starts) - 1):
-        n = ws.eval_starts[which + 1] - ws.eval_starts[which]
-        start = ws.eval_starts[which] + n * thread // n_threads
-        stop = ws.eval_starts[which] + n * (thread + 1) // n_threads
+    """For each evaluation set, write the greatest term, and this thread's integer sum of terms."""
+    n_sets = len(ws.eval_sizes)
+    by_thread = ws.loss_max_abs[round_index]
+    for which in range(n_sets):
+        start, stop = _own_part(ws, which, thread, n_threads)
         for first in range(start, stop, GRADIENT_TILE):
             last = min(first + GRADIENT_TILE, stop)
             _row_losses(
@@ -29,18 +29,29 @@ def evaluate(ws: Workspace, thread: int, n_threads: int, round_index: int) -> No
         for i in range(uint64(len(terms))):
             terms[i] *= weights[i]
             greatest = max(greatest, float_bits(abs(terms[i])))
-        ws.loss_max_abs[round_index, which, thread] = greatest
-        barrier(ws.counters, thread, n_threads)
+        by_thread[thread, which] = greatest
 
-        for other in range(n_threads):
-            greatest = max(greatest, ws.loss_max_abs[round_index, which, other])
-        shift = shift_for(bits_float(greatest), n)
+    combine(ws.counters, thread, n_threads, by_thread, n_sets, np.bool_(True))
+    if ws.exchange:
+        call_python(ws.counters, thread, n_threads, ws.exchange, int64(MAX_LOSSES), round_index)
+
+    for which in range(n_sets):
+        start, stop = _own_part(ws, which, thread, n_threads)
+        terms = ws.eval_terms[start:stop]
+        shift = shift_for(bits_float(by_thread[0, which]), ws.eval_sizes[which])
         first_factor = bits_float((shift // 2 + 1023) << 52)
         second_factor = bits_float((shift - shift // 2 + 1023) << 52)
         total = 0
         for i in range(uint64(len(terms))):
             total += int64(np.rint(terms[i] * first_factor * second_factor))
-        ws.loss_sums[round_index, which, thread] = total
+        ws.loss_sums[round_index, thread, which] = total
+
+
+@inline
+def _own_part(ws: Workspace, which: int, thread: int, n_threads: int) -> tuple[int, int]:
+    first = ws.eval_starts[which]
+    n = ws.eval_starts[which + 1] - first
+    return first + n * thread // n_threads, first + n * (thread + 1) // n_threads
 
 
 @inline

@@ -27,7 +27,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
+from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
+from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
 from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import BinnedData, SparseBins, SplitParams
 from gputree.kernels.numba.intrinsics import fetch_add
@@ -69,26 +71,32 @@ def position_of(bin_index: int, default_bin: int, n_bins: int) -> int:
     return bin_index if bin_index < default_bin else default_bin + n_bins - 1 - bin_index
 
 
-def plan_layout(bins: BinnedData, params: SplitParams, n_threads: int) -> FeatureLayout:
+def plan_layout(
+    bins: BinnedData, params: SplitParams, n_threads: int, communicator: Communicator = LOCAL
+) -> FeatureLayout:
+    """The positions follow from the rows of all workers, so that their histograms can be added."""
     n_rows = len(bins.by_row)
     if bins.sparse is None:
-        common_bins, n_others, has_missing = _common_bins(bins, n_threads)
+        common_bins, n_others, has_missing = _common_bins(bins, n_threads, communicator)
     else:
         common_bins = bins.sparse.default_bins
         n_others = np.diff(bins.sparse.starts)
         has_missing = _stores_missing(bins.sparse, bins.n_bins)
+    has_missing = communicator.max(has_missing)
+    all_others, all_rows = communicator.sum(n_others), int(communicator.sum(np.array(n_rows)))
 
     # One side of any split lies outside the common bin.
-    is_useful = n_others >= params.min_samples_leaf
-    is_sparse = is_useful & (n_others <= _SPARSE_SHARE * n_rows) & ~has_missing & ~bins.categorical
-    is_sparse &= is_on(FastPath.SPARSE_FEATURES)
+    is_useful = all_others >= params.min_samples_leaf
+    is_sparse = is_useful & (all_others <= _SPARSE_SHARE * all_rows)
+    is_sparse &= ~has_missing & ~bins.categorical & is_on(FastPath.SPARSE_FEATURES)
     # A row's loop over its sparse features has a length that the processor cannot predict.
-    if is_sparse.sum() < 10 + 2 * n_others[is_sparse].sum() / n_rows:
+    if is_sparse.sum() < 10 + 2 * all_others[is_sparse].sum() / all_rows:
         is_sparse[:] = False
     dense = np.flatnonzero(is_useful & ~is_sparse)
     sizes = np.where(is_sparse, bins.n_bins - 1, bins.n_bins + has_missing) * is_useful
     is_unbinned = is_sparse & (sizes > 1) & (sizes[is_sparse].sum() > _MAX_SPARSE_BINS)
-    is_unbinned &= is_on(FastPath.UNBINNED)
+    is_unbinned &= is_on(FastPath.UNBINNED) and all_rows < MAX_ROWS
+    is_unbinned &= not communicator.is_distributed  # Workers would have to add up each scan.
     sizes[is_unbinned] = 1
     offsets = offsets_of(sizes)
     default_bins = np.where(is_sparse, common_bins, -1).astype(np.int32)
@@ -188,12 +196,19 @@ def _group_runs(sizes: np.ndarray, stands_alone: np.ndarray, is_unbinned: np.nda
     return firsts[: n_runs + 1]
 
 
-def _common_bins(bins: BinnedData, n_threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _common_bins(
+    bins: BinnedData, n_threads: int, communicator: Communicator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's most common bin if it has one, the rows outside it, and if any is missing."""
     found = np.empty((3, len(bins.n_bins)), np.int64)
     n_threads = threads_for(bins.by_column.size // 8, n_threads)
     parallel_run(n_threads, _find_common_bins, bins.by_column, found)
-    return found[0], found[1], found[2] == bins.n_bins
+    own, n_others, greatest = found
+    # All workers take the bin that is the most common on any one of them.
+    common = communicator.max((len(bins.by_row) - n_others) << 16 | own) & 0xFFFF
+    for feature in np.flatnonzero(common != own):
+        n_others[feature] = np.count_nonzero(bins.by_column[feature] != int(common[feature]))
+    return common, n_others, greatest == bins.n_bins
 
 
 @kernel

@@ -6,12 +6,18 @@ Fast path WHOLE_ROUNDS: 3.9 x as fast for a booster on 5,000 rows.
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE, all_started, barrier
+from gputree.kernels.cpu.boosting.barrier import (
+    COUNTER_STRIDE,
+    all_started,
+    barrier,
+    call_python,
+    combine,
+)
 from gputree.kernels.cpu.boosting.evaluation import evaluate
 from gputree.kernels.cpu.boosting.formulas import call_loop
 from gputree.kernels.cpu.boosting.gradients import quantise, update_max_abs
 from gputree.kernels.cpu.boosting.tree import grow_tree, share
-from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, Team, Workspace
+from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, MAX_GRADIENTS, Team, Workspace
 from gputree.kernels.cpu.runtime.reference import by_reference
 from gputree.kernels.numba.intrinsics import bits_float, fetch_add
 from gputree.kernels.numba.jit import inline, routine, standalone
@@ -52,8 +58,8 @@ def run_rounds(
         # values are being found. Only if they turn out wrong is the pass repeated.
         while True:
             _gradients(ws, thread, number, start, stop)
-            barrier(ws.counters, thread, n_threads)
-            is_finite, has_changed = _update_scales(ws, thread, n_threads)
+            _share_max_abs(ws, thread, n_threads)
+            is_finite, has_changed = _update_scales(ws, thread)
             if not is_finite:
                 return index
             if not has_changed:
@@ -68,7 +74,7 @@ def run_rounds(
         barrier(ws.counters, thread, n_threads)
 
         _add_leaf_values(ws, start, stop)
-        if len(ws.eval_rows):
+        if len(ws.eval_sizes):
             barrier(ws.counters, thread, n_threads)
             evaluate(ws, thread, n_threads, index)
     return n_rounds
@@ -77,7 +83,7 @@ def run_rounds(
 @routine
 def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -> None:
     """Quantise the gradients of some rows, and find the greatest sizes before quantising."""
-    n_rows, n_outputs = ws.raw_scores.shape
+    n_outputs = ws.raw_scores.shape[1]
     labels = ws.labels
     hessians = ws.derivatives[thread, 0]
     neg_gradients = ws.derivatives[thread, 1]
@@ -90,9 +96,10 @@ def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -
     for first in range(start, stop, GRADIENT_TILE):
         last = min(first + GRADIENT_TILE, stop)
         weights = labels.weights[first:last] if len(labels.weights) else ws.ones[: last - first]
-        if ws.n_sampled < n_rows:
+        if ws.n_sampled < ws.n_all_rows:
             for row in range(first, last):
-                in_sample[row - first] = permute(key, row, n_rows) < ws.n_sampled
+                place = int64(ws.row_numbers[row]) if len(ws.row_numbers) else row
+                in_sample[row - first] = permute(key, place, ws.n_all_rows) < ws.n_sampled
         rows = labels.targets[first:last], ws.loss_scores[first:last]
         call_loop(labels.derivatives, (*rows, labels.parameter, hessians, neg_gradients))
         for k in range(n_outputs):
@@ -103,16 +110,23 @@ def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -
 
 
 @inline
-def _update_scales(ws: Workspace, thread: int, n_threads: int) -> tuple[bool, bool]:
+def _share_max_abs(ws: Workspace, thread: int, n_threads: int) -> None:
+    """A barrier that leaves in ``max_abs[0]`` the greatest values of all threads and workers."""
+    by_thread = ws.max_abs.reshape(len(ws.max_abs), -1)
+    n_outputs = ws.raw_scores.shape[1]
+    combine(ws.counters, thread, n_threads, by_thread, 2 * n_outputs, np.bool_(True))
+    if ws.exchange:
+        call_python(ws.counters, thread, n_threads, ws.exchange, int64(MAX_GRADIENTS), n_outputs)
+
+
+@inline
+def _update_scales(ws: Workspace, thread: int) -> tuple[bool, bool]:
     """Whether all gradients are finite, and whether they need other multipliers than were used."""
     has_changed = False
     max_abs = ws.derivatives[thread, 0, 0]
     for k in range(ws.raw_scores.shape[1]):
         for part in range(2):
-            bits = 0
-            for other in range(n_threads):
-                bits = max(bits, ws.max_abs[other, k, part])
-            max_abs[part] = bits_float(bits)
+            max_abs[part] = bits_float(ws.max_abs[0, k, part])
             if not np.isfinite(max_abs[part]):
                 return False, False
         multipliers = ws.multipliers[thread, k]

@@ -110,13 +110,14 @@ def _score_random_cut(
     sums = ws.pool[team.first, own.slot]
     direction = direction_of(ws.split_params.constraints, feature)
     default = layout.default_bins[feature]
-    if default >= 0 and ws.table.n_bins[feature] == 2:  # There is only one cut to draw.
+    uses_sums = uses(ws.table.fast_paths, FastPath.RANDOM_SUMS)
+    if uses_sums and default >= 0 and ws.table.n_bins[feature] == 2:  # There is only one cut.
         return best_sparse_cut(node_stats, sums, start, end, default, direction)
     has_missing = layout.has_missing[feature]
     low = int64(0)
     high = int64(0)
     is_dense = default < 0 and not ws.table.categorical[feature]
-    if is_dense and uses(ws.table.fast_paths, FastPath.RANDOM_SUMS):
+    if is_dense and uses_sums:
         counts = sums[COUNT, start : end - has_missing]
         low = _first_at_least(counts, int64(1))
         high = _first_at_least(counts, counts[-1])

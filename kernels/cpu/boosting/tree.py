@@ -4,16 +4,27 @@ Each thread of a team owns a range of rows, which it alone partitions and sums, 
 features, which it alone merges and scores. A split costs the team two barriers:
 
     choose a node -> partition -> partial histogram | merge, subtract, score | compare the results
+
+A worker of a sharded fit has only some of the rows, so it must stop between the merge and the
+subtraction, to add up the histograms of all workers. It expands a batch of nodes for each stop,
+which ``batches.py`` chooses. A batch in one process is a single node.
 """
 
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.boosting.barrier import barrier, wait_for
+from gputree.kernels.cpu.boosting.barrier import barrier, call_python, combine, wait_for
 from gputree.kernels.cpu.boosting.histogram import build_partial, merge
 from gputree.kernels.cpu.boosting.partition import init_root, partition
 from gputree.kernels.cpu.boosting.search import node_stats_of, scan_feature, score_features
-from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
+from gputree.kernels.cpu.boosting.workspace import (
+    CHOOSE_NODES,
+    OTHERS_START,
+    START,
+    SUM_HISTOGRAMS,
+    Team,
+    Workspace,
+)
 from gputree.kernels.cpu.search.scores import gain_of
 from gputree.kernels.finish import leaf_value
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
@@ -36,56 +47,83 @@ def _wait(ws: Workspace, team: Team) -> None:
 
 
 @inline
+def _sum_over_team(ws: Workspace, team: Team, by_thread: np.ndarray, n: int) -> None:
+    """The sums go to the row of the team's first thread."""
+    combine(ws.counters, team.thread, team.size, by_thread, n, np.bool_(False))
+
+
+@inline
+def _ask_exchange(ws: Workspace, team: Team, request: int, n: int) -> int:
+    return call_python(ws.counters, team.thread, team.size, ws.exchange, int64(request), n)
+
+
+@inline
 def _may_split(ws: Workspace, team: Team, node: int) -> bool:
     own = ws.nodes[team.thread, node]
-    return may_split(ws.split_params, own.depth, own.min_weight, ws.totals[team.thread, node])
+    total = ws.totals[team.thread, node]
+    return not own.is_last and may_split(ws.split_params, own.depth, own.min_weight, total)
+
+
+@inline
+def _needing_search(ws: Workspace, team: Team, smaller: int, larger: int) -> int:
+    """One bit for each of the two nodes that may be split."""
+    return _may_split(ws, team, smaller) + 2 * (larger >= 0 and _may_split(ws, team, larger))
+
+
+@inline
+def _by_size(ws: Workspace, team: Team, left: int) -> tuple[int, int]:
+    """A left child and its sibling, the smaller first; or the root and -1.
+
+    The first one's histogram is built from its rows. The other's is their parent's minus that.
+    """
+    if left == 0:
+        return left, int64(-1)
+    totals = ws.totals[team.thread]
+    is_swapped = int64(totals[left + 1, COUNT] < totals[left, COUNT])
+    return left + is_swapped, left + 1 - is_swapped
 
 
 @inline
 def grow_tree(ws: Workspace, team: Team, output: int, key: int, log_index: int) -> None:
     """Grow the tree of one output, and set its ``row_leaves`` and ``leaf_values``."""
     nodes = ws.nodes[team.thread]
-    totals = ws.totals[team.thread]
     free_slots = ws.free_slots[team.thread]
     start, stop = share(len(ws.raw_scores), team.thread - team.first, team.size)
     init_root(ws, team, output, start, stop)
-    _wait(ws, team)
+    _sum_over_team(ws, team, ws.root_sums, int64(3))
     for k in range(3):
-        totals[0, k] = 0
-        for member in range(team.first, team.first + team.size):
-            totals[0, k] += ws.root_sums[member, k]
+        ws.totals[team.thread, 0, k] = ws.root_sums[team.first, k]
     _enter_root(nodes[0], key, ws.scales[team.thread, output])
 
+    first_new = int64(0)
     n_nodes = int64(1)
     n_slots = 1
     n_free = 0
-    smaller = int64(0)  # The next histogram is built from its rows.
-    larger = int64(-1)  # Its histogram is the parent's minus that one.
-    while True:
-        if _has_unbinned(ws):
-            _label_rows(ws, team, output, smaller)
-        if n_nodes < 2 * ws.max_leaves - 1:
+    while first_new < n_nodes:
+        if ws.exchange:
+            _sum_over_workers(ws, team, output, first_new, n_nodes)
+        for left in range(first_new, n_nodes, 2):
+            smaller, larger = _by_size(ws, team, left)
+            if _has_unbinned(ws):
+                _label_rows(ws, team, output, smaller)
             _search(ws, team, output, smaller, larger)
-        for child in (smaller, larger):
-            if child >= 0 and nodes[child].gain < 0:
-                free_slots[n_free] = nodes[child].slot
+        for node in range(first_new, n_nodes):
+            if nodes[node].gain < 0:
+                free_slots[n_free] = nodes[node].slot
                 n_free += 1
-        parent = _select_node(ws, nodes[:n_nodes])
-        if parent < 0:
-            break
 
-        _expand(ws, team, output, parent, n_nodes)
-        smaller = n_nodes + (totals[n_nodes + 1, COUNT] < totals[n_nodes, COUNT])
-        larger = 2 * n_nodes + 1 - smaller
-        n_nodes += 2
-        nodes[larger].slot = nodes[parent].slot
-        nodes[larger].label = nodes[parent].label
-        if n_free:
-            n_free -= 1
-            nodes[smaller].slot = free_slots[n_free]
-        else:
-            nodes[smaller].slot = n_slots
-            n_slots += 1
+        first_new = n_nodes
+        for i in range(_choose_batch(ws, team, n_nodes)):
+            # Both children start with their parent's slot and label. The larger one keeps them.
+            _expand(ws, team, output, int64(ws.batch[team.thread, i]), n_nodes)
+            smaller, _ = _by_size(ws, team, n_nodes)
+            n_nodes += 2
+            if n_free:
+                n_free -= 1
+                nodes[smaller].slot = free_slots[n_free]
+            else:
+                nodes[smaller].slot = n_slots
+                n_slots += 1
     _finish(ws, team, output, n_nodes, log_index)
     _wait(ws, team)
 
@@ -125,6 +163,7 @@ def _enter_root(root: Record, key: int, scale: Record) -> None:
     root.depth = 0
     root.slot = 0
     root.left = 0
+    root.is_last = False
     root.min_weight = scale.min_weight
     root.l2 = scale.l2
     root.l1 = scale.l1
@@ -144,23 +183,30 @@ def _enter_child(nodes: np.ndarray, parent: int, side: int) -> None:
 
 
 @inline
-def _select_node(ws: Workspace, nodes: np.ndarray) -> int:
-    """The leaf of greatest gain, and the earliest in a tie; or -1 if the tree is complete.
+def _choose_batch(ws: Workspace, team: Team, n_nodes: int) -> int:
+    """Write the nodes to expand next to ``batch``, and return their number.
 
-    Without a limit on the leaves the order does not matter, and the latest leaf needs the fewest
-    slots.
+    In one process that is the leaf of greatest gain, and the earliest in a tie. Without a limit on
+    the leaves the order does not matter, and the latest leaf needs the fewest slots.
     """
-    if len(nodes) == 2 * ws.max_leaves - 1:
-        return -1
+    if ws.exchange:
+        return _ask_exchange(ws, team, CHOOSE_NODES, n_nodes)
+    nodes = ws.nodes[team.thread]
+    if nodes[n_nodes - 1].is_last:
+        return 0
     best = -1
     best_gain = 0.0
-    for i in range(len(nodes) - 1, -1, -1):
+    for i in range(n_nodes - 1, -1, -1):
         if nodes[i].gain >= best_gain:
             best = i
             best_gain = nodes[i].gain
             if not ws.is_best_first:
                 break
-    return best
+    if best < 0:
+        return 0
+    nodes[best].is_last = n_nodes + 2 == 2 * ws.max_leaves - 1
+    ws.batch[team.thread, 0] = best
+    return 1
 
 
 @inline
@@ -207,15 +253,49 @@ def _runs_before(costs: np.ndarray, twice_cost: int) -> int:
     return low
 
 
+@routine
+def _sum_over_workers(ws: Workspace, team: Team, output: int, first: int, stop: int) -> None:
+    """Fill the slots of the new nodes ``first..stop - 1`` from the rows of all workers.
+
+    The root's totals are summed along with its histogram, so it gets one even if it cannot split.
+    """
+    first_run, stop_run = _own_runs(ws, team)
+    n = int64(0)
+    for left in range(first, stop, 2):
+        smaller, larger = _by_size(ws, team, left)
+        if left == 0 or _needing_search(ws, team, smaller, larger):
+            _sum_rows(ws, team, output, smaller)
+            _wait(ws, team)
+            _merge_runs(ws, team, smaller, int64(-1), first_run, stop_run)
+            _wait(ws, team)
+            ws.batch[team.thread, n] = smaller
+            n += 1
+    if n:
+        _ask_exchange(ws, team, SUM_HISTOGRAMS, n)
+
+
+@routine
+def _sum_rows(ws: Workspace, team: Team, output: int, node: int) -> None:
+    """Build this thread's partial histogram of a node, and the team's sum of its squares."""
+    build_partial(ws, team, output, node)
+    if ws.split_params.max_exhaustive:
+        _sum_over_team(ws, team, ws.squares, int64(2))
+        own = ws.nodes[team.thread, node]
+        own.squares = ws.squares[team.first, 0]
+        own.square_fractions = ws.squares[team.first, 1]
+
+
 @inline
 def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -> None:
-    """Build the histograms of two new nodes, or of the root, and find their gains."""
-    unsplit = (  # one bit for each of the two that still needs a split
-        _may_split(ws, team, smaller) + 2 * (larger >= 0 and _may_split(ws, team, larger))
-    )
+    """Find the gains of two new nodes, or of the root. A worker has their histograms already."""
+    unsplit = _needing_search(ws, team, smaller, larger)
     if not unsplit:
         return
-    build_partial(ws, team, output, smaller)
+    is_merged = ws.exchange != 0
+    if not is_merged:
+        _sum_rows(ws, team, output, smaller)
+    if ws.split_params.max_exhaustive:
+        _find_noise(ws, team, smaller, larger)
     for side in range(2 if ws.allowed.shape[2] else 0):
         if unsplit >> side & 1:
             _mark_allowed(ws, team, larger if side else smaller, side)
@@ -225,20 +305,16 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
     first_run, stop_run = _own_runs(ws, team)
     for first_rank in range(0, n_features, params.max_features):
         _wait(ws, team)
-        if first_rank == 0 and params.max_exhaustive:
-            _merge_squares(ws, team, smaller, larger)
         best_runs = ws.best_runs[team.thread]
         best_runs[0].score = NO_SCORE
         best_runs[1].score = NO_SCORE
         sibling = larger if unsplit & 2 else -1
-        if first_rank == 0 and params.shuffle_features:
-            _merge_runs(ws, team, smaller, sibling, first_run, stop_run)
-        elif first_rank == 0:  # A run is scored while its sums are still in the cache.
-            for run in range(first_run, stop_run):
+        for run in range(first_run, stop_run if first_rank == 0 else 0):
+            if not is_merged:  # A run is scored while its sums are still in the cache.
                 _merge_runs(ws, team, smaller, sibling, run, run + 1)
-                for side in range(2):
-                    if unsplit >> side & 1:
-                        _try_run(ws, team, output, larger if side else smaller, side, run, run)
+            for side in range(0 if params.shuffle_features else 2):
+                if unsplit >> side & 1:
+                    _try_run(ws, team, output, larger if side else smaller, side, run, run)
         for side in range(2 if params.shuffle_features else 0):  # Then each feature is a run.
             node = larger if side else smaller
             stop_rank = min(first_rank + params.max_features, n_features)
@@ -262,21 +338,15 @@ def _merge_runs(ws: Workspace, team: Team, node: int, sibling: int, first: int, 
 
 
 @routine
-def _merge_squares(ws: Workspace, team: Team, smaller: int, larger: int) -> None:
-    """Find the noise of the new nodes. The larger one so far has the squares of their parent."""
+def _find_noise(ws: Workspace, team: Team, smaller: int, larger: int) -> None:
+    """The larger node so far has the squares of its parent."""
     nodes = ws.nodes[team.thread]
-    wholes = 0
-    fractions = 0
-    for member in range(team.first, team.first + team.size):
-        wholes += ws.squares[member, 0]
-        fractions += ws.squares[member, 1]
+    if larger >= 0:
+        nodes[larger].squares -= nodes[smaller].squares
+        nodes[larger].square_fractions -= nodes[smaller].square_fractions
     for node in (smaller, larger):
         if node >= 0:
             own = nodes[node]
-            own.squares = wholes if node == smaller else own.squares - wholes
-            own.square_fractions = (
-                fractions if node == smaller else own.square_fractions - fractions
-            )
             total = ws.totals[team.thread, node]
             squares = own.squares, own.square_fractions
             own.noise = noise_of(

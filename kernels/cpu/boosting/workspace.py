@@ -39,6 +39,7 @@ BOOSTED_NODE = np.dtype(
         ("slot", np.int64),  # of its histogram in the pool
         ("label", np.int64),  # that its rows have in ``row_leaves``, if any feature is unbinned
         ("left", np.int64),  # its left child, which the right one follows; 0 at a leaf
+        ("is_last", np.int64),  # whether its split, or its parent's, completes the tree
     ],
     align=True,
 )
@@ -59,6 +60,8 @@ COLUMN_BOUND = np.dtype(
 
 # A thread's rows of a node are two ranges: those that train the tree, and the others.
 START, STOP, OTHERS_START, OTHERS_STOP = range(4)
+# What the kernel of a worker asks of ``exchange.py``.
+MAX_GRADIENTS, SUM_HISTOGRAMS, CHOOSE_NODES, MAX_LOSSES = range(4)
 
 
 class Team(NamedTuple):
@@ -84,7 +87,10 @@ class Workspace(NamedTuple):
     seed: int
     max_leaves: int  # always above 0
     is_best_first: bool
-    n_sampled: int  # rows in each round's subsample
+    n_all_rows: int  # of all workers
+    n_sampled: int  # of those, in each round's subsample
+    row_numbers: np.ndarray  # uint32 [rows]: their places among those, if any is sampled; or empty
+    exchange: int  # the address of a worker's callback, or 0 in a fit in one process
 
     raw_scores: np.ndarray  # float64 [rows, outputs]
     loss_scores: np.ndarray  # the same shape: what the loss reads
@@ -108,6 +114,7 @@ class Workspace(NamedTuple):
     sets: np.ndarray  # uint32 [threads, nodes, set words]
     ranges: np.ndarray  # int64 [threads, nodes, 4]
     free_slots: np.ndarray  # int64 [threads, slots]
+    batch: np.ndarray  # int32 [threads, nodes]: the nodes to expand, or those just summed
     path: np.ndarray  # int32 [threads, nodes]: the features of the splits above a node
     allowed: np.ndarray  # bool [threads, 2, features]: of the two new nodes; or with no features
     root_sums: np.ndarray  # int64 [threads, 3 and padding]: over each thread's rows
@@ -132,6 +139,7 @@ class Workspace(NamedTuple):
     level_starts: np.ndarray
 
     eval_starts: np.ndarray  # int64 [evaluation sets + 1]
+    eval_sizes: np.ndarray  # int64 [evaluation sets]: their rows on all workers
     eval_rows: np.ndarray  # int64, the sets end to end
     eval_weights: np.ndarray  # float64, beside them
     eval_terms: np.ndarray  # float64, beside them: weight times loss
@@ -139,7 +147,7 @@ class Workspace(NamedTuple):
     # What a call returns. Tree ``t`` has its nodes from ``t * nodes`` in the log.
     log: RawTrees
     log_scales: np.ndarray  # QUANTIZATION_SCALE [rounds * outputs]
-    loss_max_abs: np.ndarray  # int64 [rounds, evaluation sets, threads]: as bits
+    loss_max_abs: np.ndarray  # int64 [rounds, threads, evaluation sets]: as bits
     loss_sums: np.ndarray  # int64, the same shape
 
 
@@ -161,19 +169,20 @@ def new_workspace(
     bins = inputs.bins
     table = binned_view(bins)
     n_rows, n_outputs = inputs.raw_scores.shape
-    n_nodes = 2 * max_leaves - 1
+    n_nodes = 2 * max(max_leaves, n_slots) - 1
     n_positions = _padded(int(layout.offsets[-1]))
     n_bins = _padded(table.histogram_length)
     n_trees = n_rounds * n_outputs
     eval_rows = [eval_set.rows for eval_set in inputs.eval_sets]
-    eval_weights = [np.ones(len(rows)) if w is None else w for rows, w in inputs.eval_sets]
+    eval_weights = [np.ones(len(rows)) if w is None else w for rows, w, *_ in inputs.eval_sets]
     n_masked = len(bins.n_bins) * inputs.split_params.constraints.limits_features
     n_passes = -(-len(layout.dense_offsets) // layout.pass_width)
     # A pass must load its histograms again for each tile, so large ones need long tiles.
     tile_rows = 1024 if n_positions > 64 * len(layout.dense_offsets) or n_passes < 32 else 256
     bin_type = layout.dense_rows.dtype
     by_thread = n_threads, _padded(n_nodes)
-    loss_shape = n_rounds, len(eval_rows), n_threads
+    loss_shape = n_rounds, n_threads, len(eval_rows)
+    row_numbers = inputs.workers.row_numbers if inputs.workers else None
     return Workspace(
         table=table,
         edges=ColumnEdges._make(getattr(bins, name) for name in ColumnEdges._fields),
@@ -184,7 +193,10 @@ def new_workspace(
         seed=np.uint64(inputs.seed),  # type: ignore[arg-type]
         max_leaves=max_leaves,
         is_best_first=inputs.max_leaves > 0,
-        n_sampled=max(1, int(inputs.params.subsample * n_rows)),
+        n_all_rows=inputs.n_all_rows,
+        n_sampled=inputs.n_sampled,
+        row_numbers=np.empty(0, np.uint32) if row_numbers is None else row_numbers,
+        exchange=0,
         raw_scores=inputs.raw_scores,
         loss_scores=inputs.loss_scores,
         leaf_offset=inputs.leaf_offset,
@@ -205,6 +217,7 @@ def new_workspace(
         sets=np.empty((*by_thread, set_words(bins)), np.uint32),
         ranges=np.empty((*by_thread, 4), np.int64),
         free_slots=np.empty((n_threads, _padded(n_slots)), np.int64),
+        batch=np.empty(by_thread, np.int32),
         path=np.empty(by_thread, np.int32),
         allowed=np.empty((n_threads, 2, n_masked), np.bool_),
         root_sums=np.empty((n_threads, 16), np.int64),
@@ -229,6 +242,7 @@ def new_workspace(
         short_keys=np.empty((n_threads, n_bins), np.int32),
         level_starts=np.empty((n_threads, MAX_LEVELS), np.int32),
         eval_starts=np.cumsum([0, *map(len, eval_rows)]),
+        eval_sizes=np.array([eval_set.n_all_rows for eval_set in inputs.eval_sets], np.int64),
         eval_rows=np.concatenate([np.empty(0, np.int64), *eval_rows]),
         eval_weights=np.concatenate([np.empty(0), *eval_weights]),
         eval_terms=np.empty(sum(map(len, eval_rows))),

@@ -16,7 +16,6 @@ from gputree.kernels.cuda.runtime.grids import pieces, resident_blocks, row_bloc
 from gputree.kernels.cuda.views import Batch, Shapes
 from gputree.kernels.finish import finish
 from gputree.kernels.layouts import IS_LEAF, QUANTIZATION_SCALE, Array, BoostParams, TreeInputs
-from gputree.kernels.rules.fixed_point import mean_weight
 from gputree.kernels.rules.gradient_scales import GradientOverflowError
 
 
@@ -46,6 +45,9 @@ class _EvalSets(NamedTuple):
 
 def make_booster(gpu: Gpu, inputs: BoosterInputs) -> "CudaBooster | None":
     """None if the workspace does not fit, or if the host must plan each level."""
+    if inputs.workers:
+        inputs.decline("the rows are divided among workers")
+        return None
     bins, params = inputs.bins, inputs.split_params
     n_outputs = inputs.raw_scores.shape[1]
     features = np.tile(np.arange(len(bins.n_bins), dtype=np.int32), (n_outputs, 1))
@@ -82,7 +84,7 @@ class CudaBooster:
         self._n_levels = bounds.n_levels
         self._fit = self._allocate()
         self._eval_sets = self._join(inputs.eval_sets) if inputs.eval_sets else None
-        self._total_weights = [_total_weight(rows) for rows in inputs.eval_sets]
+        self._total_weights = [rows.total_weight for rows in inputs.eval_sets]
         by_work = tuning.VALUES_PER_READ // (n_rows * batch.n_features * n_outputs)
         self._log = RoundLog(
             self._gpu,
@@ -123,14 +125,14 @@ class CudaBooster:
 
     def _join(self, eval_sets: tuple[EvalRows, ...]) -> _EvalSets:
         gpu = self._gpu
-        starts = np.cumsum([0, *(len(rows) for rows, _ in eval_sets)], dtype=np.int64)
+        starts = np.cumsum([0, *(len(rows) for rows, *_ in eval_sets)], dtype=np.int64)
         joined = _EvalSets(
             gpu.upload(starts),
             gpu.empty(int(starts[-1]), np.int64),
             gpu.empty(int(starts[-1]), np.float64),
             gpu.empty(int(starts[-1]), np.float64),
         )
-        for i, (rows, weights) in enumerate(eval_sets):
+        for i, (rows, weights, *_) in enumerate(eval_sets):
             part = slice(int(starts[i]), int(starts[i + 1]))
             joined.rows[part] = rows
             joined.weights[part] = 1.0 if weights is None else weights
@@ -219,9 +221,3 @@ class CudaBooster:
             launches.append(find.bind(grid, tuning.BLOCK, self._fit, sets, levels.counts, log))
             launches.append(add.bind(grid, tuning.BLOCK, sets, levels.counts, log))
         return [*launches, self._kernel("end_round").bind(1, 1, levels.counts, log)]
-
-
-def _total_weight(eval_set: EvalRows) -> float:
-    """What ``order_free_mean`` divides by."""
-    n_rows = len(eval_set.rows)
-    return n_rows if eval_set.weights is None else mean_weight(eval_set.weights) * n_rows
