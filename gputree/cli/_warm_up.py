@@ -22,6 +22,7 @@ from gputree.kernels.communicator import LOCAL
 from gputree.kernels.cpu import first_fit
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cpu.boosting.formulas import cpu_loss, row_losses
+from gputree.kernels.histogram_sums import sum_histograms
 from gputree.kernels.layouts import Sampling
 from gputree.kernels.numba.disk_cache import KernelCache
 from gputree.losses import REGISTRY
@@ -100,6 +101,7 @@ def _threads_and_clusters() -> None:
     counts = np.array([_MANY_ROWS])
     backend.draw_strata(keys[0], np.zeros(_MANY_ROWS, np.int32), counts, counts // 2)
     Shard(LOCAL, np.array([[0, 2]])).draw(backend, Sampling(4, 2, replace=False), keys)
+    sum_histograms(LOCAL, np.zeros((1, 3, 1), np.int64), np.arange(1), counts, 1, counts)
 
 
 def _row_search(max_bins: int) -> None:

@@ -172,7 +172,7 @@ def test_a_table_too_large_for_the_vectorised_search(monkeypatch, extra_trees):
     [
         ({"max_leaf_nodes": None, "max_depth": 5}, 6, 6),  # the gradients' sizes, and each level
         ({"max_leaf_nodes": None, "max_depth": 5, "early_stopping": True}, 8, 8),
-        ({"max_leaf_nodes": 31}, 6, 12),
+        ({"max_leaf_nodes": 31}, 6, 14),
     ],
     ids=["levels", "losses", "best first"],
 )
