@@ -70,5 +70,5 @@ def summarise(estimator: Any, model: Model) -> Summary:
     arrays = *model.trees, *getattr(estimator, "_leaf_targets", ())
     facts["Size"] = f"{sum(array.nbytes for array in arrays):,} bytes"
     facts["Trained on"] = printable(estimator.device_)
-    facts["Fingerprint"] = model.fingerprint
+    facts["Fingerprint"] = estimator.fingerprint_
     return Summary(type(estimator).__name__, facts)

@@ -41,7 +41,7 @@ def _forest(peer: PeerModel) -> tuple[EstimatorSpec, Model, dict[str, Any]]:
 
 def _booster(peer: PeerModel) -> tuple[EstimatorSpec, Model, dict[str, Any]]:
     loss, link, task, options = peer.objective
-    classes = _classes(peer) if peer.objective.has_classes else None
+    classes = checked_classes(peer.classes, peer) if peer.objective.has_classes else None
     if link == Link.SOFTMAX and len(peer.baseline) == 2:
         # Two classes have one raw score here: the second's less the first's.
         peer.trees[::2] = [tree.scaled(-1.0) for tree in peer.trees[::2]]
@@ -63,9 +63,10 @@ def _booster(peer: PeerModel) -> tuple[EstimatorSpec, Model, dict[str, Any]]:
     return EstimatorSpec(f"HistGradientBoosting{task}", parameters), model, attributes
 
 
-def _classes(peer: PeerModel) -> np.ndarray:
-    n_classes = max(2, len(peer.baseline))
-    classes = np.arange(n_classes) if peer.classes is None else np.array(peer.classes)
+def checked_classes(labels: Any, peer: PeerModel) -> np.ndarray:
+    """A label for each class of a classifier of one output. None stands for their numbers."""
+    n_classes = len(peer.classes) if peer.forest else max(2, len(peer.baseline))
+    classes = np.arange(n_classes) if labels is None else np.array(labels)
     if classes.shape != (n_classes,) or len(set(classes.tolist())) < n_classes:
         raise ValueError(
             f"The model has {n_classes} classes, but their labels are {classes.tolist()!r:.200}. "

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.importing import _lightgbm, _sklearn, _ubjson, _xgboost
-from gputree.importing._estimator import make_estimator
+from gputree.importing._estimator import checked_classes, make_estimator
 from gputree.importing._peer import PROBABILITIES, TWO_CLASSES, PeerModel, cannot_import
 from gputree.model import file
 from gputree.model.model import Link
@@ -75,7 +75,7 @@ def import_model(
     if classes is not None:
         if not (peer.objective.has_classes or isinstance(peer.classes, np.ndarray)):
             raise ValueError("classes is for a classifier of one output. Leave it out.")
-        peer.classes = np.array(classes)
+        peer.classes = checked_classes(classes, peer)
     return make_estimator(peer)
 
 

@@ -1,6 +1,7 @@
 """How much the trees of a forest agree, and so how much averaging them can gain."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,9 +58,10 @@ def tree_correlation(
     """
     model = model_of(forest)
     n_trees = len(model)
-    n_rows = np.shape(X)[0]
     if n_trees < 2:
         raise ValueError("A correlation needs two trees or more. Pass a forest.")
+    first = next(outputs := member_outputs(forest, X))
+    n_rows = len(first)
     weights = check_weights(sample_weight, n_rows, negative_weights="keep")
     truth = np.zeros((1, 1))
     if y is not None:
@@ -74,7 +76,7 @@ def tree_correlation(
     # The variance of a sum holds every covariance, so no pair of trees need be compared.
     total: Any = 0.0
     variances = 0.0
-    for output in member_outputs(forest, X):
+    for output in chain([first], outputs):
         errors = output - truth
         total = total + errors
         variances = variances + variance(errors)

@@ -5,7 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import gputree
-from gputree.data.files import read_table
+from gputree.cli._models import Task
+from gputree.cli.inputs.problem import Roles, read_problem
+from gputree.cli.training import fitting
+from gputree.data.files import ReadOptions, read_table
 
 
 @pytest.fixture
@@ -184,3 +187,19 @@ def test_auto_says_what_it_chose_and_keeps_what_was_set(train):
     lines = {" ".join(line.split()) for line in result.out.splitlines()}
     assert model.chosen_params_
     assert {f"{name} {value}" for name, value in model.chosen_params_.items()} <= lines
+
+
+@pytest.mark.parametrize(("n_columns", "compiles_ahead"), [(3, True), (200, False)])
+def test_only_a_dense_table_has_its_kernels_compiled_ahead(
+    n_columns, compiles_ahead, monkeypatch, tmp_path
+):
+    """A LIBSVM file of many columns stays sparse, and its trees need other kernels."""
+    path = tmp_path / "table.libsvm"
+    path.write_text("".join(f"{row % 2} 1:{row} {n_columns}:1\n" for row in range(4)))
+    roles = Roles("label", None, [], [], [], None, None)
+    rows = read_problem(path, roles, ReadOptions(), stream=False).examples
+    calls = []
+    monkeypatch.setattr(fitting, "compiling_ahead", lambda *given, **_: calls.append(given))
+    tree = gputree.DecisionTreeClassifier(device="cpu")
+    fitting.Trainer(tree, Task.CLASSIFICATION, 0, None).compiling(rows)
+    assert bool(calls) == compiles_ahead

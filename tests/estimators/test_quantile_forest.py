@@ -107,7 +107,7 @@ def test_files_and_pickles_keep_the_quantiles(weights, tmp_path):
     model = forest().fit(X, Y, weights)
     model.save(tmp_path / "model")
     for copy in (gputree.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        assert copy.fingerprint_ == model.fingerprint_
+        assert copy.fingerprint_ == model.fingerprint_ == copy.describe().facts["Fingerprint"]
         assert_array_equal(copy.predict(NEW, QUANTILES), model.predict(NEW, QUANTILES))
 
 

@@ -113,3 +113,11 @@ def test_a_forest_grows_further_but_does_not_know_its_samples(tmp_path):
     assert not hasattr(ours, "estimators_samples_")
     with pytest.raises(ValueError, match=r"oob_score needs .* an imported forest"):
         ours.set_params(oob_score=True, n_estimators=8).fit(numbers(X), TARGETS["three classes"])
+
+
+@pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", "c", "d"], ["a", "b", "a"]])
+def test_a_forest_needs_one_label_for_each_class(classes):
+    source = ensemble.RandomForestClassifier(1).fit([[0], [1], [2]], [0, 1, 2])
+    assert gputree.import_model(source, classes=["x", "y", "z"]).classes_.tolist() == list("xyz")
+    with pytest.raises(ValueError, match="has 3 classes"):
+        gputree.import_model(source, classes=classes)

@@ -38,6 +38,13 @@ def test_drawing_fewer_features_makes_trees_err_less_alike():
     assert few.correlation < every.correlation
 
 
+def test_a_dict_of_columns_is_a_table_too():
+    columns = {f"x{j}": column for j, column in enumerate(X.T)}
+    forest = gt.RandomForestRegressor(3, random_state=0).fit(columns, Y)
+    from_array = gt.RandomForestRegressor(3, random_state=0).fit(X, Y)
+    assert tree_correlation(forest, columns, Y) == tree_correlation(from_array, X, Y)
+
+
 def test_constant_trees_have_no_correlation_and_no_variance():
     found = tree_correlation(gt.RandomForestRegressor(3).fit(X, np.ones(400)), UNSEEN)
     assert np.isnan(found.correlation)

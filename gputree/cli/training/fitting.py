@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -34,6 +33,7 @@ from gputree.data.dataset import Dataset
 from gputree.data.files import TableFile
 from gputree.data.files._numbers import markers_of
 from gputree.data.files._options import remembered_notations
+from gputree.data.tables.frames import SparseFrame
 from gputree.estimators._core.fit_data import binning_options, compiling_ahead
 from gputree.kernels import devices
 from gputree.metrics import remember_features
@@ -160,7 +160,7 @@ class Trainer:
         self.estimator._check_parameters()
         device, n_jobs = map(self.estimator._setting, ("device", "n_jobs"))
         on_cpu = device == "cpu" or (device == "auto" and not devices.has_driver())
-        if not on_cpu or self.client is not None or issparse(rows.X):
+        if not on_cpu or self.client is not None or isinstance(rows.X, SparseFrame):
             return nullcontext()
         return compiling_ahead(self.estimator, devices.cpu(n_jobs), rows, will_predict=True)
 
