@@ -91,8 +91,8 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
     Attributes
     ----------
     estimator_weights_ : array of shape (n_estimators,)
-        Each tree's vote. On scikit-learn's scale: with two classes, twice the textbook's 1/2 ln((1
-        - e) / e).
+        Each tree's vote. On scikit-learn's scale: with two classes, twice the textbook's
+        1/2 ln((1 - e) / e).
     estimator_errors_ : array of shape (n_estimators,)
         Each tree's weighted error on the training rows.
 

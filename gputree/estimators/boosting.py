@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from gputree.data.cautions import check_row_order
 from gputree.data.labels.classes import number_classes
 from gputree.data.labels.device_y import DeviceY, on_host
 from gputree.data.labels.indicators import check_indicators, rarest_labels
-from gputree.data.labels.targets import as_floats, check_offset
+from gputree.data.labels.targets import as_floats
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
 from gputree.estimators._boosting.booster import Boosted
@@ -27,7 +26,6 @@ from gputree.losses import REGISTRY, Loss, class_loss, find_loss, loss_names
 from gputree.model.checks import require
 from gputree.model.model import Link
 from gputree.prediction import outputs
-from gputree.prediction.inputs import PredictInput
 
 
 @parameters
@@ -189,23 +187,22 @@ class HistGradientBoostingClassifier(MultiOutputMixin, Classifier, Boosted):
         self, data: TrainingData, backend: Backend
     ) -> tuple[Array, np.ndarray | None, Array]:
         weights = weights_times(data.weights, class_factors(self.class_weight, data))
-        labels = data.class_indices_on(backend)
-        strata = (
-            labels if data.n_outputs == 1 else backend.upload(rarest_labels(data.class_indices))
-        )
-        return labels, weights, strata
+        indices = strata = data.class_indices_on(backend)
+        if data.n_outputs > 1:
+            strata = backend.upload(rarest_labels(data.class_indices))
+        return indices, weights, strata
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The raw scores plus any offset: (n_rows, n_classes or n_labels), or (n_rows,) for two."""
-        return _predict(self, X, offset, outputs.raw_scores)
+        return self._predict(X, outputs.raw_scores, offset)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class of each row. ``offset`` is added to the raw scores."""
-        return self._labels(_predict(self, X, offset, outputs.class_indices))
+        return self._labels(self._predict(X, outputs.class_indices, offset))
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The probability of each class or label. ``offset`` is added to the raw scores."""
-        return _predict(self, X, offset, outputs.probabilities)
+        return self._predict(X, outputs.probabilities, offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """The logarithm of ``predict_proba``."""
@@ -213,15 +210,15 @@ class HistGradientBoostingClassifier(MultiOutputMixin, Classifier, Boosted):
 
     def staged_decision_function(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """``decision_function`` after each round."""
-        return _with_offset(self, X, offset).staged(outputs.raw_scores)
+        return self._with_offset(X, offset).staged(outputs.raw_scores)
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """``predict`` after each round."""
-        return map(self._labels, _with_offset(self, X, offset).staged(outputs.class_indices))
+        return map(self._labels, self._with_offset(X, offset).staged(outputs.class_indices))
 
     def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """``predict_proba`` after each round."""
-        return _with_offset(self, X, offset).staged(outputs.probabilities)
+        return self._with_offset(X, offset).staged(outputs.probabilities)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The weighted share of rows whose class is predicted, or all of whose labels are."""
@@ -373,11 +370,11 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
         ``offset`` is added to the raw scores. Under the Poisson, gamma and Tweedie losses those are
         logarithms, so an exposure is passed as ``offset=np.log(exposure)``.
         """
-        return _predict(self, X, offset, outputs.values)
+        return self._predict(X, outputs.values, offset)
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """``predict`` after each round."""
-        return _with_offset(self, X, offset).staged(outputs.values)
+        return self._with_offset(X, offset).staged(outputs.values)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The weighted R^2 of the predictions.
@@ -389,23 +386,3 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
         if hasattr(self, "quantiles_"):
             return mean_d2(y, self.predict(X, offset), sample_weight, self.quantiles_)
         return self._measure(y, self.predict(X, offset), sample_weight)
-
-
-def _predict(booster: Any, X: Any, offset: Any, transform: outputs.OutputTransform) -> Array:
-    result = booster._predict_row(X, transform) if offset is None else None
-    return _with_offset(booster, X, offset).predict(transform) if result is None else result
-
-
-def _with_offset(booster: Any, X: Any, offset: Any) -> PredictInput:
-    """An offset is added to the raw scores. A model that was trained with one needs one."""
-    rows = booster._predict_input(X)
-    if offset is None and isinstance(rows, PredictInput) and rows.model.schema.has_offset:
-        raise ValueError(
-            "The model was trained with an offset, so its predictions need one. Pass offset=, with "
-            "0 for the trees' own part, such as a rate. Where a tool can pass none, give it "
-            "model.without_offset(); scikit-learn's searches need metadata routing."
-        )
-    if offset is None:
-        return rows
-    check_row_order(X, offset=offset)
-    return rows._replace(offset=check_offset(offset, rows.table.n_rows, rows.model.trees_per_round))

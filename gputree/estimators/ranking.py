@@ -9,13 +9,14 @@ from gputree.data.dataset import Dataset
 from gputree.data.labels.device_y import DeviceY, on_host
 from gputree.data.labels.targets import as_floats
 from gputree.data.training_data import TrainingData
+from gputree.estimators._boosting.coupled import CoupledBoosted
 from gputree.estimators._core.parameters import integers, one_of, parameter, parameters
 from gputree.estimators._core.tasks import scored_labels
-from gputree.estimators._coupled import CoupledBoosted
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.losses import Loss, find_loss, loss_names
 from gputree.metrics._orders import ndcg
+from gputree.prediction import outputs
 
 
 @parameters
@@ -85,7 +86,7 @@ class HistGradientBoostingRanker(CoupledBoosted):
 
         It needs no queries. Scores of different queries cannot be compared.
         """
-        return self._values(X, offset)
+        return self._predict(X, outputs.values, offset)
 
     def score(
         self,

@@ -8,15 +8,16 @@ from gputree.data.labels.device_y import DeviceY, on_host
 from gputree.data.labels.record import Labels
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.metrics import Metric, undefined
+from gputree.estimators._boosting.coupled import CoupledBoosted
 from gputree.estimators._core.parameters import one_of, parameter, parameters
 from gputree.estimators._core.tasks import scored_labels
-from gputree.estimators._coupled import CoupledBoosted
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.losses import Loss, find_loss, loss_names
 from gputree.losses._survival import has_event, survival_codes
 from gputree.losses.cox import RiskSets
 from gputree.metrics._orders import concordance
+from gputree.prediction import outputs
 
 
 @parameters
@@ -79,7 +80,7 @@ class HistGradientBoostingSurvival(CoupledBoosted):
         A higher risk means an earlier event. Only the ratios of risks have a meaning. ``offset`` is
         added to their logarithms.
         """
-        return self._values(X, offset)
+        return self._predict(X, outputs.values, offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """Harrell's concordance, as ``gputree.metrics.concordance`` defines it."""

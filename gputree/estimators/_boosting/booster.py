@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from gputree.data.cautions import check_row_order
 from gputree.data.dataset import Dataset
 from gputree.data.labels.device_y import DeviceY
 from gputree.data.labels.record import Labels
@@ -33,9 +34,7 @@ from gputree.estimators._boosting.eval_sets import (
     named_sets,
 )
 from gputree.estimators._boosting.folds import train_by_folds
-from gputree.estimators._core.parameters import (
-    parameters,
-)
+from gputree.estimators._core.parameters import parameters
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.losses import Loss
@@ -306,13 +305,29 @@ class Boosted(BoostingParameters):
         >>> model.without_offset().predict([[0]])
         array([1.])
         """
-        plain = copy.copy(self)
-        plain._fitted_model = self._model.with_schema(has_offset=False)
-        plain.metadata_ = copy.deepcopy(self.metadata_)
-        return plain
+        return self._with_model(self._model.with_schema(has_offset=False))
 
     def _output_fields(self) -> dict[str, Any]:
         return {"aggregation": Aggregation.SUM, "link": self._link(), "tree_weights": EMPTY}
+
+    def _predict(self, X: Any, transform: OutputTransform, offset: Any = None) -> Array:
+        result = self._predict_row(X, transform) if offset is None else None
+        return self._with_offset(X, offset).predict(transform) if result is None else result
+
+    def _with_offset(self, X: Any, offset: Any) -> PredictInput:
+        """An offset is added to the raw scores. A model that was trained with one needs one."""
+        rows = self._predict_input(X)
+        if offset is not None:
+            check_row_order(X, offset=offset)
+            shape = rows.table.n_rows, rows.model.trees_per_round
+            return rows._replace(offset=check_offset(offset, *shape))
+        if isinstance(rows, PredictInput) and rows.model.schema.has_offset:
+            raise ValueError(
+                "The model was trained with an offset, so its predictions need one. Pass offset=, "
+                "with 0 for the trees' own part, such as a rate. Where a tool can pass none, give "
+                "it model.without_offset(); scikit-learn's searches need metadata routing."
+            )
+        return rows
 
     def _predict_row(self, X: Any, transform: OutputTransform) -> np.ndarray | None:
         return None if "_known_scores" in vars(self) else super()._predict_row(X, transform)

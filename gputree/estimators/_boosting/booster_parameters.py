@@ -10,10 +10,7 @@ from sklearn.utils._param_validation import HasMethods, Hidden
 
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.boosted_target import BoostingOptions
-from gputree.estimators._boosting.eval_sets import (
-    check_metrics,
-    has_callable,
-)
+from gputree.estimators._boosting.eval_sets import check_metrics, has_callable
 from gputree.estimators._boosting.folds import USER_CV
 from gputree.estimators._boosting.rounds import Rounds
 from gputree.estimators._core.constraints import make_constraints

@@ -1,16 +1,15 @@
 """The rounds of a fitted booster: their scores, the best one, and cutting off the later ones."""
 
-import copy
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from gputree.ensemble.callbacks import History
 from gputree.estimators._boosting.eval_sets import named_metrics
 from gputree.estimators._core.estimator import Estimator
 from gputree.model.checks import require
+from gputree.model.model import Model
 from gputree.model.trees import TreeBuffer
 
 
@@ -110,7 +109,7 @@ class Rounds(Estimator):
         That is the best validation score, or failing that training score. If the fit scored
         nothing, it is ``n_iter_``.
         """
-        check_is_fitted(self)
+        self._require_fitted()
         history = self._history
         scores = history.since(max(1, history.first_comparable))  # A model has at least one round.
         if not len(scores):
@@ -124,7 +123,7 @@ class Rounds(Estimator):
 
         Higher is better, so the loss is negated.
         """
-        check_is_fitted(self)
+        self._require_fitted()
         history = self._history
         series = iter(history.series.values())
         return {name: dict(zip(history.metrics, series, strict=False)) for name in history.sets}
@@ -148,7 +147,7 @@ class Rounds(Estimator):
         >>> AutoBoostingRegressor(cv=5, random_state=0).fit(X, y).oof_prediction_[[3, 90]].round(1)
         array([1., 3.])
         """
-        check_is_fitted(self)
+        self._require_fitted()
         if not hasattr(self, "_fitted_folds"):
             raise AttributeError(
                 "There is no oof_prediction_: the fit had no folds, or the model came from a file "
@@ -179,15 +178,16 @@ class Rounds(Estimator):
                 f"n_rounds={n_rounds!r}, but the model has {self.n_iter_} rounds. "
                 f"Use 1 to {self.n_iter_}."
             )
-        shorter = copy.copy(self)
-        shorter.metadata_ = copy.deepcopy(self.metadata_)
+        shorter = self._with_model(self._first_rounds(n_rounds).without_unused_values())
         shorter._history = self._history.until(int(n_rounds))
-        shorter._cut(n_rounds)
         if n_rounds < self.n_iter_:  # ``oof_prediction_`` would be that of all the rounds.
             vars(shorter).pop("_fitted_folds", None)
-        shorter._fitted_model = shorter._model.without_unused_values()
         return shorter
 
     def _cut(self, n_rounds: int) -> None:
-        first_rounds = self._model.take(0, n_rounds * self.n_trees_per_iteration_)
-        self._fitted_model = first_rounds.with_trees(TreeBuffer(first_rounds.trees).finish())
+        self._fitted_model = self._first_rounds(n_rounds)
+
+    def _first_rounds(self, n_rounds: int) -> Model:
+        """They are copied, so that the memory of the later rounds can be freed."""
+        first = self._model.take(0, n_rounds * self.n_trees_per_iteration_)
+        return first.with_trees(TreeBuffer(first.trees).finish())

@@ -23,13 +23,7 @@ from gputree.ensemble.covers import with_covers
 from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.fit_data import bin_for_fit, continued
 from gputree.estimators._core.fitted import FittedModel
-from gputree.estimators._core.parameters import (
-    integers,
-    one_of,
-    parameter,
-    parameters,
-    reals,
-)
+from gputree.estimators._core.parameters import integers, one_of, parameter, parameters, reals
 from gputree.estimators._core.peer_names import advice
 from gputree.estimators._core.signed_weights import check_leaves
 from gputree.growth.params import TreeParams

@@ -76,6 +76,13 @@ class FittedModel(BaseEstimator):
         unfitted._forget()
         return unfitted
 
+    def _with_model(self, model: Model) -> Self:
+        """A copy of the fitted estimator that holds another model."""
+        other = copy.copy(self)
+        other._fitted_model = model
+        other.metadata_ = copy.deepcopy(self.metadata_)
+        return other
+
     def _take_over(self, fitted: "FittedModel") -> Self:
         self._forget()
         self.__dict__.update(fitted._state())

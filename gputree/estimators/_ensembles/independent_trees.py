@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.cautions import warn
 from gputree.data.training_data import TrainingData
@@ -86,7 +85,7 @@ class Bagged(TreeEnsemble):
 
     @property
     def _sampling_records(self) -> list[SamplingRecord]:
-        check_is_fitted(self)
+        self._require_fitted()
         return list(map(SamplingRecord.from_plain, self._fitted_sampling))
 
     def _records_of_all_trees(self, wanted: str) -> list[SamplingRecord]:

@@ -48,10 +48,7 @@ from gputree.growth.params import (
     RowSearch,
     TreeParams,
 )
-from gputree.kernels.layouts import (
-    SplitParams,
-    TreeLimits,
-)
+from gputree.kernels.layouts import SplitParams, TreeLimits
 from gputree.kernels.numba.interrupts import interruptible
 
 _MULTIWAY_OPTIONS = "multi-way or one-vs-rest splits, chi2_alpha, 'gain_ratio' or 'sdr'"
@@ -196,9 +193,8 @@ class Cart(CartParameters, DecisionTree):
     def _row_search(self, data: TrainingData, n_classes: int) -> RowSearch | None:
         if not self._searches_rows(data.n_outputs):
             return None
-        targets = np.ascontiguousarray(
-            data.class_indices if n_classes else data.targets, np.float64
-        )
+        y = data.class_indices if n_classes else data.targets
+        targets = np.ascontiguousarray(y, np.float64)
         scales: tuple[float, ...] = ()
         if data.n_outputs > 1 and not n_classes:
             scales = tuple(output_scales(targets, data.weights, self._criterion).tolist())

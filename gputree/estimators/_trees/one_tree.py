@@ -1,6 +1,5 @@
 """What every estimator of one tree shares."""
 
-import copy
 import time
 from typing import Any, Self
 
@@ -145,8 +144,5 @@ class DecisionTree(Estimator):
         """
         options = {"alpha": alpha, "confidence": confidence, "subtree_raising": subtree_raising}
         given = {name: value for name, value in options.items() if value is not None}
-        pruned = copy.copy(self)
         trees = pruning.prune(self, method, (X, y, sample_weight), given)
-        pruned._fitted_model = self._model.with_trees(trees).without_unused_values()
-        pruned.metadata_ = copy.deepcopy(self.metadata_)
-        return pruned
+        return self._with_model(self._model.with_trees(trees).without_unused_values())

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import validate_parameter_constraints
-from sklearn.utils.validation import check_is_fitted
 
 from gputree.data.cautions import check_row_order
 from gputree.data.copies import first_copies
@@ -54,7 +53,7 @@ _HELD_OUT_SHARE = 0.25
 
 @interruptible()
 def prune(tree: TreeEstimator, method: str, given: Given, options: dict[str, Any]) -> Trees:
-    check_is_fitted(tree)
+    tree._require_fitted()
     _check_request(tree, method, given, options)
     pruner = _by_validation if method in _VALIDATED else _by_counts
     return pruner(tree, method, given, options)
@@ -200,8 +199,8 @@ def grow_until_stalled(
 ) -> None:
     """Leave ``tree`` with the best depth, by ``n_iter_no_change``.
 
-    The subtree kernels do not return between levels. So the tree is grown to a
-    depth, and again to twice that depth until the score has stalled within it.
+    The subtree kernels do not return between levels. So the tree is grown to a depth, and again to
+    twice that depth until the score has stalled within it.
     """
     patience = int(tree.n_iter_no_change)
     params = context.params._replace(ccp_alpha=0.0)

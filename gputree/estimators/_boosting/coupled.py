@@ -9,7 +9,6 @@ from gputree.data.labels.record import Labels
 from gputree.data.labels.weights import needs_positive_weights
 from gputree.estimators._boosting.booster import Boosted
 from gputree.estimators._boosting.eval_sets import named_metrics
-from gputree.estimators.boosting import _with_offset
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.losses import Loss
@@ -42,9 +41,6 @@ class CoupledBoosted(Boosted):
     def _link(self) -> Link:
         return self._loss().link
 
-    def _values(self, X: Any, offset: Any) -> Array:
-        return _with_offset(self, X, offset).predict(outputs.values)
-
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """``predict`` after each round."""
-        return _with_offset(self, X, offset).staged(outputs.values)
+        return self._with_offset(X, offset).staged(outputs.values)
