@@ -106,7 +106,7 @@ def _shap_names(saved: SavedModel) -> list[str]:
     suffixes = [""]
     if np.ndim(saved.model.expected_value_):
         suffixes = [f"_{output}" for output in saved.labels() or saved.output_names()]
-    features = [f"shap_{saved.schema.name(j)}" for j in range(saved.schema.n_features)]
+    features = [f"shap_{name}" for name in saved.schema.all_names()]
     return [name + suffix for suffix in suffixes for name in ("expected_value", *features)]
 
 

@@ -138,8 +138,7 @@ class Automatic(Boosted):
         self._take_over(members[0])
         rounds = [member.n_iter_ for member in members]
         if len(members) > 1:
-            models = [member._model for member in members]
-            self._fitted_model = averaging.average(models, averaging.interleaving(rounds))
+            self._fitted_model = averaging.average([member._model for member in members])
         if validated or len(members) > 1:
             histories = [m._history.until(m.n_iter_).series for m in validated or members]
             self._keep_history(

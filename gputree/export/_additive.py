@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from gputree.export._binary_tree import BinaryTree
 from gputree.export._inputs import labels_by_output
-from gputree.kernels.layouts import IS_LEAF
 from gputree.model.checks import check_outputs
 from gputree.model.model import Aggregation, Link, Model, model_of
 
@@ -86,11 +85,8 @@ def _safe_scale(model: Model) -> float:
     """1, or else the power of two that keeps a forest's sum of huge values from overflowing."""
     if model.aggregation != Aggregation.MEAN or model.n_classes:
         return 1
-    nodes = model.trees.nodes
-    numbers = nodes["number"][nodes["test"] & IS_LEAF != 0]
-    values = model.trees.fractions if model.has_vector_leaves else numbers
     scale = 2.0 ** -len(model).bit_length()
-    return scale if np.abs(values).max() > scale * np.finfo(np.float64).max else 1
+    return scale if np.abs(model.leaf_numbers).max() > scale * np.finfo(np.float64).max else 1
 
 
 def exported_model(estimator: Any) -> Model:

@@ -110,7 +110,7 @@ def _add_names(tables: Tables, form: Additive) -> dict[str, int]:
         width = form.model.n_classes
         scores = (k * width + c for k, own in enumerate(form.labels) for c in range(len(own)))
         tables.add("int32_t", "class_scores", scores)
-    tables.add_strings("feature_names", [schema.name(j) for j in range(schema.n_features)])
+    tables.add_strings("feature_names", schema.all_names())
     tables.add_strings("class_names", classes)
     return {"n_classes": len(classes)}
 

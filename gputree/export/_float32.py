@@ -6,8 +6,8 @@ training met values that differ only in their last digits.
 
 import numpy as np
 
-from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF
 from gputree.model.model import Model
+from gputree.model.trees import thresholds_by_feature
 
 # Rounding moves a value by a quarter of float32's step on average. With so many steps between
 # thresholds, it takes one in 400 evenly spread values across one.
@@ -17,16 +17,13 @@ _MOST_COUNTED = 255  # Further thresholds are those of other trees, and cut no r
 
 def check_float32(model: Model) -> None:
     """Raise a ValueError if the trees cut a column more finely than float32 can hold it."""
-    nodes = model.trees.nodes
-    # A threshold beside an infinite value is at the end of float64, and holds for any type.
-    is_cut = nodes["test"] & (IS_LEAF | IS_CATEGORICAL) == 0
-    cuts = nodes[is_cut & (np.abs(nodes["number"]) < np.finfo(np.float64).max)]
-    cuts = cuts[np.argsort(cuts["test"])]
-    features, starts = np.unique(cuts["test"] >> INDEX_SHIFT, return_index=True)
-    for feature, own in zip(features.tolist(), np.split(cuts["number"], starts)[1:], strict=True):
+    for feature, own in thresholds_by_feature(model.trees.nodes).items():
+        # A threshold beside an infinite value is at the end of float64, and holds for any type.
+        if not len(thresholds := own[np.abs(own) < np.finfo(np.float64).max]):
+            continue
         if feature in model.schema.with_close_values:
             reason = "values that differ only in their last digits, such as 0.3 and 0.1 + 0.2"
-        elif _are_too_fine(thresholds := np.unique(own)):
+        elif _are_too_fine(thresholds):
             reason = f"values near {np.median(thresholds):.9g} that the trees cut too finely"
         else:
             continue

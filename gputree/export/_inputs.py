@@ -50,7 +50,7 @@ def metadata(model: Model) -> dict[str, Any]:
     }
     labels = labels_by_output(model)
     return {
-        "features": [schema.name(j) for j in range(schema.n_features)],
+        "features": schema.all_names(),
         "categories": categories,
         **({"missing_values": list(schema.missing_values)} if schema.missing_values else {}),
         "classes": labels[0] if len(labels) == 1 else labels or None,

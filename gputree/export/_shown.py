@@ -37,8 +37,7 @@ class ShownTree:
         # The leaves of gradient boosting hold steps of the raw score, even in a classifier.
         self.holds_steps = model.aggregation == Aggregation.SUM
         self.average_name = "median" if model.leaf_kind.has_medians else "mean"
-        features = [model.schema.name(j) for j in range(model.schema.n_features)]
-        self.features = _names(feature_names, features, "feature_names")
+        self.features = _names(feature_names, model.schema.all_names(), "feature_names")
         self._labels = _class_names(class_names, labels_by_output(model))
         # For each output, the classes that a leaf tells apart.
         self.classes = [] if self.holds_steps else self._labels

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gputree.data.tables.kinds import open_table
+from gputree.model.schema import column_label
 
 PASS_X = "In Python, pass X: a frame with the columns and dtypes of training. It needs no rows."
 
@@ -45,4 +46,4 @@ class TrainingColumns:
             )
 
     def label(self, j: int) -> str:
-        return str(j) if self.names is None else repr(self.names[j])
+        return column_label(self.names, j)

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree._extras import import_extra
+from gputree.estimators._boosting.booster_parameters import USER_LOSS
 from gputree.model.checks import require
 from gputree.model.model import EMPTY, Link
 from gputree.model.schema import Markers
 
-CUSTOM = "custom"  # the loss of a model that predicts, but trains further only with a loss object
+CUSTOM = USER_LOSS  # Such a model predicts, but trains further only with a loss object.
 _CATEGORICAL_TEST = 2  # Treelite's type of node
 _LESS_THAN = 2  # Treelite's operator, which XGBoost uses. The others use "at most".
 

@@ -43,9 +43,7 @@ def from_object(source: Any) -> PeerModel:
     if isinstance(source, _HISTOGRAM):
         return _histogram_booster(source)
     shown = copy.copy(source)
-    shown.n_estimators = len(
-        source.estimators_
-    )  # Treelite reads so many, even after an early stop.
+    shown.n_estimators = len(source.estimators_)  # Treelite reads so many, even if it stopped.
     if isinstance(source, _FORESTS):
         forest = next(kind.__name__ for kind in _FORESTS if isinstance(source, kind))
         criterion = _CRITERIA.get(source.criterion, source.criterion)

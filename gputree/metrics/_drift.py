@@ -4,7 +4,7 @@ Rows are counted in groups, which are divided at the model's own thresholds or b
 categories. The counts can therefore travel with a model, and add no value of the table to it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -14,9 +14,9 @@ from scipy.stats import chi2_contingency
 
 from gputree.data.binned_table import values_of_rows
 from gputree.data.dataset import Dataset
-from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF
 from gputree.metrics._features import categories_by_code, open_features, sample_rows
 from gputree.model.model import Model, model_of
+from gputree.model.trees import thresholds_by_feature
 
 _Floats = NDArray[np.float64]
 
@@ -112,7 +112,7 @@ def drift(estimator: Any, X: Any, X_train: Any = None) -> list[Drift]:
             "remember_features(model, X_train) before you save it."
         )
     column_of = _sample(estimator, X)
-    used = dict(_thresholds(model))  # Pruning may have dropped a feature since it was counted.
+    used = _thresholds(model)  # Pruning may have dropped a feature since it was counted.
     kept = [own for own in counted if own["feature"] in used]
     found = [_compare(model, column_of(own["feature"]), **own) for own in kept]
     return sorted(found, key=lambda one: -one.psi)
@@ -138,10 +138,10 @@ def _count_features(estimator: Any, X: Any) -> list[dict[str, Any]]:
     model = model_of(estimator)
     column_of = _sample(estimator, X)
     counted = []
-    for j, thresholds in _thresholds(model):
+    for j, thresholds in _thresholds(model).items():
         column = column_of(j)
         if (known := model.schema.categories.get(j)) is None:
-            edges = _near_deciles(column, thresholds)
+            edges = _near_deciles(column, thresholds[np.isfinite(thresholds)])
         else:
             edges = _between_codes(column, known.n_codes)
         counts = _counts(column, edges)
@@ -149,14 +149,8 @@ def _count_features(estimator: Any, X: Any) -> list[dict[str, Any]]:
     return counted
 
 
-def _thresholds(model: Model) -> Iterator[tuple[int, _Floats]]:
-    """Each feature that a split uses, with finite thresholds of its splits in rising order."""
-    nodes = model.trees.nodes[:_MOST_NODES]
-    splits = nodes[nodes["test"] & IS_LEAF == 0]
-    splits = splits[np.argsort(splits["test"] >> INDEX_SHIFT)]
-    features, firsts = np.unique(splits["test"] >> INDEX_SHIFT, return_index=True)
-    for j, numbers in zip(features.tolist(), np.split(splits["number"], firsts)[1:], strict=True):
-        yield j, np.unique(numbers[np.isfinite(numbers)])
+def _thresholds(model: Model) -> dict[int, _Floats]:
+    return thresholds_by_feature(model.trees.nodes[:_MOST_NODES])
 
 
 def _near_deciles(column: _Floats, candidates: _Floats) -> _Floats:

@@ -6,19 +6,19 @@ from gputree.model.model import Model
 from gputree.model.trees import TreeBuffer, take
 
 
-def interleaving(n_rounds: list[int]) -> np.ndarray:
+def _interleaving(n_rounds: list[int]) -> np.ndarray:
     """Whose turn each round is, such that all the models reach their last rounds together."""
     progress = np.concatenate([(np.arange(n) + 0.5) / n for n in n_rounds])
     return np.repeat(np.arange(len(n_rounds)), n_rounds)[np.argsort(progress, kind="stable")]
 
 
-def average(models: list[Model], turns: np.ndarray) -> Model:
-    """Any first rounds of the result are then the mean of the models' first rounds."""
+def average(models: list[Model]) -> Model:
+    """Any first rounds of the result are the mean of the models' first rounds."""
     step = models[0].trees_per_round
     scaled = [model.scaled(1 / len(models)).trees for model in models]
     firsts = [0] * len(models)
     buffer = TreeBuffer()
-    for turn in turns:
+    for turn in _interleaving([len(model) // step for model in models]):
         buffer.add(take(scaled[turn], firsts[turn], firsts[turn] + step))
         firsts[turn] += step
     baseline = np.cumsum([model.baseline for model in models], axis=0)[-1] / len(models)

@@ -127,6 +127,13 @@ class Model:
         return np.where(rows, covers, weights) if self.aggregation == Aggregation.SUM else covers
 
     @property
+    def leaf_numbers(self) -> np.ndarray:
+        """All the numbers that the leaves of a regressor or of a booster hold."""
+        if self.has_vector_leaves:
+            return self.trees.fractions
+        return self.trees.nodes["number"][self.trees.nodes["test"] & IS_LEAF != 0]
+
+    @property
     def fingerprint(self) -> str:
         return tree_arrays.fingerprint(self.trees, self.baseline, self.tree_weights)
 

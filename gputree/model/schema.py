@@ -90,6 +90,9 @@ class Schema:
     def name(self, feature: int) -> str:
         return f"feature_{feature}" if self.names is None else self.names[feature]
 
+    def all_names(self) -> list[str]:
+        return list(map(self.name, range(self.n_features)))
+
     def n_codes(self) -> np.ndarray:
         """The codes of each categorical feature, and 0 for the others: int64 [features]."""
         n_codes = np.zeros(self.n_features, np.int64)
@@ -105,6 +108,11 @@ def described(time: Time | None) -> str:
     if time.kind == "duration":
         return "durations"
     return "dates with no time zone" if time.zone is None else "dates with a time zone"
+
+
+def column_label(names: tuple[str, ...] | None, j: int) -> str:
+    """A column as a message names it."""
+    return str(j) if names is None else repr(names[j])
 
 
 def column_position(

@@ -281,14 +281,6 @@ def view_of(model: Model) -> Tree:
     return model.cache["tree"]
 
 
-def feature_importances(model: Model) -> np.ndarray:
-    """Each feature's share of the decrease of impurity, averaged over the trees."""
-    totals = np.zeros(model.schema.n_features)
-    for t, weight in enumerate(model.weights_or_ones):
-        totals += weight * Tree(model.take(t, t + 1)).compute_feature_importances()
-    return totals / (totals.sum() or 1.0)
-
-
 def shown_indices(model: Model) -> np.ndarray | None:
     """Every tree's ``from_binary``, end to end; None if all splits are binary."""
     if "shown" not in model.cache:

@@ -5,7 +5,17 @@ import hashlib
 import numpy as np
 
 from gputree.kernels.batches import GrownTrees, UnreadTrees
-from gputree.kernels.layouts import FRACTIONS_AT, LEAVES_AT, NODES_AT, SETS_AT, TREE_NODE, Trees
+from gputree.kernels.layouts import (
+    FRACTIONS_AT,
+    INDEX_SHIFT,
+    IS_CATEGORICAL,
+    IS_LEAF,
+    LEAVES_AT,
+    NODES_AT,
+    SETS_AT,
+    TREE_NODE,
+    Trees,
+)
 from gputree.kernels.spans import concatenate_ranges
 
 # The column of ``starts`` that indexes each of the other arrays.
@@ -47,6 +57,17 @@ def on_host(trees: GrownTrees) -> Trees:
 def tree_of_nodes(trees: Trees) -> np.ndarray:
     """The number of the tree that each node belongs to."""
     return np.repeat(np.arange(count(trees)), np.diff(trees.starts[:, NODES_AT]))
+
+
+def thresholds_by_feature(nodes: np.ndarray) -> dict[int, np.ndarray]:
+    """Each feature that a split uses, with its distinct thresholds, ascending. Sets have none."""
+    splits = nodes[nodes["test"] & IS_LEAF == 0]
+    splits = splits[np.argsort(splits["test"])]
+    features, firsts = np.unique(splits["test"] >> INDEX_SHIFT, return_index=True)
+    return {
+        j: np.unique(own["number"][own["test"] & IS_CATEGORICAL == 0])
+        for j, own in zip(features.tolist(), np.split(splits, firsts)[1:], strict=True)
+    }
 
 
 def take(trees: Trees, first: int, stop: int) -> Trees:

@@ -16,8 +16,9 @@ from gputree.data.labels.targets import check_y
 from gputree.data.labels.weights import check_weights
 from gputree.export import encode
 from gputree.export._captions import class_colour
-from gputree.kernels.layouts import INDEX_SHIFT, IS_LEAF
 from gputree.model.model import Aggregation, model_of
+from gputree.model.schema import column_position
+from gputree.model.trees import thresholds_by_feature
 from gputree.plot._canvas import INK, axes, legend, named, thinned
 
 Feature = int | str
@@ -47,12 +48,7 @@ class _Slice:
 
     def _place(self, feature: Feature) -> int:
         schema = self._schema
-        place = schema.names.index(feature) if schema.names and feature in schema.names else feature
-        if isinstance(place, str) or not 0 <= place < schema.n_features:
-            raise ValueError(
-                f"The model has no feature {feature!r}. Give a name, or a position below "
-                f"{schema.n_features}."
-            )
+        place = column_position(feature, schema.names, schema.n_features, "feature")
         if place in schema.categories:
             raise ValueError(
                 f"Feature {schema.name(place)!r} is categorical. Choose a numeric one."
@@ -74,7 +70,7 @@ class _Slice:
             ticks = pc.round(pc.multiply(arrays[j].cast(pa.float64()), 1e6))
             unit = pa.timestamp("us", zone) if kind == "date" else pa.duration("us")
             arrays[j] = ticks.cast(pa.int64(), safe=False).cast(unit)
-        return pa.table(arrays, names=[self._schema.name(j) for j in range(len(arrays))])
+        return pa.table(arrays, names=self._schema.all_names())
 
     def _typical(self, j: int) -> Any:
         values = self._table[~np.isnan(self._table[:, j]), j]
@@ -175,11 +171,9 @@ def fitted_steps(
     line = _Slice(estimator, X, y, [feature])
     if is_classifier(estimator):
         raise TypeError("fitted_steps takes a regressor. For classes, use decision_regions.")
-    nodes = model_of(estimator).trees.nodes
     low, high = line.limits[0]
-    splits = nodes[nodes["test"] & IS_LEAF == 0]
-    cuts = splits["number"][splits["test"] >> INDEX_SHIFT == line.places[0]]
-    edges = np.r_[low, np.unique(cuts[(low < cuts) & (cuts < high)]), high]
+    cuts = thresholds_by_feature(model_of(estimator).trees.nodes).get(line.places[0], np.empty(0))
+    edges = np.r_[low, cuts[(low < cuts) & (cuts < high)], high]
     ax = axes(ax, line.names[0], "target")
     rows = line.shown
     points = ax.scatter(line.points[rows, 0], line.y[rows], 12, class_colour(0), alpha=0.5, lw=0)

@@ -92,8 +92,8 @@ def importances(
     if isinstance(source, Mapping):
         pairs = list(source.items())
     else:
-        schema = model_of(source).schema
-        pairs = [(schema.name(j), share) for j, share in enumerate(source.feature_importances_)]
+        features = model_of(source).schema.all_names()
+        pairs = list(zip(features, source.feature_importances_, strict=True))
     names, values = zip(*sorted(pairs, key=lambda pair: -pair[1])[:top], strict=True)
     which = "feature" if len(pairs) <= top else f"top {top} of {len(pairs):,} features"
     ax = axes(ax, named(measure, 60), which, height=max(2.4, 0.9 + 0.24 * len(names)))

@@ -58,7 +58,7 @@ def test_marker_areas_are_the_weights_that_gave_each_rounds_error(legible):
 
 @pytest.mark.parametrize(
     ("features", "message"),
-    [((0, 1), "categorical"), (("a", "c"), "no feature 'c'"), (("a", 1), "twice"), ([1], "two")],
+    [((0, 1), "categorical"), (("a", "c"), "no column"), (("a", 1), "twice"), ([1], "two")],
 )
 def test_features_that_cannot_be_axes_are_refused(features, message):
     with pytest.raises(ValueError, match=message):

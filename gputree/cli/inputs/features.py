@@ -61,7 +61,7 @@ class Features:
         self.kinds = dict(zip(names, kinds_of(schema, recorded), strict=True))
         # Before format 3, training on the command line tidied the text of every kind of file.
         self.tidies = file.is_text or (schema.times is None and bool(recorded))
-        self._names = list(map(schema.name, range(schema.n_features)))
+        self._names = schema.all_names()
         self._spellings = {
             j: Spellings(known.values, self.tidies, j in (schema.with_missing or ()))
             for j, known in schema.categories.items()

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputree.data.cautions import CategoryWarning, check_numbers_as_text, warn
 from gputree.data.tables.table import Rows, Table
-from gputree.model.schema import Categories, Schema, column_position
+from gputree.model.schema import Categories, Schema, column_label, column_position
 
 _CHECKED_ROWS = 2000  # of a table to predict on, evenly spaced
 _MANY_ROWS = 20  # Among fewer, new categories can be the majority by chance.
@@ -52,7 +52,8 @@ def _check_text(schema: Schema, undeclared: Mapping[int, int], categorical_featu
     asked = asked_columns(categorical_features, schema.names, schema.n_features)
     for j, n_rows in undeclared.items():
         if j not in asked and schema.categories[j].are_text:
-            check_numbers_as_text(_label(schema.names, j), schema.categories[j].values, n_rows)
+            label = column_label(schema.names, j)
+            check_numbers_as_text(label, schema.categories[j].values, n_rows)
 
 
 def warn_of_unseen(table: Table, schema: Schema) -> None:
@@ -109,10 +110,6 @@ def folded(text: str) -> str:
     return text.strip().casefold()
 
 
-def _label(names: tuple[str, ...] | None, j: int) -> str:
-    return str(j) if names is None else repr(names[j])
-
-
 def count_categories(
     table: Table, rows: Rows, categorical_features: Any
 ) -> dict[int, CategoryCounts]:
@@ -151,7 +148,7 @@ class CategoryCounter:
         )
         for j, counts in sorted(self._counts.items()):
             if len({isinstance(value, str) for value in counts}) > 1:
-                raise mixed_column(_label(names, j))
+                raise mixed_column(column_label(names, j))
             values = sorted(counts) if j in self._sorted else list(counts)
             totals = np.array([counts[value] for value in values], np.int64)
             whole = CategoryCounts(values, totals, j not in self._sorted, j in ordered)

@@ -15,7 +15,7 @@ from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.chunks import Chunk, readable
 from gputree.kernels.layouts import Array
-from gputree.model.schema import Categories, Markers, Time
+from gputree.model.schema import Categories, Markers, Time, column_label
 
 Rows = slice | np.ndarray
 Reader = Callable[[Rows], Chunk]
@@ -59,7 +59,7 @@ class Table:
 
     def label(self, j: int) -> str:
         """A column, as messages name it."""
-        return str(j) if self.names is None else repr(self.names[j])
+        return column_label(self.names, j)
 
     def labels(self, j: int) -> CategoricalColumn | None:
         """The column, if it is text or declared categories."""

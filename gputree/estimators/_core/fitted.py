@@ -20,10 +20,9 @@ from gputree.kernels.layouts import Array
 from gputree.kernels.numba.interrupts import interruptible
 from gputree.model.checks import check_outputs, require
 from gputree.model.file import VERSION, StrPath
-from gputree.model.importances import gain_importances
+from gputree.model.importances import feature_importances
 from gputree.model.migrations import upgrade_estimator
 from gputree.model.model import EMPTY, Aggregation, Link, Model
-from gputree.model.tree import feature_importances
 from gputree.prediction import shap
 from gputree.prediction.inputs import PredictInput, open_input
 from gputree.prediction.one_row import predict_row
@@ -178,9 +177,7 @@ class FittedModel(BaseEstimator):
         In gradient boosting, that is the total gain of its splits. In the other models it is its
         share of the decrease of impurity, averaged over the trees.
         """
-        model = self._model
-        is_gradient_boosting = model.aggregation == Aggregation.SUM
-        return gain_importances(model) if is_gradient_boosting else feature_importances(model)
+        return feature_importances(self._model)
 
     def shap_values(self, X: Any) -> Array:
         """How much each feature adds to each row's output: exact, path-dependent TreeSHAP.

@@ -4,7 +4,6 @@ import numpy as np
 
 from gputree.data.statistics import greatest_size, order_free_mean
 from gputree.data.training_data import TrainingData
-from gputree.kernels.layouts import IS_LEAF
 from gputree.losses._weights import cancellation_floor
 from gputree.model.model import Aggregation, Link, Model
 
@@ -27,14 +26,10 @@ def check_leaves(model: Model, data: TrainingData) -> None:
     """Refuse a regressor that was ruined because the user's own limit on leaves is too low."""
     if not data.is_signed or model.classes is not None or model.link != Link.IDENTITY:
         return
-    nodes = model.trees.nodes
-    values = nodes["number"][nodes["test"] & IS_LEAF != 0]
-    if model.has_vector_leaves:
-        values = model.trees.fractions
     low, high = data.targets.min(), data.targets.max()
     is_boosted = model.aggregation == Aggregation.SUM
     centre = 0.0 if is_boosted else 0.5 * (low + high)
-    if high > low and np.abs(values - centre).max() > _FAR * (high - low):
+    if high > low and np.abs(model.leaf_numbers - centre).max() > _FAR * (high - low):
         limit = "min_child_weight" if is_boosted else "min_weight_fraction_leaf"
         raise ValueError(
             "Positive and negative weights almost cancel in some leaves, whose predictions lie far "
