@@ -21,7 +21,6 @@ from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.finish import finish
 from gputree.kernels.fit_path import NotePath, ignore_path
 from gputree.kernels.layouts import BinnedData, TreeInputs, Trees
-from gputree.model.migrations import keep_released_bitsets
 from gputree.model.trees import TreeBuffer, count, on_host, take
 
 
@@ -103,8 +102,6 @@ def _grow_binary(
 
     if params.min_impurity and not params.limits.max_leaves:
         raw_trees = min_impurity.prune(backend, inputs, raw_trees, scales, params)
-    if params.min_impurity:
-        keep_released_bitsets(raw_trees, inputs)
     return finish(raw_trees, inputs.bins, params.split_params, scales), inputs.bins
 
 

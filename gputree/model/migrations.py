@@ -23,12 +23,11 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.layouts import RawTrees, TreeInputs, Trees
+from gputree.kernels.layouts import Trees
 from gputree.model import format
 from gputree.model.format import EstimatorSpec, SavedEstimator
 from gputree.model.model import EMPTY, Model
 from gputree.model.schema import Markers, Schema, as_markers
-from gputree.model.traverse import depth_first
 
 _NO_MEANINGS: dict[str, Any] = {"times": None, "reading": []}
 
@@ -173,24 +172,3 @@ def _markers_in_metadata(metadata: Any) -> Markers:
     listed = metadata.get("missing") if isinstance(metadata, dict) else None
     is_from_flags = isinstance(listed, list) and all(isinstance(item, str) for item in listed)
     return as_markers(listed) if is_from_flags else ()
-
-
-# Fingerprints
-
-
-def keep_released_bitsets(tree: RawTrees, inputs: TreeInputs) -> None:
-    """Under ``min_impurity``, set the unused bits of each set that takes missing values.
-
-    No prediction reads those bits, but the fingerprint does, and release 0.1 set them. Trees with
-    random ranks or cuts have other splits than in that release, and equal plain CART instead.
-    """
-    params = inputs.split_params
-    if tree.sets.shape[1] and not (params.shuffle_features or params.random_cuts):
-        children = np.column_stack([tree.splits["left"], tree.splits["right"]])
-        references = depth_first(int(tree.roots[0]), children)[0]
-        used = references[references >= 0]
-        used = used[tree.splits["missing_left"][used] != 0]
-        last = inputs.bins.n_bins[tree.splits["feature"][used]].astype(np.int64)
-        is_set = inputs.bins.categorical[tree.splits["feature"][used]]
-        above = (0xFFFFFFFE << (last & 31)).astype(np.uint32)
-        tree.sets[used[is_set], last[is_set] >> 5] |= above[is_set]

@@ -32,6 +32,13 @@ def test_a_tiny_limit_gives_plain_cart_on_the_same_kernels(tree, monkeypatch):
     assert fitted(tree, 1e-300)[0].fingerprint_ == plain
 
 
+def test_the_same_tree_on_categories_has_the_same_fingerprint_under_a_limit():
+    X, y, _ = table(400)
+    plain, limited = (DecisionTreeRegressor(min_impurity=x).fit(X, y) for x in (0.0, 1e-300))
+    assert (plain.tree_.is_categorical & plain.tree_.missing_go_to_left).any()
+    assert limited.fingerprint_ == plain.fingerprint_
+
+
 @pytest.mark.parametrize("tree", TREES, ids=repr)
 def test_no_node_below_the_limit_is_split_on_either_back_end(tree, cuda):
     limit = 0.3
