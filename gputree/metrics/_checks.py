@@ -1,6 +1,6 @@
-"""Check the arrays that the metrics take."""
+"""Check the arrays and options that the metrics take."""
 
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,10 +8,12 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from gputree.kernels.devices import to_host
 
+Floats = NDArray[np.float64]
+
 
 def weighted_rows(
     y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.float64]]:
+) -> tuple[NDArray[Any], Floats, Floats]:
     """Labels, scores and signed weights as host arrays, without the rows of weight 0."""
     labels = column_or_1d(to_host(y))
     scores = np.asarray(to_host(score), dtype=np.float64)
@@ -23,7 +25,7 @@ def weighted_rows(
     return labels[kept], scores[kept], weights[kept]
 
 
-def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray[np.float64]:
+def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     """A finite weight for each row, on the host. Their total is positive."""
     weights = np.ones(n_rows)
     if sample_weight is not None:
@@ -37,6 +39,17 @@ def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray[np.
     return weights
 
 
+def check_count(name: str, value: float) -> None:
+    if not value >= 1:
+        raise ValueError(f"{name} must be at least 1, not {value}.")
+
+
+def check_choice(name: str, value: str, choices: Any) -> None:
+    """``choices`` is a ``Literal`` type."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {get_args(choices)}, not {value!r}.")
+
+
 def check_total(total: float, whose: str) -> None:
     """Refuse signed weights of which no share can be taken."""
     if not total > 0:
@@ -46,12 +59,12 @@ def check_total(total: float, whose: str) -> None:
         )
 
 
-def quotient(part: NDArray[np.float64], whole: NDArray[np.float64]) -> NDArray[np.float64]:
+def quotient(part: Floats, whole: Floats) -> Floats:
     """NaN where signed weights leave a whole that is not positive."""
     return np.divide(part, whole, out=np.full_like(part, np.nan), where=whole > 0)
 
 
-def check_one_score(scores: NDArray[np.float64]) -> None:
+def check_one_score(scores: Floats) -> None:
     """Refuse a matrix where a vector of scores is needed."""
     if scores.ndim != 1:
         raise ValueError("score must have one value per row, such as predict_proba(X)[:, 1].")

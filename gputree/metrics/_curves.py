@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
+from gputree.metrics._checks import Floats
 from gputree.metrics._measures import Measure, Metric, ResponseMethod
 from gputree.metrics._members import member_outputs
 from gputree.model.model import model_of
@@ -23,8 +24,8 @@ class Curve(NamedTuple):
     """
 
     values: NDArray[np.int64]
-    train: NDArray[np.float64]
-    validation: NDArray[np.float64]
+    train: Floats
+    validation: Floats
     setting: str
     metric: str
 
@@ -112,7 +113,7 @@ def ensemble_curve(
     """
     measure = Measure(ensemble, metric, response_method)
 
-    def scores(X: Any, y: ArrayLike, weights: ArrayLike | None) -> NDArray[np.float64]:
+    def scores(X: Any, y: ArrayLike, weights: ArrayLike | None) -> Floats:
         stages = _stages(ensemble, X, measure.method)
         return np.array([measure(ensemble, y, output, weights) for output in stages])
 

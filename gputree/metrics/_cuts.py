@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from math import nan
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gputree.data.cautions import warn
 from gputree.metrics._checks import (
+    Floats,
+    check_choice,
     check_one_score,
     check_total,
     quotient,
@@ -21,7 +23,6 @@ Goal = Literal["efficiency", "rejection", "purity", "significance", "purity_sign
 MIN_BACKGROUND = 10.0  # effective rows, which measure B to about 30%
 AMS_REGULARIZATION = 10.0  # as in the Higgs Machine Learning Challenge
 
-_Floats = NDArray[np.float64]
 _DETAILS = ("s", "s_error", "b", "b_error", "effective_background", "ams", "ams_error")
 
 
@@ -99,35 +100,35 @@ class CutScan:
     (array([7., 4., 0.]), array([5., 4., 0.]))
     """
 
-    threshold: _Floats
-    efficiency: _Floats
-    rejection: _Floats
-    purity: _Floats
-    significance: _Floats
+    threshold: Floats
+    efficiency: Floats
+    rejection: Floats
+    purity: Floats
+    significance: Floats
     signal: Any
     passing: Literal["above", "below"]
-    s: _Floats = field(default_factory=lambda: np.empty(0))
-    s_error: _Floats = field(default_factory=lambda: np.empty(0))
-    b: _Floats = field(default_factory=lambda: np.empty(0))
-    b_error: _Floats = field(default_factory=lambda: np.empty(0))
+    s: Floats = field(default_factory=lambda: np.empty(0))
+    s_error: Floats = field(default_factory=lambda: np.empty(0))
+    b: Floats = field(default_factory=lambda: np.empty(0))
+    b_error: Floats = field(default_factory=lambda: np.empty(0))
     min_background: float | None = None
     ams_regularization: float = AMS_REGULARIZATION
     # How far each threshold can move without coming near a score.
-    _margin: _Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    _margin: Floats = field(default_factory=lambda: np.empty(0), repr=False)
 
     @property
-    def purity_significance(self) -> _Floats:
+    def purity_significance(self) -> Floats:
         """Purity times significance."""
         return self.purity * self.significance
 
     @property
-    def effective_background(self) -> _Floats:
+    def effective_background(self) -> Floats:
         """(B / its error)^2: the number of equally weighted rows that would measure B as well."""
         ratio = np.divide(self.b, self.b_error, out=np.zeros_like(self.b), where=self.b > 0)
         return ratio**2
 
     @property
-    def ams(self) -> _Floats:
+    def ams(self) -> Floats:
         """The Asimov significance, sqrt(2 ((S + R) ln(1 + S / R) - S)).
 
         R is B plus ``ams_regularization``. Where S is small beside R, it is about S / sqrt(R).
@@ -137,7 +138,7 @@ class CutScan:
         return np.sqrt(np.maximum(square, 0.0))
 
     @property
-    def ams_error(self) -> _Floats:
+    def ams_error(self) -> Floats:
         """The statistical error of `ams`, propagated from those of S and B."""
         ratio = self._signal_ratio()
         spread = np.hypot(np.log1p(ratio) * self.s_error, (np.log1p(ratio) - ratio) * self.b_error)
@@ -158,8 +159,7 @@ class CutScan:
         goal : str, default="significance"
             "ams", "significance", "purity_significance", "purity", "efficiency" or "rejection".
         """
-        if goal not in get_args(Goal):
-            raise ValueError(f"goal must be one of {get_args(Goal)}, not {goal!r}.")
+        check_choice("goal", goal, Goal)
         values = getattr(self, goal)
         candidates = np.flatnonzero(self._eligible() & ~np.isnan(values) & (self.s >= 0))
         if not len(candidates):
@@ -187,7 +187,7 @@ class CutScan:
         details = {name: float(getattr(self, name)[index]) for name in _DETAILS}
         return cut._with(threshold_text=short_text(cut.threshold, self._margin[index]), **details)
 
-    def _signal_ratio(self) -> _Floats:
+    def _signal_ratio(self) -> Floats:
         is_defined = (self.s >= 0) & (self.b >= 0)
         return np.where(is_defined, quotient(self.s, self.b + self.ams_regularization), nan)
 
@@ -281,7 +281,7 @@ def _check_options(
 class _Cuts:
     """The thresholds that select different rows, and sums over the rows that pass each."""
 
-    def __init__(self, scores: _Floats, passing: str) -> None:
+    def __init__(self, scores: Floats, passing: str) -> None:
         self._is_known = ~np.isnan(scores)
         self._step = -1 if passing == "above" else 1
         values, self._group = np.unique(scores[self._is_known], return_inverse=True)
@@ -297,8 +297,8 @@ class _Cuts:
         self.margin = np.insert(margin, place, 0.0)[self._first :]
 
     def sums(
-        self, weights: _Floats, whose: str, expected: float | None
-    ) -> tuple[_Floats, _Floats, _Floats]:
+        self, weights: Floats, whose: str, expected: float | None
+    ) -> tuple[Floats, Floats, Floats]:
         """The weight that passes, its error, and its share of the total."""
         passed, total = self._accumulate(weights)
         check_total(total, whose)
@@ -307,7 +307,7 @@ class _Cuts:
         scale = 1.0 if expected is None else expected / total
         return scale * passed, scale * error, passed / total
 
-    def _accumulate(self, weights: _Floats) -> tuple[_Floats, float]:
+    def _accumulate(self, weights: Floats) -> tuple[Floats, float]:
         # Summed from the tight end, so that a light tail is not the difference of heavy sums.
         kept = np.bincount(self._group, weights[self._is_known])[:: self._step].cumsum()
         return kept[:: self._step][self._first :], float(kept[-1] + weights[~self._is_known].sum())

@@ -9,14 +9,12 @@ from scipy.sparse import issparse
 from gputree.data.binned_table import values_of_rows
 from gputree.data.tables.kinds import open_table
 from gputree.kernels import devices
-from gputree.metrics._checks import check_total, checked_weights
+from gputree.metrics._checks import Floats, check_count, check_total, checked_weights
 from gputree.metrics._features import categories_by_code, open_features, sample_rows
 from gputree.model.model import model_of
 from gputree.model.schema import Schema, column_position
 from gputree.prediction import outputs
 from gputree.prediction.inputs import PredictInput
-
-_Floats = NDArray[np.float64]
 
 
 class PartialDependence(NamedTuple):
@@ -33,7 +31,7 @@ class PartialDependence(NamedTuple):
     """
 
     values: NDArray[Any]
-    average: _Floats
+    average: Floats
     missing: Any
 
 
@@ -76,9 +74,8 @@ def partial_dependence(
     >>> found.values.tolist(), found.average
     (['Bern', 'Oslo'], array([15., 19.]))
     """
-    for name, value in {"n_points": n_points, "max_rows": max_rows}.items():
-        if value < 1:
-            raise ValueError(f"{name} must be at least 1, not {value}.")
+    check_count("n_points", n_points)
+    check_count("max_rows", max_rows)
     model = model_of(estimator)
     schema = model.schema
     j = column_position(feature, schema.names, schema.n_features, "feature")
@@ -105,7 +102,7 @@ def partial_dependence(
     return PartialDependence(_decoded(points, schema, j), means[:-1], missing)
 
 
-def _points(column: _Floats, n_points: int, is_categorical: bool) -> _Floats:
+def _points(column: Floats, n_points: int, is_categorical: bool) -> Floats:
     """Rising values, each of which some row has."""
     distinct, counts = np.unique(column[np.isfinite(column)], return_counts=True)
     if len(distinct) <= n_points:
@@ -119,7 +116,7 @@ def _points(column: _Floats, n_points: int, is_categorical: bool) -> _Floats:
     return np.unique(distinct[np.searchsorted(counts.cumsum(), places)])
 
 
-def _decoded(points: _Floats, schema: Schema, j: int) -> NDArray[Any]:
+def _decoded(points: Floats, schema: Schema, j: int) -> NDArray[Any]:
     """The points, in the type of their column."""
     values: NDArray[Any] = points
     if j in schema.categories:

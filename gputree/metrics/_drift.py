@@ -14,11 +14,10 @@ from scipy.stats import chi2_contingency
 
 from gputree.data.binned_table import values_of_rows
 from gputree.data.dataset import Dataset
+from gputree.metrics._checks import Floats
 from gputree.metrics._features import categories_by_code, open_features, sample_rows
 from gputree.model.model import Model, model_of
 from gputree.model.trees import thresholds_by_feature
-
-_Floats = NDArray[np.float64]
 
 COUNTS_KEY = "feature_counts"  # in ``metadata_``
 _MOST_ROWS = 50_000
@@ -51,9 +50,9 @@ class Drift(NamedTuple):
     feature: str
     psi: float
     p_value: float
-    train_shares: _Floats
-    shares: _Floats
-    edges: _Floats | None
+    train_shares: Floats
+    shares: Floats
+    edges: Floats | None
     categories: list[list[Any]] | None
 
 
@@ -118,7 +117,7 @@ def drift(estimator: Any, X: Any, X_train: Any = None) -> list[Drift]:
     return sorted(found, key=lambda one: -one.psi)
 
 
-def _sample(estimator: Any, X: Any) -> Callable[[int], _Floats]:
+def _sample(estimator: Any, X: Any) -> Callable[[int], Floats]:
     """A function that gives any column of some rows. A sparse table stays sparse meanwhile."""
     if isinstance(X, Dataset) and X.sample_weight is not None and not X.sample_weight.all():
         X = X[X.sample_weight != 0]  # An old file lacks the features of the other rows.
@@ -149,11 +148,11 @@ def _count_features(estimator: Any, X: Any) -> list[dict[str, Any]]:
     return counted
 
 
-def _thresholds(model: Model) -> dict[int, _Floats]:
+def _thresholds(model: Model) -> dict[int, Floats]:
     return thresholds_by_feature(model.trees.nodes[:_MOST_NODES])
 
 
-def _near_deciles(column: _Floats, candidates: _Floats) -> _Floats:
+def _near_deciles(column: Floats, candidates: Floats) -> Floats:
     if not len(candidates):
         return candidates
     counts = _counts(column, candidates)[:-1]
@@ -162,7 +161,7 @@ def _near_deciles(column: _Floats, candidates: _Floats) -> _Floats:
     return np.unique(candidates[distances.argmin(axis=1)])
 
 
-def _between_codes(column: _Floats, n_codes: int) -> _Floats:
+def _between_codes(column: Floats, n_codes: int) -> Floats:
     gaps = np.arange(0.5, n_codes - 1, dtype=np.float64)
     if n_codes <= 2 * _N_GROUPS:
         return gaps
@@ -170,13 +169,13 @@ def _between_codes(column: _Floats, n_codes: int) -> _Floats:
     return np.union1d(gaps[is_common[:-1] | is_common[1:]], _near_deciles(column, gaps))
 
 
-def _counts(column: _Floats, edges: _Floats) -> NDArray[np.intp]:
+def _counts(column: Floats, edges: Floats) -> NDArray[np.intp]:
     groups = np.where(np.isnan(column), len(edges) + 1, np.searchsorted(edges, column))
     return np.bincount(groups, minlength=len(edges) + 2)
 
 
 def _compare(
-    model: Model, column: _Floats, feature: int, edges: list[float], counts: list[int]
+    model: Model, column: Floats, feature: int, edges: list[float], counts: list[int]
 ) -> Drift:
     both = np.array([counts, _counts(column, np.array(edges))])
     totals = both.sum(axis=1, keepdims=True)

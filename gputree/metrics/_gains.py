@@ -1,23 +1,22 @@
 """What a split would gain at every threshold of one feature."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from gputree.metrics._checks import weighted_rows
+from gputree.metrics._checks import Floats, check_choice, weighted_rows
 from gputree.metrics._thresholds import midpoints
 
 Criterion = Literal["gini", "entropy", "squared_error"]
-_Floats = NDArray[np.float64]
 
 
 class GainScan(NamedTuple):
     """The decrease of impurity per unit of weight, by rising threshold. Entropy is in bits."""
 
-    threshold: _Floats
-    gain: _Floats
+    threshold: Floats
+    gain: Floats
     criterion: Criterion
 
 
@@ -38,8 +37,7 @@ def gain_scan(
     >>> gain_scan(["no", "no", "yes", "yes"], [1, 2, 4, 4], criterion="entropy").gain.round(3)
     array([0.311, 1.   ])
     """
-    if criterion not in get_args(Criterion):
-        raise ValueError(f"criterion must be one of {get_args(Criterion)}, not {criterion!r}.")
+    check_choice("criterion", criterion, Criterion)
     labels, x, weights = weighted_rows(y, feature, sample_weight)
     values, group = np.unique(x, return_inverse=True)  # NaN comes last, as one value
     n_known = np.count_nonzero(values == values)
@@ -67,7 +65,7 @@ def gain_scan(
     return GainScan(midpoints(values[:n_known]), gain, criterion)
 
 
-def _purity(sums: _Floats, criterion: Criterion) -> _Floats:
+def _purity(sums: Floats, criterion: Criterion) -> Floats:
     """Minus weight times impurity, but for a term that no split changes."""
     weight = sums[:, 0]
     means = sums[:, 1:] / np.where(weight > 0, weight, np.inf)[:, None]

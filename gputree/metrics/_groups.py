@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-_Floats = NDArray[np.float64]
+from gputree.metrics._checks import Floats
 
 
 def group_means(
-    predicted: _Floats, values: _Floats, weights: _Floats, n_groups: int
-) -> tuple[_Floats, _Floats, _Floats]:
+    predicted: Floats, values: Floats, weights: Floats, n_groups: int
+) -> tuple[Floats, Floats, Floats]:
     """Each group's mean prediction, its mean value, and the statistical error of that mean.
 
     Groups hold about equal numbers of rows, and equal predictions stay together. A group whose

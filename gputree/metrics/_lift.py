@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gputree.metrics._checks import check_one_score, quotient, weighted_rows
-
-_Floats = NDArray[np.float64]
+from gputree.metrics._checks import (
+    Floats,
+    check_count,
+    check_one_score,
+    quotient,
+    weighted_rows,
+)
 
 
 class LiftTable(NamedTuple):
@@ -31,13 +35,13 @@ class LiftTable(NamedTuple):
         The lift of this group and those above together.
     """
 
-    highest: _Floats
-    lowest: _Floats
-    predicted: _Floats
-    observed: _Floats
-    lift: _Floats
-    captured: _Floats
-    cumulative_lift: _Floats
+    highest: Floats
+    lowest: Floats
+    predicted: Floats
+    observed: Floats
+    lift: Floats
+    captured: Floats
+    cumulative_lift: Floats
 
 
 def lift_table(
@@ -74,13 +78,12 @@ def lift_table(
     check_one_score(scores)
     if not np.isfinite(scores).all():
         raise ValueError("The scores hold NaN or infinity. Leave such rows out.")
-    if n_groups < 1:
-        raise ValueError(f"n_groups must be at least 1, not {n_groups}.")
+    check_count("n_groups", n_groups)
     targets = _targets(labels, positive)
 
     distinct, place = np.unique(-scores, return_inverse=True)
 
-    def running_total(values: _Floats) -> _Floats:
+    def running_total(values: Floats) -> Floats:
         return np.r_[0, np.bincount(place, values).cumsum()]
 
     sizes = running_total(np.abs(weights))
@@ -104,7 +107,7 @@ def lift_table(
     )
 
 
-def _targets(labels: NDArray[Any], positive: Any) -> _Floats:
+def _targets(labels: NDArray[Any], positive: Any) -> Floats:
     if positive is None and labels.dtype.kind in "biuf":
         return labels.astype(np.float64)
     classes = np.unique(labels).tolist()

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 
 from gputree.kernels.devices import to_host
+from gputree.metrics._checks import check_choice
 from gputree.metrics._probabilities import roc_auc
 
 Metric = Callable[..., float]
@@ -32,11 +33,7 @@ class Measure:
     def __init__(
         self, estimator: Any, metric: Metric | str | None, response_method: ResponseMethod
     ) -> None:
-        if response_method not in get_args(ResponseMethod):
-            raise ValueError(
-                f"response_method must be one of {get_args(ResponseMethod)}, not "
-                f"{response_method!r}."
-            )
+        check_choice("response_method", response_method, ResponseMethod)
         if metric is None:
             metric = _default_metric(estimator)
         self.name, self._metric = _named(metric)

@@ -5,11 +5,12 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gputree.data.labels.targets import check_y
 from gputree.data.labels.weights import check_weights
 from gputree.kernels.devices import to_host
+from gputree.metrics._checks import Floats, check_count
 from gputree.model.model import Aggregation, model_of
 
 
@@ -34,8 +35,7 @@ class TreeCorrelation(NamedTuple):
         """What averaging leaves: with the forest's trees, or with ``n_trees``, which may be inf."""
         n = self.n_trees if n_trees is None else n_trees
         rho = self.correlation
-        if not n >= 1:
-            raise ValueError(f"n_trees must be at least 1, not {n}.")
+        check_count("n_trees", n)
         return self.tree_variance * (rho + (1 - rho) / n) if self.tree_variance else 0.0
 
 
@@ -68,7 +68,7 @@ def tree_correlation(
         column = check_y(y, n_rows, "y")[:, None]
         truth = column.astype(np.float64) if model.classes is None else column == model.classes
 
-    def variance(values: NDArray[np.float64]) -> float:
+    def variance(values: Floats) -> float:
         values = values[:, 1:] if model.n_classes == 2 else values
         deviations = values - np.average(values, 0, weights)
         return float(np.average(deviations**2, 0, weights).sum())
@@ -84,7 +84,7 @@ def tree_correlation(
     return TreeCorrelation(rho, variances / n_trees, n_trees)
 
 
-def member_outputs(forest: Any, X: Any) -> Iterator[NDArray[np.float64]]:
+def member_outputs(forest: Any, X: Any) -> Iterator[Floats]:
     """Each tree's prediction: [rows, classes or 1]."""
     model = model_of(forest)
     if not model.is_bagged or not hasattr(forest, "estimators_"):

@@ -10,9 +10,7 @@ from scipy.special import betainc
 from scipy.stats import kstwo
 
 from gputree.kernels.devices import to_host
-from gputree.metrics._checks import weighted_rows
-
-_Floats = NDArray[np.float64]
+from gputree.metrics._checks import Floats, weighted_rows
 
 _FEWEST_IN_A_TAIL = 10  # effective rows, of both samples together
 
@@ -136,7 +134,7 @@ def overtraining_check(
     return result
 
 
-def _compare(a: _Floats, a_weights: _Floats, b: _Floats, b_weights: _Floats) -> ScoreComparison:
+def _compare(a: Floats, a_weights: Floats, b: Floats, b_weights: Floats) -> ScoreComparison:
     # SciPy's two-sample test takes no weights.
     a_shares = a_weights / a_weights.sum()
     b_shares = b_weights / b_weights.sum()
@@ -162,10 +160,10 @@ def _surest(tails: list[Tail]) -> Tail | None:
 
 
 def _tails(
-    scores: _Floats,
+    scores: Floats,
     group: NDArray[np.intp],
-    a_shares: _Floats,
-    b_shares: _Floats,
+    a_shares: Floats,
+    b_shares: Floats,
     a_rows: float,
     b_rows: float,
 ) -> Iterator[Tail]:

@@ -6,10 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gputree.kernels.devices import to_host
-from gputree.metrics._checks import check_one_score, check_total, signal_label, weighted_rows
+from gputree.metrics._checks import (
+    Floats,
+    check_count,
+    check_one_score,
+    check_total,
+    signal_label,
+    weighted_rows,
+)
 from gputree.metrics._groups import group_means
-
-_Floats = NDArray[np.float64]
 
 
 def roc_auc(y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -46,7 +51,7 @@ def roc_auc(y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None = No
     return float(np.mean(areas))
 
 
-def _area(is_signal: NDArray[np.bool_], scores: _Floats, weights: _Floats) -> float:
+def _area(is_signal: NDArray[np.bool_], scores: Floats, weights: Floats) -> float:
     _, group = np.unique(scores, return_inverse=True)
     signal = np.bincount(group, weights * is_signal)
     background = np.bincount(group, weights * ~is_signal)
@@ -69,9 +74,9 @@ class Calibration(NamedTuple):
         The statistical error of that share.
     """
 
-    predicted: _Floats
-    observed: _Floats
-    error: _Floats
+    predicted: Floats
+    observed: Floats
+    error: Floats
 
 
 def calibration(
@@ -103,7 +108,6 @@ def calibration(
     check_one_score(probabilities)
     if not ((probabilities >= 0) & (probabilities <= 1)).all():
         raise ValueError("probability must lie between 0 and 1, as predict_proba(X)[:, 1] does.")
-    if n_bins < 1:
-        raise ValueError(f"n_bins must be at least 1, not {n_bins}.")
+    check_count("n_bins", n_bins)
     is_signal = labels == signal_label(labels, signal)
     return Calibration(*group_means(probabilities, is_signal.astype(np.float64), weights, n_bins))

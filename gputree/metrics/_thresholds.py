@@ -1,10 +1,11 @@
 """Thresholds between neighbouring values, and how to print them."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from gputree.metrics._checks import Floats
 
 
-def midpoints(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def midpoints(values: Floats) -> Floats:
     """Between each two of some rising values: at least the lower, and below the higher."""
     low, high = values[:-1], values[1:]
     with np.errstate(invalid="ignore"):

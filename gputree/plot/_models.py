@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gputree.export._captions import class_colour
 from gputree.kernels.devices import to_host
 from gputree.metrics import Curve, GainScan
-from gputree.metrics._checks import weighted_rows
+from gputree.metrics._checks import check_count, weighted_rows
 from gputree.metrics._groups import group_means
 from gputree.model.model import model_of
 from gputree.plot._canvas import INK, axes, drawable, legend, named, thinned
@@ -87,8 +87,7 @@ def importances(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['income', 'age']
     """
-    if top < 1:
-        raise ValueError(f"top must be at least 1, not {top}.")
+    check_count("top", top)
     if isinstance(source, Mapping):
         pairs = list(source.items())
     else:

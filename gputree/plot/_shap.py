@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from gputree.export import encode
 from gputree.kernels.devices import to_host
+from gputree.metrics._checks import check_count
 from gputree.model.model import model_of
 from gputree.plot._canvas import INK, axes, bin_edges, named
 
@@ -44,8 +45,7 @@ def shap_summary(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['feature_1', 'feature_0']
     """
-    if top < 1:
-        raise ValueError(f"top must be at least 1, not {top}.")
+    check_count("top", top)
     schema = model_of(estimator).schema
     values = np.atleast_3d(to_host(estimator.shap_values(X)))
     if output is not None and not 0 <= output < values.shape[2]:

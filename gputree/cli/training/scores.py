@@ -25,8 +25,7 @@ from gputree.cli.training.column_scores import (
 from gputree.kernels import devices
 from gputree.losses._weights import weighted_quantile
 from gputree.metrics import concordance, ndcg, roc_auc
-
-_Floats = NDArray[np.float64]
+from gputree.metrics._checks import Floats
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Outputs(NamedTuple):
     """What a model says of some rows."""
 
     predicted: NDArray[Any]  # [rows], or [rows, quantiles or labels]
-    proba: _Floats  # [rows, classes or labels]; it has no columns in regression
+    proba: Floats  # [rows, classes or labels]; it has no columns in regression
     classes: NDArray[Any] | None  # None in regression, and for several labels
     quantiles: tuple[float, ...] = ()
 
@@ -156,7 +155,7 @@ def compare(examples: Examples, outputs: Outputs) -> Scores:
     return _classification_scores(examples, outputs, outputs.classes)
 
 
-def order_scores(task: Task, examples: Examples, predicted: _Floats) -> Scores:
+def order_scores(task: Task, examples: Examples, predicted: Floats) -> Scores:
     """Score a ranker, or a model of survival."""
     y, weight, groups = examples.y, examples.weight, examples.group
     if task is Task.SURVIVAL:
@@ -167,11 +166,11 @@ def order_scores(task: Task, examples: Examples, predicted: _Floats) -> Scores:
     return RankingScores(len(y), weight is not None, len(names), at_1, at_5, at_10)
 
 
-def _regression_scores(examples: Examples, predicted: _Floats) -> RegressionScores:
+def _regression_scores(examples: Examples, predicted: Floats) -> RegressionScores:
     y = examples.y
     weights = examples.weights_or_ones()
 
-    def mean_size(sizes: _Floats) -> float:
+    def mean_size(sizes: Floats) -> float:
         mean = _ratio(float(sizes @ weights), weights.sum())
         return mean if mean >= 0 else nan  # Negative weights can outweigh the others.
 
