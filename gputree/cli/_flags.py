@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gputree.cli._models import NegativeWeights, Task
+from gputree.cli._terminal import count
 
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
@@ -141,6 +142,14 @@ def check_device(device: str) -> None:
 
     if device != "auto":
         devices.for_training(device, n_jobs=None, work=None, holder=None)
+
+
+def check_tree_number(model: Any, number: int | None) -> None:
+    """Refuse a ``--tree`` that the model does not have."""
+    from gputree.model.model import model_of
+
+    if number is not None and number >= (n_trees := len(model_of(model))):
+        raise ValueError(f"--tree counts from 0, and this model has {count(n_trees, 'tree')}.")
 
 
 def check_output(out: Path, *inputs: Path | None, name: str = "--out") -> None:

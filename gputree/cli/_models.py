@@ -138,8 +138,7 @@ def make_estimator(family: Family | None, task: Task, parameters: dict[str, Any]
     estimator = getattr(gputree, _STEMS[family] + role)()
     known = set(estimator.get_params())
     if "estimator" in known:
-        depth = {"Classifier": 1, "Regressor": 3}[role] if family is Family.ADABOOST else None
-        tree = getattr(gputree, _STEMS[Family.TREE] + role)(max_depth=depth)
+        tree = estimator._template
         known = known - {"estimator"} | {f"estimator__{name}" for name in tree.get_params()}
         if any(name.startswith("estimator__") for name in parameters):
             estimator.set_params(estimator=tree)

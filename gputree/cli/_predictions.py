@@ -45,7 +45,7 @@ class Predictions:
         self._shap = shap
         self._quantiles = [] if quantiles is None else _read_quantiles(quantiles, saved.model)
         added = prediction_names(saved.output_names(), bool(saved.quantiles))
-        added += [f"probability_{k}" for k in saved.labels() or saved.output_names() if proba]
+        added += [f"probability_{k}" for k in saved.classes() or saved.output_names() if proba]
         added += [f"quantile_{share}" for share in self._quantiles]
         added += _shap_names(saved) if shap else []
         if taken := [name for name in keep if name in added]:
@@ -87,7 +87,7 @@ class Predictions:
 
 def _is_named(saved: SavedModel, shap: bool) -> bool:
     """Whether a classifier has a probability, or SHAP values, for each of its classes or labels."""
-    return bool(saved.labels()) or (saved.has_labels and not (shap and saved.fitted.is_bagged))
+    return bool(saved.classes()) or (saved.has_labels and not (shap and saved.fitted.is_bagged))
 
 
 def _read_quantiles(text: str, model: Any) -> list[float]:
@@ -105,7 +105,7 @@ def _shap_names(saved: SavedModel) -> list[str]:
     """For each output, the expected value and then the features."""
     suffixes = [""]
     if np.ndim(saved.model.expected_value_):
-        suffixes = [f"_{output}" for output in saved.labels() or saved.output_names()]
+        suffixes = [f"_{output}" for output in saved.classes() or saved.output_names()]
     features = [f"shap_{name}" for name in saved.schema.all_names()]
     return [name + suffix for suffix in suffixes for name in ("expected_value", *features)]
 

@@ -9,9 +9,8 @@ import typer
 
 import gputree
 from gputree._atomic import atomic_write
-from gputree.cli._flags import Json, ModelPath, check_output, flag, fold_path
+from gputree.cli._flags import Json, ModelPath, check_output, check_tree_number, flag, fold_path
 from gputree.cli._terminal import count, listed, say, say_json
-from gputree.cli.commands.show import check_tree_number
 
 
 class Format(StrEnum):

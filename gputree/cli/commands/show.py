@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
 import gputree
-from gputree.cli._flags import Json, ModelPath, flag
-from gputree.cli._terminal import count, say, say_json, say_table
+from gputree.cli._flags import Json, ModelPath, check_tree_number, flag
+from gputree.cli._terminal import say, say_json, say_table
 
 if TYPE_CHECKING:
     from gputree.cli.inputs.saved import SavedModel
@@ -51,14 +51,6 @@ def _tree_text(model: Any, number: int | None, depth: int) -> str | None:
     return gputree.export_text(model, tree_index=number, max_depth=depth)
 
 
-def check_tree_number(model: Any, number: int | None) -> None:
-    """Refuse a ``--tree`` that the model does not have."""
-    from gputree.model.model import model_of
-
-    if number is not None and number >= (n_trees := len(model_of(model))):
-        raise ValueError(f"--tree counts from 0, and this model has {count(n_trees, 'tree')}.")
-
-
 def _facts(saved: "SavedModel") -> dict[str, Any]:
     model = saved.model
     training = saved.training
@@ -69,7 +61,7 @@ def _facts(saved: "SavedModel") -> dict[str, Any]:
         "weight": training.weight,
         "group": training.group,
         "time": training.time,
-        "classes": saved.labels() or None,
+        "classes": saved.classes() or None,
         "trained_on": training.trained_on,
         "parameters": model.get_params(),
         "fingerprint": model.fingerprint_,
@@ -90,8 +82,8 @@ def _columns(saved: "SavedModel") -> list[dict[str, Any]]:
 
 
 def _say_columns(columns: list[dict[str, Any]]) -> None:
-    ranked = sorted(columns, key=lambda column: -column["importance"])
+    by_importance = sorted(columns, key=lambda column: -column["importance"])
     header = ["column", *list(columns[0])[1:]]
-    say_table((list(column.values()) for column in ranked[:_MOST_COLUMNS]), header)
+    say_table((list(column.values()) for column in by_importance[:_MOST_COLUMNS]), header)
     if len(columns) > _MOST_COLUMNS:
         say(f"... and {len(columns) - _MOST_COLUMNS:,} more, which --json lists.")

@@ -150,13 +150,8 @@ def train(
     from gputree.cli.inputs.datasets import open_dataset
     from gputree.cli.inputs.examples import Keys
     from gputree.cli.inputs.problem import Roles, read_problem
-    from gputree.cli.training.fitting import (
-        Trainer,
-        cluster,
-        split,
-        split_in_folds,
-        train_and_score,
-    )
+    from gputree.cli.training.fitting import Trainer, cluster, train_and_score
+    from gputree.cli.training.splits import split, split_in_folds
     from gputree.data.files._numbers import markers_of
 
     columns = (features or [], ignore or [], categorical or [])

@@ -94,7 +94,7 @@ class SavedModel:
 
     def open(self, path: Path, reading: ReadOptions) -> TableFile:
         """Open a table, whose cells mean what those of training did."""
-        labels = [category_text(label) for label in self.labels() if isinstance(label, str)]
+        labels = [category_text(label) for label in self.classes() if isinstance(label, str)]
         return open_as_trained(
             path, replace(reading, literal=(*labels, *reading.literal)), self.schema
         )
@@ -164,7 +164,7 @@ class SavedModel:
         """How to read that column, so that its labels have the type of the model's."""
         if self.has_labels:
             return Target.of_labels(self._target_columns(rows.file, name))
-        if not (labels := self.labels()):
+        if not (labels := self.classes()):
             return quantity(rows, name, self.task)
         kind = _LABEL_KINDS.get(type(labels[0]), "number")
         is_imported = "imported_from" in self.model.metadata_
@@ -198,13 +198,13 @@ class SavedModel:
                 "positive total. Check their signs, or pass --negative-weights absolute."
             )
         if read_as.kind == "category":
-            spelt = Spellings(list(filter(str.strip, self.labels())), features.tidies).read(
+            spelt = Spellings(list(filter(str.strip, self.classes())), features.tidies).read(
                 rows, target
             )
             return replace(examples, y=text_array(spelt.drop_null().to_numpy()))
         return examples
 
-    def labels(self) -> list[Any]:
-        """The classes; none for regression, or for several outputs."""
+    def classes(self) -> list[Any]:
+        """Their labels; none for regression, or for several outputs."""
         classes = self.fitted.classes
         return classes.tolist() if isinstance(classes, np.ndarray) and not self.has_labels else []

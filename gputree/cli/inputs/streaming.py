@@ -72,8 +72,7 @@ def stream_examples(
     target, reason = infer_target(joined, name, task, as_text)
 
     parts = [read_examples(rows, rows.cells, target, weight, policy, keys) for rows in each_file]
-    known = [rows.column(name, target.kind).is_valid().to_numpy() for rows in each_file]
-    X = Streamed(stream, kinds, np.concatenate(known))
+    X = Streamed(stream, kinds, np.concatenate(list(map(target.is_known, each_file))))
     return Examples(**concatenate(parts).present(), X=X), target, reason
 
 

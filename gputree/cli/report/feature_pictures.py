@@ -41,11 +41,11 @@ def feature_pictures(study: Study) -> Drawings:
     importances, drawing = _importances(study)
     yield drawing
     yield from _shap(study)
-    ranked = np.argsort(-importances, kind="stable").tolist()
-    yield from _effects(study, [j for j in ranked[:_MOST_EFFECTS] if importances[j] > 0])
+    order = np.argsort(-importances, kind="stable").tolist()
+    yield from _effects(study, [j for j in order[:_MOST_EFFECTS] if importances[j] > 0])
     model, test, train = study.comparison
-    numeric = [j for j in ranked if j not in study.saved.schema.categories]
-    if scanned := sample(model, train or test, max(2, _MOST_CELLS // len(ranked))):
+    numeric = [j for j in order if j not in study.saved.schema.categories]
+    if scanned := sample(model, train or test, max(2, _MOST_CELLS // len(order))):
         yield from _gains(model, scanned, numeric[:_MOST_SCANNED])
 
 
@@ -73,7 +73,7 @@ def _effects(study: Study, columns: list[int]) -> Drawings:
     model = study.saved.model
     if not columns or not (rows := sample(model, study.rows, _EFFECT_ROWS)):
         return
-    labels = study.saved.labels()
+    labels = study.saved.classes()
     shown = study.largest_classes()[:_EFFECT_CLASSES] if study.signal is None else [study.signal]
     output = [labels.index(label) for label in shown] or None
     drawings = []
@@ -130,7 +130,7 @@ def _shap(study: Study) -> Drawings:
         score = "the logarithm of the prediction"
     elif study.saved.fitted.link == Link.LOGISTIC:
         score = "the log odds of the prediction"
-    if labels := study.saved.labels():
+    if labels := study.saved.classes():
         label = study.signal
         if np.ndim(model.expected_value_):
             label = [*study.largest_classes(), *labels][0] if label is None else label

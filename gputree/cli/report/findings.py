@@ -57,7 +57,7 @@ def _figures(study: Study, scores: Scores, proba: np.ndarray) -> dict[str, float
     if not isinstance(scores, ClassificationScores):
         return {}
     rows = study.rows
-    labels = study.saved.labels()
+    labels = study.saved.classes()
     truth = np.column_stack([rows.y == label for label in labels])
     # A label that the model never saw has the probability 0.
     errors = ((proba - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)
@@ -71,7 +71,7 @@ def _deciles(study: Study) -> Deciles | None:
     rows = study.rows
     label = None
     score = study.outputs.predicted
-    if study.saved.labels():
+    if study.saved.classes():
         present = study.largest_classes()
         label = study.signal if study.signal is not None or not present else present[-1]
         if label not in present:

@@ -73,11 +73,11 @@ def _fit(study: Study) -> Drawings:
     if schema.n_features == 2:
         ax = plot.decision_regions(model, test.X, test.y)
         yield Drawing(Section.MODEL, "Decision regions", caption, ax)
-        if train and study.saved.labels() and len(study.saved.fitted.tree_weights):
+        if train and study.saved.classes() and len(study.saved.fitted.tree_weights):
             panels = plot.row_weights(model, train.X, train.y, train.weight)
             caption = "Each round stresses the rows that the last got wrong."
             yield Drawing(Section.MODEL, "Row weights", caption, panels[0])
-    elif not study.saved.labels():
+    elif not study.saved.classes():
         ax = plot.fitted_steps(model, test.X, test.y)
         yield Drawing(Section.MODEL, "Fitted steps", caption, ax)
 

@@ -81,7 +81,7 @@ def check_overtraining(study: Study, cut: BestCut | None, may_drift: bool) -> Ov
 
 def _sample(study: Study, scored: Scored) -> Sample:
     rows, proba = scored
-    labels = study.saved.labels()
+    labels = study.saved.classes()
     is_wanted = np.array([label == study.signal for label in labels])
     if study.signal is None:
         is_wanted = np.column_stack([rows.y == label for label in labels])

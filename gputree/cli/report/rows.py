@@ -11,10 +11,10 @@ from gputree.cli._models import NegativeWeights, Pruning
 from gputree.cli._terminal import count, listed, note
 from gputree.cli.inputs.examples import Examples
 from gputree.cli.inputs.saved import SavedModel, digest
+from gputree.cli.training.divider import Divider, find_copies
 from gputree.cli.training.fitting import Trainer
 from gputree.cli.training.folds import Folds, cross_predict, fold_models, make_folds
 from gputree.cli.training.scores import Outputs, Scores, compare, constant_outputs, predict
-from gputree.cli.training.splits import Divider, find_copies
 from gputree.data.files import ReadOptions, category_text
 from gputree.ensemble.folds import Fold
 
@@ -77,7 +77,7 @@ class Study:
 
     def probability(self, label: Any) -> np.ndarray:
         """That of one class, for each of `rows`."""
-        return self.outputs.proba[:, self.saved.labels().index(label)]
+        return self.outputs.proba[:, self.saved.classes().index(label)]
 
     def name_of(self, label: Any) -> str:
         """A class in a sentence. One such as 1 or "yes" says nothing without its column."""
@@ -88,7 +88,7 @@ class Study:
     def largest_classes(self) -> list[Any]:
         """The classes that have some of the scored rows' weight but not all, from the heaviest."""
         y, weights = self.rows.y, self.rows.weights_or_ones()
-        totals = {label: weights[y == label].sum() for label in self.saved.labels()}
+        totals = {label: weights[y == label].sum() for label in self.saved.classes()}
         present = [c for c, total in totals.items() if total > 0 and weights[y != c].sum() > 0]
         return sorted(present, key=lambda c: -totals[c])
 
@@ -156,7 +156,7 @@ def gather(request: Request, device: str, reading: ReadOptions) -> Study:
 
 
 def _signal(saved: SavedModel, given: str | None) -> Any:
-    classes = saved.labels()
+    classes = saved.classes()
     if given is None:
         return classes[1] if len(classes) == 2 else None
     if not classes:
@@ -223,7 +223,7 @@ def _out_of_fold(
     classes = saved.fitted.classes
     rows = file.examples
     comparisons: list[Comparison] = []
-    proba = np.zeros((len(rows), len(saved.labels())))
+    proba = np.zeros((len(rows), len(saved.classes())))
     is_learnt = np.zeros(len(rows), dtype=bool)
 
     def observed() -> Iterator[Any]:

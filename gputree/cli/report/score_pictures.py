@@ -17,7 +17,7 @@ _MOST_HISTOGRAMS = 4
 
 def score_pictures(study: Study, findings: Findings) -> Drawings:
     """The pictures for classes, or those for numbers."""
-    if not study.saved.labels():
+    if not study.saved.classes():
         yield from _errors(study)
     elif present := study.largest_classes():
         signal = study.signal if study.signal in present else None
@@ -96,7 +96,7 @@ def _overtraining(study: Study, found: Overtraining) -> Drawings:
         weights[f"weight_{name}"] = sample.weight[kept]
     measure = "probability"
     if is_boosted:
-        measure = "raw score" if len(study.saved.labels()) == 2 else "log odds"
+        measure = "raw score" if len(study.saved.classes()) == 2 else "log odds"
     whose = "the true class" if study.signal is None else study.name_of(study.signal)
     ax = plot.overtraining(*arrays, name=f"{measure} of {whose}", **weights)
     if study.is_physics:  # A cut lies far out in the background's tail.

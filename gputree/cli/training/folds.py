@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from gputree.cli._terminal import count, note
 from gputree.cli.inputs.examples import Examples, Keys, Target, event_numbers
+from gputree.cli.training.divider import Divider
 from gputree.cli.training.scores import Outputs, predict, prediction_names
-from gputree.cli.training.splits import Divider
 from gputree.data.files import TableFile
 from gputree.ensemble.folds import Fold
 

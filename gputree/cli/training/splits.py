@@ -1,94 +1,88 @@
-"""Which of a file's rows are held out. ``report`` must find the same ones again."""
+"""The rows that ``train`` fits and those that it scores: held out, in folds, or another file's."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gputree.cli._models import Task
-from gputree.cli.inputs.examples import Examples
-from gputree.cli.inputs.streaming import Streamed, binned
-from gputree.data.copies import first_copies, has_copies, sampled_rows
-from gputree.data.labels.groups import check_groups, check_times
-from gputree.data.labels.indicators import rarest_labels
-from gputree.data.training_data import BinningOptions, TrainingData
-from gputree.ensemble.folds import ByGroup, ByTime, Fold, by_labels
-from gputree.kernels import devices
-from gputree.model.schema import Markers
+from gputree.cli._models import NegativeWeights, Task
+from gputree.cli._terminal import count, note
+from gputree.cli.inputs.examples import Examples, quantity, read_examples
+from gputree.cli.inputs.problem import Problem
+from gputree.cli.training.divider import Divider, find_copies
+from gputree.cli.training.folds import Folds, make_folds
+from gputree.data.dataset import Dataset
+from gputree.data.files import TableFile
+from gputree.data.files._numbers import markers_of
+from gputree.data.files._options import remembered_notations
+from gputree.model.schema import as_markers
 
 
-class Divider:
-    """Divides rows by their groups and times if they have any, and otherwise at random.
+@dataclass(frozen=True)
+class Split:
+    """The rows to train on, a description of them, and the rows to score on."""
 
-    Given `copies`, which `find_copies` returns, the copies of a row stay together.
-    """
-
-    def __init__(
-        self, examples: Examples, task: Task, seed: int, copies: NDArray[Any] | None = None
-    ) -> None:
-        self._examples = examples
-        self._seed = seed
-        self._strata = np.zeros(len(examples), np.intp)
-        if task is Task.CLASSIFICATION and examples.y.ndim == 2:
-            self._strata = rarest_labels(examples.y).astype(np.intp)
-        elif task is Task.CLASSIFICATION:
-            self._strata = np.unique(examples.y, return_inverse=True)[1]
-        elif task is Task.SURVIVAL:
-            self._strata = examples.y[:, 1].astype(np.intp)
-        self.n_copies = 0 if copies is None else len(copies) - len(np.unique(copies))
-        self._division: ByGroup | ByTime | None = None
-        if examples.limits_hold_out:
-            groups = check_groups(examples.group, len(examples))
-            times = check_times(examples.time, len(examples))
-            self._division = by_labels(replace(examples, group=groups, time=times), self._strata)
-        elif copies is not None:
-            self._division = ByGroup(copies, self._strata, "distinct row")
-
-    def hold_out(self, share: float) -> Fold:
-        """That share of the rows. At random, it is of each class's rows, and never all of them."""
-        held = np.zeros(len(self._examples), dtype=bool)
-        if not share:
-            return Fold(held)
-        if self._division is not None:
-            return self._division.hold_out(self._seed, share)
-        order = self._shuffled()
-        if self._examples.weight is not None:
-            order = order[self._examples.weight[order] != 0]
-        for rows in np.split(order, np.flatnonzero(np.diff(self._strata[order])) + 1):
-            held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
-        return Fold(held)
-
-    def folds(self, n_folds: int) -> list[Fold]:
-        """Random ones share out each class."""
-        if self._division is not None:
-            return self._division.folds(self._seed, n_folds)
-        fold_of_row = np.argsort(self._shuffled()) % n_folds
-        return [Fold(fold_of_row == k) for k in range(n_folds)]
-
-    def _shuffled(self) -> NDArray[np.intp]:
-        """The rows of each class in turn, in random order."""
-        order = np.random.default_rng(self._seed).permutation(len(self._examples))
-        return order[np.argsort(self._strata[order], kind="stable")]
+    training: Examples
+    scoring: Examples | None
+    description: str
+    holdout: float = 0.0
+    seed: int = 0
+    folds: Folds | None = None  # if set, the rows to score on are those of training
+    n_copies: int = 0
 
 
-def find_copies(examples: Examples, markers: Markers) -> NDArray[Any] | None:
-    """As a booster's own ``first_copies``. A large table is binned only if a sample has some."""
-    if examples.limits_hold_out:
-        return None
-    codes = np.unique(examples.y, return_inverse=True)[1]
-    rows = Examples(codes.reshape(examples.y.shape), X=examples.X)
-    backend = devices.cpu()
-    sample = rows.where(np.isin(np.arange(len(rows)), sampled_rows(len(rows))))
-    if isinstance(sample.X, Streamed):  # Binning reads a stream several times.
-        sample = replace(sample, X=list(sample.X))
-    data = _binned(sample, markers)
-    if not has_copies(backend, data, sample.y, np.arange(len(sample)), len(rows)):
-        return None
-    return first_copies(
-        backend, data if len(sample) == len(rows) else _binned(rows, markers), rows.y
-    )
+def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Split:
+    """Score on the file `valid` if there is one, or else on a share of the training file."""
+    examples = problem.examples
+    if valid is not None:
+        if not problem.columns:
+            raise ValueError(f"{problem.path} has no column names to find in --valid.")
+        file = TableFile(valid, problem.reading, notations=remembered_notations(problem.remembered))
+        keys = problem.keys.for_scoring(problem.target.task)
+        labels = filter(None, [*problem.target.names, problem.weight, *keys])
+        rows = file.read([*problem.columns, *labels])
+        X = rows.table(problem.columns)
+        target = problem.target
+        if isinstance(examples.X, Dataset) and target.task is not Task.CLASSIFICATION:
+            target = quantity(rows, target.name, target.task)  # A dataset holds plain seconds.
+        scoring = read_examples(rows, X, target, problem.weight, NegativeWeights.KEEP, keys)
+        return Split(examples, scoring, _all_rows(problem))
+    if not share:
+        return Split(examples, None, _all_rows(problem))
+    divider = _divider(problem, seed)
+    fold = divider.hold_out(share)
+    if not fold.held.any():
+        return Split(examples, None, _all_rows(problem))
+    training, scoring = examples.where(~fold.untrained), examples.where(fold.held)
+    note(f"Holding out {count(len(scoring), 'row')} for the score; --holdout 0 trains on all.")
+    if n_unused := len(examples) - len(training) - len(scoring):
+        note(f"Leaving out {count(n_unused, 'later row')} of groups that began before those.")
+    description = _some_rows(problem, len(training))
+    return Split(training, scoring, description, share, seed, n_copies=divider.n_copies)
 
 
-def _binned(rows: Examples, markers: Markers) -> TrainingData:
-    return binned(rows, BinningOptions(255, markers=markers))._binned
+def split_in_folds(problem: Problem, n_folds: int, by: str | None, seed: int) -> Split:
+    """Train on every row, and score each with another model that never saw it."""
+    examples = problem.examples
+    divider = Divider(examples, problem.target.task, seed) if by else _divider(problem, seed)
+    folds = make_folds(problem.files, examples, problem.target, n_folds, by, problem.keys, divider)
+    scoring = examples.where(folds.scored)
+    return Split(examples, scoring, _all_rows(problem), 0.0, seed, folds, divider.n_copies)
+
+
+def _divider(problem: Problem, seed: int) -> Divider:
+    copies = find_copies(problem.examples, as_markers(markers_of(problem.reading)))
+    divider = Divider(problem.examples, problem.target.task, seed, copies)
+    if divider.n_copies:
+        note(f"Found {count(divider.n_copies, 'repeated row')}. Copies are held out together.")
+    return divider
+
+
+def _some_rows(problem: Problem, n_rows: int) -> str:
+    rows = f"{n_rows:,} of the {count(len(problem.examples), 'row')} of {problem.path.name}"
+    group, time, _ = problem.keys
+    if time is not None:
+        return f"the earliest {rows}, by {time!r}"
+    return f"a random {rows}" + ("" if group is None else f", in whole groups of {group!r}")
+
+
+def _all_rows(problem: Problem) -> str:
+    return f"all {count(len(problem.examples), 'row')} of {problem.path.name}"

@@ -69,6 +69,8 @@ class TableFile:
     names : list of str
     weight : str or None
         The column of row weights, if an ARFF file states any. It is not among `names`.
+    group : str or None
+        The column of the rows' queries, if a LIBSVM file states them. Nor is it among `names`.
     notes : list of str
         What was skipped or assumed so far, for the user to see.
     notations : dict
