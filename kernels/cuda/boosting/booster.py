@@ -7,7 +7,7 @@ import numpy as np
 from gputree.kernels.booster import BoostedRounds, BoosterInputs, EvalRows
 from gputree.kernels.cuda import tuning
 from gputree.kernels.cuda.boosting.gradients import DeviceLossInputs, at_scores, loss_header
-from gputree.kernels.cuda.boosting.round_log import DeviceLog, LoggedRounds, RoundLog
+from gputree.kernels.cuda.boosting.round_log import DeviceRoundLog, LoggedRounds, RoundLog
 from gputree.kernels.cuda.finish import BinEdges, upload_edges
 from gputree.kernels.cuda.levels.loop import DeviceLevels
 from gputree.kernels.cuda.levels.planning import MAGNITUDE_BYTES, Card, TreeBounds, plan_rounds
@@ -186,7 +186,7 @@ class CudaBooster:
     def _looping_blocks(self, n_rows: int) -> int:
         return resident_blocks(self._gpu, tuning.BLOCK // 32, row_blocks(n_rows))
 
-    def _start_of_round(self, log: DeviceLog) -> list[Launch]:
+    def _start_of_round(self, log: DeviceRoundLog) -> list[Launch]:
         batch = self._batch
         n_rows, n_outputs = self._inputs.raw_scores.shape
         n_blocks = n_outputs * pieces(n_rows, tuning.BLOCK * tuning.ROWS_PER_THREAD)
@@ -197,7 +197,7 @@ class CudaBooster:
             start.bind(1, tuning.BLOCK, self._fit, batch.device_params, self._levels.argument, log),
         ]
 
-    def _update_scores(self, log: DeviceLog, adds_trees: bool) -> Launch:
+    def _update_scores(self, log: DeviceRoundLog, adds_trees: bool) -> Launch:
         n_rows, n_outputs = self._inputs.raw_scores.shape
         arguments = self._fit, self._batch.table, self._levels.argument, log, np.bool_(adds_trees)
         return self._kernel("update_scores").bind(
@@ -207,7 +207,7 @@ class CudaBooster:
             shared=MAGNITUDE_BYTES * n_outputs,
         )
 
-    def _end_of_round(self, log: DeviceLog) -> list[Launch]:
+    def _end_of_round(self, log: DeviceRoundLog) -> list[Launch]:
         levels = self._levels.argument
         arguments = self._fit, self._batch.table, levels, log
         launches = [

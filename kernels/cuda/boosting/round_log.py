@@ -14,7 +14,7 @@ BETWEEN_ROUNDS, IN_ROUND, OVERFLOWED = range(3)  # the phases
 _LOSS_SUM = np.dtype([("max_abs", "f8"), ("shift", "i8"), ("sum", "i8")])
 
 
-class DeviceLog(NamedTuple):
+class DeviceRoundLog(NamedTuple):
     words: Array
     round_size: np.int64
     tree_size: np.int64
@@ -75,7 +75,7 @@ class RoundLog:
         )
         self.capacity = max(1, min(n_rounds, tuning.LOG_BYTES // self._round.itemsize))
         self._round_size = self._round.itemsize // 8
-        self.argument = DeviceLog(
+        self.argument = DeviceRoundLog(
             gpu.zeros(_PROGRESS_WORDS + self.capacity * self._round_size, np.int64),
             np.int64(self._round_size),
             np.int64(tree.itemsize // 8),

@@ -4,9 +4,8 @@
 #include "walk.cuh"
 
 struct Binned {
-    const BIN* by_row;  // [n_rows, row_length]
-    const double*
-        bin_values;  // [features, n_bin_values]: each bin's value, NaN for the missing one
+    const BIN* by_row;         // [n_rows, row_length]
+    const double* bin_values;  // [features, n_bin_values]; NaN for the bin of missing values
     i64 n_rows;
     int row_length;
     int n_bin_values;

@@ -2,7 +2,7 @@
 // tile of one tree's rows.
 #include "init_roots.cuh"
 
-struct TreeInputs {
+struct RootInputs {
     const Pair* row_stats;     // [1 or trees, n_rows]
     const u32* sample_counts;  // [trees, n_rows], or null
     i64* totals;               // [trees, width], zero at first
@@ -12,7 +12,7 @@ struct TreeInputs {
     int width;
 };
 
-KERNEL init_roots(TreeInputs inputs, RowBuffers buffers) {
+KERNEL init_roots(RootInputs inputs, RowBuffers buffers) {
     __shared__ RootScratch scratch;
     const i64 tree = blockIdx.x / inputs.n_tiles;
     const RootTile tile = {tree, blockIdx.x % inputs.n_tiles, inputs.n_rows, inputs.width};

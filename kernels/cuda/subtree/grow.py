@@ -18,7 +18,7 @@ from gputree.kernels.layouts import SPLIT, Array, RawTrees, max_subtree_leaves
 
 N_SPLITS, N_LEAVES, N_WARP_SUBTREES, N_ROOTS_TAKEN, N_COUNTS = range(5)
 _STATIC_BYTES = 176  # a bound on the shared memory that the kernel declares, for each warp
-_WARPS_PER_BLOCK = 4  # in a block; they share nothing
+_WARPS_PER_BLOCK = 4  # of warp_subtree.cu; they share nothing
 _TASK = np.dtype(
     [
         ("link", "u8"),
