@@ -1,13 +1,15 @@
-"""Finding a cluster, and waiting for it without hanging."""
+"""Finding a cluster, waiting for it without hanging, and what a task knows of its worker."""
 
 import copy
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from distributed import Client, Future, LocalCluster, get_worker, wait
+from distributed import Client, Future, LocalCluster, Reschedule, Status, get_worker, wait
 
+from gputree.ensemble.callbacks import Callback
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.numba.interrupts import raise_if_from_signal
@@ -15,6 +17,7 @@ from gputree.kernels.numba.interrupts import raise_if_from_signal
 POLL_SECONDS = 0.5
 # A fetch that times out cancels a request that the client shares, and the next fetch may then fail.
 _FETCH_SECONDS = 60
+_FETCHED_AT_ONCE = 16  # results; each round trip costs milliseconds, and each result memory
 MAX_ATTEMPTS = 4  # at one piece of work, as Dask allows a task by default
 _PATIENCE_SECONDS = 60  # with no worker at all; enough for a nanny to restart one
 
@@ -52,7 +55,12 @@ def connected(client: Client | None) -> Iterator[Client]:
 def workers(client: Client) -> dict[str, int]:
     """The threads of each worker, once there is one."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
+    demand = None
     while not (threads := client.nthreads()):
+        # An adaptive cluster starts a worker only when a task waits for one.
+        demand = demand or client.submit(worker_threads, pure=False)
+        if getattr(client.cluster, "requested", None):  # It may be in a long queue of jobs.
+            deadline = time.monotonic() + _PATIENCE_SECONDS
         if time.monotonic() > deadline:
             raise WorkerLostError(
                 f"The cluster has had no worker for {_PATIENCE_SECONDS} seconds. Start some, and "
@@ -60,6 +68,21 @@ def workers(client: Client) -> dict[str, int]:
             )
         time.sleep(POLL_SECONDS)
     return dict(sorted(threads.items()))
+
+
+def task_key(step: str) -> str:
+    """A new key, which the dashboard shows as ``gputree_`` and the step."""
+    return f"gputree_{step}-{uuid.uuid4().hex}"
+
+
+@contextmanager
+def cancelled_at_exit(client: Client) -> Iterator[list[Future]]:
+    """A list for futures. Dropping them is not enough, since an error's traceback keeps them."""
+    futures: list[Future] = []
+    try:
+        yield futures
+    finally:
+        client.cancel(futures)
 
 
 def wait_for(client: Client, futures: Sequence[Future]) -> None:
@@ -77,18 +100,19 @@ def wait_for(client: Client, futures: Sequence[Future]) -> None:
 
 
 def results(client: Client, futures: Sequence[Future]) -> Iterator[Any]:
-    """Yield the results in order, fetching one at a time."""
-    for future in futures:
-        while True:
-            wait_for(client, [future])
-            try:
-                yield future.result(_FETCH_SECONDS)
-                break
-            except TimeoutError as error:
-                raise_if_from_signal(error)
-                if future.status == "error":
-                    raise
-                workers(client)
+    """Yield the results in order, fetching a few at a time."""
+    for first in range(0, len(futures), _FETCHED_AT_ONCE):
+        yield from _fetched(client, list(futures[first : first + _FETCHED_AT_ONCE]))
+
+
+def _fetched(client: Client, futures: list[Future]) -> list[Any]:
+    while True:
+        wait_for(client, futures)
+        try:
+            return client.sync(client.gather, futures, callback_timeout=_FETCH_SECONDS)
+        except TimeoutError as error:
+            raise_if_from_signal(error)
+            workers(client)
 
 
 def worker_backend(device: str, n_jobs: int | None) -> Backend:
@@ -96,9 +120,10 @@ def worker_backend(device: str, n_jobs: int | None) -> Backend:
     return devices.for_training(device, n_jobs or worker_threads(), None, None)
 
 
-def on_worker(estimator: Any) -> Any:
+def on_worker(estimator: Any, after_round: Callback) -> Any:
     """A copy of an estimator that trains with this worker's device and threads, and no bar."""
     estimator = copy.copy(estimator)
+    estimator._loop_callbacks = (after_round,)
     estimator.device = worker_backend(estimator.device, estimator.n_jobs).name
     estimator.n_jobs = estimator.n_jobs or worker_threads()
     estimator.verbose = 0
@@ -107,3 +132,21 @@ def on_worker(estimator: Any) -> Any:
 
 def worker_threads() -> int:
     return get_worker().state.nthreads
+
+
+class RunningTask:
+    """The task that this thread is running. Dask cannot stop a thread, so a long task must ask."""
+
+    def __init__(self) -> None:
+        self.worker = get_worker()
+        self._state = self.worker.state.tasks[self.worker.get_current_task()]
+
+    def is_wanted(self) -> bool:
+        """Not once its client has cancelled it or has disconnected, or its worker is closing."""
+        is_closed = self.worker.status in (Status.closing, Status.closed, Status.failed)
+        return not is_closed and self._state.state != "cancelled"
+
+    def check_wanted(self, *progress: object) -> None:
+        """End an unwanted task, without an error. This can be a callback of a fit's loop."""
+        if not self.is_wanted():
+            raise Reschedule

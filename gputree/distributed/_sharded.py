@@ -7,8 +7,9 @@ again. The client keeps the finished rounds, and calls the user's callbacks.
 import copy
 import logging
 import time
+import uuid
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -17,33 +18,26 @@ from distributed import Client, Future, KilledWorker
 
 from gputree.data.training_data import TrainingData
 from gputree.distributed._binning import BinnedPartitions, changed_partition
+from gputree.distributed._channel import LOSS_NOTICE_SECONDS, TaskGroup, WorkerDied, check_alive
 from gputree.distributed._cluster import (
     MAX_ATTEMPTS,
-    POLL_SECONDS,
     WorkerLostError,
+    cancelled_at_exit,
     results,
+    task_key,
     workers,
 )
-from gputree.distributed._trainer import Checkpoint, Message, Question, Setup, ShardTrainer
-from gputree.ensemble.callbacks import Callback, progress_bar
+from gputree.distributed._trainer import Checkpoint, Question, Setup, train_shard
+from gputree.ensemble.callbacks import progress_bar
 from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._trees.one_tree import DecisionTree
 from gputree.kernels import devices
 from gputree.kernels.layouts import Trees
 from gputree.kernels.numba.interrupts import raise_if_from_signal
 
-_LOSS_NOTICE_SECONDS = 5  # for the scheduler to report a dead worker, after a peer has missed it
 # What a call to a dead worker may raise before the scheduler has reported it.
 _SYMPTOMS = (OSError, RuntimeError, CancelledError, KilledWorker)
 _log = logging.getLogger("gputree.distributed")
-
-
-class _WorkerDied(Exception):
-    """Its argument is the worker's address."""
-
-
-class _CallbackFailed(Exception):
-    """Carries the error of a user's callback past the checks for a dead worker."""
 
 
 class ShardedFit:
@@ -81,9 +75,7 @@ class ShardedFit:
             n_earlier = len(rounds)
             try:
                 return self._attempt(partition, max_bins)
-            except _CallbackFailed as failure:
-                raise failure.args[0] from failure.args[0].__cause__
-            except _WorkerDied as death:
+            except WorkerDied as death:
                 address = death.args[0]
             n_failures = 1 if len(rounds) > n_earlier else n_failures + 1
             if n_failures == MAX_ATTEMPTS:
@@ -97,26 +89,24 @@ class ShardedFit:
     def _attempt(self, partition: Callable[[], BinnedPartitions], max_bins: int) -> Estimator:
         client = self._client
         addresses = set(workers(client))
-        futures: list[Future] = []
-        try:
-            partitioned = partition()
-            self._wait_for_bins(partitioned)
-            assigned = _assign_partitions(client, partitioned, self._on_one_worker)
-            addresses |= assigned.keys()
-            for address, own in assigned.items():
-                futures.append(self._start_trainer(partitioned, max_bins, address, own))
-            with client.as_current():  # An actor's handle talks through the current client.
-                actors = [copy.copy(actor) for actor in results(client, futures)]
-            addresses = {actor._address for actor in actors}
-            return self._follow(actors, addresses)
-        except (_WorkerDied, _CallbackFailed):
-            raise
-        except Exception as error:  # Dask reports a lost actor in many ways, by version and moment.
-            raise_if_from_signal(error)
-            self._check_alive(addresses, _LOSS_NOTICE_SECONDS * isinstance(error, _SYMPTOMS))
-            raise
-        finally:
-            client.cancel(futures)  # The trainers that are left then stop.
+        name = uuid.uuid4().hex
+        with cancelled_at_exit(client) as tasks:
+            try:
+                partitioned = partition()
+                self._wait_for_bins(partitioned)
+                assigned = _assign_partitions(client, partitioned, self._on_one_worker)
+                addresses |= assigned.keys()
+                for rank, (address, own) in enumerate(assigned.items()):
+                    setup = self._setup(partitioned, max_bins, own)
+                    columns = [partitioned.columns[i] for i in own]
+                    tasks.append(self._start_trainer(name, rank, address, setup, columns))
+            except Exception as error:  # Dask reports a death in many ways.
+                raise_if_from_signal(error)
+                check_alive(client, addresses, LOSS_NOTICE_SECONDS * isinstance(error, _SYMPTOMS))
+                raise
+            trainers = TaskGroup(client, name, dict(zip(assigned, tasks, strict=True)))
+            _introduce(trainers, list(assigned))
+            return self._follow(trainers, next(iter(assigned)))
 
     def _wait_for_bins(self, partitioned: BinnedPartitions) -> None:
         """A partition that Dask has computed again must have the bins that it had before."""
@@ -135,11 +125,9 @@ class ShardedFit:
                 raise changed_partition(number)
         self._checksums = checksums
 
-    def _start_trainer(
-        self, partitioned: BinnedPartitions, max_bins: int, address: str, own: list[int]
-    ) -> Future:
+    def _setup(self, partitioned: BinnedPartitions, max_bins: int, own: list[int]) -> Setup:
         starts = partitioned.plan.starts
-        setup = Setup(
+        return Setup(
             estimator=self._estimator,
             fit_params=self._fit_params,
             has_callbacks=bool(self._callbacks),
@@ -149,64 +137,44 @@ class ShardedFit:
             max_bins=max_bins,
             ranges=None if self._on_one_worker else np.stack([starts[:-1], starts[1:]], 1)[own],
         )
-        return self._client.submit(
-            ShardTrainer,
-            self._client.scatter(setup, [address], hash=False),
-            *(partitioned.columns[i] for i in own),
-            actor=True,
-            workers=[address],
-            allow_other_workers=True,
-            pure=False,
-        )
 
-    def _follow(self, actors: list[Any], addresses: set[str]) -> Estimator:
-        """Start every trainer, and handle the messages of rank 0 until all have finished."""
-        replies = [actor.fit(rank, actors) for rank, actor in enumerate(actors)]
+    def _start_trainer(
+        self, name: str, rank: int, address: str, setup: Setup, parts: list[Future]
+    ) -> Future:
+        """The setup is lost with its worker, so Dask cancels the task rather than run it again."""
+        sent = self._client.scatter(setup, [address], hash=False)
+        options = {"key": task_key("train"), "workers": [address], "retries": 0}
+        return self._client.submit(train_shard, name, rank, sent, *parts, **options)
+
+    def _follow(self, trainers: TaskGroup, first: str) -> Estimator:
+        """Handle the messages of rank 0, which is at ``first``, until all have finished."""
         with progress_bar(self._estimator.verbose, self._estimator._n_rounds) as show:
-            while not all(reply.done() for reply in replies):
-                self._handle(self._wait(actors[0].messages(), addresses), actors[0], show)
-                for reply in replies:
-                    if reply.done():
-                        reply.result()  # The others would wait for ever for a trainer that failed.
-                self._check_alive(addresses)
-            self._handle(self._wait(actors[0].messages(), addresses), actors[0], show)
-        fitted, *_ = [reply.result() for reply in replies]
-        return fitted
-
-    def _handle(self, messages: list[Message], first: Any, show: Callback) -> None:
-        for message in messages:
-            if isinstance(message, Trees):
-                self._checkpoint.rounds.append(message)
-            elif isinstance(message, Question):
-                self._checkpoint.answers.append(stops := self._call_back(message))
-                first.answer(stops)
-            else:
-                show(message.n_rounds, message.history)
+            while not trainers.has_finished():
+                for message in trainers.collect([first]).get(first, ()):
+                    if isinstance(message, Trees):
+                        self._checkpoint.rounds.append(message)
+                    elif isinstance(message, Question):
+                        self._checkpoint.answers.append(stops := self._call_back(message))
+                        trainers.answer([first], stops)
+                    else:
+                        show(message.n_rounds, message.history)
+            outcome = trainers.result(first)
+            if outcome.progress:
+                show(outcome.progress.n_rounds, outcome.progress.history)
+        return outcome.fitted
 
     def _call_back(self, question: Question) -> bool:
-        try:
-            # Every callback is called, even after one has asked to stop.
-            answers = [ask(question.round_number, dict(question.scores)) for ask in self._callbacks]
-            return any(answers)
-        except Exception as error:
-            raise _CallbackFailed(error) from None
+        # Every callback is called, even after one has asked to stop.
+        answers = [ask(question.round_number, dict(question.scores)) for ask in self._callbacks]
+        return any(answers)
 
-    def _wait(self, reply: Any, addresses: set[str]) -> Any:
-        """A dead worker never answers, so ask the scheduler meanwhile."""
-        while True:
-            try:
-                return reply.result(POLL_SECONDS)
-            except TimeoutError as error:
-                raise_if_from_signal(error)
-                self._check_alive(addresses)
 
-    def _check_alive(self, addresses: Collection[str], watch_seconds: float = 0) -> None:
-        deadline = time.monotonic() + watch_seconds
-        while not (lost := set(addresses) - self._client.nthreads().keys()):
-            if time.monotonic() >= deadline:
-                return
-            time.sleep(POLL_SECONDS / 10)
-        raise _WorkerDied(min(lost))
+def _introduce(trainers: TaskGroup, workers_by_rank: list[str]) -> None:
+    """Wait until every trainer has started, and tell each one where the others listen."""
+    addresses = {}
+    while waiting := [worker for worker in workers_by_rank if worker not in addresses]:
+        addresses |= {at: said[0] for at, said in trainers.collect(waiting).items() if said}
+    trainers.answer(workers_by_rank, [addresses[worker] for worker in workers_by_rank])
 
 
 def _checksum(bins: np.ndarray) -> int:

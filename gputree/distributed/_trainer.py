@@ -9,26 +9,25 @@ rounds from a checkpoint. Raw scores, row weights and validation scores are then
 operations that first made them, so the rest of the fit has the same bits.
 """
 
-import asyncio
 import copy
-import queue
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from distributed import Status, get_worker
+from distributed import secede
 
 from gputree.data.binning.binner import with_columns
 from gputree.data.dataset import Dataset
 from gputree.data.parts import Plan
 from gputree.data.shard import Shard
 from gputree.data.training_data import TrainingData
-from gputree.distributed._cluster import POLL_SECONDS, on_worker
-from gputree.distributed._communicator import DaskCommunicator, Mailbox
+from gputree.distributed._channel import Channel
+from gputree.distributed._cluster import RunningTask, on_worker
+from gputree.distributed._communicator import DaskCommunicator
+from gputree.distributed._links import Links
 from gputree.ensemble.callbacks import Deadline, History
 from gputree.estimators._core.estimator import Estimator
 from gputree.kernels import devices
@@ -77,6 +76,12 @@ class Question:
 Message = Trees | Progress | Question
 
 
+@dataclass
+class Outcome:
+    fitted: Estimator
+    progress: Progress | None  # after the last round
+
+
 class _RecordedShard(Shard):
     """Replays the rounds of a checkpoint, and passes each later round to ``record``."""
 
@@ -97,81 +102,65 @@ class _RecordedShard(Shard):
         return trees
 
 
-class ShardTrainer:
-    """The actor on each worker. Its methods are coroutines, so it can answer while it trains."""
+def train_shard(name: str, rank: int, setup: Setup, *columns: np.ndarray) -> Outcome | None:
+    """The task on each worker. ``name`` identifies the attempt, and rank 0 returns the outcome."""
+    # The tasks wait for each other, so two fits that each held some workers' only thread would
+    # never end. Besides, adaptive scaling never closes the worker of a task that has seceded.
+    secede()
+    task = RunningTask()
+    with Channel(name, task) as channel, Links(name, rank, task) as links:
+        addresses = channel.ask(links.run(links.listen()))
+        communicator = LOCAL if setup.ranges is None else DaskCommunicator(links, addresses)
+        outcome = _Trainer(setup, task, communicator, None if rank else channel).fit(columns)
+    return None if rank else outcome
 
-    def __init__(self, setup: Setup, *columns: np.ndarray) -> None:
+
+class _Trainer:
+    """The estimator's fit on one worker. Only rank 0 has a ``client`` to report to."""
+
+    def __init__(
+        self, setup: Setup, task: RunningTask, communicator: Communicator, client: Channel | None
+    ) -> None:
         self._setup = setup
-        self._estimator = on_worker(setup.estimator)
-        self._worker = get_worker()
-        self._bins = with_columns(setup.plan.blank, np.concatenate(columns, axis=1))
-        self._mailbox = Mailbox()
-        self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._task = task
+        self._client = client
+        self._shard = _RecordedShard(communicator, setup, self._tell)
+        self._earlier_answers = deque(setup.checkpoint.answers)
+        self._progress: Progress | None = None
+        self._deadline = None
+        if setup.seconds_left is not None:
+            self._deadline = Deadline(time.monotonic() + setup.seconds_left, communicator)
 
-    async def deliver(self, sender: int, array: np.ndarray) -> None:
-        self._mailbox.of(sender).put(array)
-
-    async def messages(self) -> list[Message]:
-        """All that has happened since the last call. It waits a while for the first."""
-        found = []
-        with suppress(queue.Empty):
-            found.append(await asyncio.to_thread(self._outbox.get, timeout=POLL_SECONDS))
-            while True:
-                found.append(self._outbox.get_nowait())
-        return [message for message in found if message is not None]
-
-    async def answer(self, stops: bool) -> None:
-        self._answers.put(stops)
-
-    async def fit(self, rank: int, peers: Sequence[Any]) -> Estimator | None:
-        try:
-            fitted = await asyncio.to_thread(self._fit, rank, peers)
-        finally:
-            self._outbox.put(None)  # This ends the wait in ``messages``.
-        return None if rank else fitted
-
-    def _fit(self, rank: int, peers: Sequence[Any]) -> Estimator:
+    def fit(self, columns: tuple[np.ndarray, ...]) -> Outcome:
         setup = self._setup
         plan = setup.plan
-        links = DaskCommunicator(rank, peers, self._mailbox, self._is_wanted)
-        record = (lambda trees: None) if rank else self._outbox.put
-        shard = _RecordedShard(LOCAL if setup.ranges is None else links, setup, record)
-        data = TrainingData(plan.schema, self._bins, devices.cpu(), plan.labels)
-        data.shard = shard
-        deadline = None
-        if setup.seconds_left is not None:
-            deadline = Deadline(time.monotonic() + setup.seconds_left, shard.communicator)
-        earlier_answers = deque(setup.checkpoint.answers)
-
-        def after_round(n_rounds: int, history: History) -> bool:
-            links.check_wanted()
-            if shard.unplayed:  # No deadline may cost rounds that were finished in time.
-                return False
-            if not rank:
-                latest = {name: scores[-1:] for name, scores in history.items()}
-                self._outbox.put(Progress(n_rounds, latest))
-            if deadline is None or not deadline(n_rounds, history):
-                return False
-            shard.is_recording = False  # A replay must run out of time at the same round.
-            return True
-
-        def ask_client(round_number: int, scores: dict[str, float]) -> bool:
-            if rank:
-                return False
-            if earlier_answers:
-                return earlier_answers.popleft()
-            self._outbox.put(Question(round_number, scores))
-            return links.take(self._answers)
-
-        estimator = self._estimator
-        vars(estimator)["_loop_callbacks"] = (after_round,)
+        bins = with_columns(plan.blank, np.concatenate(columns, axis=1))
+        data = TrainingData(plan.schema, bins, devices.cpu(), plan.labels)
+        data.shard = self._shard
+        estimator = on_worker(setup.estimator, self._after_round)
         if setup.has_callbacks:
-            estimator.set_params(callbacks=[ask_client])
+            estimator.set_params(callbacks=[self._ask_client])
         estimator.fit(Dataset._wrap(data, setup.max_bins), **setup.fit_params)
-        return setup.estimator._unfitted_copy()._take_over(estimator)
+        return Outcome(setup.estimator._unfitted_copy()._take_over(estimator), self._progress)
 
-    def _is_wanted(self) -> bool:
-        """Dask drops an actor when its client releases it or disconnects, but not on closing."""
-        is_closed = self._worker.status in (Status.closing, Status.closed, Status.failed)
-        return not is_closed and self in list(self._worker.state.actors.values())
+    def _tell(self, message: Message) -> None:
+        if self._client:
+            self._client.tell(message)
+
+    def _after_round(self, n_rounds: int, history: History) -> bool:
+        self._task.check_wanted()
+        if self._shard.unplayed:  # No deadline may cost rounds that were finished in time.
+            return False
+        self._progress = Progress(n_rounds, {name: scores[-1:] for name, scores in history.items()})
+        self._tell(self._progress)
+        if self._deadline is None or not self._deadline(n_rounds, history):
+            return False
+        self._shard.is_recording = False  # A replay must run out of time at the same round.
+        return True
+
+    def _ask_client(self, round_number: int, scores: dict[str, float]) -> bool:
+        if self._client is None:
+            return False
+        if self._earlier_answers:
+            return self._earlier_answers.popleft()
+        return self._client.ask(Question(round_number, scores))

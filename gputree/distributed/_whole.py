@@ -15,8 +15,11 @@ from distributed import Client, Future
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import Labels
 from gputree.distributed._cluster import (
+    RunningTask,
+    cancelled_at_exit,
     on_worker,
     results,
+    task_key,
     wait_for,
     worker_backend,
     worker_threads,
@@ -43,17 +46,24 @@ def fit_whole(
     client: Client, working_copy: Estimator, table: Future, fit_params: dict[str, Any]
 ) -> Estimator:
     """Forests are shared out by trees. Any other model is one task, as is one with max_time."""
-    if isinstance(working_copy, Bagged) and not working_copy.max_time:
-        shares = _grow_shares(client, working_copy, table)
-        future = client.submit(_join, working_copy, table, *shares, pure=False)
-    else:
-        # Inside a ``partial``, Dask takes nothing among the user's arguments for a task.
-        future = client.submit(partial(_fit, working_copy, fit_params), table, pure=False)
-    [fitted] = results(client, [future])
+    with cancelled_at_exit(client) as tasks:
+        if isinstance(working_copy, Bagged) and not working_copy.max_time:
+            tasks += (shares := _start_shares(client, working_copy, table))
+            tasks.append(client.submit(_join, working_copy, table, *shares, key=task_key("join")))
+            with progress_bar(working_copy.verbose, working_copy.n_estimators) as show:
+                for future, trees in shares.items():
+                    wait_for(client, [future])
+                    show(trees.stop, {})
+        else:
+            # Inside a ``partial``, Dask takes nothing among the user's arguments for a task.
+            fit = partial(_fit, working_copy, fit_params)
+            tasks.append(client.submit(fit, table, key=task_key("train")))
+        [fitted] = results(client, tasks[-1:])
     return fitted
 
 
-def _grow_shares(client: Client, working_copy: Bagged, table: Future) -> list[Future]:
+def _start_shares(client: Client, working_copy: Bagged, table: Future) -> dict[Future, range]:
+    """Each task, and the numbers of its trees."""
     earlier = working_copy._model if working_copy.warm_start and working_copy._is_fitted else None
     trees = range(0 if earlier is None else len(earlier), working_copy.n_estimators)
     threads = workers(client)
@@ -69,16 +79,11 @@ def _grow_shares(client: Client, working_copy: Bagged, table: Future) -> list[Fu
     grow = partial(_grow, working_copy._unfitted_copy(), schema)
     n_threads = max(1, len(thread_addresses) // max(n_shares, 1))
     # Name the workers. Otherwise Dask keeps all the work on the worker that has the table.
-    options = {"allow_other_workers": True, "pure": False}
-    futures = [
-        client.submit(grow, table, share, n_threads, workers=[address], **options)
+    submit = partial(client.submit, grow, table, allow_other_workers=True)
+    return {
+        submit(share, n_threads, workers=[address], key=task_key("grow")): share
         for share, address in zip(shares, cycle(thread_addresses))
-    ]
-    with progress_bar(working_copy.verbose, working_copy.n_estimators) as show:
-        for share, future in zip(shares, futures, strict=True):
-            wait_for(client, [future])
-            show(share.stop, {})
-    return futures
+    }
 
 
 def _grow(
@@ -87,14 +92,17 @@ def _grow(
     n_jobs = working_copy.n_jobs or min(n_threads, worker_threads())
     backend = worker_backend(working_copy.device, n_jobs)
     data = binned_for(earlier, table._binned)
+    task = RunningTask()
     paths: set[FitPath] = set()
+    batches = []
     with backend.current():
         with _preparing:  # or each of the worker's threads would make its own copy by rows
             data.bins(backend)
         params = working_copy._tree_params(data)
         context = FitContext(backend, data, params, working_copy.random_state, note_path=paths.add)
-        grown = grow_bagged(context, working_copy._bagging_params(data), trees)
-        batches = list(map(on_host, grown))
+        for batch in map(on_host, grow_bagged(context, working_copy._bagging_params(data), trees)):
+            task.check_wanted()
+            batches.append(batch)
     return batches, slowest(paths)
 
 
@@ -106,8 +114,10 @@ def _join(working_copy: Bagged, table: Dataset, *shares: _Share) -> Estimator:
             context.note_path(path)
             yield from batches
 
-    return on_worker(working_copy)._fit(table, Labels(None), grow=grown)
+    estimator = on_worker(working_copy, RunningTask().check_wanted)
+    return working_copy._unfitted_copy()._take_over(estimator._fit(table, Labels(None), grow=grown))
 
 
 def _fit(working_copy: Estimator, fit_params: dict[str, Any], table: Dataset) -> Estimator:
-    return on_worker(working_copy).fit(table, **fit_params)
+    estimator = on_worker(working_copy, RunningTask().check_wanted)
+    return working_copy._unfitted_copy()._take_over(estimator.fit(table, **fit_params))

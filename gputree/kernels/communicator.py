@@ -11,6 +11,8 @@ class Communicator:
     """
 
     is_distributed = False
+    rank = 0  # this worker's number
+    n_workers = 1
 
     def sum(self, integers: np.ndarray) -> np.ndarray:
         return self._all_reduce(np.asarray(integers), np.add)
@@ -25,6 +27,7 @@ class Communicator:
         return bool(self.max(np.array(flag)))
 
     def _all_reduce(self, array: np.ndarray, combine: np.ufunc) -> np.ndarray:
+        """All that a transport has to supply. It may be called on any thread, one at a time."""
         return array
 
 

@@ -1,5 +1,20 @@
+import time
+
 import numpy as np
 import pytest
+
+
+def wait_until(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    pytest.fail("It did not happen within 30 seconds.")
+
+
+def assert_tasks_end(cluster):
+    """Of workers in this process. A task that is cancelled stays active until its thread ends."""
+    wait_until(lambda: not any(worker.active_keys for worker in cluster.workers.values()))
 
 
 @pytest.fixture(scope="session")
@@ -7,16 +22,17 @@ def start_cluster():
     """One-thread workers on loopback. They are processes, unless ``processes=False``."""
     distributed = pytest.importorskip("distributed")
 
-    def start(n_workers, processes=True):
+    def start(n_workers, processes=True, protocol="tcp", scheduler=None, **options):
         return distributed.LocalCluster(
             n_workers=n_workers,
             threads_per_worker=1,
             processes=processes,
-            protocol="tcp",
-            host="127.0.0.1",
+            protocol=protocol,
+            host=None if protocol == "inproc" else "127.0.0.1",
             dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", **(scheduler or {})},
             memory_limit=0,
+            **options,
         )
 
     return start

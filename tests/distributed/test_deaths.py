@@ -11,12 +11,13 @@ import gputree
 from gputree import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from gputree.kernels.cpu.boosting.booster import CpuBooster
 from tests.data.scattered import awkward_table
+from tests.distributed.conftest import wait_until
 
 distributed = pytest.importorskip("distributed")
 import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 
-from gputree.distributed import _sharded, fit  # noqa: E402
+from gputree.distributed import _channel, _sharded, fit  # noqa: E402
 
 SMALL = {"max_leaf_nodes": 4, "random_state": 0}
 
@@ -39,17 +40,26 @@ def remove_worker(client, place=0):
 
 @pytest.fixture
 def deaths(client, monkeypatch):
-    """Call it with rounds. A worker leaves when the client first hears of each."""
+    """Call it with a round. A worker leaves when the client has that round, and no later one."""
 
-    def plan(rounds, place=0):
-        rounds = list(rounds)
+    def plan(round_number):
+        is_due = True
+        tell = _channel.Channel.tell
 
         def show(n_rounds, history):
-            if rounds and n_rounds >= rounds[0]:
-                rounds.pop(0)
-                remove_worker(client, place)
+            nonlocal is_due
+            if is_due and n_rounds == round_number:
+                is_due = False
+                remove_worker(client)
+
+        def tell_and_wait(channel, message):
+            tell(channel, message)
+            if is_due and getattr(message, "n_rounds", None) == round_number:
+                wait_until(lambda: not channel._task.is_wanted())
 
         monkeypatch.setattr(_sharded, "progress_bar", lambda *_: nullcontext(show))
+        monkeypatch.setattr(_channel.Channel, "tell", tell_and_wait)
+        monkeypatch.setattr(_channel, "_COLLECT_SECONDS", 0.02)
 
     return plan
 
@@ -96,7 +106,7 @@ def test_a_dataset_is_sent_again(client, deaths, model, caplog):
     X, labels, numbers, weights = awkward_table(600)
     y = labels if is_classifier(model) else np.column_stack([numbers, X["smooth"]])
     data = gputree.Dataset(X, y, weights)
-    deaths([2])
+    deaths(2)
     assert fit(clone(model), data, client=client).fingerprint_ == model.fit(data).fingerprint_
     assert "Lost the worker" in caplog.text
 
@@ -115,14 +125,14 @@ def test_an_automatic_booster_replays_its_pilot_too(client, monkeypatch):
 
 
 def test_a_tree_starts_again(client, partitioned, monkeypatch):
-    follow = _sharded.ShardedFit._follow
+    introduce = _sharded._introduce
 
-    def follow_after_a_death(*arguments):
+    def introduce_after_a_death(*arguments):
         if len(client.nthreads()) == 3:
             remove_worker(client, 1)
-        return follow(*arguments)
+        return introduce(*arguments)
 
-    monkeypatch.setattr(_sharded.ShardedFit, "_follow", follow_after_a_death)
+    monkeypatch.setattr(_sharded, "_introduce", introduce_after_a_death)
     X, y, _, _ = awkward_table(600)
     model = gputree.DecisionTreeClassifier(max_depth=4)
     expected = clone(model).fit(X, y).fingerprint_
@@ -136,7 +146,7 @@ def test_scattered_rows_that_are_lost_are_an_error(client, deaths):
     ]
     X = da.concatenate([da.from_delayed(future, (100, 2), float) for future in futures])
     model = HistGradientBoostingRegressor(max_iter=30, **SMALL)
-    deaths([1])
+    deaths(1)
     with pytest.raises(RuntimeError, match="cannot compute again"):
         fit(model, X, blocks[..., 0].ravel(), client=client)
     assert not model._is_fitted
@@ -152,16 +162,16 @@ def unseeded_rows():
 def test_rows_that_come_out_differently_are_an_error(client, deaths):
     blocks = [dask.delayed(unseeded_rows)() for _ in range(6)]
     X = da.concatenate([da.from_delayed(block, (100, 2), float) for block in blocks])
-    deaths([1])
+    deaths(1)
     with pytest.raises(ValueError, match="came out differently"):
         fit(HistGradientBoostingRegressor(max_iter=30, **SMALL), X, np.arange(600), client=client)
 
 
 def test_a_fit_that_kills_every_worker_is_given_up(client, partitioned, monkeypatch):
-    follow = _sharded.ShardedFit._follow
+    introduce = _sharded._introduce
     monkeypatch.setattr(_sharded, "MAX_ATTEMPTS", 2)
     monkeypatch.setattr(
-        _sharded.ShardedFit, "_follow", lambda *given: remove_worker(client) or follow(*given)
+        _sharded, "_introduce", lambda *given: remove_worker(client) or introduce(*given)
     )
     X, y, _, _ = awkward_table(600)
     with pytest.raises(RuntimeError, match="lost 2 times with no round finished"):

@@ -18,7 +18,7 @@ pytest.importorskip("distributed")
 import dask.array as da
 import dask.dataframe as dd
 
-from gputree.distributed import _trainer, fit, predict
+from gputree.distributed import _links, fit, predict
 
 FEW = {"max_iter": 3, "max_leaf_nodes": 6}
 STOPPING = {**FEW, "early_stopping": True}
@@ -154,19 +154,23 @@ def test_workers_with_a_gpu_use_it(cuda, client, partitioned, name):
 def test_the_bytes_of_a_tree_are_those_of_its_histograms(client, monkeypatch):
     """The formula of docs/scale.md."""
     sizes = []
-    deliver = _trainer.ShardTrainer.deliver
+    packed = _links._packed
 
-    async def measured(trainer, sender, array):
-        sizes.append(array.nbytes)
-        await deliver(trainer, sender, array)
+    def measured(values):
+        message = packed(values)
+        sizes.append(len(message.frames[0]))
+        return message
 
-    monkeypatch.setattr(_trainer.ShardTrainer, "deliver", measured)
+    monkeypatch.setattr(_links, "_packed", measured)
     X = np.random.default_rng(0).random((6000, 28))
     model = DecisionTreeClassifier(max_depth=3)
     fit(model, da.from_array(X, (2000, 28)), X[:, :9].sum(axis=1) > 4.5, client=client)
-    n_workers = 3
+    n_messages = 4  # The third worker sends one and receives one, and the others exchange.
     n_histograms = 1 + 1 + 2
-    assert sum(sizes) == pytest.approx(2 * (n_workers - 1) * n_histograms * 172_032, rel=0.01)
+    n_values = 28 * 256 * 3
+    assert sum(sizes) == pytest.approx(
+        n_messages * n_histograms * n_values, rel=0.01
+    )  # a byte each
 
 
 def test_with_no_client_a_cluster_starts_and_stops(partitioned):

@@ -1,7 +1,6 @@
 """Each training option gives, on a cluster, the model of a fit in memory."""
 
 import threading
-import time
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,7 @@ from gputree import (
 )
 from gputree.kernels import devices
 from tests.data.scattered import awkward_table
+from tests.distributed.conftest import assert_tasks_end
 from tests.emulator import emulated_gpu
 
 pytest.importorskip("distributed")
@@ -205,11 +205,7 @@ def test_a_callbacks_error_is_the_callers_and_frees_the_workers(client, partitio
 
     with pytest.raises(TimeoutError, match="pruned"):
         fit(booster(callbacks=[prune]), gputree.Dataset(X, y), client=client)
-    workers = client.cluster.workers.values()
-    for _ in range(600):
-        if any(worker.state.actors for worker in workers):
-            time.sleep(0.05)
-    assert not any(worker.state.actors for worker in workers)
+    assert_tasks_end(client.cluster)
 
 
 @pytest.mark.parametrize(

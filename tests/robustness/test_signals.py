@@ -292,11 +292,11 @@ def test_a_time_limit_is_not_taken_for_a_broken_gpu():
 def test_a_time_limit_is_not_taken_for_a_slow_dask_worker(monkeypatch, status):
     from gputree.distributed import _cluster
 
-    def run_out_of_time(*arguments):
+    def run_out_of_time(*arguments, **options):
         signal.raise_signal(signal.SIGALRM)
 
     monkeypatch.setattr(_cluster, "wait", run_out_of_time)
-    client = SimpleNamespace(as_current=nullcontext)
-    future = SimpleNamespace(status=status, result=run_out_of_time)
+    client = SimpleNamespace(as_current=nullcontext, sync=run_out_of_time, gather=None)
+    future = SimpleNamespace(status=status)
     with handling(signal.SIGALRM), pytest.raises(TimeoutError), interruptible():
         next(_cluster.results(client, [future]))
