@@ -54,7 +54,7 @@ class Links:
         asyncio.get_running_loop().call_later(POLL_SECONDS, self._stop_if_unwanted)
 
     async def listen(self) -> str:
-        """Listen on a free port of the worker's interface, and return the address for the others."""
+        """Listen on a free port of the worker's interface, and return the address to call."""
         worker = self._task.worker
         scheme, _ = parse_address(worker.listen_address)
         has_ports = scheme != "inproc"

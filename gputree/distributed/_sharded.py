@@ -10,11 +10,10 @@ import time
 import uuid
 import zlib
 from collections.abc import Callable
-from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future
 
 from gputree.data.training_data import TrainingData
 from gputree.distributed._binning import BinnedPartitions, changed_partition
@@ -36,7 +35,7 @@ from gputree.kernels.layouts import Trees
 from gputree.kernels.numba.interrupts import raise_if_from_signal
 
 # What a call to a dead worker may raise before the scheduler has reported it.
-_SYMPTOMS = (OSError, RuntimeError, CancelledError, KilledWorker)
+_SYMPTOMS = (OSError, RuntimeError)
 _log = logging.getLogger("gputree.distributed")
 
 
