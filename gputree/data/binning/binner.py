@@ -167,7 +167,7 @@ def learn_edges(
 
     ``search`` finds the values that the sample lacks. It is None if the sample is the whole table.
     """
-    ordered = _transposed(sample)
+    ordered = _transposed(sample, n_threads)
     n_columns = len(ordered)
 
     def each_column(work: Callable[[int], Result], for_categories: Result) -> list[Result]:
@@ -207,13 +207,16 @@ def learn_edges(
     return each_column(column_edges, _NO_EDGES)
 
 
-def _transposed(sample: np.ndarray) -> np.ndarray:
+def _transposed(sample: np.ndarray, n_threads: int) -> np.ndarray:
     """A copy by columns, made in pieces that stay in the cache."""
     if sample.strides[0] <= sample.strides[1]:
         return sample.T.copy()
     columns = np.empty(sample.shape[::-1], sample.dtype)
-    for first in range(0, len(sample), 512):
+
+    def copy(first: int) -> None:
         columns[:, first : first + 512] = sample[first : first + 512].T
+
+    for_each(copy, range(0, len(sample), 512), n_threads, 512 * len(columns))
     return columns
 
 

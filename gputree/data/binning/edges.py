@@ -20,23 +20,22 @@ def distinct(ordered: np.ndarray, default: float, n_defaults: int) -> tuple[np.n
     """
     values = np.empty(len(ordered) + 1)
     counts = np.empty(len(ordered) + 1, np.int64)
-    n = 0
+    n = count = 0
+    latest = np.nan
     n_left = 0 if np.isnan(default) else n_defaults
     for i in range(len(ordered) + 1):
         value = ordered[i] if i < len(ordered) else np.nan
         if n_left and not value < default:
-            values[n] = default
-            counts[n] = n_left
+            latest = values[n] = default
+            count = counts[n] = n_left
             n += 1
             n_left = 0
         if np.isnan(value):
             break
-        if n and value == values[n - 1]:
-            counts[n - 1] += 1
-        else:
-            values[n] = value + 0.0
-            counts[n] = 1
-            n += 1
+        n += value != latest
+        count = count * (value == latest) + 1
+        latest = values[n - 1] = value + 0.0
+        counts[n - 1] = count
     return values[:n], counts[:n]
 
 
