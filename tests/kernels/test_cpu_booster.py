@@ -77,8 +77,14 @@ def test_features_that_are_searched_from_their_columns(
 
 
 @pytest.mark.parametrize("max_bins", [255, 300])
-@pytest.mark.parametrize("n_columns", [1, 9, 17, 31, 32, 70])
-def test_rows_of_any_length_in_several_tiles(assert_as_stepwise, n_columns, max_bins):
+@pytest.mark.parametrize(
+    ("n_columns", "is_gathered"),
+    [(1, False), (9, False), (16, False), (37, False), *((n, True) for n in (17, 31, 32, 70))],
+)
+def test_rows_of_any_length_in_several_tiles(
+    assert_as_stepwise, monkeypatch, n_columns, is_gathered, max_bins
+):
+    monkeypatch.setattr(layout, "_CACHED_BYTES", 0 if is_gathered else 1 << 30)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2500, n_columns))
     assert_as_stepwise(X, X[:, ::-3].sum(axis=1), max_iter=2, max_bins=max_bins)

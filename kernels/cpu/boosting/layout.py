@@ -28,6 +28,7 @@ import numpy as np
 from numba import uint64
 
 from gputree.kernels.communicator import LOCAL, Communicator
+from gputree.kernels.cpu.levels.packed import PACKED_ROWS
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
 from gputree.kernels.fast_paths import FastPath, is_on
@@ -37,8 +38,11 @@ from gputree.kernels.numba.jit import inline, kernel
 from gputree.kernels.spans import offsets_of
 from gputree.kernels.sparse import dense_columns, empty_sparse_bins
 
-PASS_FEATURES = 8  # The most in a pass, since their histograms' addresses must fit in registers.
-_MAX_PASS_BINS = 1800  # At 16 bytes each, they must fit in the first-level cache.
+PASS_FEATURES = 16  # the most in a pass over the table's own rows
+BLOCK_FEATURES = 8  # the most in a pass over gathered rows
+_MAX_BLOCK_BINS = 1800  # At 16 bytes each, they must fit in the first-level cache.
+_CACHED_BYTES = 1 << 21  # The rows of a smaller table are not worth gathering.
+_SMALL_NODE_ROWS = 4  # for each bin of an average feature
 _RUN_BINS = 192  # Small neighbouring features are scored together, in runs of about this size.
 _SPARSE_SHARE = 0.2  # of the rows outside the default bin
 _MAX_SPARSE_BINS = 1 << 17
@@ -54,9 +58,13 @@ class FeatureLayout(NamedTuple):
     runs: np.ndarray  # int64 [runs + 1]: the first feature of each run
     run_costs: np.ndarray  # int64 [runs + 1]: the cost of scoring the runs before each
 
-    dense_rows: np.ndarray  # bins [rows, at least the dense features]. A pass reads PASS_FEATURES.
+    dense_rows: (
+        np.ndarray
+    )  # bins [rows, at least the dense features]. A block takes BLOCK_FEATURES.
     dense_offsets: np.ndarray  # int64 [dense features]
-    pass_width: int  # the dense features in each pass over the rows, but the last
+    run_columns: np.ndarray  # int64 [runs + 1]: the dense features before each run
+    block_width: int  # the dense features in each block but the last; 0 if rows are not gathered
+    small_node_rows: int  # The threads share a node with fewer rows by features, not by rows.
     sparse_starts: np.ndarray  # int64 [rows + 1], or empty if there are no sparse features
     sparse_positions: np.ndarray  # uint32
 
@@ -122,15 +130,8 @@ def plan_layout(
     if bins.sparse is None and not is_unbinned.any():
         sparse_columns = empty_sparse_bins(columns.dtype)
 
-    n_passes = max(-(-len(dense) // PASS_FEATURES), -(-sizes[dense].sum() // _MAX_PASS_BINS), 1)
-    pass_width = max(-(-len(dense) // int(n_passes)), 1)
-    # The table's own rows are padded. They serve unless that makes them twice as long.
-    if len(dense) == len(sizes) and 0 < bins.by_row.shape[1] < 2 * len(dense):
-        dense_rows = bins.by_row
-        while (len(dense) - 1) // pass_width * pass_width + PASS_FEATURES > dense_rows.shape[1]:
-            pass_width += 1
-    else:
-        dense_rows = _transposed(columns, column_of[dense], n_threads)
+    dense_rows, block_width = _dense_rows(bins, columns, column_of[dense], sizes[dense], n_threads)
+    mean_bins = int(offsets[-1]) // max(len(dense), 1)
     stands_alone = (has_missing | bins.categorical) & is_useful
     stands_alone |= not is_on(FastPath.FEATURE_RUNS)
     # A node can skip a run, or keep to a direction in it, only as a whole.
@@ -150,12 +151,32 @@ def plan_layout(
         offsets_of(costs)[runs],
         dense_rows,
         offsets[dense],
-        pass_width,
+        np.searchsorted(dense, runs),
+        block_width,
+        0 if is_sparse.any() else min(_SMALL_NODE_ROWS * mean_bins, PACKED_ROWS),
         *by_row,
         columns,
         column_of,
         sparse_columns,
     )
+
+
+def _dense_rows(
+    bins: BinnedData, columns: np.ndarray, chosen: np.ndarray, sizes: np.ndarray, n_threads: int
+) -> tuple[np.ndarray, int]:
+    """The dense features by rows, and the width of their blocks."""
+    n = len(chosen)
+    width = 0
+    if n > PASS_FEATURES and n * columns.shape[1] * columns.itemsize > _CACHED_BYTES:
+        n_blocks = max(-(-n // BLOCK_FEATURES), -(-int(sizes.sum()) // _MAX_BLOCK_BINS))
+        width = -(-n // n_blocks)
+    # The table's own rows are padded. They serve unless that makes them twice as long.
+    row_length = bins.by_row.shape[1]
+    if n < len(bins.n_bins) or not 0 < row_length < 2 * n:
+        return _transposed(columns, chosen, n_threads), width
+    while width and (n - 1) // width * width + BLOCK_FEATURES > row_length:
+        width += 1
+    return bins.by_row, width
 
 
 def _stores_missing(sparse: SparseBins, n_bins: np.ndarray) -> np.ndarray:
@@ -282,10 +303,10 @@ def _by_row(
 
 
 def _transposed(columns: np.ndarray, chosen: np.ndarray, n_threads: int) -> np.ndarray:
-    """Some columns by rows, with room for a pass to read beyond the last row."""
+    """Some columns by rows, with room for a block to read beyond the last row."""
     shape = columns.shape[1], len(chosen)
     size = shape[0] * shape[1]
-    by_row = np.empty(size + PASS_FEATURES, columns.dtype)[:size].reshape(shape)
+    by_row = np.empty(size + BLOCK_FEATURES, columns.dtype)[:size].reshape(shape)
     parallel_run(threads_for(size, n_threads), _transpose, columns, chosen, by_row)
     return by_row
 

@@ -1,35 +1,48 @@
 """Partitioning one thread's rows of a node, in place and in their order."""
 
+from typing import Any
+
 import numpy as np
-from numba import int64, uint64
+from llvmlite import ir
+from numba import types, uint64
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from gputree.kernels.cpu.boosting.workspace import OTHERS_START, START, Team, Workspace
 from gputree.kernels.finish import split_threshold
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
+from gputree.kernels.numba.intrinsics import array_arguments
 from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.numba.lanes import Lanes, for_lanes
 from gputree.kernels.rules.splits import is_member
+
+_LONG = ir.IntType(64)
+_GROUP = 8
+# For each mask of a group's rows, their places: first those whose bit is set, and then the others.
+_IS_CLEAR = np.arange(1 << _GROUP)[:, None] >> np.arange(_GROUP) & 1 == 0
+_SHUFFLES = np.argsort(_IS_CLEAR, kind="stable").astype(np.uint8).tobytes()
 
 
 @routine
 def init_root(ws: Workspace, team: Team, output: int, start: int, stop: int) -> None:
     """Give the root rows ``start..stop - 1``: first those that train the tree, then the others."""
-    gradients = ws.gradients[output, start:stop]
+    gradients = ws.gradients[output, start:stop].reshape(-1)
     rows = ws.row_indices[team.first, start:stop]
     n = 0
     hessian = 0
     gradient = 0
     for i in range(uint64(len(rows))):
         rows[i] = uint64(start) + i
-        n += gradients[i, 0] != 0
-        hessian += gradients[i, 0]
-        gradient += gradients[i, 1]
+        n += gradients[i + i] != 0
+        hessian += gradients[i + i]
+        gradient += gradients[i + i + uint64(1)]
     if n < len(rows):
         others = ws.right_rows[team.first, start:stop]
         n_kept = uint64(0)
         for i in range(uint64(len(rows))):
             rows[n_kept] = uint64(start) + i
             others[i - n_kept] = uint64(start) + i
-            n_kept += uint64(gradients[i, 0] != 0)
+            n_kept += uint64(gradients[i + i] != 0)
         _copy(others, rows[n:])
     sums = ws.root_sums[team.thread]
     sums[COUNT] = n
@@ -74,7 +87,10 @@ def partition(ws: Workspace, team: Team, node: int) -> None:
         start = ranges[node, k]
         stop = ranges[node, k + 1]
         rows = ws.row_indices[team.first, start:stop]
-        middle = start + _divide(rows, ws.right_rows[team.first, start:stop], column, goes_left)
+        right = ws.right_rows[team.first, start:stop]
+        n_left = _divide(rows, right, column, goes_left)
+        _copy(right, rows[n_left:])
+        middle = start + n_left
         ranges[left, k] = start
         ranges[left, k + 1] = middle
         ranges[left + 1, k] = middle
@@ -83,18 +99,43 @@ def partition(ws: Workspace, team: Team, node: int) -> None:
         _mark(ws, team, feature, goes_left, 0)
 
 
-@inline
-def _divide(rows: np.ndarray, right: np.ndarray, column: np.ndarray, goes_left: np.ndarray) -> int:
-    """Every row is written to both sides and counted on one, so that there is no branch."""
-    n_left = uint64(0)
-    for i in range(uint64(len(rows))):
-        row = rows[i]
-        side = uint64(goes_left[column[row]])
-        rows[n_left] = row
-        right[i - n_left] = row
-        n_left += side
-    _copy(right, rows[n_left:])
-    return int64(n_left)
+@intrinsic
+def _divide(typing: Any, rows: Any, right: Any, column: Any, goes_left: Any) -> Any:
+    """Move the left rows to the start of ``rows``, and the others to ``right``. Count the left.
+
+    There is no branch. Eight rows are written to both sides, each time with those that belong there
+    shuffled to the front, and the next write covers the others.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows, right, column, goes_left = array_arguments(context, builder, signature, args)
+        shuffles = context.insert_const_bytes(builder.module, _SHUFFLES, "shuffles")
+        shuffles = builder.bitcast(shuffles, ir.IntType(8).as_pointer())
+        counted = cgutils.alloca_once_value(builder, _LONG(0))
+
+        def look_up(array: Any, index: Any) -> Any:
+            return builder.zext(builder.load(builder.gep(array.data, [index])), _LONG)
+
+        def body(first: Any, width: int) -> None:
+            sides = _LONG(0)  # a bit for each row
+            for lane in reversed(range(width)):
+                row = look_up(rows, builder.add(first, _LONG(lane)))
+                side = look_up(goes_left, look_up(column, row))
+                sides = builder.add(builder.add(sides, sides), side)
+            held = Lanes.load(builder, rows.data, first, width)
+            n_left = builder.load(counted)
+            for target, at, wanted in (
+                (rows, n_left, sides),
+                (right, builder.sub(first, n_left), builder.xor(sides, _LONG(2**width - 1))),
+            ):
+                places = Lanes.load(builder, shuffles, builder.mul(wanted, _LONG(_GROUP)), width)
+                held.shuffled(places.convert("zext", ir.IntType(32))).store(target.data, at)
+            builder.store(builder.add(n_left, builder.ctpop(sides)), counted)
+
+        for_lanes(builder, _LONG(0), rows.nitems, _GROUP, body)
+        return builder.load(counted)
+
+    return types.int64(rows, right, column, goes_left), emit
 
 
 @inline

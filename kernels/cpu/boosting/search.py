@@ -89,10 +89,19 @@ def score_features(
     if direction and layout.default_bins[first] >= 0:
         return best_sparse_cut(node_stats, sums, start, end, layout.default_bins[first], direction)
     has_missing = layout.has_missing[first] and layout.offsets[first + 1] == end
+    missing = end - 1 if has_missing else -1
+    return _either_side(node_stats, sums, start, end - has_missing, missing, direction)
+
+
+@routine
+def _either_side(
+    node_stats: NodeStats, sums: np.ndarray, start: int, stop: int, missing: int, direction: int
+) -> float:
+    """``best_cut``, with any rows at position ``missing`` on whichever side is better."""
     best = NO_SCORE
-    for missing_left in range(2 if has_missing and sums[COUNT, end - 1] else 1):
-        missing = end - 1 if missing_left else -1
-        best = max(best, best_cut(node_stats, sums, start, end - has_missing, missing, direction))
+    for goes_left in range(2 if missing >= 0 and sums[COUNT, missing] else 1):
+        on_left = missing if goes_left else -1
+        best = max(best, best_cut(node_stats, sums, start, stop, on_left, direction))
     return best
 
 
@@ -125,11 +134,7 @@ def _score_random_cut(
         return scan_feature(ws, team, output, node, feature, np.bool_(False))
     bits = random_bits(own.key, FIRST_CUT + feature)
     at = start + random_bin(ws.table.bin_centres[feature], low, high, bits)
-    best = NO_SCORE
-    for missing_left in range(2 if has_missing and sums[COUNT, end - 1] else 1):
-        missing = end - 1 if missing_left else -1
-        best = max(best, best_cut(node_stats, sums, at, at + 1, missing, direction))
-    return best
+    return _either_side(node_stats, sums, at, at + 1, end - 1 if has_missing else -1, direction)
 
 
 @inline
@@ -157,17 +162,20 @@ def scan_feature(
     total = ws.totals[thread, node]
     histogram = ws.histograms[thread]
     sums = ws.pool[team.first, ws.nodes[thread, node].slot]
-    if ws.layout.is_unbinned[feature]:
-        column_histogram(ws, team, output, node, feature)
-    elif ws.table.categorical[feature]:
-        _copy_histogram(ws, sums, feature, histogram)
-    else:
-        _restore_histogram(ws, sums, total, feature, histogram)
     order = ws.order[thread]
-    n = uint64(0)
-    for at in range(uint64(ws.table.n_bins[feature] + 1)):
-        order[n] = at
-        n += uint64(histogram[at, COUNT] > 0)
+    if writes_split and _is_cut_by_sums(ws, feature):
+        n = _merge_around_best_cut(ws, team, node, feature)
+    else:
+        if ws.layout.is_unbinned[feature]:
+            column_histogram(ws, team, output, node, feature)
+        elif ws.table.categorical[feature]:
+            _copy_histogram(ws, sums, feature, histogram)
+        else:
+            _restore_histogram(ws, sums, total, feature, histogram)
+        n = uint64(0)
+        for at in range(uint64(ws.table.n_bins[feature] + 1)):
+            order[n] = at
+            n += uint64(histogram[at, COUNT] > 0)
     if n < 2:
         return NO_SCORE
     scratch = ScanScratch(
@@ -186,6 +194,48 @@ def scan_feature(
         target = ws.splits[thread, node], left, ws.sets[thread, node]
         write_split(scan, ws.table, feature, found, target)
     return found[0]
+
+
+@inline
+def _is_cut_by_sums(ws: Workspace, feature: int) -> bool:
+    """Whether the feature's positions are the left sides of all its cuts, and were scored so."""
+    if ws.table.categorical[feature] or ws.layout.default_bins[feature] >= 0:
+        return False
+    return uses(ws.table.fast_paths, FastPath.VECTOR_CUTS) and not ws.split_params.random_cuts
+
+
+@routine
+def _merge_around_best_cut(ws: Workspace, team: Team, node: int, feature: int) -> int:
+    """Make a histogram of at most three bins: each side of the node's best cut, and the missing.
+
+    Each side takes the number of its bin that is nearest to the cut. Returns how many have rows.
+    """
+    own = ws.nodes[team.thread, node]
+    node_stats = node_stats_of(ws, team, node)
+    sums = ws.pool[team.first, own.slot]
+    n_bins = int64(ws.table.n_bins[feature])
+    start = ws.layout.offsets[feature]
+    missing = start + n_bins if ws.layout.has_missing[feature] else -1
+    direction = direction_of(ws.split_params.constraints, feature)
+    counts = sums[COUNT, start : start + n_bins]
+    low, high = _first_at_least(counts, int64(1)), n_bins
+    while high - low > 1:  # The lowest cut that has the score is in ``low..high - 1``.
+        middle = (low + high) >> 1
+        score = _either_side(node_stats, sums, start + low, start + middle, missing, direction)
+        low, high = (low, middle) if score == own.score else (middle, high)
+
+    histogram = ws.histograms[team.thread]
+    following = _first_at_least(counts, counts[low] + 1)
+    for k in range(3):
+        histogram[following, k] = sums[k, start + n_bins - 1] - sums[k, start + low]
+        histogram[low, k] = sums[k, start + low]
+        histogram[n_bins, k] = sums[k, missing] if missing >= 0 else 0
+    order = ws.order[team.thread]
+    order[0] = low
+    order[1] = following
+    n = uint64(1) + uint64(counts[low] < counts[-1])
+    order[n] = n_bins
+    return n + uint64(histogram[n_bins, COUNT] > 0)
 
 
 @inline

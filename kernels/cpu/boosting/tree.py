@@ -14,7 +14,8 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.boosting.barrier import barrier, call_python, combine, wait_for
-from gputree.kernels.cpu.boosting.histogram import build_partial, merge
+from gputree.kernels.cpu.boosting.histogram import build_partial, complete_partial
+from gputree.kernels.cpu.boosting.merge import merge
 from gputree.kernels.cpu.boosting.partition import init_root, partition
 from gputree.kernels.cpu.boosting.search import node_stats_of, scan_feature, score_features
 from gputree.kernels.cpu.boosting.workspace import (
@@ -266,6 +267,7 @@ def _sum_over_workers(ws: Workspace, team: Team, output: int, first: int, stop: 
         if left == 0 or _needing_search(ws, team, smaller, larger):
             _sum_rows(ws, team, output, smaller)
             _wait(ws, team)
+            complete_partial(ws, team, output, smaller, first_run, stop_run)
             _merge_runs(ws, team, smaller, int64(-1), first_run, stop_run)
             _wait(ws, team)
             ws.batch[team.thread, n] = smaller
@@ -305,6 +307,8 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
     first_run, stop_run = _own_runs(ws, team)
     for first_rank in range(0, n_features, params.max_features):
         _wait(ws, team)
+        if first_rank == 0 and not is_merged:
+            complete_partial(ws, team, output, smaller, first_run, stop_run)
         best_runs = ws.best_runs[team.thread]
         best_runs[0].score = NO_SCORE
         best_runs[1].score = NO_SCORE

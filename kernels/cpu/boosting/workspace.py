@@ -7,7 +7,7 @@ import numpy as np
 from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
 from gputree.kernels.cpu.boosting.formulas import CpuLoss, cpu_loss
-from gputree.kernels.cpu.boosting.layout import PASS_FEATURES, FeatureLayout
+from gputree.kernels.cpu.boosting.layout import BLOCK_FEATURES, FeatureLayout
 from gputree.kernels.cpu.views import BinnedView, binned_view
 from gputree.kernels.finish import ColumnEdges
 from gputree.kernels.layouts import (
@@ -126,7 +126,7 @@ class Workspace(NamedTuple):
     marks: np.ndarray  # bins [teams, rows]: zero, except while a sparse column is partitioned
     goes_left: np.ndarray  # uint8 [threads, bins]
     pairs: np.ndarray  # int64 [threads, 2, tile rows, 2]: two tiles, see ``histogram.py``
-    blocks: np.ndarray  # bins [threads, 2, passes, tile rows and padding, PASS_FEATURES]
+    blocks: np.ndarray  # bins [threads, 2, passes, tile rows and padding, BLOCK_FEATURES]
     partials: np.ndarray  # int64 [threads, positions, 2]: see ``histogram.py``
     carries: np.ndarray  # int64 [threads, 2, positions]
     pool: np.ndarray  # int64 [teams, slots, 3, positions]: running sums, see ``layout.py``
@@ -176,7 +176,7 @@ def new_workspace(
     eval_rows = [eval_set.rows for eval_set in inputs.eval_sets]
     eval_weights = [np.ones(len(rows)) if w is None else w for rows, w, *_ in inputs.eval_sets]
     n_masked = len(bins.n_bins) * inputs.split_params.constraints.limits_features
-    n_passes = -(-len(layout.dense_offsets) // layout.pass_width)
+    n_passes = layout.block_width and -(-len(layout.dense_offsets) // layout.block_width)
     # A pass must load its histograms again for each tile, so large ones need long tiles.
     tile_rows = 1024 if n_positions > 64 * len(layout.dense_offsets) or n_passes < 32 else 256
     bin_type = layout.dense_rows.dtype
@@ -228,7 +228,7 @@ def new_workspace(
         marks=np.zeros((n_teams, n_rows * (bins.sparse is not None)), layout.columns.dtype),
         goes_left=np.empty((n_threads, 4 * n_bins), np.uint8),
         pairs=np.empty((n_threads, 2, tile_rows, 2), np.int64),
-        blocks=np.empty((n_threads, 2, n_passes, tile_rows + 8, PASS_FEATURES), bin_type),
+        blocks=np.empty((n_threads, 2, n_passes, tile_rows + 8, BLOCK_FEATURES), bin_type),
         partials=np.empty((n_threads, n_positions, 2), np.int64),
         carries=np.empty((n_threads, 2, n_positions), np.int64),
         pool=np.empty((n_teams, n_slots, 3, n_positions), np.int64),

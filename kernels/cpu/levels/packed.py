@@ -9,13 +9,13 @@ from gputree.kernels.layouts import GRADIENT_BITS
 from gputree.kernels.numba.jit import inline
 
 PACKED_ROWS = 1 << 18  # This many rows cannot overflow either part.
-_COUNT_SHIFT = GRADIENT_BITS + 19
-ONE_ROW = 1 << _COUNT_SHIFT
-_BIAS = ONE_ROW // 2 - 1  # A negative sum of weights borrows from the count, and this repays it.
+COUNT_SHIFT = GRADIENT_BITS + 19
+ONE_ROW = 1 << COUNT_SHIFT
+BIAS = ONE_ROW // 2 - 1  # A negative sum of weights borrows from the count, and this repays it.
 
 
 @inline
 def unpack(word: int) -> tuple[int, int]:
     """The count and the weight."""
-    count = int64(uint64(word + _BIAS) >> uint64(_COUNT_SHIFT))
-    return count, ((word + _BIAS) & (ONE_ROW - 1)) - _BIAS
+    count = int64(uint64(word + BIAS) >> uint64(COUNT_SHIFT))
+    return count, ((word + BIAS) & (ONE_ROW - 1)) - BIAS
