@@ -12,9 +12,9 @@ from gputree.kernels.layouts import (
     IS_LEAF,
     MISSING_LEFT,
 )
-from gputree.model.checks import words_for
 from gputree.model.leaves import leaf_values
 from gputree.model.model import Model
+from gputree.model.schema import words_for
 from gputree.model.traverse import parents_of, sum_leaves
 
 
@@ -96,7 +96,7 @@ class BinaryTree:
             return np.empty(0, np.intp), np.empty(0, np.intp)
         features, at = np.unique(self.feature[nodes], return_inverse=True)
         sizes = np.array([self._model.schema.categories[j].n_codes for j in features])[at]
-        n_words = sizes // 32 + 1
+        n_words = words_for(sizes)
         owner = np.repeat(np.arange(len(nodes)), n_words)
         place = np.arange(len(owner)) - (n_words.cumsum() - n_words)[owner]
         first_word = self._model.trees.nodes["number"][nodes].astype(np.intp)

@@ -104,8 +104,7 @@ def for_nan_only(form: Additive, target: str, markers: bool) -> Additive:
     """
     model = form.model
     if not markers:
-        schema = replace(model.schema, missing_values=())
-        return replace(form, model=model.with_trees(model.trees, schema=schema))
+        return replace(form, model=model.with_schema(missing_values=()))
     if not numeric_markers(model.schema.missing_values):
         return form
     pieces = _Pieces.of(model)

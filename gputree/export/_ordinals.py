@@ -10,8 +10,8 @@ from collections import defaultdict
 import numpy as np
 
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, NODES_AT, SETS_AT
-from gputree.model.checks import words_for
 from gputree.model.model import Model
+from gputree.model.schema import words_for
 
 _MOST_LISTED_CODES = 255
 _MOST_ORDERS = 256  # of one feature. Each is a column that a runtime makes for every row.

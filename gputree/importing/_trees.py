@@ -6,8 +6,6 @@ import numpy as np
 
 from gputree.importing._peer import PeerModel, PeerTree, cannot_import, listed_codes
 from gputree.kernels.layouts import (
-    FRACTIONS_AT,
-    HAS_FRACTIONS,
     INDEX_SHIFT,
     IS_CATEGORICAL,
     IS_LEAF,
@@ -16,9 +14,9 @@ from gputree.kernels.layouts import (
     TREE_NODE,
     Trees,
 )
-from gputree.model.checks import require, words_for
+from gputree.model.checks import require
 from gputree.model.leaves import LeafKind, with_leaf_values
-from gputree.model.schema import Categories, Schema, numeric_markers
+from gputree.model.schema import Categories, Schema, numeric_markers, words_for
 from gputree.model.trees import TreeBuffer
 
 _LEAST_WEIGHT = 1e-30  # A leaf needs a weight, though its hessians may have vanished.
@@ -71,7 +69,8 @@ def convert(model: PeerModel, kind: LeafKind) -> tuple[Schema, Trees]:
             raise cannot_import(f"splits on over {MAX_BINS:,} categories of {schema.name(j)!r}")
     buffer = TreeBuffer()
     for tree in model.trees:
-        buffer.add(_with_leaves(_structure(tree, codings, schema), tree.values, kind))
+        values = _padded(tree.values, kind)
+        buffer.add(with_leaf_values(_structure(tree, codings, schema), kind, values))
     return schema, buffer.finish()
 
 
@@ -109,22 +108,10 @@ def _structure(tree: PeerTree, codings: dict[int, _Coding], schema: Schema) -> T
     return Trees(starts, nodes, weights, rows, np.concatenate(sets), np.empty((0, 0)))
 
 
-def _with_leaves(tree: Trees, values: np.ndarray, kind: LeafKind) -> Trees:
-    """``kernels/layouts.py`` and ``model/leaves.py`` say how each kind of leaf is stored."""
-    if kind.n_classes:  # A lone class is held as the first of two.
-        values = values.reshape(len(values), kind.n_outputs, -1)
-        values = np.pad(values, [(0, 0), (0, 0), (0, kind.n_classes - values.shape[2])])
-        values = np.minimum(values, 1.0).reshape(len(values), -1)
-    if not kind.n_classes or kind.n_outputs > 1:
-        return with_leaf_values(tree, values)
-    nodes, leaves = tree.nodes, tree.nodes["test"] == IS_LEAF
-    is_mixed = (values.max(axis=1) < 1) & (kind.n_classes > 2)
-    nodes["test"][leaves] = (
-        values.argmax(axis=1) << INDEX_SHIFT | IS_LEAF | is_mixed * HAS_FRACTIONS
-    )
-    if kind.n_classes == 2:
-        nodes["number"][leaves] = values[:, 1]
-        return tree
-    nodes["number"][leaves] = np.where(is_mixed, np.cumsum(is_mixed) - 1, 0)
-    tree.starts[1, FRACTIONS_AT] = is_mixed.sum()
-    return tree._replace(fractions=values[is_mixed])
+def _padded(values: np.ndarray, kind: LeafKind) -> np.ndarray:
+    """Every output gets as many classes as any. A lone class is held as the first of two."""
+    if not kind.n_classes:
+        return values
+    values = values.reshape(len(values), kind.n_outputs, -1)
+    values = np.pad(values, [(0, 0), (0, 0), (0, kind.n_classes - values.shape[2])])
+    return np.minimum(values, 1.0).reshape(len(values), -1)

@@ -131,9 +131,7 @@ def check_model(model: Model) -> None:
     _check_fractions(model)
     require((trees.leaf_weights > 0).all(), "a leaf with no weight")
 
-    words = np.zeros(model.schema.n_features, np.int64)
-    for feature, categories in model.schema.categories.items():
-        words[feature] = words_for(categories.n_codes)
+    words = model.schema.set_words()
     for t in range(len(model)):
         tree = tree_arrays.take(trees, t, t + 1)
         node = _first_invalid_node(tree, words, model.n_classes, model.has_vector_leaves)
@@ -154,11 +152,6 @@ def _check_fractions(model: Model) -> None:
         n_rows = (kind.n_outputs > 1) * sizes[:, LEAVES_AT]
         n_rows += 2 * kind.has_medians * sizes[:, NODES_AT]
         require((sizes[:, FRACTIONS_AT] == n_rows).all(), "the wrong number of fractions")
-
-
-def words_for(n_codes: Any) -> Any:
-    """The words of a set of that many categories; or of each, for an array."""
-    return n_codes // 32 + 1
 
 
 @kernel

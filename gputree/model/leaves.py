@@ -93,15 +93,25 @@ def votes_for(trees: Trees, k: int) -> np.ndarray:
     return (trees.nodes["test"] >> INDEX_SHIFT == k).astype(np.float64)
 
 
-def with_leaf_values(tree: Trees, values: np.ndarray, medians: NodeMedians | None = None) -> Trees:
-    """The tree with other leaves: ``values`` is [leaves, 1] for a number, or else vector leaves."""
+def with_leaf_values(
+    tree: Trees, kind: LeafKind, values: np.ndarray, medians: NodeMedians | None = None
+) -> Trees:
+    """The tree with other leaves. ``values`` is a table such as ``leaf_values`` gives."""
+    numbers = values[:, -1]
+    tests = np.full(len(values), IS_LEAF)
+    has_row = np.full(len(values), kind.leaves_have_rows)
+    tables = [*(medians or ())]
+    if kind.n_outputs == 1:  # The heaviest class says all about a pure leaf.
+        tests |= values.argmax(axis=1) << INDEX_SHIFT
+        has_row &= (np.count_nonzero(values, axis=1) > 1) | (values.max(axis=1) < 1)
+    if kind.leaves_have_rows:
+        numbers = (np.cumsum(has_row) - 1) * has_row
+        tables.insert(0, values[has_row])
     nodes = tree.nodes.copy()
     is_leaf = nodes["test"] & IS_LEAF != 0
     at = nodes["child"][is_leaf]
-    is_vector = values.shape[1] > 1
-    nodes["number"][is_leaf] = at if is_vector else values[at, 0]
-    nodes["test"][is_leaf] = IS_LEAF | HAS_FRACTIONS * is_vector
-    tables = [*([values] if is_vector else []), *(medians or ())]
+    nodes["number"][is_leaf] = numbers[at]
+    nodes["test"][is_leaf] = (tests | HAS_FRACTIONS * has_row)[at]
     fractions = np.concatenate(tables) if tables else np.empty((0, 0))
     starts = tree.starts.copy()
     starts[1, FRACTIONS_AT] = len(fractions)

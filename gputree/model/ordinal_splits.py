@@ -6,7 +6,6 @@ import numpy as np
 
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, IS_LEAF, NODES_AT, SETS_AT, Trees
 from gputree.kernels.numba.jit import kernel
-from gputree.model.checks import words_for
 from gputree.model.schema import Schema
 
 
@@ -29,9 +28,7 @@ class _Columns(NamedTuple):
 def with_sets(trees: Trees, columns: dict[int, OrdinalColumn], schema: Schema) -> Trees:
     """The trees, with a set in place of every threshold on one of ``columns``."""
     n_columns = max(schema.n_features, max(columns) + 1)
-    words = np.zeros(n_columns, np.int64)
-    for feature, categories in schema.categories.items():
-        words[feature] = words_for(categories.n_codes)
+    words = np.pad(schema.set_words(), (0, n_columns - schema.n_features))
     # The pool holds the trees' own sets, and then each column's set for every possible cut.
     pool = [trees.sets]
     pool_starts = np.zeros(n_columns, np.int64)

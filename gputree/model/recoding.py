@@ -4,9 +4,8 @@ import numpy as np
 
 from gputree.kernels.layouts import INDEX_SHIFT, IS_CATEGORICAL, MISSING_LEFT, SETS_AT, Trees
 from gputree.kernels.spans import offsets_of
-from gputree.model.checks import words_for
 from gputree.model.model import Model
-from gputree.model.schema import Categories, Schema
+from gputree.model.schema import Categories, Schema, words_for
 from gputree.model.trees import TreeBuffer, take
 
 _MISSING = -1

@@ -100,6 +100,18 @@ class Schema:
             n_codes[feature] = categories.n_codes
         return n_codes
 
+    def set_words(self) -> np.ndarray:
+        """The words in a set of each feature's categories, and 0 for numbers: int64 [features]."""
+        words = np.zeros(self.n_features, np.int64)
+        for feature, categories in self.categories.items():
+            words[feature] = words_for(categories.n_codes)
+        return words
+
+
+def words_for(n_codes: Any) -> Any:
+    """The words of a set of that many categories; or of each, for an array."""
+    return n_codes // 32 + 1
+
 
 def described(time: Time | None) -> str:
     """What a column holds, in words. Two columns of times agree if these words do."""

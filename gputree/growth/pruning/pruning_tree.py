@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.kernels.layouts import (
-    HAS_FRACTIONS,
     INDEX_SHIFT,
     IS_CATEGORICAL,
     IS_JOINED,
@@ -21,6 +20,7 @@ from gputree.kernels.numba.jit import kernel
 from gputree.kernels.rules.arithmetic import add_columns
 from gputree.kernels.spans import concatenate_ranges, offsets_of
 from gputree.model.leaves import LeafKind, NodeMedians, leaf_values, node_medians, with_leaf_values
+from gputree.model.schema import words_for
 from gputree.model.traverse import (
     depth_first,
     leaf_nodes,
@@ -56,10 +56,6 @@ class PruningTree(NamedTuple):
     @property
     def is_leaf(self) -> np.ndarray:
         return self.nodes["test"] & IS_LEAF != 0
-
-    @property
-    def has_classes(self) -> bool:
-        return self.kind.n_classes > 0
 
 
 def count_as_rows(weights: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, float]:
@@ -105,7 +101,7 @@ def to_pruning_tree(
     values[leaf_nodes(nodes)] = own_values
     rows = sum_leaves(nodes, tree.leaf_rows)
     deviations = node_medians(tree).impurities if kind.has_medians else None
-    words = n_codes // 32 + 1
+    words = words_for(n_codes)
     return PruningTree(nodes.copy(), tree.sets, words, values, sums, rows, unit, kind, deviations)
 
 
@@ -131,14 +127,9 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
     values = pruning_tree.values[visits[sources[is_leaf]]]
     nodes["child"][~is_leaf] = 1 + 2 * np.arange(len(leaves) - 1)
     nodes["child"][is_leaf] = np.arange(len(leaves))
+    nodes["test"][is_leaf] = IS_LEAF
     is_right = parents[1:] != indices[: len(parents) - 1]  # A left child follows its parent.
     new_indices = np.append(0, nodes["child"][parents[1:]] + is_right)
-
-    many = values.shape[1] > 2
-    mixed = (np.count_nonzero(values, 1) > 1) & many
-    nodes["test"][is_leaf] = values.argmax(1) << INDEX_SHIFT | IS_LEAF | HAS_FRACTIONS * mixed
-    nodes["number"][is_leaf] = (np.cumsum(mixed) - 1) * mixed if many else values[:, -1]
-    fractions = values[mixed] if many else np.empty((0, 0))
 
     with_set = nodes["test"] & IS_CATEGORICAL != 0
     sizes = pruning_tree.words[nodes["test"][with_set] >> INDEX_SHIFT]
@@ -147,15 +138,15 @@ def assemble(pruning_tree: PruningTree, cut: np.ndarray | None = None) -> Trees:
     nodes["number"][with_set] = offsets_of(sizes)[:-1]
 
     nodes[new_indices] = nodes.copy()
-    starts = np.array([[0] * 4, [len(nodes), len(leaves), len(sets), len(fractions)]], np.int64)
+    starts = np.array([[0] * 4, [len(nodes), len(leaves), len(sets), 0]], np.int64)
     leaf_weights = np.maximum(weights[leaves] * pruning_tree.row_weight, NO_WEIGHT)
     leaf_rows = pruning_tree.rows[leaves].astype(np.uint32)
-    tree = Trees(starts, nodes, leaf_weights, leaf_rows, sets, fractions)
+    tree = Trees(starts, nodes, leaf_weights, leaf_rows, sets, np.empty((0, 0)))
+    medians = None
     if pruning_tree.deviations is not None:
         kept = visits[np.argsort(new_indices)]
         medians = NodeMedians(pruning_tree.values[kept], pruning_tree.deviations[kept])
-        return with_leaf_values(tree, values, medians)
-    return with_leaf_values(tree, values) if pruning_tree.kind.n_outputs > 1 else tree
+    return with_leaf_values(tree, pruning_tree.kind, values, medians)
 
 
 def total_below(pruning_tree: PruningTree, amounts: np.ndarray) -> np.ndarray:

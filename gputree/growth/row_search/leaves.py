@@ -39,7 +39,7 @@ def _with_leaves(
             else _means(leaves, column, weights, len(tree.leaf_rows))
             for column in targets.T
         ]
-        return with_leaf_values(tree, np.column_stack(columns))
+        return with_leaf_values(tree, kind, np.column_stack(columns))
     ends = leaf_nodes(tree.nodes)
     parents = parents_of(tree.nodes)
     by_leaf = np.zeros(len(ends), np.int64)
@@ -51,7 +51,7 @@ def _with_leaves(
         rows = ends[leaves[order]], column[order], weights[order]
         by_output.append(_medians(parents, totals, rows))
     medians = NodeMedians(*np.stack(by_output, axis=-1))
-    return with_leaf_values(tree, medians.values[ends], medians)
+    return with_leaf_values(tree, kind, medians.values[ends], medians)
 
 
 def _fractions(
