@@ -87,7 +87,7 @@ class Predictions:
 
 def _is_named(saved: SavedModel, shap: bool) -> bool:
     """Whether a classifier has a probability, or SHAP values, for each of its classes or labels."""
-    return bool(saved.classes()) or (saved.has_labels and not (shap and saved.fitted.is_bagged))
+    return bool(saved.classes()) or (saved.is_multilabel and not (shap and saved.fitted.is_bagged))
 
 
 def _read_quantiles(text: str, model: Any) -> list[float]:

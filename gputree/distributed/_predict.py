@@ -65,7 +65,7 @@ class _Predictor:
                 f"quantiles needs a QuantileForestRegressor, not a {type(model).__name__}."
             )
         n_outputs = model.n_outputs_  # This raises if the model is not fitted.
-        if proba and n_outputs > 1 and not getattr(model, "_has_labels", False):
+        if proba and n_outputs > 1 and not getattr(model, "_is_multilabel", False):
             raise ValueError(
                 "proba=True needs a model of one output, or of labels that are 0 or 1. For others, "
                 "call its predict_proba on each partition."
@@ -79,7 +79,7 @@ class _Predictor:
             self.no_rows = np.empty((0, *self.columns.shape))
         elif proba or not isinstance(model, Classifier):
             self.no_rows = np.empty((0, n_outputs) if n_outputs > 1 else 0)
-        elif model._model.has_labels:
+        elif model._model.is_multilabel:
             self.no_rows = np.empty((0, n_outputs), np.int64)
         elif n_outputs > 1:
             self.no_rows = side_by_side([classes[:0] for classes in model.classes_])

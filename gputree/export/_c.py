@@ -90,7 +90,7 @@ def _facts(form: Additive, name: str) -> dict[str, Any]:
 
 
 def _outputs(form: Additive) -> str:
-    if form.model.has_labels:
+    if form.model.is_multilabel:
         return "the probability of each label"
     return "the probability of each class" if form.labels else "the predicted values"
 

@@ -35,7 +35,7 @@ def encode(estimator: Any, X: Any) -> np.ndarray:
 
 def labels_by_output(model: Model) -> list[list[Any]]:
     """The class labels of each column of ``y``; an empty list where an output is one number."""
-    if model.classes is None or model.has_labels:
+    if model.classes is None or model.is_multilabel:
         return []
     by_output = model.classes if model.n_outputs > 1 else [model.classes]
     return [labels.tolist() for labels in by_output]

@@ -51,7 +51,7 @@ def to_onnx(estimator: Any, dtype: Any = "float64") -> "ModelProto":
         check_float32(model)
     graph = Graph(np.dtype(dtype))
     scores = _scores(graph, form)
-    if model.has_labels:
+    if model.is_multilabel:
         is_likely = graph.cast(graph.apply("Greater", scores, np.zeros(1)), np.int64)
         graph.output("label", is_likely, np.int64, model.n_outputs)
         graph.output("probabilities", _values(graph, scores, form), np.float64, model.n_outputs)

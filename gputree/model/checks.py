@@ -71,7 +71,7 @@ def _check_meanings(schema: Schema) -> None:
 
 def check_outputs(model: Model) -> None:
     """Check what an estimator's public attributes decide, since a user may have changed them."""
-    classes: Any = None if model.has_labels else model.classes
+    classes: Any = None if model.is_multilabel else model.classes
     by_output = classes if isinstance(classes, list) and model.n_outputs > 1 else [classes]
     n_labels = 0 if classes is None else max(map(len, by_output), default=0)
     if model.aggregation == Aggregation.SUM:
@@ -80,7 +80,7 @@ def check_outputs(model: Model) -> None:
     else:  # A lone class is held as the first of two.
         matches = model.n_classes == (0 if classes is None else max(2, n_labels))
     matches &= classes is None or len(by_output) == model.n_outputs
-    matches &= not model.has_labels or len(model.classes) == model.n_outputs
+    matches &= not model.is_multilabel or len(model.classes) == model.n_outputs
     require(matches, "classes_ no longer has a label for each class of the fit.")
     is_mean = model.aggregation == Aggregation.MEAN
     is_summed = model.aggregation == Aggregation.SUM and classes is None

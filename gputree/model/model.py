@@ -90,7 +90,7 @@ class Model:
         return self.n_outputs > 1 and self.aggregation != Aggregation.SUM
 
     @property
-    def has_labels(self) -> bool:
+    def is_multilabel(self) -> bool:
         """Whether it is a booster of several labels. ``classes`` then numbers them."""
         is_boosted = self.aggregation == Aggregation.SUM
         return is_boosted and self.n_outputs > 1 and self.classes is not None

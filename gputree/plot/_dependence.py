@@ -90,7 +90,7 @@ def _lines(model: Model, output: int | Sequence[int] | None) -> dict[int, str]:
     if model.classes is not None:
         names = [named(label, 20) for label in model.classes.tolist()]
     if output is None:
-        is_binary = model.classes is not None and len(names) == 2 and not model.has_labels
+        is_binary = model.classes is not None and len(names) == 2 and not model.is_multilabel
         output = 1 if is_binary else range(min(len(names), _MOST_LINES))
     chosen = np.atleast_1d(output).tolist()
     if not chosen or not all(k in range(len(names)) for k in chosen):

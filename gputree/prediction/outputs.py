@@ -43,7 +43,7 @@ def raw_scores(model: Model, backend: Backend, sums: Array) -> Array:
 
 def probabilities(model: Model, backend: Backend, sums: Array) -> Array:
     """[rows, classes or labels], or for several outputs [rows, outputs, most classes of any]."""
-    if model.has_labels:
+    if model.is_multilabel:
         return logistic(backend, sums)
     if model.n_outputs > 1:
         return (sums / len(model)).reshape(len(sums), model.n_outputs, model.n_classes)
@@ -65,7 +65,7 @@ def class_indices(model: Model, backend: Backend, sums: Array) -> Array:
     """The likeliest class of each row, or the first in a tie: [rows], or [rows, outputs]."""
     if model.link == Link.IDENTITY:
         return probabilities(model, backend, sums).argmax(-1)
-    if model.has_labels:
+    if model.is_multilabel:
         return (sums > 0).astype(np.int64)
     if sums.shape[1] > 1:
         return sums.argmax(1)

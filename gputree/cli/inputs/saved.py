@@ -77,7 +77,7 @@ class SavedModel:
         self.n_trees = len(self.fitted)
         self.task = task_of(model)
         self.quantiles: list[float] = np.ravel(getattr(model, "quantiles_", ())).tolist()
-        self.has_labels: bool = getattr(model, "_has_labels", False)
+        self.is_multilabel: bool = getattr(model, "_is_multilabel", False)
         stored = {f.name for f in fields(Training)} & model.metadata_.keys()
         self.training = Training(**{name: model.metadata_[name] for name in stored})
 
@@ -117,7 +117,7 @@ class SavedModel:
         A command that ``takes_columns`` can score several quantiles or labels.
         """
         n_outputs = self.model.n_outputs_
-        noun = "quantiles" if self.quantiles else "labels" if self.has_labels else "targets"
+        noun = "quantiles" if self.quantiles else "labels" if self.is_multilabel else "targets"
         if n_outputs > 1 and not (takes_columns and noun != "targets"):
             other = "predict" if noun == "targets" else "evaluate"
             raise ValueError(
@@ -138,14 +138,14 @@ class SavedModel:
         return target, weight
 
     def _target_columns(self, file: TableFile, target: str) -> list[str]:
-        names = find_columns(file, [target]) if self.has_labels else [target]
-        if self.has_labels and len(names) != self.model.n_outputs_:
+        names = find_columns(file, [target]) if self.is_multilabel else [target]
+        if self.is_multilabel and len(names) != self.model.n_outputs_:
             raise ValueError(
                 f"The model predicts {self.model.n_outputs_} labels, but --target names "
                 f"{len(names)}. List them with commas, in the order of training."
             )
         trained = (self.training.target or "").split(",")
-        if self.has_labels and any(
+        if self.is_multilabel and any(
             name in trained and name != own for name, own in zip(names, trained, strict=False)
         ):
             raise ValueError(
@@ -162,7 +162,7 @@ class SavedModel:
 
     def target(self, rows: Rows, name: str) -> Target:
         """How to read that column, so that its labels have the type of the model's."""
-        if self.has_labels:
+        if self.is_multilabel:
             return Target.of_labels(self._target_columns(rows.file, name))
         if not (labels := self.classes()):
             return quantity(rows, name, self.task)
@@ -207,4 +207,6 @@ class SavedModel:
     def classes(self) -> list[Any]:
         """Their labels; none for regression, or for several outputs."""
         classes = self.fitted.classes
-        return classes.tolist() if isinstance(classes, np.ndarray) and not self.has_labels else []
+        return (
+            classes.tolist() if isinstance(classes, np.ndarray) and not self.is_multilabel else []
+        )

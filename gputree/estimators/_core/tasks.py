@@ -70,10 +70,10 @@ class Classifier(ClassifierMixin):
         return [probabilities[:, j, :n] for j, n in enumerate(self.n_classes_)]
 
     @property
-    def _has_labels(self) -> bool:
+    def _is_multilabel(self) -> bool:
         """Whether ``y`` was a matrix of zeros and ones."""
         if not isinstance(self.classes_, list):
-            return model_of(self).has_labels
+            return model_of(self).is_multilabel
         return all(set(own.tolist()) <= {0, 1} for own in self.classes_)
 
     def _proba_matrix(self, X: Any) -> Array:
