@@ -20,7 +20,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 import gputree
 from tests.emulator import emulated_gpu
 from tests.robustness.fuzzing import main, pick
-from tests.robustness.zoo import ESTIMATORS
+from tests.robustness.zoo import ALL_ESTIMATORS, ESTIMATORS
 
 _EXTREMES = [0.0, -0.0, 5e-324, -1e-310, 1e-45, 1.0, 1 + 2**-52, -1.7e308, 1.7e308, np.inf, -np.inf]
 _NOT_DRAWN = {"device", "verbose", "categorical_features", "random_state", "scoring", "max_time"}
@@ -60,8 +60,11 @@ def _table(rng):
     return X, signal[: n // 2]
 
 
-def _targets(rng, signal, classes):
-    if classes:
+def _targets(rng, signal, model):
+    if isinstance(model, gputree.HistGradientBoostingSurvival):
+        times = np.round(np.abs(signal), pick(rng, (0, 1, 9)))
+        return np.column_stack([times, rng.random(len(signal)) < pick(rng, (0.1, 0.7, 1))])
+    if is_classifier(model) or isinstance(model, gputree.HistGradientBoostingRanker):
         n_classes = pick(rng, (1, *(2, 2, 2, 3, 3, 5, 12) * 3))
         return np.searchsorted(np.quantile(signal, rng.random(n_classes - 1)), signal)
     signal = pick(rng, (signal, np.abs(signal) + 0.1, np.rint(np.abs(3 * signal))))
@@ -120,10 +123,12 @@ def _is_deliberate(error):
     return ours and last.line.startswith("raise")
 
 
-def _outcome(model, X, y, weights, pruning):
+def _outcome(model, X, y, weights, groups, pruning):
     seen = X[: len(y)]
     validates = "X_val" in inspect.signature(model.fit).parameters and hasattr(type(model), "tree_")
     extras = {"X_val": X[len(y) :], "y_val": y} if validates and model.n_iter_no_change else {}
+    if groups is not None:
+        extras["groups"] = groups
     try:
         model.fit(seen, y, weights, **extras)
         if pruning and hasattr(model, "prune"):
@@ -158,12 +163,16 @@ def _check_alone(model, X, y, results):
         assert_array_equal(gputree.load(Path(folder, "model")).predict(X), results["predict"])
 
 
-def case(rng, on_cuda=True):
-    model = _estimator(rng, pick(rng, ESTIMATORS))
+def case(rng, on_cuda=True, kinds=ESTIMATORS):
+    model = _estimator(rng, pick(rng, kinds))
     X, signal = _table(rng)
-    y = _targets(rng, signal, is_classifier(model))
+    y = _targets(rng, signal, model)
     weights = _weights(rng, len(signal))
-    arguments = X, y, weights, pick(rng, (None, None, None, *_PRUNING))
+    queries = None
+    if isinstance(model, gputree.HistGradientBoostingRanker):
+        queries = rng.integers(0, 1 + len(y) // pick(rng, (1, 8, 100)), len(y))
+        weights = None if weights is None else weights[queries % len(y)]  # one for each query
+    arguments = X, y, weights, queries, pick(rng, (None, None, None, *_PRUNING))
     card = {"seed": int(rng.integers(99)), "shared_limit": pick(rng, (64 << 10, 227 << 10))}
     try:
         fitted, expected = _outcome(clone(model).set_params(device="cpu"), *arguments)
@@ -182,5 +191,11 @@ def case(rng, on_cuda=True):
     return "fitted" if len(fitted._model.trees.nodes) > len(fitted._model) else "fitted, no split"
 
 
+CASES = {
+    "both": case,
+    "cpu": partial(case, on_cuda=False),
+    "coupled": partial(case, kinds=[kind for kind in ALL_ESTIMATORS if kind not in ESTIMATORS]),
+}
+
 if __name__ == "__main__":
-    main({"both": case, "cpu": partial(case, on_cuda=False)}, __doc__, 2000)
+    main(CASES, __doc__, 2000)

@@ -17,3 +17,7 @@ def test_mutated_files_are_refused_or_work(kind):
 @pytest.mark.parametrize("first", range(0, 30, 10))
 def test_random_tables_give_the_same_on_both_back_ends(first):
     assert "fitted" in [run_case(fuzz_tables.case, seed) for seed in range(first, first + 10)]
+
+
+def test_random_rankers_and_survival_models_give_the_same_on_both_back_ends():
+    assert "fitted" in [run_case(fuzz_tables.CASES["coupled"], seed) for seed in range(4)]
