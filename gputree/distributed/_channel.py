@@ -1,7 +1,7 @@
 """Messages between the client and its running tasks.
 
 A client may be unable to reach the workers, so it goes through the scheduler, with ``Client.run``.
-A call of ``_collect`` returns as soon as the task has a question, and otherwise after half a
+A call of ``_collect`` returns when the task has a question or ends, and otherwise after half a
 second. So a fit without callbacks costs the scheduler two calls a second, however short its rounds.
 """
 
@@ -36,7 +36,7 @@ class Channel:
         self._key = name, task.worker.id
         self._task = task
         self.outbox: deque[object] = deque()
-        self.has_question = asyncio.Event()  # of the worker's event loop
+        self.is_urgent = asyncio.Event()  # of the worker's event loop
         self.answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
@@ -45,6 +45,7 @@ class Channel:
 
     def __exit__(self, *exception: object) -> None:
         del _open[self._key]
+        self._task.worker.loop.add_callback(self.is_urgent.set)
 
     def tell(self, message: object) -> None:
         self.outbox.append(message)
@@ -52,7 +53,7 @@ class Channel:
     def ask(self, question: object) -> Any:
         """Wait for the client's answer, for as long as the task is wanted."""
         self.tell(question)
-        self._task.worker.loop.add_callback(self.has_question.set)
+        self._task.worker.loop.add_callback(self.is_urgent.set)
         while True:
             with suppress(queue.Empty):
                 return self.answers.get(timeout=POLL_SECONDS)
@@ -64,19 +65,21 @@ class _Collected:
     """Dask would look inside a plain list."""
 
     messages: list[Any]
+    is_open: bool
 
 
-async def _collect(name: str, dask_worker: Worker) -> _Collected:
+async def _collect(name: str, has_opened: bool, dask_worker: Worker) -> _Collected:
+    key = name, dask_worker.id
     channel = None
     with suppress(TimeoutError):
         async with asyncio.timeout(_COLLECT_SECONDS):
-            while (channel := _open.get((name, dask_worker.id))) is None:
+            while (channel := _open.get(key)) is None and not has_opened:
                 await asyncio.sleep(_START_POLL_SECONDS)
-            await channel.has_question.wait()
-    if channel is None:
-        return _Collected([])
-    channel.has_question.clear()
-    return _Collected([channel.outbox.popleft() for _ in range(len(channel.outbox))])
+            if channel:
+                await channel.is_urgent.wait()
+                channel.is_urgent.clear()
+    outbox = channel.outbox if channel else deque()
+    return _Collected([outbox.popleft() for _ in range(len(outbox))], key in _open)
 
 
 def _answer(name: str, answer: Any, dask_worker: Worker) -> None:
@@ -94,6 +97,7 @@ class TaskGroup:
         self._client = client
         self._name = name
         self._tasks = tasks
+        self._has_answered = False
         self._changes: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._next_check = time.monotonic() + POLL_SECONDS
         for task in tasks.values():
@@ -107,12 +111,16 @@ class TaskGroup:
         return result
 
     def collect(self, addresses: Collection[str]) -> dict[str, list[Any]]:
-        """What those tasks have said since the last call. Their last half second is left out."""
-        replies = self._run(_collect, addresses)
+        """What those tasks have said since the last call. Their last messages may be left out."""
+        replies = self._run(_collect, addresses, self._has_answered)
+        if self._has_answered and not any(reply.is_open for reply in replies.values()):
+            self._wait_until(self.has_finished)
         return {address: reply.messages for address, reply in replies.items()}
 
     def answer(self, addresses: Collection[str], answer: object) -> None:
+        """Every task must open with a question, and they all get the first answer."""
         self._run(_answer, addresses, answer)
+        self._has_answered = True
 
     def _run(
         self, function: Callable[..., Any], addresses: Collection[str], *arguments: object
@@ -125,8 +133,6 @@ class TaskGroup:
         reply.add_done_callback(self._changes.put)
         try:
             self._wait_until(reply.done)
-            if not reply.done():
-                return {}
             if isinstance(reply.exception(), OSError):
                 deadline = time.monotonic() + LOSS_NOTICE_SECONDS
                 self._wait_until(lambda: time.monotonic() > deadline)
@@ -135,8 +141,7 @@ class TaskGroup:
             reply.cancel()
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
-        """Or until every task has finished."""
-        while not (condition() or self.has_finished()):
+        while not condition():
             with suppress(queue.Empty):
                 self._changes.get(timeout=POLL_SECONDS)
             run_held_handlers()

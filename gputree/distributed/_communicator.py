@@ -15,11 +15,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gputree.distributed._links import Links
+from gputree.distributed._links import MESSAGE_BYTES, Links
 from gputree.kernels.communicator import Communicator
 
-# Halving costs one more exchange, which takes about as long as half of this on a 10 Gbit/s link.
-HALVING_BYTES = 1 << 19
+# A link of 10 Gbit/s carries about this much in the time that an exchange takes however small.
+_BYTES_PER_EXCHANGE = 1 << 18
+
+
+def halves(n_bytes: float, n_later_steps: int) -> bool:
+    """Halving costs one more exchange, and saves half of the bytes in each later step."""
+    return n_bytes / 2 * n_later_steps >= _BYTES_PER_EXCHANGE
 
 
 class DaskCommunicator(Communicator):
@@ -32,44 +37,43 @@ class DaskCommunicator(Communicator):
         self.rank = rank = links.rank
         self.n_workers = len(addresses)
         n_steps = len(addresses).bit_length() - 1
-        self._is_beyond = rank >> n_steps > 0
-        self._partners = [] if self._is_beyond else [rank ^ 1 << step for step in range(n_steps)]
-        # The other rank of a hand-over, if this rank takes part in one.
-        self._handing = [i for i in [rank ^ 1 << n_steps] if i < len(addresses)]
-        links.run(links.connect(self._partners + self._handing, addresses))
+        other = rank ^ 1 << n_steps  # with which this rank has a hand-over, if there is such a rank
+        self._other = other if other < self.n_workers else None
+        self._partners = [] if other < rank else [rank ^ 1 << step for step in range(n_steps)]
+        ranks = self._partners if self._other is None else [*self._partners, other]
+        links.run(links.connect(ranks, addresses))
 
     def _all_reduce(self, array: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        if self.n_workers == 1:
-            return array.copy()
-        combined = self._links.run(self._among_all(array.ravel(), combine))
-        return np.require(combined, array.dtype, "W").reshape(array.shape)
+        values = array.reshape(-1)
+        size = MESSAGE_BYTES // array.itemsize
+        for first in range(0, len(values), size):
+            self._links.run(self._among_all(values[first : first + size], combine))
+        return array
 
-    async def _among_all(self, values: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    async def _among_all(self, values: np.ndarray, combine: np.ufunc) -> None:
         links = self._links
-        if not self._handing:
-            return await self._among_partners(values, combine, self._partners)
-        [other] = self._handing
-        if self._is_beyond:
-            await links.send(other, values)
-            return await links.receive(other)
-        values = combine(values, await links.receive(other))
-        values = await self._among_partners(values, combine, self._partners)
-        await links.send(other, values)
-        return values
+        if self._other is None:
+            await self._among_partners(values, combine, self._partners)
+        elif self._other < self.rank:
+            await links.send(self._other, values)
+            values[:] = await links.receive(self._other)
+        else:
+            combine(values, await links.receive(self._other), out=values)
+            await self._among_partners(values, combine, self._partners)
+            await links.send(self._other, values)
 
     async def _among_partners(
         self, values: np.ndarray, combine: np.ufunc, partners: list[int]
-    ) -> np.ndarray:
+    ) -> None:
         if not partners:
-            return values
-        links = self._links
+            return
         partner, *later = partners
         # Both put the lower rank's values first, since the maximum of 0.0 and -0.0 depends on that.
-        order = 1 if links.rank < partner else -1
-        halves = bool(later) and values.nbytes >= HALVING_BYTES
-        kept, given = np.array_split(values, 2)[::order] if halves else (values, values)
-        received = await links.exchange(partner, given)
-        kept = await self._among_partners(combine(*(kept, received)[::order]), combine, later)
-        if not halves:
-            return kept
-        return np.concatenate((kept, await links.exchange(partner, kept))[::order])
+        order = 1 if self.rank < partner else -1
+        is_halved = halves(values.nbytes, len(later))
+        kept, given = np.array_split(values, 2)[::order] if is_halved else (values, values)
+        received = await self._links.exchange(partner, given)
+        combine(*(kept, received)[::order], out=kept)
+        await self._among_partners(kept, combine, later)
+        if is_halved:
+            given[:] = await self._links.exchange(partner, kept)

@@ -2,21 +2,27 @@
 
 They belong to an event loop that runs only while the task waits, on the thread that waits. So an
 array goes from the thread that computed it to the socket, and never waits for the worker's loop.
+
+Two buffers serve all messages. Dask's nanny sets ``MALLOC_TRIM_THRESHOLD_``, under which each new
+array comes straight from the system, and filling one took 1 ms for each MB, against 0.06 ms.
 """
 
 import asyncio
-from collections.abc import Collection, Coroutine, Sequence
+import struct
+from collections.abc import Awaitable, Collection, Coroutine, Sequence
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from distributed.comm import Comm, CommClosedError, connect, listen
 from distributed.comm.addressing import get_address_host, parse_address, unparse_host_port
-from distributed.protocol import Serialized
+from tornado.iostream import StreamClosedError
 
 from gputree.distributed._cluster import POLL_SECONDS, RunningTask, WorkerLostError
 
 Result = TypeVar("Result")
+MESSAGE_BYTES = 1 << 23  # at most, in the array of one message
+_HEADER = struct.Struct("<q8p")  # the array's bytes and its dtype
 _NARROW_TYPES = [np.iinfo(dtype) for dtype in (np.int8, np.int16, np.int32)]
 
 
@@ -28,6 +34,7 @@ class Links:
         self._name = name
         self._task = task
         self._comms: dict[int, Comm] = {}
+        self._outgoing, self._incoming = np.empty((2, _HEADER.size + MESSAGE_BYTES), np.uint8)
         self._has_accepted = asyncio.Event()
         self._runner = asyncio.Runner(loop_factory=asyncio.SelectorEventLoop)
         self._to_close = ExitStack()
@@ -43,7 +50,7 @@ class Links:
         """Run one of the coroutines below, for as long as the task is wanted."""
         try:
             return self._runner.get_loop().run_until_complete(coroutine)
-        except (CommClosedError, asyncio.CancelledError) as error:
+        except (CommClosedError, StreamClosedError, asyncio.CancelledError) as error:
             self._task.check_wanted()
             raise WorkerLostError("The connection to another worker has closed.") from error
 
@@ -85,49 +92,54 @@ class Links:
             ) from error
         self._to_close.callback(comm.abort)
         await comm.write((self._name, self.rank))
-        self._keep(rank, comm)
+        self._comms[rank] = comm
 
     async def _accept(self, comm: Comm) -> None:
         self._to_close.callback(comm.abort)
         name, rank = await comm.read()
         if name == self._name:  # The port may have been that of an earlier fit.
-            self._keep(rank, comm)
+            self._comms[rank] = comm
             self._has_accepted.set()
 
-    def _keep(self, rank: int, comm: Comm) -> None:
-        comm.allow_offload = False  # Nothing is serialized, so there is no work for another thread.
-        self._comms[rank] = comm
-
     async def send(self, rank: int, values: np.ndarray) -> None:
-        await self._comms[rank].write(_packed(values))
-        await self._flush(rank)
-
-    async def receive(self, rank: int) -> np.ndarray:
-        """The values that were sent, perhaps in a narrower type."""
-        message = await self._comms[rank].read()
-        return np.frombuffer(message.frames[0], message.header["dtype"])
+        await self._start_sending(rank, values)
 
     async def exchange(self, rank: int, values: np.ndarray) -> np.ndarray:
         """Send and receive at once."""
-        await self._comms[rank].write(_packed(values))
+        sending = self._start_sending(rank, values)
         received = await self.receive(rank)
-        await self._flush(rank)
+        await sending
         return received
 
-    async def _flush(self, rank: int) -> None:
-        """What the socket could not take at once would otherwise wait for the loop's next run."""
-        stream = getattr(self._comms[rank], "stream", None)  # Only TCP and TLS have one.
-        if stream is not None and stream.writing():
-            try:
-                await stream.write(b"")
-            except OSError as error:
-                raise CommClosedError from error
+    def _start_sending(self, rank: int, values: np.ndarray) -> Awaitable[object]:
+        """Await the result, or else what the socket could not take waits for the next run."""
+        dtype = _narrowest_type(values)
+        n_bytes = len(values) * dtype.itemsize
+        message = self._outgoing[: _HEADER.size + n_bytes]
+        _HEADER.pack_into(message.data, 0, n_bytes, dtype.str.encode())
+        message[_HEADER.size :].view(dtype)[:] = values
+        comm = self._comms[rank]
+        if stream := _stream_of(comm):
+            return stream.write(message.data)
+        return asyncio.ensure_future(comm.write(message.tobytes()))
+
+    async def receive(self, rank: int) -> np.ndarray:
+        """The values that were sent, perhaps in a narrower type. The next call overwrites them."""
+        comm = self._comms[rank]
+        if stream := _stream_of(comm):
+            message = self._incoming
+            await stream.read_into(message[: _HEADER.size].data)
+            n_bytes, dtype = _HEADER.unpack_from(message.data)
+            await stream.read_into(message[_HEADER.size :][:n_bytes].data)
+        else:
+            message = np.frombuffer(await comm.read(), np.uint8)
+            n_bytes, dtype = _HEADER.unpack_from(message.data)
+        return message[_HEADER.size :][:n_bytes].view(dtype.decode())
 
 
-def _packed(values: np.ndarray) -> Serialized:
-    """Bytes that Dask sends as they are. They are a copy, since ``inproc`` makes none."""
-    narrow = values.astype(_narrowest_type(values))
-    return Serialized({"dtype": narrow.dtype.str}, [narrow.view(np.uint8).data])
+def _stream_of(comm: Comm) -> Any:
+    """The stream of a TCP or TLS connection, which unlike ``comm.read`` can fill a given buffer."""
+    return getattr(comm, "stream", None)
 
 
 def _narrowest_type(values: np.ndarray) -> np.dtype:

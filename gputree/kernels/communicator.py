@@ -14,21 +14,33 @@ class Communicator:
     rank = 0  # this worker's number
     n_workers = 1
 
-    def sum(self, integers: np.ndarray) -> np.ndarray:
-        return self._all_reduce(np.asarray(integers), np.add)
+    def sum(self, integers: np.ndarray, overwrite: bool = False) -> np.ndarray:
+        """With ``overwrite``, a contiguous argument becomes the result, which saves a copy."""
+        return self._combined(integers, np.add, overwrite)
 
     def max(self, values: np.ndarray) -> np.ndarray:
-        return self._all_reduce(np.asarray(values), np.maximum)
+        return self._combined(values, np.maximum)
 
     def min(self, values: np.ndarray) -> np.ndarray:
-        return self._all_reduce(np.asarray(values), np.minimum)
+        return self._combined(values, np.minimum)
 
     def any(self, flag: bool) -> bool:
         return bool(self.max(np.array(flag)))
 
+    def _combined(
+        self, given: np.ndarray, combine: np.ufunc, overwrite: bool = False
+    ) -> np.ndarray:
+        if not self.is_distributed:
+            return np.asarray(given)
+        array = np.require(given, requirements="CW") if overwrite else np.array(given, order="C")
+        return self._all_reduce(array, combine)
+
     def _all_reduce(self, array: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        """All that a transport has to supply. It may be called on any thread, one at a time."""
-        return array
+        """All that a transport must supply. It may overwrite the array, which is contiguous.
+
+        Any of a fit's threads may call it, but only one at a time.
+        """
+        raise NotImplementedError
 
 
 LOCAL = Communicator()

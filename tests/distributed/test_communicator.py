@@ -37,7 +37,8 @@ def on_each_rank(n_workers, work, address="tcp://127.0.0.1:1"):
 @pytest.mark.parametrize("n_workers", [1, 2, 3, 4, 7, 8])
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:1", "inproc://here"])
 def test_every_rank_gets_the_exact_result(n_workers, address, monkeypatch):
-    monkeypatch.setattr(_communicator, "HALVING_BYTES", 500)
+    monkeypatch.setattr(_communicator, "_BYTES_PER_EXCHANGE", 250)
+    monkeypatch.setattr(_communicator, "MESSAGE_BYTES", 4000)
     random = np.random.default_rng(0)
     cases = [
         ("sum", random.integers(-(2**bits), 2**bits, (n_workers, *shape)))
@@ -71,7 +72,7 @@ def test_an_array_larger_than_the_sockets_buffers_has_left_when_the_sum_returns(
     both_have_it = Barrier(2, timeout=30)
 
     def work(communicator):
-        total = communicator.sum(np.full(2_000_000, 2**40 if communicator.rank else 1))
+        total = communicator.sum(np.full(1_000_000, 2**40 if communicator.rank else 1))
         both_have_it.wait()
         return set(total[::1000])
 

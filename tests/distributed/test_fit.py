@@ -152,16 +152,16 @@ def test_workers_with_a_gpu_use_it(cuda, client, partitioned, name):
 
 
 def test_the_bytes_of_a_tree_are_those_of_its_histograms(client, monkeypatch):
-    """The formula of docs/scale.md."""
+    """The formula of docs/dask.md."""
     sizes = []
-    packed = _links._packed
+    receive = _links.Links.receive
 
-    def measured(values):
-        message = packed(values)
-        sizes.append(len(message.frames[0]))
-        return message
+    async def measured(links, rank):
+        values = await receive(links, rank)
+        sizes.append(values.nbytes)
+        return values
 
-    monkeypatch.setattr(_links, "_packed", measured)
+    monkeypatch.setattr(_links.Links, "receive", measured)
     X = np.random.default_rng(0).random((6000, 28))
     model = DecisionTreeClassifier(max_depth=3)
     fit(model, da.from_array(X, (2000, 28)), X[:, :9].sum(axis=1) > 4.5, client=client)
