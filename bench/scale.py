@@ -1,49 +1,27 @@
 """Memory when streaming a file, and the speed-up on Dask: `python -m bench.scale`."""
 
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import typer
 
 import gputree
-from bench.output import check_choices, in_new_process
+from bench.output import Grid, MarkdownOption, check_choices, conclude, in_new_process
 from bench.tables import FEWEST_ROWS, events
 from bench.timer import timed
 from gputree.comparison import machine
 
 FILE_ROWS = 20_000_000
 MOST_BYTES = 1.5e9
-CLUSTER_ROWS = 2_000_000
-LEAST_SPEED_UP = 1.6
-_PARTS = ["memory", "dask"]
+_PARTS = ["memory", "boosting", "forest"]
 _TREES = 32
-_ROUNDS = 30
 _ROW_GROUP = 1_000_000
-_PARTITIONS = 8
 _WARM_UP_ROWS = 140_000  # over the sample's size, so that every kernel of the real run is used
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-
-
-def forest(depth: int, **parameters: Any) -> Any:
-    return gputree.RandomForestClassifier(
-        _TREES, max_depth=depth, device="cpu", random_state=0, **parameters
-    )
-
-
-def booster() -> Any:
-    return gputree.HistGradientBoostingClassifier(
-        max_iter=_ROUNDS, max_depth=6, max_leaf_nodes=None, early_stopping=False, device="cpu"
-    )
-
-
-_FOREST = f"a forest of {_TREES} trees of depth 16"
-_CLUSTER_MODELS = {_FOREST: lambda: forest(16), f"{_ROUNDS} boosting rounds of depth 6": booster}
 
 
 def write_events(path: Path, n_rows: int) -> None:
@@ -58,7 +36,10 @@ def write_events(path: Path, n_rows: int) -> None:
 
 def _train_from(path: Path) -> tuple[int, float, float]:
     binning = timed(lambda: gputree.Dataset.from_file(path, target="label", n_jobs=2), cold=True)
-    training = timed(lambda: forest(12, n_jobs=2).fit(binning.result), cold=True)
+    forest = gputree.RandomForestClassifier(
+        _TREES, max_depth=12, device="cpu", random_state=0, n_jobs=2
+    )
+    training = timed(lambda: forest.fit(binning.result), cold=True)
     return machine.peak_bytes(), binning.median, training.median
 
 
@@ -77,71 +58,34 @@ def measure_memory(n_rows: int, folder: Path | None) -> bool:
     return peak <= MOST_BYTES
 
 
-def _scattered(client: Any, array: np.ndarray) -> Any:
-    import dask.array as da
+def measure_cluster(parts: list[str], scale: float, repeats: int) -> tuple[list[Grid], bool]:
+    from bench import cluster  # Dask would count towards the memory of the other part.
 
-    blocks = np.array_split(array, _PARTITIONS)
-    placed = zip(client.scatter(blocks, hash=False), blocks, strict=True)
-    return da.concatenate([da.from_delayed(at, block.shape, block.dtype) for at, block in placed])
-
-
-def _time_cluster(n_workers: int, n_rows: int, repeats: int) -> dict[str, tuple[float, str]]:
-    """Each model's median time and fingerprint, from raw rows in the workers' memory."""
-    from distributed import Client, LocalCluster
-
-    cluster = LocalCluster(
-        n_workers=n_workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        memory_limit=0,
-    )
-    found = {}
-    with cluster, Client(cluster) as client:
-        table = [_scattered(client, array) for array in events(n_rows, seed=0)]
-        for name, make in _CLUSTER_MODELS.items():
-            gputree.distributed.fit(
-                make(), *(part[:: n_rows // _WARM_UP_ROWS or 1] for part in table)
-            )
-            timing = timed(partial(gputree.distributed.fit, make(), *table), repeats)
-            found[name] = timing.median, timing.result.fingerprint_
-    return found
-
-
-def measure_speed_up(n_rows: int, repeats: int) -> bool:
-    """Only the forest has a target for its speed."""
-    alone, together = (_time_cluster(n, n_rows, repeats) for n in (1, 2))
-    met = []
-    for name in _CLUSTER_MODELS:
-        one, first = alone[name]
-        two, second = together[name]
-        target = f" (target: {LEAST_SPEED_UP} at {CLUSTER_ROWS:,} rows)" if name == _FOREST else ""
-        print(
-            f"{n_rows:,} rows, {name}: 1 worker {one:.2f} s, 2 workers {two:.2f} s, "
-            f"{one / two:.2f} times as fast{target}; "
-            f"{'the same model' if first == second else 'DIFFERENT MODELS'}"
-        )
-        met.append(first == second and (not target or one / two >= LEAST_SPEED_UP))
-    return all(met)
+    models = {"boosting": cluster.BOOSTER, "forest": cluster.FOREST}
+    n_rows = max(FEWEST_ROWS, round(cluster.ROWS * scale))
+    with cluster.two_workers() as client:
+        found = [cluster.measure(client, models[part], n_rows, repeats) for part in parts]
+    return [grid for grids, _ in found for grid in grids], all(met for _, met in found)
 
 
 @app.command()
 def main(
-    part: Annotated[list[str] | None, typer.Option(help="memory or dask; both by default.")] = None,
+    part: Annotated[
+        list[str] | None, typer.Option(help="memory, or on Dask boosting or forest. Default: all.")
+    ] = None,
     scale: Annotated[float, typer.Option(min=0, help="A factor for the rows.")] = 1.0,
-    repeats: Annotated[int, typer.Option(min=1, help="Timed fits on each cluster.")] = 3,
+    repeats: Annotated[int, typer.Option(min=1, help="Timed fits of each kind on Dask.")] = 3,
     folder: Annotated[Path | None, typer.Option(help="Where to put the 2.2 GB file.")] = None,
+    markdown: MarkdownOption = None,
 ) -> None:
-    """Measure the two targets. At full size, a miss is exit status 1."""
+    """Measure the targets. At full size, a miss is exit status 1."""
     parts = check_choices("--part", part, _PARTS)
     print(machine.describe())
-    met = []
-    if "memory" in parts:
-        met.append(measure_memory(max(FEWEST_ROWS, round(FILE_ROWS * scale)), folder))
-    if "dask" in parts:
-        met.append(measure_speed_up(max(FEWEST_ROWS, round(CLUSTER_ROWS * scale)), repeats))
-    raise typer.Exit(int(scale == 1 and not all(met)))
+    n_rows = max(FEWEST_ROWS, round(FILE_ROWS * scale))
+    is_small = "memory" not in parts or measure_memory(n_rows, folder)
+    on_dask = [name for name in parts if name != "memory"]
+    grids, is_fast = measure_cluster(on_dask, scale, repeats) if on_dask else ([], True)
+    conclude(grids, markdown, scale != 1 or (is_small and is_fast))
 
 
 if __name__ == "__main__":
