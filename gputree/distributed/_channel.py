@@ -127,9 +127,11 @@ class TaskGroup:
     ) -> dict[str, Any]:
         """``Client.run``, but a call to a dead worker could take half a minute to fail."""
         client = self._client
-        options = {"workers": list(addresses), "asynchronous": True}
-        call = client.run(function, self._name, *arguments, **options)
-        reply = asyncio.run_coroutine_threadsafe(call, client.loop.asyncio_loop)
+        call: Any = client.run(
+            function, self._name, *arguments, workers=list(addresses), asynchronous=True
+        )
+        loop: Any = client.loop
+        reply = asyncio.run_coroutine_threadsafe(call, loop.asyncio_loop)
         reply.add_done_callback(self._changes.put)
         try:
             self._wait_until(reply.done)

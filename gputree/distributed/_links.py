@@ -67,7 +67,7 @@ class Links:
         has_ports = scheme != "inproc"
         place = unparse_host_port(get_address_host(worker.listen_address), 0) if has_ports else ""
         security = worker.security.get_listen_args("worker")
-        listener = await listen(f"{scheme}://{place}", self._accept, deserialize=False, **security)
+        listener = await listen(f"{scheme}://{place}", self._accept, **security)
         self._to_close.callback(listener.stop)
         if not has_ports:
             return listener.contact_address
@@ -83,7 +83,7 @@ class Links:
 
     async def _call(self, rank: int, address: str) -> None:
         try:
-            comm = await connect(address, deserialize=False, **self._task.worker.connection_args)
+            comm = await connect(address, **self._task.worker.connection_args)
         except OSError as error:
             raise ConnectionError(
                 f"The worker at {self._task.worker.address} cannot connect to {address}. A fit "
