@@ -43,6 +43,12 @@ def test_weighted_numbers_worked_by_hand(tree, evaluate):
     assert evaluate("x,y\n0,1\n", "--json").json["r2"] is None
 
 
+def test_a_score_on_the_file_of_training_comes_with_a_warning(tree, evaluate):
+    tree(rows := "x,y\n0,a\n1,b\n")
+    assert "2 rows of table.csv, so this score flatters it" in evaluate(rows).err
+    assert not evaluate("x,y\n0,b\n1,b\n").err
+
+
 def test_many_classes_agree_with_scikit_learn(run, forest, penguins):
     scores = run("evaluate", forest, penguins, "--weight", "year", "--json").json
     model = gputree.load(forest)

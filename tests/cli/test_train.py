@@ -150,6 +150,7 @@ def test_settings_reach_the_estimator_and_its_trees(train):
         ("--device tpu", "'cuda:N'"),
         ("--device cuda:99", "Cannot use cuda:99"),
         ("--out absent/m", "does not exist"),
+        ("--out m.onnx", "Save m.gputree, and convert that"),
         ("--valid absent.csv", "absent.csv: No such file"),
     ],
 )
@@ -172,6 +173,12 @@ def test_tables_with_nothing_to_learn(tree, text, message):
     result = tree(text)
     assert result.status == 1
     assert message in result.err
+
+
+def test_a_target_of_names_is_refused_unless_the_task_is_given(tree):
+    rows = "x,y\n" + "".join(f"{x},person {x}\n" for x in range(101))
+    assert "as in a column of names or ids" in tree(rows).err
+    assert tree(rows, "--task", "classification").json["training_rows"] == 101
 
 
 def test_the_table_is_never_overwritten(tree):

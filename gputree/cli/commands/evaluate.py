@@ -18,7 +18,7 @@ from gputree.cli._flags import (
     reads_tables,
 )
 from gputree.cli._models import NegativeWeights, Task
-from gputree.cli._terminal import count, say, say_json
+from gputree.cli._terminal import count, note, say, say_json
 
 if TYPE_CHECKING:
     from gputree.data.files import ReadOptions
@@ -53,7 +53,7 @@ def evaluate(
     check_device(device)
 
     from gputree.cli.inputs.examples import Keys
-    from gputree.cli.inputs.saved import SavedModel
+    from gputree.cli.inputs.saved import SavedModel, digest
     from gputree.cli.training.column_scores import LabelScores, QuantileScores
     from gputree.cli.training.score_tables import (
         say_classes,
@@ -72,6 +72,12 @@ def evaluate(
     examples = saved.examples(
         table, target, weight, negative_weights, given.for_scoring(saved.task)
     )
+    record = saved.training
+    if record.digest is not None and record.digest == digest(table, reading, len(examples)):
+        note(
+            f"Warning: The model was trained on {record.trained_on}, so this score flatters it. "
+            "Use another file, or the held-out score of 'gputree train' or 'gputree report'."
+        )
     outputs = predict(saved.model, examples.X)
     if saved.task.is_ordering:
         scores = order_scores(saved.task, examples, outputs.predicted)

@@ -30,6 +30,15 @@ _FORMATS = {
 }
 
 
+def check_model_name(out: Path) -> None:
+    """Refuse to save a model under a name that would pass it off as an export."""
+    if out.suffix.lower() in _FORMATS:
+        raise ValueError(
+            f"--out {out} would hold a gputree model, and not the format that its name says. "
+            f"Save {out.with_suffix('.gputree')}, and convert that with 'gputree export'."
+        )
+
+
 def export(
     model: ModelPath,
     *,

@@ -8,6 +8,7 @@ import typer
 import gputree
 from gputree.cli._flags import Json, check_output, flag
 from gputree.cli._terminal import count, listed, say, say_json
+from gputree.cli.commands.export import check_model_name
 
 
 def import_(
@@ -38,6 +39,7 @@ def import_(
       gputree import forest.joblib --unpickle --out forest.gputree
     """
     check_output(out, model, names_from)
+    check_model_name(out)
 
     from gputree.export._inputs import metadata
 

@@ -37,6 +37,7 @@ from gputree.cli._models import (
     parse_settings,
 )
 from gputree.cli._terminal import count, note, say, say_json, say_table
+from gputree.cli.commands.export import check_model_name
 
 if TYPE_CHECKING:
     from gputree.cli.inputs.problem import Problem
@@ -125,6 +126,7 @@ def train(
     from gputree.model.file import is_container
 
     check_output(out, *find_files(file), valid)
+    check_model_name(out)
     _check_fold_outputs(fold_predictions, save_folds, folds or 0, out, find_files(file))
     is_binned = file.is_file() and is_container(file)
     if target is None and not is_binned:

@@ -28,6 +28,8 @@ from gputree.data.files._options import remembered
 from gputree.data.streams import FileStream
 from gputree.model.schema import Reading
 
+_MANY_CLASSES = 100  # With fewer, a mistaken target costs little time and memory.
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -115,10 +117,21 @@ def read_problem(
         columns = {field.name: kind_of(field.type) or "number" for field in examples.X.schema}
 
     problem = Problem(path, reading, examples, target, weight, columns, policy, files.files, keys)
-    if target.task is Task.CLASSIFICATION and (examples.y == examples.y[0]).all():
-        raise ValueError(f"The target {target.name!r} is {examples.y[0].tolist()!r} in every row.")
+    if target.task is Task.CLASSIFICATION:
+        _check_classes(examples, target, is_inferred=task is None and not as_text)
     _announce(problem, reason)
     return problem
+
+
+def _check_classes(examples: Examples, target: Target, is_inferred: bool) -> None:
+    y = examples.y
+    if (y == y[0]).all():
+        raise ValueError(f"The target {target.name!r} is {y[0].tolist()!r} in every row.")
+    if is_inferred and not target.labels and len(np.unique(y)) > max(_MANY_CLASSES, len(y) / 2):
+        raise ValueError(
+            f"Most rows have a value of their own in the target {target.name!r}, as in a column of "
+            "names or ids. Name another column or, if each is a class, pass --task classification."
+        )
 
 
 def _targets(file: TableFile, roles: Roles, streams: bool) -> list[str]:
