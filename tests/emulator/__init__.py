@@ -49,12 +49,13 @@ import shutil
 import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from gputree.kernels.cuda.runtime import compiling
@@ -81,6 +82,8 @@ __all__ = [
     "StreamRace",
     "emulated_gpu",
 ]
+
+_CACHED_BY_CUPY = ("_trial", "_staging", "_downloads", "_module", "_launcher")
 
 
 @contextmanager
@@ -113,7 +116,9 @@ def emulated_gpu(
     try:
         # The real CUDA is not touched, so a fork after this context is still sound.
         untouched = {"_owner": None, "_has_started": False, "_import_cupyx": lambda: None}
-        with mock.patch.multiple(runtime, **untouched), _cache(kernel_cache):
+        # The runtime would keep each card's modules, buffers and streams for good.
+        caches = {name: cache(getattr(runtime, name).__wrapped__) for name in _CACHED_BY_CUPY}
+        with mock.patch.multiple(runtime, **untouched, **caches), _cache(kernel_cache):
             yield card
         if card.early_frees:
             raise StreamRace("An array was freed while another stream may have been using it.")
@@ -184,7 +189,7 @@ def _cupy(card):
         cuda=SimpleNamespace(
             Device=Device,
             Event=Event,
-            alloc_pinned_memory=bytearray,
+            alloc_pinned_memory=partial(np.empty, dtype=np.uint8),
             Stream=Stream,
             get_current_stream=current_stream,
             runtime=api,

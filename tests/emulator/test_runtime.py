@@ -1,7 +1,9 @@
 """The runtime's own behaviour: diagnoses, memory, and the text that it compiles."""
 
+import gc
 import os
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gputree.kernels.cuda.boosting.gradients import elementwise
 from gputree.kernels.cuda.runtime import gpu as runtime
 from gputree.kernels.cuda.runtime import sources
 from gputree.kernels.cuda.runtime.gpu import Gpu, gpu_names, unusable_reason
@@ -161,3 +164,14 @@ def test_nvrtc_is_given_cupys_flags(tmp_path):
     ptx = compile_kernels(str(tmp_path / "k")).ptx
     assert "mul.rn.ftz.f32" in ptx
     assert "fma" not in ptx
+
+
+def test_a_card_leaves_nothing_behind_to_slow_later_tests():
+    with emulated_gpu():
+        gpu = Gpu()
+        exps = elementwise(gpu, "exps", gpu.zeros(1, np.float64))
+        gpu.later_reader()(exps, np.empty(1))
+        cupy = weakref.ref(sys.modules["cupy"])
+    del gpu
+    gc.collect()
+    assert cupy() is None

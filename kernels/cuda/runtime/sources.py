@@ -11,6 +11,7 @@ tuple of numbers a struct whose name is in CamelCase. ``*`` stands for the modul
 import importlib
 import re
 from enum import EnumType
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -56,6 +57,7 @@ def as_macros(defines: dict[str, Any]) -> Macros:
     return tuple((name, text(value)) for name, value in sorted(defines.items()))
 
 
+@cache
 def with_macros(file: str, macros: Macros) -> str:
     header = "".join(f"#define {name} {text}\n" for name, text in macros)
     return header + _with_headers(_FOLDER / f"{file}.cu", dict(macros), set())
