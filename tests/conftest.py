@@ -26,10 +26,21 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """First compile the kernels here. Each process that a test starts would repeat their parts."""
+    items.sort(key=lambda item: item.path.name != "test_compile.py")
+
+
 def pytest_collection_finish():
     """Numba's compiler makes many objects, and each collection would search every library too."""
     gc.freeze()
     gc.set_threshold(100_000)
+
+
+def pytest_runtest_logstart():
+    """Let the collections in a test search only that test's objects, and not all earlier ones."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_configure(config):
