@@ -168,9 +168,8 @@ class StartTrial:
             return self._run({"NUMBA_CACHE_DIR": empty} if self.is_first else {})
 
     def _run(self, variables: dict[str, str]) -> Facts:
-        # pip compiles bytecode as it installs. Where none is kept, imports take far longer.
-        bytecode = str(self.folder / "bytecode")
-        variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+        # The warm-up must leave bytecode, as pip does. Without it, imports take far longer.
+        variables |= {"PYTHONDONTWRITEBYTECODE": ""}
         child = subprocess.run(
             [sys.executable, "-c", self.program, self.folder / "start.npz"],
             cwd=Path(__file__).parents[1],

@@ -40,7 +40,8 @@ class Compiled(NamedTuple):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "kernels.cubin")
             path.write_bytes(self.cubin)
-            return subprocess.check_output([program, "--print-code", path], text=True)
+            command = [program, "--print-code", "--no-dataflow", path]
+            return subprocess.check_output(command, text=True)
 
 
 def compile_kernels(file, arch=90, templates=(), **defines):

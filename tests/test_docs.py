@@ -12,6 +12,7 @@ import matplotlib
 import pytest
 
 import gputree
+from gputree.comparison import runner
 from tests.emulator import emulated_gpu
 
 ROOT = Path(__file__).parents[1]
@@ -63,12 +64,18 @@ def examples_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def run_here(*arguments, limit, environment, run=runner.run):
+    """``tests/comparison`` tries the contestants' processes, each of which takes seconds."""
+    return run(*arguments, in_process=True)
+
+
 @pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page):
+def test_the_examples_run(page, monkeypatch):
+    monkeypatch.setattr(runner, "run", run_here)
     names = {"__name__": "example"}
     for example in examples_of(page):
-        if "import mlflow" in example:
-            pytest.importorskip("mlflow")
+        for optional in re.findall(r"^(?:import|from) (lightgbm|mlflow)\b", example, re.MULTILINE):
+            pytest.importorskip(optional)
         with emulated_gpu(checks=False) if re.search("cuda|cupy", example) else nullcontext():
             exec(compile(example, page.name, "exec"), names)
 

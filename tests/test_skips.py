@@ -1,10 +1,8 @@
 """CI cannot pass by skipping."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
+
+pytest_plugins = ["pytester"]
 
 
 @pytest.mark.parametrize(
@@ -15,8 +13,7 @@ import pytest
         ("pytest.importorskip('no_such_module')", 1),
     ],
 )
-def test_only_a_listed_reason_may_skip(source, status, tmp_path):
-    (tmp_path / "test_it.py").write_text(f"import pytest\n{source}\n")
-    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", "--strict-skips", tmp_path]
-    root = Path(__file__).parent.parent
-    assert subprocess.run(command, cwd=root, capture_output=True).returncode == status
+def test_only_a_listed_reason_may_skip(source, status, pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makepyfile(f"import pytest\n{source}")
+    assert pytester.inline_run("-p", "tests.conftest", "--strict-skips").ret == status

@@ -1,9 +1,12 @@
+import operator
+import os
 import re
 
 from typer.testing import CliRunner
 
 from bench.host.__main__ import app
 from bench.host.finishing import measure
+from bench.output import in_new_process
 
 
 def test_little_but_the_forest_is_downloaded():
@@ -13,7 +16,12 @@ def test_little_but_the_forest_is_downloaded():
     assert 1 < result.bytes_downloaded / result.forest_bytes < 1.1
 
 
-def test_the_command_measures_early_stopping_and_a_frame(tmp_path):
+def test_a_part_gets_a_process_of_its_own():
+    assert in_new_process(os.getpid) != os.getpid()
+
+
+def test_the_command_measures_early_stopping_and_a_frame(tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.host.__main__.in_new_process", operator.call)
     table = tmp_path / "host.md"
     options = ["--part", "early-stopping,frame", "--scale", "0.002", "--markdown", str(table)]
     assert CliRunner().invoke(app, options).exit_code == 0

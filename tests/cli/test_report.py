@@ -153,7 +153,7 @@ def test_a_browser_shows_every_picture_and_no_markup_of_the_users(hostile_page):
     assert "<title>6,6,0,true,true</title>" in shown
 
 
-def test_a_boosters_page_follows_the_overtraining_test(run, table):
+def test_a_boosters_page_follows_the_overtraining_test(run, table, monkeypatch):
     table["label"] = np.where(table["w"] > 1, "s", "b")  # noise, which the model learns by heart
     table.to_csv("t.csv", index=False)
     flags = "--target label --ignore y,w --out m --model boosting --set min_samples_leaf=1"
@@ -177,6 +177,7 @@ def test_a_boosters_page_follows_the_overtraining_test(run, table):
     assert "score differently from unseen ones" in page
     assert re.search("<th>set</th><td><code>max_iter=40</code>", page)
 
+    monkeypatch.setattr("gputree.cli.report.pictures.draw", lambda study, findings: [])
     table[::-1].to_csv("same.csv", index=False)
     table[::-1].to_csv("alike.csv", index=False)
     run("report", "m", "same.csv", "--train", "alike.csv", "--out", "r.html")

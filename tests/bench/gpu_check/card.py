@@ -1,6 +1,7 @@
 """An emulated card for every process of a GPU check, with the parts of CuPy that only it uses."""
 
 import atexit
+import os
 import sys
 from contextlib import ExitStack
 from time import perf_counter
@@ -11,8 +12,8 @@ _until_exit = ExitStack()
 atexit.register(_until_exit.close)
 
 
-def plug_in():
-    card = _until_exit.enter_context(emulated_gpu(checks=False))
+def plug_in(kernel_cache=None):
+    card = _until_exit.enter_context(emulated_gpu(checks=False, kernel_cache=kernel_cache))
     cupy = sys.modules["cupy"]
 
     class TimedEvent(cupy.cuda.Event):
@@ -26,6 +27,17 @@ def plug_in():
     cupy.cuda.runtime.deviceSynchronize = lambda: cupy.cuda.get_current_stream().synchronize()
     cupy.get_default_memory_pool().set_limit = lambda size: setattr(card, "memory", size)
     cupy.cuda.set_allocator = lambda allocator: None
+
+
+def work(fault, variables, job, pipe, log):
+    """Plug the card into a job's process, which may come from a server that other tests share."""
+    from bench.gpu_check import jobs
+
+    os.environ.update(variables)
+    plug_in(kernel_cache=log.parent)
+    if fault:
+        fault()
+    jobs._work(job, pipe, log)
 
 
 def plant_a_wrong_bootstrap():

@@ -7,55 +7,72 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+from typer.testing import CliRunner
 
-from bench.gpu_check import ROOT
+from bench.gpu_check import ROOT, jobs
+from bench.gpu_check.__main__ import app
+from tests.bench.gpu_check import card
 from tests.emulator import emulated_gpu
 
-SCRIPT = ["bash", str(ROOT / "bench/gpu_check/run.sh")]
-COMMAND = [sys.executable, "-m", "bench.gpu_check"]
+SCRIPT = ROOT / "bench/gpu_check/run.sh"
 ON_EVERY_START = """
 import sys
 if "forkserver" in sys.orig_argv[-1] or "bench.gpu_check.sanitizers" in sys.orig_argv:
     from tests.bench.gpu_check import card
     card.plug_in()
-    {fault}
+    {}
 """
 
 
 @pytest.fixture
 def check(tmp_path):
-    """Run a command, and return its output, its report and the report's checks by name."""
+    """Make a run, and return its output, its report and the report's checks by name."""
     with emulated_gpu():  # It skips where there is no emulator.
         pass
 
-    def run(command, *options, fault="", **variables):
-        (tmp_path / "sitecustomize.py").write_text(ON_EVERY_START.format(fault=fault))
+    def check(run, *options, on_every_start="", **variables):
+        (tmp_path / "sitecustomize.py").write_text(ON_EVERY_START.format(on_every_start))
         variables |= {"PYTHONPATH": f"{tmp_path}:{ROOT}", "CHECK_PYTHON": sys.executable}
-        tiny = ["--rows", "1200", "--trees", "2", "--out", tmp_path / "out"]
-        child = subprocess.run(
-            [*command, *tiny, *options], env=os.environ | variables, capture_output=True, text=True
-        )
-        assert not child.stderr
+        tiny = ["--rows", "1200", "--trees", "2", "--out", str(tmp_path / "out")]
+        status, output, errors = run([*tiny, *options], variables)
+        assert not errors
         (path,) = tmp_path.glob("out/*.json")
         report = json.loads(path.read_text())
-        last_line = child.stdout.splitlines()[-1]
+        last_line = output.splitlines()[-1]
         assert last_line.startswith(report["verdict"])
         assert last_line.endswith(str(path))
-        assert child.returncode == (report["verdict"] == "FAIL")
-        return child.stdout, report, {check["name"]: check for check in report["checks"]}
+        assert status == (report["verdict"] == "FAIL")
+        return output, report, {check["name"]: check for check in report["checks"]}
 
-    return run
+    return check
+
+
+def script(options, variables):
+    child = subprocess.run(
+        ["bash", SCRIPT, *options], env=os.environ | variables, capture_output=True, text=True
+    )
+    return child.returncode, child.stdout, child.stderr
+
+
+def command(options, variables, fault=None):
+    """Run it in this process, since a new one and its server would each import everything."""
+    work = partial(card.work, fault, variables)
+    with mock.patch.object(jobs, "_work", work), mock.patch("bench.gpu_check.__main__.signal"):
+        result = CliRunner().invoke(app, options, catch_exceptions=False)
+    return result.exit_code, result.stdout, result.stderr
 
 
 def test_the_notebooks_script_checks_and_times_the_card(check):
     correctness = "forest, [a-z2]|boosting, GPU|.*gpu tests|.*::"
     speed = "boosting.*array|forest.*(frame|device): gputree"
     tests = "tests/kernels/cuda/test_staging.py"
-    output, report, checks = check(SCRIPT, "--only", f"^({correctness}|{speed})", "--tests", tests)
+    output, report, checks = check(script, "--only", f"^({correctness}|{speed})", "--tests", tests)
     assert report["verdict"] == "PASS"
     assert list(report["steps"]) == ["correctness", "speed"]
     assert {c["status"] for c in checks.values() if c["role"] != "peer"} == {"passed"}
@@ -79,9 +96,8 @@ def test_the_notebooks_script_checks_and_times_the_card(check):
 
 
 def test_a_wrong_fingerprint_gives_fail(check):
-    _, report, checks = check(
-        SCRIPT, "--only", "forest, GPU", fault="card.plant_a_wrong_bootstrap()"
-    )
+    faulty = partial(command, fault=card.plant_a_wrong_bootstrap)
+    _, report, checks = check(faulty, "--only", "forest, GPU")
     assert report["verdict"] == "FAIL"
     assert checks["forest, CPU"]["status"] == "passed"
     assert report["objections"] == [
@@ -90,7 +106,7 @@ def test_a_wrong_fingerprint_gives_fail(check):
 
 
 def test_without_a_card_it_says_why_and_fails(check):
-    _, report, checks = check(COMMAND, fault="sys.modules['cupy'] = None")
+    _, report, checks = check(script, on_every_start="sys.modules['cupy'] = None")
     assert report["verdict"] == "FAIL"
     assert list(checks) == ["the card"]
     assert "CuPy is not installed" in report["objections"][0]
@@ -104,7 +120,7 @@ def test_a_sanitizers_finding_fails_and_the_sweep_still_runs(check, tmp_path):
     sanitizer.chmod(0o755)
     chosen = "(mem|race)check, forest|CONCURRENT_BATCHES"
     path = f"{tmp_path}:{os.environ['PATH']}"
-    output, report, checks = check(COMMAND, "--step", "sanitizers", "--only", chosen, PATH=path)
+    output, report, checks = check(command, "--step", "sanitizers", "--only", chosen, PATH=path)
     assert [check["status"] for check in checks.values()] == [
         "passed",
         "passed",
@@ -121,7 +137,7 @@ def archive(tmp_path):
     """A source archive with only the script, which cannot make its environment without a card."""
     script = tmp_path / "source/gputree-main/bench/gpu_check/run.sh"
     script.parent.mkdir(parents=True)
-    shutil.copy(SCRIPT[1], script)
+    shutil.copy(SCRIPT, script)
     return shutil.make_archive(tmp_path / "gputree", "zip", tmp_path / "source")
 
 

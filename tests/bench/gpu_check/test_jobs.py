@@ -52,7 +52,7 @@ def statuses(checks):
 
 def test_a_hang_a_crash_and_an_error_are_recorded_and_the_rest_go_on(run):
     checks = run(
-        [Job(["hang"], hang, 3), *(Job([w.__name__], w, LONG) for w in (crash, fail, note))]
+        [Job(["hang"], hang, 1), *(Job([w.__name__], w, LONG) for w in (crash, fail, note))]
     )
     assert list(statuses(checks).values()) == ["timed out", "crashed", "failed", "passed"]
     assert checks["hang"]["facts"] == {"answer": 42}
