@@ -39,7 +39,7 @@ def plan(
     new tree ``needs_dense_bins``.
     """
     on_cpu = backend.name == "cpu"
-    reason_for_levels = _reason_for_host_levels(params, data)
+    reason_for_levels = _reason_for_host_levels(params)
     if params.row_search:
         trees = _row_search(params, data)
     elif params.multiway:
@@ -48,6 +48,8 @@ def plan(
         is_sparse = is_on(FastPath.SPARSE_TREES) and not needs_dense_bins
         is_sparse = is_sparse and _suits_sparse_kernel(params, data)
         trees = FitPath("cpu_sparse" if is_sparse else "cpu_trees")
+    elif data.shard.communicator.is_distributed:
+        trees = FitPath("host_levels", "the rows are divided among workers")
     else:
         trees = FitPath("host_levels" if reason_for_levels else "device_levels", reason_for_levels)
 
@@ -74,10 +76,8 @@ def _subtree_searches(params: SplitParams) -> int:
     return mask_without(*(path for path in suits if not (is_plain and suits[path])))
 
 
-def _reason_for_host_levels(params: TreeParams, data: TrainingData) -> str:
+def _reason_for_host_levels(params: TreeParams) -> str:
     """Why the host must see every level of a binary tree, or else an empty text."""
-    if data.shard.communicator.is_distributed:
-        return "the rows are divided among workers"
     if params.max_time < math.inf:
         return "max_time is checked after each level"
     if params.min_impurity:

@@ -77,6 +77,7 @@ class Shapes:
         self.histogram_length = max_histogram_length(bins)
         self.set_words = set_words(bins)
         self.n_rows = len(bins.by_row)
+        self.n_all_rows = self.n_rows  # A worker sets those of all workers, which limit the trees.
         self.n_features = len(bins.n_bins)
         self.n_candidates = n_candidates
         self.slot_size = params.max_features * self.histogram_length * params.stats.width

@@ -26,8 +26,10 @@ struct Boosting {
     QuantizationScale* scales;  // [outputs]
     RouteNode* route_nodes;     // [outputs * tree_capacity]
     double* leaf_values;        // [outputs * tree_capacity]
+    const u32* row_numbers;     // [n_rows]: their places among those of all workers, or null
     u64 seed;
-    i64 n_sampled;  // rows in a round's subsample
+    i64 n_all_rows;  // of all workers
+    i64 n_sampled;   // of those, in a round's subsample
 };
 
 // A block takes a tile of rows and one output. It turns the derivatives that `update_scores` left
@@ -41,9 +43,10 @@ KERNEL fill_gradients(Boosting fit, RowBuffers buffers, RoundLog log) {
     const u64 key = tree_key(fit.seed, log.progress().round, RngStream::ROWS);
     const RootTile tile = {output, blockIdx.x / labels.n_outputs, labels.n_rows, 3};
     fill_root(tile, buffers, fit.root_totals, scratch, [&](i64 i) -> Pair {
-        if (fit.n_sampled < labels.n_rows &&
-            permute(key, u32(i), u32(labels.n_rows)) >= fit.n_sampled)
-            return {};
+        if (fit.n_sampled < fit.n_all_rows) {
+            const u32 place = fit.row_numbers ? fit.row_numbers[i] : u32(i);
+            if (permute(key, place, u32(fit.n_all_rows)) >= fit.n_sampled) return {};
+        }
         const double weight = labels.weight(i);
         if (weight == 0) return {};
         const Derivatives found = fit.derivatives[output * labels.n_rows + i];
@@ -173,6 +176,7 @@ KERNEL update_scores(Boosting fit, BinnedView table, Levels levels, RoundLog log
 // thread takes a row at a time.
 struct EvalSets {
     const i64* starts;      // [n_sets + 1]
+    const i64* sizes;       // [n_sets]: their rows on all workers
     const i64* rows;        // [n]
     const double* weights;  // [n]
     double* terms;          // [n]: each row's weighted loss
@@ -210,7 +214,7 @@ KERNEL sum_losses(EvalSets sets, const LevelCounts* counts, RoundLog log) {
     LossSum& loss = log.losses()[blockIdx.y];
     const i64 start = sets.starts[blockIdx.y];
     const i64 stop = sets.starts[blockIdx.y + 1];
-    const int shift = shift_for(loss.max_abs, stop - start);
+    const int shift = shift_for(loss.max_abs, sets.sizes[blockIdx.y]);
     const double first_half = power_of_two(shift >> 1);  // one float may not hold 2^shift
     const double second_half = power_of_two(shift - (shift >> 1));
     i64 sum = 0;

@@ -1,11 +1,14 @@
 """Whole rounds of gradient boosting on a GPU, queued several at a time."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gputree.kernels.booster import BoostedRounds, BoosterInputs, EvalRows
 from gputree.kernels.cuda import tuning
+from gputree.kernels.cuda.boosting.exchange import Exchange, all_reduce
 from gputree.kernels.cuda.boosting.gradients import DeviceLossInputs, at_scores, loss_header
 from gputree.kernels.cuda.boosting.round_log import DeviceRoundLog, LoggedRounds, RoundLog
 from gputree.kernels.cuda.finish import BinEdges, upload_edges
@@ -32,12 +35,15 @@ class _Boosting(NamedTuple):
     scales: Array
     route_nodes: Array
     leaf_values: Array
+    row_numbers: Array | None
     seed: np.uint64
+    n_all_rows: np.int64
     n_sampled: np.int64
 
 
 class _EvalSets(NamedTuple):
     starts: Array
+    sizes: Array
     rows: Array
     weights: Array
     terms: Array
@@ -45,14 +51,12 @@ class _EvalSets(NamedTuple):
 
 def make_booster(gpu: Gpu, inputs: BoosterInputs) -> "CudaBooster | None":
     """None if the workspace does not fit, or if the host must plan each level."""
-    if inputs.workers:
-        inputs.decline("the rows are divided among workers")
-        return None
     bins, params = inputs.bins, inputs.split_params
     n_outputs = inputs.raw_scores.shape[1]
     features = np.tile(np.arange(len(bins.n_bins), dtype=np.int32), (n_outputs, 1))
     no_rows = np.empty((n_outputs, 0, 2), np.int32)  # Gradients go straight to the row buffers.
     shapes = Shapes(bins, params, len(bins.n_bins), no_rows.dtype)
+    shapes.n_all_rows = inputs.n_all_rows
     n_eval_rows = sum(len(eval_set.rows) for eval_set in inputs.eval_sets)
     bounds = plan_rounds(Card.of(gpu), shapes, n_outputs, inputs.max_leaves, n_eval_rows)
     if isinstance(bounds, str):
@@ -72,7 +76,8 @@ class CudaBooster:
     """See ``gputree.kernels.booster.Booster``. Its calls must number their rounds consecutively.
 
     The host cannot know how many levels a round takes. It queues a few more than the longest round
-    of the previous read took; ``round_log.cuh`` says why any number gives the same trees.
+    of the previous read took; ``round_log.cuh`` says why any number gives the same trees. The
+    host of a worker in a sharded fit waits for every level instead, to add up the histograms.
     """
 
     def __init__(self, batch: Batch, bounds: TreeBounds, inputs: BoosterInputs) -> None:
@@ -82,6 +87,7 @@ class CudaBooster:
         n_rows, n_outputs = inputs.raw_scores.shape
         self._levels = DeviceLevels(batch, n_outputs, bounds)
         self._n_levels = bounds.n_levels
+        self._exchange = Exchange(batch, self._levels, inputs) if inputs.workers else None
         self._fit = self._allocate()
         self._eval_sets = self._join(inputs.eval_sets) if inputs.eval_sets else None
         self._total_weights = [rows.total_weight for rows in inputs.eval_sets]
@@ -119,8 +125,10 @@ class CudaBooster:
             scales=gpu.empty(n_outputs, QUANTIZATION_SCALE),
             route_nodes=gpu.empty((n_nodes, 4), np.int32),
             leaf_values=gpu.empty(n_nodes, np.float64),
+            row_numbers=inputs.workers.row_numbers if inputs.workers else None,
             seed=np.uint64(inputs.seed),
-            n_sampled=np.int64(max(1, int(inputs.params.subsample * n_rows))),
+            n_all_rows=np.int64(inputs.n_all_rows),
+            n_sampled=np.int64(inputs.n_sampled),
         )
 
     def _join(self, eval_sets: tuple[EvalRows, ...]) -> _EvalSets:
@@ -128,6 +136,7 @@ class CudaBooster:
         starts = np.cumsum([0, *(len(rows) for rows, *_ in eval_sets)], dtype=np.int64)
         joined = _EvalSets(
             gpu.upload(starts),
+            gpu.upload(np.array([eval_set.n_all_rows for eval_set in eval_sets], np.int64)),
             gpu.empty(int(starts[-1]), np.int64),
             gpu.empty(int(starts[-1]), np.float64),
             gpu.empty(int(starts[-1]), np.float64),
@@ -168,7 +177,10 @@ class CudaBooster:
             self._derive()
         self._restart_log()
         while True:
-            one_round = *self._before, *self._levels.level * self._n_levels, *self._after
+            levels = (
+                (self._exchange.grow,) if self._exchange else self._levels.level * self._n_levels
+            )
+            one_round = *self._before, *levels, *self._after
             for launch in one_round * n_rounds:
                 launch()
             logged = self._log.read(n_rounds)
@@ -184,18 +196,28 @@ class CudaBooster:
         return self._batch.kernel("boosting/booster", name, **defines)
 
     def _looping_blocks(self, n_rows: int) -> int:
-        return resident_blocks(self._gpu, tuning.BLOCK // 32, row_blocks(n_rows))
+        return resident_blocks(self._gpu, tuning.BLOCK // 32, row_blocks(max(1, n_rows)))
+
+    def _all_reduce(
+        self, combine: Callable[[np.ndarray], np.ndarray], array: Array
+    ) -> list[Launch]:
+        """The step that combines an array with those of the other workers, if there are any."""
+        return [partial(all_reduce, self._gpu, combine, array)] if self._exchange else []
 
     def _start_of_round(self, log: DeviceRoundLog) -> list[Launch]:
         batch = self._batch
         n_rows, n_outputs = self._inputs.raw_scores.shape
         n_blocks = n_outputs * pieces(n_rows, tuning.BLOCK * tuning.ROWS_PER_THREAD)
-        fill = self._kernel("fill_gradients")
-        start = self._kernel("start_round")
-        return [
-            fill.bind(n_blocks, tuning.BLOCK, self._fit, batch.row_buffers, log),
-            start.bind(1, tuning.BLOCK, self._fit, batch.device_params, self._levels.argument, log),
-        ]
+        fit, levels = self._fit, self._levels.argument
+        fill = self._kernel("fill_gradients").bind(
+            n_blocks, tuning.BLOCK, fit, batch.row_buffers, log
+        )
+        start = self._kernel("start_round").bind(
+            1, tuning.BLOCK, fit, batch.device_params, levels, log
+        )
+        if self._exchange:
+            start = partial(self._exchange.start_trees, start, fit.root_totals)
+        return [*self._all_reduce(self._inputs.communicator.max, fit.magnitudes), fill, start]
 
     def _update_scores(self, log: DeviceRoundLog, adds_trees: bool) -> Launch:
         n_rows, n_outputs = self._inputs.raw_scores.shape
@@ -218,6 +240,11 @@ class CudaBooster:
             grid = self._looping_blocks(len(sets.rows)), int(log.n_sets)
             find = self._kernel("find_losses")
             add = self._kernel("sum_losses")
-            launches.append(find.bind(grid, tuning.BLOCK, self._fit, sets, levels.counts, log))
-            launches.append(add.bind(grid, tuning.BLOCK, sets, levels.counts, log))
+            communicator = self._inputs.communicator
+            launches += [
+                find.bind(grid, tuning.BLOCK, self._fit, sets, levels.counts, log),
+                *self._all_reduce(communicator.max, self._log.first_losses("max_abs")),
+                add.bind(grid, tuning.BLOCK, sets, levels.counts, log),
+                *self._all_reduce(communicator.sum, self._log.first_losses("sum")),
+            ]
         return [*launches, self._kernel("end_round").bind(1, 1, levels.counts, log)]

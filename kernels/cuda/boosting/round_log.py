@@ -11,7 +11,8 @@ from gputree.kernels.layouts import QUANTIZATION_SCALE, SPLIT, Array, RawTrees
 
 _ROUND, _PHASE, _FIRST_LOGGED, _PROGRESS_WORDS = range(4)
 BETWEEN_ROUNDS, IN_ROUND, OVERFLOWED = range(3)  # the phases
-_LOSS_SUM = np.dtype([("max_abs", "f8"), ("shift", "i8"), ("sum", "i8")])
+_LOSS_FIELDS = "max_abs", "shift", "sum"
+_LOSS_SUM = np.dtype({"names": _LOSS_FIELDS, "formats": ("f8", "i8", "i8")})
 
 
 class DeviceRoundLog(NamedTuple):
@@ -86,6 +87,12 @@ class RoundLog:
     def set_round(self, number: int) -> None:
         """Give the first round of the fit its number."""
         self.argument.words[_ROUND : _ROUND + 1].fill(number)
+
+    def first_losses(self, field: str) -> Array:
+        """A view of one field of each evaluation set's loss in the log's first round, as int64."""
+        first = _PROGRESS_WORDS + _LOSS_FIELDS.index(field)
+        step = len(_LOSS_FIELDS)
+        return self.argument.words[first : first + step * int(self.argument.n_sets) : step]
 
     def read(self, n_queued: int) -> LoggedRounds:
         used = self.argument.words[: _PROGRESS_WORDS + n_queued * self._round_size]

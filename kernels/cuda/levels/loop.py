@@ -15,6 +15,7 @@ from gputree.kernels.cuda.views import Batch
 from gputree.kernels.layouts import Array
 
 _SCAN_BYTES = 16 << 10  # of shared memory for a block; larger scratch goes to global memory
+WORK_BITS = 40  # of the size of a work list
 TREE_STATE = np.dtype(
     [
         ("n_nodes", np.int32),

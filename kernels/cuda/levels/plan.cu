@@ -81,7 +81,8 @@ struct Planner {
         parent.split.left = first;
         parent.split.right = first + 1;
         const i64* left = winning_record(parent).left();
-        const i64 middle = parent.node.start + left[COUNT];
+        // On a worker this is too far, until `place_children` corrects it.
+        const i64 middle = lesser(parent.node.start + left[COUNT], parent.node.stop);
         bool reads_rows = REGRESSION;  // a regression leaf compares its targets
         for (int side = LEFT_CHILD; side <= RIGHT_CHILD; ++side) {
             TableNode& child = levels.at(tree, first + side);
@@ -105,7 +106,7 @@ struct Planner {
             const int tile_rows = levels.partition_tile_rows;
             levels.to_partition.push(id(index), (parent.n_rows() + tile_rows - 1) / tile_rows);
         }
-        const int left_is_larger = 2 * left[COUNT] > parent.n_rows();
+        const int left_is_larger = 2 * left[COUNT] > parent.totals()[COUNT];
         assign_slots(parent.node, first + left_is_larger, first + 1 - left_is_larger);
     }
 
@@ -184,6 +185,23 @@ KERNEL plan_level(BinnedView table, SplitParams params, Levels levels) {
     after.is_growing = counts.n_queued > 0 || counts.n_chosen > 0;
     levels.trees[tree] = after;
     if (!after.is_growing) atomicSub(&levels.counts->n_growing, 1);
+}
+
+// In a sharded fit the totals count the rows of all workers, so only the partition tells how many
+// of this one's went left. One block then gives the children their ranges, and one of its threads
+// lays out the work of their histograms again.
+KERNEL place_children(Levels levels) {
+    for (int i = threadIdx.x; i < levels.to_partition.n_nodes(); i += blockDim.x) {
+        const TableNode& parent = levels.at(levels.to_partition.ids[i]);
+        const i64 middle = parent.node.start + parent.filled[0];
+        levels.at(parent.node.tree, parent.split.left).node.stop = middle;
+        levels.at(parent.node.tree, parent.split.right).node.start = middle;
+    }
+    const int n_to_build = levels.to_build.n_nodes();
+    __syncthreads();
+    if (threadIdx.x) return;
+    *levels.to_build.size = 0;
+    for (int i = 0; i < n_to_build; ++i) levels.queue_build(levels.to_build.ids[i]);
 }
 
 // A thread starts a tree, as TreeBuilder.start does. `totals` is [trees, width], and `roots`

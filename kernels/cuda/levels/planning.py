@@ -157,7 +157,7 @@ def plan_bounds(
 
 def _most_leaves(shapes: Shapes) -> int:
     params = shapes.split_params
-    return max(1, min(1 << min(params.max_depth, 40), shapes.n_rows // params.min_samples_leaf))
+    return max(1, min(1 << min(params.max_depth, 40), shapes.n_all_rows // params.min_samples_leaf))
 
 
 def _best_first_bounds(shapes: Shapes, max_leaves: int) -> TreeBounds:
@@ -176,7 +176,7 @@ def _depth_wise_bounds(shapes: Shapes, subtree_max_rows: int) -> TreeBounds:
     # The nodes that are searched together share no rows. Each holds one slot, and one more for its
     # sibling if it subtracts.
     least_rows = max(subtree_max_rows + 1, params.min_samples_split, 2 * params.min_samples_leaf)
-    n_open = shapes.n_rows // least_rows
+    n_open = shapes.n_all_rows // least_rows
     n_slots = min((1 << min(params.max_depth, 40)) // 2, 2 * n_open if subtracts else n_open)
     n_levels = min(params.max_depth + (0 if subtracts else 2), 4 * n_open.bit_length() + 4)
     n_splits = _most_leaves(shapes) - 1

@@ -7,7 +7,7 @@
 #include "../levels/split.cuh"
 
 #pragma from gputree.kernels.rules.node_table import FINISHED, SUBTREE, UNSEARCHED, READY, EXPANDED
-#pragma from gputree.kernels.cuda.levels.loop import TREE_STATE
+#pragma from gputree.kernels.cuda.levels.loop import TREE_STATE, WORK_BITS
 
 // In the table, each node is followed by its totals [width] and its split's set [set_words].
 struct TableNode {
@@ -31,8 +31,6 @@ struct WorkList {
     u64* size;    // the number of nodes, above WORK_BITS bits that hold their total work
     int* ids;     // [slots]
     i64* firsts;  // [slots]: the work before each node
-
-    static constexpr int WORK_BITS = 40;
 
     DEVICE int n_nodes() const { return int(*size >> WORK_BITS); }
     DEVICE i64 total_work() const { return i64(*size & ((1ull << WORK_BITS) - 1)); }

@@ -11,10 +11,11 @@ from numpy.testing import assert_array_equal
 import gputree
 from gputree.ensemble.context import FitContext
 from gputree.kernels.cuda import backend, tuning
-from gputree.kernels.cuda.boosting import booster
+from gputree.kernels.cuda.boosting import booster, exchange
 from gputree.kernels.rules.gradient_scales import GradientOverflowError
 from tests import emulator
 from tests.emulator import emulated_gpu
+from tests.kernels.test_sharded_booster import Sharded
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -218,3 +219,22 @@ def test_a_steady_round_asks_little_of_the_host(monkeypatch, tune, n_classes, li
     assert n <= spent["levels"] <= n * limits.get("max_depth", 24)
     assert spent["launches"] <= 4 * spent["levels"] + 8 * n
     assert spent["launches"] <= calls.n_calls <= 400 * n
+
+
+SHARDED = "best first", "no limit", "no split", "categories", "feature batches", "classes"
+
+
+@pytest.mark.parametrize("name", SHARDED)
+def test_workers_that_share_the_rows_match_the_cpu(cuda, monkeypatch, name):
+    """The first has so few rows that it has none in most nodes."""
+    monkeypatch.setattr(exchange, "_SUMS_PER_COPY", 5000)
+    with Sharded([1, 120], backend.CudaBackend) as sharded:
+        compare(**{**OPTIONS[name], "max_iter": 2})
+    assert [type(made) for made in sharded.boosters] == [booster.CudaBooster] * 3
+
+
+def test_a_round_on_a_worker_takes_an_all_reduce_for_each_level_and_two_more(cuda):
+    """Those are for the greatest gradients, and for the roots' totals."""
+    with Sharded([200], backend.CudaBackend) as sharded:
+        compare(max_leaf_nodes=None, max_depth=3, max_iter=2)
+    assert [len(sizes) for sizes in sharded.sent] == [5, 5]
