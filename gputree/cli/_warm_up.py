@@ -21,8 +21,10 @@ from gputree.kernels.booster import LossInputs
 from gputree.kernels.communicator import LOCAL
 from gputree.kernels.cpu import first_fit
 from gputree.kernels.cpu.backend import CpuBackend
+from gputree.kernels.cpu.boosting.batches import BestFirstBatches
 from gputree.kernels.cpu.boosting.formulas import cpu_loss, row_losses
-from gputree.kernels.histogram_sums import sum_histograms
+from gputree.kernels.cpu.boosting.workspace import BOOSTED_NODE
+from gputree.kernels.histogram_sums import HistogramSums
 from gputree.kernels.layouts import Sampling
 from gputree.kernels.numba.disk_cache import KernelCache
 from gputree.losses import REGISTRY
@@ -101,7 +103,9 @@ def _threads_and_clusters() -> None:
     counts = np.array([_MANY_ROWS])
     backend.draw_strata(keys[0], np.zeros(_MANY_ROWS, np.int32), counts, counts // 2)
     Shard(LOCAL, np.array([[0, 2]])).draw(backend, Sampling(4, 2, replace=False), keys)
-    sum_histograms(LOCAL, np.zeros((1, 3, 1), np.int64), np.arange(1), counts, 1, counts)
+    sums = np.zeros((1, 3, 4), np.int64)
+    HistogramSums(LOCAL, 4).all_reduce(sums, np.array([[0, -1]]), counts, counts)
+    BestFirstBatches(np.zeros((1, 3), BOOSTED_NODE), sums, max_leaves=2, n_slots=2).choose(1)
 
 
 def _row_search(max_bins: int) -> None:

@@ -2,87 +2,114 @@
 
 Every worker knows how many rows a node has on all of them together, and that bounds each of its
 sums. So sums can share a word, each in a field of bits that its total cannot overflow, and the
-words can be added as they are. A *series* is one of a node's three sums at every position::
+words can be added as they are. A *series* is one of a node's three sums at every position.
+Two nodes of 1,000 rows, whose gradients have 26 bits, take four words at each position::
 
-    series                      bits    word, at every position
-    gradients of 1,000 rows      37     0 |           gradients | count | count |
-    hessians of the same         37     1 |            hessians |
-    counts of the same           11
-    counts of another node       14
+    word 0    | count of node 1: 11 bits | count of node 0: 11 | gradient of node 0: 37 |
+    word 1                                                     | gradient of node 1: 37 |
+    word 2                                                     |  hessian of node 0: 37 |
+    word 3                                                     |  hessian of node 1: 37 |
 """
 
 import numpy as np
+from numba import int64, uint64
 
 from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import COUNT, GRADIENT_BITS
-from gputree.kernels.numba.jit import kernel
+from gputree.kernels.numba.jit import kernel, routine
 
-_FIELD = np.dtype([(name, np.int64) for name in ("slot", "sum", "word", "shift", "bits")])
+_FIELD = np.dtype([(name, np.int64) for name in ("node", "sum", "word", "shift", "bits", "bias")])
+NO_EXTRAS = np.empty(0, np.int64)
 
 
-def sum_histograms(
-    communicator: Communicator,
+class HistogramSums:
+    """Adds up histograms of ``n_positions``. It reuses its message, since new pages are slow."""
+
+    def __init__(self, communicator: Communicator, n_positions: int) -> None:
+        self._communicator = communicator
+        self._n_positions = n_positions
+        self._message = NO_EXTRAS
+
+    def all_reduce(
+        self, pool: np.ndarray, slots: np.ndarray, n_rows: np.ndarray, extras: np.ndarray
+    ) -> np.ndarray:
+        """Turn some nodes' histograms into their sums over all workers, in one all-reduce.
+
+        All four arrays are int64. ``pool`` is [slots, 3, at least n_positions]. ``slots`` is
+        [nodes, 2]: each node's own, and one to subtract its sums from, or -1. ``n_rows`` [nodes] is
+        at least their rows on all workers. Returns the sums of ``extras``, which is flat.
+        """
+        if (most := 3 * len(slots) * self._n_positions + len(extras)) > len(self._message):
+            self._message = np.empty(most, np.int64)
+        fields = np.empty(3 * len(slots), _FIELD)
+        size = _pack(pool, slots, n_rows, self._n_positions, fields, self._message)
+        message = self._message[: size + len(extras)]
+        message[size:] = extras
+        message = self._communicator.sum(message)
+        _unpack(message, slots, self._n_positions, fields, pool)
+        return message[size:]
+
+
+@routine
+def _plan_fields(n_rows: np.ndarray, fields: np.ndarray, ends: np.ndarray) -> None:
+    """Give each series the first word that has room for it. The narrow counts come last.
+
+    ``ends`` [words, 2] is zero at first, and gets the bits and the bias of each word so far.
+    """
+    for at in range(len(fields)):
+        field = fields[at]
+        field.node = at % len(n_rows)
+        field.sum = 2 - at // len(n_rows)
+        field.bits = 1  # for the sign
+        while n_rows[field.node] >> (field.bits - 1):
+            field.bits += 1
+        field.bits += 0 if field.sum == COUNT else GRADIENT_BITS
+        field.word = 0
+        while ends[field.word, 0] + field.bits > 64:
+            field.word += 1
+        end = ends[field.word]
+        field.shift = end[0]
+        end[0] += field.bits
+        end[1] += 1 << (end[0] - 1)
+        field.bias = end[1]
+
+
+@kernel
+def _pack(
     pool: np.ndarray,
     slots: np.ndarray,
     n_rows: np.ndarray,
     n_positions: int,
-    extras: np.ndarray,
-) -> np.ndarray:
-    """In one all-reduce, turn ``pool[slots, :, :n_positions]`` into its sums over all workers.
-
-    ``pool`` is int64 [slots, 3, at least n_positions]. ``n_rows`` is at least the rows that all
-    workers together have in each of the slots. Returns the sums of ``extras``, which are int64.
-    """
-    fields = _plan_fields(slots.astype(np.int64), n_rows)
-    size = (int(fields["word"].max()) + 1) * n_positions
-    message = np.zeros(size + extras.size, np.int64)
-    message[size:] = extras.ravel()
-    _pack(pool, fields, n_positions, message)
-    message = np.require(communicator.sum(message), requirements="W")
-    _unpack(message, fields, n_positions, pool)
-    return message[size:].reshape(extras.shape)
-
-
-@kernel
-def _plan_fields(slots: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
-    """Give each series the first word that has room for it. The narrow counts come last."""
-    fields = np.empty(3 * len(slots), _FIELD)
-    used_bits = np.zeros(len(fields), np.int64)
-    for at in range(len(fields)):
-        field = fields[at]
-        i = at % len(slots)
-        field.slot = slots[i]
-        field.sum = 2 - at // len(slots)
-        field.bits = 1  # for the sign
-        while n_rows[i] >> (field.bits - 1):
-            field.bits += 1
-        field.bits += 0 if field.sum == COUNT else GRADIENT_BITS
-        field.word = 0
-        while used_bits[field.word] + field.bits > 64:
-            field.word += 1
-        field.shift = used_bits[field.word]
-        used_bits[field.word] += field.bits
-    return fields
-
-
-@kernel
-def _pack(pool: np.ndarray, fields: np.ndarray, n_positions: int, message: np.ndarray) -> None:
+    fields: np.ndarray,
+    message: np.ndarray,
+) -> int:
+    """Write ``fields`` and the message, and return its length."""
+    _plan_fields(n_rows, fields, np.zeros((len(fields), 2), np.int64))
+    n_words = 0
     for field in fields:
-        series = pool[field.slot, field.sum]
+        series = pool[slots[field.node, 0], field.sum]
         words = message[field.word * n_positions :]
         shift = field.shift
-        for i in range(np.uint64(n_positions)):
-            words[i] += series[i] << shift
+        kept = -1 if shift else 0  # A word's first field replaces what it held.
+        for i in range(uint64(n_positions)):
+            words[i] = (words[i] & kept) + (series[i] << shift)
+        n_words = max(n_words, field.word + 1)
+    return n_words * n_positions
 
 
 @kernel
-def _unpack(message: np.ndarray, fields: np.ndarray, n_positions: int, pool: np.ndarray) -> None:
-    """A word's lowest field comes first. Taking it out repays what a negative sum borrowed."""
+def _unpack(
+    message: np.ndarray, slots: np.ndarray, n_positions: int, fields: np.ndarray, pool: np.ndarray
+) -> None:
+    """The bias makes a field and those below it positive, so that none borrows from the next."""
     for field in fields:
-        series = pool[field.slot, field.sum]
+        own, parent = slots[field.node, 0], slots[field.node, 1]
+        series = pool[own, field.sum]
         words = message[field.word * n_positions :]
-        bits = field.bits
-        for i in range(np.uint64(n_positions)):
-            total = words[i] << (64 - bits) >> (64 - bits)
-            words[i] = (words[i] - total) >> bits
-            series[i] = total
+        bias, shift, half = field.bias, uint64(field.shift), 1 << (field.bits - 1)
+        for i in range(uint64(n_positions)):
+            series[i] = (int64(uint64(words[i] + bias) >> shift) & (2 * half - 1)) - half
+        if parent >= 0:
+            rest = pool[parent, field.sum]
+            for i in range(uint64(n_positions)):
+                rest[i] -= series[i]

@@ -16,7 +16,7 @@ from gputree.kernels.booster import Workers
 from gputree.kernels.communicator import Communicator
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cpu.boosting import booster
-from gputree.kernels.histogram_sums import sum_histograms
+from gputree.kernels.histogram_sums import HistogramSums
 from gputree.kernels.layouts import GRADIENT_BITS
 from tests.kernels.test_cpu_booster import OPTIONS, fitted, mostly_zeros
 from tests.samples import numbers, untidy
@@ -198,11 +198,17 @@ def test_packed_sums_are_exact_at_their_bounds(n_rows):
     totals[:, 0] = abs(totals[:, 0])
     first = totals * rng.integers(2, size=40)
     pools = first, totals - first
-    arguments = np.array([3, 0, 1, 2]), np.full(4, n_rows), 40, np.array([[-5, 7]])
-    calls = map(partial(partial, sum_histograms), communicators(2), pools)
-    extras = side_by_side([partial(call, *arguments) for call in calls])
+    arguments = (
+        np.array([[3, -1], [0, -1], [1, -1], [2, -1]]),
+        np.full(4, n_rows),
+        np.array([-5, 7]),
+    )
+    workers = zip(communicators(2), pools, strict=True)
+    extras = side_by_side(
+        [partial(HistogramSums(link, 40).all_reduce, pool, *arguments) for link, pool in workers]
+    )
     np.testing.assert_equal(pools, (totals, totals))
-    np.testing.assert_equal(extras, [[[-10, 14]]] * 2)
+    np.testing.assert_equal(extras, [[-10, 14]] * 2)
 
 
 @pytest.mark.parametrize("n_calls", [8, 9, 11])

@@ -21,8 +21,10 @@ from gputree.kernels.cpu.boosting.workspace import (
     SUM_HISTOGRAMS,
     Workspace,
 )
-from gputree.kernels.histogram_sums import sum_histograms
+from gputree.kernels.histogram_sums import NO_EXTRAS, HistogramSums
 from gputree.kernels.layouts import COUNT
+
+_SQUARES = "squares", "square_fractions"
 
 
 class Exchange:
@@ -31,7 +33,13 @@ class Exchange:
     def __init__(self, workspace: Workspace, communicator: Communicator) -> None:
         self._workspace = workspace
         self._communicator = communicator
-        self._batches = (BestFirstBatches if workspace.is_best_first else LevelBatches)(workspace)
+        self._sums = HistogramSums(communicator, int(workspace.layout.offsets[-1]))
+        sizes = workspace.max_leaves, workspace.pool.shape[1]
+        self._batches = (
+            BestFirstBatches(workspace.nodes, workspace.ranges, *sizes)
+            if workspace.is_best_first
+            else LevelBatches(workspace.nodes, *sizes, workspace.split_params.max_depth)
+        )
         self.seconds = 0.0  # for which the latest call of the kernel stood still
 
     @contextmanager
@@ -77,26 +85,20 @@ class Exchange:
         return len(chosen)
 
     def _sum_histograms(self, n_built: int) -> None:
-        """The nodes' squares and the root's totals travel with the histograms."""
+        """The root's totals and the nodes' squares travel with the histograms."""
         ws = self._workspace
-        built = ws.batch[0, :n_built]
-        nodes, totals, pool = ws.nodes[0], ws.totals[0], ws.pool[0]
-        is_root = built[0] == 0
-        slots = nodes["slot"][built]
-        n_rows = np.array([ws.n_sampled]) if is_root else totals[built, COUNT]
-        extras = np.zeros((n_built, 5), np.int64)
-        if is_root:
-            extras[0, 2:] = totals[0]
-        if ws.split_params.max_exhaustive:
-            extras[:, 0], extras[:, 1] = nodes["squares"][built], nodes["square_fractions"][built]
+        built = ws.batch[0, :n_built].tolist()
+        has_squares = ws.split_params.max_exhaustive > 0
+        extras = [ws.nodes[name][0, built] for name in _SQUARES] if has_squares else [NO_EXTRAS]
+        if is_root := built == [0]:
+            slots, n_rows = np.array([[0, -1]]), np.array([ws.n_sampled])
+            extras.append(ws.totals[0, 0])
+        else:  # A left child has an odd number, and the larger child has its parent's slot.
+            siblings = [[node, node + 1 if node % 2 else node - 1] for node in built]
+            slots, n_rows = ws.nodes["slot"][0].take(siblings), ws.totals[0, :, COUNT].take(built)
 
-        n_positions = int(ws.layout.offsets[-1])
-        extras = sum_histograms(self._communicator, pool, slots, n_rows, n_positions, extras)
-
-        ws.nodes["squares"][:, built], ws.nodes["square_fractions"][:, built] = extras[:, :2].T
+        sums = self._sums.all_reduce(ws.pool[0], slots, n_rows, np.concatenate(extras))
+        for k, name in enumerate(_SQUARES if has_squares else ()):
+            ws.nodes[name][:, built] = sums[k * n_built : (k + 1) * n_built]
         if is_root:
-            ws.totals[:, 0] = extras[0, 2:]
-            return
-        siblings = np.where(built % 2, built + 1, built - 1)  # Left children have odd numbers.
-        for slot, parents_slot in zip(slots, nodes["slot"][siblings], strict=True):
-            pool[parents_slot] -= pool[slot]
+            ws.totals[:, 0] = sums[-3:]

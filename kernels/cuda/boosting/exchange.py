@@ -14,7 +14,7 @@ from gputree.kernels.cuda.levels.loop import WORK_BITS, DeviceLevels
 from gputree.kernels.cuda.levels.planning import table_node
 from gputree.kernels.cuda.runtime.gpu import Gpu, Launch
 from gputree.kernels.cuda.views import Batch
-from gputree.kernels.histogram_sums import sum_histograms
+from gputree.kernels.histogram_sums import HistogramSums
 from gputree.kernels.layouts import COUNT, NODE, Array
 
 _SUMS_PER_COPY = 1 << 21  # Gathering them takes memory on the device, beside the pool.
@@ -38,6 +38,7 @@ class Exchange:
         self._n_rows = batch.n_rows
         self._slot_size = batch.slot_size
         self._used_sums = self._gpu.upload(_used_sums(batch, inputs.bins.n_bins))
+        self._sums = HistogramSums(inputs.communicator, self._used_sums.shape[1])
         place_children = batch.kernel("levels/plan", "place_children")
         self._place_children = place_children.bind(1, tuning.PLAN_THREADS, levels.argument)
 
@@ -74,7 +75,7 @@ class Exchange:
         built = _in_common_order(nodes, built)
         is_new = (nodes["first_rank"][searched] == 0) & self._has_squares
         new = _in_common_order(nodes, searched[is_new])
-        squares = np.stack([nodes["node"][name][new] for name in _SQUARES])
+        squares = np.concatenate([nodes["node"][name][new] for name in _SQUARES])
 
         pool = self._levels.argument.pool.reshape(-1)
         starts = nodes["node"]["slot"][built].astype(np.int64) * self._slot_size
@@ -83,12 +84,12 @@ class Exchange:
         sums = np.empty((len(built), *self._used_sums.shape), np.int64)
         for part in parts:
             sums[part] = self._gpu.read(pool[self._places(starts[part])])
-        n_rows = nodes["totals"][built, COUNT]
-        arguments = sums, np.arange(len(built)), n_rows, sums.shape[2], squares
-        squares = sum_histograms(self._communicator, *arguments)
+        # The scoring kernel subtracts them from their parents'.
+        slots = np.column_stack([np.arange(len(built)), np.full(len(built), -1)])
+        squares = self._sums.all_reduce(sums, slots, nodes["totals"][built, COUNT], squares)
         for part in parts:
             pool[self._places(starts[part])] = self._gpu.upload(sums[part])
-        for name, values in zip(_SQUARES, squares, strict=True):
+        for name, values in zip(_SQUARES, np.split(squares, 2), strict=True):
             self._write(new, name, values)
 
     def _places(self, slot_starts: np.ndarray) -> Array:
