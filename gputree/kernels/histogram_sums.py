@@ -45,9 +45,9 @@ class HistogramSums:
         size = _pack(pool, slots, n_rows, self._n_positions, fields, self._message)
         message = self._message[: size + len(extras)]
         message[size:] = extras
-        message = self._communicator.sum(message)
+        message = self._communicator.sum(message, overwrite=True)
         _unpack(message, slots, self._n_positions, fields, pool)
-        return message[size:]
+        return message[size:].copy()
 
 
 @routine
