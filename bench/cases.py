@@ -40,17 +40,22 @@ class Measure(StrEnum):
     EXPLAIN = "SHAP values"
     START = "Import and fit"
     FIRST_START = "Import and fit with an empty Numba cache"
+    FIRST_COMMAND = "The whole of `gputree train` with an empty Numba cache"
+
+    @property
+    def compiles(self) -> bool:
+        return self in (Measure.FIRST_START, Measure.FIRST_COMMAND)
 
     @property
     def repeated(self) -> bool:
-        return self not in (Measure.MEMORY, Measure.SIZE, Measure.FIRST_START)
+        return self not in (Measure.MEMORY, Measure.SIZE) and not self.compiles
 
     @property
     def step(self) -> str:
         """The step of a turn whose time counts."""
         if self in (Measure.MEMORY, Measure.SIZE):
             return "fit"
-        return "start" if self is Measure.FIRST_START else self.name.lower()
+        return "start" if self.compiles else self.name.lower()
 
 
 @dataclass(frozen=True)
@@ -190,9 +195,16 @@ _COST = {
         Measure.SIZE,
     ),
     "start": Case(SMALL, FOREST, ALONE, (AtMost("time", 3, "s"),), Measure.START),
-    "first-start": Case(
-        SMALL, FOREST, (), (AtMost("time", 25, "s"), SaysCompiling()), Measure.FIRST_START
-    ),
+    **{
+        f"first-{name}{suffix}": Case(
+            table, model, (), (AtMost("time", 15, "s"), SaysCompiling()), measure
+        )
+        for name, table, measure in (
+            ("start", SMALL, Measure.FIRST_START),
+            ("command", Table("penguins"), Measure.FIRST_COMMAND),
+        )
+        for suffix, model in (("", FOREST), ("-boosting", Model(BOOSTING, 100, leaves=31)))
+    },
 }
 _EXPLAIN = {
     f"explain-{name}": Case(

@@ -133,7 +133,15 @@ began = time.perf_counter()
 import numpy
 from {module} import {family}Classifier as Estimator
 X, y = numpy.load(sys.argv[1]).values()
-Estimator(n_estimators={trees}, max_depth={depth}, n_jobs={threads}).fit(X, y)
+Estimator({size}={trees}, max_depth={depth}, n_jobs={threads}).fit(X, y)
+print(time.perf_counter() - began)
+"""
+_FIRST_COMMAND = """
+import subprocess, sys, time
+began = time.perf_counter()
+command = "train", {table!r}, "--target", "species", "--out", sys.argv[1] + ".gputree"
+options = "--model", {model!r}, "--set", "n_jobs={threads}"
+subprocess.run([sys.executable, "-m", "gputree", *command, *options], check=True)
 print(time.perf_counter() - began)
 """
 
@@ -146,11 +154,18 @@ class StartTrial:
     def __init__(self, library: str, case: Case, plan: Plan) -> None:
         module = "gputree" if library == OURS else "sklearn.ensemble"
         self.library = library
-        self.program = _FIRST_PROGRAM.format(
-            module=module, threads=plan.threads, **vars(case.model)
+        is_booster = case.model.family == BOOSTING
+        program = _FIRST_COMMAND if case.measure is Measure.FIRST_COMMAND else _FIRST_PROGRAM
+        self.program = program.format(
+            module=module,
+            size="max_iter" if is_booster else "n_estimators",
+            model="boosting" if is_booster else "forest",
+            table=str(tables.PENGUINS),
+            threads=plan.threads,
+            **vars(case.model),
         )
         self.folder = plan.cache.resolve()
-        self.is_first = case.measure is Measure.FIRST_START
+        self.is_first = case.measure.compiles
 
     def is_installed(self) -> bool:
         return contestants.installed(self.library)

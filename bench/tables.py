@@ -18,6 +18,7 @@ from bench import gbm_bench
 from gputree.comparison.contestants import as_codes
 from gputree.comparison.trial import Rows
 
+PENGUINS = Path(__file__).parents[1] / "examples/penguins.csv"
 TEST_ROWS = 100_000
 WIDE_COLUMNS = 1_000
 FEWEST_ROWS = 300  # however small the scale, enough to grow a tree and to hold every class
@@ -255,6 +256,10 @@ def _read(folder: Path, name: str, **options: Any) -> Any:
 
 
 def _real_arrays(source: str, data: Path | None) -> tuple[Rows, Rows]:
+    if source == "penguins":  # The command line reads the file itself, and holds out its own rows.
+        frame = pd.read_csv(PENGUINS, dtype="category")
+        rows = Rows(frame.pop("species").cat.codes.to_numpy(), X=as_codes(frame).to_numpy(float))
+        return rows, rows
     if source in gbm_bench.TABLES:
         read, files = gbm_bench.TABLES[source]
         return read(*(_find(name, data) for name in files))

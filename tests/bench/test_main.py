@@ -7,9 +7,7 @@ from gputree.comparison.contestants import OURS, SKLEARN
 PEER_ALONE = "--contestant scikit-learn --threads 1 --in-process"
 # An empty Numba cache costs every kernel's compilation, and the real tables may be absent.
 QUICK = [
-    name
-    for name in GROUPS["cpu"]
-    if CASES[name].table.rows and CASES[name].measure is not Measure.FIRST_START
+    name for name in GROUPS["cpu"] if CASES[name].table.rows and not CASES[name].measure.compiles
 ]
 
 
