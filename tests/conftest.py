@@ -4,6 +4,7 @@ import os
 import pytest
 
 from gputree.kernels import devices
+from gputree.kernels.cpu import first_fit
 from gputree.kernels.cuda.runtime.gpu import unusable_reason
 from tests.emulator import emulated_gpu
 from tests.skips import StrictSkips
@@ -46,6 +47,7 @@ def pytest_runtest_logstart():
 def pytest_configure(config):
     # A test that asks for five threads must get them, even on two cores.
     devices.usable_cores = lambda: 64
+    first_fit.unchecked.clear()  # The other cores run other tests, so no fit starts a helper.
     if config.getoption("--strict-skips"):
         config.pluginmanager.register(StrictSkips())
     if config.getoption("--no-memory-pool"):

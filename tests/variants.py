@@ -5,7 +5,6 @@ from unittest import mock
 
 import numba
 
-from gputree.kernels.cpu import first_fit
 from gputree.kernels.numba.jit import _GuardedDispatcher
 
 
@@ -19,8 +18,5 @@ def variants_called():
         variants.add((kernel.py_func.__name__, *map(numba.typeof, arguments)))
         return call(kernel, *arguments)
 
-    with (
-        mock.patch.object(_GuardedDispatcher, "__call__", record),
-        mock.patch.object(first_fit, "unchecked", set()),
-    ):
+    with mock.patch.object(_GuardedDispatcher, "__call__", record):
         yield variants

@@ -26,7 +26,9 @@ from gputree.kernels.cpu.boosting.formulas import cpu_loss, row_losses
 from gputree.kernels.cpu.boosting.workspace import BOOSTED_NODE
 from gputree.kernels.histogram_sums import HistogramSums
 from gputree.kernels.layouts import Sampling
+from gputree.kernels.numba import units
 from gputree.kernels.numba.disk_cache import KernelCache
+from gputree.kernels.numba.jit import KERNELS
 from gputree.losses import REGISTRY
 
 _FEW_ROWS = 500
@@ -199,6 +201,9 @@ def run_task(name: str) -> float:
     KernelCache.uses_wheel = False
     try:
         TASKS[name]()
+        for kernel in KERNELS:
+            for compiled in kernel.overloads.values():
+                units.load_all_of(compiled)
     finally:
         KernelCache.uses_wheel = True
     return time.perf_counter() - start

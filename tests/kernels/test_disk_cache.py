@@ -7,7 +7,6 @@ import numba
 import pytest
 
 from gputree.kernels.numba.disk_cache import KernelCache
-from gputree.kernels.numba.jit import cached_apart, routine
 from tests.robustness.zoo import full_disk
 
 
@@ -53,14 +52,6 @@ def test_a_full_disk_names_the_folder(start, tmp_path, capsys):
         assert start()(21) == 42
     assert str(tmp_path) in capsys.readouterr().err
     assert not list(tmp_path.rglob("*.nb*"))
-
-
-def test_a_caller_links_a_routine_from_the_cache(start, monkeypatch):
-    for n_hits in (0, 1):
-        monkeypatch.setattr(double, "__qualname__", "double")
-        part = cached_apart(routine(double))
-        assert numba.njit(lambda x: part(x) + 1)(21) == 43  # noqa: B023
-        assert part.stats.cache_hits.total() == n_hits
 
 
 def test_a_lock_that_another_process_holds_is_given_up_in_time(start, tmp_path):

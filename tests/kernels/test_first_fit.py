@@ -1,5 +1,6 @@
 """A first fit compiles on two cores what it will call, and leaves no process behind."""
 
+import signal
 import subprocess
 import sys
 from contextlib import nullcontext, suppress
@@ -27,12 +28,10 @@ def test_the_rehearsals_compile_what_a_default_fit_calls(name):
         quick(name, device="cpu").fit(X, Y).predict(X.astype(float)[:9])
     rehearsal = REHEARSALS[spy.call_args.args[1]]
     with variants_called() as rehearsed:
-        rehearsal.run_kernel()
+        rehearsal.run()
         predict()
     largest = {rehearsal.kernel.py_func.__name__, "_finish", "_predict"}
     assert {name for name, *_ in rehearsed & called} >= largest
-    rehearsal.compile_search()
-    assert rehearsal.search._cache.has_any(rehearsal.search.targetctx)
 
 
 @pytest.fixture
@@ -74,12 +73,18 @@ def test_no_helper_starts_for_one_thread_or_in_another_program(helpers, monkeypa
 
 
 def test_the_helper_runs_its_kernel_and_exits():
-    with first_fit._helper("subtrees of int32") as helper:
+    with first_fit._helper("rounds", "predict") as helper:
         assert helper.wait() == 0
 
 
-def test_the_helper_exits_when_its_parent_is_gone():
-    code = (
-        f"from {first_fit.__name__} import _exit_with_parent as wait; wait(); raise SystemExit(1)"
+def test_the_helper_and_its_children_exit_when_its_parent_is_gone():
+    code = f"""
+import os, time
+from {first_fit.__name__} import _exit_with_parent
+_exit_with_parent() if os.fork() else time.sleep(600)
+"""
+    # This returns only when the child has closed its end of the pipe, too.
+    ended = subprocess.run(
+        [sys.executable, "-c", code], input=b"", capture_output=True, process_group=0, timeout=60
     )
-    assert subprocess.run([sys.executable, "-c", code], input=b"").returncode == 0
+    assert ended.returncode == -signal.SIGKILL

@@ -78,10 +78,10 @@ class KernelCache(FunctionCache):
         return super().load_overload(signature, context) or self._from_wheel(signature, context)
 
     def _from_wheel(self, signature: Any, context: Any) -> Any:
-        _, target, code = self._index_key(signature, context.codegen())
+        args, target, code = self._index_key(signature, context.codegen())
         if not self._may_use_wheel(target):
             return None
-        key = signature, (target[0], precompiled.CPU_NAME, precompiled.CPU_FEATURES), code
+        key = args, (target[0], precompiled.CPU_NAME, precompiled.CPU_FEATURES), code
         data = _read(precompiled.FOLDER / f"{self._stem}.{_number_of(key)}.nbc")
         return data and self._impl.rebuild(context, data)
 

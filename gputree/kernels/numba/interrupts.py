@@ -106,6 +106,12 @@ _UNSAFE_CODE = {
 }
 
 
+def holding_signals(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Mark a callback from compiled code, whose exception Python would print and discard."""
+    _UNSAFE_CODE.add(function.__code__)
+    return function
+
+
 def _is_unsafe(frame: FrameType | None) -> bool:
     return frame is not None and any(
         caller.f_code in _UNSAFE_CODE

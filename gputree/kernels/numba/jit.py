@@ -3,42 +3,59 @@
 import gc
 import hashlib
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from numba import njit
+from numba import njit, types
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
+from gputree.kernels.numba.compiler import KernelCompiler
 from gputree.kernels.numba.disk_cache import KernelCache
 from gputree.kernels.numba.interrupts import call_detached, call_guarded, run_held_handlers
-from gputree.kernels.numba.link_only import LinkOnlyCompiler, RoutineCache
 
 # One element of an array with a record dtype. Compiled code reads its fields as attributes, which
 # NumPy's own type for it, ``np.void``, does not have.
 Record: TypeAlias = Any
 
 
-class _CachedDispatcher(CPUDispatcher):
+class UnitNotLoaded(Exception):
+    """Ends a kernel, since the real error cannot pass through compiled code. See ``units.py``."""
+
+    reason = threading.local()  # It has that ``error``.
+
+
+class CachedDispatcher(CPUDispatcher):
     """Processes that share a cache on disk never compile the same variant at the same time."""
 
     def compile(self, signature: Any) -> Any:
         if signature in self.overloads:
             return super().compile(signature)
-        # A function's callees are locked after it, and none calls back, so no lock waits for ever.
+        # Compiling takes no other lock on disk, so no two processes wait for each other.
         with global_compiler_lock, _not_collecting(), self._cache.locked(signature):
             return super().compile(signature)
 
 
-class _GuardedDispatcher(_CachedDispatcher):
+class _GuardedDispatcher(CachedDispatcher):
     """A kernel that is safe from signals, whoever calls it. ``interrupts.py`` says why."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return call_guarded(super().__call__, *arguments, **keywords)
+        try:
+            return call_guarded(super().__call__, *arguments, **keywords)
+        except UnitNotLoaded:
+            raise vars(UnitNotLoaded.reason).pop("error") from None
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """Compiled code calls a copy of the kernel, which it links in as it does a routine."""
+        options = {name: on for name, on in self.targetoptions.items() if name != "nopython"}
+        self._copy = njit(**options | _NOT_FOR_PYTHON)(self.py_func)
+        return types.Dispatcher(self._copy)
 
 
 @contextmanager
@@ -53,16 +70,12 @@ def _not_collecting() -> Iterator[None]:
             gc.enable()
 
 
-_COMMON = {"nogil": True, "error_model": "numpy"}
-_INTERNAL = {
-    **_COMMON,
-    "_nrt": False,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-    "pipeline_class": LinkOnlyCompiler,
-}
+_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_NOT_FOR_PYTHON = {"no_cpython_wrapper": True, "pipeline_class": KernelCompiler}
+_INTERNAL = {**_COMMON, **_NOT_FOR_PYTHON, "_nrt": False}
 _SHARED_SOURCE = (Path(__file__).parents[1] / "layouts.py").read_bytes()
 _digests: dict[str, str] = {}
+KERNELS: list[Any] = []  # all that have been defined
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -70,9 +83,10 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # Numba notices changes to a function's own file only. A hash of all the source that the
     # function can call goes into its cache key, so that the cache cannot go stale.
     function.__qualname__ += "_" + source_digest(function)
-    compiled = njit(no_cfunc_wrapper=True, **_COMMON, **options)(function)
+    compiled = njit(pipeline_class=KernelCompiler, **_COMMON, **options)(function)
     compiled.__class__ = _GuardedDispatcher
     compiled._cache = KernelCache(function)
+    KERNELS.append(compiled)
     return compiled
 
 
@@ -97,20 +111,6 @@ def inline(function: Callable[..., Any]) -> Any:
     """Compile a routine into its callers."""
     source_digest(function)
     return njit(forceinline=True, **_INTERNAL)(function)
-
-
-def cached_apart(compiled: Any) -> Any:
-    """Give a large routine its own place in the cache, so that another process can compile it.
-
-    It is still linked into its callers. If they also call a large routine that it calls, that one
-    must be cached too, or both processes compile it. Its arguments must have no compiled methods,
-    because the hash of its source would miss those.
-    """
-    function = compiled.py_func
-    function.__qualname__ += "_" + source_digest(function)
-    compiled.__class__ = _CachedDispatcher
-    compiled._cache = RoutineCache(function)
-    return compiled
 
 
 def source_digest(function: Any) -> str:

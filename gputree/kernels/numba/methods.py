@@ -25,7 +25,7 @@ def with_methods(cls: _Class) -> _Class:
 
 def _call_of(method: Dispatcher) -> type:
     """Tell Numba the types of a call of the method, and the code for it."""
-    function = types.Dispatcher(method)
+    function = method._numba_type_
 
     class Call(AbstractTemplate):
         key = (method, "method")

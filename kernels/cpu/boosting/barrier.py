@@ -26,6 +26,10 @@ class CallbackFailed(Exception):
     """Ends every thread of a kernel. The callback has kept the real error."""
 
 
+class Abandoned(Exception):
+    """Ends a thread that waits for one that has failed."""
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(
         context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]]
@@ -94,7 +98,14 @@ def wait_for(counters: np.ndarray, thread: int, n_threads: int, distance: int) -
         n_spins += 1
         if n_spins > _SPINS_BEFORE_YIELD:
             _yield_core()
+            if _load_acquire(counters, _VERDICT) == _STOP:
+                raise Abandoned
     return other
+
+
+def abandon(counters: np.ndarray) -> None:
+    """Python calls this for a thread that has failed, since the others would wait for ever."""
+    counters[_VERDICT] = _STOP
 
 
 @inline

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from gputree.kernels.booster import BoostedRounds, BoosterInputs
+from gputree.kernels.cpu.boosting.barrier import Abandoned, abandon
 from gputree.kernels.cpu.boosting.exchange import Exchange
 from gputree.kernels.cpu.boosting.layout import FeatureLayout, plan_layout
 from gputree.kernels.cpu.boosting.rounds import run_rounds
-from gputree.kernels.cpu.boosting.workspace import new_workspace
+from gputree.kernels.cpu.boosting.workspace import Workspace, new_workspace
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run
 from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
 from gputree.kernels.fast_paths import FastPath, mask_without
@@ -143,6 +144,12 @@ class CpuBooster:
         return losses
 
 
-def _timed_rounds(*arguments: Any) -> tuple[int, float]:
+def _timed_rounds(task_counter: np.ndarray, workspace: Workspace, *rest: Any) -> tuple[int, float]:
     start = time.thread_time()
-    return run_rounds(*arguments), time.thread_time() - start
+    try:
+        return run_rounds(task_counter, workspace, *rest), time.thread_time() - start
+    except Abandoned:
+        return 0, 0.0  # The thread that failed raises its error.
+    except BaseException:  # such as Ctrl-C while this thread compiles a unit
+        abandon(workspace.counters)
+        raise

@@ -26,13 +26,14 @@ from gputree.kernels.fast_paths import FastPath, uses
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import bits_float, float_bits
 from gputree.kernels.numba.jit import Record, inline, routine
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules.constraints import direction_of
 from gputree.kernels.rules.splits import NO_SCORE, NodeStats
 
 _SAFETY = 1 + 1e-9  # far more than the rounding of a bound or of a score
 
 
-@inline
+@optional_unit
 def score_column(
     ws: Workspace,
     team: Team,
@@ -108,7 +109,7 @@ def _note_bound(bound: Record, stats: NodeStats, sums: np.ndarray, n: int) -> No
     bound.least_hessian = min(bits_float(least), 1e300)
 
 
-@routine
+@optional_unit
 def column_histogram(ws: Workspace, team: Team, output: int, node: int, feature: int) -> None:
     """Fill this thread's ``histograms`` from the feature's stored rows that are in the node."""
     sparse = ws.layout.sparse_columns

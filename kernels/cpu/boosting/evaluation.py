@@ -7,11 +7,12 @@ from gputree.kernels.cpu.boosting.barrier import call_python, combine
 from gputree.kernels.cpu.boosting.formulas import call_loop
 from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, MAX_LOSSES, Workspace
 from gputree.kernels.numba.intrinsics import bits_float, float_bits
-from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.numba.jit import inline
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules.fixed_point import shift_for
 
 
-@routine
+@optional_unit
 def evaluate(ws: Workspace, thread: int, n_threads: int, round_index: int) -> None:
     """For each evaluation set, write the greatest term, and this thread's integer sum of terms."""
     n_sets = len(ws.eval_sizes)

@@ -27,6 +27,7 @@ from gputree.kernels.cpu.levels.packed import ONE_ROW, PACKED_ROWS, unpack
 from gputree.kernels.layouts import COUNT, WEIGHT
 from gputree.kernels.numba.intrinsics import add_pair
 from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.numba.units import optional_unit, unit
 from gputree.kernels.rules.categories import gradient_square
 
 _STEP_ROWS = 32  # that a pass sums between two steps of gathering; 128 took a third longer
@@ -42,7 +43,7 @@ def _is_small(ws: Workspace, team: Team, node: int) -> bool:
     return ws.totals[team.thread, node, COUNT] < ws.layout.small_node_rows
 
 
-@routine
+@unit
 def build_partial(ws: Workspace, team: Team, output: int, node: int) -> None:
     """What a thread does before the barrier. It also sums its rows' ``squares``."""
     layout = ws.layout
@@ -132,7 +133,7 @@ def _add_listed(
             add_rows(partial, offsets, layout.dense_rows, column, ws.gradients[output], rows, span)
 
 
-@routine
+@optional_unit
 def _add_gathered(ws: Workspace, team: Team, output: int, start: int, stop: int) -> None:
     """Add a range of ``row_indices`` to all dense features, through blocks."""
     layout = ws.layout
@@ -165,7 +166,7 @@ def _add_gathered(ws: Workspace, team: Team, output: int, start: int, stop: int)
         side = 1 - side
 
 
-@routine
+@optional_unit
 def _add_sparse(ws: Workspace, team: Team, output: int, start: int, stop: int) -> None:
     """Add a range of ``row_indices`` to the sparse features."""
     partial = ws.partials[team.thread]

@@ -13,8 +13,9 @@ from gputree.kernels.cpu.boosting.workspace import Team, Workspace
 from gputree.kernels.cpu.levels.packed import BIAS, COUNT_SHIFT, ONE_ROW, unpack
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import array_arguments
-from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.numba.jit import routine
 from gputree.kernels.numba.lanes import Lanes, for_lanes
+from gputree.kernels.numba.units import optional_unit
 
 _LONG = ir.IntType(64)
 
@@ -84,7 +85,7 @@ def _merge_packed(
     return types.void(partial, continues, sums, parent, types.boolean, span), emit
 
 
-@inline
+@optional_unit
 def _merge_large(ws: Workspace, team: Team, sums: np.ndarray, start: int, stop: int) -> None:
     partials = ws.partials
     carries = ws.carries

@@ -18,9 +18,9 @@ from gputree.kernels.cpu.boosting.formulas import call_loop
 from gputree.kernels.cpu.boosting.gradients import quantise, update_max_abs
 from gputree.kernels.cpu.boosting.tree import grow_tree, share
 from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, MAX_GRADIENTS, Team, Workspace
-from gputree.kernels.cpu.runtime.reference import by_reference
 from gputree.kernels.numba.intrinsics import bits_float, fetch_add
 from gputree.kernels.numba.jit import inline, routine, standalone
+from gputree.kernels.numba.units import unit
 from gputree.kernels.rules.arithmetic import KEYS_PER_TREE, RngStream, permute, random_bits
 from gputree.kernels.rules.gradient_scales import set_scale
 
@@ -31,7 +31,7 @@ _ROOT = int(RngStream.ROOT)
 @standalone
 def run_rounds(
     task_counter: np.ndarray,
-    workspace: Workspace,
+    ws: Workspace,
     first_round: int,
     n_rounds: int,
     n_threads: int,
@@ -43,9 +43,8 @@ def run_rounds(
     trees, for one output after another.
     """
     thread = fetch_add(task_counter, 0, 1)
-    if not all_started(task_counter, workspace.counters, thread, n_threads):
+    if not all_started(task_counter, ws.counters, thread, n_threads):
         return 0
-    ws = by_reference(workspace)
     n_rows, n_outputs = ws.raw_scores.shape
     start, stop = share(n_rows, thread, n_threads)
     team = Team(thread, int64(0), n_threads) if one_team else Team(thread, thread, int64(1))
@@ -80,7 +79,7 @@ def run_rounds(
     return n_rounds
 
 
-@routine
+@unit
 def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -> None:
     """Quantise the gradients of some rows, and find the greatest sizes before quantising."""
     n_outputs = ws.raw_scores.shape[1]

@@ -19,7 +19,8 @@ from gputree.kernels.cpu.search.scan import random_bin, search_feature, write_sp
 from gputree.kernels.fast_paths import FastPath, uses
 from gputree.kernels.layouts import COUNT, NEWTON, VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import choose
-from gputree.kernels.numba.jit import cached_apart, inline, routine
+from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.numba.units import optional_unit, unit
 from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
 from gputree.kernels.rules.constraints import direction_of
 from gputree.kernels.rules.splits import NO_SCORE, NodeStats
@@ -50,7 +51,6 @@ def node_stats_of(ws: Workspace, team: Team, node: int) -> NodeStats:
     )
 
 
-@cached_apart
 @routine
 def score_features(
     ws: Workspace, team: Team, output: int, node: int, first: int, stop: int, to_beat: float
@@ -105,7 +105,7 @@ def _either_side(
     return best
 
 
-@inline
+@optional_unit
 def _score_random_cut(
     ws: Workspace, team: Team, output: int, node: int, node_stats: NodeStats, feature: int
 ) -> float:
@@ -149,8 +149,7 @@ def _first_at_least(ascending: np.ndarray, value: int) -> int:
     return low
 
 
-@cached_apart
-@routine
+@unit
 def scan_feature(
     ws: Workspace, team: Team, output: int, node: int, feature: int, writes_split: bool
 ) -> float:

@@ -30,6 +30,7 @@ from gputree.kernels.cpu.search.scores import gain_of
 from gputree.kernels.finish import leaf_value
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 from gputree.kernels.numba.jit import Record, inline, routine
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.rules.categories import noise_of
 from gputree.kernels.rules.constraints import bound_children, clipped, mark_allowed, step_of
@@ -134,7 +135,7 @@ def _has_unbinned(ws: Workspace) -> bool:
     return ws.bounds.shape[2] > 0
 
 
-@routine
+@optional_unit
 def _label_rows(ws: Workspace, team: Team, output: int, node: int) -> None:
     """Give a root or a smaller child a new label, and forget the bounds in its slot."""
     own = ws.nodes[team.thread, node]
@@ -254,7 +255,7 @@ def _runs_before(costs: np.ndarray, twice_cost: int) -> int:
     return low
 
 
-@routine
+@optional_unit
 def _sum_over_workers(ws: Workspace, team: Team, output: int, first: int, stop: int) -> None:
     """Fill the slots of the new nodes ``first..stop - 1`` from the rows of all workers.
 
@@ -341,7 +342,7 @@ def _merge_runs(ws: Workspace, team: Team, node: int, sibling: int, first: int, 
     merge(ws, team, node, sibling, offsets[ws.layout.runs[first]], offsets[ws.layout.runs[stop]])
 
 
-@routine
+@optional_unit
 def _find_noise(ws: Workspace, team: Team, smaller: int, larger: int) -> None:
     """The larger node so far has the squares of its parent."""
     nodes = ws.nodes[team.thread]
@@ -358,7 +359,7 @@ def _find_noise(ws: Workspace, team: Team, smaller: int, larger: int) -> None:
             )
 
 
-@routine
+@optional_unit
 def _mark_allowed(ws: Workspace, team: Team, node: int, side: int) -> None:
     nodes = ws.nodes[team.thread]
     path = ws.path[team.thread, : nodes[node].depth]

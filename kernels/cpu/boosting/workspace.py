@@ -8,6 +8,7 @@ from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
 from gputree.kernels.cpu.boosting.formulas import CpuLoss, cpu_loss
 from gputree.kernels.cpu.boosting.layout import BLOCK_FEATURES, FeatureLayout
+from gputree.kernels.cpu.runtime.reference import passed_by_reference
 from gputree.kernels.cpu.views import BinnedView, binned_view
 from gputree.kernels.finish import ColumnEdges
 from gputree.kernels.layouts import (
@@ -72,6 +73,7 @@ class Team(NamedTuple):
     size: int
 
 
+@passed_by_reference
 class Workspace(NamedTuple):
     """Where the first dimension is the threads, each thread writes only its own part.
 

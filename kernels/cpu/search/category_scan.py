@@ -7,11 +7,12 @@ from gputree.kernels.cpu.search.interface import Scan
 from gputree.kernels.cpu.search.sort_bins import sort_bins, sort_by_levels
 from gputree.kernels.layouts import NEWTON, SplitParams
 from gputree.kernels.numba.intrinsics import trailing_zeros
-from gputree.kernels.numba.jit import inline, routine
+from gputree.kernels.numba.jit import inline
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules.splits import ALL_SUBSETS_UP_TO, NO_SCORE
 
 
-@routine
+@optional_unit
 def search_exhaustively(scan: Scan, n_non_missing: int) -> tuple[float, int]:
     """The best score and its cut in the order that this leaves. The first sort key wins a tie."""
     if n_non_missing <= ALL_SUBSETS_UP_TO and not scan.is_sorting_exact():
@@ -63,7 +64,7 @@ def _best_subset(scan: Scan) -> tuple[float, int]:
     return best, 2 * (n_left - 1)
 
 
-@routine
+@optional_unit
 def search_corrected(scan: Scan, params: SplitParams, first: int, stop: int) -> tuple[float, int]:
     """The best of some positions in the order of the categories' means, with its corrected score.
 

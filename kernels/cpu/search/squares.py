@@ -7,7 +7,8 @@ from gputree.kernels.cpu.search.scores import weight_of
 from gputree.kernels.cpu.views import RowBuffers, span
 from gputree.kernels.layouts import COUNT, NEWTON, VALUE, SplitParams
 from gputree.kernels.numba.intrinsics import fetch_add
-from gputree.kernels.numba.jit import Record, inline, kernel, routine
+from gputree.kernels.numba.jit import Record, kernel, routine
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules.categories import (
     deviation_unit,
     excess_of,
@@ -54,7 +55,7 @@ def sum_squares(
     return wholes, fractions
 
 
-@inline
+@optional_unit
 def node_squares(
     params: SplitParams, row_buffers: RowBuffers, node: Record, total: np.ndarray
 ) -> tuple[int, int]:

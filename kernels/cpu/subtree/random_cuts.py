@@ -15,7 +15,8 @@ from gputree.kernels.cpu.subtree.sums import SubtreeScratch, locate
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, span
 from gputree.kernels.layouts import VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import prefetch
-from gputree.kernels.numba.jit import Record, routine
+from gputree.kernels.numba.jit import Record
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
 from gputree.kernels.rules.splits import (
     NodeStats,
@@ -24,7 +25,7 @@ from gputree.kernels.rules.splits import (
 )
 
 
-@routine
+@optional_unit
 def search_random(
     table: BinnedView,
     row_buffers: RowBuffers,

@@ -15,7 +15,8 @@ from gputree.kernels.cpu.subtree.unrolled_sums import TO_CLASSES, TO_COUNTS, TO_
 from gputree.kernels.cpu.views import BinnedView, RowBuffers
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT, SplitParams
 from gputree.kernels.numba.intrinsics import float_bits, take_marks, trailing_zeros
-from gputree.kernels.numba.jit import Record, cached_apart, inline, routine
+from gputree.kernels.numba.jit import Record, inline, routine
+from gputree.kernels.numba.units import optional_unit, unit
 from gputree.kernels.rules.splits import (
     NO_SCORE,
     NodeStats,
@@ -41,7 +42,7 @@ def is_constant(constant: np.ndarray, feature: int) -> bool:
     return (constant[feature >> uint64(6)] >> (feature & uint64(63))) & _ONE != 0
 
 
-@inline
+@unit
 def search_histograms(
     table: BinnedView,
     row_buffers: RowBuffers,
@@ -65,7 +66,6 @@ def search_histograms(
             note_constant(constant, scratch.group[j])
 
 
-@cached_apart
 @inline
 def search_marked(
     table: BinnedView,
@@ -115,7 +115,7 @@ def can_count(node: Record, total: np.ndarray) -> bool:
     return node.min_weight == 1 and total[WEIGHT] < 1 << 26
 
 
-@inline
+@optional_unit
 def search_counts(
     table: BinnedView,
     row_buffers: RowBuffers,
