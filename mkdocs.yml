@@ -27,6 +27,7 @@ nav:
       - Categories: categories.md
       - Weighted events: weighted-events.md
       - Large tables: scale.md
+      - Dask: dask.md
       - Limits and faults: limits.md
   - Using a model:
       - Evaluation: evaluation.md

@@ -15,8 +15,12 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 from distributed.comm import Comm, CommClosedError, connect, listen
-from distributed.comm.addressing import get_address_host, parse_address, unparse_host_port
-from tornado.iostream import StreamClosedError
+from distributed.comm.addressing import (
+    get_address_host,
+    get_address_host_port,
+    parse_address,
+    unparse_host_port,
+)
 
 from gputree.distributed._cluster import POLL_SECONDS, RunningTask, WorkerLostError
 
@@ -50,7 +54,7 @@ class Links:
         """Run one of the coroutines below, for as long as the task is wanted."""
         try:
             return self._runner.get_loop().run_until_complete(coroutine)
-        except (CommClosedError, StreamClosedError, asyncio.CancelledError) as error:
+        except (OSError, asyncio.CancelledError) as error:
             self._task.check_wanted()
             raise WorkerLostError("The connection to another worker has closed.") from error
 
@@ -60,8 +64,11 @@ class Links:
                 waiting.cancel()
         asyncio.get_running_loop().call_later(POLL_SECONDS, self._stop_if_unwanted)
 
-    async def listen(self) -> str:
+    def listen(self) -> str:
         """Listen on a free port of the worker's interface, and return the address to call."""
+        return self._runner.run(self._listen())
+
+    async def _listen(self) -> str:
         worker = self._task.worker
         scheme, _ = parse_address(worker.listen_address)
         has_ports = scheme != "inproc"
@@ -71,8 +78,9 @@ class Links:
         self._to_close.callback(listener.stop)
         if not has_ports:
             return listener.contact_address
-        _, port = listener.get_host_port()
-        return f"{scheme}://{unparse_host_port(get_address_host(worker.contact_address), port)}"
+        _, port = get_address_host_port(listener.listen_address)
+        host = get_address_host(worker.contact_address or worker.address)
+        return f"{scheme}://{unparse_host_port(host, port)}"
 
     async def connect(self, ranks: Collection[int], addresses: Sequence[str]) -> None:
         """Connect to the lower of these ranks, and wait for the higher ones to do so in turn."""
@@ -85,7 +93,9 @@ class Links:
         try:
             comm = await connect(address, **self._task.worker.connection_args)
         except OSError as error:
-            raise ConnectionError(
+            if type(error) is CommClosedError:  # The other task answered, and has ended since.
+                raise
+            raise RuntimeError(
                 f"The worker at {self._task.worker.address} cannot connect to {address}. A fit "
                 "listens on a free port of each worker, so let the workers reach all of each "
                 "other's ports."

@@ -170,7 +170,7 @@ class ShardedFit:
 
 def _introduce(trainers: TaskGroup, workers_by_rank: list[str]) -> None:
     """Wait until every trainer has started, and tell each one where the others listen."""
-    addresses = {}
+    addresses: dict[str, str] = {}
     while waiting := [worker for worker in workers_by_rank if worker not in addresses]:
         addresses |= {at: said[0] for at, said in trainers.collect(waiting).items() if said}
     trainers.answer(workers_by_rank, [addresses[worker] for worker in workers_by_rank])

@@ -109,7 +109,7 @@ def train_shard(name: str, rank: int, setup: Setup, *columns: np.ndarray) -> Out
     secede()
     task = RunningTask()
     with Channel(name, task) as channel, Links(name, rank, task) as links:
-        addresses = channel.ask(links.run(links.listen()))
+        addresses = channel.ask(links.listen())
         communicator = LOCAL if setup.ranges is None else DaskCommunicator(links, addresses)
         outcome = _Trainer(setup, task, communicator, None if rank else channel).fit(columns)
     return None if rank else outcome

@@ -12,21 +12,26 @@ from gputree.distributed import _communicator, _links  # noqa: E402
 from gputree.distributed._cluster import WorkerLostError  # noqa: E402
 
 
-def on_each_rank(n_workers, work, address="tcp://127.0.0.1:1"):
-    """The result of ``work(communicator)`` on each rank."""
+def task_at(address):
+    """Only the protocol and the host of the address are used."""
     worker = SimpleNamespace(
+        address=address,
         listen_address=address,
         contact_address=address,
         security=distributed.Security(),
         connection_args={},
     )
-    task = SimpleNamespace(worker=worker, is_wanted=lambda: True, check_wanted=lambda: None)
+    return SimpleNamespace(worker=worker, is_wanted=lambda: True, check_wanted=lambda: None)
+
+
+def on_each_rank(n_workers, work, address="tcp://127.0.0.1:1"):
+    """The result of ``work(communicator)`` on each rank."""
     addresses = [None] * n_workers
     all_listen = Barrier(n_workers, timeout=30)
 
     def run(rank):
-        with _links.Links("fit", rank, task) as links:
-            addresses[rank] = links.run(links.listen())
+        with _links.Links("fit", rank, task_at(address)) as links:
+            addresses[rank] = links.listen()
             all_listen.wait()
             return work(_communicator.DaskCommunicator(links, addresses))
 
@@ -82,3 +87,14 @@ def test_an_array_larger_than_the_sockets_buffers_has_left_when_the_sum_returns(
 def test_a_rank_that_leaves_ends_the_wait_of_the_others():
     with pytest.raises(WorkerLostError, match="has closed"):
         on_each_rank(4, lambda communicator: communicator.rank == 2 or communicator.sum(1))
+
+
+def test_a_port_that_cannot_be_reached_is_named(monkeypatch):
+    async def time_out(address, **options):
+        raise OSError("Timed out trying to connect")
+
+    monkeypatch.setattr(_links, "connect", time_out)
+    with _links.Links("fit", 1, task_at("tcp://127.0.0.1:1")) as links:
+        addresses = [links.listen()] * 2
+        with pytest.raises(RuntimeError, match=f"cannot connect to {addresses[0]}.*ports"):
+            _communicator.DaskCommunicator(links, addresses)
