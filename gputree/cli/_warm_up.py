@@ -104,10 +104,12 @@ def _threads_and_clusters() -> None:
     keys = np.zeros(1, np.uint64)
     counts = np.array([_MANY_ROWS])
     backend.draw_strata(keys[0], np.zeros(_MANY_ROWS, np.int32), counts, counts // 2)
-    Shard(LOCAL, np.array([[0, 2]])).draw(backend, Sampling(4, 2, replace=False), keys)
     sums = np.zeros((1, 3, 4), np.int64)
     HistogramSums(LOCAL, 4).all_reduce(sums, np.array([[0, -1]]), counts, counts)
     BestFirstBatches(np.zeros((1, 3), BOOSTED_NODE), sums, max_leaves=2, n_slots=2).choose(1)
+    shard = Shard(LOCAL, np.array([0, 2, 4]), [0])
+    shard.draw(backend, Sampling(4, 2, replace=False), keys)
+    shard.draw_strata(backend, keys[0], np.zeros(2, np.int32), counts, counts // 2)
 
 
 def _row_search(max_bins: int) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import WEIGHT_AND_VALUE, Array, StatsLayout
 
 Average: TypeAlias = Callable[[np.ndarray], float]  # a weighted mean over the rows
@@ -26,7 +27,7 @@ class TargetRange(NamedTuple):
     """The targets that a criterion accepts."""
 
     words: str  # to follow "needs" in a message
-    is_outside: Callable[[Array], Array]
+    is_outside: Callable[[Array, Communicator], Array]  # It takes one worker's rows.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from gputree.criteria.criterion import Average, Criterion, Supports, TargetRange, squared_difference
-from gputree.kernels import layouts
+from gputree.kernels import devices, layouts
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.rules.arithmetic import table_logs
 
 
@@ -44,9 +45,12 @@ def _dispersion(errors: np.ndarray, mean: float, average: Average) -> float:
     return average(errors * errors) / mean if mean > 0 else 0.0
 
 
-def _is_no_count(targets: layouts.Array) -> layouts.Array:
-    return np.where(targets.any(axis=0), targets < 0, True)
+def _is_no_count(targets: layouts.Array, communicator: Communicator) -> layouts.Array:
+    has_any = communicator.max(devices.to_host(np.atleast_2d(targets.T).any(axis=1)))
+    return (targets < 0) | np.asarray(~has_any, like=targets)
 
+
+COUNTS = TargetRange("targets of at least 0, not all 0", _is_no_count)
 
 POISSON = Criterion(
     name="poisson",
@@ -54,7 +58,7 @@ POISSON = Criterion(
     supports=Supports.HISTOGRAMS | Supports.ROW_SEARCH,
     decrease=_half_poisson_deviance,
     gain_power=1,
-    target_range=TargetRange("targets of at least 0, not all 0", _is_no_count),
+    target_range=COUNTS,
     spread=_dispersion,
 )
 

@@ -21,10 +21,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.data.binning.binner import blank_bins, with_columns, with_rows
-from gputree.data.statistics import order_free_mean
+from gputree.data.statistics import greatest_size, order_free_mean
 from gputree.data.training_data import TrainingData
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array, BinnedData
 from gputree.kernels.rules import arithmetic
 from gputree.model.ordinal_splits import OrdinalColumn
@@ -102,26 +103,25 @@ class _Orderer:
         held_out: np.ndarray | None,
         units: np.ndarray | None,
     ) -> None:
-        select = data.shard.select
-        self._communicator = data.shard.communicator
+        self._communicator = communicator = data.communicator
         self._smoothing = options.smoothing
         self._n_rows = data.n_rows
-        is_used = np.ones(data.n_rows, np.bool_) if held_out is None else ~held_out
+        is_used = np.ones(data.n_own_rows, np.bool_) if held_out is None else ~held_out
         weights = is_used * 1.0
         if data.weights is not None:
-            weights *= np.abs(data.weights) / np.abs(data.weights).max()
-            weights /= order_free_mean(weights[is_used], None)
+            weights *= np.abs(data.weights) / greatest_size(data.weights, communicator)
+            weights /= order_free_mean(weights[is_used], None, communicator)
             weights *= np.sign(data.weights)
-        self._weights = select(weights)
-        self._is_used = select(is_used)
+        self._weights = weights
+        self._is_used = is_used
         self._n_classes = data.leaf_classes if options.by_class else 0
-        self._targets = select(
-            data.class_indices if options.by_class else _within_one(data.targets)
+        self._targets = (
+            data.class_indices if options.by_class else _within_one(data.targets, communicator)
         )
         # Unused rows have a fold of their own, which has no weight.
-        rows = np.arange(data.n_rows) if units is None else units
+        rows = data.shard.numbers(np.arange(data.n_own_rows)) if units is None else units
         folds = arithmetic.stream(np.uint64(options.means_seed or 0), rows) % np.uint64(_N_FOLDS)
-        self._folds = select(np.where(is_used, folds.astype(np.int64), _N_FOLDS))
+        self._folds = np.where(is_used, folds.astype(np.int64), _N_FOLDS)
 
     def _sums(self, cells: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
         """Each cell's sum over all workers, of terms whose sizes add up to at most the rows."""
@@ -210,9 +210,10 @@ class _Orderer:
         return axis
 
 
-def _within_one(targets: np.ndarray) -> np.ndarray:
-    centred = targets - (0.5 * targets.min(axis=0) + 0.5 * targets.max(axis=0))
-    return centred / (np.abs(centred).max() or 1.0)
+def _within_one(targets: np.ndarray, communicator: Communicator) -> np.ndarray:
+    low, high = communicator.min(targets.min(axis=0)), communicator.max(targets.max(axis=0))
+    centred = targets - (0.5 * low + 0.5 * high)
+    return centred / (greatest_size(centred, communicator) or 1.0)
 
 
 def _merged(ordinals: np.ndarray, counts: np.ndarray) -> np.ndarray:

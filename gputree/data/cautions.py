@@ -25,6 +25,7 @@ _SAMPLED_VALUES = 50
 # Codes are written with digits too, but seldom with a fraction, a currency or a percent sign.
 _AMOUNT = re.compile(r".*[$€£¥%].*|[-+]?(\d{1,3}(,\d{3})+|\d*)\.\d+([eE][-+]?\d+)?|[-+]?\d+,\d\d?")
 _ROWS_TO_LEARN = 10  # With fewer rows for each, amounts or dates are lost as categories.
+_collected: ContextVar[list[Warning]] = ContextVar("collected")
 _checks_text = ContextVar("checks_text", default=True)
 
 
@@ -43,8 +44,22 @@ def trusting_categories() -> Iterator[None]:
         _checks_text.reset(token)
 
 
+@contextmanager
+def collecting_warnings() -> Iterator[list[Warning]]:
+    """For a worker of a cluster, whose own warnings the user would not see."""
+    found: list[Warning] = []
+    token = _collected.set(found)
+    try:
+        yield found
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's code that called this package."""
+    if (collected := _collected.get(None)) is not None:
+        collected.append(category(message))
+        return
     here = inspect.currentframe()
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(here))
     own = ("gputree.", "contextlib")

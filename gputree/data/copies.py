@@ -14,12 +14,16 @@ A sample of rows decides this, so that a large table without copies costs almost
 """
 
 import math
+from collections import Counter
+from functools import partial
 
 import numpy as np
 
+from gputree.data.exchange import minima, totals
 from gputree.data.training_data import TrainingData
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.layouts import Array, BinnedData
 from gputree.kernels.rules import arithmetic
 from gputree.model.schema import Schema
@@ -35,14 +39,16 @@ _BLOCK_VALUES = 1 << 20
 
 
 def first_copies(backend: Backend, data: TrainingData, targets: Array) -> np.ndarray | None:
-    """For each row, the first row that it is a copy of, or itself; None if copies do not matter."""
+    """For each row, the number of its first copy, or its own; None if copies do not matter."""
     if not has_copies(backend, data, targets, sampled_rows(data.n_rows), data.n_rows):
         return None
-    rows = np.arange(data.n_rows)
-    firsts = _first_equal_rows(backend, data, rows)
-    y = devices.to_host(targets).reshape(data.n_rows, -1)
+    positions = np.arange(data.n_own_rows)
+    rows = data.shard.numbers(positions)
+    hashes = _hashes(backend, data.stored_bins(backend), positions)
+    firsts = _first_equal_rows(hashes, rows, data.schema, data.communicator)
+    y = devices.to_host(targets).reshape(len(rows), -1)
     # A row that followed one of another class could leave its own class with no training row.
-    return np.where((y == y[firsts]).all(axis=1), firsts, rows)
+    return np.where((y == data.shard.fetch(y, firsts)).all(axis=1), firsts, rows)
 
 
 def has_copies(
@@ -53,12 +59,14 @@ def has_copies(
     # Every factor is at least 2, so 32 of them exceed any number of rows.
     if math.prod(bins.n_bins[bins.n_bins > 1][:32].tolist()) <= n_rows:
         return False
-    firsts = _first_equal_rows(backend, data, rows)
+    hashes = data.shard.sample(rows, partial(_hashes, backend, bins))
+    firsts = _first_equal_rows(hashes, np.arange(len(rows)), data.schema, LOCAL)
     copies = np.flatnonzero(firsts != np.arange(len(rows)))
     # A copy is seen only if its original is sampled too, so the sampled share counts twice.
     if len(copies) * (n_rows / len(rows)) ** 2 < _MIN_COPIED_SHARE * n_rows or len(copies) < 10:
         return False
-    sampled = devices.to_host(targets[rows]).reshape(len(rows), -1)
+    sampled = data.shard.sample(rows, lambda at: devices.to_host(targets[at]))
+    sampled = sampled.reshape(len(rows), -1)
     others = arithmetic.stream(np.uint64(1), copies) % np.uint64(len(rows))
     n_disagreeing, n_by_chance = (
         np.count_nonzero((sampled[copies] != sampled[partners]).any(axis=1))
@@ -75,31 +83,42 @@ def sampled_rows(n_rows: int) -> np.ndarray:
     return np.unique(drawn.astype(np.int64))
 
 
-def _first_equal_rows(backend: Backend, data: TrainingData, rows: np.ndarray) -> np.ndarray:
-    """For each of some ascending rows, the position of the first of them that has the same bins.
+def _first_equal_rows(
+    hashes: np.ndarray, rows: np.ndarray, schema: Schema, communicator: Communicator
+) -> np.ndarray:
+    """For each of some ascending rows, the first row that has the same hash.
 
-    A row whose group is too large to be copies gets its own position.
+    A row whose group is too large to be copies gets itself.
     """
-    hashes = np.zeros(len(rows), np.int64)
-    held, positions = data.shard.locate(rows)
-    hashes[held] = _hashes(backend, data.stored_bins(backend), positions)
-    hashes = data.shard.communicator.sum(hashes)  # Each row is zero on all workers but one.
-    _, firsts, groups, sizes = np.unique(hashes, True, True, True)
-    are_copies = sizes <= _most_copies(sizes, data.schema)
-    return np.where(are_copies[groups], firsts[groups], np.arange(len(rows)))
+    distinct, own_firsts, groups, own_sizes = np.unique(hashes, True, True, True)
+    firsts = minima(distinct, rows[own_firsts], communicator)
+    sizes = totals(distinct, own_sizes, communicator)
+    # Each group is counted by the worker that holds its first row.
+    by_size = Counter[int]()
+    for own in communicator.gather(np.unique_counts(sizes[firsts == rows[own_firsts]])):
+        by_size.update(dict(zip(own.values.tolist(), own.counts.tolist(), strict=True)))
+    distinct_sizes, n_groups = np.array(sorted(by_size.items())).T
+    are_copies = sizes <= _most_copies(distinct_sizes, n_groups, schema)
+    return np.where(are_copies[groups], firsts[groups], rows)
 
 
-def _most_copies(sizes: np.ndarray, schema: Schema) -> float:
-    """The largest group of equal rows that counts as copies, given the sizes of all groups."""
-    typical = np.median(sizes)
+def _most_copies(sizes: np.ndarray, n_groups: np.ndarray, schema: Schema) -> float:
+    """The largest group of equal rows that counts as copies, given the groups of each size."""
+    typical = _median(sizes, n_groups)
     n_codes = max((known.n_codes for known in schema.categories.values()), default=0)
-    if typical > _MAX_COPIES_OF_AN_ID and 2 * n_codes > len(sizes):
+    if typical > _MAX_COPIES_OF_AN_ID and 2 * n_codes > n_groups.sum():
         return 1
-    small = _SMALL_GROUP_SHARE * sizes.sum()
-    repeated = sizes[sizes > 1]
-    if typical > _MAX_TYPICAL_COPIES or len(repeated) < _MIN_LARGE_GROUPS:
+    small = _SMALL_GROUP_SHARE * (sizes * n_groups).sum()
+    n_repeated = n_groups * (sizes > 1)
+    if typical > _MAX_TYPICAL_COPIES or n_repeated.sum() < _MIN_LARGE_GROUPS:
         return small
-    return max(small, 3 * np.median(repeated))  # as in a short table, or an oversampled rare class
+    # Groups are larger in a short table, or in an oversampled rare class.
+    return max(small, 3 * _median(sizes, n_repeated))
+
+
+def _median(ascending: np.ndarray, repeats: np.ndarray) -> float:
+    n = repeats.sum()
+    return ascending[np.searchsorted(np.cumsum(repeats), [(n - 1) // 2, n // 2], "right")].mean()
 
 
 def _hashes(backend: Backend, bins: BinnedData, rows: np.ndarray) -> np.ndarray:

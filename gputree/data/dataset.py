@@ -131,7 +131,7 @@ class Dataset:
             raise ValueError("The Dataset has no rows. Select some.")
         own_weights = data.given.weight
         if given.weight is None:  # A selection of rows may have no weight left.
-            check_weights(own_weights, len(self), negative_weights="keep")
+            check_weights(own_weights, len(self), "sample_weight", "keep", data.given.shard)
         if not given.present():
             return data
         labels = data.overridden(given, negative_weights)

@@ -2,12 +2,13 @@
 
 Each pass takes a small summary of every part, and needs no two parts at once:
 
-    summary  rows, labels and categories
+    summary  the numbers of rows, and the categories
     sample   the rows that ``sample_rows`` names
     unseen   the values that the sample lacks
     bin      nothing more: this pass writes the bins
 
-The parts may be the batches of a stream, or the partitions of a Dask collection.
+The parts may be the batches of a stream, or the partitions of a Dask collection. A part that is
+on a GPU is read there.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -28,13 +29,14 @@ from gputree.data.binning.categories import (
 from gputree.data.cautions import check_row_order
 from gputree.data.labels.record import ARGUMENTS, Labels, check_labels, concatenate
 from gputree.data.labels.targets import as_floats
-from gputree.data.labels.weights import apply_weight_policy
+from gputree.data.labels.weights import apply_weight_policy, no_weight_error
 from gputree.data.stored import Content
 from gputree.data.tables.kinds import open_table
 from gputree.data.training_data import BinningOptions
 from gputree.kernels import devices
+from gputree.kernels.backend import Backend
 from gputree.kernels.chunks import Chunk
-from gputree.kernels.layouts import BinnedData
+from gputree.kernels.layouts import Array, BinnedData
 from gputree.model.schema import Schema, Time, described
 
 Summary = TypeVar("Summary", covariant=True)
@@ -46,11 +48,11 @@ class Part:
 
     def __init__(self, number: int, X: Any, given: Labels, options: BinningOptions) -> None:
         self.number = number
-        self.table = open_table(devices.to_host(X), markers=options.markers)
+        self.table = open_table(X, markers=options.markers)
         check_row_order(X, **given.arguments())
         # The labels are checked once they are joined, so that an error can name the table's row.
         fields = {"y": given.y} | given.present()
-        self.labels = Labels(**{name: self._by_row(name, fields[name]) for name in fields})
+        self.labels = Labels.of({name: self._by_row(name, fields[name]) for name in fields})
         self.kept = None
         if given.weight is not None:
             weights = as_floats(self.labels.weight, "sample_weight")
@@ -62,7 +64,7 @@ class Part:
         name = ARGUMENTS[field]
         if np.ma.is_masked(values):
             raise ValueError(f"{name} has masked values in part {self.number}. Drop those rows.")
-        array = np.array(devices.to_host(values))  # a copy: a stream may reuse its buffers
+        array = np.asarray(devices.to_host(values))
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.shape[:1] != (self.table.n_rows,) or array.ndim > 1 + (name == "y"):
@@ -72,10 +74,12 @@ class Part:
             )
         return array
 
-    def chunks(self, schema: Schema, columns: range) -> Iterable[tuple[int, Chunk]]:
+    def chunks(
+        self, backend: Backend, schema: Schema, columns: range
+    ) -> Iterable[tuple[int, Chunk]]:
         if not self.n_kept:
             return ()
-        return self.table.stored_chunks(devices.cpu(1), schema.categories, columns, self.kept)
+        return self.table.stored_chunks(backend, schema.categories, columns, self.kept)
 
 
 class Visit(Protocol):
@@ -88,8 +92,15 @@ class Plan(NamedTuple):
 
     schema: Schema
     blank: BinnedData
-    labels: Labels
     starts: np.ndarray  # each part's first row, among those that have weight; then their number
+
+
+class Survey(NamedTuple):
+    """What the first pass finds."""
+
+    schema: Schema
+    starts: np.ndarray  # as in ``Plan``
+    n_outputs: int
 
 
 class _PartitionSummary(NamedTuple):
@@ -98,15 +109,19 @@ class _PartitionSummary(NamedTuple):
     counts_by_column: dict[int, CategoryCounts]
     blank: tuple[int, ...]
     times: dict[int, Time]
-    labels: Labels
+    first_row: Labels  # or none, if the part is empty
     n_kept: int
 
 
-def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
+def survey(visit: Visit, options: BinningOptions) -> Survey:
     binner.check_max_bins(options.max_bins)
+    return _merge(visit(partial(_summarise, options.categorical_features)), options)
+
+
+def plan_bins(visit: Visit, surveyed: Survey, options: BinningOptions, n_threads: int) -> Plan:
     max_bins = int(options.max_bins)
     categorical_features = options.categorical_features
-    schema, labels, starts = _merge(visit(partial(_summarise, categorical_features)), options)
+    schema, starts, _ = surveyed
     n_rows = int(starts[-1])
     n_columns = schema.n_features
     n_sampled = len(_sample_rows(n_rows, max_bins))
@@ -126,7 +141,7 @@ def plan_bins(visit: Visit, options: BinningOptions, n_threads: int) -> Plan:
         categorical = [j in schema.categories for j in columns]
         find = partial(search, columns)
         edges += binner.learn_edges(sample, categorical, find, max_bins, n_threads)
-    return Plan(schema, binner.blank_bins(edges, schema), labels, starts)
+    return Plan(schema, binner.blank_bins(edges, schema), starts)
 
 
 def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
@@ -134,42 +149,41 @@ def _summarise(categorical_features: Any, part: Part) -> _PartitionSummary:
     rows = slice(None) if part.kept is None else part.kept
     counts = count_categories(table, rows, categorical_features) if table.n_rows else {}
     columns = table.n_columns, table.names
-    labels = part.labels.map(_shared)
+    first_row = part.labels.map(lambda values: values[:1].copy())
     blank, times = table.blank_columns(), dict(table.times)
-    return _PartitionSummary(part.number, columns, counts, blank, times, labels, part.n_kept)
+    return _PartitionSummary(part.number, columns, counts, blank, times, first_row, part.n_kept)
 
 
-def _shared(y: np.ndarray) -> np.ndarray:
-    """Text with one object for each distinct value, where there may have been one for each row."""
+def _compact_copy(y: np.ndarray) -> np.ndarray:
+    """A copy, since a stream may reuse its buffers. Text gets one object for each value."""
     if y.dtype.kind != "O":
-        return y
+        return y.copy()
     first: dict[str, str] = {}
     shared = (first.setdefault(v, v) if isinstance(v, str) else v for v in y.flat)
     return np.fromiter(shared, object, y.size).reshape(y.shape)
 
 
-def _merge(
-    summaries: Iterable[_PartitionSummary], options: BinningOptions
-) -> tuple[Schema, Labels, np.ndarray]:
+def _merge(summaries: Iterable[_PartitionSummary], options: BinningOptions) -> Survey:
     counter = CategoryCounter()
     sizes = [0]
     filled = list[_PartitionSummary]()
     for summary in summaries:
         sizes.append(summary.n_kept)
-        if len(summary.labels):
+        if len(summary.first_row):
             counter.add(summary.counts_by_column)
             filled.append(summary._replace(counts_by_column={}))
             _check_alike(filled[0], summary)
     if not filled:
         raise ValueError("The table has no rows. Give it some.")
     n_columns, names = filled[0].columns
-    labels = joined_labels([summary.labels for summary in filled], options)
-    binner.check_size(len(labels), n_columns)
+    if not sum(sizes):
+        raise no_weight_error("sample_weight")
+    binner.check_size(sum(sizes), n_columns)
     schema = counter.schema(n_columns, names, options.categorical_features, int(options.max_bins))
     blank = tuple(sorted(set.intersection(*(set(summary.blank) for summary in filled))))
     times = _common_times(filled, schema)
     schema = replace(schema, missing_values=options.markers, blank=blank, times=times)
-    return schema, labels, np.cumsum(sizes)
+    return Survey(schema, np.cumsum(sizes), filled[0].first_row.y.size)
 
 
 def joined_labels(parts: list[Labels], options: BinningOptions) -> Labels:
@@ -201,8 +215,8 @@ def _check_alike(first: _PartitionSummary, other: _PartitionSummary) -> None:
         yield "no column names" if names is None else "column names"
         yield from (f"{name!r} as column {j}" for j, name in enumerate(names or ()))
         for field, noun in (("weight", "weights"), ("group", "groups"), ("time", "times")):
-            yield noun if field in summary.labels.present() else f"no {noun}"
-        first_row = summary.labels.y[:1].reshape(-1)
+            yield noun if field in summary.first_row.present() else f"no {noun}"
+        first_row = summary.first_row.y.reshape(-1)
         yield f"{len(first_row)} column(s) of y"
         yield from ("text as y" if isinstance(v, str) else "no text as y" for v in first_row)
 
@@ -240,36 +254,52 @@ def _sample(
 
 
 def _unseen_values(schema: Schema, columns: range, known: Known, part: Part) -> list[UnseenValues]:
-    found = binner.find_unseen_values(devices.cpu(1), part.chunks(schema, columns), known)
+    home = part.table.home
+    found = binner.find_unseen_values(home, part.chunks(home, schema, columns), known)
     return [(features.copy(), values.copy()) for features, values in found]  # of larger buffers
 
 
 def bin_part(
-    part: Part, schema: Schema, bins: BinnedData, first_row: int, n_jobs: int | None
+    part: Part, schema: Schema, bins: BinnedData, first_row: int, backend: Backend
 ) -> None:
-    for first, chunk in part.chunks(schema, range(schema.n_features)):
-        devices.cpu(n_jobs).bin(chunk, bins, first_row + first)
+    for first, chunk in part.chunks(backend, schema, range(schema.n_features)):
+        backend.bin(chunk, bins, first_row + first)
 
 
-def empty_columns(blank: BinnedData, n_rows: int) -> BinnedData:
+def own_bins(part: Part, plan: Plan) -> Array:
+    """A part's bins, [features, rows], where the part is."""
+    backend = part.table.home
+    if part.table.gpu is None:
+        bins = _empty_columns(plan.blank, part.n_kept)
+    else:
+        bins = binner.with_room(backend, plan.blank, part.n_kept)
+    with backend.current():
+        bin_part(part, plan.schema, bins, 0, backend)
+        backend.read(bins.by_column[0, :1])  # This waits, since another stream may use them next.
+    return bins.by_column
+
+
+def _empty_columns(blank: BinnedData, n_rows: int) -> BinnedData:
     by_column = np.empty((len(blank.n_bins), n_rows), blank.by_column.dtype)
     return binner.with_columns(blank, by_column)
 
 
 def bin_batches(batches: Any, options: BinningOptions, n_jobs: Any) -> Content:
     stream = _Stream(batches, options)
-    plan = plan_bins(stream, options, devices.thread_count(n_jobs))
-    bins = empty_columns(plan.blank, int(plan.starts[-1]))
+    surveyed = survey(stream, options)
+    labels = joined_labels(stream.take_labels(), options)
+    plan = plan_bins(stream, surveyed, options, devices.thread_count(n_jobs))
+    bins = _empty_columns(plan.blank, int(plan.starts[-1]))
     columns = range(plan.schema.n_features)
     zero_weight_rows = []
     for part in stream.parts():
-        bin_part(part, plan.schema, bins, int(plan.starts[part.number]), n_jobs)
+        bin_part(part, plan.schema, bins, int(plan.starts[part.number]), devices.cpu(n_jobs))
         if part.kept is not None:
             rows = np.delete(np.arange(part.table.n_rows), part.kept)
             block = part.table.block(rows, columns, plan.schema.categories)
             zero_weight_rows.append(devices.to_host(block))
     values = np.concatenate(zero_weight_rows) if zero_weight_rows else None
-    return Content(plan.schema, bins, plan.labels, values)
+    return Content(plan.schema, bins, labels, values)
 
 
 class _Stream:
@@ -284,6 +314,12 @@ class _Stream:
             )
         self._open = batches if callable(batches) else lambda: batches
         self._signatures: list[tuple[int, ...]] | None = None
+        self._labels: list[Labels] = []
+
+    def take_labels(self) -> list[Labels]:
+        """Those of each batch, as the first pass found them."""
+        labels, self._labels = self._labels, []
+        return labels
 
     def __call__(self, summarise: Callable[[Part], Summary], /) -> Iterable[Summary]:
         return map(summarise, self.parts())
@@ -301,7 +337,9 @@ class _Stream:
             labels = given[0]
             if not isinstance(labels, Labels):
                 labels = Labels(**dict(zip(_BATCH, given, strict=False)))
-            part = Part(number, X, labels, self._options)
+            part = Part(number, devices.to_host(X), labels, self._options)
+            if earlier is None:
+                self._labels.append(part.labels.map(_compact_copy))
             # A few targets are enough to tell that a loader shuffles its rows.
             targets = hash(repr(part.labels.y[:: len(part.labels) // 64 + 1].tolist()))
             signatures.append((part.table.n_rows, part.table.n_columns, part.n_kept, targets))

@@ -2,7 +2,6 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,15 +18,16 @@ from gputree.data.binning.binner import (
 )
 from gputree.data.binning.categories import learn_schema
 from gputree.data.binning.continuing import changed_columns, joined_schema, recoded_bins
-from gputree.data.labels.classes import number_classes
+from gputree.data.labels.classes import among_all_classes, number_classes
 from gputree.data.labels.device_y import DeviceY, on_host
 from gputree.data.labels.indicators import check_indicators
 from gputree.data.labels.record import Labels, check_labels
 from gputree.data.labels.targets import as_floats, check_y, output_columns
-from gputree.data.shard import WHOLE_TABLE, Shard
+from gputree.data.shard import WHOLE_TABLE, Shard, collective_property
 from gputree.data.tables.table import Table
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array, BinnedData
 from gputree.model.migrations import upgrade_training_data
 from gputree.model.schema import Markers, Schema
@@ -48,10 +48,11 @@ class TrainingData:
     """What a fit reads. Rows of weight 0 are left out of all arrays but ``given`` and ``all_y``.
 
     With several outputs, ``all_y``, ``targets`` and ``class_indices`` are [rows, outputs].
-    On a worker of a cluster, the bins are only those of its shard. All else is for all rows.
-
     Those three are on the host, and so are the weights. A ``y`` that came on a GPU is read only
     when one of them is asked for. ``class_indices_on`` and ``targets_on`` leave it there.
+
+    On a worker of a cluster, every array has that worker's rows alone. ``shard`` places them among
+    the rows that have weight, and ``given.shard`` in the user's table.
     """
 
     shard: Shard = WHOLE_TABLE
@@ -62,13 +63,33 @@ class TrainingData:
         self.given = given  # Its ``y`` may be on a GPU, or narrowed by ``own_y``.
         self._y_type = given.y.dtype
         self.kept = kept_rows(given.weight)
-        self.n_rows = len(given if self.kept is None else self.kept)
         self.weights = None if given.weight is None else self._keep(given.weight)
         self.gpu = devices.gpu_of(bins.by_row)
         self._home = backend
         self._original = bins
         self._shared = backend.share(bins)  # the same, for work on a stream
         self._bins: dict[str, AbstractContextManager[BinnedData]] = {}
+
+    @property
+    def n_own_rows(self) -> int:
+        return len(self.given if self.kept is None else self.kept)
+
+    @property
+    def n_rows(self) -> int:
+        """The rows of all workers."""
+        return self.shard.total(self.n_own_rows)
+
+    @property
+    def communicator(self) -> Communicator:
+        return self.shard.communicator
+
+    def checking(self) -> AbstractContextManager[None]:
+        """``Shard.checking``, for checks of the rows that have weight."""
+        return self.given.shard.checking(self.kept)
+
+    def of_kept_rows(self, labels: Labels) -> Labels:
+        """From host arrays for the rows of ``given`` to those for the rows that have weight."""
+        return replace(labels.map(self._keep), shard=self.shard)
 
     @property
     def _y(self) -> np.ndarray | DeviceY:
@@ -85,11 +106,11 @@ class TrainingData:
     @property
     def groups_and_times(self) -> Labels:
         """Those two fields alone, of the rows that have weight."""
-        return Labels(None, group=self.given.group, time=self.given.time).map(self._keep)
+        return self.of_kept_rows(Labels(None, group=self.given.group, time=self.given.time))
 
     @property
     def n_given_rows(self) -> int:
-        """The rows of the user's table, those of weight 0 included."""
+        """The length of ``given``, which has the rows of weight 0 too."""
         return len(self._y)
 
     @property
@@ -105,7 +126,8 @@ class TrainingData:
     def as_indicators(self) -> "TrainingData":
         """The same table, where each column of ``y`` has the classes 0 and 1, used or not."""
         other = self.relabelled(self.given)
-        indicators = check_indicators(self.all_y, "y")
+        with self.given.shard.checking():
+            indicators = check_indicators(self.all_y, "y")
         classes = [np.array([0, 1])] * self.n_outputs
         other._numbered = classes, self._keep(indicators)
         return other
@@ -116,10 +138,10 @@ class TrainingData:
             return [self]
         return [self.relabelled(replace(self.given, y=y)) for y in output_columns(self.all_y)]
 
-    @property
+    @collective_property
     def is_signed(self) -> bool:
         """Whether any row has a negative weight."""
-        return self.weights is not None and bool(self.weights.min(initial=0) < 0)
+        return self.weights is not None and self.communicator.any(self.weights.min(initial=0) < 0)
 
     @property
     def is_sparse(self) -> bool:
@@ -201,6 +223,7 @@ class TrainingData:
         bins = self.host_bins()
         state = vars(self) | dict.fromkeys(["gpu", "_home", "_shared"])
         state.pop("_numbered", None)
+        state.pop("shard", None)
         given = replace(self.given, y=on_host(self._y))
         return state | {"given": given, "_original": bins, "_bins": {}}
 
@@ -209,15 +232,19 @@ class TrainingData:
         vars(self).update(state, _home=devices.cpu())
         self._shared = self._home.share(self._original)
 
-    @cached_property
+    @collective_property
     def _numbered(self) -> tuple[Any, Array]:
-        if isinstance(self._y, DeviceY):
-            classes, indices = self._y.numbered()
-        elif self.n_outputs == 1:
-            classes, indices = number_classes(self.all_y)
-        else:
-            by_output, columns = zip(*map(number_classes, output_columns(self.all_y)), strict=True)
+        with self.given.shard.checking():
+            if isinstance(self._y, DeviceY):
+                own = [self._y.numbered()]
+            else:
+                y = self.all_y
+                own = list(map(number_classes, [y] if self.n_outputs == 1 else output_columns(y)))
+        numbered = [among_all_classes(*pair, self.communicator) for pair in own]
+        if self.n_outputs > 1:
+            by_output, columns = zip(*numbered, strict=True)
             return list(by_output), self._keep(np.stack(columns, axis=1))
+        [(classes, indices)] = numbered
         with self._home.current():
             return classes, self._keep(indices)
 
@@ -236,9 +263,11 @@ class TrainingData:
         """Each row's place among the classes."""
         return devices.to_host(self._numbered[1])
 
-    @cached_property
+    @collective_property
     def targets(self) -> np.ndarray:
-        return self._keep(check_y(as_floats(self.all_y, "y"), len(self._y), several_outputs=True))
+        with self.given.shard.checking():
+            floats = check_y(as_floats(self.all_y, "y"), len(self._y), several_outputs=True)
+        return self._keep(floats)
 
     def class_indices_on(self, backend: Backend) -> Array:
         own = self._numbered[1]

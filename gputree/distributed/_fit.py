@@ -2,32 +2,44 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+import logging
+import math
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Any, TypeVar
 
 import dask
-from distributed import Client
+from distributed import Client, Future
 from sklearn.base import clone
 
 from gputree.data.dataset import Dataset
-from gputree.data.labels.record import Labels
+from gputree.data.labels.record import ARGUMENTS, Labels
 from gputree.data.training_data import BinningOptions
-from gputree.distributed._binning import bin_collection, scatter_rows, whole_table
+from gputree.distributed._binning import bin_partitions, scatter_rows, whole_table
 from gputree.distributed._cards import warn_of_shared_cards
-from gputree.distributed._cluster import MAX_ATTEMPTS, WorkerLostError, connected, workers
+from gputree.distributed._cluster import (
+    MAX_ATTEMPTS,
+    WorkerLostError,
+    cancelled_at_exit,
+    connected,
+    workers,
+)
+from gputree.distributed._partitions import partition
 from gputree.distributed._sharded import ShardedFit
+from gputree.distributed._shares import ValidationSet, in_memory
 from gputree.distributed._whole import fit_whole
 from gputree.ensemble.callbacks import checked_callbacks
 from gputree.estimators._boosting.booster import Boosted
-from gputree.estimators._boosting.eval_sets import has_callable
+from gputree.estimators._boosting.eval_sets import collects_rows, has_callable, scores_queries
 from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._core.fit_data import binning_options, dataset_for_fit
 from gputree.estimators.adaboost import AdaBoostClassifier
 from gputree.estimators.auto import AutoBoostingClassifier, AutoBoostingRegressor
+from gputree.estimators.survival import HistGradientBoostingSurvival
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.kernels.numba.interrupts import interruptible
 
@@ -37,6 +49,8 @@ AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 _MOST_LEAVES = 1 << 12
 # On a smaller table, the many rounds of an automatic booster would mostly wait for the network.
 _AUTO_SHARDED_CELLS = 10_000_000
+_log = logging.getLogger("gputree.distributed")
+_VALIDATION_FIELDS = ("y", "weight", "offset", "group")
 _SETTINGS = (
     "device",
     "max_bins",
@@ -75,7 +89,7 @@ def fit(
 
     **fit_params
         Further arguments of the estimator's ``fit``, such as ``groups``, ``offset`` and
-        ``eval_set``. Dask collections among them are computed, and every worker gets them whole.
+        ``eval_set``. They may be Dask collections too, and then stay in their partitions.
         Callbacks are called once for each round, in this process.
 
     Raises
@@ -98,14 +112,14 @@ def fit(
     _check_fit_params(estimator, fit_params)
     working_copy = _working_copy(estimator)
     callbacks = _take_callbacks(working_copy, fit_params)
+    fit_params = {name: value for name, value in fit_params.items() if value is not None}
+    given = Labels(y, sample_weight, **_take_labels(fit_params, "offset", "group", "time"))
     with connected(client) as client:
         try:
             warn_of_shared_cards(client, working_copy.device)
-            fit_params = _in_memory(client, fit_params)
             training = _Training(client, working_copy, fit_params, callbacks)
-            given = Labels(y, sample_weight)
             if isinstance(X, Dataset):
-                data = dataset_for_fit(estimator, X, given.map(partial(_in_memory, client)))
+                data = dataset_for_fit(estimator, X, given.map(partial(in_memory, client)))
                 fitted = training.on_dataset(Dataset._wrap(data, X.max_bins))
             else:
                 fitted = training.on_collection(X, given, binning_options(estimator))
@@ -135,16 +149,8 @@ def _take_callbacks(working_copy: Any, fit_params: dict[str, Any]) -> list[Calla
     return own + checked_callbacks(fit_params.pop("callbacks", None))
 
 
-def _in_memory(client: Client, value: Any) -> Any:
-    """Compute the Dask collections in some arguments.
-
-    One at a time, because ``dask.compute`` may change the order of a mix of frames and arrays.
-    """
-    if isinstance(value, Mapping):
-        return {name: _in_memory(client, item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_in_memory(client, item) for item in value]
-    return client.compute(value, sync=True) if dask.is_dask_collection(value) else value
+def _take_labels(fit_params: dict[str, Any], *fields: str) -> dict[str, Any]:
+    return {field: fit_params.pop(ARGUMENTS[field], None) for field in fields}
 
 
 @dataclass
@@ -156,29 +162,60 @@ class _Training:
     fit_params: dict[str, Any]
     callbacks: list[Callable[..., object]]
 
-    def _sharded(self, labels: Labels, n_features: int) -> ShardedFit | None:
-        if not _keeps_rows_apart(self.working_copy, labels.y.ndim):
-            return None
-        alone = _boosts_on_one_worker(self.working_copy, len(labels) * n_features)
-        return ShardedFit(self.client, self.working_copy, self.fit_params, self.callbacks, alone)
+    @property
+    def _keeps_queries(self) -> bool:
+        return isinstance(self.working_copy, Boosted) and scores_queries(self.working_copy)
+
+    def _sharded(self, n_cells: int, n_outputs: int) -> ShardedFit | None:
+        estimator = self.working_copy
+        if not isinstance(estimator, Boosted):
+            is_apart = n_outputs == 1 and not self.fit_params and _has_few_leaves(estimator)
+            return ShardedFit(self.client, estimator, {}, [], False) if is_apart else None
+        given = self.fit_params.get
+        single = Labels(*(given(f"{ARGUMENTS[name]}_val") for name in _VALIDATION_FIELDS))
+        sets = estimator._validation_sets(given("eval_set"), given("X_val"), single)
+        validation = {
+            name: ValidationSet(self.client, name, rows, self._keeps_queries)
+            for name, rows in sets.items()
+        }
+        alone = _boosts_on_one_worker(estimator, n_cells, len(workers(self.client)))
+        return ShardedFit(self.client, estimator, validation, self.callbacks, alone)
+
+    def _whole(self, table: Future) -> Estimator:
+        fit_params = {name: in_memory(self.client, own) for name, own in self.fit_params.items()}
+        return fit_whole(self.client, self.working_copy, table, fit_params)
 
     def on_collection(self, X: Any, given: Labels, options: BinningOptions) -> Estimator:
-        partitioned = bin_collection(self.client, X, given, options)
-        if sharded := self._sharded(partitioned.plan.labels, partitioned.plan.schema.n_features):
-            return sharded.run(lambda: partitioned, options.max_bins)
-        table = whole_table(self.client, partitioned, options)
-        partitioned.columns.clear()  # so that the workers may drop them
-        return fit_whole(self.client, self.working_copy, table, self.fit_params)
+        if not dask.is_dask_collection(X) or getattr(X, "ndim", 0) != 2:
+            raise TypeError(
+                f"X must be a 2D Dask array, a Dask data frame or a Dataset, not this "
+                f"{type(X).__name__}. For a table in memory, call the estimator's own fit."
+            )
+        if given.y is None:
+            raise ValueError("y is None. Pass a target for each row of X.")
+        client = self.client
+        with cancelled_at_exit(client) as tasks:
+            partitions = partition(client, X, given, self._keeps_queries)
+            tasks += partitions.labels  # Every later task depends on these, and is cancelled too.
+            binned = bin_partitions(client, partitions, options)
+            del partitions  # so that the workers may drop the raw rows
+            n_cells = int(binned.partitions.bounds[-1]) * binned.plan.schema.n_features
+            if sharded := self._sharded(n_cells, binned.n_outputs):
+                return sharded.run(lambda: binned, options.max_bins)
+            table = whole_table(client, binned, options)
+            binned.partitions.X.clear()  # and the parts of the bins
+            return self._whole(table)
 
     def on_dataset(self, dataset: Dataset) -> Estimator:
         """The client has the bins, so it sends them again if the cluster loses them."""
         client = self.client
-        if sharded := self._sharded(dataset._binned.given, dataset.shape[1]):
-            return sharded.run(partial(scatter_rows, client, dataset), dataset.max_bins)
+        if sharded := self._sharded(math.prod(dataset.shape), dataset._binned.n_outputs):
+            send = partial(scatter_rows, client, dataset, self._keeps_queries)
+            return sharded.run(send, dataset.max_bins)
 
         def attempt() -> Estimator:
             table = client.scatter(dataset, list(workers(client)), broadcast=True, hash=False)
-            return fit_whole(client, self.working_copy, table, self.fit_params)
+            return self._whole(table)
 
         for _ in range(MAX_ATTEMPTS - 1):
             with suppress(CancelledError):
@@ -204,11 +241,8 @@ def _working_copy(estimator: Estimator) -> Estimator:
     return working_copy
 
 
-def _keeps_rows_apart(estimator: Estimator, y_ndim: int) -> bool:
-    if isinstance(estimator, Boosted):
-        return True
-    if y_ndim > 1:
-        return False
+def _has_few_leaves(estimator: Estimator) -> bool:
+    """Whether it is a tree, or AdaBoost on one, that is cheaper to grow with the rows apart."""
     tree = estimator._template if isinstance(estimator, AdaBoostClassifier) else estimator
     if not isinstance(tree, DecisionTreeClassifier | DecisionTreeRegressor) or tree._needs_all_rows:
         return False
@@ -216,15 +250,22 @@ def _keeps_rows_apart(estimator: Estimator, y_ndim: int) -> bool:
     return min(by_depth, tree.max_leaf_nodes or by_depth) <= _MOST_LEAVES
 
 
-def _boosts_on_one_worker(estimator: Estimator, n_cells: int) -> bool:
-    """A scorer of the user's own is given X, so it needs all the rows.
-
-    Under ``max_time``, an automatic booster or one with ``cv`` chooses among its fits by the clock,
-    which no replay could repeat.
-    """
-    is_automatic = isinstance(estimator, AutoBoostingClassifier | AutoBoostingRegressor)
-    if is_automatic and (estimator.max_time or n_cells < _AUTO_SHARDED_CELLS):
+def _boosts_on_one_worker(booster: Boosted, n_cells: int, n_workers: int) -> bool:
+    """Under ``max_time``, an automatic booster or one with ``cv`` chooses among its fits by the
+    clock, which no replay could repeat."""
+    is_automatic = isinstance(booster, AutoBoostingClassifier | AutoBoostingRegressor)
+    if is_automatic and n_cells < _AUTO_SHARDED_CELLS:
         return True
-    if estimator.max_time and getattr(estimator, "cv", None) is not None:
-        return True
-    return has_callable(getattr(estimator, "scoring", None))
+    reasons = {
+        "Cox's risk sets span all the rows": isinstance(booster, HistGradientBoostingSurvival),
+        "a callable scoring is given X": has_callable(booster.scoring),
+        "cv lists rows, and is not a number of folds": not isinstance(booster.cv, Integral | None),
+        "max_time chooses among several fits": booster.max_time
+        and (is_automatic or booster.cv is not None),
+    }
+    reason = next(filter(reasons.get, reasons), None)
+    if n_workers > 1 and reason:
+        _log.warning("One worker trains on the whole table, because %s.", reason)
+    elif n_workers > 1 and collects_rows(booster.scoring):
+        _log.warning("One worker collects all scored rows, because scoring is not built in.")
+    return reason is not None

@@ -8,15 +8,14 @@ import copy
 import logging
 import time
 import uuid
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from distributed import Client, Future
 
-from gputree.data.training_data import TrainingData
-from gputree.distributed._binning import BinnedPartitions, changed_partition
+from gputree.data.cautions import warn
+from gputree.distributed._binning import BinnedPartitions, changed_partition, checksum
 from gputree.distributed._channel import LOSS_NOTICE_SECONDS, TaskGroup, WorkerDied, check_alive
 from gputree.distributed._cluster import (
     MAX_ATTEMPTS,
@@ -26,11 +25,11 @@ from gputree.distributed._cluster import (
     task_key,
     workers,
 )
+from gputree.distributed._shares import Share, ValidationSet, assign, share_of
 from gputree.distributed._trainer import Checkpoint, Question, Setup, train_shard
 from gputree.ensemble.callbacks import progress_bar
 from gputree.estimators._core.estimator import Estimator
 from gputree.estimators._trees.one_tree import DecisionTree
-from gputree.kernels import devices
 from gputree.kernels.layouts import Trees
 from gputree.kernels.numba.interrupts import raise_if_from_signal
 
@@ -49,17 +48,17 @@ class ShardedFit:
         self,
         client: Client,
         estimator: Any,
-        fit_params: dict[str, Any],
+        validation: dict[str, ValidationSet],
         callbacks: list[Callable[..., object]],
         on_one_worker: bool,
     ) -> None:
         self._client = client
         self._estimator = copy.copy(estimator)
-        self._fit_params = fit_params
+        self._validation = validation
         self._callbacks = callbacks
         self._on_one_worker = on_one_worker
         self._checkpoint = Checkpoint()
-        self._checksums: list[int] | None = None
+        self._checksums: dict[tuple[int, str], int] = {}
         self._deadline = None
         # A fit in rounds has one deadline for all attempts. Any other starts afresh.
         if estimator.max_time and not (on_one_worker or isinstance(estimator, DecisionTree)):
@@ -93,12 +92,11 @@ class ShardedFit:
             try:
                 partitioned = partition()
                 self._wait_for_bins(partitioned)
-                assigned = _assign_partitions(client, partitioned, self._on_one_worker)
+                assigned = self._shares(partitioned)
                 addresses |= assigned.keys()
-                for rank, (address, own) in enumerate(assigned.items()):
-                    setup = self._setup(partitioned, max_bins, own)
-                    columns = [partitioned.columns[i] for i in own]
-                    tasks.append(self._start_trainer(name, rank, address, setup, columns))
+                setup = self._setup(partitioned, max_bins)
+                for rank, (address, shares) in enumerate(assigned.items()):
+                    tasks.append(self._start_trainer(name, rank, address, setup, shares))
             except Exception as error:  # Dask reports a death in many ways.
                 raise_if_from_signal(error)
                 check_alive(client, addresses, LOSS_NOTICE_SECONDS * isinstance(error, _SYMPTOMS))
@@ -108,42 +106,53 @@ class ShardedFit:
             return self._follow(trainers, next(iter(assigned)))
 
     def _wait_for_bins(self, partitioned: BinnedPartitions) -> None:
-        """A partition that Dask has computed again must have the bins that it had before."""
-        if self._checksums is None:  # This checks the labels, and warns the caller about columns.
-            schema, blank, labels, _ = partitioned.plan
-            data = TrainingData(schema, blank, devices.cpu(), labels)
-            self._estimator._check_outputs(self._estimator._as_trained(data))
-            self._estimator._tree_params(data)
-        if not partitioned.labels:  # The bins come from the client's Dataset.
-            self._checksums = []
-            return
-        futures = self._client.map(_checksum, partitioned.columns, pure=False)
-        checksums = list(results(self._client, futures))
-        for number, checksum in enumerate(self._checksums or ()):
-            if checksums[number] != checksum:
-                raise changed_partition(number)
-        self._checksums = checksums
+        """A partition that Dask has computed again must have the rows that it had before."""
+        tables: dict[str, tuple[list[Future], ...]] = {}
+        if partitioned.negative_weights is not None:  # A Dataset's rows come from the client.
+            tables[""] = partitioned.partitions.labels, partitioned.partitions.X
+        for name, own in self._validation.items():
+            if own.partitions is not None:
+                tables[f" of the set {name!r}"] = (own.partitions.labels,)
+        futures = {
+            (number, table): self._client.submit(checksum, *part, key=task_key("checksum"))
+            for table, parts in tables.items()
+            for number, part in enumerate(zip(*parts, strict=True))
+        }
+        for part, found in zip(futures, results(self._client, [*futures.values()]), strict=True):
+            if self._checksums.setdefault(part, found) != found:
+                raise changed_partition(*part)
 
-    def _setup(self, partitioned: BinnedPartitions, max_bins: int, own: list[int]) -> Setup:
-        starts = partitioned.plan.starts
+    def _shares(self, partitioned: BinnedPartitions) -> dict[str, list[Share]]:
+        """For each worker that trains, its training rows and then those of each validation set."""
+        partitions, sizes = partitioned.partitions, np.diff(partitioned.plan.starts)
+        addresses = list(workers(self._client))[: 1 if self._on_one_worker else None]
+        assigned = assign(self._client, partitions.X, sizes, addresses)
+        shares = {at: [share_of(partitions, parts)] for at, parts in assigned.items() if parts}
+        for validation in self._validation.values():
+            for own, share in zip(shares.values(), validation.shares(list(shares)), strict=True):
+                own.append(share)
+        return shares
+
+    def _setup(self, partitioned: BinnedPartitions, max_bins: int) -> Setup:
         return Setup(
             estimator=self._estimator,
-            fit_params=self._fit_params,
             has_callbacks=bool(self._callbacks),
             seconds_left=None if self._deadline is None else self._deadline - time.monotonic(),
             checkpoint=self._checkpoint,
             plan=partitioned.plan,
             max_bins=max_bins,
-            ranges=None if self._on_one_worker else np.stack([starts[:-1], starts[1:]], 1)[own],
+            negative_weights=partitioned.negative_weights,
+            validation_names=list(self._validation),
+            is_alone=self._on_one_worker,
         )
 
     def _start_trainer(
-        self, name: str, rank: int, address: str, setup: Setup, parts: list[Future]
+        self, name: str, rank: int, address: str, setup: Setup, shares: list[Share]
     ) -> Future:
         """The setup is lost with its worker, so Dask cancels the task rather than run it again."""
         sent = self._client.scatter(setup, [address], hash=False)
         options = {"key": task_key("train"), "workers": [address], "retries": 0}
-        return self._client.submit(train_shard, name, rank, sent, *parts, **options)
+        return self._client.submit(train_shard, name, rank, sent, *map(tuple, shares), **options)
 
     def _follow(self, trainers: TaskGroup, first: str) -> Estimator:
         """Handle the messages of rank 0, which is at ``first``, until all have finished."""
@@ -160,6 +169,8 @@ class ShardedFit:
             outcome = trainers.result(first)
             if outcome.progress:
                 show(outcome.progress.n_rounds, outcome.progress.history)
+        for warning in outcome.warnings:
+            warn(str(warning), type(warning))
         return outcome.fitted
 
     def _call_back(self, question: Question) -> bool:
@@ -174,26 +185,3 @@ def _introduce(trainers: TaskGroup, workers_by_rank: list[str]) -> None:
     while waiting := [worker for worker in workers_by_rank if worker not in addresses]:
         addresses |= {at: said[0] for at, said in trainers.collect(waiting).items() if said}
     trainers.answer(workers_by_rank, [addresses[worker] for worker in workers_by_rank])
-
-
-def _checksum(bins: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(bins).reshape(-1).data)
-
-
-def _assign_partitions(
-    client: Client, partitioned: BinnedPartitions, on_one_worker: bool
-) -> dict[str, list[int]]:
-    """Each worker's partitions. One stays where it was binned, unless that worker has enough."""
-    sizes = np.diff(partitioned.plan.starts)
-    holders = client.who_has(partitioned.columns)
-    filled = np.flatnonzero(sizes)
-    loads = dict.fromkeys(list(workers(client))[: 1 if on_one_worker else None], 0)
-    fair = sizes.sum() / len(loads)
-    addresses = {}
-    for i in filled[np.argsort(-sizes[filled], kind="stable")]:
-        near = holders.get(partitioned.columns[i].key, ())
-        with_room = [at for at in near if at in loads and loads[at] + sizes[i] / 2 <= fair]
-        addresses[i] = min(with_room or loads, key=loads.__getitem__)
-        loads[addresses[i]] += sizes[i]
-    used = [address for address, load in loads.items() if load]
-    return {address: [int(i) for i in filled if addresses[i] == address] for address in used}

@@ -16,21 +16,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from distributed import secede
 
-from gputree.data.binning.binner import with_columns
+from gputree.data.cautions import collecting_warnings
 from gputree.data.dataset import Dataset
+from gputree.data.labels.record import Labels
 from gputree.data.parts import Plan
 from gputree.data.shard import Shard
-from gputree.data.training_data import TrainingData
 from gputree.distributed._channel import Channel
 from gputree.distributed._cluster import RunningTask, on_worker
 from gputree.distributed._communicator import DaskCommunicator
 from gputree.distributed._links import Links
+from gputree.distributed._shares import Share, training_data, validation_rows
 from gputree.ensemble.callbacks import Deadline, History
+from gputree.estimators._boosting.booster import Boosted, FitExtras
 from gputree.estimators._core.estimator import Estimator
-from gputree.kernels import devices
 from gputree.kernels.communicator import LOCAL, Communicator
 from gputree.kernels.layouts import Trees
 
@@ -47,16 +47,17 @@ class Checkpoint:
 
 @dataclass
 class Setup:
-    """What a worker needs besides its bins."""
+    """What a worker needs besides its rows."""
 
     estimator: Estimator
-    fit_params: dict[str, Any]
     has_callbacks: bool
     seconds_left: float | None  # of ``max_time``
     checkpoint: Checkpoint
     plan: Plan
     max_bins: int
-    ranges: np.ndarray | None  # this worker's rows, or None if it is given the whole table
+    negative_weights: str | None  # as in ``BinnedPartitions``
+    validation_names: list[str]
+    is_alone: bool  # whether one worker is given the whole table
 
 
 @dataclass
@@ -80,17 +81,22 @@ Message = Trees | Progress | Question
 class Outcome:
     fitted: Estimator
     progress: Progress | None  # after the last round
+    warnings: list[Warning]
 
 
 class _RecordedShard(Shard):
     """Replays the rounds of a checkpoint, and passes each later round to ``record``."""
 
     def __init__(
-        self, communicator: Communicator, setup: Setup, record: Callable[[Trees], None]
+        self,
+        communicator: Communicator,
+        setup: Setup,
+        parts: list[int],
+        record: Callable[[Trees], None],
     ) -> None:
-        super().__init__(communicator, setup.ranges)
+        super().__init__(communicator, None if setup.is_alone else setup.plan.starts, parts)
         self.unplayed = deque(setup.checkpoint.rounds)
-        self.is_recording = setup.ranges is not None  # A lone trainer starts afresh.
+        self.is_recording = not setup.is_alone  # A lone trainer starts afresh.
         self._record = record
 
     def grow_round(self, grow: Callable[[], Trees]) -> Trees:
@@ -102,16 +108,21 @@ class _RecordedShard(Shard):
         return trees
 
 
-def train_shard(name: str, rank: int, setup: Setup, *columns: np.ndarray) -> Outcome | None:
-    """The task on each worker. ``name`` identifies the attempt, and rank 0 returns the outcome."""
+def train_shard(name: str, rank: int, setup: Setup, *shares: tuple[Any, ...]) -> Outcome | None:
+    """The task on each worker. ``name`` identifies the attempt, and rank 0 returns the outcome.
+
+    ``shares`` are the fields of a ``Share`` of the training rows, and then of each validation set.
+    """
     # The tasks wait for each other, so two fits that each held some workers' only thread would
     # never end. Besides, adaptive scaling never closes the worker of a task that has seceded.
     secede()
     task = RunningTask()
     with Channel(name, task) as channel, Links(name, rank, task) as links:
         addresses = channel.ask(links.listen())
-        communicator = LOCAL if setup.ranges is None else DaskCommunicator(links, addresses)
-        outcome = _Trainer(setup, task, communicator, None if rank else channel).fit(columns)
+        communicator = LOCAL if setup.is_alone else DaskCommunicator(links, addresses)
+        rows, *validation = (Share(*fields) for fields in shares)
+        trainer = _Trainer(setup, rows.parts, task, communicator, None if rank else channel)
+        outcome = trainer.fit(rows, validation)
     return None if rank else outcome
 
 
@@ -119,29 +130,39 @@ class _Trainer:
     """The estimator's fit on one worker. Only rank 0 has a ``client`` to report to."""
 
     def __init__(
-        self, setup: Setup, task: RunningTask, communicator: Communicator, client: Channel | None
+        self,
+        setup: Setup,
+        parts: list[int],
+        task: RunningTask,
+        communicator: Communicator,
+        client: Channel | None,
     ) -> None:
         self._setup = setup
         self._task = task
         self._client = client
-        self._shard = _RecordedShard(communicator, setup, self._tell)
+        self._shard = _RecordedShard(communicator, setup, parts, self._tell)
         self._earlier_answers = deque(setup.checkpoint.answers)
         self._progress: Progress | None = None
         self._deadline = None
         if setup.seconds_left is not None:
             self._deadline = Deadline(time.monotonic() + setup.seconds_left, communicator)
 
-    def fit(self, columns: tuple[np.ndarray, ...]) -> Outcome:
-        setup = self._setup
-        plan = setup.plan
-        bins = with_columns(plan.blank, np.concatenate(columns, axis=1))
-        data = TrainingData(plan.schema, bins, devices.cpu(), plan.labels)
+    def fit(self, rows: Share, validation: list[Share]) -> Outcome:
+        setup, communicator = self._setup, self._shard.communicator
+        data = training_data(setup.plan, rows, communicator, setup.negative_weights)
         data.shard = self._shard
+        dataset = Dataset._wrap(data, setup.max_bins)
         estimator = on_worker(setup.estimator, self._after_round)
         if setup.has_callbacks:
             estimator.set_params(callbacks=[self._ask_client])
-        estimator.fit(Dataset._wrap(data, setup.max_bins), **setup.fit_params)
-        return Outcome(setup.estimator._unfitted_copy()._take_over(estimator), self._progress)
+        options = {}
+        if isinstance(estimator, Boosted):
+            shares = dict(zip(setup.validation_names, validation, strict=True))
+            options["extras"] = FitExtras(dataset, validation_rows(shares, communicator))
+        with collecting_warnings() as warnings:
+            estimator._fit(dataset, Labels(None), **options)
+        fitted = setup.estimator._unfitted_copy()._take_over(estimator)
+        return Outcome(fitted, self._progress, warnings)
 
     def _tell(self, message: Message) -> None:
         if self._client:

@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.data.statistics import class_pairs, order_free_mean, target_statistics, wide_weights
+from gputree.data.statistics import (
+    class_pairs,
+    greatest_size,
+    order_free_mean,
+    target_statistics,
+    wide_weights,
+)
 from gputree.ensemble.context import FitContext
 from gputree.growth.grow import grow
 from gputree.growth.plan import plan
@@ -50,8 +56,9 @@ def _log(x: float) -> float:
 
 def _initial_log_weights(context: FitContext) -> Array:
     if (weights := context.data.weights) is None:
-        return context.upload_rows(np.zeros(context.data.n_rows))
-    return context.upload_rows(arithmetic.logs(weights / weights.max()))
+        return context.backend.upload(np.zeros(context.data.n_own_rows))
+    shares = weights / greatest_size(weights, context.communicator)
+    return context.backend.upload(arithmetic.logs(shares))
 
 
 def _row_weights(context: FitContext, log_weights: Array) -> Array:
@@ -82,13 +89,13 @@ def samme(
     params = context.params.split_params
     n_rows = context.data.n_rows
     n_classes = len(context.data.classes)
-    labels = context.own_rows(context.data.class_indices_on(context.label_backend))
+    labels = context.data.class_indices_on(context.backend)
     log_weights = _initial_log_weights(context)
-    factors = None if class_weights is None else context.upload_rows(class_weights)
+    factors = None if class_weights is None else context.backend.upload(class_weights)
     for t in range(n_rounds):
         weights = _row_weights(context, log_weights)
         integers, unit = wide_weights(weights, n_rows, communicator)
-        total = int(communicator.sum(np.array(int(integers.sum()))))
+        total = communicator.total(int(integers.sum()))
         tree_integers, tree_unit = integers, unit
         if factors is not None:
             tree_integers, tree_unit = wide_weights(weights * factors, n_rows, communicator)
@@ -98,7 +105,7 @@ def samme(
 
         classes = (tree.nodes["test"] >> INDEX_SHIFT).astype(labels.dtype)
         wrong = _leaves_of_rows(context, tree, classes) != labels
-        missed = int(communicator.sum(np.array(int((integers * wrong).sum()))))
+        missed = communicator.total(int((integers * wrong).sum()))
         if missed == 0:  # Every row weighs at least 1, so there was no mistake.
             yield Round(tree, 1.0, 0.0)
             return

@@ -111,22 +111,17 @@ def _row_statistics(
     context: FitContext, weights: np.ndarray | None, n_terms: int
 ) -> tuple[Statistics, Array | None]:
     """The integer statistics of the rows, and for regression their targets, on the back end."""
-    data = context.data
-    params = context.params.split_params
-    row_search = context.params.row_search
-    # The scales depend on all rows, so a worker computes them on the host before it takes its own.
-    backend = context.label_backend
-    targets = None
-    if params.stats.regression:
-        # A row search has the targets itself, and takes only the weights from the builder.
-        targets = backend.upload(np.zeros(data.n_rows)) if row_search else data.targets_on(backend)
-        centred = context.params.leaf_kind.criterion.centres_targets
-        statistics = target_statistics(backend, targets, weights, n_terms, centred)
-    else:
-        labels = data.class_indices_on(backend)
-        statistics = class_statistics(backend, labels, weights, n_terms, not params.stats.by_class)
-    pairs = context.own_rows(statistics.pairs[0])[None]
-    return statistics._replace(pairs=pairs), context.own_rows(targets)
+    backend, data = context[:2]
+    stats = context.params.split_params.stats
+    if not stats.regression:
+        rows = data.class_indices_on(backend), weights, n_terms
+        return class_statistics(backend, *rows, not stats.by_class, data.communicator), None
+    # A row search has the targets itself, and takes only the weights from the builder.
+    is_row_search = context.params.row_search is not None
+    targets = backend.upload(np.zeros(data.n_rows)) if is_row_search else data.targets_on(backend)
+    centred = context.params.leaf_kind.criterion.centres_targets
+    rows = targets, weights, n_terms
+    return target_statistics(backend, *rows, centred, data.communicator), targets
 
 
 def _features(context: FitContext, bagging: BaggingParams, batch: range) -> np.ndarray:

@@ -82,7 +82,7 @@ class BoostedTarget:
         self._leaf_offset = self.context.backend.upload(np.zeros(1))
         self._coupled: CoupledDerivatives | None = None
         if prepared.derive is not None:
-            self._coupled = CoupledDerivatives(self.context, prepared.derive, self.raw_scores)
+            self._coupled = CoupledDerivatives(prepared.derive, self.raw_scores)
             self._labels = self._labels._replace(targets=self._coupled.neg_gradients)
         self._hessians = None if self._coupled is None else self._coupled.hessians
 

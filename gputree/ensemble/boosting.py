@@ -119,7 +119,7 @@ class BoostingFit:
 
     def _eval_rows(self, rows: Array, weights: Array | None) -> EvalRows:
         communicator = self._context.communicator
-        n_rows = int(communicator.sum(np.array(len(rows))))
+        n_rows = communicator.total(len(rows))
         mean_weight = 1 if weights is None else order_free_mean(weights, None, communicator)
         return EvalRows(rows, weights, n_rows, mean_weight * n_rows)
 

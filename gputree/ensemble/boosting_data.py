@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from gputree.data.category_ordinals import OrdinalOptions, OrdinalTable, ordinal
 from gputree.data.copies import first_copies
 from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
+from gputree.data.shard import collective_property
 from gputree.data.statistics import greatest_size, order_free_mean, relative_weights
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.folds import ByGroup, ByTime, Fold, by_labels
@@ -43,15 +43,15 @@ class PreparedTarget:
         self._untrained = untrained
         self._units = units
         self._ordinals: dict[OrdinalOptions | None, OrdinalTable | None] = {}
-        self._backend = context.label_backend
-        self._rows = rows
+        self._backend = context.backend
+        self._communicator = communicator = rows.communicator
         weights = rows.weight
         if untrained is not None:
             weights = ~untrained if weights is None else weights * ~untrained
-        self.weight_unit = 1.0 if rows.weight is None else greatest_size(weights)
-        self._weights = relative_weights(weights)
-        self.labels = loss.kernel_inputs(*map(context.own_rows, (rows.y, self._weights)))
-        self.offset = context.own_rows(rows.offset)
+        self.weight_unit = 1.0 if rows.weight is None else greatest_size(weights, communicator)
+        self._rows = replace(rows, weight=relative_weights(weights, communicator))
+        self.labels = loss.kernel_inputs(rows.y, self._rows.weight)
+        self.offset = rows.offset
 
     def with_ordinals(self, context: FitContext) -> FitContext:
         """The context in which to grow its trees. The latest ordinals of categories are kept."""
@@ -62,41 +62,41 @@ class PreparedTarget:
             self._ordinals[options] = ordinal_table(context.backend, self.data, options, *rows)
         return context.with_ordinals(self._ordinals[options])
 
-    @cached_property
+    @collective_property
     def min_hessian(self) -> float:
-        return self.loss.min_hessian(self._backend, self._rows.y, self._weights)
+        return self.loss.min_hessian(self._backend, self._rows)
 
-    @cached_property
+    @collective_property
     def baseline(self) -> np.ndarray:
-        targets, offset = self._rows.y, self._rows.offset
-        if offset is None:
-            return self.loss.baseline(self._backend, targets, self._weights)
-        return self.loss.baseline_beside(self._backend, offset, targets, self._weights)
+        if self.offset is None:
+            return self.loss.baseline(self._backend, self._rows)
+        return self.loss.baseline_beside(self._backend, self._rows)
 
-    @cached_property
+    @collective_property
     def derive(self) -> Derive | None:
         """Only a loss that couples rows has one."""
         if not isinstance(self.loss, CoupledLoss):
             return None
-        return self.loss.deriver(self._backend, replace(self._rows, weight=self._weights))
+        return self.loss.deriver(self._backend, self._rows)
 
-    @cached_property
+    @collective_property
     def mean_target(self) -> float:
-        return order_free_mean(self._rows.y, self._weights)
+        return order_free_mean(self._rows.y, self._rows.weight, self._communicator)
 
-    @cached_property
+    @collective_property
     def has_reliable_total(self) -> bool:
         """False if the total of ``y`` is 0, or is mostly that of a few outliers."""
-        targets = self._rows.y
-        terms = targets if self._weights is None else targets * self._weights
-        if not (n_positive := count_true(terms > 0)):
+        rows, communicator = self._rows, self._communicator
+        terms = rows.y if rows.weight is None else rows.y * rows.weight
+        if not (n_positive := count_true(terms > 0, communicator)):
             return False
-        terms = terms / greatest_size(terms)
-        mean, mean_square = order_free_mean(terms, None), order_free_mean(terms * terms, None)
-        n_effective = len(terms) * mean * mean / mean_square  # Kish's effective sample size
+        terms = terms / greatest_size(terms, communicator)
+        mean = order_free_mean(terms, None, communicator)
+        mean_square = order_free_mean(terms * terms, None, communicator)
+        n_effective = rows.n_rows * mean * mean / mean_square  # Kish's effective sample size
         return n_effective >= min(_FEW_ROWS, _FEW_SHARE * n_positive)
 
-    @cached_property
+    @collective_property
     def excess_loss(self) -> float:
         """The baseline's mean loss, beyond that of exact predictions; or 1 if there is none."""
         backend = self._backend
@@ -105,15 +105,15 @@ class PreparedTarget:
         raw_scores += 0.0 if offset is None else offset
         losses = self.loss.value(backend, targets, raw_scores)
         losses -= self.loss.least_value(backend, targets)
-        excess = abs(order_free_mean(losses, self._weights))
+        excess = abs(order_free_mean(losses, self._rows.weight, self._communicator))
         return excess if 0 < excess < math.inf else 1.0
 
 
 class BoostingData:
     """The rows of one call of ``fit``. The automatic boosters train several models on them.
 
-    ``rows`` and ``strata`` are on ``FitContext.label_backend``. ``make_losses`` give the loss of
-    each column of ``rows.y``. Those are the columns of the user's y, or copies of its only one.
+    ``rows`` and ``strata`` are on the back end. ``make_losses`` give the loss of each column of
+    ``rows.y``. Those are the columns of the user's y, or copies of its only one.
     """
 
     def __init__(
@@ -142,26 +142,25 @@ class BoostingData:
     @property
     def division(self) -> Strata | ByGroup | ByTime:
         """What chooses the rows to hold out. Its ``units`` number the rows that stay together."""
-        # No ``cached_property``: this waits for the other workers, and where those are threads, the
-        # lock that all instances share in Python 3.11 would keep them from arriving.
         if self._division is None:
             backend, data = self._context[:2]
-            label_backend = self._context.label_backend
             if data.given.limits_hold_out:
-                strata = label_backend.read(self._strata)
-                self._division = by_labels(data.groups_and_times, strata)
+                self._division = by_labels(data.groups_and_times, backend.read(self._strata))
             else:
                 signed_weights = self.rows.weight if data.is_signed else None
                 copies = first_copies(backend, data, self.rows.y)
-                self._division = Strata(label_backend, self._strata, signed_weights, copies)
+                self._division = Strata(backend, self._strata, signed_weights, copies, data.shard)
         return self._division
 
     def typical_hessian(self) -> float:
         """The least ``Loss.typical_hessian`` of any column of ``y``."""
-        backend = self._context.label_backend
-        weights = relative_weights(self.rows.weight)
+        backend = self._context.backend
+        weights = relative_weights(self.rows.weight, self.rows.communicator)
         pairs = zip(self._columns, self._losses, strict=True)
-        return min(loss.typical_hessian(backend, rows.y, weights) for (_, rows), loss in pairs)
+        return min(
+            loss.typical_hessian(backend, replace(rows, weight=weights))
+            for (_, rows), loss in pairs
+        )
 
     def hold_out(self, size: float | int) -> Fold:
         """About ``size`` rows, or that share. The same size gives the same object."""
@@ -176,19 +175,24 @@ class BoostingData:
         """As ``folds``, except that no stratum keeps a row from ever being held out."""
         if not isinstance(division := self.division, Strata):
             return self.folds(n_folds)
-        units = np.arange(len(self.rows)) if division.units is None else division.units
-        by_row = ByGroup(units, self._context.label_backend.read(self._strata), "distinct row")
+        shard = self.rows.shard
+        units = (
+            shard.numbers(np.arange(len(self.rows))) if division.units is None else division.units
+        )
+        strata = self._context.backend.read(self._strata)
+        by_row = ByGroup(units, strata, "distinct row", shard.communicator)
         return [self.checked(fold) for fold in by_row.folds(self._context.seed, n_folds)]
 
     def checked(self, fold: Fold) -> Fold:
-        """The fold on the back end of the labels, if both of its parts have weight."""
-        upload = self._context.label_backend.upload
+        """The fold on the back end, if both of its parts have weight."""
+        upload = self._context.backend.upload
         fold = Fold(*(upload(mask) if isinstance(mask, np.ndarray) else mask for mask in fold))
         is_signed = self._context.data.is_signed
         if self.rows.weight is None or (isinstance(self._division, Strata) and not is_signed):
             return fold
         for part, rows in (("held-out", fold.held), ("remaining", ~fold.untrained)):
-            if (total := order_free_mean(self.rows.weight * rows, None) * len(rows)) <= 0:
+            mean = order_free_mean(self.rows.weight * rows, None, self.rows.communicator)
+            if (total := mean * self.rows.n_rows) <= 0:
                 kind = "signed weights" if is_signed else "weights"
                 raise ValueError(
                     f"Rows are held out to choose the number of rounds, but the {kind} of "

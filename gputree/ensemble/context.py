@@ -10,11 +10,10 @@ from gputree.data.category_ordinals import OrdinalTable, ordinal_table
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.callbacks import Callback, History
 from gputree.growth.params import TreeParams
-from gputree.kernels import devices
 from gputree.kernels.backend import Backend
 from gputree.kernels.communicator import Communicator
 from gputree.kernels.fit_path import NotePath, ignore_path
-from gputree.kernels.layouts import NEWTON, Array, BinnedData, Trees
+from gputree.kernels.layouts import NEWTON, BinnedData, Trees
 from gputree.model.ordinal_splits import with_sets
 
 
@@ -77,21 +76,6 @@ class FitContext(NamedTuple):
     @property
     def communicator(self) -> Communicator:
         return self.data.shard.communicator
-
-    @property
-    def label_backend(self) -> Backend:
-        """Where the labels of all rows are. A worker's own back end holds only its own rows."""
-        return devices.cpu(1) if self.communicator.is_distributed else self.backend
-
-    def own_rows(self, by_row: Array | None) -> Array:
-        """The back end's part of an array of ``label_backend``, if any, with an element a row."""
-        if by_row is None or not self.communicator.is_distributed:
-            return by_row
-        return self.upload_rows(by_row)
-
-    def upload_rows(self, by_row: np.ndarray) -> Array:
-        """Send the back end its part of a host array that has an element for each row."""
-        return self.backend.upload(self.data.shard.select(by_row))
 
     def all_features(self, n_trees: int) -> np.ndarray:
         n_features = (

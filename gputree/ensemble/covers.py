@@ -9,7 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputree.data.binning.binner import dense_bins, kept_rows, spread_rows, take_rows
+from gputree.data.binning.binner import dense_bins, spread_rows, take_rows
+from gputree.data.shard import among_all
+from gputree.data.statistics import greatest_size, value_range
 from gputree.ensemble.context import FitContext
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import IS_LEAF, LEAVES_AT, BinnedData, Trees
@@ -31,7 +33,8 @@ def with_covers(
     first = model.trees.starts[n_earlier, LEAVES_AT]
     if earlier is not None and len(earlier.mean_weights):
         means[:first] = earlier.mean_weights[:first]
-    if weights is not None and weights.min() < weights.max():
+    low, high = (1, 1) if weights is None else value_range(weights, context.communicator)
+    if weights is not None and low < high:
         means[first:] = _mean_weights(context, take(model.trees, n_earlier, len(model)), weights)
     return model if (means == 1).all() else replace(model, mean_weights=means, cache={})
 
@@ -39,17 +42,19 @@ def with_covers(
 def _mean_weights(context: FitContext, trees: Trees, weights: np.ndarray) -> np.ndarray:
     backend, data = context[:2]
     size = max(1, min(_SAMPLE_ROWS, _SAMPLE_CELLS // data.schema.n_features))
-    kept = kept_rows(weights)
-    rows = spread_rows(len(weights), size) if kept is None else kept[spread_rows(len(kept), size)]
-    whole = np.rint(weights[rows] / np.abs(weights[rows]).max() * 2.0**_WEIGHT_BITS)
-    held, positions = data.shard.locate(rows)
+    unweighted = np.flatnonzero(weights == 0)
+    weighted = data.shard.drop(unweighted)
+    n_weighted = weighted.total(len(weights) - len(unweighted))
+    positions = among_all(weighted.locate(spread_rows(n_weighted, size))[1], unweighted)
+    heaviest = greatest_size(weights[positions], data.communicator)
+    whole = np.rint(weights[positions] / heaviest * 2.0**_WEIGHT_BITS)
     totals = np.zeros((2, len(trees.leaf_rows)), np.int64)
     if len(positions):
         bins = take_rows(backend, data.stored_bins(backend), positions)
         bins = bins if bins.sparse is None else dense_bins(backend, bins)
-        _count_rows(backend, bins, trees, whole[held], totals)
+        _count_rows(backend, bins, trees, whole, totals)
     n_rows, sums = context.communicator.sum(totals)
-    usual = np.abs(whole).sum() / len(rows)
+    usual = context.communicator.total(int(np.abs(whole).sum())) / min(n_weighted, size)
     means = np.where(n_rows > 0, sums / np.maximum(n_rows, 1), usual)
     return np.maximum(means, 1.0) / usual  # Signed weights may cancel, but a cover is above 0.
 

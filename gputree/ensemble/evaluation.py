@@ -2,29 +2,28 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gputree.data.labels.record import Labels
-from gputree.data.statistics import order_free_mean, relative_weights
+from gputree.data.statistics import OrderFreeMean, relative_weights
 from gputree.data.tables.table import Table
 from gputree.ensemble.context import FitContext
-from gputree.kernels.communicator import LOCAL
 from gputree.kernels.layouts import SUM_NUMBERS, Array, PredictMode, Trees
 from gputree.losses import Loss
 from gputree.model.model import EMPTY
 from gputree.model.trees import TreeBuffer
 
 # A score, in place of the loss, from the trees so far and the raw scores of an evaluation set.
-# Those are of all its rows, and are on ``FitContext.label_backend``.
+# Those are on the back end, and in a cluster are of this worker's rows.
 Scorer = Callable[[TreeBuffer, Array], float]
 
 
 class EvalSet(NamedTuple):
-    """Rows to score on. Their arrays are on ``FitContext.label_backend``."""
+    """This worker's share of some rows to score on. Their arrays are on the back end."""
 
-    source: Array | Table  # ascending rows of the training table, or another table
+    source: Array | Table  # ascending positions in the training table, or another table
     labels: Labels
     scorers: dict[str, Scorer | None]  # by the name of the metric; None is the loss
 
@@ -50,34 +49,26 @@ class Evaluator:
         self._units = units
         self._n_outputs = len(baseline)
         self._scorers = eval_set.scorers
-        # A worker's labels come from the host. Any other fit has them on its back end already.
-        place = backend.upload if context.communicator.is_distributed else lambda array: array
         labels = eval_set.labels
         self.has_scorer = any(eval_set.scorers.values())
         self.has_loss = None in eval_set.scorers.values()
-        self._is_on_worker = context.communicator.is_distributed
-        self._n_rows = len(labels)
-        self._own: Any = slice(None)  # those of the set's rows that this worker holds
-        self.rows: Array | None = None  # their positions in the training table
+        self.rows: Array | None = None  # the set's positions in the training table
         if isinstance(table := eval_set.source, Table):
-            self._communicator = LOCAL
-            self._offset = None if labels.offset is None else place(labels.offset)
+            self._offset = labels.offset
             chunks = table.chunks(backend, context.data.schema.categories, range(table.n_columns))
             self._chunks = [values for _, values in chunks]
             self._raw_scores = np.tile(backend.upload(baseline), (table.n_rows, 1))
             self._add_offset()
         else:
-            self._communicator = context.communicator
-            self._own, rows = context.data.shard.locate(table)
-            self.rows = place(rows)
-        weights = relative_weights(labels.weight)
-        own_weights = None if weights is None else place(weights[self._own])
-        columns = np.atleast_2d(labels.y[self._own].T).copy()
+            self.rows = table
+        weights = relative_weights(labels.weight, labels.communicator)
+        columns = np.atleast_2d(labels.y.T).copy()
         self._labels = [
-            loss.kernel_inputs(place(column), own_weights)
+            loss.kernel_inputs(column, weights)
             for loss, column in zip(losses, columns, strict=True)
         ]
         self.weights = self._labels[0].weights
+        self._mean = OrderFreeMean(len(labels), self.weights, labels.communicator)
 
     def _add_offset(self) -> None:
         if self._offset is not None:
@@ -117,17 +108,9 @@ class Evaluator:
             raw_scores = np.concatenate(by_target, axis=1)
         if loss is None:
             loss = self._mean_loss(raw_scores) if self.has_loss else math.nan
-        if self.has_scorer and self._is_on_worker:
-            raw_scores = self._gathered(raw_scores)
         return [
             scorer(buffer, raw_scores) if scorer else -loss for scorer in self._scorers.values()
         ]
-
-    def _gathered(self, raw_scores: Array) -> np.ndarray:
-        """Each row is zero on all workers but one, so a sum of the bits gathers the rows."""
-        all_rows = np.zeros((self._n_rows, self._n_outputs))
-        all_rows[self._own] = self._backend.read(raw_scores)
-        return self._communicator.sum(all_rows.view(np.int64)).view(np.float64)
 
     def _mean_loss(self, raw_scores: Array) -> float:
         total = 0.0
@@ -136,5 +119,5 @@ class Evaluator:
             losses = labels.targets
             if len(losses):
                 losses = loss.value(self._backend, labels.targets, own)
-            total += order_free_mean(losses, labels.weights, self._communicator) / self._units[j]
+            total += self._mean(losses) / self._units[j]
         return total / len(self._losses)

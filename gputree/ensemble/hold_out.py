@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from gputree.data.labels.classes import count_labels, count_true
+from gputree.data.shard import WHOLE_TABLE, Shard
 from gputree.ensemble.folds import Fold
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
@@ -25,21 +26,25 @@ class Strata:
         strata: Array,
         signed_weights: Array | None = None,
         first_copies: np.ndarray | None = None,
+        shard: Shard = WHOLE_TABLE,
     ) -> None:
         self._backend = backend
         self.units = first_copies
-        self._n_rows = len(strata)
-        self.n_strata = n_groups = int(strata.max()) + 1
+        self._n_rows = shard.total(len(strata))
+        self.n_strata = n_groups = int(shard.communicator.max(np.array(int(strata.max())))) + 1
         if signed_weights is not None:
             strata = strata + (signed_weights < 0).astype(np.int32) * self.n_strata
             n_groups *= 2
         self._originals = None  # For each row, the place of its first copy among the drawable rows.
         if first_copies is not None:
-            is_first = first_copies == np.arange(self._n_rows)
-            self._originals = backend.upload((np.cumsum(is_first) - 1)[first_copies])
-            strata = strata[backend.upload(np.flatnonzero(is_first))]
+            is_first = first_copies == shard.numbers(np.arange(len(strata)))
+            drawable = shard.take(firsts := np.flatnonzero(is_first))
+            places = drawable.numbers(np.cumsum(is_first) - 1)
+            self._originals = backend.upload(shard.fetch(places, first_copies))
+            shard, strata = drawable, strata[backend.upload(firsts)]
+        self._shard = shard
         self._strata = strata
-        self._counts = count_labels(strata, n_groups)
+        self._counts = count_labels(strata, n_groups, None, shard.communicator)
         self.max_folds = self._n_rows
 
     def hold_out(self, seed: int, size: float | int) -> Fold:
@@ -51,7 +56,7 @@ class Strata:
         sizes = [(self._n_rows - 1) * k // n_folds for k in range(1, n_folds + 1)]
         drawn = [self._draw(seed, size) for size in sizes]
         masks = [drawn[0], *(larger & ~smaller for smaller, larger in pairwise(drawn))]
-        return [Fold(mask) for mask in masks if count_true(mask)]
+        return [Fold(mask) for mask in masks if count_true(mask, self._shard.communicator)]
 
     def _draw(self, seed: int, size: float | int) -> Array:
         n_rows = self._n_rows
@@ -64,5 +69,5 @@ class Strata:
                 "X_val and y_val, or set early_stopping=False."
             )
         key = tree_keys(seed, range(-1, 0), RngStream.ROWS)[0]
-        held = self._backend.draw_strata(key, self._strata, self._counts, quotas)
-        return held if self._originals is None else held[self._originals]
+        held = self._shard.draw_strata(self._backend, key, self._strata, self._counts, quotas)
+        return held if self._originals is None else self._shard.fetch(held, self._originals)

@@ -56,7 +56,9 @@ class Automatic(Boosted):
         return 300 if self.max_iter == AUTO else int(self.max_iter)
 
     def _size(self, data: TrainingData, typical_hessian: float = 1.0) -> TableSize:
-        mean_weight = 1.0 if data.weights is None else order_free_mean(np.abs(data.weights), None)
+        mean_weight = 1.0
+        if data.weights is not None:
+            mean_weight = order_free_mean(np.abs(data.weights), None, data.communicator)
         shape = data.n_rows, data.schema.n_features, self._n_scores(data)
         return TableSize(*shape, mean_weight * typical_hessian)
 
@@ -233,6 +235,7 @@ class AutoBoostingRegressor(Automatic, HistGradientBoostingRegressor):
         """
         targets, weights, strata = super()._training_rows(data, backend)
         if self._is_built_in and self._loss().has_events:
-            is_positive = targets.reshape(data.n_rows, -1) > 0
-            strata = is_positive[:, int(is_positive.sum(axis=0).argmin())].astype(np.uint8)
+            is_positive = targets.reshape(len(targets), -1) > 0
+            n_positive = data.communicator.sum(backend.read(is_positive.sum(axis=0)))
+            strata = is_positive[:, int(n_positive.argmin())].astype(np.uint8)
         return targets, weights, strata

@@ -11,6 +11,8 @@ from gputree.data.labels.classes import number_classes
 from gputree.data.labels.device_y import DeviceY, on_host
 from gputree.data.labels.indicators import check_indicators, rarest_labels
 from gputree.data.labels.targets import as_floats
+from gputree.data.row_errors import ROW, RowError
+from gputree.data.shard import Shard
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.context import FitContext
 from gputree.estimators._boosting.booster import Boosted
@@ -21,6 +23,7 @@ from gputree.estimators._core.class_weights import class_factors, weights_times
 from gputree.estimators._core.parameters import one_of, parameter, parameters, reals
 from gputree.estimators._core.tasks import Classifier, Regressor, scored_labels
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array, Trees
 from gputree.losses import REGISTRY, Loss, class_loss, find_loss, loss_names
 from gputree.model.checks import require
@@ -169,28 +172,32 @@ class HistGradientBoostingClassifier(MultiOutputMixin, Classifier, Boosted):
     def _by_output(self, data: TrainingData) -> list[Self]:
         return [self] if data.n_outputs == 1 else [self._with(classes_=own) for own in data.classes]
 
-    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
+    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str, shard: Shard) -> Array:
+        with shard.checking():
+            return self._class_indices(backend, y, name)
+
+    def _class_indices(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
         if isinstance(y, np.ndarray) and y.ndim == 2:
             return backend.upload(check_indicators(y, name))
         places = {label: float(place) for place, label in enumerate(self.classes_.tolist())}
         with suppress(ValueError):  # Fractions, or too many values. The row is found below.
             classes, labels = y.numbered() if isinstance(y, DeviceY) else number_classes(y)
             by_class = np.array([places.get(label, -1.0) for label in classes.tolist()])
-            if by_class.min() >= 0:
+            if (by_class >= 0).all():
                 return backend.upload(by_class)[labels]
         row, label = next(pair for pair in enumerate(on_host(y).tolist()) if pair[1] not in places)
-        raise ValueError(
-            f"Row {row} of {name} holds {label!r}, which is not a class of y. Drop such rows."
+        raise RowError(
+            row, f"Row {ROW} of {name} holds {label!r}, which is not a class of y. Drop such rows."
         )
 
     def _training_rows(
         self, data: TrainingData, backend: Backend
     ) -> tuple[Array, np.ndarray | None, Array]:
-        weights = weights_times(data.weights, class_factors(self.class_weight, data))
+        factors = class_factors(self.class_weight, data)
         indices = strata = data.class_indices_on(backend)
         if data.n_outputs > 1:
-            strata = backend.upload(rarest_labels(data.class_indices))
-        return indices, weights, strata
+            strata = backend.upload(rarest_labels(data.class_indices, data.communicator))
+        return indices, weights_times(data.weights, factors, data.communicator), strata
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The raw scores plus any offset: (n_rows, n_classes or n_labels), or (n_rows,) for two."""
@@ -347,21 +354,26 @@ class HistGradientBoostingRegressor(MultiOutputMixin, Regressor, Boosted):
             return Link.EXP if model.link == Link.EXP else Link.IDENTITY
         return find_loss(model.criterion, "regression").link
 
-    def _check_targets(self, targets: Array, name: str, rows: np.ndarray | None) -> None:
+    def _check_targets(self, targets: Array, name: str, communicator: Communicator) -> None:
         if self._is_built_in:
-            self._loss().check_targets(targets, name, rows)
+            self._loss().check_targets(targets, name, communicator)
 
-    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
-        targets = y.floats(name) if isinstance(y, DeviceY) else backend.upload(as_floats(y, name))
-        self._check_targets(targets, name, None)
+    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str, shard: Shard) -> Array:
+        with shard.checking():
+            targets = (
+                y.floats(name) if isinstance(y, DeviceY) else backend.upload(as_floats(y, name))
+            )
+        with shard.checking():
+            self._check_targets(targets, name, shard.communicator)
         return self._for_each_quantile(targets)
 
     def _training_rows(
         self, data: TrainingData, backend: Backend
     ) -> tuple[Array, np.ndarray | None, Array]:
         targets = data.targets_on(backend)
-        self._check_targets(targets, "y", data.kept)
-        strata = np.zeros_like(targets, np.uint8, shape=data.n_rows)
+        with data.checking():
+            self._check_targets(targets, "y", data.communicator)
+        strata = np.zeros_like(targets, np.uint8, shape=len(targets))
         return self._for_each_quantile(targets), data.weights, strata
 
     def predict(self, X: Any, offset: Any = None) -> Array:

@@ -8,6 +8,7 @@ from gputree.data.cautions import check_row_order
 from gputree.data.dataset import Dataset
 from gputree.data.labels.device_y import DeviceY, on_host
 from gputree.data.labels.targets import as_floats
+from gputree.data.shard import Shard
 from gputree.data.training_data import TrainingData
 from gputree.estimators._boosting.coupled import CoupledBoosted
 from gputree.estimators._core.parameters import integers, one_of, parameter, parameters
@@ -62,9 +63,10 @@ class HistGradientBoostingRanker(CoupledBoosted):
     def _loss(self) -> Loss:
         return find_loss(self.loss, "ranking")(self.truncation_level)
 
-    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
-        grades = as_floats(on_host(y), name)
-        self._loss().check_targets(grades, name, None)
+    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str, shard: Shard) -> Array:
+        with shard.checking():
+            grades = as_floats(on_host(y), name)
+            self._loss().check_targets(grades, name, shard.communicator)
         return backend.upload(grades)
 
     def _training_rows(
@@ -77,8 +79,10 @@ class HistGradientBoostingRanker(CoupledBoosted):
                 "scikit-learn's searches pass them on only under "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        self._loss().check_targets(data.targets, "y", data.kept)
-        is_relevant = (data.targets > 0).astype(np.uint8)
+        grades = data.targets
+        with data.checking():
+            self._loss().check_targets(grades, "y", data.communicator)
+        is_relevant = (grades > 0).astype(np.uint8)
         return data.targets_on(backend), data.weights, backend.upload(is_relevant)
 
     def predict(self, X: Any, offset: Any = None) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputree.data.labels.device_y import DeviceY, on_host
 from gputree.data.labels.record import Labels
+from gputree.data.shard import Shard
 from gputree.data.training_data import TrainingData
 from gputree.ensemble.metrics import Metric, undefined
 from gputree.estimators._boosting.coupled import CoupledBoosted
@@ -63,7 +64,7 @@ class HistGradientBoostingSurvival(CoupledBoosted):
             return undefined(labels, "has no event", "partial likelihood", "an event")
         return lambda raw_scores: -risk_sets.mean_loss(raw_scores.reshape(-1))
 
-    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
+    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str, shard: Shard) -> Array:
         return backend.upload(survival_codes(on_host(y), name))
 
     def _training_rows(

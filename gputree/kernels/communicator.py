@@ -1,5 +1,8 @@
 """All-reduce among the workers that share the rows of one fit."""
 
+import pickle
+from typing import Any
+
 import numpy as np
 
 
@@ -24,8 +27,23 @@ class Communicator:
     def min(self, values: np.ndarray) -> np.ndarray:
         return self._combined(values, np.minimum)
 
-    def any(self, flag: bool) -> bool:
+    def total(self, number: int | np.integer) -> int:
+        return int(self.sum(np.array(number)))
+
+    def any(self, flag: bool | np.bool_) -> bool:
         return bool(self.max(np.array(flag)))
+
+    def gather(self, value: Any) -> list[Any]:
+        """A small object from every worker, by rank."""
+        if not self.is_distributed:
+            return [value]
+        own = np.frombuffer(pickle.dumps(value), np.uint8)
+        sizes = self.sum(len(own) * (np.arange(self.n_workers) == self.rank))
+        # Each byte is zero on all workers but one, so a sum joins them.
+        joined = np.zeros(sizes.sum(), np.uint8)
+        joined[sizes[: self.rank].sum() :][: len(own)] = own
+        pieces = np.split(self.sum(joined, overwrite=True), np.cumsum(sizes)[:-1])
+        return [pickle.loads(piece.data) for piece in pieces]
 
     def _combined(
         self, given: np.ndarray, combine: np.ufunc, overwrite: bool = False

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -37,7 +38,8 @@ class Loss:
     """A subclass that sets ``name`` is registered. It has two ``Formulas`` as static methods.
 
     Targets are float64, and a class is its index. Weights are at most 1, a mask, or None. The
-    arrays of rows are on the back end that a method is given.
+    arrays of rows are on the back end that a method is given. In a cluster they are one worker's,
+    so every sum, count or extreme must go through ``rows.communicator``.
     """
 
     name: ClassVar[str]  # the estimators' ``loss``
@@ -69,8 +71,8 @@ class Loss:
         """The loss for these rows, if a default depends on them. It may also refuse them."""
         return self
 
-    def check_targets(self, targets: Array, name: str, rows: np.ndarray | None) -> None:
-        """Refuse targets outside the loss's range. ``rows`` has the user's number of each row."""
+    def check_targets(self, targets: Array, name: str, communicator: Communicator) -> None:
+        """Refuse targets outside the loss's range."""
 
     def max_leaf_value(self, learning_rate: float) -> float:
         """The most that one tree may change a raw score.
@@ -94,11 +96,11 @@ class Loss:
         """The arguments of the gradient kernels. The outputs of all the pairs are joined."""
         return [(labels, raw_scores)]
 
-    def min_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
+    def min_hessian(self, backend: Backend, rows: Labels) -> float:
         """The least hessian of a leaf, where the user has set no ``min_child_weight``."""
-        return max(MIN_HESSIAN * mean_weight(weights), cancellation_floor(weights))
+        return max(MIN_HESSIAN * mean_weight(rows), cancellation_floor(rows))
 
-    def typical_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
+    def typical_hessian(self, backend: Backend, rows: Labels) -> float:
         """A row's hessian at the start, if that depends on the unit of y; and otherwise 1."""
         return 1.0
 
@@ -106,15 +108,13 @@ class Loss:
         """Each row's loss if it were predicted exactly."""
         return np.zeros_like(targets, np.float64)
 
-    def baseline(self, backend: Backend, targets: Array, weights: Array | None) -> np.ndarray:
+    def baseline(self, backend: Backend, rows: Labels) -> np.ndarray:
         """The best constant raw scores: float64 [outputs], on the host. By default, the mean."""
-        return np.array([order_free_mean(targets, weights)])
+        return np.array([order_free_mean(rows.y, rows.weight, rows.communicator)])
 
-    def baseline_beside(
-        self, backend: Backend, offset: Array, targets: Array, weights: Array | None
-    ) -> np.ndarray:
-        """The best constant to add to an offset [rows, outputs]."""
-        return self.baseline(backend, targets - offset[:, 0], weights)
+    def baseline_beside(self, backend: Backend, rows: Labels) -> np.ndarray:
+        """The best constant to add to the rows' offset."""
+        return self.baseline(backend, replace(rows, y=rows.y - rows.offset[:, 0]))
 
     def value(self, backend: Backend, targets: Array, raw_scores: Array) -> Array:
         """Each row's loss, as scikit-learn's boosting defines it: halved, and with no constant."""

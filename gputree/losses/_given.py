@@ -33,5 +33,5 @@ class CoupledLoss(GivenLoss):
         """For the rows of the training table. Those of weight 0 are held out, and do not count."""
         raise NotImplementedError
 
-    def baseline(self, backend: Backend, targets: Array, weights: Array | None) -> np.ndarray:
+    def baseline(self, backend: Backend, rows: Labels) -> np.ndarray:
         return np.zeros(1)

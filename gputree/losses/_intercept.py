@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputree.data.statistics import order_free_mean
+from gputree.data.labels.record import Labels
+from gputree.data.statistics import OrderFreeMean
 from gputree.kernels.layouts import Array
 
 _MAX_EVALUATIONS = 60
@@ -18,16 +19,18 @@ Derivatives = Callable[[np.ndarray], tuple[Array, Array]]
 
 
 @np.errstate(all="ignore")  # A step that is far too long can overflow.
-def best_constant(derivatives: Derivatives, weights: Array | None, n: int) -> np.ndarray:
+def best_constant(derivatives: Derivatives, rows: Labels, n: int) -> np.ndarray:
     """Newton's method from 0, for ``n`` outputs. A step that overshoots is halved.
 
     That fails where the hessians are not the true curvature, or are far too small. A single output
     is then found by bisection, which needs only the sign of the gradient.
     """
 
+    mean = OrderFreeMean(len(rows), rows.weight, rows.communicator)
+
     def means(constant: np.ndarray) -> list[np.ndarray]:
         parts = derivatives(constant)
-        return [np.array([order_free_mean(c, weights) for c in part.T]) for part in parts]
+        return [np.array(list(map(mean, part.T))) for part in parts]
 
     def newton_step(constant: np.ndarray) -> tuple[float, np.ndarray]:
         gradient, hessian = means(constant)

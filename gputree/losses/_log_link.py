@@ -1,11 +1,16 @@
 """What the Poisson, gamma and Tweedie losses share."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from gputree.criteria.regression import COUNTS
 from gputree.data.labels.classes import count_labels
-from gputree.data.labels.targets import check_counts
+from gputree.data.labels.record import Labels
+from gputree.data.labels.targets import refuse_targets
 from gputree.data.statistics import order_free_mean
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array
 from gputree.kernels.rules import arithmetic
 from gputree.losses._base import Loss
@@ -33,33 +38,35 @@ class LogLinkLoss(Loss):
     link = Link.EXP
     has_events = True
 
-    def check_targets(self, targets: Array, name: str, rows: np.ndarray | None) -> None:
-        check_counts(f"loss={self.name!r}", targets, name, rows)
+    def check_targets(self, targets: Array, name: str, communicator: Communicator) -> None:
+        need = f"loss={self.name!r} needs {COUNTS.words}"
+        refuse_targets(need, COUNTS.is_outside(targets, communicator), targets, name)
 
-    def min_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
-        n_zeros, n_events = count_labels(targets > 0, 2, has_weight(weights)).tolist()
+    def min_hessian(self, backend: Backend, rows: Labels) -> float:
+        counts = count_labels(rows.y > 0, 2, has_weight(rows.weight), rows.communicator)
+        n_zeros, n_events = counts.tolist()
         n_rows = n_zeros + n_events
-        at_start = self.typical_hessian(backend, targets, weights)
-        total = at_start * n_rows * mean_weight(weights)
-        usual = MIN_HESSIAN * mean_weight(weights) * min(1.0, at_start)
+        at_start = self.typical_hessian(backend, rows)
+        mean = mean_weight(rows)
+        total = at_start * n_rows * mean
+        usual = MIN_HESSIAN * mean * min(1.0, at_start)
         # A leaf that holds only zeros by chance would predict ever less, and the total with it.
         n_expected = min(max(n_events / _LEAVES_OF_EVENTS, 1), _EVENTS_IN_A_LEAF) * n_zeros / n_rows
         for_zeros = min(n_expected * total / max(1, n_events), total / MIN_LEAVES)
-        return max(usual, cancellation_floor(weights) * at_start, for_zeros)
+        return max(usual, cancellation_floor(rows) * at_start, for_zeros)
 
-    def typical_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
-        baseline = self.baseline(backend, targets, weights)
+    def typical_hessian(self, backend: Backend, rows: Labels) -> float:
+        baseline = self.baseline(backend, rows)
         return float(arithmetic.exps((2.0 - self.parameter) * baseline)[0])
 
     def least_value(self, backend: Backend, targets: Array) -> Array:
         return self.value(backend, targets, backend.log(targets)[:, None])
 
-    def baseline(self, backend: Backend, targets: Array, weights: Array | None) -> np.ndarray:
-        return arithmetic.logs(np.array([order_free_mean(targets, weights)]))
+    def baseline(self, backend: Backend, rows: Labels) -> np.ndarray:
+        return arithmetic.logs(np.array([order_free_mean(rows.y, rows.weight, rows.communicator)]))
 
-    def baseline_beside(
-        self, backend: Backend, offset: Array, targets: Array, weights: Array | None
-    ) -> np.ndarray:
-        observed = targets * backend.exp((1.0 - self.parameter) * offset[:, 0])
-        expected = backend.exp((2.0 - self.parameter) * offset[:, 0])
-        return self.baseline(backend, observed, weights) - self.baseline(backend, expected, weights)
+    def baseline_beside(self, backend: Backend, rows: Labels) -> np.ndarray:
+        offset = rows.offset[:, 0]
+        observed = replace(rows, y=rows.y * backend.exp((1.0 - self.parameter) * offset))
+        expected = replace(rows, y=backend.exp((2.0 - self.parameter) * offset))
+        return self.baseline(backend, observed) - self.baseline(backend, expected)

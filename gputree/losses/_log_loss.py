@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gputree.data.labels.classes import count_labels
+from gputree.data.labels.record import Labels
 from gputree.data.statistics import order_free_mean
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
@@ -30,48 +31,48 @@ _MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite ba
 
 
 class LogLoss(Loss):
-    def min_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
+    def min_hessian(self, backend: Backend, rows: Labels) -> float:
         n_classes = max(2, self.n_outputs)
-        shares = arithmetic.exps(_log_shares(targets, weights, n_classes))
+        shares = arithmetic.exps(_log_shares(rows, n_classes))
         rarest = float(shares[shares > 2 * _MIN_CLASS_SHARE].min())
-        mean = mean_weight(weights)
-        counts = count_labels(targets, n_classes, has_weight(weights))
+        mean = mean_weight(rows)
+        counts = count_labels(rows.y, n_classes, has_weight(rows.weight), rows.communicator)
         total = rarest * (1.0 - rarest) * int(counts.sum()) * mean
         # The noise in a sum of gradients comes from the heavy rows.
-        typical = 1.0 if weights is None else order_free_mean(np.abs(weights), np.abs(weights))
+        sizes = None if rows.weight is None else np.abs(rows.weight)
+        typical = 1.0 if sizes is None else order_free_mean(sizes, sizes, rows.communicator)
         for_skew = min(typical - _SKEWED_WEIGHTS * mean, total / MIN_LEAVES)
         # A handful of events must still be able to get a leaf of their own.
         fewness = min(1.0, int(counts[counts > 0].min()) / _FEW_EVENTS)
         one_event = typical * fewness * fewness
         floor = max(_event_floor(one_event, rarest, total), for_skew) / (n_classes - 1)
-        for_signs = cancellation_floor(weights) * rarest * (1.0 - rarest)
+        for_signs = cancellation_floor(rows) * rarest * (1.0 - rarest)
         if n_classes > 2:  # Most leaves are then pure, and would go on raising their scores.
             for_classes = _CLASS_HESSIAN * mean * fewness * fewness / (n_classes - 1)
             floor = max(floor, min(for_classes, total / MIN_LEAVES))
         return max(MIN_HESSIAN * mean, floor, for_signs)
 
-    def baseline(self, backend: Backend, targets: Array, weights: Array | None) -> np.ndarray:
-        logs = _log_shares(targets, weights, max(2, self.n_outputs))
+    def baseline(self, backend: Backend, rows: Labels) -> np.ndarray:
+        logs = _log_shares(rows, max(2, self.n_outputs))
         return logs[1:] - logs[0] if len(logs) == 2 else logs - math.fsum(logs) / len(logs)
 
-    def baseline_beside(
-        self, backend: Backend, offset: Array, targets: Array, weights: Array | None
-    ) -> np.ndarray:
+    def baseline_beside(self, backend: Backend, rows: Labels) -> np.ndarray:
         classes = np.arange(self.n_outputs) if self.n_outputs > 1 else np.array([1])
-        observed = targets[:, None] == backend.upload(classes)
+        observed = rows.y[:, None] == backend.upload(classes)
 
         def derivatives(constant: np.ndarray) -> tuple[Array, Array]:
-            shares = softmax(backend, offset + backend.upload(constant))[:, classes[0] :]
+            shares = softmax(backend, rows.offset + backend.upload(constant))[:, classes[0] :]
             return shares - observed, shares * (1.0 - shares)
 
-        return best_constant(derivatives, weights, self.n_outputs)
+        return best_constant(derivatives, rows, self.n_outputs)
 
 
-def _log_shares(targets: Array, weights: Array | None, n_classes: int) -> np.ndarray:
-    if are_equal(weights):
-        totals = count_labels(targets, n_classes, weights)
+def _log_shares(rows: Labels, n_classes: int) -> np.ndarray:
+    if are_equal(rows.weight):
+        totals = count_labels(rows.y, n_classes, rows.weight, rows.communicator)
     else:  # NumPy adds in row order, so these sums are the same on every machine. CuPy does not.
-        totals = np.bincount(devices.to_host(targets), devices.to_host(weights), n_classes)
+        classes, weights = map(devices.to_host, (rows.y, rows.weight))
+        totals = rows.shard.sums_in_row_order(classes, weights, n_classes)
     return arithmetic.logs(np.maximum(totals / math.fsum(totals), _MIN_CLASS_SHARE))
 
 

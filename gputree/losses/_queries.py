@@ -1,18 +1,20 @@
 """The queries of a ranking task: their rows, their gains, their order by score, and NDCG."""
 
-import math
-
 import numpy as np
 
+from gputree.data.exchange import totals
 from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
+from gputree.data.row_errors import ROW, RowError
 from gputree.data.statistics import order_free_mean, relative_weights
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array
 from gputree.kernels.queries import MAX_COUNTED_ROWS, QueryRows
 from gputree.kernels.rules import arithmetic
 from gputree.kernels.spans import concatenate_ranges
+from gputree.losses._weights import are_equal
 
 MAX_GRADE = 31  # The gains of 2^31 rows then add up exactly.
 _MAX_QUERY_ROWS = 10_000_000  # so that the kernels' integer sums over a query cannot overflow
@@ -22,15 +24,15 @@ def is_grade(values: Array) -> Array:
     return (values >= 0) & (values <= MAX_GRADE) & (values == np.rint(values))
 
 
-def check_grades(grades: Array, name: str, rows: np.ndarray | None = None) -> None:
-    """``rows`` has the user's number of each row."""
+def check_grades(grades: Array, name: str) -> None:
     is_wrong = ~is_grade(grades)
     if count_true(is_wrong):
-        at = int(is_wrong.argmax())
-        raise ValueError(
-            f"{name} is {float(grades[at]):g} in row {at if rows is None else rows[at]}, but a "
-            f"grade of relevance is a whole number from 0 to {MAX_GRADE}, and higher is better. "
-            "Divide the values into a few such grades."
+        row = int(is_wrong.argmax())
+        raise RowError(
+            row,
+            f"{name} is {float(grades[row]):g} in row {ROW}, but a grade of relevance is a whole "
+            f"number from 0 to {MAX_GRADE}, and higher is better. Divide the values into a few "
+            "such grades.",
         )
 
 
@@ -38,21 +40,23 @@ class Queries:
     """The queries that have rows of more than one grade. Any order of the others is as good.
 
     Rows of weight 0 are left out. A row's gain is ``2^grade - 1``, and DCG is the sum of the gains
-    of the first ``n_top`` rows, each times the discount of its position.
+    of the first ``n_top`` rows, each times the discount of its position. In a cluster, these are
+    the queries of one worker, which may be none.
     """
 
     def __init__(self, backend: Backend, labels: Labels, n_top: int) -> None:
         self._backend = backend
-        labels = labels.map(devices.to_host)
+        labels, communicator = labels.map(devices.to_host), labels.communicator
         rows = np.arange(len(labels)) if labels.weight is None else np.flatnonzero(labels.weight)
         rows = rows[np.argsort(labels.group[rows], kind="stable")]
         groups, grades = labels.group[rows], labels.y[rows].astype(np.int64)
-        firsts = np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))
+        firsts = np.flatnonzero(np.diff(groups, prepend=-1))
         sizes = np.diff(firsts, append=len(rows))
-        _check_size(sizes)
-        weights = _query_weights(labels.weight, rows, firsts, sizes)
+        _check_whole(groups[firsts], sizes, communicator)
+        weights = _query_weights(labels, rows, firsts, sizes)
         is_mixed = np.minimum.reduceat(grades, firsts) < np.maximum.reduceat(grades, firsts)
-        self.mixed_share = order_free_mean(is_mixed, weights)  # of the weight of all queries
+        self.n_mixed = count_true(is_mixed, communicator)  # on all workers
+        self.mixed_share = order_free_mean(is_mixed, weights, communicator)  # of all the weight
         self.weights = None if weights is None else weights[is_mixed]
 
         is_kept = np.repeat(is_mixed, sizes)
@@ -87,26 +91,31 @@ class Queries:
         return self._on_backend._replace(rows=order)
 
 
-def _check_size(sizes: np.ndarray) -> None:
-    if sizes.max() > _MAX_QUERY_ROWS:
+def _check_whole(queries: np.ndarray, sizes: np.ndarray, communicator: Communicator) -> None:
+    if communicator.any((totals(queries, sizes, communicator) > sizes).any()):
         raise ValueError(
-            f"A query has {sizes.max():,} rows, and the most is {_MAX_QUERY_ROWS:,}. Give each "
-            "query its own value in groups."
+            "The rows of a query are on several workers, but they must be ranked together. Put "
+            "each query's rows next to each other, as frame.sort_values('query') does."
+        )
+    if (largest := int(communicator.max(sizes.max(initial=0)))) > _MAX_QUERY_ROWS:
+        raise ValueError(
+            f"A query has {largest:,} rows, and the most is {_MAX_QUERY_ROWS:,}. Give each query "
+            "its own value in groups."
         )
 
 
 def _query_weights(
-    weights: np.ndarray | None, rows: np.ndarray, firsts: np.ndarray, sizes: np.ndarray
+    labels: Labels, rows: np.ndarray, firsts: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray | None:
-    if weights is None or weights.dtype == np.bool_:
+    if are_equal(labels.weight):
         return None
-    own = weights[rows]
-    if own.min() < 0 or (own != np.repeat(own[firsts], sizes)).any():
+    own = labels.weight[rows]
+    if labels.communicator.any(((own < 0) | (own != np.repeat(own[firsts], sizes))).any()):
         raise ValueError(
             "sample_weight is negative, or differs within a query. A weight counts for a whole "
             "query, so give all its rows the same positive one, or 0 to leave a row out."
         )
-    return relative_weights(own[firsts])
+    return relative_weights(own[firsts], labels.communicator)
 
 
 class Ndcg:
@@ -118,14 +127,16 @@ class Ndcg:
 
     def __init__(self, backend: Backend, labels: Labels, k: int | None) -> None:
         self._queries = queries = Queries(backend, labels, min(k or len(labels), len(labels)))
-        self.is_defined = len(queries) > 0
+        self._communicator = communicator = labels.communicator
+        self.is_defined = queries.n_mixed > 0
         if not self.is_defined:
             return
         gains = np.zeros(len(labels), np.int64)
         gains[queries.rows] = queries.gains
         weights = np.ones(len(queries)) if queries.weights is None else queries.weights
         # With these factors, the mean over the top places is the mean over the queries.
-        scale = len(queries.tops) / math.fsum(weights)
+        total_weight = order_free_mean(weights, None, communicator) * queries.n_mixed
+        scale = communicator.total(len(queries.tops)) / total_weight
         factors = (
             queries.top_discounts
             * (scale * weights / queries.best_dcg)[queries.numbers[queries.tops]]
@@ -148,5 +159,6 @@ class Ndcg:
         running = np.zeros_like(self._gains, shape=len(order) + 1)
         running[1:] = np.cumsum(self._gains.take(order))
         mean_gains = (running[stop] - running[start]) / (stop - start)
+        of_mixed = order_free_mean(mean_gains * self._factors, None, self._communicator)
         share = self._queries.mixed_share
-        return share * order_free_mean(mean_gains * self._factors, None) + (1.0 - share)
+        return share * of_mixed + (1.0 - share)

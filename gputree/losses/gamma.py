@@ -1,8 +1,7 @@
 """The gamma loss, for positive amounts."""
 
-import numpy as np
-
 from gputree.data.labels.targets import refuse_targets
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array
 from gputree.kernels.rules.arithmetic import exp
 from gputree.losses._log_link import LogLinkLoss
@@ -23,5 +22,5 @@ class GammaLoss(LogLinkLoss):
     def row_loss(target: float, score: float, _: float) -> float:
         return score + target * exp(-score)
 
-    def check_targets(self, targets: Array, name: str, rows: np.ndarray | None) -> None:
-        refuse_targets("loss='gamma' needs targets above 0", targets <= 0, targets, name, rows)
+    def check_targets(self, targets: Array, name: str, communicator: Communicator) -> None:
+        refuse_targets("loss='gamma' needs targets above 0", targets <= 0, targets, name)

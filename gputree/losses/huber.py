@@ -1,14 +1,16 @@
 """The Huber loss: squared error up to ``delta``, and absolute error beyond."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
+from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
 from gputree.kernels.backend import Backend
-from gputree.kernels.layouts import Array
 from gputree.losses._base import Loss
-from gputree.losses._weights import cancellation_floor, weighted_quantile
+from gputree.losses._quantiles import weighted_quantile
+from gputree.losses._weights import cancellation_floor
 
 
 class HuberLoss(Loss):
@@ -36,17 +38,17 @@ class HuberLoss(Loss):
         if self.parameter:
             return self
         left = rows.y if rows.offset is None else rows.y - rows.offset[:, 0]  # to be learnt
-        weights = rows.weight
-        distances = np.abs(left - float(self.baseline(backend, left, weights)[0]))
-        differs = distances > 0 if weights is None else (distances > 0) & (weights != 0)
-        if not differs.any():
+        distances = np.abs(left - float(self.baseline(backend, replace(rows, y=left))[0]))
+        differs = distances > 0 if rows.weight is None else (distances > 0) & (rows.weight != 0)
+        if not count_true(differs, rows.communicator):
             return type(self)(1.0)
-        own_weights = None if weights is None else weights[differs]
-        return type(self)(self.baseline(backend, distances[differs], own_weights)[0])
+        weights = None if rows.weight is None else rows.weight[differs]
+        median = weighted_quantile(backend, distances[differs], weights, 0.5, rows.communicator)
+        return type(self)(median[0])
 
-    def min_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
+    def min_hessian(self, backend: Backend, rows: Labels) -> float:
         """A leaf of distant rows has almost no hessian, and yet its step cannot overshoot."""
-        return cancellation_floor(weights)
+        return cancellation_floor(rows)
 
-    def baseline(self, backend: Backend, targets: Array, weights: Array | None) -> np.ndarray:
-        return weighted_quantile(backend, targets, weights, 0.5)
+    def baseline(self, backend: Backend, rows: Labels) -> np.ndarray:
+        return weighted_quantile(backend, rows.y, rows.weight, 0.5, rows.communicator)

@@ -4,6 +4,7 @@ import numpy as np
 
 from gputree.data.labels.record import Labels
 from gputree.kernels.backend import Backend
+from gputree.kernels.communicator import Communicator
 from gputree.kernels.layouts import Array
 from gputree.kernels.queries import LambdaInputs
 from gputree.losses._given import CoupledLoss, Derive
@@ -17,13 +18,13 @@ class LambdaRankLoss(CoupledLoss):
     task = "ranking"
     option = "truncation_level"
 
-    def check_targets(self, targets: Array, name: str, rows: np.ndarray | None) -> None:
-        check_grades(targets, name, rows)
+    def check_targets(self, targets: Array, name: str, communicator: Communicator) -> None:
+        check_grades(targets, name)
 
     def deriver(self, backend: Backend, rows: Labels) -> Derive:
         n_top = int(self.parameter)
         queries = Queries(backend, rows, n_top)
-        if not len(queries):
+        if not queries.n_mixed:
             raise ValueError(
                 "Every query that is trained on has one grade only, so there is no order to learn. "
                 "Check that groups has the query of each row, and y its relevance."

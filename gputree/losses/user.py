@@ -2,10 +2,13 @@
 
 import inspect
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gputree.data.labels.record import Labels
+from gputree.data.shard import Shard
 from gputree.data.statistics import order_free_mean, order_free_sums
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
@@ -33,11 +36,12 @@ class UserLoss(GivenLoss):
 
     reason_for_steps = "the loss is written in Python"
 
-    def __init__(self, loss: Any, n_classes: int) -> None:
+    def __init__(self, loss: Any, n_classes: int, shard: Shard) -> None:
         """``n_classes`` is 0 for a regressor."""
         if isinstance(loss, type) and inspect.isfunction(vars(loss).get("gradients")):
             raise TypeError(f"loss is a class, and not an object. Write loss={loss.__name__}().")
         self._loss = loss
+        self._shard = shard
         self._n_classes = n_classes
         self._built_in = class_loss("log_loss", n_classes) if n_classes else Loss()
         self._latest = np.empty(0), np.empty(0)  # the derivatives of the latest round
@@ -47,18 +51,18 @@ class UserLoss(GivenLoss):
     def max_leaf_value(self, learning_rate: float) -> float:
         return self._built_in.max_leaf_value(learning_rate)
 
-    def min_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
-        floor = cancellation_floor(weights)  # A checked step needs no more.
+    def min_hessian(self, backend: Backend, rows: Labels) -> float:
+        floor = cancellation_floor(rows)  # A checked step needs no more.
         if self._n_classes:
-            floor = self._built_in.min_hessian(backend, targets, weights)
-        return floor and floor * self.typical_hessian(backend, targets, weights)
+            floor = self._built_in.min_hessian(backend, rows)
+        return floor and floor * self.typical_hessian(backend, rows)
 
-    def typical_hessian(self, backend: Backend, targets: Array, weights: Array | None) -> float:
+    def typical_hessian(self, backend: Backend, rows: Labels) -> float:
         """The mean hessian at the best constant, as a multiple of the built-in loss's."""
-        constant = self.baseline(backend, targets, weights)
-        targets, weights = map(devices.to_host, (targets, weights))
+        constant = self.baseline(backend, rows)
+        targets, weights = map(devices.to_host, (rows.y, rows.weight))
         hessians = self._derivatives(targets, np.tile(constant, (len(targets), 1)))[1]
-        mean = order_free_mean(row_sums(hessians), weights)
+        mean = order_free_mean(row_sums(hessians), weights, rows.communicator)
         if self._n_classes:
             shares = softmax(devices.cpu(1), constant[None].copy())[0, -self.n_outputs :]
             mean /= max(math.fsum(shares * (1.0 - shares)), _LEAST_CURVATURE)
@@ -95,7 +99,7 @@ class UserLoss(GivenLoss):
             ("hessian", hessians, (hessians >= 0) & (hessians < np.inf), "finite and not negative"),
         ):
             if not is_valid.all():
-                row = int(is_valid.all(axis=1).argmin())
+                row = self._shard.numbers(np.flatnonzero(~is_valid.all(axis=1)))[0]
                 problem = f"the {name} {values[~is_valid][0]} in row {row}. It must be {fix}"
                 raise self._refusal("gradients", problem)
         self._latest = gradients, hessians
@@ -107,21 +111,20 @@ class UserLoss(GivenLoss):
             for k in range(self.n_outputs)
         ]
 
-    def baseline(self, backend: Backend, targets: Array, weights: Array | None) -> np.ndarray:
-        no_offset = np.zeros_like(targets, np.float64, shape=(len(targets), self.n_outputs))
-        return self.baseline_beside(backend, no_offset, targets, weights)
+    def baseline(self, backend: Backend, rows: Labels) -> np.ndarray:
+        no_offset = np.zeros((len(rows), self.n_outputs))
+        return self.baseline_beside(backend, replace(rows, offset=no_offset))
 
-    def baseline_beside(
-        self, backend: Backend, offset: Array, targets: Array, weights: Array | None
-    ) -> np.ndarray:
-        offset, targets, weights = map(devices.to_host, (offset, targets, weights))
+    def baseline_beside(self, backend: Backend, rows: Labels) -> np.ndarray:
+        rows = rows.map(devices.to_host)
 
         def derivatives(constant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return self._derivatives(targets, offset + constant)
+            return self._derivatives(rows.y, rows.offset + constant)
 
-        best = best_constant(derivatives, weights, self.n_outputs)
+        best = best_constant(derivatives, rows, self.n_outputs)
         gradients, hessians = derivatives(best)
-        if gradients.any() and not hessians.any():
+        is_sloped, is_curved = rows.communicator.max(np.array([gradients.any(), hessians.any()]))
+        if is_sloped and not is_curved:
             problem = "a hessian of 0 in every row. If the loss has no curvature, return 1"
             raise self._refusal("gradients", problem)
         return best

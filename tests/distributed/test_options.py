@@ -211,7 +211,12 @@ def test_a_callbacks_error_is_the_callers_and_frees_the_workers(client, partitio
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        (booster(), {"offset": [0.0, 1.0]}, r"offset has shape \(2,\), but \(900,\)"),
+        (booster(), {"offset": [0.0, 1.0]}, "X has 900 rows and offset has 2"),
+        (booster(), {"offset": np.zeros((900, 2))}, "Give a raw score for each row"),
+        (booster(), {"sample_weight": 0.0}, "zero in row 0 and all others"),
+        (booster(), {"groups": "town"}, "not a name"),
+        (booster(), {"eval_set": [(table()[0], [0.0])]}, "and y of validation_0 has 1"),
+        (booster(), {"eval_set": [(table()[0][:0], [])]}, "validation_0 has no rows"),
         (booster(), {"callbacks": [3]}, "callbacks holds a int"),
         (RandomForestRegressor(2), {"offset": 1}, "has no argument 'offset'"),
         (booster(monotonic_cst={"town": 1}), {}, "'town'"),
@@ -282,11 +287,27 @@ def test_groups_times_and_folds_span_the_workers(client, partitioned, role, opti
         np.testing.assert_equal(*(getattr(m, name, None) for m in (model, expected)))
 
 
-def test_a_splitter_that_differs_between_workers_is_refused(client):
-    class Unseeded:
-        def split(self, X, y, groups):
-            yield np.split(np.random.default_rng().permutation(len(X)), 2)
+def test_ordered_categories_as_times_and_one_number_as_the_offset(client, partitioned):
+    X, _, y, _ = table()
+    months = ["May", "June", "July"]
+    times = pd.Series(pd.Categorical.from_codes(np.arange(900) % 3, months, ordered=True))
+    model = booster(early_stopping=True)
+    expected = clone(model).fit(X, y, times=times, offset=2).fingerprint_
+    fit(model, partitioned(X), y, client=client, times=partitioned(times, [7]), offset=2)
+    assert model.fingerprint_ == expected
 
-    X, _, numbers, _ = table()
-    with pytest.raises(ValueError, match="other folds on each worker"):
-        fit(booster(cv=Unseeded()), gputree.Dataset(X, numbers), client=client)
+
+def test_a_validation_set_of_one_partition_or_a_dataset(client, partitioned):
+    X, y, _, _ = table()
+    data = gputree.Dataset(X, y)
+    model = HistGradientBoostingClassifier(**FEW)
+    expected = clone(model).fit(data, eval_set=[(X, y), data[:2]])
+    fit(model, data, client=client, eval_set=[(partitioned(X, []), y), data[:2]])
+    np.testing.assert_equal(model.evals_result_, expected.evals_result_)
+
+
+def test_a_workers_warning_reaches_the_caller(client, partitioned):
+    X, y, _, _ = table()
+    model = HistGradientBoostingClassifier(**FEW, scoring="roc_auc_ovr")
+    with pytest.warns(UserWarning, match="A set of 200 scored rows lacks one of the classes"):
+        fit(model, gputree.Dataset(X, y), client=client, eval_set=[(X[:200], y[:200])])

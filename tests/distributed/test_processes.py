@@ -1,7 +1,9 @@
 """Workers that are real processes, and their deaths."""
 
+import tracemalloc
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from sklearn.base import clone
 
@@ -93,3 +95,42 @@ def test_boosting_outlives_a_killed_worker(cluster, fit, expected, caplog):
 
     assert fit(clone(BOOSTER), callbacks=[kill_once]).fingerprint_ == expected[BOOSTER]
     assert "Lost the worker" in caplog.text
+
+
+def test_no_process_holds_the_labels_of_other_rows(cluster):
+    """A row's labels take 34 bytes here. tests/distributed/test_labels.py has each kind."""
+    import dask.array as da
+
+    n_rows = 300_000  # on each worker; the client's sample of rows is then full
+
+    def fit_on(client, addresses, n_rows):
+        def make(seed):
+            return np.random.default_rng(seed).random((n_rows, 1))
+
+        seeds = enumerate(addresses)
+        parts = [client.submit(make, i, workers=[at], pure=False) for i, at in seeds]
+        X = da.concatenate([da.from_delayed(part, (n_rows, 1), float) for part in parts])
+        x = X[:, 0]
+        others = {"offset": x / 9, "groups": x // 0.01, "eval_set": [(X, x > 0.5, None, x / 9)]}
+        model = clone(BOOSTER).set_params(max_iter=1)
+        gputree.distributed.fit(model, X, x > 0.5, 1 + x, client, **others)
+
+    def peaks(client, addresses):
+        client.run(tracemalloc.start)
+        tracemalloc.start()
+        try:
+            fit_on(client, addresses, n_rows)
+            traced = client.run(tracemalloc.get_traced_memory).values()
+            return tracemalloc.get_traced_memory()[1], max(peak for _, peak in traced)
+        finally:
+            tracemalloc.stop()
+            client.run(tracemalloc.stop)
+
+    with distributed.Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=120)
+        addresses = sorted(client.nthreads())
+        fit_on(client, addresses, 1000)  # This loads the kernels.
+        growth = np.subtract(peaks(client, addresses), peaks(client, addresses[:1])) / n_rows
+    # In bytes for each row of the second worker. Dask may have copied a column between the two.
+    assert growth[0] < 4
+    assert growth[1] < 16

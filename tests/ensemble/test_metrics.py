@@ -29,7 +29,7 @@ CASES = {
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["unweighted", "weighted"])
 @pytest.mark.parametrize("case", CASES)
 def test_each_round_scores_as_in_scikit_learn_without_calling_it(case, weights, monkeypatch):
-    monkeypatch.delattr(EvalSets, "_score")
+    monkeypatch.delattr(EvalSets, "_of_scikit_learn")
     model, y, names = CASES[case]
     model.set_params(scoring=names, **SMALL).fit(X, y, weights, eval_set=[(X, y, weights)])
     for name in names:

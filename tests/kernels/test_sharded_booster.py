@@ -5,7 +5,7 @@ The workers here are threads. tests/distributed has those on a cluster.
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,35 +13,13 @@ import pytest
 import gputree
 from gputree.data.binning.binner import with_columns, with_rows
 from gputree.kernels.booster import Workers
-from gputree.kernels.communicator import Communicator
 from gputree.kernels.cpu.backend import CpuBackend
 from gputree.kernels.cpu.boosting import booster
 from gputree.kernels.histogram_sums import HistogramSums
 from gputree.kernels.layouts import GRADIENT_BITS
+from tests.communicators import ThreadCommunicator, communicators
 from tests.kernels.test_cpu_booster import OPTIONS, fitted, mostly_zeros
 from tests.samples import numbers, untidy
-
-
-class ThreadCommunicator(Communicator):
-    is_distributed = True
-
-    def __init__(self, rank, arrays, barrier):
-        self.rank, self.arrays, self.barrier = rank, arrays, barrier
-        self.sent = []
-
-    def _all_reduce(self, array, combine):
-        self.sent.append(array.nbytes)
-        self.arrays[self.rank] = array
-        self.barrier.wait()
-        assert len({(other.shape, other.dtype) for other in self.arrays}) == 1
-        result = np.array(reduce(combine, self.arrays))
-        self.barrier.wait()
-        return result
-
-
-def communicators(n):
-    shared = [None] * n, threading.Barrier(n, timeout=300)
-    return [ThreadCommunicator(rank, *shared) for rank in range(n)]
 
 
 def side_by_side(calls):

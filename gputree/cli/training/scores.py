@@ -23,7 +23,7 @@ from gputree.cli.training.column_scores import (
     quantile_scores,
 )
 from gputree.kernels import devices
-from gputree.losses._weights import weighted_quantile
+from gputree.losses._quantiles import weighted_quantile
 from gputree.metrics import concordance, ndcg, roc_auc
 from gputree.metrics._checks import Floats
 

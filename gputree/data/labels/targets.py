@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from gputree.data.row_errors import ROW, RowError
 from gputree.data.tables.columns import is_missing, seconds, text_array, times_of
 from gputree.data.tables.device_columns import is_cudf_frame, is_cudf_series
 from gputree.kernels import devices
@@ -86,9 +87,10 @@ def check_n_outputs(y: Any, n_outputs: int, name: str) -> None:
 
 
 def missing_value(name: str, row: int, value: Any) -> ValueError:
-    return ValueError(
-        f"Input {name} contains NaN, infinity or a missing value: row {row} is {value}. "
-        "Drop that row, or fill it in."
+    return RowError(
+        row,
+        f"Input {name} contains NaN, infinity or a missing value: row {ROW} is {value}. "
+        "Drop that row, or fill it in.",
     )
 
 
@@ -103,11 +105,10 @@ def _convert_objects(array: np.ndarray, name: str) -> np.ndarray:
         if is_missing(value := array[row]):
             raise missing_value(name, int(row), value)
         if not hasattr(value, "__float__"):
-            raise ValueError(
-                f"Unknown label type: row {row} of {name} holds {value!r:.60}. Use numbers or text."
-            )
+            problem = f"Unknown label type: row {ROW} of {name} holds {value!r:.60}."
+            raise RowError(row, f"{problem} Use numbers or text.")
         if is_text.any():
-            raise ValueError(f"{name} mixes text with {value!r} in row {row}. Use one type.")
+            raise RowError(row, f"{name} mixes text with {value!r} in row {ROW}. Use one type.")
     numbers = np.array(array.tolist())
     return numbers if numbers.dtype.kind in "biuf" else as_floats(numbers, name)
 
@@ -126,27 +127,19 @@ def as_floats(array: np.ndarray, name: str) -> np.ndarray:
                 float(value)
             except _NOT_A_FLOAT:
                 hint = " For labels, use a classifier." if name.startswith("y") else ""
-                problem = f"{name} must be numeric, but row {row} holds {value!r:.60}.{hint}"
-                raise ValueError(problem) from None
+                problem = f"{name} must be numeric, but row {ROW} holds {value!r:.60}.{hint}"
+                raise RowError(row, problem) from None
         raise
 
 
-def refuse_targets(
-    need: str, bad: Array, targets: Array, name: str, rows: np.ndarray | None
-) -> None:
-    """Raise if any target is ``bad``. ``rows`` has the user's number of each row."""
+def refuse_targets(need: str, bad: Array, targets: Array, name: str) -> None:
+    """Raise if any target is ``bad``."""
     if targets.ndim == 2:
         for j in range(targets.shape[1]):
-            refuse_targets(need, bad[:, j], targets[:, j], f"{name}[:, {j}]", rows)
+            refuse_targets(need, bad[:, j], targets[:, j], f"{name}[:, {j}]")
     elif bad.any():
-        at = int(bad.argmax())
-        row = at if rows is None else rows[at]
-        raise ValueError(f"{need}, but {name} is {targets[at]} in row {row}. Use another loss.")
-
-
-def check_counts(option: str, targets: Array, name: str, rows: np.ndarray | None) -> None:
-    bad = np.where(targets.any(axis=0), targets < 0, True)
-    refuse_targets(f"{option} needs targets of at least 0, not all 0", bad, targets, name, rows)
+        row = int(bad.argmax())
+        raise RowError(row, f"{need}, but {name} is {targets[row]} in row {ROW}. Use another loss.")
 
 
 def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str = "offset") -> Any:
@@ -162,10 +155,12 @@ def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str = "offset")
             f"{name} has shape {array.shape}, but {shape} is needed. Give a raw score for "
             f"each {each}."
         )
-    floats = as_floats(array.reshape(-1), name).reshape(n_rows, n_outputs)
+    floats = as_floats(array[:, 0] if array.shape[1:] == (1,) else array, name)
+    floats = floats.reshape(n_rows, n_outputs)
     if not (is_finite := np.isfinite(floats)).all():
-        raise ValueError(
-            f"{name} is {floats[~is_finite][0]} in row {is_finite.all(axis=1).argmin()}. Make it "
-            "finite; if it is the logarithm of an exposure of 0, drop that row."
+        raise RowError(
+            int(is_finite.all(axis=1).argmin()),
+            f"{name} is {floats[~is_finite][0]} in row {ROW}. Make it finite; if it is the "
+            "logarithm of an exposure of 0, drop that row.",
         )
     return floats

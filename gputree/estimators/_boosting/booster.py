@@ -15,6 +15,7 @@ from gputree.data.dataset import Dataset
 from gputree.data.labels.device_y import DeviceY
 from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import check_offset, host_array
+from gputree.data.shard import Shard
 from gputree.data.tables.kinds import open_table
 from gputree.data.times import match_times
 from gputree.data.training_data import TrainingData
@@ -81,7 +82,7 @@ class Boosted(BoostingParameters):
         """The link function of the loss that the model was trained with."""
         raise NotImplementedError
 
-    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str) -> Array:
+    def _encode(self, backend: Backend, y: np.ndarray | DeviceY, name: str, shard: Shard) -> Array:
         """Validation targets, checked, as a ``Loss`` takes them."""
         raise NotImplementedError
 
@@ -141,10 +142,15 @@ class Boosted(BoostingParameters):
         callbacks : list of callables, optional
             Called in this fit, after those of the estimator's own ``callbacks``.
         """
-        validation = named_sets(
-            eval_set, X_val, Labels(y_val, sample_weight_val, offset_val, groups_val)
-        )
+        single = Labels(y_val, sample_weight_val, offset_val, groups_val)
+        validation = self._validation_sets(eval_set, X_val, single)
         extras = FitExtras(X, validation, checked_callbacks(callbacks))
+        return self._fit(X, Labels(y, sample_weight, offset, groups, times), extras=extras)
+
+    def _validation_sets(
+        self, eval_set: Any, X_val: Any, single: Labels
+    ) -> dict[str, ValidationRows]:
+        validation = named_sets(eval_set, X_val, single)
         if X_val is not None and not (self.early_stopping or self.keep_best):
             raise ValueError(
                 "X_val is for early stopping. Set early_stopping=True, or leave it out. To score "
@@ -153,7 +159,7 @@ class Boosted(BoostingParameters):
         if self.cv is not None and (validation or (self.warm_start and self._is_fitted)):
             other = "a validation set" if validation else "a warm start, which has seen its folds"
             raise ValueError(f"cv cannot choose the rounds beside {other}. Set cv=None.")
-        return self._fit(X, Labels(y, sample_weight, offset, groups, times), extras=extras)
+        return validation
 
     def _main_kernel(self, n_outputs: int, is_weighted: bool) -> str | None:
         return "rounds"
@@ -166,11 +172,11 @@ class Boosted(BoostingParameters):
             train_by_folds(self, context, prepared, extras)
 
     def _prepare(self, context: FitContext) -> BoostingData:
-        backend, data = context.label_backend, context.data
+        backend, data = context[:2]
         targets, weights, strata = self._training_rows(data, backend)
-        offset = check_offset(data.given.offset, data.n_given_rows, self._n_scores(data))
-        others = replace(data.given, y=None, weight=None, offset=offset, time=None)
-        others = others if data.kept is None else others.take(data.kept)
+        with data.given.shard.checking():
+            offset = check_offset(data.given.offset, data.n_given_rows, self._n_scores(data))
+        others = data.of_kept_rows(Labels(None, offset=offset, group=data.given.group))
         rows = replace(replace(others, weight=weights).map(backend.upload), y=targets)
         makers = [partial(own._checked_loss, backend) for own in self._by_output(data)]
         return BoostingData(context, rows, strata, makers)
@@ -223,7 +229,7 @@ class Boosted(BoostingParameters):
     def _keep_fit(self, context: FitContext, fit: BoostingFit, earlier: Any = None) -> None:
         self._keep(context, fit.trees(), self._loss_name, baseline=fit.baseline)
         offset = context.data.given.offset
-        has_offset = offset is not None and bool(host_array(offset).any())
+        has_offset = offset is not None and context.communicator.any(host_array(offset).any())
         has_offset |= earlier is not None and earlier._model.schema.has_offset
         self._fitted_model = self._model.with_schema(has_offset=has_offset)
         self._keep_history(fit.history, earlier)
@@ -247,7 +253,7 @@ class Boosted(BoostingParameters):
             )
         if isinstance(self.loss, str):
             return self._loss().adapted(backend, rows)
-        return UserLoss(self.loss, len(self.classes_) if is_classifier(self) else 0)
+        return UserLoss(self.loss, len(self.classes_) if is_classifier(self) else 0, rows.shard)
 
     @property
     def _can_score(self) -> bool:

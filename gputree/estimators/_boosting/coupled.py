@@ -12,6 +12,7 @@ from gputree.estimators._boosting.eval_sets import named_metrics
 from gputree.kernels.backend import Backend
 from gputree.kernels.layouts import Array
 from gputree.losses import Loss
+from gputree.losses._weights import has_negative
 from gputree.model.model import Link
 from gputree.prediction import outputs
 
@@ -34,7 +35,7 @@ class CoupledBoosted(Boosted):
                 )
 
     def _checked_loss(self, backend: Backend, rows: Labels) -> Loss:
-        if rows.weight is not None and rows.weight.min() < 0:
+        if has_negative(rows):
             raise needs_positive_weights(type(self).__name__)
         return self._loss()
 

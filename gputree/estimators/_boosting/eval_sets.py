@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from gputree.data.labels.device_y import on_host
 from gputree.data.labels.record import Labels, check_labels
 from gputree.data.labels.targets import check_n_outputs, check_offset
 from gputree.data.labels.weights import check_weights
+from gputree.data.shard import among_all
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.evaluation import EvalSet, Scorer
 from gputree.ensemble.folds import Fold
@@ -58,6 +59,11 @@ def named_sets(eval_set: Any, X_val: Any, single: Labels) -> dict[str, Validatio
     return sets if X_val is None else {**sets, "validation": (X_val, single)}
 
 
+def suffix_of(name: str) -> str:
+    """What ends the names of a validation set's arguments in messages."""
+    return "_val" if name == "validation" else f" of {name}"
+
+
 def named_metrics(scoring: Any) -> dict[str, Any]:
     """The metrics of ``scoring``, in order. Each is "loss", or what ``check_scoring`` takes."""
     if isinstance(scoring, Mapping):
@@ -92,13 +98,27 @@ def has_callable(scoring: Any) -> bool:
     return any(map(callable, named_metrics(scoring).values()))
 
 
+def collects_rows(scoring: Any) -> bool:
+    """Whether a metric is not built in, so that it needs all of a set's rows in one process."""
+    return any(m != "loss" and not find_metric(m) for m in named_metrics(scoring).values())
+
+
+def scores_queries(booster: Any) -> bool:
+    names = map(str, named_metrics(booster.scoring).values())
+    return booster._needs_groups or any(name.startswith("ndcg") for name in names)
+
+
 def _as_scorer(metric: Metric) -> Scorer:
     return lambda buffer, raw_scores: metric(raw_scores)
 
 
-def _whole_queries(groups: Array, first_row: Array, step: int, skipped: Array) -> Array:
-    """The rows of one query in every ``step``, among them that of the ``first_row`` [1]."""
-    is_chosen = (groups - groups[first_row]) % step == 0
+def _whole_queries(training: Labels, first_row: Array, step: int, skipped: Array) -> Array:
+    """The rows of one query in every ``step``, among them that of the ``first_row``.
+
+    That array is empty on the workers that do not hold the row.
+    """
+    first_query = training.communicator.total(int(training.group[first_row].sum()))
+    is_chosen = (training.group - first_query) % step == 0
     is_chosen[skipped] = False
     return np.flatnonzero(is_chosen)
 
@@ -127,17 +147,9 @@ class EvalSets:
         self, training: Labels, fold: Fold | None, given: Mapping[str, ValidationRows]
     ) -> dict[str, EvalSet]:
         """The training rows, and then any held-out rows or ``given`` validation tables."""
-        n_rows = len(training)
-        backend = self._context.label_backend
+        backend = self._context.backend
         skipped = backend.empty((0,), np.int64) if fold is None else np.flatnonzero(fold.untrained)
-        n_trained = n_rows - len(skipped)
-        n_scored = min(n_trained, _TRAINING_ROWS) if fold is not None or given else n_trained
-        rows = backend.upload(np.arange(n_scored) * n_trained // n_scored)
-        if len(skipped):  # Each skipped row moves the training rows after it one place on.
-            n_trained_before = skipped + 1 - np.cumsum(np.ones_like(skipped))
-            rows += np.searchsorted(n_trained_before, rows, "right")
-        if n_scored < n_trained and training.group is not None and self._scores_queries:
-            rows = _whole_queries(training.group, rows[:1], n_trained // n_scored, skipped)
+        rows = self._scored_training_rows(training, skipped, fold is not None or bool(given))
         eval_sets = {"train": self._of_rows(rows, training)}
         if fold is not None:
             held_rows = skipped if fold.trained is None else np.flatnonzero(fold.held)
@@ -148,14 +160,23 @@ class EvalSets:
                     f"The fit has an offset, but the set {name!r} has none. Pass offset_val, or a "
                     "fourth element in its tuple of eval_set."
                 )
-            suffix = "_val" if name == "validation" else f" of {name}"
-            eval_sets[name] = self._of_table(X, labels, suffix)
+            eval_sets[name] = self._of_table(X, labels, suffix_of(name))
         return eval_sets
 
-    @property
-    def _scores_queries(self) -> bool:
-        names = map(str, named_metrics(self._booster.scoring).values())
-        return self._booster._needs_groups or any(name.startswith("ndcg") for name in names)
+    def _scored_training_rows(self, training: Labels, skipped: Array, may_sample: bool) -> Array:
+        trained = training.shard.drop(skipped)
+        n_trained = trained.total(n_own := len(training) - len(skipped))
+
+        def positions(among_trained: np.ndarray) -> Array:
+            return among_all(self._context.backend.upload(among_trained), skipped)
+
+        if not may_sample or n_trained <= _TRAINING_ROWS:
+            return positions(np.arange(n_own))
+        sample = np.arange(_TRAINING_ROWS) * n_trained // _TRAINING_ROWS
+        if training.group is None or not scores_queries(self._booster):
+            return positions(trained.locate(sample)[1])
+        first_row = positions(trained.locate(sample[:1])[1])
+        return _whole_queries(training, first_row, n_trained // _TRAINING_ROWS, skipped)
 
     def _of_rows(self, rows: Array, training: Labels) -> EvalSet:
         data = self._context.data
@@ -165,31 +186,34 @@ class EvalSets:
         def on_the_host() -> tuple[Any, np.ndarray]:
             positions = devices.to_host(rows)
             users_rows = positions if data.kept is None else data.kept[positions]
-            if has_callable(self._booster.scoring):
-                return _safe_indexing(self._raw, users_rows), data.all_y[users_rows]
-            # A named scorer only passes X on to the estimator, so any array of that length will do.
-            return positions[:, None], data.all_y[users_rows]
+            is_read = has_callable(self._booster.scoring)
+            return _safe_indexing(self._raw, users_rows) if is_read else None, data.all_y[
+                users_rows
+            ]
 
         return EvalSet(rows, labels, self._scorers(labels, on_the_host))
 
     def _of_table(self, X: Any, given: Labels, suffix: str) -> EvalSet:
         booster = self._booster
-        table = open_input(self._context.data.schema, X, type(booster).__name__)
-        if not (n_rows := table.n_rows):
+        shard = given.shard
+        with shard.checking():
+            table = open_input(self._context.data.schema, X, type(booster).__name__)
+        if not shard.total(n_rows := table.n_rows):
             raise ValueError(f"X{suffix} has no rows. Give it some, or leave it out.")
-        backend = self._context.label_backend
+        backend = self._context.backend
         policy = booster._setting("negative_weights")
         checked = check_labels(given, X, n_rows, backend, policy, suffix=suffix)
         y, weights = checked.y, checked.weight
         if not self._context.data.is_one_target:
             check_n_outputs(y, self._context.data.n_outputs, f"y{suffix}")
-        offset = check_offset(checked.offset, n_rows, len(self._baseline), f"offset{suffix}")
-        targets = booster._encode(backend, y, f"y{suffix}")
+        with shard.checking():
+            offset = check_offset(checked.offset, n_rows, len(self._baseline), f"offset{suffix}")
+        targets = booster._encode(backend, y, f"y{suffix}", shard)
         if (class_weight := getattr(booster, "class_weight", None)) is not None:
             labels = backend.read(targets).astype(np.intp)
             factors = class_factors(class_weight, self._context.data, labels=labels)
-            weights = weights_times(weights, factors)
-            weights = check_weights(weights, n_rows, f"class_weight of y{suffix}", "keep")
+            weights = weights_times(weights, factors, shard.communicator)
+            weights = check_weights(weights, n_rows, f"class_weight of y{suffix}", "keep", shard)
         others = replace(checked, y=None, weight=weights, offset=offset).map(backend.upload)
         encoded = replace(others, y=targets)
         return EvalSet(table, encoded, self._scorers(encoded, lambda: (X, on_host(y))))
@@ -201,21 +225,19 @@ class EvalSets:
         scorers: dict[str, Scorer | None] = {}
         for name, metric in named_metrics(self._booster.scoring).items():
             if metric == "loss":
-                own = self._booster._loss_metric(self._context.label_backend, labels)
+                own = self._booster._loss_metric(self._context.backend, labels)
                 scorers[name] = own and _as_scorer(own)
             elif scorer := self._built_in(metric, labels):
                 scorers[name] = scorer
             else:
-                groups = labels.group if self._booster._needs_groups else None
-                others = Labels(None, labels.weight, group=groups).map(devices.to_host).arguments()
-                scorers[name] = partial(self._score, metric, *on_the_host(), others)
+                scorers[name] = self._of_scikit_learn(metric, labels, *on_the_host())
         return scorers
 
     def _built_in(self, name: Any, labels: Labels) -> Scorer | None:
         if not (make_metric := find_metric(name)):
             return None
         model = self._with_trees(NO_TREES)._model
-        if metric := make_metric(model, self._context.label_backend, labels):
+        if metric := make_metric(model, self._context.backend, labels):
             return _as_scorer(metric)
         if not (_is_scikit_learns(name) and is_classifier(self._booster)):
             raise ValueError(
@@ -229,16 +251,26 @@ class EvalSets:
         so_far._keep(self._context, trees, so_far._loss_name, baseline=self._baseline)
         return so_far
 
-    def _score(
-        self, metric: Any, X: Any, y: np.ndarray, others: dict, buffer: TreeBuffer, scores: Array
-    ) -> float:
+    def _of_scikit_learn(self, metric: Any, labels: Labels, X: Any, y: np.ndarray) -> Scorer:
+        """Such a scorer takes all of a set's rows at once, so the first worker collects them."""
         from sklearn.metrics import check_scoring
 
-        # Only a callable could predict on another table, and so need a copy of the trees.
-        so_far = self._with_trees(
-            buffer.snapshot() if callable(metric) and len(buffer) else NO_TREES
-        )
-        so_far._known_scores = KnownScores(
-            so_far._model, X, self._context.label_backend.read(scores)
-        )
-        return float(check_scoring(so_far, metric)(so_far, X, y, **others))
+        collect, communicator = labels.shard.collect, labels.communicator
+        groups = labels.group if self._booster._needs_groups else None
+        others = Labels(None, labels.weight, group=groups).map(devices.to_host).map(collect)
+        y = collect(y)
+        # A named scorer only passes X on to the estimator, so any array of that length will do.
+        X = X if callable(metric) else np.empty((len(y), 0))
+
+        def score(buffer: TreeBuffer, raw_scores: Array) -> float:
+            raw_scores = collect(self._context.backend.read(raw_scores))
+            if communicator.rank:
+                return communicator.gather(None)[0]
+            # Only a callable could predict on another table, and so need a copy of the trees.
+            needs_trees = callable(metric) and len(buffer)
+            so_far = self._with_trees(buffer.snapshot() if needs_trees else NO_TREES)
+            so_far._known_scores = KnownScores(so_far._model, X, raw_scores)
+            value = check_scoring(so_far, metric)(so_far, X, y, **others.arguments())
+            return communicator.gather(float(value))[0]
+
+        return score

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-import zlib
 from collections.abc import Sequence, Sized
 from numbers import Integral
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gputree.data.binning.binner import dense_bins, take_rows
+from gputree.data.labels.classes import count_true
 from gputree.data.labels.record import Labels
 from gputree.ensemble.boosting import boost
 from gputree.ensemble.boosting_data import BoostingData
@@ -26,6 +26,7 @@ FitExtras = Any
 
 USER_CV = "custom"  # what a model file holds in place of a splitter
 _CELLS_AT_ONCE = 1 << 26
+_MOST_GATHERED = 1 << 20  # held-out predictions, which every worker and the client then hold
 
 
 def train_by_folds(
@@ -83,16 +84,12 @@ def folds_of(cv: Any, context: FitContext, prepared: BoostingData, X: Any) -> li
     data = context.data
     labels = data.given_on_host
     folds = []
-    checksum = 0
     for given in given_folds(cv, X, labels, context.seed):
         held, trained = given.held, ~given.untrained
-        checksum = zlib.crc32(np.packbits([trained, held]).data, checksum)
         fold = (
             Fold(held, trained) if data.kept is None else Fold(held[data.kept], trained[data.kept])
         )
         folds.append(prepared.checked(fold))
-    if context.communicator.any(bool(context.communicator.max(np.array(checksum)) != checksum)):
-        raise ValueError("cv gave other folds on each worker. Seed whatever is random in it.")
     return folds
 
 
@@ -124,7 +121,7 @@ def _splits(cv: Any, X: Any, labels: Labels, seed: int) -> list[tuple[Any, Any]]
                 "scikit-learn's PredefinedSplit."
             )
         return pairs
-    if hasattr(cv, "random_state"):  # Every worker, and a second attempt, must draw the same folds.
+    if hasattr(cv, "random_state"):  # A second attempt must draw the same folds.
         cv = copy.deepcopy(cv)
         cv.random_state = seed % 2**32 if cv.random_state is None else cv.random_state
     with warnings.catch_warnings():  # ``_check_apart`` refuses any fold that divides a group.
@@ -167,8 +164,14 @@ def _check_apart(labels: Labels, trained: np.ndarray, held: np.ndarray, number: 
 def held_out_predictions(
     boosters: Sequence[Booster], context: FitContext, prepared: BoostingData
 ) -> dict[str, Any]:
-    """The user's rows that any of the boosters held out, and their mean prediction for each."""
-    read = context.label_backend.read
+    """The user's rows that any of the boosters held out, and their mean prediction for each.
+
+    A cluster leaves both out if they are many.
+    """
+    read, data, communicator = context.backend.read, context.data, context.communicator
+    n_held = sum(count_true(booster._fold.held, communicator) for booster in boosters)
+    if communicator.is_distributed and n_held > _MOST_GATHERED:
+        return {}
     transform = outputs.probabilities if is_classifier(boosters[0]) else outputs.values
     rows, predictions = [], []
     for booster in boosters:
@@ -181,18 +184,15 @@ def held_out_predictions(
     distinct, places, counts = np.unique(np.concatenate(rows), False, True, True)
     sums = np.zeros((len(distinct), *predictions[0].shape[1:]))
     np.add.at(sums, places, np.concatenate(predictions))
-    data = context.data
-    return {
-        "n_rows": data.n_given_rows,
-        "rows": distinct if data.kept is None else data.kept[distinct],
-        "predictions": (sums.T / counts).T,
-    }
+    numbers = data.given.shard.numbers(distinct if data.kept is None else data.kept[distinct])
+    of_workers = communicator.gather((numbers, (sums.T / counts).T))
+    numbers, means = map(np.concatenate, zip(*of_workers, strict=True))
+    return {"n_rows": data.given.n_rows, "rows": numbers, "predictions": means}
 
 
-def _raw_scores(context: FitContext, model: Model, rows: np.ndarray) -> np.ndarray:
+def _raw_scores(context: FitContext, model: Model, positions: np.ndarray) -> np.ndarray:
     """Of some ascending rows of the training table, without their offset."""
     backend, data = context[:2]
-    own, positions = data.shard.locate(rows)
     scores = np.tile(model.baseline, (len(positions), 1))
     step = max(1, _CELLS_AT_ONCE // data.schema.n_features)  # A sparse table is made dense.
     for first in range(0, len(positions), step):
@@ -201,8 +201,4 @@ def _raw_scores(context: FitContext, model: Model, rows: np.ndarray) -> np.ndarr
         block = backend.upload(scores[first : first + step])
         backend.add_scores(bins, model.trees, block)
         scores[first : first + step] = backend.read(block)
-    all_rows = np.zeros((len(rows), len(model.baseline)))
-    all_rows[own] = (
-        scores  # Each row is zero on all workers but one, so a sum of bits gathers them.
-    )
-    return context.communicator.sum(all_rows.view(np.int64)).view(np.float64)
+    return scores

@@ -148,10 +148,10 @@ class Rounds(Estimator):
         array([1., 3.])
         """
         self._require_fitted()
-        if not hasattr(self, "_fitted_folds"):
+        if "rows" not in getattr(self, "_fitted_folds", ()):
             raise AttributeError(
-                "There is no oof_prediction_: the fit had no folds, or the model came from a file "
-                "or was truncated. Fit with cv=5."
+                "There is no oof_prediction_: the fit had no folds, the model came from a file or "
+                "was truncated, or a cluster held out over a million rows. Fit in memory with cv=5."
             )
         known = self._fitted_folds
         predictions = np.full((known["n_rows"], *known["predictions"].shape[1:]), np.nan)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.labels.classes import number_classes
+from gputree.data.labels.classes import count_labels, number_classes
 from gputree.data.labels.targets import check_y
 from gputree.data.labels.weights import check_weights
+from gputree.data.shard import WHOLE_TABLE, Shard
 from gputree.data.training_data import TrainingData
+from gputree.kernels.communicator import LOCAL, Communicator
 
 
 def class_factors(
@@ -30,11 +32,12 @@ def class_factors(
             "'balanced'."
         )
     weights = data.weights if weighted else None
-    trained = data.class_indices.reshape(len(data.class_indices), -1).T
-    wanted = trained if labels is None else labels.reshape(len(labels), -1).T
+    trained = np.atleast_2d(data.class_indices.T)
+    wanted = trained if labels is None else np.atleast_2d(labels.T)
     product = None
     for given, known, seen, own in zip(class_weight, classes, trained, wanted, strict=True):
-        product = weights_times(product, _factors(given, known, seen, weights)[own])
+        factors = _factors(given, known, seen, weights, data.shard)[own]
+        product = weights_times(product, factors, data.shard.communicator)
     return product
 
 
@@ -67,16 +70,22 @@ def balanced_weights(y: Any, sample_weight: Any = None) -> np.ndarray:
 
 
 def _factors(
-    class_weight: Any, known: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+    class_weight: Any,
+    known: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | None,
+    shard: Shard = WHOLE_TABLE,
 ) -> np.ndarray:
     """The weight of each class of one output."""
     classes = known.tolist()
+    counts = count_labels(labels, len(classes), None, shard.communicator)
     if isinstance(class_weight, str):
-        totals = np.bincount(labels, weights, len(classes))
-        if (lightest := totals[labels].min()) <= 0:
+        totals = counts if weights is None else shard.sums_in_row_order(labels, weights, len(known))
+        lightest = np.flatnonzero(counts)[totals[counts > 0].argmin()]
+        if totals[lightest] <= 0:
             raise ValueError(
-                f"The weights of class {classes[labels[totals[labels].argmin()]]!r} add up to "
-                f"{lightest:g}, so the classes cannot be balanced. Each needs a positive total."
+                f"The weights of class {classes[lightest]!r} add up to {totals[lightest]:g}, so "
+                "the classes cannot be balanced. Each needs a positive total."
             )
         mean = np.cumsum(totals)[-1] / np.count_nonzero(totals)
         return np.divide(mean, totals, np.zeros(len(totals)), where=totals != 0)
@@ -84,18 +93,21 @@ def _factors(
     if unknown and any(label not in class_weight for label in classes):
         raise ValueError(f"class_weight names {unknown[0]!r}, but y's classes are {classes[:20]}.")
     factors = np.array([class_weight.get(label, 1.0) for label in classes], np.float64)
-    if not (np.isfinite(factors) & (factors >= 0)).all() or not factors[labels].any():
+    if not (np.isfinite(factors) & (factors >= 0)).all() or not factors[counts > 0].any():
         raise ValueError(
             f"class_weight={class_weight} must be finite, not negative, and not zero for all rows."
         )
     return factors
 
 
-def weights_times(weights: np.ndarray | None, factors: np.ndarray | None) -> np.ndarray | None:
+def weights_times(
+    weights: np.ndarray | None, factors: np.ndarray | None, communicator: Communicator = LOCAL
+) -> np.ndarray | None:
     if weights is None or factors is None:
         return factors if weights is None else weights
     with np.errstate(over="ignore"):
         product = weights * factors
-    if not 0 < product.max() < np.finfo(np.float64).max / len(product):
+    greatest = communicator.max(product.max(initial=0))
+    if not 0 < greatest < np.finfo(np.float64).max / communicator.total(len(product)):
         raise ValueError("sample_weight times class_weight is out of range. Scale them towards 1.")
     return product

@@ -177,7 +177,8 @@ class Estimator(FittedModel):
         model = with_observations(self._model, context.backend, data, earlier)
         if not model.is_bagged and model.aggregation != Aggregation.MEDIAN:
             factors = class_factors(getattr(self, "class_weight", None), data)
-            model = with_covers(model, context, weights_times(data.weights, factors), earlier)
+            weights = weights_times(data.weights, factors, data.communicator)
+            model = with_covers(model, context, weights, earlier)
         self._fitted_model = model
 
     def _setting(self, name: str) -> Any:
@@ -206,8 +207,9 @@ class Estimator(FittedModel):
     def _check_outputs(self, data: TrainingData) -> None:
         if data.n_outputs > 1 and not get_tags(self).target_tags.multi_output:
             raise ValueError(
-                f"y should be a 1d array, got shape {data.all_y.shape}. {type(self).__name__} "
-                "does not take several outputs: fit a model to each column, or use a forest."
+                f"y should be a 1d array, got shape {data.given.n_rows, data.n_outputs}. "
+                f"{type(self).__name__} does not take several outputs: fit a model to each column, "
+                "or use a forest."
             )
 
     def _seed(self, earlier: Self | None) -> int:

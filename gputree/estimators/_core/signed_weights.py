@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gputree.data.statistics import greatest_size, order_free_mean
+from gputree.data.labels.record import Labels
+from gputree.data.statistics import greatest_size, order_free_mean, value_range
 from gputree.data.training_data import TrainingData
 from gputree.losses._weights import cancellation_floor
 from gputree.model.model import Aggregation, Link, Model
@@ -16,9 +17,10 @@ def least_leaf_share(data: TrainingData) -> float:
     """The share of the total weight that a leaf needs, unless the user sets one."""
     if data.weights is None or not data.is_signed:
         return 0.0
-    weights = data.weights / greatest_size(data.weights)
-    least = max(cancellation_floor(weights), -_WORST_ROWS * float(weights.min()))
-    total = order_free_mean(weights, None) * data.n_rows
+    weights = data.weights / greatest_size(data.weights, data.communicator)
+    worst = -_WORST_ROWS * value_range(weights, data.communicator)[0]
+    least = max(cancellation_floor(Labels(None, weights, shard=data.shard)), worst)
+    total = order_free_mean(weights, None, data.communicator) * data.n_rows
     return least / max(total, _MIN_LEAVES * least)
 
 
@@ -26,7 +28,7 @@ def check_leaves(model: Model, data: TrainingData) -> None:
     """Refuse a regressor that was ruined because the user's own limit on leaves is too low."""
     if not data.is_signed or model.classes is not None or model.link != Link.IDENTITY:
         return
-    low, high = data.targets.min(), data.targets.max()
+    low, high = value_range(data.targets, data.communicator)
     is_boosted = model.aggregation == Aggregation.SUM
     centre = 0.0 if is_boosted else 0.5 * (low + high)
     if high > low and np.abs(model.leaf_numbers - centre).max() > _FAR * (high - low):

@@ -134,7 +134,7 @@ class Cart(CartParameters, DecisionTree):
     def _needs_all_rows(self) -> bool:
         """Whether growth needs all the rows in one process."""
         on_host = Supports.HISTOGRAMS not in self._criterion.supports or self._is_multiway
-        return bool(on_host or self.max_categories or self.min_impurity)
+        return bool(on_host or self.max_categories or self.min_impurity or self.n_iter_no_change)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -187,8 +187,9 @@ class Cart(CartParameters, DecisionTree):
         if data.is_signed and self._criterion.has_medians:
             raise needs_positive_weights(subject)
         if allowed := self._criterion.target_range:
-            is_bad = allowed.is_outside(data.targets)
-            refuse_targets(f"{subject} needs {allowed.words}", is_bad, data.targets, "y", data.kept)
+            is_bad = allowed.is_outside(data.targets, data.communicator)
+            with data.checking():
+                refuse_targets(f"{subject} needs {allowed.words}", is_bad, data.targets, "y")
 
     def _row_search(self, data: TrainingData, n_classes: int) -> RowSearch | None:
         if not self._searches_rows(data.n_outputs):

@@ -75,7 +75,8 @@ class DecisionTree(Estimator):
         return class_factors(getattr(self, "class_weight", None), data)
 
     def _train(self, context: FitContext, earlier: None) -> None:
-        weights = weights_times(context.data.weights, self._class_factors(context.data))
+        data = context.data
+        weights = weights_times(data.weights, self._class_factors(data), data.communicator)
         params = context.params._replace(max_time=context.deadline - time.monotonic())
         [tree] = grow_bagged(context._replace(params=params), BaggingParams(weights), range(1))
         context.should_stop(1)

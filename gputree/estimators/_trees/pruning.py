@@ -16,6 +16,7 @@ from gputree.data.copies import first_copies
 from gputree.data.labels.record import Labels
 from gputree.data.labels.targets import as_floats, check_n_outputs, check_y, output_columns
 from gputree.data.labels.weights import check_weights
+from gputree.data.shard import WHOLE_TABLE
 from gputree.ensemble.context import FitContext
 from gputree.ensemble.sampling import drawn_indices
 from gputree.estimators._core.class_weights import weights_times
@@ -160,7 +161,8 @@ def _with_class_weights(tree: TreeEstimator, labels: np.ndarray, weights: np.nda
     kept = (weights != 0) & (labels.reshape(len(labels), -1) >= 0).all(axis=1)
     weighted = weights.copy()
     if kept.any():
-        data: Any = SimpleNamespace(classes=tree.classes_, class_indices=labels[kept])
+        rows = {"class_indices": labels[kept], "shard": WHOLE_TABLE}
+        data: Any = SimpleNamespace(classes=tree.classes_, **rows)
         weighted[kept] = weights_times(weights[kept], tree._class_factors(data))
     return weighted
 
