@@ -88,7 +88,8 @@ class Allocation:
 
     def __init__(self, size, written):
         self.card = current_card()
-        self.arena = _arena()
+        with lock:  # Two threads must not each make the first.
+            self.arena = _arena()
         self.size = size
         self.targets = {}  # what its addresses were taken as; see ``array.ever_pointed_at``
         self.device = selected.devices[-1]
