@@ -90,6 +90,13 @@ def test_rows_of_any_length_in_several_tiles(
     assert_as_stepwise(X, X[:, ::-3].sum(axis=1), max_iter=2, max_bins=max_bins)
 
 
+def test_gathered_rows_of_few_bins_and_many_categories(assert_as_stepwise, monkeypatch):
+    monkeypatch.setattr(layout, "_CACHED_BYTES", 0)
+    X = np.random.default_rng(0).integers(0, [90, *[5] * 40], (5000, 41))
+    y = np.sin(X[:, 0]) + X[:, ::-3].sum(axis=1)
+    assert_as_stepwise(X, y, max_iter=2, categorical_features=[0])
+
+
 @pytest.mark.parametrize("n_jobs", [4, 5, 7])
 def test_barriers_of_several_steps(monkeypatch, n_jobs):
     """Equal columns tie, so the threads must also agree on the first of them."""

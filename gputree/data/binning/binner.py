@@ -28,7 +28,7 @@ from gputree.model.schema import Schema
 
 _SAMPLE_ROWS = 1 << 17
 SAMPLE_VALUES = 1 << 24  # held at once; a wider table is summarised some columns at a time
-_ROW_ALIGNMENT = 32  # bytes. The CPU's booster reads a row 8 bins at a time, and relies on this.
+_ROW_ALIGNMENT = 32  # bytes, so that kernels can copy a row in whole vectors
 _EXPANDED_BINS = 1 << 26  # at a time, when sparse bins are made dense
 _TRANSPOSED_ROWS = 4096  # This many rows are transposed at a time, so that they stay in the cache.
 

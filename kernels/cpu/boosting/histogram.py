@@ -8,9 +8,9 @@ The packed words of ``passes.py`` hold the sums of ``PACKED_ROWS`` rows, so a la
 them to ``carries``.
 
 In a large, wide table, a pass has so few features that their histograms stay in the first-level
-cache. A node's rows lie scattered in memory, so each tile of rows is first gathered into one
-contiguous block for each pass. The passes over one tile alternate with short steps of gathering the
-next, so that the waits for memory overlap with the additions:
+cache. A node's rows lie scattered in memory, so each tile of rows is first gathered into
+contiguous blocks of 16 columns. The passes over one tile alternate with short steps of gathering
+the next, so that the waits for memory overlap with the additions:
 
     tile 0    gather gather gather
     tile 1                         gather     gather     gather
@@ -50,10 +50,12 @@ def build_partial(ws: Workspace, team: Team, output: int, node: int) -> None:
     thread = team.thread
     start = ws.ranges[thread, node, START]
     stop = ws.ranges[thread, node, STOP]
+    rows = ws.row_indices[team.first]
+    gradients = ws.gradients[output]
     ws.squares[thread, 0] = 0
     ws.squares[thread, 1] = 0
     if _is_small(ws, team, node):
-        _add_squares(ws, team, output, start, stop)
+        _add_squares(ws, thread, gradients, rows[start:stop])
         return
     partial = ws.partials[thread]
     carries = ws.carries[thread]
@@ -66,13 +68,13 @@ def build_partial(ws: Workspace, team: Team, output: int, node: int) -> None:
         if first > start:
             _carry(partial, carries)
         last = min(first + PACKED_ROWS, stop)
-        if layout.block_width:
+        if len(layout.block_columns):
             _add_gathered(ws, team, output, first, last)
         else:
             _add_listed(ws, team, output, first, last, int64(0), len(layout.dense_offsets))
+            _add_squares(ws, thread, gradients, rows[first:last])
         if len(layout.sparse_starts):
             _add_sparse(ws, team, output, first, last)
-        _add_squares(ws, team, output, first, last)
 
 
 @routine
@@ -135,19 +137,20 @@ def _add_listed(
 
 @optional_unit
 def _add_gathered(ws: Workspace, team: Team, output: int, start: int, stop: int) -> None:
-    """Add a range of ``row_indices`` to all dense features, through blocks."""
+    """Add a range of ``row_indices`` to all dense features, through blocks, and to the squares."""
     layout = ws.layout
     thread = team.thread
     partial = ws.partials[thread]
     table = layout.dense_rows
-    width = layout.block_width
+    width = layout.pass_width
+    columns = layout.block_columns
     gradients = ws.gradients[output]
-    n_passes = ws.blocks.shape[2]
+    n_passes = (len(layout.dense_offsets) + width - 1) // width
     tile_rows = ws.pairs.shape[2]
     gathered_in_step = _STEP_ROWS // n_passes + 1
     n = side = int64(0)  # The first turn has no rows to sum, and only gathers.
     for following in range(start, stop + tile_rows, tile_rows):
-        pairs = ws.pairs[thread, side]
+        pairs = ws.pairs[thread, side, :n]
         next_rows = ws.row_indices[team.first, following:]
         next_tile = ws.blocks[thread, 1 - side], ws.pairs[thread, 1 - side]
         n_next = min(tile_rows, stop - following)
@@ -155,13 +158,15 @@ def _add_gathered(ws: Workspace, team: Team, output: int, start: int, stop: int)
         step = _STEP_ROWS if n_next > 0 else tile_rows
         for p in range(n_passes if n else 0):
             offsets = layout.dense_offsets[p * width : (p + 1) * width]
-            block = ws.blocks[thread, side, p]
+            b = p // (PASS_FEATURES // width)
+            block, column = ws.blocks[thread, side, b], p * width - columns[b]
             for at in range(0, n, step):
-                add_block(partial, offsets, block, pairs, (at, min(at + step, n)))
+                add_block(partial, offsets, block, column, pairs, (at, min(at + step, n)))
                 span = n_gathered, min(n_gathered + gathered_in_step, n_next)
-                gather(table, width, gradients, next_rows, next_tile, span)
+                gather(table, columns, gradients, next_rows, next_tile, span)
                 n_gathered = span[1]
-        gather(table, width, gradients, next_rows, next_tile, (n_gathered, n_next))
+        gather(table, columns, gradients, next_rows, next_tile, (n_gathered, n_next))
+        _add_squares(ws, thread, pairs, None)
         n = n_next
         side = 1 - side
 
@@ -183,18 +188,20 @@ def _add_sparse(ws: Workspace, team: Team, output: int, start: int, stop: int) -
 
 
 @routine
-def _add_squares(ws: Workspace, team: Team, output: int, start: int, stop: int) -> None:
-    """Only the noise of a column of many categories needs them."""
-    rows = ws.row_indices[team.first]
-    gradients = ws.gradients[output]
+def _add_squares(ws: Workspace, thread: int, pairs: np.ndarray, rows: np.ndarray | None) -> None:
+    """Those of some rows' gradients, or of all. Only a column of many categories needs them."""
+    if not ws.split_params.max_exhaustive:
+        return
+    numbers = pairs.reshape(-1)
     wholes = 0
     fractions = 0
-    for i in range(uint64(start), uint64(stop if ws.split_params.max_exhaustive else 0)):
-        whole, fraction = gradient_square(gradients[rows[i], 1])
+    for i in range(uint64(len(pairs) if rows is None else len(rows))):
+        row = i if rows is None else uint64(rows[i])
+        whole, fraction = gradient_square(numbers[row + row + uint64(1)])
         wholes += whole
         fractions += fraction
-    ws.squares[team.thread, 0] += wholes
-    ws.squares[team.thread, 1] += fractions
+    ws.squares[thread, 0] += wholes
+    ws.squares[thread, 1] += fractions
 
 
 @inline

@@ -38,9 +38,8 @@ from gputree.kernels.numba.jit import inline, kernel
 from gputree.kernels.spans import offsets_of
 from gputree.kernels.sparse import dense_columns, empty_sparse_bins
 
-PASS_FEATURES = 16  # the most in a pass over the table's own rows
-BLOCK_FEATURES = 8  # the most in a pass over gathered rows
-_MAX_BLOCK_BINS = 1800  # At 16 bytes each, they must fit in the first-level cache.
+PASS_FEATURES = 16  # the most in one pass over some rows, and the columns in a gathered block
+_MAX_PASS_BINS = 1800  # for gathered rows. At 16 bytes each, they fit in the first-level cache.
 _CACHED_BYTES = 1 << 21  # The rows of a smaller table are not worth gathering.
 _SMALL_NODE_ROWS = 4  # for each bin of an average feature
 _RUN_BINS = 192  # Small neighbouring features are scored together, in runs of about this size.
@@ -58,12 +57,11 @@ class FeatureLayout(NamedTuple):
     runs: np.ndarray  # int64 [runs + 1]: the first feature of each run
     run_costs: np.ndarray  # int64 [runs + 1]: the cost of scoring the runs before each
 
-    dense_rows: (
-        np.ndarray
-    )  # bins [rows, at least the dense features]. A block takes BLOCK_FEATURES.
+    dense_rows: np.ndarray  # bins [rows, at least the dense features]
     dense_offsets: np.ndarray  # int64 [dense features]
     run_columns: np.ndarray  # int64 [runs + 1]: the dense features before each run
-    block_width: int  # the dense features in each block but the last; 0 if rows are not gathered
+    pass_width: int  # the features in each pass over gathered rows, but the last
+    block_columns: np.ndarray  # int64 [blocks]: the first of each; empty if rows are not gathered
     small_node_rows: int  # The threads share a node with fewer rows by features, not by rows.
     sparse_starts: np.ndarray  # int64 [rows + 1], or empty if there are no sparse features
     sparse_positions: np.ndarray  # uint32
@@ -130,7 +128,11 @@ def plan_layout(
     if bins.sparse is None and not is_unbinned.any():
         sparse_columns = empty_sparse_bins(columns.dtype)
 
-    dense_rows, block_width = _dense_rows(bins, columns, column_of[dense], sizes[dense], n_threads)
+    # The table's own rows are padded. They serve unless that makes them twice as long.
+    if len(dense) == len(sizes) and 0 < bins.by_row.shape[1] < 2 * len(dense):
+        dense_rows = bins.by_row
+    else:
+        dense_rows = _transposed(columns, column_of[dense], n_threads)
     mean_bins = int(offsets[-1]) // max(len(dense), 1)
     stands_alone = (has_missing | bins.categorical) & is_useful
     stands_alone |= not is_on(FastPath.FEATURE_RUNS)
@@ -152,7 +154,7 @@ def plan_layout(
         dense_rows,
         offsets[dense],
         np.searchsorted(dense, runs),
-        block_width,
+        *_plan_blocks(dense_rows, sizes[dense]),
         0 if is_sparse.any() else min(_SMALL_NODE_ROWS * mean_bins, PACKED_ROWS),
         *by_row,
         columns,
@@ -161,22 +163,15 @@ def plan_layout(
     )
 
 
-def _dense_rows(
-    bins: BinnedData, columns: np.ndarray, chosen: np.ndarray, sizes: np.ndarray, n_threads: int
-) -> tuple[np.ndarray, int]:
-    """The dense features by rows, and the width of their blocks."""
-    n = len(chosen)
-    width = 0
-    if n > PASS_FEATURES and n * columns.shape[1] * columns.itemsize > _CACHED_BYTES:
-        n_blocks = max(-(-n // BLOCK_FEATURES), -(-int(sizes.sum()) // _MAX_BLOCK_BINS))
-        width = -(-n // n_blocks)
-    # The table's own rows are padded. They serve unless that makes them twice as long.
-    row_length = bins.by_row.shape[1]
-    if n < len(bins.n_bins) or not 0 < row_length < 2 * n:
-        return _transposed(columns, chosen, n_threads), width
-    while width and (n - 1) // width * width + BLOCK_FEATURES > row_length:
-        width += 1
-    return bins.by_row, width
+def _plan_blocks(dense_rows: np.ndarray, sizes: np.ndarray) -> tuple[int, np.ndarray]:
+    """A layout's ``pass_width`` and ``block_columns``. A block holds as many passes as fit."""
+    n = len(sizes)
+    if n <= PASS_FEATURES or dense_rows.nbytes <= _CACHED_BYTES:
+        return PASS_FEATURES, np.empty(0, np.int64)
+    n_passes = max(-(-n // PASS_FEATURES), -(-int(sizes.sum()) // _MAX_PASS_BINS))
+    width = -(-n // n_passes)
+    firsts = np.arange(0, n, PASS_FEATURES // width * width)
+    return width, np.minimum(firsts, dense_rows.shape[1] - PASS_FEATURES)  # Stay within the row.
 
 
 def _stores_missing(sparse: SparseBins, n_bins: np.ndarray) -> np.ndarray:
@@ -303,11 +298,9 @@ def _by_row(
 
 
 def _transposed(columns: np.ndarray, chosen: np.ndarray, n_threads: int) -> np.ndarray:
-    """Some columns by rows, with room for a block to read beyond the last row."""
-    shape = columns.shape[1], len(chosen)
-    size = shape[0] * shape[1]
-    by_row = np.empty(size + BLOCK_FEATURES, columns.dtype)[:size].reshape(shape)
-    parallel_run(threads_for(size, n_threads), _transpose, columns, chosen, by_row)
+    """Some columns by rows."""
+    by_row = np.empty((columns.shape[1], len(chosen)), columns.dtype)
+    parallel_run(threads_for(by_row.size, n_threads), _transpose, columns, chosen, by_row)
     return by_row
 
 

@@ -80,7 +80,8 @@ def _merge_packed(
                         parent.data, at[k]
                     )
 
-        for_lanes(builder, *cgutils.unpack_tuple(builder, span), 4, body)
+        start, stop = cgutils.unpack_tuple(builder, span)
+        for_lanes(builder, start, stop, 4, body)
 
     return types.void(partial, continues, sums, parent, types.boolean, span), emit
 

@@ -5,15 +5,14 @@ hessian sum, as in ``levels/packed.py``, and the second has the gradient sum. A 
 loop for each number of features, with the addresses of their histograms in registers.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.kernels.cpu.boosting.layout import BLOCK_FEATURES, PASS_FEATURES
+from gputree.kernels.cpu.boosting.layout import PASS_FEATURES
 from gputree.kernels.cpu.boosting.workspace import LOOKAHEAD
 from gputree.kernels.cpu.levels.packed import ONE_ROW
 from gputree.kernels.numba.intrinsics import array_arguments, emit_prefetch
@@ -22,6 +21,7 @@ from gputree.kernels.numba.lanes import keep_loop_plain
 
 _LONG = ir.IntType(64)
 _PAIR = ir.VectorType(_LONG, 2)
+_TO_GIVEN_PAIR = ir.VectorType(ir.IntType(32), 2).as_pointer()  # a row's hessian and gradient
 _LINE_BYTES = 64
 
 
@@ -32,60 +32,82 @@ def _load(builder: Any, base: Any, index: Any) -> Any:
 source_digest(_load)
 
 
-class _Rows:
-    """Emits the reading of the rows of a matrix that an array of row numbers lists."""
+class _Listed(NamedTuple):
+    """The rows of a matrix that an array of row numbers lists. The fields are LLVM's values."""
 
-    def __init__(self, builder: Any, matrix: Any, gradients: Any, rows: Any) -> None:
-        self._builder = builder
-        self._matrix = matrix
-        self._rows = rows
-        given = ir.VectorType(ir.IntType(32), 2)
-        self._pairs = builder.bitcast(gradients.data, given.as_pointer())
-        self.row_length = builder.extract_value(matrix.shape, 1)
+    bins: Any  # the address of row 0, at the first column that is read
+    row_length: Any
+    pairs: Any
+    rows: Any
 
-    def read(self, index: Any, column: Any) -> tuple[Any, Any]:
-        """The address of a row's bins from ``column`` on, and the pair that it adds to each."""
-        builder = self._builder
-        bins, given = self._addresses(index, column)
-        pair = builder.sext(builder.load(given, align=4), _PAIR)
-        return bins, builder.add(pair, _PAIR([ONE_ROW, 0]))
+    @classmethod
+    def of(cls, builder: Any, matrix: Any, column: Any, pairs: Any, rows: Any) -> "_Listed":
+        bins = builder.gep(matrix.data, [column])
+        row_length = builder.extract_value(matrix.shape, 1)
+        return cls(bins, row_length, builder.bitcast(pairs.data, _TO_GIVEN_PAIR), rows.data)
 
-    def prefetch(self, index: Any, column: Any) -> Any:
-        """Fetch what a later ``read`` needs, and return the address of its bins."""
-        bins, given = self._addresses(self._builder.add(index, _LONG(LOOKAHEAD)), column)
-        emit_prefetch(self._builder, given)
-        emit_prefetch(self._builder, bins)
+    def addresses(self, builder: Any, index: Any) -> tuple[Any, Any]:
+        """Of a row's bins and of its pair."""
+        row = builder.zext(_load(builder, self.rows, index), _LONG)
+        bins = builder.gep(self.bins, [builder.mul(row, self.row_length)])
+        return bins, builder.gep(self.pairs, [row])
+
+    def prefetch(self, builder: Any, index: Any) -> Any:
+        """Fetch the row that comes ``LOOKAHEAD`` later, and return the address of its bins."""
+        bins, pair = self.addresses(builder, builder.add(index, _LONG(LOOKAHEAD)))
+        emit_prefetch(builder, pair)
+        emit_prefetch(builder, bins)
         return bins
 
-    def _addresses(self, index: Any, column: Any) -> tuple[Any, Any]:
-        builder = self._builder
-        row = builder.zext(_load(builder, self._rows.data, index), _LONG)
-        first = builder.gep(self._matrix.data, [column])
-        bins = builder.gep(first, [builder.mul(row, self.row_length)])
-        return bins, builder.gep(self._pairs, [row])
+
+class _Block(NamedTuple):
+    """The same for rows that have been gathered."""
+
+    bins: Any
+    pairs: Any
+
+    def addresses(self, builder: Any, index: Any) -> tuple[Any, Any]:
+        bins = builder.gep(self.bins, [builder.mul(index, _LONG(PASS_FEATURES))])
+        return bins, builder.gep(self.pairs, [index])
+
+    def prefetch(self, builder: Any, index: Any) -> None:
+        """The processor's own prefetcher follows a block."""
 
 
-def _emit_pass(
-    builder: Any, partial: Any, offsets: Any, span: Any, most: int, read: Callable[[Any], Any]
-) -> None:
-    """``read(index)`` gives the address of a row's bins, and its pair."""
-    start, stop = cgutils.unpack_tuple(builder, span)
+def _emit_pass(builder: Any, partial: Any, offsets: Any, span: Any, rows: _Listed | _Block) -> None:
     sums = builder.bitcast(partial.data, _PAIR.as_pointer())
+    arguments = [sums, offsets.data, *cgutils.unpack_tuple(builder, span), *rows]
+    shape = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
     done = builder.append_basic_block()
     cases = builder.switch(offsets.nitems, done)
-    for n in range(1, most + 1):
+    for n in range(1, PASS_FEATURES + 1):
         builder.position_at_end(builder.append_basic_block())
         cases.add_case(_LONG(n), builder.block)
-        firsts = [_load(builder, offsets.data, _LONG(j)) for j in range(n)]
-        histograms = [builder.gep(sums, [first]) for first in firsts]
-        with cgutils.for_range(builder, stop, start) as loop:
-            keep_loop_plain(builder)
-            bins, pair = read(loop.index)
-            for j, histogram in enumerate(histograms):
-                at = builder.gep(histogram, [builder.zext(_load(builder, bins, _LONG(j)), _LONG)])
-                builder.store(builder.add(builder.load(at, align=8), pair), at, align=8)
+        builder.call(_define_loop(builder.module, shape, type(rows), n), arguments)
         builder.branch(done)
     builder.position_at_end(done)
+
+
+def _define_loop(module: Any, shape: Any, kind: type[_Listed | _Block], n_features: int) -> Any:
+    """A function of its own, since its caller's values would take the registers that it needs."""
+    function = ir.Function(module, shape, module.get_unique_name("pass"))
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    builder = ir.IRBuilder(function.append_basic_block())
+    sums, offsets, start, stop, *fields = function.args
+    rows = kind(*fields)
+    firsts = [_load(builder, offsets, _LONG(j)) for j in range(n_features)]
+    histograms = [builder.gep(sums, [first]) for first in firsts]
+    with cgutils.for_range(builder, stop, start) as loop:
+        keep_loop_plain(builder)
+        rows.prefetch(builder, loop.index)
+        bins, given = rows.addresses(builder, loop.index)
+        pair = builder.add(builder.sext(builder.load(given, align=4), _PAIR), _PAIR([ONE_ROW, 0]))
+        for j, histogram in enumerate(histograms):
+            at = builder.gep(histogram, [builder.zext(_load(builder, bins, _LONG(j)), _LONG)])
+            builder.store(builder.add(builder.load(at, align=8), pair), at, align=8)
+    builder.ret_void()
+    return function
 
 
 @intrinsic
@@ -93,7 +115,7 @@ def add_rows(
     typing: Any,
     partial: Any,
     offsets: Any,
-    matrix: Any,
+    table: Any,
     column: Any,
     pairs: Any,
     rows: Any,
@@ -102,75 +124,67 @@ def add_rows(
     """A pass over the range ``span`` of ``rows``, for ``len(offsets)`` columns from ``column``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        partial, offsets, matrix, column, pairs, rows, span = array_arguments(
-            context, builder, signature, args
-        )
-        listed = _Rows(builder, matrix, pairs, rows)
+        partial, offsets, *listed, span = array_arguments(context, builder, signature, args)
+        _emit_pass(builder, partial, offsets, span, _Listed.of(builder, *listed))
 
-        def read(index: Any) -> tuple[Any, Any]:
-            listed.prefetch(index, column)
-            return listed.read(index, column)
-
-        _emit_pass(builder, partial, offsets, span, PASS_FEATURES, read)
-
-    return types.void(partial, offsets, matrix, types.int64, pairs, rows, span), emit
+    return types.void(partial, offsets, table, types.int64, pairs, rows, span), emit
 
 
 @intrinsic
-def add_block(typing: Any, partial: Any, offsets: Any, block: Any, pairs: Any, span: Any) -> Any:
-    """A pass over the range ``span`` of a block that ``gather`` has filled."""
+def add_block(
+    typing: Any, partial: Any, offsets: Any, block: Any, column: Any, pairs: Any, span: Any
+) -> Any:
+    """The same pass over the range ``span`` of a block that ``gather`` has filled."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        partial, offsets, block, pairs, span = array_arguments(context, builder, signature, args)
-        pairs = builder.bitcast(pairs.data, _PAIR.as_pointer())
+        partial, offsets, block, column, pairs, span = array_arguments(
+            context, builder, signature, args
+        )
+        bins = builder.gep(block.data, [column])
+        rows = _Block(bins, builder.bitcast(pairs.data, _TO_GIVEN_PAIR))
+        _emit_pass(builder, partial, offsets, span, rows)
 
-        def read(index: Any) -> tuple[Any, Any]:
-            bins = builder.gep(block.data, [builder.mul(index, _LONG(BLOCK_FEATURES))])
-            return bins, _load(builder, pairs, index)
-
-        _emit_pass(builder, partial, offsets, span, BLOCK_FEATURES, read)
-
-    return types.void(partial, offsets, block, pairs, span), emit
+    return types.void(partial, offsets, block, types.int64, pairs, span), emit
 
 
 @intrinsic
 def gather(
-    typing: Any, matrix: Any, width: Any, gradients: Any, rows: Any, tile: Any, span: Any
+    typing: Any, matrix: Any, columns: Any, gradients: Any, rows: Any, tile: Any, span: Any
 ) -> Any:
     """For each ``i`` in the range ``span``, copy row ``rows[i]`` to place ``i`` of a tile.
 
-    ``tile`` is its blocks [passes, rows, BLOCK_FEATURES] and its pairs. Block ``p`` gets the bins
-    from column ``p * width`` on.
+    ``tile`` is its blocks [blocks, rows, PASS_FEATURES] and its pairs. Block ``b`` gets the bins
+    from ``columns[b]`` on.
     """
     bin_bytes = matrix.dtype.bitwidth // 8
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        matrix, width, gradients, rows, _, _ = array_arguments(context, builder, signature, args)
+        matrix, columns, gradients, rows, _, _ = array_arguments(context, builder, signature, args)
         blocks, pairs = (
             context.make_array(kind)(context, builder, builder.extract_value(args[4], k))
             for k, kind in enumerate(tile)
         )
-        listed = _Rows(builder, matrix, gradients, rows)
-        n_passes, block_rows, _ = cgutils.unpack_tuple(builder, blocks.shape)
-        block_row = ir.IntType(8 * bin_bytes * BLOCK_FEATURES).as_pointer()
+        listed = _Listed.of(builder, matrix, _LONG(0), gradients, rows)
+        n_blocks, block_rows, _ = cgutils.unpack_tuple(builder, blocks.shape)
+        block_row = ir.VectorType(blocks.data.type.pointee, PASS_FEATURES).as_pointer()
         start, stop = cgutils.unpack_tuple(builder, args[5])
         with cgutils.for_range(builder, stop, start) as loop:
-            bins = listed.prefetch(loop.index, _LONG(0))
+            bins = listed.prefetch(builder, loop.index)
             emit_prefetch(builder, builder.gep(bins, [builder.sub(listed.row_length, _LONG(1))]))
             line = _LONG(_LINE_BYTES // bin_bytes)
             with cgutils.for_range_slice(builder, line, listed.row_length, line) as (at, _):
                 keep_loop_plain(builder)
                 emit_prefetch(builder, builder.gep(bins, [at]))
 
-            bins, pair = listed.read(loop.index, _LONG(0))
-            own_pair = builder.gep(builder.bitcast(pairs.data, _PAIR.as_pointer()), [loop.index])
-            builder.store(pair, own_pair, align=8)
+            bins, pair = listed.addresses(builder, loop.index)
+            own_pair = builder.gep(builder.bitcast(pairs.data, pair.type), [loop.index])
+            builder.store(builder.load(pair, align=4), own_pair, align=4)
             own_rows = builder.gep(builder.bitcast(blocks.data, block_row), [loop.index])
-            with cgutils.for_range(builder, n_passes) as each:
+            with cgutils.for_range(builder, n_blocks) as each:
                 keep_loop_plain(builder)
-                source = builder.gep(bins, [builder.mul(each.index, width)])
+                source = builder.gep(bins, [_load(builder, columns.data, each.index)])
                 target = builder.gep(own_rows, [builder.mul(each.index, block_rows)])
                 held = builder.load(builder.bitcast(source, block_row), align=1)
                 builder.store(held, target, align=1)
 
-    return types.void(matrix, types.int64, gradients, rows, tile, span), emit
+    return types.void(matrix, columns, gradients, rows, tile, span), emit

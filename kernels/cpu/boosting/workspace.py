@@ -7,7 +7,7 @@ import numpy as np
 from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
 from gputree.kernels.cpu.boosting.formulas import CpuLoss, cpu_loss
-from gputree.kernels.cpu.boosting.layout import BLOCK_FEATURES, FeatureLayout
+from gputree.kernels.cpu.boosting.layout import PASS_FEATURES, FeatureLayout
 from gputree.kernels.cpu.runtime.reference import passed_by_reference
 from gputree.kernels.cpu.views import BinnedView, binned_view
 from gputree.kernels.finish import ColumnEdges
@@ -127,9 +127,9 @@ class Workspace(NamedTuple):
     right_rows: np.ndarray  # uint32 [teams, rows]: where a partition collects the right child
     marks: np.ndarray  # bins [teams, rows]: zero, except while a sparse column is partitioned
     goes_left: np.ndarray  # uint8 [threads, bins]
-    pairs: np.ndarray  # int64 [threads, 2, tile rows, 2]: two tiles, see ``histogram.py``
-    blocks: np.ndarray  # bins [threads, 2, passes, tile rows and padding, BLOCK_FEATURES]
-    partials: np.ndarray  # int64 [threads, positions, 2]: see ``histogram.py``
+    pairs: np.ndarray  # int32 [threads, 2, tile rows, 2]: two tiles, see ``histogram.py``
+    blocks: np.ndarray  # bins [threads, 2, blocks, tile rows and padding, PASS_FEATURES]
+    partials: np.ndarray  # int64 [threads, positions, 2]: see ``passes.py``
     carries: np.ndarray  # int64 [threads, 2, positions]
     pool: np.ndarray  # int64 [teams, slots, 3, positions]: running sums, see ``layout.py``
     bounds: np.ndarray  # COLUMN_BOUND [teams, slots, features], or with no features
@@ -178,9 +178,9 @@ def new_workspace(
     eval_rows = [eval_set.rows for eval_set in inputs.eval_sets]
     eval_weights = [np.ones(len(rows)) if w is None else w for rows, w, *_ in inputs.eval_sets]
     n_masked = len(bins.n_bins) * inputs.split_params.constraints.limits_features
-    n_passes = layout.block_width and -(-len(layout.dense_offsets) // layout.block_width)
+    n_blocks = len(layout.block_columns)
     # A pass must load its histograms again for each tile, so large ones need long tiles.
-    tile_rows = 1024 if n_positions > 64 * len(layout.dense_offsets) or n_passes < 32 else 256
+    tile_rows = 1024 if n_positions > 64 * len(layout.dense_offsets) or n_blocks < 16 else 256
     bin_type = layout.dense_rows.dtype
     by_thread = n_threads, _padded(n_nodes)
     loss_shape = n_rounds, n_threads, len(eval_rows)
@@ -229,8 +229,8 @@ def new_workspace(
         right_rows=np.empty((n_teams, n_rows), np.uint32),
         marks=np.zeros((n_teams, n_rows * (bins.sparse is not None)), layout.columns.dtype),
         goes_left=np.empty((n_threads, 4 * n_bins), np.uint8),
-        pairs=np.empty((n_threads, 2, tile_rows, 2), np.int64),
-        blocks=np.empty((n_threads, 2, n_passes, tile_rows + 8, BLOCK_FEATURES), bin_type),
+        pairs=np.empty((n_threads, 2, tile_rows, 2), np.int32),
+        blocks=np.empty((n_threads, 2, n_blocks, tile_rows + 4, PASS_FEATURES), bin_type),
         partials=np.empty((n_threads, n_positions, 2), np.int64),
         carries=np.empty((n_threads, 2, n_positions), np.int64),
         pool=np.empty((n_teams, n_slots, 3, n_positions), np.int64),

@@ -97,7 +97,7 @@ def _best_newton_score(
             best = Lanes(builder, builder.load(greatest))
             builder.store(scores.where(scores > best, best).vector, greatest)
 
-        for_lanes(builder, *span, 4, body)
+        for_lanes(builder, span[0], span[1], 4, body)
         best = Lanes(builder, builder.load(greatest))
         for places in ([2, 3, 0, 1], [1, 0, 3, 2]):
             best = best.where(best > best.pick(places), best.pick(places))
