@@ -18,7 +18,7 @@ from gputree.data.parts import Part, Plan, joined_labels, own_bins, plan_bins, s
 from gputree.data.row_errors import RowError
 from gputree.data.stored import Content
 from gputree.data.training_data import BinningOptions
-from gputree.distributed._cluster import results, task_key, workers
+from gputree.distributed._cluster import cancelled_at_exit, results, task_key, workers
 from gputree.distributed._partitions import Partitions, check_lengths, equal_runs, labels_of
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
@@ -44,7 +44,9 @@ def bin_partitions(
         return client.map(task, range(len(X)), X, labels, key=f"gputree_{step}", pure=False)
 
     def visit(summarise: Callable[[Part], Any]) -> Iterable[Any]:
-        return results(client, submit(summarise, "summarise"))
+        with cancelled_at_exit(client) as tasks:
+            tasks += submit(summarise, "summarise")
+            yield from results(client, tasks)
 
     surveyed = survey(visit, options)
     plan = plan_bins(visit, surveyed, options, devices.thread_count(None))

@@ -77,7 +77,11 @@ def task_key(step: str) -> str:
 
 @contextmanager
 def cancelled_at_exit(client: Client) -> Iterator[list[Future]]:
-    """A list for futures. Dropping them is not enough, since an error's traceback keeps them."""
+    """A list for futures. Dropping them is not enough, since an error's traceback keeps them.
+
+    List no task on which another depends whose future is gone: cancelling that one trips an
+    assertion in Dask's scheduler, which then drops the client.
+    """
     futures: list[Future] = []
     try:
         yield futures

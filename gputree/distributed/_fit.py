@@ -24,7 +24,6 @@ from gputree.distributed._cards import warn_of_shared_cards
 from gputree.distributed._cluster import (
     MAX_ATTEMPTS,
     WorkerLostError,
-    cancelled_at_exit,
     connected,
     workers,
 )
@@ -194,17 +193,13 @@ class _Training:
         if given.y is None:
             raise ValueError("y is None. Pass a target for each row of X.")
         client = self.client
-        with cancelled_at_exit(client) as tasks:
-            partitions = partition(client, X, given, self._keeps_queries)
-            tasks += partitions.labels  # Every later task depends on these, and is cancelled too.
-            binned = bin_partitions(client, partitions, options)
-            del partitions  # so that the workers may drop the raw rows
-            n_cells = int(binned.partitions.bounds[-1]) * binned.plan.schema.n_features
-            if sharded := self._sharded(n_cells, binned.n_outputs):
-                return sharded.run(lambda: binned, options.max_bins)
-            table = whole_table(client, binned, options)
-            binned.partitions.X.clear()  # and the parts of the bins
-            return self._whole(table)
+        binned = bin_partitions(client, partition(client, X, given, self._keeps_queries), options)
+        n_cells = int(binned.partitions.bounds[-1]) * binned.plan.schema.n_features
+        if sharded := self._sharded(n_cells, binned.n_outputs):
+            return sharded.run(lambda: binned, options.max_bins)
+        table = whole_table(client, binned, options)
+        binned.partitions.X.clear()  # so that the workers may drop them
+        return self._whole(table)
 
     def on_dataset(self, dataset: Dataset) -> Estimator:
         """The client has the bins, so it sends them again if the cluster loses them."""
