@@ -36,7 +36,7 @@ from gputree.kernels.shap import Paths
 _LINE_BYTES = 64
 _BYTES_PER_ROW = 26  # The row buffers take this much for each row of a growing tree.
 _FREE_BYTES = 128 << 20  # growing trees may take this much, however small the table
-_BATCH_ROWS = 1 << 16  # Small trees grow in one batch, up to this many rows in all.
+_BATCH_ROWS = 1 << 17  # Small trees grow in one batch, up to this many rows in all.
 
 
 class CpuBackend:
@@ -97,8 +97,10 @@ class CpuBackend:
         size = size if is_on(FastPath.SMALL_BATCHES) else 1
         budget = max(_FREE_BYTES, work.bins.by_column.nbytes * 5 // 4)
         n_affordable = max(budget // tree_bytes, self.n_threads // 4)
-        n_batches = math.ceil(work.n_trees / size)
-        return BatchPlan(size, max(1, min(n_affordable, self.n_threads, n_batches)))
+        n_concurrent = max(1, min(n_affordable, self.n_threads, math.ceil(work.n_trees / size)))
+        # Each thread gets as many batches as the others, so that they all finish together.
+        n_turns = max(1, math.ceil(work.n_trees / (size * n_concurrent)))
+        return BatchPlan(max(1, math.ceil(work.n_trees / (n_turns * n_concurrent))), n_concurrent)
 
     def each(
         self, work: Callable[[Any, Any], Any], batches: Iterable[Any], n_concurrent: int
