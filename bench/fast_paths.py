@@ -67,11 +67,15 @@ WORK = {
     Work("a regression forest", _Regressor(3), "events-score", 10_000): [
         FastPath.SUBTREES,
         FastPath.FEW_ROWS,
-        FastPath.TWO_ROWS,
-        FastPath.ROW_MARKS,
     ],
     Work("a forest of two classes", _Forest(10), "events", 20_000): [FastPath.COUNTS],
+    Work("a forest under entropy", _Forest(3, criterion="entropy"), "events", 5_000): [
+        FastPath.ROW_MARKS
+    ],
     Work("extra trees", gputree.ExtraTreesClassifier(8), "events", 20_000): [FastPath.RANDOM_CUTS],
+    Work("extra trees for regression", gputree.ExtraTreesRegressor(3), "events-score", 10_000): [
+        FastPath.TWO_ROWS
+    ],
     Work("a forest on one-hot columns", _Regressor(3), "flags", 5_000): [
         FastPath.CONSTANT_FEATURES
     ],

@@ -12,7 +12,14 @@ from gputree.growth.params import TreeParams
 from gputree.kernels.backend import Backend
 from gputree.kernels.fast_paths import FastPath, is_on, mask_without
 from gputree.kernels.fit_path import FitPath
-from gputree.kernels.layouts import MAX_ROWS, NEWTON, SQUARED_ERROR, TWO_CLASS_GINI, SplitParams
+from gputree.kernels.layouts import (
+    GINI,
+    MAX_ROWS,
+    NEWTON,
+    SQUARED_ERROR,
+    TWO_CLASS_GINI,
+    SplitParams,
+)
 
 _CELLS_PER_STORED_BIN = 32  # In a fuller table, the dense kernels are the faster.
 _TIMED_SUBTREE_ROWS = 64  # A deadline cannot stop a subtree kernel, so keep its work short.
@@ -64,16 +71,16 @@ def plan(
 
 
 def _subtree_searches(params: SplitParams) -> int:
-    """Beside its general search, the CPU's subtree kernel has three that score only a variance."""
-    is_plain = params.criterion in (SQUARED_ERROR, TWO_CLASS_GINI)
-    is_plain &= not params.constraints.limits_values
-    has_counts = params.criterion == TWO_CLASS_GINI and not params.stats.signed
+    """Beside its general search, the CPU's subtree kernel has three for the usual criteria."""
+    is_variance = params.criterion in (SQUARED_ERROR, TWO_CLASS_GINI)
+    is_plain = not (params.random_cuts or params.stats.signed)
     suits = {
-        FastPath.FEW_ROWS: not params.random_cuts,
-        FastPath.COUNTS: not params.random_cuts and has_counts and params.min_samples_leaf == 1,
-        FastPath.RANDOM_CUTS: params.random_cuts,
+        FastPath.FEW_ROWS: is_variance and not params.random_cuts,
+        FastPath.COUNTS: is_plain and (is_variance or params.criterion == GINI),
+        FastPath.RANDOM_CUTS: params.random_cuts and is_variance,
     }
-    return mask_without(*(path for path in suits if not (is_plain and suits[path])))
+    is_free = not params.constraints.limits_values
+    return mask_without(*(path for path in suits if not (is_free and suits[path])))
 
 
 def _reason_for_host_levels(params: TreeParams) -> str:

@@ -66,6 +66,11 @@ class Lanes:
         chosen = self.builder.select(condition.vector, self.vector, self.like(other))
         return Lanes(self.builder, chosen)
 
+    def bits(self) -> Any:
+        """A 64-bit word with a bit for each lane of a comparison."""
+        word = self.builder.bitcast(self.vector, ir.IntType(self.vector.type.count))
+        return self.builder.zext(word, ir.IntType(64))
+
     def __getitem__(self, lane: Any) -> Any:
         lane = lane if isinstance(lane, ir.Value) else _INT(lane)
         return self.builder.extract_element(self.vector, lane)
@@ -92,9 +97,11 @@ class Lanes:
     __truediv__ = partialmethod(_apply, "", "fdiv")
     __and__ = partialmethod(_apply, "and_", "")
     __or__ = partialmethod(_apply, "or_", "")
+    __xor__ = partialmethod(_apply, "xor", "")
     __rshift__ = partialmethod(_apply, "lshr", "")  # It fills with zeros.
     __lt__ = partialmethod(_compare, "<")
     __gt__ = partialmethod(_compare, ">")
+    __ge__ = partialmethod(_compare, ">=")
 
 
 def keep_loop_plain(builder: Any) -> None:

@@ -1,94 +1,105 @@
 """The best split of a node of very few rows on a numeric feature, without a histogram.
 
-Most nodes of a deep tree are this small, and a histogram's loops would spend their time on
-mispredicted branches. Here each row's bin is tried as the cut, in loops of one fixed length.
+Most nodes of a deep tree are this small. Their rows can be divided in so few ways that all are
+scored in advance. A cut then only looks up its score, and the search can end at the first feature
+that divides the rows in the best way.
 
 Fast path FEW_ROWS: 1.10 x as fast for a regression forest.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.search.scores import variance_score
-from gputree.kernels.cpu.subtree.search import note_constant
-from gputree.kernels.cpu.subtree.sums import FEW_ROWS, SubtreeScratch, locate
-from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
+from gputree.kernels.cpu.subtree.vectors import LANES, bits_at_least
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
-from gputree.kernels.numba.intrinsics import choose
-from gputree.kernels.numba.jit import Record, inline
+from gputree.kernels.numba.intrinsics import choose, trailing_zeros
+from gputree.kernels.numba.jit import Record, inline, kernel
 from gputree.kernels.rules.splits import NO_SCORE, NodeStats, is_allowed, missing_goes_left
 
-_NO_BIN = 1 << 20  # above every bin
+_ONE = uint64(1)
+
+
+class FewRows(NamedTuple):
+    """One thread's working memory. A subset of the rows is a number with a bit for each."""
+
+    bins: np.ndarray  # int32 [LANES]: each row's bin of one feature
+    sums: np.ndarray  # int64 [subsets, 3]
+    scores: np.ndarray  # float64 [subsets]: of the subset against the other rows
+
+
+@kernel
+def new_few_rows() -> FewRows:
+    n_subsets = 1 << LANES
+    return FewRows(
+        np.zeros(LANES, np.int32), np.zeros((n_subsets, 3), np.int64), np.empty(n_subsets)
+    )
+
+
+@inline
+def are_few(n_rows: int, max_features: int) -> bool:
+    """Whether scoring every division of some rows costs less than searching the features."""
+    return n_rows <= LANES and 1 << (n_rows - 2) <= max_features + 1
+
+
+@inline
+def score_subsets(node: NodeStats, stats: np.ndarray, few: FewRows) -> float:
+    """Score every division of the rows that have ``stats``, and return the top score."""
+    sums, scores = few.sums, few.scores
+    all_rows = uint64((1 << node.rows) - 1)
+    top = scores[all_rows] = NO_SCORE
+    for subset in range(_ONE, (all_rows + _ONE) >> _ONE):
+        row, others = trailing_zeros(subset), subset & (subset - _ONE)
+        sums[subset, COUNT] = rows = sums[others, COUNT] + 1
+        sums[subset, WEIGHT] = weight = sums[others, WEIGHT] + stats[row, 0]
+        sums[subset, VALUE] = value = sums[others, VALUE] + stats[row, 1]
+        score = variance_score(weight, value, node.weight, node.value)
+        score = choose(is_allowed(node, rows, weight), score, NO_SCORE)
+        scores[subset] = scores[subset ^ all_rows] = score
+        top = max(top, score)
+    return top
+
+
+@inline
+def read_bins(column: np.ndarray, row_step: int, rows: np.ndarray, few: FewRows) -> tuple[int, int]:
+    """Note the bins of ``rows``, and return the lowest and the highest."""
+    low = high = int64(column[rows[0] * row_step])
+    for i in range(uint64(len(rows))):
+        few.bins[i] = at = int64(column[rows[i] * row_step])
+        low, high = min(low, at), max(high, at)
+    return low, high
 
 
 @inline
 def search_few_rows(
-    table: BinnedView,
-    row_buffers: RowBuffers,
-    node: Record,
-    node_stats: NodeStats,
-    workspace: tuple[SubtreeScratch, np.ndarray],
+    node: NodeStats,
+    stats: np.ndarray,
+    few: FewRows,
+    feature: int,
     best_split: tuple[Record, np.ndarray, np.ndarray],
-) -> bool:
-    """Do what ``search_histograms`` does, for a group of one feature.
-
-    If the feature is categorical or has a missing value, it changes nothing and returns False.
-    """
-    scratch, constant = workspace
-    feature = scratch.group[0]
-    if table.categorical[feature]:
-        return False
-    bins, row_step, feature_step = locate(table, node)
-    start, stop = span(row_buffers, node)
-    n_rows = int64(stop - start)
-    own_bins, weights, values = scratch.few_rows[0], scratch.few_rows[1], scratch.few_rows[2]
-    low, high = int64(_NO_BIN), int64(0)
-    for i in range(FEW_ROWS):
-        position = start + uint64(min(i, n_rows - 1))
-        at = int64(bins[feature * feature_step + row_buffers.row_indices[position] * row_step])
-        low = min(low, at)
-        high = max(high, at)
-        own_bins[i] = at + _NO_BIN * (i >= n_rows)
-        weights[i] = row_buffers.row_stats[position, 0]
-        values[i] = row_buffers.row_stats[position, 1]
-    if low == high:
-        note_constant(constant, feature)
-        return True
-    if high == table.n_bins[feature]:
-        return False
-
-    best = NO_SCORE
-    best_bin = high
-    for i in range(n_rows):
-        cut = own_bins[uint64(i)]
-        rows, weight, value = _left_sums(own_bins, weights, values, cut)
-        score = variance_score(weight, value, node_stats.weight, node_stats.value)
-        score = choose(is_allowed(node_stats, rows, weight), score, NO_SCORE)
-        best_bin = choose((score > best) | ((score == best) & (cut < best_bin)), cut, best_bin)
-        best = max(best, score)
-
+) -> None:
+    """Improve on ``best_split`` with the noted bins, none of which is the missing bin."""
     split, left, _ = best_split
-    if best > split.gain:
-        left[COUNT], left[WEIGHT], left[VALUE] = _left_sums(own_bins, weights, values, best_bin)
-        next_bin = high
-        for i in range(FEW_ROWS):
-            next_bin = min(next_bin, own_bins[i] + _NO_BIN * (own_bins[i] <= best_bin))
-        split.gain = best
-        split.feature = feature
-        split.threshold_bin = best_bin
-        split.next_bin = next_bin
-        split.missing_left = missing_goes_left(node_stats, left[COUNT], left[WEIGHT])
-    return True
-
-
-@inline
-def _left_sums(
-    own_bins: np.ndarray, weights: np.ndarray, values: np.ndarray, cut: int
-) -> tuple[int, int, int]:
-    rows = weight = value = int64(0)
-    for i in range(FEW_ROWS):
-        mask = (own_bins[i] - cut - 1) >> 63
+    n = uint64(node.rows)
+    all_rows = (_ONE << n) - _ONE
+    best, next_bin = NO_SCORE, int64(0)
+    for i in range(n):  # Each row's bin is tried as the first on the right.
+        at = int64(few.bins[i])
+        score = few.scores[bits_at_least(few.bins, 0, at) & all_rows]
+        next_bin = choose((score > best) | ((score == best) & (at < next_bin)), at, next_bin)
+        best = max(best, score)
+    if best <= split.gain:
+        return
+    rows = weight = value = threshold_bin = int64(0)
+    for i in range(n):
+        mask = (few.bins[i] - next_bin) >> 63
         rows -= mask
-        weight += weights[i] & mask
-        value += values[i] & mask
-    return rows, weight, value
+        weight += stats[i, 0] & mask
+        value += stats[i, 1] & mask
+        threshold_bin = max(threshold_bin, few.bins[i] & mask)
+    left[WEIGHT], left[VALUE] = weight, value
+    split.gain, split.feature = best, feature
+    split.threshold_bin, split.next_bin = threshold_bin, next_bin
+    split.missing_left = missing_goes_left(node, rows, weight)

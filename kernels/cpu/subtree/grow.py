@@ -14,32 +14,43 @@ from gputree.kernels.cpu.levels.partition import move
 from gputree.kernels.cpu.levels.split import uniform_target
 from gputree.kernels.cpu.search.histogram_scan import describe_node, score_to_gain
 from gputree.kernels.cpu.search.interface import ScanScratch, new_scan_scratch
-from gputree.kernels.cpu.search.squares import node_squares
-from gputree.kernels.cpu.subtree.few_rows import search_few_rows
-from gputree.kernels.cpu.subtree.random_cuts import search_random
-from gputree.kernels.cpu.subtree.search import (
-    can_count,
-    is_constant,
-    search_counts,
-    search_histograms,
+from gputree.kernels.cpu.subtree.few_rows import (
+    FewRows,
+    are_few,
+    new_few_rows,
+    read_bins,
+    score_subsets,
+    search_few_rows,
 )
+from gputree.kernels.cpu.subtree.random_cuts import search_random
+from gputree.kernels.cpu.subtree.search import search_histograms
+from gputree.kernels.cpu.subtree.short_loops import part
 from gputree.kernels.cpu.subtree.stack import grow_root, new_stack, push_root
-from gputree.kernels.cpu.subtree.sums import FEW_ROWS, SubtreeScratch, locate, new_subtree_scratch
-from gputree.kernels.cpu.subtree.unrolled_sums import GROUP
+from gputree.kernels.cpu.subtree.sums import (
+    NO_SQUARES,
+    SubtreeScratch,
+    is_constant,
+    locate,
+    need_squares,
+    new_subtree_scratch,
+    note_constant,
+)
+from gputree.kernels.cpu.subtree.unrolled_sums import GROUP, WORD_GROUP
+from gputree.kernels.cpu.subtree.vectors import LANES, permute_lanes
+from gputree.kernels.cpu.subtree.words.categories import RANKED_AT_ONCE
+from gputree.kernels.cpu.subtree.words.packing import WordScratch, new_word_scratch, plan_packing
+from gputree.kernels.cpu.subtree.words.search import search_words
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.fast_paths import FastPath, uses
 from gputree.kernels.layouts import COUNT, RawTrees, SplitParams
-from gputree.kernels.numba.intrinsics import choose, fetch_add
+from gputree.kernels.numba.intrinsics import choose, fetch_add, mask_of
 from gputree.kernels.numba.jit import Record, inline, kernel
 from gputree.kernels.numba.methods import with_methods
+from gputree.kernels.rules.arithmetic import FEATURE_ORDER, GOLDEN, random_bits
 from gputree.kernels.rules.categories import is_corrected
-from gputree.kernels.rules.splits import (
-    bin_goes_left,
-    feature_at_rank,
-    is_member,
-)
+from gputree.kernels.rules.splits import NodeStats, is_member
 
-_TILE = uint64(64)  # rows whose sides fit in the bits of one word
+_ONE = uint64(1)
 
 
 @kernel
@@ -58,22 +69,22 @@ def grow_subtrees(
     largest = 0
     for node in nodes:
         largest = max(largest, node.stop - node.start)
-    scratch = new_subtree_scratch(
-        table.histogram_length, params.stats.width, largest * params.random_cuts
-    )
-    scan_scratch = new_scan_scratch(table.histogram_length, params.stats.width)
-    stack = new_stack(params.stats.width, len(table.n_bins) // 64 + 1, claimed)
-    use_fast_path = np.empty(1, np.bool_)
+    length, width = table.histogram_length, params.stats.width
+    scratch = new_subtree_scratch(length, width, largest * params.random_cuts)
+    scan_scratch = new_scan_scratch(max(length, RANKED_AT_ONCE), width)
+    word_scratch = new_word_scratch(length, width // 2 if params.stats.by_class else 1, width)
+    stack = new_stack(width, len(table.n_bins) // 64 + 1, claimed)
+    few_rows = new_few_rows()
+    places = np.empty(features.shape[1] + LANES, np.uint32)
+    skips_histograms = np.empty(1, np.bool_)
     while True:
         i = fetch_add(task_counter, 0, 1)
         if i >= len(nodes):
             break
         push_root(stack, nodes, totals, i)
         candidates = features[nodes[i].tree]
-        use_fast_path[0] = uses(table.fast_paths, FastPath.RANDOM_CUTS) or (
-            uses(table.fast_paths, FastPath.COUNTS) and can_count(nodes[i], totals[i])
-        )
-        memory = scratch, scan_scratch, use_fast_path
+        skips_histograms[0] = uses(table.fast_paths, FastPath.RANDOM_CUTS)
+        memory = scratch, scan_scratch, word_scratch, few_rows, places, skips_histograms
         grower = _DenseGrower(table, params, row_buffers, candidates, targets, *memory)
         grow_root(grower, params, stack, raw_trees)
 
@@ -87,9 +98,11 @@ class _DenseGrower(NamedTuple):
     targets: np.ndarray
     scratch: SubtreeScratch
     scan_scratch: ScanScratch
-    # bool [1]: whether ``search_counts`` or ``search_random`` still applies. The second stops
-    # applying once a missing value or a categorical feature is met.
-    use_fast_path: np.ndarray
+    word_scratch: WordScratch
+    few_rows: FewRows
+    places: np.ndarray  # uint32 [candidates, padded]: which candidate has each rank, so far
+    # bool [1]: whether ``search_random`` applies. It stops at a missing value or a category.
+    skips_histograms: np.ndarray
 
     @inline
     def uniform_target(self, node: Record) -> float:
@@ -104,89 +117,186 @@ class _DenseGrower(NamedTuple):
         constant: np.ndarray,
         best_split: tuple[Record, np.ndarray, np.ndarray],
     ) -> None:
-        table, params, row_buffers, candidates, _, scratch, scan_scratch, use_fast_path = self
-        if params.max_exhaustive:
-            node.squares, node.square_fractions = node_squares(params, row_buffers, node, total)
-        node_stats = describe_node(params, node, total, scan_scratch.classes)
-        subject = table, row_buffers, node, node_stats
-        memory = scratch, constant
-        workspace = scratch, scan_scratch, constant
+        table, params = self.table, self.params
+        node.squares = NO_SQUARES
+        node_stats = describe_node(params, node, total, self.scan_scratch.classes)
         # Every feature that tells two rows apart has the same score, so the first of them wins.
         is_pair = total[COUNT] == 2 and uses(table.fast_paths, FastPath.TWO_ROWS)
         batch_size = 1 if is_pair else params.max_features
-        is_small = total[COUNT] <= FEW_ROWS and uses(table.fast_paths, FastPath.FEW_ROWS)
-        rank = int64(0)
-        while rank < len(candidates) and best_split[0].feature < 0:
-            stop = min(rank + batch_size, len(candidates))
-            while rank < stop:
-                rank, n_group, is_alone = self._next_group(node, constant, rank, stop, is_small)
-                if not n_group or (is_small and search_few_rows(*subject, memory, best_split)):
-                    continue
-                if use_fast_path[0] and params.random_cuts:
-                    use_fast_path[0] = search_random(*subject, n_group, memory, best_split)
-                elif use_fast_path[0] and not is_alone:
-                    search_counts(*subject, n_group, workspace, best_split)
-                if is_alone or not use_fast_path[0]:
-                    search_histograms(*subject, params, total, n_group, workspace, best_split)
+        ranks = int64(0), batch_size
+        if uses(table.fast_paths, FastPath.FEW_ROWS) and are_few(total[COUNT], params.max_features):
+            ranks = self._search_few_rows(node, node_stats, constant, batch_size, best_split)
+        if ranks[0] < len(self.candidates):
+            self._search_groups(node, node_stats, total, constant, ranks, batch_size, best_split)
         score_to_gain(node_stats, best_split[0])
 
     @inline
+    def _feature_at(self, node: Record, rank: int) -> int:
+        """The feature that a node ranks at ``rank``. It must have asked for the lower ranks."""
+        place = uint64(rank)
+        if self.params.shuffle_features:
+            if rank & (LANES - 1) == 0:
+                bits = random_bits(node.key, FEATURE_ORDER)
+                permute_lanes(bits, bits * GOLDEN, rank, len(self.candidates), self.places)
+            place = uint64(self.places[place])
+        return uint64(self.candidates[place])
+
+    @inline
+    def _is_known_constant(self, constant: np.ndarray, feature: int) -> bool:
+        skips = uses(self.table.fast_paths, FastPath.CONSTANT_FEATURES)
+        return skips & is_constant(constant, feature)
+
+    @inline
+    def _search_few_rows(
+        self,
+        node: Record,
+        node_stats: NodeStats,
+        constant: np.ndarray,
+        batch_size: int,
+        best_split: tuple[Record, np.ndarray, np.ndarray],
+    ) -> tuple[int, int]:
+        """Return the rank of the first feature that needs a histogram, and the end of its batch.
+
+        If the search is over before that, the rank is beyond the last.
+        """
+        table, row_buffers, few, split = self.table, self.row_buffers, self.few_rows, best_split[0]
+        bins, row_step, feature_step = locate(table, node)
+        start, stop = span(row_buffers, node)
+        rows, stats = (
+            part(row_buffers.row_indices, start, stop),
+            part(row_buffers.row_stats, start, stop),
+        )
+        top, end = np.nan, batch_size
+        for rank in range(len(self.candidates)):
+            if split.gain == top or (rank == end and split.feature >= 0):
+                break
+            end += batch_size * (rank == end)
+            feature = self._feature_at(node, rank)
+            if self._is_known_constant(constant, feature):
+                continue
+            low, high = read_bins(
+                part(bins, feature * feature_step, len(bins)), row_step, rows, few
+            )
+            if low == high:
+                note_constant(constant, feature)
+                continue
+            if table.categorical[feature] | (high == table.n_bins[feature]):
+                return rank, end
+            if np.isnan(top):
+                top = score_subsets(node_stats, stats, few)
+            search_few_rows(node_stats, stats, few, feature, best_split)
+        return len(self.candidates), end
+
+    @inline
+    def _search_groups(
+        self,
+        node: Record,
+        node_stats: NodeStats,
+        total: np.ndarray,
+        constant: np.ndarray,
+        ranks: tuple[int, int],
+        batch_size: int,
+        best_split: tuple[Record, np.ndarray, np.ndarray],
+    ) -> None:
+        """Search the batch that ``ranks`` spans, and then further ones until one gives a split."""
+        table, params, row_buffers = self.table, self.params, self.row_buffers
+        start, stop = span(row_buffers, node)
+        stats, classes = part(row_buffers.row_stats, start, stop), self.scan_scratch.classes
+        is_wanted = uses(table.fast_paths, FastPath.COUNTS)
+        packing = plan_packing(is_wanted, node_stats, total, stats, classes, self.word_scratch)
+        packs = packing.fits, packing.fits & packing.is_exact & (not params.stats.by_class)
+        rank, end = ranks
+        while rank < len(self.candidates) and (rank < end or best_split[0].feature < 0):
+            end = min(end + batch_size * (rank == end), len(self.candidates))
+            after, n_group, is_packed = self._next_group(node, constant, rank, end, packs)
+            if n_group and is_packed:
+                subject = table, row_buffers, node, node_stats, params, total
+                workspace = packing, self.word_scratch, self.scan_scratch, constant
+                group = part(self.scratch.group, 0, n_group)
+                if not search_words(*subject, group, workspace, best_split):
+                    after, packs = rank, (False, False)
+            elif n_group:
+                self._search_unpacked(node, total, n_group, constant, best_split)
+            rank = after
+
+    @inline
     def _next_group(
-        self, node: Record, constant: np.ndarray, rank: int, stop: int, is_small: bool
+        self,
+        node: Record,
+        constant: np.ndarray,
+        rank: int,
+        end: int,
+        packs: tuple[bool, bool],
     ) -> tuple[int, int, bool]:
         """List the features to search together. Return the next rank, their number, and whether
-        the group is one column of many categories, whose gain ``search_counts`` cannot correct."""
-        table, params, _, candidates, _, scratch, _, use_fast_path = self
+        they are for ``search_words``. ``packs`` says if numbers are, and if categories are."""
+        table, params, scratch = self.table, self.params, self.scratch
         n_group = int64(0)
-        is_alone = False
-        skips_constants = uses(table.fast_paths, FastPath.CONSTANT_FEATURES)
-        while rank < stop and n_group < (1 if is_small else GROUP) and not is_alone:
-            place = feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
-            feature = uint64(candidates[place])
-            if use_fast_path[0] and _is_corrected(table, params, feature):
-                if n_group:
-                    break
-                is_alone = True
-            scratch.group[n_group] = feature
-            n_group += not (skips_constants & is_constant(constant, feature))
+        is_packed = is_full = False
+        while rank < end and not is_full:
+            feature = self._feature_at(node, rank)
+            if self._is_known_constant(constant, feature):
+                rank += 1
+                continue
+            categorical, n_bins = table.categorical[feature], table.n_bins[feature]
+            suits = choose(categorical, packs[1], packs[0])
+            if (n_group > 0) & (suits != is_packed):
+                break
+            is_packed = suits
+            scratch.group[uint64(n_group)] = feature
+            n_group += 1
             rank += 1
-        return rank, n_group, is_alone
+            must_be_last = (n_bins > 255) | is_corrected(params, categorical, n_bins)
+            is_full = (n_group == WORD_GROUP) | must_be_last if is_packed else n_group == GROUP
+        return rank, n_group, is_packed
+
+    @inline
+    def _search_unpacked(
+        self,
+        node: Record,
+        total: np.ndarray,
+        n_group: int,
+        constant: np.ndarray,
+        best_split: tuple[Record, np.ndarray, np.ndarray],
+    ) -> None:
+        table, params, row_buffers, _, _, scratch, scan_scratch, _, _, _, skips_histograms = self
+        for feature in scratch.group[: n_group if params.max_exhaustive else 0]:
+            if is_corrected(params, table.categorical[feature], table.n_bins[feature]):
+                need_squares(params, row_buffers, node, total)
+        subject = table, row_buffers, node, describe_node(params, node, total, scan_scratch.classes)
+        if skips_histograms[0]:
+            skips_histograms[0] = search_random(*subject, n_group, (scratch, constant), best_split)
+        if not skips_histograms[0]:
+            workspace = scratch, scan_scratch, constant
+            search_histograms(*subject, params, total, n_group, workspace, best_split)
 
     @inline
     def partition(self, node: Record, split: Record, members: np.ndarray) -> int:
-        """Fill the other buffer from both ends, and return the number of rows on the left.
-
-        A tile of rows is tested before any is moved, so that no read waits for a write.
-        """
+        """Fill the other buffer from both ends, and return the number of rows on the left."""
         table, row_buffers = self.table, self.row_buffers
         bins, row_step, feature_step = locate(table, node)
-        column = bins[uint64(split.feature) * feature_step :]
-        threshold_bin = int64(split.threshold_bin)
-        also_left = table.n_bins[split.feature] * split.missing_left
-        categorical = table.categorical[split.feature]
+        feature = uint64(split.feature)
+        column = part(bins, feature * feature_step, len(bins))
+        # The missing bin is the last, so the bins that go right are always one range.
+        first_right = uint64(split.threshold_bin + 1)
+        n_right = uint64(table.n_bins[feature] - split.threshold_bin - split.missing_left)
         start, stop = span(row_buffers, node)
-        first = node.start + row_buffers.size * (~node.depth & 1)
-        left, right = uint64(first), uint64(first + node.stop - node.start - 1)
-        for tile in range(start, stop, _TILE):
-            rows = row_buffers.row_indices[tile : min(tile + _TILE, stop)]
-            sides = uint64(0)
-            for i in range(uint64(len(rows))):
-                at = int64(column[rows[i] * row_step])
-                side = (
-                    is_member(members, at)
-                    if categorical
-                    else bin_goes_left(at, threshold_bin, also_left)
-                )
-                sides |= uint64(side) << i
-            for i in range(tile, tile + uint64(len(rows))):
-                goes_left = sides & uint64(1)
-                sides >>= uint64(1)
-                move(row_buffers, i, choose(goes_left != 0, left, right))
-                left += goes_left
-                right -= goes_left ^ uint64(1)
-        return int64(left) - first
+        first = uint64(node.start + row_buffers.size * (~node.depth & 1))
+        left, last = first, stop - _ONE
+        if table.categorical[feature]:
+            for i in range(start, stop):
+                at = int64(column[row_buffers.row_indices[i] * row_step])
+                left = _send(row_buffers, i, not is_member(members, at), left, last - i)
+        else:
+            for i in range(start, stop):
+                past = uint64(column[row_buffers.row_indices[i] * row_step]) - first_right
+                left = _send(row_buffers, i, past < n_right, left, last - i)
+        return int64(left - first)
 
 
 @inline
-def _is_corrected(table: BinnedView, params: SplitParams, feature: int) -> bool:
-    return is_corrected(params, table.categorical[feature], table.n_bins[feature])
+def _send(row_buffers: RowBuffers, i: int, goes_right: bool, left: int, n_to_come: int) -> int:
+    """Move a row to the first free place, ``left``, or to the last. Return the new first."""
+    mask = mask_of(goes_right)
+    move(row_buffers, i, left + (n_to_come & mask))
+    return left + _ONE + mask

@@ -10,8 +10,7 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.search.scan import random_bin
 from gputree.kernels.cpu.search.scores import variance_score
-from gputree.kernels.cpu.subtree.search import note_constant
-from gputree.kernels.cpu.subtree.sums import SubtreeScratch, locate
+from gputree.kernels.cpu.subtree.sums import SubtreeScratch, locate, note_constant
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, span
 from gputree.kernels.layouts import VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import prefetch
@@ -46,7 +45,7 @@ def search_random(
     rows = row_buffers.row_indices[start:]
     row_stats = row_buffers.row_stats[start:stop]
     n = stop - start
-    cuts = scratch.places
+    cuts = scratch.ranges
     for j in range(n_group):
         feature = scratch.group[j]
         if table.categorical[feature]:

@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numba import int64, uint64
 
+from gputree.kernels.cpu.subtree.short_loops import keep_loops_rolled
 from gputree.kernels.layouts import COUNT, NODE, RawTrees, SplitParams
-from gputree.kernels.numba.intrinsics import fetch_add
+from gputree.kernels.numba.intrinsics import choose, fetch_add
 from gputree.kernels.numba.jit import Record, inline, kernel, routine
 from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.rules.constraints import bound_children
@@ -15,6 +16,7 @@ from gputree.kernels.rules.splits import NO_SCORE, may_split
 RUN = 256  # A thread reserves this many splits or leaves of ``RawTrees`` at a time.
 SPLITS, LEAVES = range(2)
 _DEPTH = 40  # The smaller child goes first, so the stack is no deeper than log2 of the rows.
+_ONE = uint64(1)
 
 
 class Stack(NamedTuple):
@@ -75,12 +77,14 @@ def push_root(stack: Stack, nodes: np.ndarray, totals: np.ndarray, subtree: int)
 @routine
 def grow_root(grower: Grower, params: SplitParams, stack: Stack, raw_trees: RawTrees) -> None:
     """Grow the node at the bottom of the stack."""
-    top = int64(0)
-    while top >= 0:
+    keep_loops_rolled()
+    height = _ONE
+    while height:
+        top = height - _ONE
         node = stack.nodes[top]
         total = stack.totals[top]
-        split = raw_trees.splits[stack.free[SPLITS]]
-        members = raw_trees.sets[stack.free[SPLITS]]
+        split = raw_trees.splits[uint64(stack.free[SPLITS])]
+        members = raw_trees.sets[uint64(stack.free[SPLITS])]
         split.gain = NO_SCORE
         split.feature = -1
         target = grower.uniform_target(node) if params.stats.regression else np.nan
@@ -89,18 +93,18 @@ def grow_root(grower: Grower, params: SplitParams, stack: Stack, raw_trees: RawT
         if split.feature >= 0 and split.gain >= node.min_gain:
             stack.left[COUNT] = grower.partition(node, split, members)
             _push_children(stack, params, top, raw_trees)
-            top = top + 1
+            height += _ONE
         else:
             _pop_leaf(stack, top, target, raw_trees)
-            top = top - 1
+            height = top
 
 
 @inline
 def _pop_leaf(stack: Stack, top: int, target: float, raw_trees: RawTrees) -> None:
     leaf = _take_index(stack, LEAVES)
-    raw_trees.targets[leaf] = target
+    raw_trees.targets[uint64(leaf)] = target
     for k in range(stack.totals.shape[1]):
-        raw_trees.leaves[leaf, k] = stack.totals[top, k]
+        raw_trees.leaves[uint64(leaf), k] = stack.totals[top, k]
     _link(raw_trees, stack.links[top], ~leaf)
 
 
@@ -116,11 +120,11 @@ def _push_children(stack: Stack, params: SplitParams, top: int, raw_trees: RawTr
     n_left = stack.left[COUNT]
     middle = node.start + n_left
     key = node.key
-    left_is_smaller = int64(2 * n_left < node.stop - node.start)
-    left = uint64(top + left_is_smaller)
-    right = uint64(top + 1 - left_is_smaller)
+    left_is_smaller = uint64(2 * n_left < node.stop - node.start)
+    left = top + left_is_smaller
+    right = top + _ONE - left_is_smaller
     node.depth += 1
-    stack.nodes[top + 1] = node
+    stack.nodes[top + _ONE] = node
     stack.nodes[left].stop = middle
     stack.nodes[left].key = random_bits(key, LEFT_CHILD)
     stack.nodes[right].start = middle
@@ -131,13 +135,13 @@ def _push_children(stack: Stack, params: SplitParams, top: int, raw_trees: RawTr
         total = stack.totals[top, k]
         stack.totals[left, k] = stack.left[k]
         stack.totals[right, k] = total - stack.left[k]
-    feature = raw_trees.splits[split].feature
+    feature = raw_trees.splits[uint64(split)].feature
     nodes = stack.nodes
     bound_children(
         params, feature, nodes[left], nodes[right], stack.totals[left], stack.totals[right]
     )
     for word in range(stack.constant.shape[1]):
-        stack.constant[top + 1, word] = stack.constant[top, word]
+        stack.constant[top + _ONE, word] = stack.constant[top, word]
 
 
 @inline
@@ -151,7 +155,7 @@ def _take_index(stack: Stack, which: int) -> int:
 def _link(raw_trees: RawTrees, link: int, reference: int) -> None:
     if link < 0:
         raw_trees.roots[~link] = reference
-    elif link & 1:
-        raw_trees.splits[link >> 1].right = reference
     else:
-        raw_trees.splits[link >> 1].left = reference
+        parent, is_right = raw_trees.splits[uint64(link >> 1)], link & 1 == 1
+        parent.left = choose(is_right, int64(parent.left), reference)
+        parent.right = choose(is_right, reference, int64(parent.right))

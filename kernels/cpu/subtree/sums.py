@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from gputree.kernels.cpu.subtree.unrolled_sums import GROUP, MARK, TO_COUNTS, add_unrolled
+from gputree.kernels.cpu.search.squares import node_squares
+from gputree.kernels.cpu.subtree.unrolled_sums import GROUP, MARK, WORD_GROUP, add_unrolled
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, reads_by_row, span
 from gputree.kernels.fast_paths import FastPath, uses
-from gputree.kernels.layouts import COUNT
+from gputree.kernels.layouts import COUNT, SplitParams
 from gputree.kernels.numba.jit import Record, inline, kernel, routine
 
-FEW_ROWS = 8  # A node of up to this many rows can be searched without histograms.
+NO_SQUARES = -1  # in a node whose sum of squares nothing has needed yet
 _BY_ROW_RATIO = 32
 _ONE = uint64(1)
 
@@ -26,36 +27,44 @@ _ONE = uint64(1)
 class SubtreeScratch(NamedTuple):
     """One thread's histograms for a group of features. All are zero between searches."""
 
-    group: np.ndarray  # uint64 [GROUP]: the features
-    offsets: np.ndarray  # uint64 [GROUP]: where each one's bins start
+    group: np.ndarray  # uint64 [WORD_GROUP]: the features
     marks: np.ndarray  # uint8 [GROUP, bins padded to 64]
     histograms: np.ndarray  # int64 [GROUP, bins, width]
-    # For ``search_counts``:
-    counts: np.ndarray  # uint64 [GROUP, padded bins]: weight, and above it the weight of class 1
-    prefixes: np.ndarray  # uint64 [2 * GROUP * bins]: the left child's counts at each cut
-    places: np.ndarray  # uint32, beside it: the cut's feature and bin
-    scores: np.ndarray  # float64, beside it
     # For ``search_random``:
     columns: np.ndarray  # uint16 [GROUP, rows of the largest subtree]: the node's bins
-    # For ``search_few_rows``:
-    few_rows: np.ndarray  # int64 [3, FEW_ROWS]: their bins, weights and values
+    ranges: np.ndarray  # uint32 [2 * GROUP]: each feature's lowest and highest bin
 
 
 @kernel
 def new_subtree_scratch(histogram_length: int, width: int, n_node_rows: int) -> SubtreeScratch:
     padded = (histogram_length + 63) // 64 * 64
     return SubtreeScratch(
-        np.empty(GROUP, np.uint64),
-        np.empty(GROUP, np.uint64),
+        np.empty(WORD_GROUP, np.uint64),
         np.zeros((GROUP, padded), np.uint8),
         np.zeros((GROUP, histogram_length, width), np.int64),
-        np.zeros((GROUP, padded), np.uint64),
-        np.zeros(2 * GROUP * histogram_length + 8, np.uint64),
-        np.empty(2 * GROUP * histogram_length + 8, np.uint32),
-        np.empty(2 * GROUP * histogram_length + 8),
         np.empty((GROUP, n_node_rows), np.uint16),
-        np.empty((3, FEW_ROWS), np.int64),
+        np.empty(2 * GROUP, np.uint32),
     )
+
+
+@inline
+def note_constant(constant: np.ndarray, feature: int) -> None:
+    constant[feature >> uint64(6)] |= _ONE << (feature & uint64(63))
+
+
+@inline
+def is_constant(constant: np.ndarray, feature: int) -> bool:
+    return (constant[feature >> uint64(6)] >> (feature & uint64(63))) & _ONE != 0
+
+
+@inline
+def need_squares(
+    params: SplitParams, row_buffers: RowBuffers, node: Record, total: np.ndarray
+) -> tuple[int, int]:
+    """The node's sum of squares. It takes a pass over the rows, which most nodes do without."""
+    if node.squares == NO_SQUARES:
+        node.squares, node.square_fractions = node_squares(params, row_buffers, node, total)
+    return node.squares, node.square_fractions
 
 
 @inline
@@ -73,42 +82,22 @@ def add_rows(
     node: Record,
     scratch: SubtreeScratch,
     n_group: int,
-    kind: int,
+    by_class: bool,
 ) -> None:
-    """Add a node's rows for the first ``n_group`` features of the group, and mark their bins.
-
-    ``kind`` is ``TO_COUNTS``, ``TO_PAIRS`` or ``TO_CLASSES``.
-    """
+    """Add a node's rows for the first ``n_group`` features of the group, and mark their bins."""
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)
     rows = row_buffers.row_indices[start:stop]
     stats = row_buffers.row_stats[start:stop]
-    offsets = scratch.offsets[:n_group]
-    marks = scratch.marks
+    group, marks, histograms = scratch.group[:n_group], scratch.marks, scratch.histograms
     n_bins = 0
-    for j in range(n_group):
-        offsets[j] = scratch.group[j] * feature_step
-        n_bins += table.n_bins[scratch.group[j]]
+    for feature in group:
+        n_bins += table.n_bins[feature]
     rows_mark_bins = 2 * len(rows) * n_group < n_bins and uses(table.fast_paths, FastPath.ROW_MARKS)
-    add_unrolled(
-        bins,
-        row_step,
-        offsets,
-        rows,
-        stats,
-        scratch.counts,
-        scratch.histograms,
-        marks,
-        kind,
-        rows_mark_bins,
-    )
+    steps = row_step, feature_step
+    add_unrolled(bins, steps, group, rows, stats, histograms, marks, by_class, rows_mark_bins)
     if rows_mark_bins:
         return
     for j in range(n_group):
-        n = uint64(table.n_bins[scratch.group[j]] + 1)
-        if kind == TO_COUNTS:
-            for at in range(n):  # Every row that is added to ``counts`` has a positive weight.
-                marks[j, at] = MARK * (scratch.counts[j, at] != 0)
-        else:
-            for at in range(n):
-                marks[j, at] = MARK * (scratch.histograms[j, at, COUNT] != 0)
+        for at in range(uint64(table.n_bins[group[j]] + 1)):
+            marks[j, at] = MARK * (histograms[j, at, COUNT] != 0)

@@ -1,9 +1,11 @@
-"""The innermost loop of the subtree kernel, written as LLVM instructions.
+"""The innermost loops of the subtree kernel, written as LLVM instructions.
 
 There is one loop for each number of features and each kind of sum, so that it has no branches and
 keeps its addresses in registers.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -12,104 +14,185 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE
 from gputree.kernels.layouts import COUNT, WEIGHT, WEIGHT_AND_VALUE
 from gputree.kernels.numba.intrinsics import Typed, array_arguments, emit_prefetch
 from gputree.kernels.numba.jit import source_digest
 
-GROUP = 6  # the most features in one pass over the rows
+GROUP = 6  # the most features in one pass of ``add_unrolled``
+WORD_GROUP = 8  # and of ``add_words``
+# The words between two features' histograms. With 256, they would share a few sets of the cache.
+STRIDE = 264
 MARK = 255
-# What a row adds to: ``counts``, or in ``histograms`` its weight and value, or its class's weight.
-TO_COUNTS, TO_PAIRS, TO_CLASSES = range(3)
 _BYTE, _INT, _LONG = (ir.IntType(bits) for bits in (8, 32, 64))
 _PAIR = ir.VectorType(_LONG, 2)
+_STEPS = types.UniTuple(types.uint64, 2)
 
 
 @intrinsic
 def add_unrolled(
     typing: Any,
     bins: Any,
-    row_step: Any,
-    offsets: Any,
+    steps: Any,
+    group: Any,
     rows: Any,
     row_stats: Any,
-    counts: Any,
     histograms: Any,
     marks: Any,
-    kind: Any,
+    by_class: Any,
     marks_bins: Any,
 ) -> Typed:
-    """For each ``j``, add each of ``rows`` to bin ``bins[offsets[j] + row * row_step]``.
+    """Add each of ``rows`` to its bin in ``histograms[j]``, for each feature ``group[j]``.
 
-    That bin is in ``counts[j]`` or ``histograms[j]``, as ``kind`` says. If ``marks_bins`` is
-    true, it is also marked in ``marks[j]``. Those three are laid out as in ``SubtreeScratch``, and
-    ``row_stats`` is [rows, 2]. All arrays are contiguous. The loop reads ``PREFETCH_DISTANCE``
-    places beyond ``rows``, for which the row buffers are padded.
+    If ``marks_bins`` is true, the bin is also marked in ``marks[j]``. ``steps`` are those of
+    ``bins`` between rows and between features. All arrays are contiguous.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        bins, row_step, offsets, rows, row_stats, counts, histograms, marks, wanted, marks_bins = (
-            array_arguments(context, builder, signature, args)
+        *source, row_stats, histograms, marks, by_class, marks_bins = array_arguments(
+            context, builder, signature, args
         )
 
-        def element(base: Any, index: Any, widen: Any = builder.zext) -> Any:
-            return widen(builder.load(builder.gep(base, [index])), _LONG)
-
-        def emit_loop(n_features: int, kind: int, marked: bool) -> None:
-            starts = [element(offsets.data, _LONG(j)) for j in range(n_features)]
-            columns = [builder.gep(bins.data, [start]) for start in starts]
-            sums = counts if kind == TO_COUNTS else histograms
-            with cgutils.for_range(builder, rows.nitems) as loop:
-                ahead = element(rows.data, builder.add(loop.index, _LONG(int(PREFETCH_DISTANCE))))
-                emit_prefetch(builder, builder.gep(columns[0], [builder.mul(ahead, row_step)]))
-                row = builder.mul(element(rows.data, loop.index), row_step)
-                stats = builder.gep(row_stats.data, [builder.mul(loop.index, _LONG(2))])
-                weight, value = (element(stats, _LONG(k), builder.sext) for k in range(2))
-                # All bins are read before any sum is written, since a write could alias a read.
-                row_bins = [element(column, row) for column in columns]
+        def emit_loop(n_features: int, is_by_class: bool, is_marked: bool) -> None:
+            with _each_row(builder, *source, n_features) as (i, row_bins):
+                stats = builder.gep(row_stats.data, [builder.mul(i, _LONG(2))])
+                weight, value = (_element(builder, stats, _LONG(k), signed=True) for k in range(2))
                 for j, at in enumerate(row_bins):
-                    _add_row(builder, kind, sums, j, at, weight, value)
-                for j, at in enumerate(row_bins if marked else []):
+                    _add_row(builder, is_by_class, histograms, j, at, weight, value)
+                for j, at in enumerate(row_bins if is_marked else []):
                     builder.store(_BYTE(MARK), builder.gep(_part(builder, marks, j), [at]))
 
-        # The three choices are combined into one number, which selects a loop.
-        case = builder.add(builder.mul(offsets.nitems, _LONG(8)), builder.mul(wanted, _LONG(2)))
-        done = builder.append_basic_block()
-        cases = builder.switch(builder.add(case, builder.zext(marks_bins, _LONG)), done)
-        kinds = TO_COUNTS, TO_PAIRS, TO_CLASSES
-        for n_features, kind, marked in product(range(1, GROUP + 1), kinds, (False, True)):
-            builder.position_at_end(builder.append_basic_block())
-            cases.add_case(_LONG(8 * n_features + 2 * kind + marked), builder.block)
-            emit_loop(n_features, kind, marked)
-            builder.branch(done)
-        builder.position_at_end(done)
+        _switch(builder, source[2].nitems, GROUP, (by_class, marks_bins), emit_loop)
 
-    arrays = offsets, rows, row_stats, counts, histograms, marks
-    return types.void(bins, types.uint64, *arrays, types.int64, types.boolean), emit
+    arrays = group, rows, row_stats, histograms, marks
+    return types.void(bins, _STEPS, *arrays, types.boolean, types.boolean), emit
 
 
-def _add_row(builder: Any, kind: int, sums: Any, j: int, at: Any, weight: Any, value: Any) -> None:
+@intrinsic
+def add_words(
+    typing: Any,
+    bins: Any,
+    steps: Any,
+    group: Any,
+    rows: Any,
+    words: Any,
+    planes: Any,
+    sums: Any,
+    marks: Any,
+    marks_bins: Any,
+) -> Typed:
+    """As ``add_unrolled``, for the arrays of ``WordScratch``. A row adds one of ``words``.
+
+    Only the loops that mark bins read the rows' ``planes``.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        *source, words, planes, sums, marks, marks_bins = array_arguments(
+            context, builder, signature, args
+        )
+
+        def emit_loop(n_features: int, is_by_column: bool, is_marked: bool) -> None:
+            with _each_row(builder, *source, n_features, is_by_column) as (i, row_bins):
+                word = _element(builder, words.data, i)
+                plane = _element(builder, planes.data, i) if is_marked else _LONG(0)
+                histograms = builder.gep(sums.data, [plane])
+                for j, at in enumerate(row_bins):
+                    place = builder.add(at, _LONG(j * STRIDE))
+                    _add(builder, histograms, place, word)
+                    if is_marked:
+                        builder.store(_BYTE(MARK), builder.gep(marks.data, [place]))
+
+        by_column = builder.icmp_unsigned("==", builder.extract_value(source[1], 0), _LONG(1))
+        _switch(builder, source[2].nitems, WORD_GROUP, (by_column, marks_bins), emit_loop)
+
+    return types.void(bins, _STEPS, group, rows, words, planes, sums, marks, types.boolean), emit
+
+
+@intrinsic
+def as_words(typing: Any, pairs: Any) -> Typed:
+    """An int32 [n, 2] as the int64 [n] that its memory holds."""
+    words = types.int64[::1]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (given,) = array_arguments(context, builder, signature, args)
+        view = context.make_array(words)(context, builder)
+        data = builder.bitcast(given.data, _LONG.as_pointer())
+        n = builder.extract_value(given.shape, 0)
+        populate_array(view, data, [n], [_LONG(8)], _LONG(8), meminfo=None)
+        return view._getvalue()
+
+    return words(pairs), emit
+
+
+def _switch(
+    builder: Any, n_features: Any, most: int, flags: tuple[Any, ...], emit_loop: Callable[..., None]
+) -> None:
+    """Emit a loop for each number of features and each setting of some flags, and choose one."""
+    number = builder.sub(n_features, _LONG(1))
+    for flag in flags:
+        number = builder.add(builder.shl(number, _LONG(1)), builder.zext(flag, _LONG))
+    done = builder.append_basic_block()
+    cases = builder.switch(number, done)
+    for case, settings in enumerate(product(range(1, most + 1), *[(False, True)] * len(flags))):
+        builder.position_at_end(builder.append_basic_block())
+        cases.add_case(_LONG(case), builder.block)
+        emit_loop(*settings)
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+@contextmanager
+def _each_row(
+    builder: Any,
+    bins: Any,
+    steps: Any,
+    group: Any,
+    rows: Any,
+    n_features: int,
+    is_by_column: bool = False,
+) -> Iterator[tuple[Any, list[Any]]]:
+    """Emit a loop over ``rows``, whose body gets a row's position and its bins.
+
+    It reads ``PREFETCH_DISTANCE`` places beyond ``rows``, for which the row buffers are padded.
+    """
+    row_step, feature_step = cgutils.unpack_tuple(builder, steps)
+    features = [_element(builder, group.data, _LONG(j)) for j in range(n_features)]
+    columns = [builder.gep(bins.data, [builder.mul(each, feature_step)]) for each in features]
+    with cgutils.for_range(builder, rows.nitems) as loop:
+        row = _element(builder, rows.data, loop.index)
+        if not is_by_column:
+            row = builder.mul(row, row_step)
+            later = builder.add(loop.index, _LONG(int(PREFETCH_DISTANCE)))
+            ahead = builder.mul(_element(builder, rows.data, later), row_step)
+            emit_prefetch(builder, builder.gep(columns[0], [ahead]))
+        # All bins are read before any sum is written, since a write could alias a read.
+        yield loop.index, [_element(builder, column, row) for column in columns]
+
+
+def _element(builder: Any, base: Any, index: Any, signed: bool = False) -> Any:
+    widen = builder.sext if signed else builder.zext
+    return widen(builder.load(builder.gep(base, [index])), _LONG)
+
+
+def _add(builder: Any, base: Any, index: Any, amount: Any) -> None:
+    address = builder.bitcast(builder.gep(base, [index]), amount.type.as_pointer())
+    builder.store(builder.add(builder.load(address, align=8), amount), address, align=8)
+
+
+def _add_row(
+    builder: Any, by_class: bool, sums: Any, j: int, at: Any, weight: Any, value: Any
+) -> None:
     """Emit the addition of a row to ``sums[j, at]``. With classes, its value is its class."""
-
-    def add(base: Any, index: Any, amount: Any) -> None:
-        address = builder.bitcast(builder.gep(base, [index]), amount.type.as_pointer())
-        builder.store(builder.add(builder.load(address, align=8), amount), address, align=8)
-
-    histogram = _part(builder, sums, j)
-    if kind == TO_COUNTS:
-        add(histogram, at, builder.or_(weight, builder.shl(value, _LONG(32))))
-        return
-    width = (
-        _LONG(WEIGHT_AND_VALUE.width) if kind == TO_PAIRS else builder.extract_value(sums.shape, 2)
-    )
-    bin_stats = builder.gep(histogram, [builder.mul(at, width)])
-    add(bin_stats, _LONG(COUNT), _LONG(1))
-    if kind == TO_PAIRS:
-        pair = builder.insert_element(_PAIR(None), weight, _INT(0))
-        add(bin_stats, _LONG(WEIGHT), builder.insert_element(pair, value, _INT(1)))
+    width = builder.extract_value(sums.shape, 2) if by_class else _LONG(WEIGHT_AND_VALUE.width)
+    bin_stats = builder.gep(_part(builder, sums, j), [builder.mul(at, width)])
+    _add(builder, bin_stats, _LONG(COUNT), _LONG(1))
+    if by_class:
+        _add(builder, bin_stats, builder.add(value, _LONG(1)), weight)
     else:
-        add(bin_stats, builder.add(value, _LONG(1)), weight)
+        pair = builder.insert_element(_PAIR(None), weight, _INT(0))
+        _add(builder, bin_stats, _LONG(WEIGHT), builder.insert_element(pair, value, _INT(1)))
 
 
 def _part(builder: Any, array: Any, j: int) -> Any:

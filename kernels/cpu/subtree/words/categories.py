@@ -1,0 +1,103 @@
+"""Putting the cuts of a categorical feature in another order than that of its codes.
+
+These do what ``search/category_scan.py`` does, for sums that are exact and not by class.
+"""
+
+import numpy as np
+from numba import int64, uint64
+
+from gputree.kernels.cpu.search.interface import ScanScratch
+from gputree.kernels.cpu.search.sort_bins import sort_bins, sort_by_levels
+from gputree.kernels.cpu.subtree.short_loops import part
+from gputree.kernels.cpu.subtree.words.packing import Packing, WordScratch, value_in, weight_in
+from gputree.kernels.numba.intrinsics import count_below, trailing_zeros
+from gputree.kernels.numba.jit import inline
+from gputree.kernels.rules import categories
+from gputree.kernels.rules.splits import NodeStats, category_key
+
+RANKED_AT_ONCE = 16  # the keys that ``count_below`` compares
+_WORD, _CODE = range(2)
+_ONE = uint64(1)
+
+
+@inline
+def order_by_keys(
+    packing: Packing, scratch: WordScratch, scan_scratch: ScanScratch, first: int, stop: int
+) -> None:
+    """Sort a few categories by their means."""
+    keys, order = scan_scratch.keys, scan_scratch.order
+    n = uint64(stop - first)
+    for i in range(RANKED_AT_ONCE):
+        keys[i] = np.inf
+    before = int64(0)
+    for i in range(n):
+        word = _take_category(scratch, first, i, before)
+        before += word
+        keys[i] = category_key(value_in(packing, word), weight_in(packing, word), 0.0)
+        order[i] = i
+    if stop - first > RANKED_AT_ONCE:
+        sort_bins(part(order, 0, n), scan_scratch)
+    else:
+        taken = uint64(0)
+        for i in range(n):
+            position = count_below(keys, 0, keys[i])
+            position += trailing_zeros(~(taken >> position))  # past the equal keys before it
+            taken |= _ONE << position
+            order[position] = i
+    _write_cuts(scratch, part(order, 0, n), first)
+
+
+@inline
+def order_by_smoothed_means(
+    node: NodeStats,
+    prior_and_noise: tuple[float, float],
+    packing: Packing,
+    scratch: WordScratch,
+    scan_scratch: ScanScratch,
+    first: int,
+    stop: int,
+) -> float:
+    """Sort many categories, and return the share of its gain that a cut in them keeps.
+
+    Unless that is 0, their cuts replace the whole list.
+    """
+    keys, order = scan_scratch.keys, scan_scratch.order
+    prior, noise = prior_and_noise
+    n = uint64(stop - first)
+    inverse_weight, inverse_noise = 1.0 / float(node.weight), 1.0 / noise
+    mean = float(node.value) * inverse_weight
+    before = spread = expected = int64(0)
+    for i in range(n):
+        word = _take_category(scratch, first, i, before)
+        before += word
+        weight = weight_in(packing, word)
+        excess = categories.excess_of(value_in(packing, word), weight, mean)
+        keys[i] = key = categories.smoothed(excess, weight, prior)
+        order[i] = i
+        spread += categories.spread_term(excess, key, inverse_noise)
+        expected += categories.expected_term(weight, inverse_weight, prior)
+    share = categories.reliability(float(spread), expected)
+    if share:
+        sort_by_levels(part(order, 0, n), keys, scan_scratch.short_keys, scan_scratch.level_starts)
+        _write_cuts(scratch, part(order, 0, n), int64(0))
+    return share
+
+
+@inline
+def _take_category(scratch: WordScratch, first: int, i: int, before: int) -> int:
+    """Note the word and the code of the category that ends cut ``first + i``; return the word."""
+    cut = uint64(first) + i
+    scratch.categories[i, _WORD] = word = scratch.lefts[0, cut] - before
+    scratch.categories[i, _CODE] = scratch.cut_bins[cut]
+    return word
+
+
+@inline
+def _write_cuts(scratch: WordScratch, order: np.ndarray, first: int) -> None:
+    left = int64(0)
+    cut = uint64(first)
+    for i in order:
+        left += scratch.categories[i, _WORD]
+        scratch.lefts[0, cut] = left
+        scratch.cut_bins[cut] = scratch.categories[i, _CODE]
+        cut += _ONE
