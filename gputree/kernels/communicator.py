@@ -50,7 +50,9 @@ class Communicator:
     ) -> np.ndarray:
         if not self.is_distributed:
             return np.asarray(given)
-        array = np.require(given, requirements="CW") if overwrite else np.array(given, order="C")
+        array = (
+            np.require(given, requirements=["C", "W"]) if overwrite else np.array(given, order="C")
+        )
         return self._all_reduce(array, combine)
 
     def _all_reduce(self, array: np.ndarray, combine: np.ufunc) -> np.ndarray:
