@@ -16,6 +16,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
+    intrinsic,
     lower_getattr_generic,
     models,
     register_model,
@@ -72,6 +73,16 @@ def passed_by_reference(cls: _Class) -> _Class:
     as_tuple = typeof_impl.dispatch(tuple)
     typeof_impl.register(cls)(lambda value, context: _Reference(as_tuple(value, context)))
     return cls
+
+
+@intrinsic
+def reference_to(typing: Any, named_tuple: Any) -> Any:
+    """A reference to a copy on the caller's stack. It does not keep the tuple's arrays alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(cgutils.alloca_once_value(builder, args[0]), cgutils.voidptr_t)
+
+    return _Reference(named_tuple)(named_tuple), emit
 
 
 @unbox(_Reference)

@@ -12,8 +12,9 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.levels.partition import move
 from gputree.kernels.cpu.levels.split import uniform_target
+from gputree.kernels.cpu.runtime.reference import reference_to
 from gputree.kernels.cpu.search.histogram_scan import describe_node, score_to_gain
-from gputree.kernels.cpu.search.interface import ScanScratch, new_scan_scratch
+from gputree.kernels.cpu.search.interface import new_scan_scratch
 from gputree.kernels.cpu.subtree.few_rows import (
     FewRows,
     are_few,
@@ -25,21 +26,20 @@ from gputree.kernels.cpu.subtree.few_rows import (
 from gputree.kernels.cpu.subtree.random_cuts import search_random
 from gputree.kernels.cpu.subtree.search import search_histograms
 from gputree.kernels.cpu.subtree.short_loops import part
-from gputree.kernels.cpu.subtree.stack import grow_root, new_stack, push_root
+from gputree.kernels.cpu.subtree.stack import Stack, grow_root, new_stack, push_root
 from gputree.kernels.cpu.subtree.sums import (
     NO_SQUARES,
-    SubtreeScratch,
     is_constant,
     locate,
-    need_squares,
     new_subtree_scratch,
     note_constant,
 )
 from gputree.kernels.cpu.subtree.unrolled_sums import GROUP, WORD_GROUP
 from gputree.kernels.cpu.subtree.vectors import LANES, permute_lanes
 from gputree.kernels.cpu.subtree.words.categories import RANKED_AT_ONCE
-from gputree.kernels.cpu.subtree.words.packing import WordScratch, new_word_scratch, plan_packing
+from gputree.kernels.cpu.subtree.words.packing import new_word_scratch, plan_packing
 from gputree.kernels.cpu.subtree.words.search import search_words
+from gputree.kernels.cpu.subtree.workspace import Workspace
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, span
 from gputree.kernels.fast_paths import FastPath, uses
 from gputree.kernels.layouts import COUNT, RawTrees, SplitParams
@@ -74,31 +74,43 @@ def grow_subtrees(
     scan_scratch = new_scan_scratch(max(length, RANKED_AT_ONCE), width)
     word_scratch = new_word_scratch(length, width // 2 if params.stats.by_class else 1, width)
     stack = new_stack(width, len(table.n_bins) // 64 + 1, claimed)
-    few_rows = new_few_rows()
+    workspace = Workspace(table, params, row_buffers, scratch, scan_scratch, word_scratch)
     places = np.empty(features.shape[1] + LANES, np.uint32)
-    skips_histograms = np.empty(1, np.bool_)
+    memory = new_few_rows(), places, np.empty(1, np.bool_)
+    _grow_roots(
+        task_counter, workspace, memory, stack, features, targets, (nodes, totals), raw_trees
+    )
+
+
+@inline
+def _grow_roots(
+    task_counter: np.ndarray,
+    workspace: Workspace,
+    memory: tuple[FewRows, np.ndarray, np.ndarray],
+    stack: Stack,
+    features: np.ndarray,
+    targets: np.ndarray,
+    roots: tuple[np.ndarray, np.ndarray],
+    raw_trees: RawTrees,
+) -> None:
+    """This is a call of its own so that the workspace outlives the reference to it."""
+    nodes, totals = roots
+    ws = reference_to(workspace)
     while True:
         i = fetch_add(task_counter, 0, 1)
         if i >= len(nodes):
             break
         push_root(stack, nodes, totals, i)
-        candidates = features[nodes[i].tree]
-        skips_histograms[0] = uses(table.fast_paths, FastPath.RANDOM_CUTS)
-        memory = scratch, scan_scratch, word_scratch, few_rows, places, skips_histograms
-        grower = _DenseGrower(table, params, row_buffers, candidates, targets, *memory)
-        grow_root(grower, params, stack, raw_trees)
+        grower = _DenseGrower(ws, features[nodes[i].tree], targets, *memory)
+        grower.skips_histograms[0] = uses(ws.table.fast_paths, FastPath.RANDOM_CUTS)
+        grow_root(grower, workspace.params, stack, raw_trees)
 
 
 @with_methods
 class _DenseGrower(NamedTuple):
-    table: BinnedView
-    params: SplitParams
-    row_buffers: RowBuffers
+    ws: Workspace
     candidates: np.ndarray
     targets: np.ndarray
-    scratch: SubtreeScratch
-    scan_scratch: ScanScratch
-    word_scratch: WordScratch
     few_rows: FewRows
     places: np.ndarray  # uint32 [candidates, padded]: which candidate has each rank, so far
     # bool [1]: whether ``search_random`` applies. It stops at a missing value or a category.
@@ -106,8 +118,8 @@ class _DenseGrower(NamedTuple):
 
     @inline
     def uniform_target(self, node: Record) -> float:
-        start, stop = span(self.row_buffers, node)
-        return uniform_target(self.row_buffers.row_indices, self.targets, start, stop)
+        start, stop = span(self.ws.row_buffers, node)
+        return uniform_target(self.ws.row_buffers.row_indices, self.targets, start, stop)
 
     @inline
     def search(
@@ -117,9 +129,9 @@ class _DenseGrower(NamedTuple):
         constant: np.ndarray,
         best_split: tuple[Record, np.ndarray, np.ndarray],
     ) -> None:
-        table, params = self.table, self.params
+        table, params = self.ws.table, self.ws.params
         node.squares = NO_SQUARES
-        node_stats = describe_node(params, node, total, self.scan_scratch.classes)
+        node_stats = describe_node(params, node, total, self.ws.scan_scratch.classes)
         # Every feature that tells two rows apart has the same score, so the first of them wins.
         is_pair = total[COUNT] == 2 and uses(table.fast_paths, FastPath.TWO_ROWS)
         batch_size = 1 if is_pair else params.max_features
@@ -134,7 +146,7 @@ class _DenseGrower(NamedTuple):
     def _feature_at(self, node: Record, rank: int) -> int:
         """The feature that a node ranks at ``rank``. It must have asked for the lower ranks."""
         place = uint64(rank)
-        if self.params.shuffle_features:
+        if self.ws.params.shuffle_features:
             if rank & (LANES - 1) == 0:
                 bits = random_bits(node.key, FEATURE_ORDER)
                 permute_lanes(bits, bits * GOLDEN, rank, len(self.candidates), self.places)
@@ -143,7 +155,7 @@ class _DenseGrower(NamedTuple):
 
     @inline
     def _is_known_constant(self, constant: np.ndarray, feature: int) -> bool:
-        skips = uses(self.table.fast_paths, FastPath.CONSTANT_FEATURES)
+        skips = uses(self.ws.table.fast_paths, FastPath.CONSTANT_FEATURES)
         return skips & is_constant(constant, feature)
 
     @inline
@@ -159,13 +171,12 @@ class _DenseGrower(NamedTuple):
 
         If the search is over before that, the rank is beyond the last.
         """
-        table, row_buffers, few, split = self.table, self.row_buffers, self.few_rows, best_split[0]
+        table, row_buffers = self.ws.table, self.ws.row_buffers
+        few, split = self.few_rows, best_split[0]
         bins, row_step, feature_step = locate(table, node)
         start, stop = span(row_buffers, node)
-        rows, stats = (
-            part(row_buffers.row_indices, start, stop),
-            part(row_buffers.row_stats, start, stop),
-        )
+        rows = part(row_buffers.row_indices, start, stop)
+        stats = part(row_buffers.row_stats, start, stop)
         top, end = np.nan, batch_size
         for rank in range(len(self.candidates)):
             if split.gain == top or (rank == end and split.feature >= 0):
@@ -174,9 +185,8 @@ class _DenseGrower(NamedTuple):
             feature = self._feature_at(node, rank)
             if self._is_known_constant(constant, feature):
                 continue
-            low, high = read_bins(
-                part(bins, feature * feature_step, len(bins)), row_step, rows, few
-            )
+            column = part(bins, feature * feature_step, len(bins))
+            low, high = read_bins(column, row_step, rows, few)
             if low == high:
                 note_constant(constant, feature)
                 continue
@@ -199,24 +209,29 @@ class _DenseGrower(NamedTuple):
         best_split: tuple[Record, np.ndarray, np.ndarray],
     ) -> None:
         """Search the batch that ``ranks`` spans, and then further ones until one gives a split."""
-        table, params, row_buffers = self.table, self.params, self.row_buffers
+        ws = self.ws
+        table, params, row_buffers = ws.table, ws.params, ws.row_buffers
         start, stop = span(row_buffers, node)
-        stats, classes = part(row_buffers.row_stats, start, stop), self.scan_scratch.classes
+        stats, classes = part(row_buffers.row_stats, start, stop), ws.scan_scratch.classes
         is_wanted = uses(table.fast_paths, FastPath.COUNTS)
-        packing = plan_packing(is_wanted, node_stats, total, stats, classes, self.word_scratch)
+        packing = plan_packing(is_wanted, node_stats, total, stats, classes, ws.word_scratch)
         packs = packing.fits, packing.fits & packing.is_exact & (not params.stats.by_class)
         rank, end = ranks
         while rank < len(self.candidates) and (rank < end or best_split[0].feature < 0):
             end = min(end + batch_size * (rank == end), len(self.candidates))
             after, n_group, is_packed = self._next_group(node, constant, rank, end, packs)
             if n_group and is_packed:
-                subject = table, row_buffers, node, node_stats, params, total
-                workspace = packing, self.word_scratch, self.scan_scratch, constant
-                group = part(self.scratch.group, 0, n_group)
-                if not search_words(*subject, group, workspace, best_split):
+                if not search_words(
+                    ws, node, node_stats, total, packing, n_group, constant, best_split
+                ):
                     after, packs = rank, (False, False)
             elif n_group:
-                self._search_unpacked(node, total, n_group, constant, best_split)
+                skips = self.skips_histograms
+                skips[0] = skips[0] and search_random(
+                    ws, node, node_stats, n_group, constant, best_split
+                )
+                if not skips[0]:
+                    search_histograms(ws, node, total, n_group, constant, best_split)
             rank = after
 
     @inline
@@ -230,7 +245,7 @@ class _DenseGrower(NamedTuple):
     ) -> tuple[int, int, bool]:
         """List the features to search together. Return the next rank, their number, and whether
         they are for ``search_words``. ``packs`` says if numbers are, and if categories are."""
-        table, params, scratch = self.table, self.params, self.scratch
+        table, params, scratch = self.ws.table, self.ws.params, self.ws.scratch
         n_group = int64(0)
         is_packed = is_full = False
         while rank < end and not is_full:
@@ -251,29 +266,9 @@ class _DenseGrower(NamedTuple):
         return rank, n_group, is_packed
 
     @inline
-    def _search_unpacked(
-        self,
-        node: Record,
-        total: np.ndarray,
-        n_group: int,
-        constant: np.ndarray,
-        best_split: tuple[Record, np.ndarray, np.ndarray],
-    ) -> None:
-        table, params, row_buffers, _, _, scratch, scan_scratch, _, _, _, skips_histograms = self
-        for feature in scratch.group[: n_group if params.max_exhaustive else 0]:
-            if is_corrected(params, table.categorical[feature], table.n_bins[feature]):
-                need_squares(params, row_buffers, node, total)
-        subject = table, row_buffers, node, describe_node(params, node, total, scan_scratch.classes)
-        if skips_histograms[0]:
-            skips_histograms[0] = search_random(*subject, n_group, (scratch, constant), best_split)
-        if not skips_histograms[0]:
-            workspace = scratch, scan_scratch, constant
-            search_histograms(*subject, params, total, n_group, workspace, best_split)
-
-    @inline
     def partition(self, node: Record, split: Record, members: np.ndarray) -> int:
         """Fill the other buffer from both ends, and return the number of rows on the left."""
-        table, row_buffers = self.table, self.row_buffers
+        table, row_buffers = self.ws.table, self.ws.row_buffers
         bins, row_step, feature_step = locate(table, node)
         feature = uint64(split.feature)
         column = part(bins, feature * feature_step, len(bins))

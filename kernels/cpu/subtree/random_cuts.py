@@ -10,8 +10,9 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.search.scan import random_bin
 from gputree.kernels.cpu.search.scores import variance_score
-from gputree.kernels.cpu.subtree.sums import SubtreeScratch, locate, note_constant
-from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, span
+from gputree.kernels.cpu.subtree.sums import locate, note_constant
+from gputree.kernels.cpu.subtree.workspace import Workspace
+from gputree.kernels.cpu.views import PREFETCH_DISTANCE, span
 from gputree.kernels.layouts import VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import prefetch
 from gputree.kernels.numba.jit import Record
@@ -26,19 +27,18 @@ from gputree.kernels.rules.splits import (
 
 @optional_unit
 def search_random(
-    table: BinnedView,
-    row_buffers: RowBuffers,
+    ws: Workspace,
     node: Record,
     node_stats: NodeStats,
     n_group: int,
-    workspace: tuple[SubtreeScratch, np.ndarray],
+    constant: np.ndarray,
     best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> bool:
     """Do what ``search_histograms`` does, for random cuts.
 
     If it meets a missing value or a categorical feature, it changes nothing and returns False.
     """
-    scratch, constant = workspace
+    table, row_buffers, scratch = ws.table, ws.row_buffers, ws.scratch
     split, left, _ = best_split
     bins, row_step, feature_step = locate(table, node)
     start, stop = span(row_buffers, node)

@@ -3,15 +3,17 @@
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.search.histogram_scan import HistogramScan
+from gputree.kernels.cpu.search.histogram_scan import HistogramScan, describe_node
 from gputree.kernels.cpu.search.interface import ScanScratch
 from gputree.kernels.cpu.search.scan import search_feature, write_split
-from gputree.kernels.cpu.subtree.sums import SubtreeScratch, add_rows, note_constant
-from gputree.kernels.cpu.views import BinnedView, RowBuffers
+from gputree.kernels.cpu.subtree.sums import SubtreeScratch, add_rows, need_squares, note_constant
+from gputree.kernels.cpu.subtree.workspace import Workspace
+from gputree.kernels.cpu.views import BinnedView
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT, SplitParams
 from gputree.kernels.numba.intrinsics import take_marks, trailing_zeros
 from gputree.kernels.numba.jit import Record, inline
 from gputree.kernels.numba.units import unit
+from gputree.kernels.rules.categories import is_corrected
 from gputree.kernels.rules.splits import NodeStats
 
 _ONE = uint64(1)
@@ -19,21 +21,23 @@ _ONE = uint64(1)
 
 @unit
 def search_histograms(
-    table: BinnedView,
-    row_buffers: RowBuffers,
+    ws: Workspace,
     node: Record,
-    node_stats: NodeStats,
-    params: SplitParams,
     total: np.ndarray,
     n_group: int,
-    workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    constant: np.ndarray,
     best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> None:
     """Improve on ``best_split`` with the first ``n_group`` features of ``scratch.group``.
 
     This is the general search, for any criterion and any limits.
     """
-    scratch, _, constant = workspace
+    table, params, row_buffers, scratch = ws.table, ws.params, ws.row_buffers, ws.scratch
+    for feature in scratch.group[: n_group if params.max_exhaustive else 0]:
+        if is_corrected(params, table.categorical[feature], table.n_bins[feature]):
+            need_squares(params, row_buffers, node, total)
+    node_stats = describe_node(params, node, total, ws.scan_scratch.classes)
+    workspace = scratch, ws.scan_scratch, constant
     add_rows(table, row_buffers, node, scratch, n_group, params.stats.by_class)
     for j in range(n_group):
         if search_marked(table, params, node, node_stats, total, j, workspace, best_split) == 1:

@@ -17,7 +17,7 @@ from gputree.kernels.cpu.subtree.unrolled_sums import GROUP, MARK, WORD_GROUP, a
 from gputree.kernels.cpu.views import BinnedView, RowBuffers, reads_by_row, span
 from gputree.kernels.fast_paths import FastPath, uses
 from gputree.kernels.layouts import COUNT, SplitParams
-from gputree.kernels.numba.jit import Record, inline, kernel, routine
+from gputree.kernels.numba.jit import Record, inline, kernel
 
 NO_SQUARES = -1  # in a node whose sum of squares nothing has needed yet
 _BY_ROW_RATIO = 32
@@ -75,7 +75,7 @@ def locate(table: BinnedView, node: Record) -> tuple[np.ndarray, int, int]:
     return table.by_column, _ONE, uint64(table.n_rows)
 
 
-@routine
+@inline
 def add_rows(
     table: BinnedView,
     row_buffers: RowBuffers,

@@ -107,6 +107,17 @@ def bits_at_least(typing: Any, numbers: Any, at: Any, least: Any) -> Typed:
 
 
 @intrinsic
+def fill(typing: Any, floats: Any, at: Any, number: Any) -> Typed:
+    """Set ``LANES`` neighbouring floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        floats, at, number = array_arguments(context, builder, signature, args)
+        Lanes(builder, _constant(builder, _DOUBLE, 0.0).like(number)).store(floats.data, at)
+
+    return types.void(floats, types.int64, types.float64), emit
+
+
+@intrinsic
 def bits_not_zero(typing: Any, words: Any, at: Any) -> Typed:
     """A bit for each of 64 neighbouring integers that is not zero."""
 

@@ -6,12 +6,14 @@ These do what ``search/category_scan.py`` does, for sums that are exact and not 
 import numpy as np
 from numba import int64, uint64
 
-from gputree.kernels.cpu.search.interface import ScanScratch
 from gputree.kernels.cpu.search.sort_bins import sort_bins, sort_by_levels
-from gputree.kernels.cpu.subtree.short_loops import part
+from gputree.kernels.cpu.subtree.short_loops import keep_loops_rolled, part
+from gputree.kernels.cpu.subtree.vectors import LANES, fill
 from gputree.kernels.cpu.subtree.words.packing import Packing, WordScratch, value_in, weight_in
+from gputree.kernels.cpu.subtree.workspace import Workspace
 from gputree.kernels.numba.intrinsics import count_below, trailing_zeros
 from gputree.kernels.numba.jit import inline
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules import categories
 from gputree.kernels.rules.splits import NodeStats, category_key
 
@@ -20,15 +22,15 @@ _WORD, _CODE = range(2)
 _ONE = uint64(1)
 
 
-@inline
-def order_by_keys(
-    packing: Packing, scratch: WordScratch, scan_scratch: ScanScratch, first: int, stop: int
-) -> None:
+@optional_unit
+def order_by_keys(ws: Workspace, packing: Packing, first: int, stop: int) -> None:
     """Sort a few categories by their means."""
+    keep_loops_rolled()
+    scratch, scan_scratch = ws.word_scratch, ws.scan_scratch
     keys, order = scan_scratch.keys, scan_scratch.order
     n = uint64(stop - first)
-    for i in range(RANKED_AT_ONCE):
-        keys[i] = np.inf
+    fill(keys, 0, np.inf)
+    fill(keys, LANES, np.inf)
     before = int64(0)
     for i in range(n):
         word = _take_category(scratch, first, i, before)
@@ -49,22 +51,17 @@ def order_by_keys(
 
 @inline
 def order_by_smoothed_means(
-    node: NodeStats,
-    prior_and_noise: tuple[float, float],
-    packing: Packing,
-    scratch: WordScratch,
-    scan_scratch: ScanScratch,
-    first: int,
-    stop: int,
+    ws: Workspace, node: NodeStats, packing: Packing, first: int, stop: int
 ) -> float:
     """Sort many categories, and return the share of its gain that a cut in them keeps.
 
     Unless that is 0, their cuts replace the whole list.
     """
+    scratch, scan_scratch = ws.word_scratch, ws.scan_scratch
     keys, order = scan_scratch.keys, scan_scratch.order
-    prior, noise = prior_and_noise
+    prior = categories.prior_weight(ws.params, node.rows, node.weight)
     n = uint64(stop - first)
-    inverse_weight, inverse_noise = 1.0 / float(node.weight), 1.0 / noise
+    inverse_weight, inverse_noise = 1.0 / float(node.weight), 1.0 / node.noise
     mean = float(node.value) * inverse_weight
     before = spread = expected = int64(0)
     for i in range(n):
