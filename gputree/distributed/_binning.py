@@ -18,7 +18,7 @@ from gputree.data.parts import Part, Plan, joined_labels, own_bins, plan_bins, s
 from gputree.data.row_errors import RowError
 from gputree.data.stored import Content
 from gputree.data.training_data import BinningOptions
-from gputree.distributed._cluster import cancelled_at_exit, results, task_key, workers
+from gputree.distributed._cluster import released_on_error, results, task_key, workers
 from gputree.distributed._partitions import Partitions, check_lengths, equal_runs, labels_of
 from gputree.kernels import devices
 from gputree.kernels.layouts import Array
@@ -44,12 +44,14 @@ def bin_partitions(
         return client.map(task, range(len(X)), X, labels, key=f"gputree_{step}", pure=False)
 
     def visit(summarise: Callable[[Part], Any]) -> Iterable[Any]:
-        with cancelled_at_exit(client) as tasks:
+        with released_on_error() as tasks:
             tasks += submit(summarise, "summarise")
             yield from results(client, tasks)
 
-    surveyed = survey(visit, options)
-    plan = plan_bins(visit, surveyed, options, devices.thread_count(None))
+    with released_on_error() as futures:
+        futures += X + labels
+        surveyed = survey(visit, options)
+        plan = plan_bins(visit, surveyed, options, devices.thread_count(None))
     binned = partitions._replace(X=submit(partial(_bin, plan), "bin"))
     return BinnedPartitions(plan, binned, surveyed.n_outputs, options.negative_weights)
 

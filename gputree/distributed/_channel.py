@@ -143,18 +143,22 @@ class TaskGroup:
             reply.cancel()
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            with suppress(queue.Empty):
-                self._changes.get(timeout=POLL_SECONDS)
+        while True:
             run_held_handlers()
             self._check_tasks()
+            if condition():
+                return
             if time.monotonic() > self._next_check:
                 busy = [at for at, task in self._tasks.items() if task.status != "finished"]
                 check_alive(self._client, busy)
                 self._next_check = time.monotonic() + POLL_SECONDS
+            with suppress(queue.Empty):
+                self._changes.get(timeout=POLL_SECONDS)
 
     def _check_tasks(self) -> None:
         """A task that fails takes the others with it, so look for the first cause."""
+        if self._client.status in ("closing", "closed"):
+            raise RuntimeError("The Dask client has closed. Connect another, and fit again.")
         cut_off = []
         for address, task in self._tasks.items():
             error = task.exception() if task.status == "error" else None

@@ -76,17 +76,19 @@ def task_key(step: str) -> str:
 
 
 @contextmanager
-def cancelled_at_exit(client: Client) -> Iterator[list[Future]]:
-    """A list for futures. Dropping them is not enough, since an error's traceback keeps them.
+def released_on_error() -> Iterator[list[Future]]:
+    """A list for futures whose tasks must end with the block, if it fails or is interrupted.
 
-    List no task on which another depends whose future is gone: cancelling that one trips an
-    assertion in Dask's scheduler, which then drops the client.
+    The error's traceback would keep them, and a notebook keeps the traceback. ``Client.cancel`` is
+    no help: it trips an assertion in the scheduler if a dependent task has no future.
     """
     futures: list[Future] = []
     try:
         yield futures
-    finally:
-        client.cancel(futures)
+    except BaseException:
+        for future in futures:
+            future.release()
+        raise
 
 
 def wait_for(client: Client, futures: Sequence[Future]) -> None:
@@ -146,7 +148,7 @@ class RunningTask:
         self._state = self.worker.state.tasks[self.worker.get_current_task()]
 
     def is_wanted(self) -> bool:
-        """Not once its client has cancelled it or has disconnected, or its worker is closing."""
+        """Not once its client has released it or has disconnected, or its worker is closing."""
         is_closed = self.worker.status in (Status.closing, Status.closed, Status.failed)
         return not is_closed and self._state.state != "cancelled"
 

@@ -25,6 +25,7 @@ from gputree.distributed._cluster import (
     MAX_ATTEMPTS,
     WorkerLostError,
     connected,
+    released_on_error,
     workers,
 )
 from gputree.distributed._partitions import partition
@@ -195,11 +196,14 @@ class _Training:
         client = self.client
         binned = bin_partitions(client, partition(client, X, given, self._keeps_queries), options)
         n_cells = int(binned.partitions.bounds[-1]) * binned.plan.schema.n_features
-        if sharded := self._sharded(n_cells, binned.n_outputs):
-            return sharded.run(lambda: binned, options.max_bins)
-        table = whole_table(client, binned, options)
-        binned.partitions.X.clear()  # so that the workers may drop them
-        return self._whole(table)
+        with released_on_error() as futures:
+            futures += binned.partitions.X + binned.partitions.labels
+            if sharded := self._sharded(n_cells, binned.n_outputs):
+                return sharded.run(lambda: binned, options.max_bins)
+        with released_on_error() as futures:
+            futures += [table := whole_table(client, binned, options), *binned.partitions.labels]
+            binned.partitions.X.clear()  # so that the workers may drop them
+            return self._whole(table)
 
     def on_dataset(self, dataset: Dataset) -> Estimator:
         """The client has the bins, so it sends them again if the cluster loses them."""

@@ -21,7 +21,7 @@ from sklearn.utils import _safe_indexing
 from gputree.data.labels.groups import by_their_order
 from gputree.data.labels.record import ARGUMENTS, Labels, concatenate
 from gputree.data.labels.targets import host_array
-from gputree.distributed._cluster import results, task_key
+from gputree.distributed._cluster import released_on_error, results, task_key
 from gputree.kernels.spans import offsets_of
 
 
@@ -149,7 +149,10 @@ def _computed(client: Client, collections: list[Any]) -> list[_Cut]:
         is_known = is_array and not np.isnan(collection.shape[0])
         started.append((parts, collection.chunks[0] if is_known else None))
     unknown = [part for parts, sizes in started if sizes is None for part in parts]
-    found = results(client, client.map(n_rows_of, unknown, key="gputree_count", pure=False))
+    with released_on_error() as futures:
+        counts = client.map(n_rows_of, unknown, key="gputree_count", pure=False)
+        futures += counts + [part for parts, _ in started for part in parts]
+        found = iter(list(results(client, counts)))
     return [
         _Cut(parts, offsets_of(np.array(sizes or [next(found) for _ in parts])))
         for parts, sizes in started

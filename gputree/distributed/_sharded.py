@@ -20,7 +20,7 @@ from gputree.distributed._channel import LOSS_NOTICE_SECONDS, TaskGroup, WorkerD
 from gputree.distributed._cluster import (
     MAX_ATTEMPTS,
     WorkerLostError,
-    cancelled_at_exit,
+    released_on_error,
     results,
     task_key,
     workers,
@@ -88,7 +88,7 @@ class ShardedFit:
         client = self._client
         addresses = set(workers(client))
         name = uuid.uuid4().hex
-        with cancelled_at_exit(client) as tasks:
+        with released_on_error() as tasks:
             try:
                 partitioned = partition()
                 self._wait_for_bins(partitioned)
@@ -118,9 +118,11 @@ class ShardedFit:
             for table, parts in tables.items()
             for number, part in enumerate(zip(*parts, strict=True))
         }
-        for part, found in zip(futures, results(self._client, [*futures.values()]), strict=True):
-            if self._checksums.setdefault(part, found) != found:
-                raise changed_partition(*part)
+        with released_on_error() as tasks:
+            tasks += futures.values()
+            for part, found in zip(futures, results(self._client, tasks), strict=True):
+                if self._checksums.setdefault(part, found) != found:
+                    raise changed_partition(*part)
 
     def _shares(self, partitioned: BinnedPartitions) -> dict[str, list[Share]]:
         """For each worker that trains, its training rows and then those of each validation set."""

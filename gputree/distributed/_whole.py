@@ -16,8 +16,8 @@ from gputree.data.dataset import Dataset
 from gputree.data.labels.record import Labels
 from gputree.distributed._cluster import (
     RunningTask,
-    cancelled_at_exit,
     on_worker,
+    released_on_error,
     results,
     task_key,
     wait_for,
@@ -46,7 +46,7 @@ def fit_whole(
     client: Client, working_copy: Estimator, table: Future, fit_params: dict[str, Any]
 ) -> Estimator:
     """Forests are shared out by trees. Any other model is one task, as is one with max_time."""
-    with cancelled_at_exit(client) as tasks:
+    with released_on_error() as tasks:
         if isinstance(working_copy, Bagged) and not working_copy.max_time:
             tasks += (shares := _start_shares(client, working_copy, table))
             tasks.append(client.submit(_join, working_copy, table, *shares, key=task_key("join")))

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from sklearn.base import clone
 
@@ -14,10 +15,14 @@ from tests.data.scattered import awkward_table
 from tests.distributed.conftest import assert_tasks_end, wait_until
 
 distributed = pytest.importorskip("distributed")
+import dask  # noqa: E402
+import dask.array as da  # noqa: E402
+
 from gputree.distributed import _cluster, fit  # noqa: E402
 
 BOOSTER = gputree.HistGradientBoostingRegressor(max_iter=4, max_leaf_nodes=4, random_state=0)
 FOREST = gputree.RandomForestRegressor(2, max_depth=4, random_state=0)
+_MAY_READ = threading.Event()
 EITHER = pytest.mark.parametrize("model", [BOOSTER, FOREST], ids=["rows apart", "whole trees"])
 
 
@@ -159,9 +164,33 @@ def test_ctrl_c_ends_the_tasks(client, data, name, monkeypatch):
     assert traceback_keeps_the_futures
 
 
+def rows_after_ctrl_c(number):
+    if not number:
+        time.sleep(0.1)  # until the client waits
+        signal.raise_signal(signal.SIGINT)
+    _MAY_READ.wait(30)
+    return np.zeros((5, 2))
+
+
+@pytest.mark.parametrize("n_rows", [5, np.nan], ids=["known sizes", "unknown sizes"])
+def test_ctrl_c_ends_the_reading_of_partitions(client, n_rows):
+    earlier = set(client.cluster.scheduler.tasks)
+    _MAY_READ.clear()
+    blocks = [dask.delayed(rows_after_ctrl_c)(number) for number in range(3)]
+    X = da.concatenate([da.from_delayed(block, (n_rows, 2), float) for block in blocks])
+    try:
+        with pytest.raises(KeyboardInterrupt) as traceback_keeps_the_futures:
+            fit(clone(BOOSTER), X, np.arange(15), client=client)
+        wait_until(lambda: set(client.cluster.scheduler.tasks) <= earlier)
+        assert traceback_keeps_the_futures
+    finally:
+        _MAY_READ.set()
+    assert_tasks_end(client.cluster)
+
+
 def test_the_tasks_end_when_their_client_disconnects(client, data):
     leaving = distributed.Client(client.cluster, set_as_default=False)
-    with pytest.raises(Exception, match=r"closed|cancelled"):
+    with pytest.raises(RuntimeError, match="client has closed"):
         fit(clone(BOOSTER), data, client=leaving, callbacks=[lambda *_: leaving.close()])
     assert_tasks_end(client.cluster)
 
