@@ -108,6 +108,20 @@ def test_workers_of_several_threads(monkeypatch, n_jobs):
     assert_as_in_one_process(X, y, weights, [900], n_jobs=n_jobs, max_iter=2, **options)
 
 
+def test_the_tables_of_threads_that_sit_out_a_round_are_not_read(monkeypatch):
+    """A worker whose cores are busy uses fewer threads, and the others' nodes may be anything."""
+    run = booster.CpuBooster.run
+
+    def with_one_thread(self, *rounds):
+        self._n_threads = 1
+        self._workspace.nodes["parent"][1:] = 1 << 46
+        return run(self, *rounds)
+
+    monkeypatch.setattr(booster.CpuBooster, "run", with_one_thread)
+    monkeypatch.setattr(booster, "_WORK_PER_THREAD", 1)
+    assert_as_in_one_process(*numbers(1000), n_jobs=2, max_iter=2)
+
+
 def test_workers_agree_on_columns_that_look_different_to_each():
     X, y = mostly_zeros(2000, 0)
     X[:, -4:] = 0

@@ -76,10 +76,13 @@ def _likely_nodes(
 
 @routine
 def _undo_wrong_guesses(nodes: np.ndarray, ranges: np.ndarray, in_tree: np.ndarray) -> None:
-    """They become leaves again, and their descendants have no rows."""
+    """They become leaves again, and their descendants have no rows.
+
+    Only thread 0's nodes are read, since the last threads may take no part in this round.
+    """
     for thread in range(len(nodes)):
         for i in range(1, len(in_tree)):
-            node = nodes[thread, i]
-            node.left = node.left if in_tree[i] else 0
+            node = nodes[0, i]
+            nodes[thread, i].left = node.left if in_tree[i] else 0
             for k in range(0 if in_tree[node.parent] else ranges.shape[2]):
                 ranges[thread, i, k] = 0
