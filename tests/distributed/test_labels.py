@@ -140,6 +140,14 @@ def test_a_validation_set_that_some_workers_have_no_row_of(name):
     assert_as_in_memory(model, labels, validation={"later": (X[rows], labels.take(rows))})
 
 
+def test_a_gpu_scores_a_validation_set_of_which_it_has_no_row(cuda):
+    model, labels = CASES["curves"]
+    rows = slice(588, 900)
+    validation = {"later": (X[rows], labels.take(rows))}
+    small = clone(model).set_params(max_iter=1, max_bins=8)
+    assert_as_in_memory(small, labels, validation=validation, device="cuda")
+
+
 @pytest.mark.parametrize("kind", ["array", "frame"])
 def test_partitions_on_a_gpu_are_binned_there_and_their_bins_stay(cuda, kind, monkeypatch):
     import cupy

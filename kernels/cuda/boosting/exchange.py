@@ -36,7 +36,6 @@ class Exchange:
         self._node_dtype = table_node(batch)
         self._has_squares = batch.split_params.max_exhaustive > 0
         self._n_rows = batch.n_rows
-        self._slot_size = batch.slot_size
         self._used_sums = self._gpu.upload(_used_sums(batch, inputs.bins.n_bins))
         self._sums = HistogramSums(inputs.communicator, self._used_sums.shape[1])
         place_children = batch.kernel("levels/plan", "place_children")
@@ -77,30 +76,29 @@ class Exchange:
         new = _in_common_order(nodes, searched[is_new])
         squares = np.concatenate([nodes["node"][name][new] for name in _SQUARES])
 
-        pool = self._levels.argument.pool.reshape(-1)
-        starts = nodes["node"]["slot"][built].astype(np.int64) * self._slot_size
-        step = max(1, _SUMS_PER_COPY // self._used_sums.size)
+        # The pool is indexed by slots, since CuPy 14.0 cannot scatter along an axis of 2^31 sums.
+        pool = self._levels.argument.pool
+        in_pool = self._gpu.upload(nodes["node"]["slot"][built])
+        step = max(1, _SUMS_PER_COPY // pool.shape[1])
         parts = [slice(first, first + step) for first in range(0, len(built), step)]
         sums = np.empty((len(built), *self._used_sums.shape), np.int64)
         for part in parts:
-            sums[part] = self._gpu.read(pool[self._places(starts[part])])
+            sums[part] = self._gpu.read(pool[in_pool[part]][:, self._used_sums])
         # The scoring kernel subtracts them from their parents'.
         slots = np.column_stack([np.arange(len(built)), np.full(len(built), -1)])
         squares = self._sums.all_reduce(sums, slots, nodes["totals"][built, COUNT], squares)
         for part in parts:
-            pool[self._places(starts[part])] = self._gpu.upload(sums[part])
+            histograms = pool[in_pool[part]]
+            histograms[:, self._used_sums] = self._gpu.upload(sums[part])
+            pool[in_pool[part]] = histograms
         for name, values in zip(_SQUARES, np.split(squares, 2), strict=True):
             self._write(new, name, values)
-
-    def _places(self, slot_starts: np.ndarray) -> Array:
-        return self._gpu.upload(slot_starts[:, None, None]) + self._used_sums
 
     def _write(self, ids: np.ndarray, field: str, values: np.ndarray) -> None:
         """Set an int64 field of NODE, with which each record of the table begins."""
         if len(ids):
-            nodes = self._levels.argument.nodes
-            places = ids.astype(np.int64) * nodes.shape[1] + _WORD_OF[field]
-            nodes.reshape(-1)[self._gpu.upload(places)] = self._gpu.upload(values)
+            of_nodes = self._levels.argument.nodes[:, _WORD_OF[field]]
+            of_nodes[self._gpu.upload(ids)] = self._gpu.upload(values)
 
 
 def _in_common_order(nodes: np.ndarray, ids: np.ndarray) -> np.ndarray:
