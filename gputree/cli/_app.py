@@ -1,5 +1,7 @@
 """The list of commands, and the handling of their errors."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -68,6 +70,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: with 1 for bad input, and 2 for a wrong use of the flags."""
     # Arrow's own allocator reserves a gigabyte of addresses, which counts against ``ulimit -v``.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Python's last collection would take a second after a run that compiled kernels.
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings(), trusting_categories():
             warnings.showwarning = lambda message, *_, **__: _terminal.note(f"Warning: {message}")

@@ -28,11 +28,14 @@ def allowed_threads() -> int:
     gputree has threads of its own, but OpenMP's limit is how joblib, Dask and job schedulers share
     a machine among processes.
     """
-    limits = [library.num_threads for library in _openmp_libraries()]
+    return min([initial_threads(), *(library.num_threads for library in _openmp_libraries())])
+
+
+def initial_threads() -> int:
+    """``allowed_threads`` before the program has set any limit. This one imports nothing."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if outermost.isdecimal() and int(outermost):
-        limits.append(int(outermost))
-    return min([usable_cores(), *limits])
+    limit = int(outermost) if outermost.isdecimal() else 0
+    return min(usable_cores(), limit) if limit else usable_cores()
 
 
 @cache

@@ -64,14 +64,16 @@ def cpu(n_jobs: int | None = None) -> Backend:
     return import_module("gputree.kernels.cpu.backend").CpuBackend(thread_count(n_jobs))
 
 
-def compiling_ahead(
-    backend: Any, main_kernel: str | None, will_predict: bool
-) -> AbstractContextManager[None]:
+def compiling_ahead(backend: Any, *rehearsals: str) -> AbstractContextManager[None]:
     """See ``kernels/cpu/first_fit.py``."""
-    if main_kernel is None or backend.name != "cpu" or backend.n_threads == 1:
+    if backend.name != "cpu" or backend.n_threads == 1:
         return nullcontext()
-    first_fit = import_module("gputree.kernels.cpu.first_fit")
-    return first_fit.compiling_ahead(main_kernel, will_predict)
+    return import_module("gputree.kernels.cpu.first_fit").compiling_ahead(*rehearsals)
+
+
+def is_surely_cpu(device: str) -> bool:
+    """Whether this setting of ``device`` trains on the CPU, whatever the table."""
+    return device == "cpu" or (device == "auto" and not has_driver())
 
 
 def cuda(index: int) -> Backend:

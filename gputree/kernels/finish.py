@@ -26,6 +26,7 @@ from gputree.kernels.layouts import (
     SplitParams,
     Trees,
 )
+from gputree.kernels.numba.compiler import lightly_optimised
 from gputree.kernels.numba.intrinsics import choose
 from gputree.kernels.numba.jit import Record, inline, kernel, routine
 from gputree.kernels.rules.arithmetic import between
@@ -48,6 +49,7 @@ def finish(raw_trees: RawTrees, bins: BinnedData, params: SplitParams, scales: n
 
 
 @kernel
+@lightly_optimised
 def _finish(
     raw_trees: RawTrees, columns: ColumnEdges, params: SplitParams, scales: np.ndarray
 ) -> Trees:

@@ -20,6 +20,7 @@ from gputree.kernels.layouts import (
     NODES_AT,
     Trees,
 )
+from gputree.kernels.numba.compiler import lightly_optimised
 from gputree.kernels.numba.jit import kernel
 from gputree.model import trees as tree_arrays
 from gputree.model.model import Aggregation, Link, Model
@@ -155,6 +156,7 @@ def _check_fractions(model: Model) -> None:
 
 
 @kernel
+@lightly_optimised
 def _first_invalid_node(tree: Trees, words: np.ndarray, n_classes: int, is_vector: bool) -> int:
     nodes = tree.nodes
     n_leaves = len(tree.leaf_rows)

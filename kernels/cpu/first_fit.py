@@ -1,7 +1,7 @@
 """Compiling the kernels of a first fit on several cores.
 
-Numba's compiler holds the GIL, so each further core needs a process. A *helper* imports the kernels
-and then forks a child for each task. The children leave what they compile in the cache on disk::
+Numba's compiler holds the GIL, so each further core needs a process. A *helper* imports the
+kernels, and then forks a child for each task. They leave what they compile in the cache on disk::
 
     the fit:  binning, sampling ...................... loads the rest, compiles its optional units
     a child:  the main kernel, by running it on the table of ``rehearsals.py``
@@ -13,43 +13,55 @@ loads it. So if a helper fails, or is stopped, the fit compiles what is missing 
 """
 
 import gc
+import io
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 
-from gputree.kernels.cpu.rehearsals import REHEARSALS, finish_tree, predict
+from gputree.kernels.cpu.rehearsals import REHEARSALS
 from gputree.kernels.numba import units
+from gputree.kernels.numba.jit import routine
 
 unchecked = set(REHEARSALS)  # A process looks into the cache only once for each.
+_helpers: ContextVar[subprocess.Popen] = ContextVar("helper")
 
 
 @contextmanager
-def compiling_ahead(name: str, will_predict: bool) -> Iterator[None]:
-    """Surround a fit that will need the kernel of one of the ``REHEARSALS``."""
-    kernel = REHEARSALS[name].kernel
+def compiling_ahead(*names: str) -> Iterator[None]:
+    """Surround work that will need the kernels of some ``REHEARSALS``. It may be nested."""
     with ExitStack() as stack:
-        if name in unchecked:
-            unchecked.discard(name)
-            is_first = not kernel._cache.has_any(kernel.targetctx)
-            # Among the workers of a pool, only one gets this lock and starts a helper.
-            if is_first and stack.enter_context(kernel._cache.locked("helper", seconds=0)):
+        for name in names:
+            if _claim(name, stack):
                 with suppress(OSError):
-                    stack.enter_context(_helper(name, "predict" if will_predict else "finish"))
+                    helper: Any = _helpers.get(None) or stack.enter_context(_helper())
+                    helper.stdin.write(f"{name}\n".encode())
         yield
 
 
+def _claim(name: str, stack: ExitStack) -> bool:
+    """Whether the kernel is missing. Among the workers of a pool, only one is told so."""
+    if name not in unchecked:
+        return False
+    unchecked.discard(name)
+    kernel = REHEARSALS[name].kernel
+    if kernel._cache.has_any(kernel.targetctx):
+        return False
+    return stack.enter_context(kernel._cache.locked("helper", seconds=0))
+
+
 @contextmanager
-def _helper(*tasks: str) -> Iterator[subprocess.Popen]:
+def _helper() -> Iterator[subprocess.Popen]:
     """A new interpreter, because a fork is unsafe beside threads, and ``multiprocessing`` would
     run the user's script again. It leads a process group, so one signal ends its children too."""
     if getattr(sys, "frozen", False) or "python" not in Path(sys.executable or "").name.lower():
@@ -59,49 +71,60 @@ def _helper(*tasks: str) -> Iterator[subprocess.Popen]:
         "NUMBA_CACHE_DIR": numba.config.CACHE_DIR,
     }
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, *tasks],
+        [sys.executable, "-P", "-m", __name__],
         env=os.environ | settings,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        bufsize=0,
         process_group=0,
     ) as process:
+        token = _helpers.set(process)
         try:
             yield process
         finally:
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
+            _helpers.reset(token)
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # Nothing is written, so this returns when the parent has died.
+def _listen(put: Callable[[str], None]) -> None:
+    """Pass on the names that the fit writes. Its end of the pipe closes even if it is killed."""
+    for line in io.FileIO(0):  # A child would wait for the lock of ``sys.stdin`` for ever.
+        put(line.decode().strip())
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def _giving_way(task: Callable[[], Any]) -> None:
-    os.nice(5)
-    task()
+def _run(task: str) -> None:
+    """``task`` is the name of a rehearsal, or the description of a unit."""
+    if task in REHEARSALS:
+        os.nice(REHEARSALS[task].niceness)
+        REHEARSALS[task].run()
+    else:
+        units.load(task)
 
 
-def _help(name: str, last: str) -> None:
+@routine
+def _exercise(values: np.ndarray) -> int:
+    total = 0
+    for i in range(len(values[1:])):
+        total += min(values[i], 1) * max(i, 1)
+    return total
+
+
+def _help() -> None:
     gc.disable()
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    kernel, rehearse = REHEARSALS[name]
-    kernel.targetctx.refresh()  # Numba's own start is then shared by the children.
     forking = multiprocessing.get_context("fork")
-    wanted, started = forking.SimpleQueue(), set()
-    units.listeners.append(wanted.put)
-    forking.Process(target=rehearse).start()
-    forking.Process(
-        target=_giving_way, args=[predict if last == "predict" else finish_tree]
-    ).start()
-    while forking.active_children() or not wanted.empty():
-        if wanted.empty():
-            time.sleep(0.02)
-        elif (description := wanted.get()) not in started:
-            started.add(description)
-            forking.Process(target=units.load, args=[description]).start()
+    tasks = forking.SimpleQueue()
+    units.listeners.append(tasks.put)
+    threading.Thread(target=_listen, args=[tasks.put], daemon=True).start()
+    _exercise.compile((numba.int64[::1],))  # Numba's own start is then shared by the children.
+    started = set()
+    while True:
+        if (task := tasks.get()) not in started:
+            started.add(task)
+            forking.Process(target=_run, args=[task]).start()
 
 
 if __name__ == "__main__":
-    _help(*sys.argv[1:])
+    _help()

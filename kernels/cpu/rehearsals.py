@@ -17,7 +17,7 @@ from gputree.kernels.cpu.boosting.rounds import run_rounds
 from gputree.kernels.cpu.builder import CpuTreeBuilder
 from gputree.kernels.cpu.predict.predictor import CpuPredictor
 from gputree.kernels.cpu.subtree.grow import grow_subtrees
-from gputree.kernels.finish import finish
+from gputree.kernels.finish import _finish, finish
 from gputree.kernels.layouts import SplitParams
 
 _BINS = layouts.BinnedData(
@@ -42,15 +42,15 @@ _PARAMS = SplitParams(
 )
 
 
-def finish_tree() -> layouts.Trees:
+def _finish_tree() -> layouts.Trees:
     raw_trees = layouts.empty_raw_trees(n_roots=1, size=1, width=3, words=0)
     raw_trees.roots[:], raw_trees.leaves[:], raw_trees.targets[:] = ~0, 1, 0.0
     return finish(raw_trees, _BINS, _PARAMS, layouts.make_scale(1.0))
 
 
-def predict() -> None:
+def _predict() -> None:
     mode = layouts.PredictMode(layouts.SUM_NUMBERS, np.zeros(1), np.empty(0))
-    CpuPredictor(finish_tree(), n_threads=1)(np.zeros((2, 2)), mode)
+    CpuPredictor(_finish_tree(), n_threads=1)(np.zeros((2, 2)), mode)
 
 
 def _grow_subtree(dtype: type) -> None:
@@ -91,11 +91,15 @@ def _run_round() -> None:
 
 class Rehearsal(NamedTuple):
     kernel: Any
-    run: Callable[[], None]
+    run: Callable[[], Any]
+    niceness: int = 0  # What is needed last has a lower priority.
 
 
 REHEARSALS = {
     "rounds": Rehearsal(run_rounds, _run_round),
     "subtrees of int32": Rehearsal(grow_subtrees, partial(_grow_subtree, np.int32)),
     "subtrees of int64": Rehearsal(grow_subtrees, partial(_grow_subtree, np.int64)),
+    "finish": Rehearsal(_finish, _finish_tree, niceness=5),
+    # Not every fit predicts, so it is ``finish`` that tells whether this one is the first.
+    "finish and predict": Rehearsal(_finish, _predict, niceness=5),
 }

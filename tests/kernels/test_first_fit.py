@@ -3,15 +3,17 @@
 import signal
 import subprocess
 import sys
+import time
 from contextlib import nullcontext, suppress
 from unittest import mock
 
+import numba
 import psutil
 import pytest
 
 from gputree.kernels import devices
 from gputree.kernels.cpu import first_fit
-from gputree.kernels.cpu.rehearsals import REHEARSALS, predict
+from gputree.kernels.cpu.rehearsals import REHEARSALS
 from gputree.kernels.numba.disk_cache import KernelCache
 from tests.samples import numbers, quick
 from tests.variants import variants_called
@@ -29,7 +31,7 @@ def test_the_rehearsals_compile_what_a_default_fit_calls(name):
     rehearsal = REHEARSALS[spy.call_args.args[1]]
     with variants_called() as rehearsed:
         rehearsal.run()
-        predict()
+        REHEARSALS["finish and predict"].run()
     largest = {rehearsal.kernel.py_func.__name__, "_finish", "_predict"}
     assert {name for name, *_ in rehearsed & called} >= largest
 
@@ -72,19 +74,22 @@ def test_no_helper_starts_for_one_thread_or_in_another_program(helpers, monkeypa
     assert not helpers
 
 
-def test_the_helper_runs_its_kernel_and_exits():
-    with first_fit._helper("rounds", "predict") as helper:
-        assert helper.wait() == 0
+def test_the_helper_compiles_what_it_is_told_and_all_ends_with_its_parent(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    with first_fit._helper() as helper:
+        helper.stdin.write(b"finish\nrounds\n")
+        while not any(tmp_path.rglob("*.nbc")):
+            assert helper.poll() is None
+            time.sleep(0.05)
+        children = psutil.Process(helper.pid).children()
+        helper.stdin.close()  # as the system does if the parent is killed
+        assert helper.wait(60) == -signal.SIGKILL
+        while any(map(is_running, children)):
+            time.sleep(0.05)
+    assert children
+    assert not any(tmp_path.rglob("*run_rounds*.nbc"))
 
 
-def test_the_helper_and_its_children_exit_when_its_parent_is_gone():
-    code = f"""
-import os, time
-from {first_fit.__name__} import _exit_with_parent
-_exit_with_parent() if os.fork() else time.sleep(600)
-"""
-    # This returns only when the child has closed its end of the pipe, too.
-    ended = subprocess.run(
-        [sys.executable, "-c", code], input=b"", capture_output=True, process_group=0, timeout=60
-    )
-    assert ended.returncode == -signal.SIGKILL
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

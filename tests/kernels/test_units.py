@@ -19,6 +19,7 @@ SOURCES = {
     "scaling": """
 from typing import NamedTuple
 from gputree.kernels.numba.jit import inline
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.numba.methods import with_methods
 
 @with_methods
@@ -27,6 +28,10 @@ class Scale(NamedTuple):
 
     @inline
     def of(self, x):
+        return self.times(x)
+
+    @optional_unit
+    def times(self, x) -> float:
         return self.factor * x
 """,
     "parts": """

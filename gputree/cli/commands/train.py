@@ -1,6 +1,7 @@
 """``gputree train``"""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -49,6 +50,7 @@ _HOLDOUT = 0.2
 
 @reads_tables
 def train(
+    context: typer.Context,
     file: TablePaths,
     *,
     target: Annotated[
@@ -121,6 +123,10 @@ def train(
     _check_scoring_flags(valid, holdout, folds, with_folds | {"--save-folds": save_folds})
     if fold_by is not None and time is not None:
         raise ValueError("--time gives the folds, so leave out --fold-by.")
+    parameters = {"device": device, "random_state": seed, "verbose": int(sys.stderr.isatty())}
+    parameters |= parse_settings(settings or [])
+    if scheduler is None:
+        context.with_resource(_compiling_during_imports(parameters))
 
     from gputree.data.streams import find_files
     from gputree.model.file import is_container
@@ -133,8 +139,6 @@ def train(
         raise typer.BadParameter("name the column to predict.", param_hint="--target")
     if is_binned and (holdout or folds):
         raise ValueError(f"{file} is binned already, and all its rows train. Use --valid FILE.")
-    parameters = {"device": device, "random_state": seed, "verbose": int(sys.stderr.isatty())}
-    parameters |= parse_settings(settings or [])
     if prune is not None and model not in SINGLE_TREES:
         raise ValueError("--prune is for a single tree. Add --model tree, id3 or c45.")
     if prune is not None and negative_weights is NegativeWeights.KEEP:
@@ -185,6 +189,16 @@ def train(
     else:
         _say(outcome, out)
     _warn(outcome)
+
+
+def _compiling_during_imports(parameters: dict[str, Any]) -> AbstractContextManager[None]:
+    """The imports take seconds, in which another core can start on a first fit's kernels."""
+    from gputree.kernels import cores, devices
+
+    n_jobs = parameters.get("n_jobs") or cores.initial_threads()  # It is checked later.
+    if not (devices.is_surely_cpu(parameters["device"]) and isinstance(n_jobs, int)):
+        return nullcontext()
+    return devices.compiling_ahead(devices.cpu(n_jobs), "finish and predict")
 
 
 def _check_scoring_flags(

@@ -85,10 +85,13 @@ class Trainer:
         self.estimator._validate_params()
         self.estimator._check_parameters()
         device, n_jobs = map(self.estimator._setting, ("device", "n_jobs"))
-        on_cpu = device == "cpu" or (device == "auto" and not devices.has_driver())
-        if not on_cpu or self.client is not None or isinstance(rows.X, SparseFrame):
+        if (
+            not devices.is_surely_cpu(device)
+            or self.client is not None
+            or isinstance(rows.X, SparseFrame)
+        ):
             return nullcontext()
-        return compiling_ahead(self.estimator, devices.cpu(n_jobs), rows, will_predict=True)
+        return compiling_ahead(self.estimator, devices.cpu(n_jobs), rows)
 
     def set_aside(self, rows: Examples) -> tuple[Examples, Examples | None]:
         """The rows to grow on, and any rows that are needed to choose the size of a single tree."""

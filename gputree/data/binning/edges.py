@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gputree.kernels.numba.compiler import lightly_optimised
 from gputree.kernels.numba.jit import kernel, routine
 from gputree.kernels.rules.arithmetic import between
 
@@ -68,6 +69,7 @@ def with_unseen(
 
 
 @kernel
+@lightly_optimised
 def find_edges(values: np.ndarray, counts: np.ndarray, max_bins: int) -> Edges:
     """The edges of a column with these distinct values.
 

@@ -60,13 +60,13 @@ def bin_for_fit(
 
 
 def compiling_ahead(
-    estimator: Estimator, backend: Backend, given: Labels, will_predict: bool = False
+    estimator: Estimator, backend: Backend, given: Labels
 ) -> AbstractContextManager[None]:
-    """Surround a fit on a dense table. If it is the first on the CPU, two cores compile it."""
+    """Surround a fit on a dense table. If it is the first on the CPU, several cores compile it."""
     n_outputs = math.prod(getattr(given.y, "shape", ())[1:])
     main_kernel = estimator._main_kernel(n_outputs, is_weighted=given.weight is not None)
-    has_byte_bins = estimator._setting("max_bins") <= 255
-    return devices.compiling_ahead(backend, main_kernel if has_byte_bins else None, will_predict)
+    is_rehearsed = main_kernel is not None and estimator._setting("max_bins") <= 255
+    return devices.compiling_ahead(backend, *([main_kernel, "finish"] if is_rehearsed else []))
 
 
 def binning_options(estimator: Estimator) -> BinningOptions:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import CodeType, SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numba
 from llvmlite import binding
@@ -12,6 +12,19 @@ from numba.core.typed_passes import IRLegalization, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
 from gputree.kernels.numba.shortcuts import replacing, taking_shortcuts
+
+_HAS_NEW_PASS_MANAGER = numba.version_info.short >= (0, 62)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_lightly_optimised: set[Callable[..., Any]] = set()
+
+
+def lightly_optimised(function: _Function) -> _Function:
+    """Put it under ``@kernel`` or ``@unit`` if vector instructions and unrolled loops gain nothing.
+
+    LLVM then takes half as long over the function, and all that is linked into it.
+    """
+    _lightly_optimised.add(function)
+    return function
 
 
 class KernelCompiler(Compiler):
@@ -35,6 +48,7 @@ class KernelCompiler(Compiler):
             return super().compile_extra(function)
         self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
+        self.state.library.is_light = function in _lightly_optimised
         with (
             replacing(KernelCompiler, "_is_nested", True),
             replacing(JITCPUCodegen, "_library_class", _LinkOnlyLibrary),
@@ -46,9 +60,22 @@ class KernelCompiler(Compiler):
 class _Library(JITCodeLibrary):
     """The LLVM code of one function."""
 
+    is_light = False
+
+    def _optimize_final_module(self) -> None:
+        if not (self.is_light and _HAS_NEW_PASS_MANAGER):
+            super()._optimize_final_module()
+            return
+        tuning = binding.create_pipeline_tuning_options(speed_level=min(numba.config.OPT, 2))
+        tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
+
     def _optimize_functions(self, module: Any) -> None:
-        """Only tidy it. Since 0.62, Numba would run most of the final optimisation here as well."""
-        if numba.version_info.short < (0, 62):
+        """Only tidy it. Numba would run most of the final optimisation here as well."""
+        if not _HAS_NEW_PASS_MANAGER:
             super()._optimize_functions(module)
             return
         module.data_layout = self._codegen._data_layout

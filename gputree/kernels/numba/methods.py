@@ -4,6 +4,7 @@ The method is chosen by the tuple's class while the caller is compiled. So one r
 several classes at no cost, as a C++ template does.
 """
 
+import inspect
 from typing import Any, TypeVar
 
 from numba import types
@@ -16,7 +17,7 @@ _calls: dict[tuple[type, str], type] = {}
 
 
 def with_methods(cls: _Class) -> _Class:
-    """Decorate a ``NamedTuple`` whose methods are under ``@inline`` or ``@routine``."""
+    """Decorate a ``NamedTuple`` whose methods are routines or units."""
     for name, method in vars(cls).items():
         if isinstance(method, Dispatcher):
             _calls[cls, name] = _call_of(method)
@@ -31,7 +32,8 @@ def _call_of(method: Dispatcher) -> type:
         key = (method, "method")
 
         def generic(self, args: Any, keywords: Any) -> Any:
-            return function.get_call_type(self.context, (self.this, *args), keywords).as_method()
+            signature = function.get_call_type(self.context, (self.this, *args), keywords)
+            return signature.replace(pysig=inspect.signature(method.py_func)).as_method()
 
     @lower_builtin(Call.key, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:

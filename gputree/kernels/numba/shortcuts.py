@@ -5,13 +5,13 @@ holds Numba's lock, so the program's other Numba functions never see them.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from numba import types
-from numba.core import cgutils, errors
+from numba.core import cgutils, errors, event
 from numba.core.base import BaseContext
 from numba.core.cpu import CPUContext
 from numba.np import arrayobj
@@ -35,6 +35,8 @@ def taking_shortcuts() -> Iterator[None]:
         replacing(arrayobj, "make_array", _make_array),
         # Numba would give ``min``, ``np.empty`` and the like an entry for C, which nothing calls.
         replacing(CPUContext, "create_cfunc_wrapper", lambda *_: None),
+        # It would start timers for each function, and tell them all of every call of LLVM.
+        replacing(event, "install_timer", lambda *_: nullcontext()),
         # It raises and catches thousands of errors, and would start colorama for each.
         replacing(errors.termcolor(), "errmsg", str),
     ):

@@ -22,7 +22,8 @@ from gputree.kernels.cpu.binning.chunks import (
 from gputree.kernels.cpu.runtime.thread_pool import threads_for
 from gputree.kernels.layouts import BinnedData
 from gputree.kernels.numba.intrinsics import choose, count_below, fetch_add
-from gputree.kernels.numba.jit import kernel, routine
+from gputree.kernels.numba.jit import kernel
+from gputree.kernels.numba.units import optional_unit
 
 _FANOUT = 16
 
@@ -86,7 +87,7 @@ def _bin(
         rows = by_row[(first_row + first) * row_length :]
         for i in range(uint64(n * row_length)):
             rows[i] = 0
-        n_narrow = int64(0)  # For a literal, Numba would compile ``_search`` once more.
+        n_narrow = int64(0)
         for feature in range(len(n_bins)):
             column = source.columns[feature]
             missing = int64(n_bins[feature])
@@ -117,7 +118,7 @@ def _bin(
                 rows[i * uint64(row_length) + uint64(feature)] = found[i]
 
 
-@routine
+@optional_unit
 def _search(
     values: tuple[int, int, int], trees: SearchTrees, which: int, n_bins: int, found: np.ndarray
 ) -> None:

@@ -33,6 +33,7 @@ from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
 from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import BinnedData, SparseBins, SplitParams
+from gputree.kernels.numba.compiler import lightly_optimised
 from gputree.kernels.numba.intrinsics import fetch_add
 from gputree.kernels.numba.jit import inline, kernel
 from gputree.kernels.spans import offsets_of
@@ -195,6 +196,7 @@ def _continues(
 
 
 @kernel
+@lightly_optimised
 def _group_runs(sizes: np.ndarray, stands_alone: np.ndarray, is_unbinned: np.ndarray) -> np.ndarray:
     n = len(sizes)
     firsts = np.zeros(n + 1, np.int64)

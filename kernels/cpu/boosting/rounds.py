@@ -20,7 +20,6 @@ from gputree.kernels.cpu.boosting.tree import grow_tree, share
 from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, MAX_GRADIENTS, Team, Workspace
 from gputree.kernels.numba.intrinsics import bits_float, fetch_add
 from gputree.kernels.numba.jit import inline, routine, standalone
-from gputree.kernels.numba.units import unit
 from gputree.kernels.rules.arithmetic import KEYS_PER_TREE, RngStream, permute, random_bits
 from gputree.kernels.rules.gradient_scales import set_scale
 
@@ -79,7 +78,7 @@ def run_rounds(
     return n_rounds
 
 
-@unit
+@routine
 def _gradients(ws: Workspace, thread: int, number: int, start: int, stop: int) -> None:
     """Quantise the gradients of some rows, and find the greatest sizes before quantising."""
     n_outputs = ws.raw_scores.shape[1]

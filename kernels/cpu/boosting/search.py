@@ -51,7 +51,7 @@ def node_stats_of(ws: Workspace, team: Team, node: int) -> NodeStats:
     )
 
 
-@routine
+@unit
 def score_features(
     ws: Workspace, team: Team, output: int, node: int, first: int, stop: int, to_beat: float
 ) -> float:

@@ -30,7 +30,7 @@ from gputree.kernels.cpu.search.scores import gain_of
 from gputree.kernels.finish import leaf_value
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT
 from gputree.kernels.numba.jit import Record, inline, routine
-from gputree.kernels.numba.units import optional_unit
+from gputree.kernels.numba.units import optional_unit, unit
 from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.rules.categories import noise_of
 from gputree.kernels.rules.constraints import bound_children, clipped, mark_allowed, step_of
@@ -288,7 +288,7 @@ def _sum_rows(ws: Workspace, team: Team, output: int, node: int) -> None:
         own.square_fractions = ws.squares[team.first, 1]
 
 
-@inline
+@unit
 def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -> None:
     """Find the gains of two new nodes, or of the root. A worker has their histograms already."""
     unsplit = _needing_search(ws, team, smaller, larger)

@@ -6,6 +6,7 @@ from numba import int64, uint64
 from gputree.kernels.cpu.search.interface import Scan
 from gputree.kernels.cpu.search.sort_bins import sort_bins, sort_by_levels
 from gputree.kernels.layouts import NEWTON, SplitParams
+from gputree.kernels.numba.compiler import lightly_optimised
 from gputree.kernels.numba.intrinsics import trailing_zeros
 from gputree.kernels.numba.jit import inline
 from gputree.kernels.numba.units import optional_unit
@@ -13,6 +14,7 @@ from gputree.kernels.rules.splits import ALL_SUBSETS_UP_TO, NO_SCORE
 
 
 @optional_unit
+@lightly_optimised
 def search_exhaustively(scan: Scan, n_non_missing: int) -> tuple[float, int]:
     """The best score and its cut in the order that this leaves. The first sort key wins a tie."""
     if n_non_missing <= ALL_SUBSETS_UP_TO and not scan.is_sorting_exact():
@@ -38,7 +40,7 @@ def _sort(scan: Scan, k: int) -> None:
     sort_bins(scan.order, scan.scratch)
 
 
-@inline
+@optional_unit
 def _best_subset(scan: Scan) -> tuple[float, int]:
     """Try every subset that leaves the last bin on the right; the lowest mask wins a tie.
 

@@ -19,6 +19,7 @@ from gputree.kernels.layouts import COUNT, ENTROPY, NEWTON, VALUE, WEIGHT, Split
 from gputree.kernels.numba.intrinsics import mask_of
 from gputree.kernels.numba.jit import Record, inline
 from gputree.kernels.numba.methods import with_methods
+from gputree.kernels.numba.units import optional_unit, unit
 from gputree.kernels.rules import categories
 from gputree.kernels.rules.categories import excess_of, noise_of, smoothed, spread_term
 from gputree.kernels.rules.constraints import keeps_order
@@ -101,7 +102,7 @@ class HistogramScan(NamedTuple):
                 best_cut = 2 * position + side
         return best, best_cut
 
-    @inline
+    @unit
     def _scan_pairs(self, first: int, stop: int, extra: int, direction: int) -> tuple[float, int]:
         """The best of positions ``first..stop - 1``, with bin ``extra``, if any, on the left."""
         node, _, order, sums, _ = self
@@ -122,7 +123,7 @@ class HistogramScan(NamedTuple):
                 best = score if score > best else best
         return best, best_position
 
-    @inline
+    @optional_unit
     def _scan_classes(self, first: int, stop: int, extra: int, direction: int) -> tuple[float, int]:
         node, total, order, sums, scratch = self
         classes, left = scratch.classes, scratch.left
@@ -197,7 +198,7 @@ class HistogramScan(NamedTuple):
             return categories.boosting_share(share, node.is_root, len(order))
         return share
 
-    @inline
+    @optional_unit
     def _class_spreads(
         self, prior: float, inverse_weight: float, inverse_noise: float
     ) -> tuple[float, int]:

@@ -9,13 +9,14 @@ from numba import int64, uint64
 from gputree.kernels.cpu.search.interface import ScanScratch
 from gputree.kernels.numba.intrinsics import float_bits
 from gputree.kernels.numba.jit import routine
+from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules.categories import level_scale, n_levels
 
 _FEW_BINS = 3
 _SHORT_KEY_BINS = 512  # The number of a bin then fits below 23 bits of its key.
 
 
-@routine
+@optional_unit
 def sort_bins(order: np.ndarray, scratch: ScanScratch) -> None:
     """Sort bins by their keys, then by their numbers.
 
