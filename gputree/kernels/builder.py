@@ -92,7 +92,7 @@ class TreeBuilder(ABC):
         self._slot_owners = np.full(self.n_slots, -1)
         self._in_tree = np.empty(0, np.bool_)  # the nodes that the latest best-first replay split
         self._unsplit = _NO_NODES  # nodes that hold a slot and have found no split so far
-        self._first_rank = 0  # of the feature batch that they are searching
+        self._first_turn = 0  # of the feature batch that they are searching
 
     def _new_roots(self, keys: np.ndarray, scales: np.ndarray, limits: TreeLimits) -> np.ndarray:
         """The roots, as far as they do not depend on their sums.
@@ -150,8 +150,8 @@ class TreeBuilder(ABC):
         node finds no split in its feature batch and goes on to the next batch.
         """
         batch_size = self.params.max_features
-        if len(self._unsplit) and self._first_rank + batch_size < self.n_candidates:
-            self._first_rank += batch_size
+        if len(self._unsplit) and self._first_turn + batch_size < self.n_candidates:
+            self._first_turn += batch_size
             built = self.table.nodes[self._unsplit]
             self._to_scan = built, self.table.totals[self._unsplit]
         elif len(waiting := self.open_nodes[self._n_searched :]):
@@ -159,7 +159,7 @@ class TreeBuilder(ABC):
             built, nodes, totals = node_table.assign_slots(
                 self.table, self._slot_owners, waiting, subtracts
             )
-            self._first_rank = 0
+            self._first_turn = 0
             self._to_scan = nodes, totals
             self._unsplit = waiting[: len(nodes)]
             self._n_searched += len(nodes)
@@ -169,7 +169,7 @@ class TreeBuilder(ABC):
         if self._communicator.is_distributed:
             self._all_reduce_histograms(built)
         else:
-            self.histogram(built, self._first_rank)
+            self.histogram(built, self._first_turn)
         return True
 
     def _all_reduce_histograms(self, nodes: np.ndarray) -> None:
@@ -179,7 +179,7 @@ class TreeBuilder(ABC):
         pool = self.pool(int(nodes["slot"].max()) + 1)
         pool[nodes["slot"]] = 0
         if len(local):
-            self.histogram(local, self._first_rank)
+            self.histogram(local, self._first_turn)
         sums = self.upload(self._communicator.sum(self.read(pool[nodes["slot"]])))
         pool[nodes["slot"]] = sums
         if len(smaller := np.flatnonzero(nodes["sibling_slot"] >= 0)):
@@ -196,7 +196,7 @@ class TreeBuilder(ABC):
         if self.params.max_exhaustive:
             squares = self._communicator.sum(self.squares(nodes, totals))
             nodes["squares"], nodes["square_fractions"] = squares.T
-        split_info = self.split(nodes, totals, self._first_rank, allowed)
+        split_info = self.split(nodes, totals, self._first_turn, allowed)
         if self.params.stats.regression:
             split_info.splits["feature"][~np.isnan(self.shared_targets(nodes))] = -1
         self._unsplit = node_table.record_splits(self.table, self._unsplit, split_info)
@@ -294,8 +294,8 @@ class TreeBuilder(ABC):
     # The kernels of a back end. ``nodes`` is NODE [n], and ``totals`` is int64 [n, width].
 
     @abstractmethod
-    def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
-        """Fill each node's slot with the histograms of the feature batch from ``first_rank``.
+    def histogram(self, nodes: np.ndarray, first_turn: int) -> None:
+        """Fill each node's slot with the histograms of the feature batch from ``first_turn``.
 
         Where a node has a ``sibling_slot``, also subtract them from that slot. This is asked for
         only when the batch holds every candidate feature.
@@ -303,7 +303,7 @@ class TreeBuilder(ABC):
 
     @abstractmethod
     def split(
-        self, nodes: np.ndarray, totals: np.ndarray, first_rank: int, allowed: np.ndarray
+        self, nodes: np.ndarray, totals: np.ndarray, first_turn: int, allowed: np.ndarray
     ) -> SplitInfo:
         """Find the best split in each node's slot, whatever its ``min_gain``.
 

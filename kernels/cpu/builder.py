@@ -93,14 +93,14 @@ class CpuTreeBuilder(TreeBuilder):
         n_node_rows = int((nodes["stop"] - nodes["start"]).sum())
         return threads_for(n_node_rows * steps_each, self._n_threads)
 
-    def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
+    def histogram(self, nodes: np.ndarray, first_turn: int) -> None:
         self.pool(max(nodes["slot"].tolist(), default=0) + 1)
         n_threads = self._threads(nodes, self.params.max_features)
         shared = self._bins, self.params, self._row_buffers, self._features, self._pool
         long = self._row_buffers.size * self.params.max_features > _LONG_LEVEL
-        n_batch_features = min(self.params.max_features, self._features.shape[1] - first_rank)
+        n_batch_features = min(self.params.max_features, self._features.shape[1] - first_turn)
         tasks = plan_tasks(self._packs, nodes, n_batch_features, n_threads)
-        level = nodes, first_rank, tasks, self._packs
+        level = nodes, first_turn, tasks, self._packs
         parallel_run(n_threads, build_histograms, *shared, *level, long=long)
 
     def pool(self, n_slots: int) -> np.ndarray:
@@ -119,7 +119,7 @@ class CpuTreeBuilder(TreeBuilder):
         return array
 
     def split(
-        self, nodes: np.ndarray, totals: np.ndarray, first_rank: int, allowed: np.ndarray
+        self, nodes: np.ndarray, totals: np.ndarray, first_turn: int, allowed: np.ndarray
     ) -> SplitInfo:
         n = len(nodes)
         split_info = SplitInfo(
@@ -128,7 +128,7 @@ class CpuTreeBuilder(TreeBuilder):
         n_threads = min(n, threads_for(2 * n * self._pool[0].size, self._n_threads))
         shared = self._bins, self.params, self._features, self._pool
         parallel_run(
-            n_threads, split_nodes, *shared, nodes, totals, first_rank, allowed, split_info
+            n_threads, split_nodes, *shared, nodes, totals, first_turn, allowed, split_info
         )
         return split_info
 

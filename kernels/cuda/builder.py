@@ -162,8 +162,8 @@ class CudaTreeBuilder(TreeBuilder):
         shape = self.params.max_features, self._batch.histogram_length, self.params.stats.width
         return self._batch.gpu.empty((self.n_slots, *shape), np.int64)
 
-    def histogram(self, nodes: np.ndarray, first_rank: int) -> None:
-        build_histograms(self._batch, self._pool, nodes, first_rank)
+    def histogram(self, nodes: np.ndarray, first_turn: int) -> None:
+        build_histograms(self._batch, self._pool, nodes, first_turn)
 
     def pool(self, n_slots: int) -> Array:
         return self._pool
@@ -175,9 +175,9 @@ class CudaTreeBuilder(TreeBuilder):
         return self._batch.gpu.read(array)
 
     def split(
-        self, nodes: np.ndarray, totals: np.ndarray, first_rank: int, allowed: np.ndarray
+        self, nodes: np.ndarray, totals: np.ndarray, first_turn: int, allowed: np.ndarray
     ) -> SplitInfo:
-        return split_nodes(self._batch, self._pool, nodes, totals, first_rank, allowed)
+        return split_nodes(self._batch, self._pool, nodes, totals, first_turn, allowed)
 
     def squares(self, nodes: np.ndarray, totals: np.ndarray) -> np.ndarray:
         return sum_squares(self._batch, nodes, totals)

@@ -88,8 +88,8 @@ struct SplitParams {
     DEVICE bool corrects_gains() const { return HAS_CATEGORIES && max_exhaustive; }
 };
 
-DEVICE int feature_batch_size(const BinnedView& table, const SplitParams& params, int first_rank) {
-    return lesser(params.max_features, table.n_candidates - first_rank);
+DEVICE int feature_batch_size(const BinnedView& table, const SplitParams& params, int first_turn) {
+    return lesser(params.max_features, table.n_candidates - first_turn);
 }
 
 // The number of sums in a slot of the pool of histograms.

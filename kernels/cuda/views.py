@@ -127,8 +127,8 @@ class Batch(Shapes):
         criterion = criterion_macros(self.split_params.criterion, self.split_params.stats)
         return self.gpu.kernel(file, name, **criterion, **types, **defines)
 
-    def feature_batch_size(self, first_rank: int) -> int:
-        return min(self.split_params.max_features, self.n_candidates - first_rank)
+    def feature_batch_size(self, first_turn: int) -> int:
+        return min(self.split_params.max_features, self.n_candidates - first_turn)
 
     def tiles(self, nodes: np.ndarray, max_tile_rows: int) -> tuple[Tiles, int]:
         """The nodes cut into tiles, and how many those are."""

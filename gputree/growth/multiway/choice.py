@@ -21,7 +21,7 @@ from gputree.growth.multiway.impurity import (
 )
 from gputree.kernels.numba.jit import inline, kernel, long_kernel, routine
 from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
-from gputree.kernels.rules.splits import feature_at_rank
+from gputree.kernels.rules.splits import feature_at_turn
 
 _SOME_GAIN = 1e-12
 
@@ -93,17 +93,17 @@ def _assess(
 
 
 @routine
-def _pick(params: MultiwayParams, ranked: np.ndarray, gains: np.ndarray, bits: np.ndarray) -> int:
+def _pick(params: MultiwayParams, tried: np.ndarray, gains: np.ndarray, bits: np.ndarray) -> int:
     """The most gain or, by ratio, the best ratio among the features of at least average gain."""
     total = 0.0
     n_valid = 0
-    for j in ranked:
+    for j in tried:
         total = total + max(gains[j], 0.0)
         n_valid = n_valid + (gains[j] >= 0)
     least = max(total / n_valid - TIE, 0.0) if params.by_ratio and n_valid else 0.0
     best = NO_GAIN
     winner = -1
-    for j in ranked:
+    for j in tried:
         score = gains[j] / bits[j] if params.by_ratio and gains[j] > 0 else gains[j]
         if gains[j] >= least and score > best + TIE:
             best = score
@@ -122,15 +122,15 @@ def choose_splits(
 ) -> None:
     """Search each node one batch of features at a time, until a batch gives a split."""
     n_candidates = len(columns.n_bins)
-    ranked = np.empty(n_candidates, np.int64)
+    tried = np.empty(n_candidates, np.int64)
     for node in range(len(keys)):
         weight = sum_node(params, column_of(histograms, columns, node, 0), scratch)
         candidates.impurities[node] = weighted_impurity(params, scratch.total, weight)
         gains = candidates.gains[node]
         bits = candidates.bits[node]
-        for rank in range(n_candidates):
-            j = feature_at_rank(params.shuffle_features, keys[node], rank, n_candidates)
-            ranked[rank] = j
+        for turn in range(n_candidates):
+            j = feature_at_turn(params.shuffle_features, keys[node], turn, n_candidates)
+            tried[turn] = j
             column = column_of(histograms, columns, node, j)
             draw = random_bits(keys[node], FIRST_CUT + j)
             if len(column.bins) < 2:
@@ -144,7 +144,7 @@ def choose_splits(
             if n:
                 candidates.n_branches[node, j] = n
                 gains[j], bits[j] = _assess(params, column, n, scratch)
-            if (rank + 1) % params.max_features == 0 or rank + 1 == n_candidates:
-                candidates.winners[node] = _pick(params, ranked[: rank + 1], gains, bits)
+            if (turn + 1) % params.max_features == 0 or turn + 1 == n_candidates:
+                candidates.winners[node] = _pick(params, tried[: turn + 1], gains, bits)
                 if candidates.winners[node] >= 0:
                     break

@@ -32,7 +32,7 @@ class MultiwayPartitioner:
     def __init__(self, builder: TreeBuilder, bins: BinnedData) -> None:
         self._builder = builder
         self._bins = bins
-        self.tie_ranks = {0: 0}  # Among nodes of equal gain, the lowest rank is split first.
+        self.turns = {0: 0}  # Among nodes of equal gain, the earliest turn is split first.
 
     def apply(self, splits: Splits) -> None:
         """Add the branches of the splits to the table, move their rows, and open them."""
@@ -79,7 +79,7 @@ class MultiwayPartitioner:
             halves = builder.add_children(ids)
 
             ids = np.append(halves[::2], halves[1::2])
-            self.tie_ranks.update(zip(ids.tolist(), halves.tolist(), strict=True))
+            self.turns.update(zip(ids.tolist(), halves.tolist(), strict=True))
             owners = np.tile(owners, 2)
             low, high = np.append(low, middle), np.append(middle, high)
             done = high - low == 1

@@ -32,7 +32,7 @@ class MultiwaySplitter:
         # The leaf limit allows the next split this many branches.
         self._max_branches = params.limits.max_leaves or MAX_ROWS
         self._splits: Splits | None = None  # those of the latest search, or the selected one
-        self._queue: list[tuple[float, int, Splits]] = []  # best first: -gain, tie rank, split
+        self._queue: list[tuple[float, int, Splits]] = []  # best first: -gain, turn, split
 
     def find_splits(self, builder: TreeBuilder) -> None:
         if self._is_regression and len(builder.open_nodes):
@@ -48,8 +48,8 @@ class MultiwaySplitter:
         splits = self._search.search(table.nodes[ids], table.totals[ids], self._max_branches)
         self._splits = splits._replace(nodes=ids[splits.nodes])
         for split in each_split(self._splits) if self._is_best_first else ():
-            rank = self._partitioner.tie_ranks[int(split.nodes[0])]
-            heapq.heappush(self._queue, (-split.weighted_gains[0], rank, split))
+            turn = self._partitioner.turns[int(split.nodes[0])]
+            heapq.heappush(self._queue, (-split.weighted_gains[0], turn, split))
 
     def select_nodes(self, builder: TreeBuilder) -> np.ndarray:
         if not self._is_best_first:

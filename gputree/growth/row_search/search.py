@@ -25,7 +25,7 @@ from gputree.kernels.layouts import ABSOLUTE_ERROR, SplitInfo, SplitParams
 from gputree.kernels.numba.intrinsics import choose, trailing_zeros
 from gputree.kernels.numba.jit import Record, inline, long_kernel, routine
 from gputree.kernels.rules.arithmetic import FIRST_CUT, random_bits
-from gputree.kernels.rules.splits import feature_at_rank
+from gputree.kernels.rules.splits import feature_at_turn
 
 
 class Columns(NamedTuple):
@@ -98,10 +98,10 @@ def _search_node(
     noise = node_noise(params, sides) if params.max_exhaustive else 0.0
     limits = NodeLimits(params.min_samples_leaf, node.min_weight, noise)
     histogram = scratch.histogram
-    for rank in range(len(candidates)):
-        if split.feature >= 0 and rank % params.max_features == 0:
+    for turn in range(len(candidates)):
+        if split.feature >= 0 and turn % params.max_features == 0:
             break
-        place = feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
+        place = feature_at_turn(params.shuffle_features, node.key, turn, len(candidates))
         feature = int64(candidates[place])
         drawn_bin = int64(-1)
         if params.random_cuts and not table.categorical[feature]:

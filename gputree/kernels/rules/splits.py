@@ -93,11 +93,11 @@ def missing_goes_left(node: NodeStats, left_rows: int, left_weight: int) -> bool
 
 
 @inline
-def feature_at_rank(is_shuffled: bool, key: int, rank: int, n_candidates: int) -> int:
-    """The index of the candidate feature that a node ranks at ``rank``. Lower ranks win ties."""
+def feature_at_turn(is_shuffled: bool, key: int, turn: int, n_candidates: int) -> int:
+    """The index of the candidate feature that a node tries at ``turn``. Earlier turns win ties."""
     if is_shuffled:
-        return permute(random_bits(key, FEATURE_ORDER), rank, n_candidates)
-    return rank
+        return permute(random_bits(key, FEATURE_ORDER), turn, n_candidates)
+    return turn
 
 
 @inline

@@ -34,7 +34,7 @@ from gputree.kernels.numba.units import optional_unit, unit
 from gputree.kernels.rules.arithmetic import LEFT_CHILD, RIGHT_CHILD, random_bits
 from gputree.kernels.rules.categories import noise_of
 from gputree.kernels.rules.constraints import bound_children, clipped, mark_allowed, step_of
-from gputree.kernels.rules.splits import NO_SCORE, feature_at_rank, may_split
+from gputree.kernels.rules.splits import NO_SCORE, feature_at_turn, may_split
 
 
 @inline
@@ -306,15 +306,15 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
     params = ws.split_params
     n_features = len(layout.default_bins)
     first_run, stop_run = _own_runs(ws, team)
-    for first_rank in range(0, n_features, params.max_features):
+    for first_turn in range(0, n_features, params.max_features):
         _wait(ws, team)
-        if first_rank == 0 and not is_merged:
+        if first_turn == 0 and not is_merged:
             complete_partial(ws, team, output, smaller, first_run, stop_run)
         best_runs = ws.best_runs[team.thread]
         best_runs[0].score = NO_SCORE
         best_runs[1].score = NO_SCORE
         sibling = larger if unsplit & 2 else -1
-        for run in range(first_run, stop_run if first_rank == 0 else 0):
+        for run in range(first_run, stop_run if first_turn == 0 else 0):
             if not is_merged:  # A run is scored while its sums are still in the cache.
                 _merge_runs(ws, team, smaller, sibling, run, run + 1)
             for side in range(0 if params.shuffle_features else 2):
@@ -322,11 +322,11 @@ def _search(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -
                     _try_run(ws, team, output, larger if side else smaller, side, run, run)
         for side in range(2 if params.shuffle_features else 0):  # Then each feature is a run.
             node = larger if side else smaller
-            stop_rank = min(first_rank + params.max_features, n_features)
-            for rank in range(first_rank, stop_rank if unsplit >> side & 1 else 0):
-                run = feature_at_rank(True, ws.nodes[team.thread, node].key, rank, n_features)
+            stop_turn = min(first_turn + params.max_features, n_features)
+            for turn in range(first_turn, stop_turn if unsplit >> side & 1 else 0):
+                run = feature_at_turn(True, ws.nodes[team.thread, node].key, turn, n_features)
                 if first_run <= run < stop_run:
-                    _try_run(ws, team, output, node, side, run, rank)
+                    _try_run(ws, team, output, node, side, run, turn)
         at = _share_best(ws, team)
         for side in range(2):
             if unsplit >> side & 1:
@@ -371,7 +371,7 @@ def _mark_allowed(ws: Workspace, team: Team, node: int, side: int) -> None:
 
 @inline
 def _try_run(
-    ws: Workspace, team: Team, output: int, node: int, side: int, run: int, rank: int
+    ws: Workspace, team: Team, output: int, node: int, side: int, run: int, turn: int
 ) -> None:
     runs = ws.layout.runs
     if ws.allowed.shape[2] and not ws.allowed[team.thread, side, runs[run]]:
@@ -380,13 +380,13 @@ def _try_run(
     score = score_features(ws, team, output, node, runs[run], runs[run + 1], best.score)
     if score > best.score:
         best.score = score
-        best.rank = rank
+        best.turn = turn
         best.run = run
 
 
 @inline
 def _share_best(ws: Workspace, team: Team) -> int:
-    """A barrier whose steps also pass on the best runs so far; the lowest rank wins a tie.
+    """A barrier whose steps also pass on the best runs so far; the earliest turn wins a tie.
 
     Returns the place in this thread's ``best_runs`` of the best two of all threads.
     """
@@ -397,7 +397,7 @@ def _share_best(ws: Workspace, team: Team) -> int:
         others = ws.best_runs[wait_for(ws.counters, team.thread, team.size, distance)]
         for k in range(at, at + 2):
             own, other = best_runs[k], others[k]
-            wins = other.score > own.score or (other.score == own.score and other.rank < own.rank)
+            wins = other.score > own.score or (other.score == own.score and other.turn < own.turn)
             best_runs[k + 2] = other if wins else own
         at += 2
         distance *= 2

@@ -45,7 +45,7 @@ BOOSTED_NODE = np.dtype(
     align=True,
 )
 # The best run of features that one thread has found for a node.
-BEST_RUN = np.dtype([("score", np.float64), ("rank", np.int64), ("run", np.int64)], align=True)
+BEST_RUN = np.dtype([("score", np.float64), ("turn", np.int64), ("run", np.int64)], align=True)
 
 # What the latest scan of an unbinned feature found, in a node or an ancestor. See ``columns.py``.
 COLUMN_BOUND = np.dtype(

@@ -19,7 +19,7 @@ from gputree.kernels.layouts import COUNT, VALUE, WEIGHT, SplitParams
 from gputree.kernels.numba.intrinsics import add_pair, add_to_run, copy_block, fetch_add, prefetch
 from gputree.kernels.numba.jit import Record, inline, kernel, routine
 from gputree.kernels.rules.splits import (
-    feature_at_rank,
+    feature_at_turn,
 )
 
 _TILE = 4096
@@ -89,7 +89,7 @@ def build_histograms(
     features: np.ndarray,
     pool: np.ndarray,
     nodes: np.ndarray,
-    first_rank: int,
+    first_turn: int,
     tasks: np.ndarray,
     packs: bool,
 ) -> None:
@@ -117,8 +117,8 @@ def build_histograms(
         for j in range(len(feature_batch)):
             index = task[_FIRST] + j
             if params.max_features < n_candidates:
-                index = feature_at_rank(
-                    params.shuffle_features, node.key, first_rank + index, n_candidates
+                index = feature_at_turn(
+                    params.shuffle_features, node.key, first_turn + index, n_candidates
                 )
             feature_batch[j] = features[node.tree, index]
         if n_packed:

@@ -21,7 +21,7 @@ from gputree.kernels.rules.constraints import direction_of
 from gputree.kernels.rules.splits import (
     NO_SCORE,
     NodeStats,
-    feature_at_rank,
+    feature_at_turn,
 )
 
 
@@ -34,7 +34,7 @@ def split_nodes(
     pool: np.ndarray,
     nodes: np.ndarray,
     totals: np.ndarray,
-    first_rank: int,
+    first_turn: int,
     allowed: np.ndarray,
     split_info: SplitInfo,
 ) -> None:
@@ -57,7 +57,7 @@ def split_nodes(
             histograms,
             node,
             totals[i],
-            first_rank,
+            first_turn,
             allowed[i : i + 1],
             workspace,
             best_split,
@@ -72,7 +72,7 @@ def _split_node(
     histograms: np.ndarray,
     node: Record,
     total: np.ndarray,
-    first_rank: int,
+    first_turn: int,
     allowed: np.ndarray,
     workspace: tuple[ScanScratch, np.ndarray, np.ndarray],
     best_split: tuple[Record, np.ndarray, np.ndarray],
@@ -87,11 +87,11 @@ def _split_node(
     split = best_split[0]
     split.gain = NO_SCORE
     split.feature = -1
-    n_batch_features = min(params.max_features, len(candidates) - first_rank)
+    n_batch_features = min(params.max_features, len(candidates) - first_turn)
     top_score = NO_SCORE
     screens = params.criterion == NEWTON and not params.random_cuts and node_stats.rows < MAX_ROWS
     for j in range(n_batch_features):
-        feature, histogram = _feature(params, candidates, histograms, node, first_rank, j)
+        feature, histogram = _feature(params, candidates, histograms, node, first_turn, j)
         best_scores[j] = np.inf
         n_bins = table.n_bins[feature]
         if len(allowed) and not allowed[0, feature]:
@@ -103,7 +103,7 @@ def _split_node(
     for j in range(n_batch_features):
         if best_scores[j] < top_score:
             continue
-        feature, histogram = _feature(params, candidates, histograms, node, first_rank, j)
+        feature, histogram = _feature(params, candidates, histograms, node, first_turn, j)
         n = np.uint64(0)
         for at in range(np.uint64(table.n_bins[feature] + 1)):
             scan_scratch.order[n] = at
@@ -125,8 +125,8 @@ def _feature(
     first: int,
     j: int,
 ) -> tuple[int, np.ndarray]:
-    """The column at rank ``first + j``, and its histogram."""
-    index = feature_at_rank(params.shuffle_features, node.key, first + j, len(candidates))
+    """The column at turn ``first + j``, and its histogram."""
+    index = feature_at_turn(params.shuffle_features, node.key, first + j, len(candidates))
     # A batch of all the features is stored in column order, so that histograms can be subtracted.
     return candidates[index], histograms[index if params.max_features == len(candidates) else j]
 

@@ -112,7 +112,7 @@ class _DenseGrower(NamedTuple):
     candidates: np.ndarray
     targets: np.ndarray
     few_rows: FewRows
-    places: np.ndarray  # uint32 [candidates, padded]: which candidate has each rank, so far
+    places: np.ndarray  # uint32 [candidates, padded]: which candidate has each turn, so far
     # bool [1]: whether ``search_random`` applies. It stops at a missing value or a category.
     skips_histograms: np.ndarray
 
@@ -135,21 +135,21 @@ class _DenseGrower(NamedTuple):
         # Every feature that tells two rows apart has the same score, so the first of them wins.
         is_pair = total[COUNT] == 2 and uses(table.fast_paths, FastPath.TWO_ROWS)
         batch_size = 1 if is_pair else params.max_features
-        ranks = int64(0), batch_size
+        turns = int64(0), batch_size
         if uses(table.fast_paths, FastPath.FEW_ROWS) and are_few(total[COUNT], params.max_features):
-            ranks = self._search_few_rows(node, node_stats, constant, batch_size, best_split)
-        if ranks[0] < len(self.candidates):
-            self._search_groups(node, node_stats, total, constant, ranks, batch_size, best_split)
+            turns = self._search_few_rows(node, node_stats, constant, batch_size, best_split)
+        if turns[0] < len(self.candidates):
+            self._search_groups(node, node_stats, total, constant, turns, batch_size, best_split)
         score_to_gain(node_stats, best_split[0])
 
     @inline
-    def _feature_at(self, node: Record, rank: int) -> int:
-        """The feature that a node ranks at ``rank``. It must have asked for the lower ranks."""
-        place = uint64(rank)
+    def _feature_at(self, node: Record, turn: int) -> int:
+        """The feature that a node tries at ``turn``. It must have asked for the earlier turns."""
+        place = uint64(turn)
         if self.ws.params.shuffle_features:
-            if rank & (LANES - 1) == 0:
+            if turn & (LANES - 1) == 0:
                 bits = random_bits(node.key, FEATURE_ORDER)
-                permute_lanes(bits, bits * GOLDEN, rank, len(self.candidates), self.places)
+                permute_lanes(bits, bits * GOLDEN, turn, len(self.candidates), self.places)
             place = uint64(self.places[place])
         return uint64(self.candidates[place])
 
@@ -167,9 +167,9 @@ class _DenseGrower(NamedTuple):
         batch_size: int,
         best_split: tuple[Record, np.ndarray, np.ndarray],
     ) -> tuple[int, int]:
-        """Return the rank of the first feature that needs a histogram, and the end of its batch.
+        """Return the turn of the first feature that needs a histogram, and the end of its batch.
 
-        If the search is over before that, the rank is beyond the last.
+        If the search is over before that, the turn is beyond the last.
         """
         table, row_buffers = self.ws.table, self.ws.row_buffers
         few, split = self.few_rows, best_split[0]
@@ -178,11 +178,11 @@ class _DenseGrower(NamedTuple):
         rows = part(row_buffers.row_indices, start, stop)
         stats = part(row_buffers.row_stats, start, stop)
         top, end = np.nan, batch_size
-        for rank in range(len(self.candidates)):
-            if split.gain == top or (rank == end and split.feature >= 0):
+        for turn in range(len(self.candidates)):
+            if split.gain == top or (turn == end and split.feature >= 0):
                 break
-            end += batch_size * (rank == end)
-            feature = self._feature_at(node, rank)
+            end += batch_size * (turn == end)
+            feature = self._feature_at(node, turn)
             if self._is_known_constant(constant, feature):
                 continue
             column = part(bins, feature * feature_step, len(bins))
@@ -191,7 +191,7 @@ class _DenseGrower(NamedTuple):
                 note_constant(constant, feature)
                 continue
             if table.categorical[feature] | (high == table.n_bins[feature]):
-                return rank, end
+                return turn, end
             if np.isnan(top):
                 top = score_subsets(node_stats, stats, few)
             search_few_rows(node_stats, stats, few, feature, best_split)
@@ -204,11 +204,11 @@ class _DenseGrower(NamedTuple):
         node_stats: NodeStats,
         total: np.ndarray,
         constant: np.ndarray,
-        ranks: tuple[int, int],
+        turns: tuple[int, int],
         batch_size: int,
         best_split: tuple[Record, np.ndarray, np.ndarray],
     ) -> None:
-        """Search the batch that ``ranks`` spans, and then further ones until one gives a split."""
+        """Search the batch that ``turns`` spans, and then further ones until one gives a split."""
         ws = self.ws
         table, params, row_buffers = ws.table, ws.params, ws.row_buffers
         start, stop = span(row_buffers, node)
@@ -216,15 +216,15 @@ class _DenseGrower(NamedTuple):
         is_wanted = uses(table.fast_paths, FastPath.COUNTS)
         packing = plan_packing(is_wanted, node_stats, total, stats, classes, ws.word_scratch)
         packs = packing.fits, packing.fits & packing.is_exact & (not params.stats.by_class)
-        rank, end = ranks
-        while rank < len(self.candidates) and (rank < end or best_split[0].feature < 0):
-            end = min(end + batch_size * (rank == end), len(self.candidates))
-            after, n_group, is_packed = self._next_group(node, constant, rank, end, packs)
+        turn, end = turns
+        while turn < len(self.candidates) and (turn < end or best_split[0].feature < 0):
+            end = min(end + batch_size * (turn == end), len(self.candidates))
+            after, n_group, is_packed = self._next_group(node, constant, turn, end, packs)
             if n_group and is_packed:
                 if not search_words(
                     ws, node, node_stats, total, packing, n_group, constant, best_split
                 ):
-                    after, packs = rank, (False, False)
+                    after, packs = turn, (False, False)
             elif n_group:
                 skips = self.skips_histograms
                 skips[0] = skips[0] and search_random(
@@ -232,26 +232,26 @@ class _DenseGrower(NamedTuple):
                 )
                 if not skips[0]:
                     search_histograms(ws, node, total, n_group, constant, best_split)
-            rank = after
+            turn = after
 
     @inline
     def _next_group(
         self,
         node: Record,
         constant: np.ndarray,
-        rank: int,
+        turn: int,
         end: int,
         packs: tuple[bool, bool],
     ) -> tuple[int, int, bool]:
-        """List the features to search together. Return the next rank, their number, and whether
+        """List the features to search together. Return the next turn, their number, and whether
         they are for ``search_words``. ``packs`` says if numbers are, and if categories are."""
         table, params, scratch = self.ws.table, self.ws.params, self.ws.scratch
         n_group = int64(0)
         is_packed = is_full = False
-        while rank < end and not is_full:
-            feature = self._feature_at(node, rank)
+        while turn < end and not is_full:
+            feature = self._feature_at(node, turn)
             if self._is_known_constant(constant, feature):
-                rank += 1
+                turn += 1
                 continue
             categorical, n_bins = table.categorical[feature], table.n_bins[feature]
             suits = choose(categorical, packs[1], packs[0])
@@ -260,10 +260,10 @@ class _DenseGrower(NamedTuple):
             is_packed = suits
             scratch.group[uint64(n_group)] = feature
             n_group += 1
-            rank += 1
+            turn += 1
             must_be_last = (n_bins > 255) | is_corrected(params, categorical, n_bins)
             is_full = (n_group == WORD_GROUP) | must_be_last if is_packed else n_group == GROUP
-        return rank, n_group, is_packed
+        return turn, n_group, is_packed
 
     @inline
     def partition(self, node: Record, split: Record, members: np.ndarray) -> int:

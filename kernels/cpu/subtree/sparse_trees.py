@@ -35,7 +35,7 @@ from gputree.kernels.numba.jit import Record, inline, kernel
 from gputree.kernels.numba.methods import with_methods
 from gputree.kernels.rules.splits import (
     bin_goes_left,
-    feature_at_rank,
+    feature_at_turn,
     is_member,
 )
 
@@ -129,11 +129,11 @@ class _SparseGrower(NamedTuple):
         for row in rows.indices[node.start : node.stop if is_small else node.start]:
             for at in range(uint64(sparse.row_starts[row]), uint64(sparse.row_starts[row + 1])):
                 rows.last_stored[uint32(sparse.row_features[at])] = node.key
-        for rank in range(len(candidates)):
-            if best_split[0].feature >= 0 and rank % params.max_features == 0:
+        for turn in range(len(candidates)):
+            if best_split[0].feature >= 0 and turn % params.max_features == 0:
                 break
             feature = candidates[
-                feature_at_rank(params.shuffle_features, node.key, rank, len(candidates))
+                feature_at_turn(params.shuffle_features, node.key, turn, len(candidates))
             ]
             if is_small and rows.last_stored[feature] != node.key:
                 continue

@@ -72,7 +72,7 @@ class Exchange:
     def _sum(self, nodes: np.ndarray, built: np.ndarray, searched: np.ndarray) -> None:
         """Add up the histograms of some nodes, and the squares of those that are new."""
         built = _in_common_order(nodes, built)
-        is_new = (nodes["first_rank"][searched] == 0) & self._has_squares
+        is_new = (nodes["first_turn"][searched] == 0) & self._has_squares
         new = _in_common_order(nodes, searched[is_new])
         squares = np.concatenate([nodes["node"][name][new] for name in _SQUARES])
 

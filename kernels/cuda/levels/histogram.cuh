@@ -25,7 +25,7 @@ constexpr i64 WORD_RANGE = 1ll << 32;
 
 // A feature batch, cut into the groups of features that one block sums.
 struct FeatureGroups {
-    int first_rank;
+    int first_turn;
     int group_size;
     int n_groups;
     int max_columns;  // that fit in shared memory; at least group_size
@@ -177,7 +177,7 @@ DEVICE void add_tile(const BinnedView& table, const SplitParams& params, const R
                      i64* pool, u32* shared_words) {
     const int first = group * groups.group_size;
     const int n_features =
-        lesser(groups.group_size, feature_batch_size(table, params, groups.first_rank) - first);
+        lesser(groups.group_size, feature_batch_size(table, params, groups.first_turn) - first);
     const int n_columns = count_columns(table, groups, tile);
     const int n_copies = n_columns / groups.group_size;
     const int bin_words = groups.words * n_columns;
@@ -214,9 +214,9 @@ DEVICE void add_tile(const BinnedView& table, const SplitParams& params, const R
             // A batch of all the features is in column order, so that histograms can be subtracted.
             const bool is_shuffled =
                 params.shuffle_features && params.max_features < table.n_candidates;
-            const int rank = groups.first_rank + first + j;
+            const int turn = groups.first_turn + first + j;
             const i64 feature = table.candidate(
-                node.tree, feature_at_rank(is_shuffled, node.key, rank, table.n_candidates));
+                node.tree, feature_at_turn(is_shuffled, node.key, turn, table.n_candidates));
             const bool dense = reads_columns(table, groups, node);
             const Bin* bins =
                 dense ? table.by_column + feature * table.n_rows : table.by_row + feature;

@@ -15,7 +15,7 @@ _STATIC_BYTES = 128  # a bound on the shared memory that the kernels declare the
 
 
 class FeatureGroups(NamedTuple):
-    first_rank: np.int32
+    first_turn: np.int32
     group_size: np.int32
     n_groups: np.int32
     max_columns: np.int32
@@ -23,8 +23,8 @@ class FeatureGroups(NamedTuple):
     words: np.int32
 
 
-def build_histograms(batch: Batch, pool: Array, nodes: np.ndarray, first_rank: int) -> None:
-    groups, shared = plan_groups(batch, first_rank)
+def build_histograms(batch: Batch, pool: Array, nodes: np.ndarray, first_turn: int) -> None:
+    groups, shared = plan_groups(batch, first_turn)
     tiles, n_tiles = batch.tiles(nodes, _tile_size(batch, nodes, int(groups.n_groups)))
 
     def for_slots(name: str) -> None:
@@ -48,7 +48,7 @@ def _tile_size(batch: Batch, nodes: np.ndarray, n_groups: int) -> int:
     return min(max(size, tuning.HISTOGRAM_MIN_TILE), MAX_TILE_ROWS)
 
 
-def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
+def plan_groups(batch: Batch, first_turn: int) -> tuple[FeatureGroups, int]:
     """Equal groups of features, and a block's shared memory: 0 if one feature would not fit."""
     width = batch.split_params.stats.width
     limit = batch.gpu.shared_limit - _STATIC_BYTES
@@ -61,11 +61,11 @@ def plan_groups(batch: Batch, first_rank: int) -> tuple[FeatureGroups, int]:
         fitting = BANKS
     else:
         fitting = max(1, min(min(tuning.HISTOGRAM_BYTES, limit) // feature_bytes, BANKS))
-    n_features = batch.feature_batch_size(first_rank)
+    n_features = batch.feature_batch_size(first_turn)
     are_in_order = batch.has_every_feature and n_features == batch.n_features
     per_load = 4 if are_in_order and batch.table.by_row.dtype == np.uint8 and fitting >= 4 else 1
     n_groups = pieces(n_features, fitting - fitting % per_load)
     group_size = per_load * pieces(n_features, n_groups * per_load)
     max_columns = BANKS if fitting == BANKS else group_size
-    numbers = first_rank, group_size, n_groups, max_columns, per_load, words
+    numbers = first_turn, group_size, n_groups, max_columns, per_load, words
     return FeatureGroups._make(map(np.int32, numbers)), max_columns * feature_bytes

@@ -83,7 +83,7 @@ struct TileCursor {
             tile = {i, buffers.buffer(built.node.depth) + built.node.start + first,
                     int(stop - first)};
             group = int(task % groups.n_groups);
-            groups.first_rank = built.first_rank;
+            groups.first_turn = built.first_turn;
             return;
         }
     }
@@ -108,7 +108,7 @@ KERNEL __launch_bounds__(1024, 1)
     const int n_parts = params.corrects_gains() ? parts_per_node(n_to_search) : 0;
     for (int task = int(grid_warp()); task < n_to_search * n_parts; task += int(grid_warps())) {
         TableNode& searched = levels.at(levels.to_search[task / n_parts]);
-        if (searched.first_rank == 0)
+        if (searched.first_turn == 0)
             add_squares(params, buffers, searched.node, searched.totals(), task % n_parts, n_parts,
                         &searched.node.squares);
     }
@@ -141,8 +141,8 @@ KERNEL score_level(BinnedView table, SplitParams params, Levels levels, ScratchL
         TableNode& searched = levels.at(levels.to_search[task / params.max_features]);
         const Node& node = searched.node;
         const int j = int(task % params.max_features);
-        if (j >= feature_batch_size(table, params, searched.first_rank)) continue;
-        const Candidate candidate(table, params, node, searched.first_rank, j);
+        if (j >= feature_batch_size(table, params, searched.first_turn)) continue;
+        const Candidate candidate(table, params, node, searched.first_turn, j);
         i64* histogram = levels.pool + node.slot * slot_size(table, params) + candidate.offset;
         if (searched.smaller_slot >= 0) {
             const i64* smaller =

@@ -49,7 +49,7 @@ struct Planner {
         TableNode& searched = levels.at(tree, index);
         const double* scores = levels.scores + i64(searched.node.slot) * params.max_features;
         Cut winner;  // its code is a position in the feature batch
-        const int n_features = feature_batch_size(table, params, searched.first_rank);
+        const int n_features = feature_batch_size(table, params, searched.first_turn);
         for (int j = 0; j < n_features; ++j) winner.improve({scores[j], j});
         searched.winner = winner.code;
         const SplitRecord record = winning_record(searched);
@@ -62,8 +62,8 @@ struct Planner {
             const int width = params.width();
             for (int w = 0; table.categorical[split.feature] && w < table.set_words; ++w)
                 searched.set(width)[w] = record.set(width)[w];
-        } else if (split.feature < 0 && searched.first_rank + n_features < table.n_candidates) {
-            searched.first_rank += n_features;
+        } else if (split.feature < 0 && searched.first_turn + n_features < table.n_candidates) {
+            searched.first_turn += n_features;
             levels.queue_build(id(index));
             queue_search(index);
             atomicMin(&counts.tree.first_open, index);

@@ -76,7 +76,7 @@ def table_node(shapes: Shapes) -> np.dtype:
         ("split", SPLIT),
         ("target", "f8"),
         ("filled", "i8", (2,)),
-        *((name, "i4") for name in ("state", "first_rank", "smaller_slot", "winner")),
+        *((name, "i4") for name in ("state", "first_turn", "smaller_slot", "winner")),
         ("totals", "i8", (shapes.split_params.stats.width,)),
         ("set", "u4", (shapes.set_words,)),
     ]

@@ -11,18 +11,18 @@ struct Level {
     double* scores;       // [n_nodes, features in the batch]
     const bool* allowed;  // [n_nodes, features], or null
     int n_nodes;
-    int first_rank;
+    int first_turn;
 };
 
 KERNEL score_features(BinnedView table, SplitParams params, Level level, ScratchLayout layout) {
     const ScanScratch scratch = layout.at(layout.memory, grid_warp());
-    const int n_features = feature_batch_size(table, params, level.first_rank);
+    const int n_features = feature_batch_size(table, params, level.first_turn);
     for (i64 task = grid_warp(); task < i64(level.n_nodes) * n_features; task += grid_warps()) {
         const i64 i = task / n_features;
         const Node& node = level.nodes[i];
         const NodeStats stats =
             describe_node(params, node, level.totals + i * params.width(), scratch);
-        const Candidate candidate(table, params, node, level.first_rank, int(task % n_features));
+        const Candidate candidate(table, params, node, level.first_turn, int(task % n_features));
         const i64* histogram = level.pool + node.slot * slot_size(table, params) + candidate.offset;
         Scan<i64> scan = {table, params, stats, scratch, histogram, candidate.feature};
         const bool may_use =
@@ -36,7 +36,7 @@ KERNEL score_features(BinnedView table, SplitParams params, Level level, Scratch
 KERNEL choose_splits(BinnedView table, SplitParams params, Level level, ScratchLayout layout,
                      i64* split_info, int record_size) {
     const ScanScratch scratch = layout.at(layout.memory, grid_warp());
-    const int n_features = feature_batch_size(table, params, level.first_rank);
+    const int n_features = feature_batch_size(table, params, level.first_turn);
     for (i64 i = grid_warp(); i < level.n_nodes; i += grid_warps()) {
         const Node& node = level.nodes[i];
         const SplitRecord record = {split_info + i * record_size};
@@ -51,7 +51,7 @@ KERNEL choose_splits(BinnedView table, SplitParams params, Level level, ScratchL
             record.write_none();
             continue;
         }
-        const Candidate candidate(table, params, node, level.first_rank, winner.code);
+        const Candidate candidate(table, params, node, level.first_turn, winner.code);
         const i64* histogram = level.pool + node.slot * slot_size(table, params) + candidate.offset;
         Scan<i64> scan = {table, params, stats, scratch, histogram, candidate.feature};
         record.write(scan, scan.search(node.key), gain);

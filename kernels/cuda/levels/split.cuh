@@ -45,15 +45,15 @@ DEVICE void add_squares(const SplitParams& params, const RowBuffers& buffers, co
 // The parts into which each of some nodes is cut, so that every warp of the grid has one.
 DEVICE int parts_per_node(int n_nodes) { return greater(1, int(grid_warps()) / n_nodes); }
 
-// The feature at position `j` of the batch that a node searches from `first_rank`.
+// The feature at position `j` of the batch that a node searches from `first_turn`.
 struct Candidate {
     int feature;
     i64 offset;  // of its histogram within a slot
 
     DEVICE Candidate(const BinnedView& table, const SplitParams& params, const Node& node,
-                     int first_rank, int j) {
+                     int first_turn, int j) {
         const int index =
-            feature_at_rank(params.shuffle_features, node.key, first_rank + j, table.n_candidates);
+            feature_at_turn(params.shuffle_features, node.key, first_turn + j, table.n_candidates);
         const i64 position = params.max_features == table.n_candidates ? index : j;
         feature = table.candidate(node.tree, index);
         offset = position * table.histogram_length * params.width();

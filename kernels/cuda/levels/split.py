@@ -20,7 +20,7 @@ class _Level(NamedTuple):
     scores: Array
     allowed: Array | None
     n_nodes: np.int32
-    first_rank: np.int32
+    first_turn: np.int32
 
 
 def split_record(batch: Shapes) -> np.dtype:
@@ -35,15 +35,15 @@ def split_nodes(
     pool: Array,
     nodes: np.ndarray,
     totals: np.ndarray,
-    first_rank: int,
+    first_turn: int,
     allowed: np.ndarray,
 ) -> SplitInfo:
     gpu = batch.gpu
     n = len(nodes)
-    n_tasks = n * batch.feature_batch_size(first_rank)
+    n_tasks = n * batch.feature_batch_size(first_turn)
     arrays = gpu.upload(nodes), gpu.upload(totals), pool, gpu.empty(n_tasks, np.float64)
     mask = gpu.upload(allowed) if len(allowed) else None
-    level = _Level(*arrays, mask, np.int32(n), np.int32(first_rank))
+    level = _Level(*arrays, mask, np.int32(n), np.int32(first_turn))
     layout = plan_scratch(batch, with_histogram=False)
     wanted = pieces(n_tasks, SCAN_WARPS)
     n_blocks = resident_blocks(gpu, SCAN_WARPS, wanted, SCAN_WARPS * int(layout.bytes))

@@ -16,7 +16,7 @@ struct TableNode {
     double target;  // in regression: the target that its rows share, or NaN
     i64 filled[2];  // the rows that the partition has reserved in each child
     int state;
-    int first_rank;    // of the feature batch that it searches
+    int first_turn;    // of the feature batch that it searches
     int smaller_slot;  // holds its sibling's histogram, to subtract from its own slot; or -1
     int winner;        // the position of its split's feature in the batch
 
@@ -98,7 +98,7 @@ struct Levels {
         added.node.slot = -1;
         added.node.squares = 0;
         added.node.square_fractions = 0;
-        added.first_rank = 0;
+        added.first_turn = 0;
         added.smaller_slot = -1;
         return added.state == UNSEARCHED;
     }

@@ -50,9 +50,9 @@ DEVICE bool missing_goes_left(const SplitParams& params, const NodeStats& node, 
     return left_weight > node.weight - left_weight;
 }
 
-// The index of the candidate feature that a node ranks at `rank`. Lower ranks win ties.
-DEVICE int feature_at_rank(bool is_shuffled, u64 key, int rank, int n_candidates) {
-    return is_shuffled ? permute(random_bits(key, FEATURE_ORDER), rank, n_candidates) : rank;
+// The index of the candidate feature that a node tries at `turn`. Earlier turns win ties.
+DEVICE int feature_at_turn(bool is_shuffled, u64 key, int turn, int n_candidates) {
+    return is_shuffled ? permute(random_bits(key, FEATURE_ORDER), turn, n_candidates) : turn;
 }
 
 // Categories are sorted by this number, and then by their codes.

@@ -18,7 +18,7 @@ struct Task {
     int start;  // its rows are at start..stop - 1 of local_rows(depth)
     int stop;
     int depth;
-    int first_rank;
+    int first_turn;
 };
 
 struct SubtreeLaunch {
@@ -34,7 +34,7 @@ struct SubtreeLaunch {
 
 struct Best {
     Split split;
-    int rank;
+    int turn;
 };
 
 struct Subtree {
@@ -138,9 +138,9 @@ struct Subtree {
                        Best& best) const {
         double best_score = NO_SCORE;
         if (lane() == 0) best = {{NO_SCORE, -1}, 0};
-        for (int j = first; j < feature_batch_size(table, params, task.first_rank); j += step) {
-            const int place = feature_at_rank(params.shuffle_features, task.key,
-                                              task.first_rank + j, table.n_candidates);
+        for (int j = first; j < feature_batch_size(table, params, task.first_turn); j += step) {
+            const int place = feature_at_turn(params.shuffle_features, task.key,
+                                              task.first_turn + j, table.n_candidates);
             const int feature = table.candidate(root().tree, place);
             for (int i = task.start + lane(); i < task.stop; i += 32) {
                 const int local_row = local_rows(task.depth)[i];
@@ -236,8 +236,8 @@ struct Subtree {
     // Apply the best split of a group of warps. `members` is the set of the warp that found it.
     DEVICE void apply_split(Task task, const NodeStats& stats, Split split, const u32* members,
                             int* height) const {
-        task.first_rank += params.max_features;
-        if (split.feature < 0 && task.first_rank < table.n_candidates) return push(task, height);
+        task.first_turn += params.max_features;
+        if (split.feature < 0 && task.first_turn < table.n_candidates) return push(task, height);
         split.gain = gain_of(stats, split.gain);
         if (split.gain < 0 || split.gain < root().min_gain)
             return end_in_leaf(task, stats, not_a_number());
@@ -322,7 +322,7 @@ KERNEL __launch_bounds__(32 * WARPS, WARPS < 16 ? 16 / WARPS : 1)
                 int winner = warp();
                 for (int other = winner + 1; other < warp() + warp_group_size; ++other) {
                     const double lead = bests[other].split.gain - bests[winner].split.gain;
-                    if (lead > 0 || (lead == 0 && bests[other].rank < bests[winner].rank))
+                    if (lead > 0 || (lead == 0 && bests[other].turn < bests[winner].turn))
                         winner = other;
                 }
                 const u32* members = layout.at(block_scratch, winner).members;

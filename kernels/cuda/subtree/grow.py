@@ -23,7 +23,7 @@ _TASK = np.dtype(
     [
         ("link", "u8"),
         ("key", "u8"),
-        *((name, "i4") for name in ("start", "stop", "depth", "first_rank")),
+        *((name, "i4") for name in ("start", "stop", "depth", "first_turn")),
     ],
     align=True,
 )

@@ -30,11 +30,11 @@ constexpr int BY_MEANS = 1 << 20;
 
 struct SplitCandidate {
     double score = NO_SCORE;
-    int rank = 0;
+    int turn = 0;
     int cut = 0;  // 2 * the last position on the left + (missing goes left), and any BY_MEANS
 
     DEVICE void improve(const SplitCandidate& other) {
-        const bool earlier = other.rank < rank || (other.rank == rank && other.cut < cut);
+        const bool earlier = other.turn < turn || (other.turn == turn && other.cut < cut);
         if (other.score > score || (other.score == score && earlier)) *this = other;
     }
 };
@@ -153,9 +153,9 @@ struct Lane {
         return allowed ? classes.result(stats) : NO_SCORE;
     }
 
-    DEVICE LaneFeature read(int rank) const {
+    DEVICE LaneFeature read(int turn) const {
         const int feature = table.candidate(
-            root.tree, feature_at_rank(params.shuffle_features, key, rank, table.n_candidates));
+            root.tree, feature_at_turn(params.shuffle_features, key, turn, table.n_candidates));
         const int bin = table.by_row[i64(row) * table.row_length + feature];
         const bool categorical = table.set_words && table.is_categorical(feature);
         const u32 missing = warp_ballot(bin == table.n_bins[feature]) & peers;
@@ -221,13 +221,13 @@ struct Lane {
 
     // This lane's cut in that order, if it is the node's best. Scores are compared before they are
     // corrected, since rounding could make two of them equal.
-    DEVICE SplitCandidate cut_by_means(LaneFeature found, int rank, int drawn_limit) const {
+    DEVICE SplitCandidate cut_by_means(LaneFeature found, int turn, int drawn_limit) const {
         const double share = order_by_means(found);
         const int limit = params.random_cuts ? drawn_limit : found.place;
         const double own = score(lanes_up_to(found.place, limit) & peers);
         const bool is_best = own == -least(peers, -own, -own);
         const bool counts = is_best && share > 0;
-        return {counts ? corrected_score(stats, own, share) : NO_SCORE, rank, BY_MEANS + 2 * limit};
+        return {counts ? corrected_score(stats, own, share) : NO_SCORE, turn, BY_MEANS + 2 * limit};
     }
 
     DEVICE u64 cut_bits(const LaneFeature& found) const {
@@ -247,29 +247,29 @@ struct Lane {
     // Search feature batches until one has a split. The lanes of a node get the same choice.
     DEVICE SplitCandidate search(bool searching) const {
         SplitCandidate own;
-        for (int rank = 0; warp_any(searching); ++rank) {
-            const LaneFeature found = read(rank);
+        for (int turn = 0; warp_any(searching); ++turn) {
+            const LaneFeature found = read(turn);
             const int limit = params.random_cuts ? random_limit(found) : found.place;
             const u32 left = lanes_up_to(found.place, limit) & peers;
             const u32 missing = found.categorical ? 0 : found.missing;
             const int n_sides = warp_any(missing != 0) ? 2 : 1;
 #pragma unroll 1
             for (int side = 0; side < n_sides; ++side) {
-                const SplitCandidate candidate = {score(side ? left | missing : left), rank,
+                const SplitCandidate candidate = {score(side ? left | missing : left), turn,
                                                   2 * limit + side};
                 if (searching) own.improve(candidate);
             }
             if (params.corrects_gains() && warp_any(searching && found.corrected)) {
-                const SplitCandidate candidate = cut_by_means(found, rank, limit);
+                const SplitCandidate candidate = cut_by_means(found, turn, limit);
                 if (searching) own.improve(candidate);
             }
-            if ((rank + 1) % params.max_features == 0 && warp_ballot(own.score >= 0) & peers)
+            if ((turn + 1) % params.max_features == 0 && warp_ballot(own.score >= 0) & peers)
                 searching = false;
-            if (rank + 1 == table.n_candidates) break;
+            if (turn + 1 == table.n_candidates) break;
         }
         SplitCandidate best;
         each(peers, [&](int from, bool counts) {
-            const SplitCandidate other = {warp_read(own.score, from), warp_read(own.rank, from),
+            const SplitCandidate other = {warp_read(own.score, from), warp_read(own.turn, from),
                                           warp_read(own.cut, from)};
             if (counts) best.improve(other);
         });
@@ -351,7 +351,7 @@ KERNEL grow_warp_subtrees(BinnedView table, SplitParams params, RowBuffers buffe
             const bool open =
                 self.peers && target != target && may_split(params, self.stats, depth);
             const SplitCandidate candidate = self.search(open);
-            LaneFeature found = self.read(candidate.rank);
+            LaneFeature found = self.read(candidate.turn);
             found.corrected = candidate.cut & BY_MEANS;
             if (params.corrects_gains() && warp_any(found.corrected)) self.order_by_means(found);
             u32 left;

@@ -53,12 +53,12 @@ def compare_levels(cpu, gpu, scene, n_levels):
         if level and scene.max_features == n_candidates:
             built = nodes[len(nodes) // 2 :].copy()
             built["sibling_slot"] = nodes["slot"][: len(built)]
-        last_rank = (n_candidates - 1) // scene.max_features * scene.max_features
-        for first_rank in sorted({last_rank, 0}, reverse=True):
+        last_turn = (n_candidates - 1) // scene.max_features * scene.max_features
+        for first_turn in sorted({last_turn, 0}, reverse=True):
             for builder in builders:
-                builder.histogram(built, first_rank)
+                builder.histogram(built, first_turn)
             split_info, other = (
-                builder.split(nodes, totals, first_rank, np.empty((0, 0), bool))
+                builder.split(nodes, totals, first_turn, np.empty((0, 0), bool))
                 for builder in builders
             )
             assert describe_found(inputs.bins, other) == describe_found(inputs.bins, split_info)
