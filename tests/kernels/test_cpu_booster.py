@@ -107,6 +107,16 @@ def test_barriers_of_several_steps(monkeypatch, n_jobs):
     assert fitted(X, y, n_jobs=n_jobs, **options) == fitted(X, y, n_jobs=1, **options)
 
 
+def test_the_search_of_a_huge_table_skips_a_feature_that_cannot_split(
+    assert_as_stepwise, monkeypatch
+):
+    monkeypatch.setattr(booster, "MAX_ROWS", 1000)
+    rng = np.random.default_rng(0)
+    X = rng.integers(8, size=(3000, 4)).astype(float)
+    X[7:, 0] = 0
+    assert_as_stepwise(X, X[:, 1] * X[:, 2] + X[:, 3] + rng.normal(size=3000))
+
+
 def test_nodes_whose_sums_do_not_fit_in_a_packed_word(assert_as_stepwise):
     X, y = numbers(600_000, 2)
     assert_as_stepwise(X[:, :2], y, max_iter=2, max_leaf_nodes=4, early_stopping=False)

@@ -82,7 +82,8 @@ def score_features(
     if not uses(ws.table.fast_paths, FastPath.VECTOR_CUTS):
         best = NO_SCORE
         for feature in range(first, stop):
-            best = max(best, scan_feature(ws, team, output, node, feature, np.bool_(False)))
+            if layout.offsets[feature] < layout.offsets[feature + 1]:
+                best = max(best, scan_feature(ws, team, output, node, feature, np.bool_(False)))
         return best
     sums = ws.pool[team.first, ws.nodes[team.thread, node].slot]
     direction = direction_of(ws.split_params.constraints, first)  # Such a feature is a whole run.
