@@ -51,7 +51,8 @@ def fit_bagged(
     ``n_trees`` counts the earlier trees and those of all the batches.
     """
     # Under a deadline, the number of trees may be only a distant limit.
-    buffer = TreeBuffer(earlier, n_trees if context.deadline == math.inf else 0)
+    n_expected = n_trees if context.deadline == math.inf else 0
+    buffer = TreeBuffer(earlier, n_expected, context.backend.n_threads)
     for trees in batches:
         buffer.add(trees)
         del trees  # Free this batch before the next one grows.

@@ -57,6 +57,7 @@ class Loan(Protocol):
 class Backend(Protocol):
     name: str  # "cpu" or "cuda:N"
     chunk_bytes: int  # how much of a raw table to hand over at once
+    n_threads: int  # how many the host may use for it
 
     # Memory
 

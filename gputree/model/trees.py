@@ -1,6 +1,9 @@
 """Joining, slicing and hashing runs of fitted trees."""
 
 import hashlib
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from gputree.kernels.layouts import (
     TREE_NODE,
     Trees,
 )
+from gputree.kernels.numba.interrupts import result_of
 from gputree.kernels.spans import concatenate_ranges
 
 # The column of ``starts`` that indexes each of the other arrays.
@@ -28,6 +32,7 @@ INDEXED_BY = {
 }
 
 _MARGIN = 1.1  # Later trees may be larger than the first.
+_MIN_NODES_FOR_THREAD = 1 << 14  # Fewer are copied before another thread could start.
 
 NO_TREES = Trees(
     np.zeros((1, 4), np.int64),
@@ -43,6 +48,11 @@ def _copy_into(source: np.ndarray, target: np.ndarray) -> None:
     if source.dtype.names:  # Seen as plain bytes, records are copied ten times as fast.
         source, target = (array.view(f"V{array.itemsize}") for array in (source, target))
     target[...] = source
+
+
+def _copy_all(copy_into: Callable[..., None], trees: Trees, places: list[np.ndarray]) -> None:
+    for addition, place in zip(trees[1:], places, strict=True):
+        copy_into(addition, place)
 
 
 def count(trees: GrownTrees) -> int:
@@ -91,11 +101,17 @@ class TreeBuffer:
     """Joins trees as they come. Its arrays grow in place, so a forest is never held twice.
 
     If it is told how many trees to expect, it reserves space for them from the size of the first.
-    One large allocation is filled several times as fast as one that keeps growing.
+    One large allocation is filled several times as fast as one that keeps growing. Filling it
+    takes 2% of a deep forest's time, so with ``n_threads`` several batches are copied at once.
     """
 
-    def __init__(self, first: GrownTrees | None = None, n_expected: int = 0) -> None:
+    def __init__(
+        self, first: GrownTrees | None = None, n_expected: int = 0, n_threads: int = 1
+    ) -> None:
         self._n_expected = n_expected
+        self._n_threads = n_threads
+        self._copiers = ThreadPoolExecutor(n_threads, "gputree") if n_threads > 1 else None
+        self._copies: deque[Future] = deque()
         self._arrays: list[np.ndarray] = []
         self._lengths: list[int] = []  # how much of each array is in use
         if first is not None:
@@ -111,15 +127,24 @@ class TreeBuffer:
             self._reserve(trees)
         starts = trees.starts[1:] + self._arrays[0][len(self)]
         self._extend(0, len(starts))[:] = starts
-        for k, addition in enumerate(trees[1:], 1):
-            copy_into(addition, self._extend(k, len(addition)))
+        places = [self._extend(k, len(addition)) for k, addition in enumerate(trees[1:], 1)]
+        if self._copiers and len(trees.nodes) >= _MIN_NODES_FOR_THREAD:
+            self._await_copies(self._n_threads - 1)
+            self._copies.append(self._copiers.submit(_copy_all, copy_into, trees, places))
+        else:
+            _copy_all(copy_into, trees, places)
+
+    def _await_copies(self, n_left: int = 0) -> None:
+        while len(self._copies) > n_left:
+            result_of(self._copies.popleft())
 
     def _extend(self, k: int, n: int) -> np.ndarray:
-        """The next ``n`` elements of array ``k``. The view is valid until the next call."""
+        """The next ``n`` elements of array ``k``. The view is valid until the array grows."""
         array = self._arrays[k]
         start = self._lengths[k]
         stop = self._lengths[k] = start + n
         if stop > len(array):
+            self._await_copies()  # Resizing may move the array.
             array.resize((stop, *array.shape[1:]), refcheck=False)
         return array[start:stop]
 
@@ -135,10 +160,12 @@ class TreeBuffer:
         self._lengths = [1] + [0] * len(INDEXED_BY)
 
     def snapshot(self) -> Trees:
+        self._await_copies()
         return Trees(*(a[:n].copy() for a, n in zip(self._arrays, self._lengths, strict=True)))
 
     def finish(self) -> Trees:
         """Hand the arrays over, and start empty again."""
+        self._await_copies()
         arrays = self._arrays
         self._arrays = []
         for array, n in zip(arrays, self._lengths, strict=True):

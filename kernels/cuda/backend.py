@@ -32,6 +32,8 @@ from gputree.kernels.shap import Paths
 class CudaBackend:
     """See ``gputree.kernels.backend.Backend``."""
 
+    n_threads = 1  # Reads from the device belong to the thread that owns its stream.
+
     def __init__(self, index: int) -> None:
         self._gpu = Gpu(index)
         self.name = f"cuda:{index}"

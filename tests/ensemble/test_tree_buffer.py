@@ -7,10 +7,14 @@ from tests.samples import numbers, quick
 
 
 @pytest.mark.parametrize("n_expected", [0, 2, 6, 10**12])
-def test_joined_trees_equal_the_forest_that_they_were_taken_from(n_expected):
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_joined_trees_equal_the_forest_that_they_were_taken_from(
+    monkeypatch, n_expected, n_threads
+):
+    monkeypatch.setattr("gputree.model.trees._MIN_NODES_FOR_THREAD", 0)
     forest = quick("RandomForestClassifier", n_estimators=6, min_samples_leaf=3)
     trees = forest.fit(*numbers(n_classes=4))._model.trees
-    buffer = TreeBuffer(take(trees, 0, 1), n_expected)
+    buffer = TreeBuffer(take(trees, 0, 1), n_expected, n_threads)
     buffer.add(take(trees, 1, 3))
     assert len(buffer) == 3
     assert fingerprint(buffer.snapshot()) == fingerprint(take(trees, 0, 3))
