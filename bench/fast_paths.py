@@ -69,7 +69,7 @@ WORK = {
         FastPath.FEW_ROWS,
     ],
     Work("a forest of two classes", _Forest(10), "events", 20_000): [FastPath.COUNTS],
-    Work("a forest under entropy", _Forest(3, criterion="entropy"), "events", 5_000): [
+    Work("a forest with class weights", _Forest(10, class_weight="balanced"), "events", 2_000): [
         FastPath.ROW_MARKS
     ],
     Work("extra trees", gputree.ExtraTreesClassifier(8), "events", 20_000): [FastPath.RANDOM_CUTS],

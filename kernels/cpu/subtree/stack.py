@@ -88,7 +88,8 @@ def grow_root(grower: Grower, params: SplitParams, stack: Stack, raw_trees: RawT
         split.gain = NO_SCORE
         split.feature = -1
         target = grower.uniform_target(node) if params.stats.regression else np.nan
-        if np.isnan(target) and may_split(params, node.depth, node.min_weight, total):
+        # The target comes second, so that a leaf of one row need not wait for it to be read.
+        if may_split(params, node.depth, node.min_weight, total) and np.isnan(target):
             grower.search(node, total, stack.constant[top], (split, stack.left, members))
         if split.feature >= 0 and split.gain >= node.min_gain:
             stack.left[COUNT] = grower.partition(node, split, members)

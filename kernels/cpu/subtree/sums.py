@@ -21,6 +21,7 @@ from gputree.kernels.numba.jit import Record, inline, kernel
 
 NO_SQUARES = -1  # in a node whose sum of squares nothing has needed yet
 _BY_ROW_RATIO = 32
+_CACHED_CELLS = 1 << 18  # The columns of a table this small stay in a core's own cache.
 _ONE = uint64(1)
 
 
@@ -70,7 +71,9 @@ def need_squares(
 @inline
 def locate(table: BinnedView, node: Record) -> tuple[np.ndarray, int, int]:
     """The copy of the bins that a node reads, with its steps between rows and features."""
-    if reads_by_row(table, node.stop - node.start, _BY_ROW_RATIO):
+    if len(table.by_column) > _CACHED_CELLS and reads_by_row(
+        table, node.stop - node.start, _BY_ROW_RATIO
+    ):
         return table.by_row, uint64(table.row_length), _ONE
     return table.by_column, _ONE, uint64(table.n_rows)
 

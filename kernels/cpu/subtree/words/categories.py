@@ -11,7 +11,7 @@ from gputree.kernels.cpu.subtree.short_loops import keep_loops_rolled, part
 from gputree.kernels.cpu.subtree.vectors import LANES, fill
 from gputree.kernels.cpu.subtree.words.packing import Packing, WordScratch, value_in, weight_in
 from gputree.kernels.cpu.subtree.workspace import Workspace
-from gputree.kernels.numba.intrinsics import count_below, trailing_zeros
+from gputree.kernels.numba.intrinsics import choose, count_below, trailing_zeros
 from gputree.kernels.numba.jit import inline
 from gputree.kernels.numba.units import optional_unit
 from gputree.kernels.rules import categories
@@ -20,6 +20,22 @@ from gputree.kernels.rules.splits import NodeStats, category_key
 RANKED_AT_ONCE = 16  # the keys that ``count_below`` compares
 _WORD, _CODE = range(2)
 _ONE = uint64(1)
+
+
+@inline
+def order_two(packing: Packing, scratch: WordScratch, first: int) -> None:
+    """``order_by_keys`` for two categories, which is all that most small nodes have."""
+    lefts, cut_bins = scratch.lefts, scratch.cut_bins
+    a, b = uint64(first), uint64(first + 1)
+    word, other = lefts[0, a], lefts[0, b] - lefts[0, a]
+    swaps = _key(packing, other) < _key(packing, word)
+    lefts[0, a] = choose(swaps, other, word)
+    cut_bins[a], cut_bins[b] = cut_bins[choose(swaps, b, a)], cut_bins[choose(swaps, a, b)]
+
+
+@inline
+def _key(packing: Packing, word: int) -> float:
+    return category_key(value_in(packing, word), weight_in(packing, word), 0.0)
 
 
 @optional_unit
@@ -35,7 +51,7 @@ def order_by_keys(ws: Workspace, packing: Packing, first: int, stop: int) -> Non
     for i in range(n):
         word = _take_category(scratch, first, i, before)
         before += word
-        keys[i] = category_key(value_in(packing, word), weight_in(packing, word), 0.0)
+        keys[i] = _key(packing, word)
         order[i] = i
     if stop - first > RANKED_AT_ONCE:
         sort_bins(part(order, 0, n), scan_scratch)

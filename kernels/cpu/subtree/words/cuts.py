@@ -14,6 +14,7 @@ from gputree.kernels.cpu.subtree.words.packing import (
     TILE,
     Packing,
     WordScratch,
+    are_words,
     low_mask,
     pack_rows,
 )
@@ -45,13 +46,11 @@ def add_row_words(
     marks_bins |= packing.n_planes > 1
     while start < stop:
         end = min(start + uint64(TILE), stop)
-        rows, stats = (
-            part(row_buffers.row_indices, start, end),
-            part(row_buffers.row_stats, start, end),
-        )
-        words = (
-            scratch.row_words if pack_rows(packing, by_class, stats, scratch) else as_words(stats)
-        )
+        rows = part(row_buffers.row_indices, start, end)
+        stats = part(row_buffers.row_stats, start, end)
+        if node.stop - node.start > TILE:
+            pack_rows(packing, by_class, stats, scratch)
+        words = as_words(stats) if are_words(packing, by_class, stats) else scratch.row_words
         steps, planes = (row_step, feature_step), scratch.row_planes
         add_words(bins, steps, group, rows, words, planes, scratch.sums, scratch.marks, marks_bins)
         start = end

@@ -102,7 +102,10 @@ def plan_packing(
     classes: np.ndarray,
     scratch: WordScratch,
 ) -> Packing:
-    """Choose the packing of a node whose rows have ``stats``, and write its fields."""
+    """Choose the packing of a node whose rows have ``stats``, and write its fields.
+
+    Rows that fit in one tile are packed here, once for all the groups of features.
+    """
     weight_bits = _bit_length(node.weight)
     counts_rows = node.min_rows > 1
     low_bits = weight_bits + counts_rows * _bit_length(node.rows)
@@ -130,9 +133,12 @@ def plan_packing(
         is_exact = int64(used_bits) << max(shift, 0) & low_mask(low_bits) == 0
         field[SHIFT] = DROPPED_BITS
     one_row = int64(counts_rows) << weight_bits
-    return Packing(
+    packing = Packing(
         fits, is_exact, weight_bits, low_bits, one_row, n_fields, n_planes, shift, centre
     )
+    if fits and node.rows <= TILE:
+        pack_rows(packing, node.by_class, stats, scratch)
+    return packing
 
 
 @inline
@@ -155,8 +161,15 @@ def _place_classes(
 
 
 @inline
-def pack_rows(packing: Packing, by_class: bool, stats: np.ndarray, scratch: WordScratch) -> bool:
-    """Write the words and planes of up to ``TILE`` rows, or return False if ``stats`` are words."""
+def are_words(packing: Packing, by_class: bool, stats: np.ndarray) -> bool:
+    """Whether the rows' statistics are already their words, and need no packing."""
+    is_pair = (packing.low_bits == _PAIR_BITS) & (packing.one_row == 0) & (not by_class)
+    return stats.itemsize == 4 and is_pair
+
+
+@inline
+def pack_rows(packing: Packing, by_class: bool, stats: np.ndarray, scratch: WordScratch) -> None:
+    """Write the words and the planes of up to ``TILE`` rows."""
     n = uint64(len(stats))
     words, one_row = scratch.row_words, packing.one_row
     if by_class:
@@ -164,14 +177,11 @@ def pack_rows(packing: Packing, by_class: bool, stats: np.ndarray, scratch: Word
             k = uint64(stats[i, 1])
             words[i] = stats[i, 0] * scratch.class_words[k] + one_row
             scratch.row_planes[i] = scratch.class_planes[k]
-    elif stats.itemsize == 4 and packing.low_bits == _PAIR_BITS and not one_row:
-        return False
-    else:
+    elif not are_words(packing, by_class, stats):
         kept = ~low_mask(packing.low_bits)
         for i in range(n):
             value = (stats[i, 1] - stats[i, 0] * packing.centre) << packing.shift
             words[i] = (value & kept) + stats[i, 0] + one_row
-    return True
 
 
 @inline

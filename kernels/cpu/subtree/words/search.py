@@ -19,7 +19,11 @@ from gputree.kernels.cpu.subtree.words.best_cut import (
     numeric_test,
     write_test,
 )
-from gputree.kernels.cpu.subtree.words.categories import order_by_keys, order_by_smoothed_means
+from gputree.kernels.cpu.subtree.words.categories import (
+    order_by_keys,
+    order_by_smoothed_means,
+    order_two,
+)
 from gputree.kernels.cpu.subtree.words.cuts import add_row_words, list_cuts, try_missing_left
 from gputree.kernels.cpu.subtree.words.packing import (
     Packing,
@@ -103,7 +107,11 @@ def _list_group(
             note_constant(constant, feature)
             n = first
         elif table.categorical[feature]:
-            if not is_corrected(params, table.categorical[feature], missing):
+            if is_corrected(params, table.categorical[feature], missing):
+                continue
+            if n == first + 2:
+                order_two(packing, scratch, first)
+            else:
                 order_by_keys(ws, packing, first, n)
         elif scratch.cut_bins[uint64(n - 1)] == missing:
             n = try_missing_left(packing, scratch, first, n)
