@@ -109,11 +109,7 @@ WORK = {
         FastPath.SWEPT_ROUTES
     ],
     Work("a forest's predictions", _Forest(20), "events", 30_000, np.float32): [
-        FastPath.PACKED_TREES,
-        FastPath.COMMON_DEPTH,
-    ],
-    Work("a forest's predictions from float64", _Forest(20), "events", 30_000, np.float64): [
-        FastPath.NARROWED
+        FastPath.PACKED_TREES
     ],
     Work("predictions from a sparse table", _Forest(10), "sparse", 3_000, np.float32): [
         FastPath.SPARSE_WALK

@@ -70,7 +70,7 @@ def host_work(X: Any, device: str = "cuda", repeats: int = 3) -> HostWork:
         whole = timed(lambda: _prepare(X, device, 1), repeats, clock=clock).least
         run, skipped = chunks.parallel_run, clock.skipping(chunks.parallel_run)
         with mock.patch.object(
-            chunks, "parallel_run", lambda n, *a: (skipped if n > 1 else run)(n, *a)
+            chunks, "parallel_run", lambda n, *a, **k: (skipped if n > 1 else run)(n, *a, **k)
         ):
             serial = timed(lambda: _prepare(X, device, 2), repeats, clock=clock).least
     return HostWork(whole, 1 - serial / whole)

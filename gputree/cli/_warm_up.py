@@ -58,6 +58,7 @@ def _forests(max_bins: int) -> None:
         for table in (X, scipy.sparse.csr_array(X[:, 2:])):
             _use(gputree.RandomForestClassifier(2, **options), table, y > 0)
             _use(gputree.RandomForestRegressor(2, **options), table, y)
+        _use(gputree.RandomForestRegressor(8, max_bins=max_bins), X, y)  # enough to be packed
         _use(gputree.RandomForestClassifier(2, max_leaf_nodes=4, **options), X, y > 0)
         _use(gputree.RandomForestRegressor(2, max_leaf_nodes=4, **options), X, y)
         _use(gputree.AdaBoostClassifier(n_estimators=2, max_bins=max_bins), X, y > 0)
@@ -73,6 +74,7 @@ def _boosting(max_bins: int) -> None:
             _use(model.set_params(max_bins=max_bins), table, y)
         model = gputree.HistGradientBoostingRegressor(max_iter=60, max_leaf_nodes=128)
         _use(model.set_params(max_bins=max_bins), X[:, :1], y)  # Nearly every bin ends at a split.
+        model.predict(scipy.sparse.csr_array(X[:, :1]))
         model = gputree.HistGradientBoostingRegressor("absolute_error", max_iter=2)
         _use(model.set_params(max_bins=max_bins), X, y)
         codes = np.abs(X[:500, :2] * 40).round()  # so many categories that they get ordinals

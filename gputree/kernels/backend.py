@@ -40,7 +40,8 @@ class Predictor(Protocol):
     def __call__(self, values: Array, predict_mode: PredictMode) -> Array:
         """Predict for ``values``, from ``Backend.floats``, with categories as codes.
 
-        Returns float64 [rows, outputs], or int32 [rows, trees] under FIND_LEAVES.
+        Returns float64 [rows, outputs], or int32 [rows, trees] under FIND_LEAVES. The CPU also
+        takes the ``Chunk`` itself.
         """
 
 

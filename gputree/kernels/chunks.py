@@ -12,7 +12,7 @@ the cache. So no column is widened in memory, or on its way to a GPU.
 
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,10 +58,15 @@ class Chunk(NamedTuple):
     markers: Sequence[float] = ()  # They do not apply to indices.
     nulls: Mapping[int, int] = MappingProxyType({})  # by column: the integer that means "missing"
     lookups: Mapping[int, Lookup] = MappingProxyType({})  # by column
+    # Only for the CPU's predictor. With it, the list may hold matrices too, and the fields above
+    # number all its columns side by side. These are the numbers of the chunk's own columns.
+    order: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         values = self.values
+        if self.order is not None:
+            return len(values[0]), len(self.order)
         return (len(values[0]), len(values)) if isinstance(values, list) else values.shape
 
     @property
@@ -79,7 +84,7 @@ class Chunk(NamedTuple):
         """The same chunk, with a function applied to its matrix or to each of its columns."""
         values = self.values
         mapped = list(map(function, values)) if isinstance(values, list) else function(values)
-        return Chunk(mapped, self.markers, self.nulls, self.lookups)
+        return Chunk(mapped, self.markers, self.nulls, self.lookups, self.order)
 
 
 def exact_float(dtype: np.dtype) -> type:
@@ -97,20 +102,42 @@ def readable(array: Array) -> Array:
     return array.copy() if isinstance(array, np.ndarray) and not array.flags.aligned else array
 
 
+def describe_on_host(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    """``describe`` a chunk of NumPy arrays, with no step in Python for each column of a matrix."""
+    arrays = chunk.values
+    if not isinstance(arrays, list):
+        step, gap = arrays.strides
+        addresses = arrays.ctypes.data + gap * np.arange(arrays.shape[1])
+        return _describe(chunk, addresses, step, _TYPES[arrays.dtype])
+    starts, steps, gaps, types, widths = np.array(
+        [(a.ctypes.data, a.strides[0], a.strides[-1], _TYPES[a.dtype], _width(a)) for a in arrays]
+    ).T
+    starts -= gaps * (widths.cumsum() - widths)
+    addresses = starts.repeat(widths) + gaps.repeat(widths) * np.arange(widths.sum())
+    columns, constants = _describe(chunk, addresses, steps.repeat(widths), types.repeat(widths))
+    return columns if chunk.order is None else columns.take(chunk.order), constants
+
+
+def _width(array: np.ndarray) -> int:
+    return array.shape[1] if array.ndim == 2 else 1
+
+
 def describe(
     chunk: Chunk, addresses: Sequence[int] | np.ndarray, steps: Sequence[int] | int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A ``COLUMN`` record for each column, and the constants to which they refer."""
-    values = chunk.values
+    arrays = chunk.values if isinstance(chunk.values, list) else [chunk.values]
+    return _describe(chunk, addresses, steps, [_TYPES[array.dtype] for array in arrays])
+
+
+def _describe(
+    chunk: Chunk, addresses: Any, steps: Any, types: Any
+) -> tuple[np.ndarray, np.ndarray]:
     columns = np.zeros(len(addresses), COLUMN)
     columns["address"] = addresses
     columns["step"] = steps
-    columns["type"] = (
-        [_TYPES[column.dtype] for column in values]
-        if isinstance(values, list)
-        else _TYPES[values.dtype]
-    )
-    columns["is_float32"] = _FITS_FLOAT32[columns["type"]]
+    columns["type"] = types
+    columns["is_float32"] = _FITS_FLOAT32[types]
     columns["null"] = np.nan
     for j, null in chunk.nulls.items():
         columns["null"][j] = float(null)

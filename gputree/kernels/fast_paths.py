@@ -43,8 +43,6 @@ class FastPath(IntEnum):
     SWEEP = auto()
     SWEPT_ROUTES = auto()
     PACKED_TREES = auto()
-    COMMON_DEPTH = auto()
-    NARROWED = auto()
     SPARSE_WALK = auto()
 
 

@@ -176,7 +176,8 @@ class Model:
         """A back end keeps its form of the trees for as long as the model lives."""
         if backend.name == "cpu":
             name = f"cpu:{cast(Any, backend).n_threads}"
-            plain = self.cache.setdefault(name, backend.predictor(self.trees))
+            if (plain := self.cache.get(name)) is None:
+                plain = self.cache[name] = backend.predictor(self.trees)
         else:
             if backend.name not in self.cache:
                 self.cache[backend.name] = backend.share(backend.predictor(self.trees))

@@ -98,13 +98,22 @@ class PredictInput(NamedTuple):
         pairs = self.table.chunks(self.backend, categories, columns, None, 8 * n_outputs)
         return (values for _, values in pairs)
 
-    def _blocks(self, n_outputs: int) -> Iterator[Any]:
-        """As ``chunks``, but a sparse table stays sparse where the predictor can read it so."""
+    def _stored_chunks(self, n_outputs: int) -> Iterator[Any]:
+        """As ``chunks``, but the CPU's predictor reads only what it needs, and where it lies."""
+        table, model = self.table, self.model
+        if self.backend.name != "cpu" or table.gpu is not None or model.mixes_missing:
+            return self.chunks(n_outputs)
+        read = table.block_reader(model.schema.categories)
+        step = table.chunk_rows(self.backend, table.n_columns, 8 * n_outputs)
+        return (read(slice(first, first + step)) for first in range(0, max(table.n_rows, 1), step))
+
+    def _blocks(self, n_outputs: int, dense: Callable[[int], Iterator[Any]]) -> Iterator[Any]:
+        """``dense(n_outputs)``, but a sparse table stays so if the predictor can read it."""
         model = self.model
         needs_dense = self.backend.name != "cpu" or model.schema.categories or model.mixes_missing
         tries_sparse = is_on(FastPath.SPARSE_WALK) and not needs_dense
         if not tries_sparse or (matrix := self.table.sparse_rows()) is None:
-            return self.chunks(n_outputs)
+            return dense(n_outputs)
         n_rows = max(self.table.n_rows, 1)
         step = max(1, self.backend.chunk_bytes // (8 * n_outputs + 12 * matrix.nnz // n_rows + 8))
         return (matrix[first : first + step] for first in range(0, n_rows, step))
@@ -132,7 +141,8 @@ class PredictInput(NamedTuple):
     def _run_here(self, mode: PredictMode, n_outputs: int, transform: OutputTransform) -> Array:
         with interruptible(), self.backend.current():
             predictor = self.model.predictor(self.backend)
-            sums = (predictor(values, mode) for values in self._blocks(n_outputs))
+            blocks = self._blocks(n_outputs, self._stored_chunks)
+            sums = (predictor(values, mode) for values in blocks)
             return self._transform(self.model, sums, transform)
 
     def predict(self, transform: OutputTransform) -> Array:
@@ -181,7 +191,7 @@ class PredictInput(NamedTuple):
         backend = self.backend
         step = model.trees_per_round
         with backend.current():
-            chunks = list(self._blocks(0))
+            chunks = list(self._blocks(0, self.chunks))
         sums: list[Array] = []
         for first in range(0, len(model), step):
             stage = model.take(first, first + step)

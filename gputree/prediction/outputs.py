@@ -9,6 +9,7 @@ import numpy as np
 
 from gputree.data.statistics import wide_weights
 from gputree.kernels.backend import Backend
+from gputree.kernels.cpu.predict.softmax import softmax as softmax_on_cpu
 from gputree.kernels.layouts import Array
 from gputree.model.model import Aggregation, Link, Model
 
@@ -74,7 +75,11 @@ def class_indices(model: Model, backend: Backend, sums: Array) -> Array:
 
 def softmax(backend: Backend, scores: Array) -> Array:
     """The softmax of each row. A single column is the log odds of the second of two classes."""
-    by_class = scores.T.copy()  # NumPy is slow along a short axis.
+    if backend.name == "cpu":
+        shares = np.empty((len(scores), max(scores.shape[1], 2)))
+        softmax_on_cpu(np.ascontiguousarray(scores, np.float64), shares)
+        return shares
+    by_class = scores.T.copy()  # A reduction is slow along a short axis.
     if len(by_class) == 1:
         by_class = np.concatenate([by_class * 0.0, by_class])
     by_class -= by_class.max(axis=0)

@@ -138,6 +138,23 @@ def test_a_dataset_gives_the_model_of_its_table(name):
         assert quick(name).fit(given).fingerprint_ == expected
 
 
+def test_a_frame_is_read_the_same_however_pandas_stores_its_columns():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(-2, 9, (9000, 7))
+    kinds = dict(zip("abcdefg", ("f8", "i8", "category", "f8", "i8", "f2", "Int32"), strict=True))
+    X = pd.DataFrame(codes, columns=list(kinds)).astype(kinds)
+    model = quick("RandomForestRegressor", categorical_features=["c", "e"], missing_values=-1)
+    model.fit({name: codes[:, j] for j, name in enumerate(kinds)}, codes @ rng.normal(size=7))
+    expected = model.predict({name: codes[:, j] for j, name in enumerate(kinds)})
+    edited = X.assign(unused=[[]] * len(X), h=0.5).copy()
+    edited["a"] = X["a"].astype("i1")
+    one_block = pd.DataFrame(codes[:, ::-1], columns=list(kinds)[::-1], copy=False)
+    for frame in (X, X.copy(), edited, edited.iloc[:, ::-1], one_block):
+        assert_array_equal(model.predict(frame), expected)
+        assert_array_equal(model.predict(frame[20:0:-2]), expected[20:0:-2])
+        assert model.predict(frame[:0]).shape == (0,)
+
+
 def test_a_dataset_refuses_what_would_be_ignored():
     X, y = numbers()
     data = Dataset(X, y)

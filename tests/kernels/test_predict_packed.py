@@ -3,12 +3,21 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.ensemble import ExtraTreesRegressor
 
 import gputree
-from gputree.kernels.cpu.predict.packed import pack
-from tests.samples import quick, untidy
+from gputree.kernels.cpu.predict import predictor
+from gputree.kernels.cpu.predict.prepared import PreparedTrees
+from gputree.kernels.fast_paths import FastPath, turned_off
+from tests.samples import untidy
 
 LARGEST = float(np.finfo(np.float32).max)
+
+
+@pytest.fixture(autouse=True)
+def prepared_at_once(monkeypatch):
+    monkeypatch.setattr(predictor, "_VISITS_TO_PREPARE", 0)
+    monkeypatch.setattr(predictor, "_KEYS_PER_STEP", 100)
 
 
 def leaves_by_hand(tree, X):
@@ -21,7 +30,6 @@ def leaves_by_hand(tree, X):
 
 
 def assert_packed_trees_find_the_same_leaves(forest, X):
-    assert len(pack(forest._model.trees, X, 1).nodes)
     expected = [leaves_by_hand(member.tree_, X) for member in forest.estimators_]
     assert_array_equal(forest.apply(X).T, expected)
 
@@ -43,23 +51,33 @@ def test_values_beside_a_threshold_that_float32_cannot_hold(n_features, max_dept
     assert_packed_trees_find_the_same_leaves(forest, np.asfortranarray(rows))
 
 
-def test_a_tree_deeper_than_the_steps_that_are_counted():
+def test_a_tree_with_more_crowded_splits_than_a_top_can_hold():
     X = np.arange(400, dtype=np.float32)[:, None]
     forest = gputree.RandomForestClassifier(1, bootstrap=False, max_bins=400)
     assert forest.fit(X, np.arange(400) % 2).estimators_[0].get_depth() > 300
     assert_packed_trees_find_the_same_leaves(forest, X.repeat(3, 0))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["RandomForestClassifier", "HistGradientBoostingClassifier"])
-def test_a_large_batch_with_categories_and_missing_values_equals_its_small_parts(name, dtype):
-    X, y = untidy(3000, 3)
-    X[:, 4] = np.arange(3000) % 70
-    X = np.hstack([X, np.zeros((3000, 9))]).astype(dtype)
-    model = quick(name, categorical_features=[1, 3, 4]).fit(X[:2000], y[:2000])
-    X[::7, 4] = 99  # a category that training never saw
-    parts = [model.predict_proba(X[first : first + 100]) for first in range(0, 3000, 100)]
-    assert_array_equal(model.predict_proba(X), np.concatenate(parts))
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        gputree.RandomForestClassifier(20, max_bins=400),
+        gputree.RandomForestClassifier(20, max_depth=3),
+        gputree.AdaBoostClassifier(n_estimators=20),
+        gputree.HistGradientBoostingClassifier(max_iter=20, max_leaf_nodes=200, min_samples_leaf=2),
+    ],
+)
+def test_a_large_batch_with_categories_and_missing_values_equals_a_walk(model, n_classes):
+    X, y = untidy(3000, n_classes)
+    X[:, 4] = np.arange(3000) % 300
+    X = np.hstack([np.zeros((3000, 2)), X])
+    model.set_params(categorical_features=[3, 5, 6], device="cpu").fit(X[:2000], y[:2000])
+    X[::7, 6] = 999  # a category that training never saw
+    with turned_off(FastPath.PACKED_TREES), turned_off(FastPath.SWEEP):
+        expected = model.predict_proba(X)
+    assert_array_equal(model.predict_proba(X), expected)
+    assert_array_equal(model.predict_proba(X[:40]), expected[:40])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -72,12 +90,11 @@ def test_zeros_of_either_sign_and_the_smallest_numbers(dtype):
     assert_packed_trees_find_the_same_leaves(forest, rows)
 
 
-@pytest.mark.parametrize("offset", [0, 1e-9])
-def test_large_trees_on_float64_values_that_float32_holds_or_would_round(offset):
+def test_more_thresholds_than_a_hash_table_holds_or_two_bytes_can_number():
     rng = np.random.default_rng(0)
-    X = rng.integers(0, 100, (4000, 3)).astype(np.float64)
-    forest = gputree.RandomForestRegressor(2, random_state=0).fit(X, rng.normal(size=4000))
-    assert forest.estimators_[0].tree_.node_count > 4000
-    rows = X + 0.5 + offset  # on a threshold, or just above it
-    rows[0, 0] = np.nan
-    assert_packed_trees_find_the_same_leaves(forest, rows)
+    X = rng.normal(size=(20_000, 1))
+    peer = ExtraTreesRegressor(4, random_state=0).fit(X, rng.normal(size=20_000))
+    forest = gputree.import_model(peer)
+    rows = rng.normal(size=(12_000, 1)).astype(np.float32)
+    np.testing.assert_allclose(forest.predict(rows), peer.predict(rows), rtol=1e-12, atol=1e-14)
+    assert len(PreparedTrees(forest._model.trees, 1)._thresholds.values) > 1 << 16

@@ -6,16 +6,22 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.kernels.cpu.predict.small_trees import SmallTrees
+from gputree.kernels.chunks import Chunk
+from gputree.kernels.cpu.predict.prepared import PreparedTrees
+from gputree.kernels.fast_paths import FastPath, turned_off
 
 
-def assert_a_batch_equals_its_small_parts(model, X):
-    """Parts of 100 rows are too few to be swept or packed."""
-    parts = [model.predict(X[first : first + 100]) for first in range(0, X.shape[0], 100)]
-    mode = model._model.predict_mode()
-    swept = SmallTrees(model._model.trees).predict(X, mode.initial, 2)
-    assert_array_equal(swept.reshape(-1), np.concatenate(parts).reshape(-1))
-    assert_array_equal(model.predict(X), np.concatenate(parts))
+def assert_a_sweep_equals_a_walk(model, X):
+    with turned_off(FastPath.SWEEP), turned_off(FastPath.PACKED_TREES):
+        expected = model.predict(X)
+    prepared = PreparedTrees(model._model.trees, 2)
+    sums = np.tile(model._model.baseline, (X.shape[0], 1))
+    if scipy.sparse.issparse(X):
+        prepared.sweep_sparse(X, sums)
+    else:
+        prepared.sweep(Chunk(X), sums)
+    assert_array_equal(sums.reshape(expected.shape), expected)
+    assert_array_equal(model.predict(X), expected)
 
 
 def booster(**options):
@@ -32,7 +38,8 @@ def test_thresholds_on_several_pages_with_missing_and_infinite_values(max_bins, 
     X[rng.random(X.shape) < 0.1] = np.nan
     model = booster(max_bins=max_bins, max_leaf_nodes=128).fit(X, rng.normal(size=1801))
     X[:20, 0] = np.tile([np.inf, -np.inf], 10)
-    assert_a_batch_equals_its_small_parts(model, X.astype(dtype))
+    assert_a_sweep_equals_a_walk(model, X.astype(dtype))
+    assert_a_sweep_equals_a_walk(model, scipy.sparse.csr_array(X.astype(dtype)))
 
 
 @pytest.mark.parametrize("categorical", [[0, 2], [0, 1, 2]])
@@ -44,12 +51,12 @@ def test_sets_of_few_and_of_many_categories(categorical):
     model = booster(categorical_features=categorical, max_bins=400).fit(X, y)
     known = model._model.schema.categories
     assert all(known[j].codes == known[j].values for j in categorical)
-    assert_a_batch_equals_its_small_parts(model, X)
+    assert_a_sweep_equals_a_walk(model, X)
 
 
 def test_each_output_gets_its_own_trees_from_dense_and_sparse_rows():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(700, 6)) * (rng.random((700, 6)) < 0.3)
     model = booster().fit(X, np.column_stack([X[:, 0], np.ones(700), X[:, 3] * X[:, 4]]))
-    assert_a_batch_equals_its_small_parts(model, X)
-    assert_a_batch_equals_its_small_parts(model, scipy.sparse.csr_array(X))
+    assert_a_sweep_equals_a_walk(model, X)
+    assert_a_sweep_equals_a_walk(model, scipy.sparse.csr_array(X))

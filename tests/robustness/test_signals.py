@@ -18,7 +18,7 @@ from scipy import sparse
 import gputree
 from gputree.kernels.cpu.boosting.barrier import ABORTED, COUNTER_STRIDE, all_started
 from gputree.kernels.cpu.predict import predictor as predict
-from gputree.kernels.cpu.predict import small_trees
+from gputree.kernels.cpu.predict import prepared
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run
 from gputree.kernels.numba import interrupts
 from gputree.kernels.numba.disk_cache import KernelCache
@@ -115,8 +115,9 @@ def test_ctrl_c_ends_a_long_prediction(max_depth, form, monkeypatch):
     stopped = threading.Event()
     monkeypatch.setattr(predict, "_predict", interrupt)
     monkeypatch.setattr(predict, "_predict_sparse", interrupt)
-    monkeypatch.setattr(small_trees, "sweep_tiles", interrupt)
-    monkeypatch.setattr(small_trees, "LONG_VISITS", 0)  # Small trees would need millions of rows.
+    for name in ("descend_blocks", "sweep_rows", "sweep_bins"):
+        monkeypatch.setattr(prepared, name, interrupt)
+    monkeypatch.setattr(prepared, "_LONG_SWEEP", 0)  # Small trees would need millions of rows.
     with ctrl_c_after(0):
         model.predict(table)
     stopped.set()

@@ -78,7 +78,8 @@ def warn_of_unseen(table: Table, schema: Schema) -> None:
             continue
         values, counts, _, _ = _count(table, j, rows)
         met = set(known.values)
-        unseen = {values[i]: counts[i] for i in np.flatnonzero(counts) if values[i] not in met}
+        pairs = zip(values, counts.tolist(), strict=True)
+        unseen = {value: count for value, count in pairs if count and value not in met}
         if not unseen:
             continue
         share = sum(unseen.values()) / counts.sum()

@@ -134,12 +134,22 @@ def from_pandas(series: Any, name: str, markers: Markers) -> GivenColumn:
     return from_arrow(pa.array(series), name)
 
 
+def index_values(index: Any) -> list[Any]:
+    """``tolist`` of a pandas index. Its own takes text out of Arrow one value at a time."""
+    in_arrow = (
+        getattr(index.dtype, "storage", None) == "pyarrow" and index.inferred_type == "string"
+    )
+    if in_arrow and not (texts := index.array.__arrow_array__()).null_count:
+        return texts.to_numpy().tolist()
+    return index.tolist()
+
+
 def declared_categories(categories: Any, codes: Array, ordered: bool) -> CategoricalColumn:
     """A column from a pandas index of categories, and each row's place in it."""
     import pyarrow as pa
 
     if categories.inferred_type == "string":  # pandas keeps them distinct, and none is missing.
-        return CategoricalColumn(categories.tolist(), codes, declared=True, ordered=ordered)
+        return CategoricalColumn(index_values(categories), codes, declared=True, ordered=ordered)
     if categories.inferred_type in ("mixed", "mixed-integer"):
         categories = list(map(str, categories))  # such as 1, 2 and "3+", which Arrow refuses
     return _declared(pa.array(categories), codes, ordered)

@@ -5,7 +5,7 @@ which pandas gives to columns that have none, are not names.
 """
 
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,15 +14,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.data.tables.columns import GivenColumn, from_array, from_pandas, from_series
+from gputree.data.tables.columns import (
+    GivenColumn,
+    declared_categories,
+    from_array,
+    from_pandas,
+    from_series,
+    index_values,
+)
 from gputree.data.tables.device_columns import gpu_of_series, is_cudf_frame, read_feature
 from gputree.data.tables.threads import for_each
 from gputree.kernels import devices
 from gputree.model.schema import Markers
 
 Names = tuple[str, ...] | None
-_SHORT_FRAME_ROWS = 10_000
-_WIDE_FRAME_COLUMNS = 32
+
+
+class Blocks(NamedTuple):
+    """Numeric columns that lie in a few matrices, as those of a pandas frame do."""
+
+    matrices: dict[int, np.ndarray]  # [rows, columns], by the block's number
+    block_of: np.ndarray  # for each column of the table
+    places: np.ndarray  # for each column of the table: its position in its block
+
+    def column(self, j: int) -> np.ndarray:
+        return self.matrices[self.block_of[j]][:, self.places[j]]
+
+    def side_by_side(self, first: int) -> np.ndarray:
+        """Each column's number, if those of one matrix after another count from ``first``."""
+        starts = np.zeros(self.block_of.max() + 1, np.intp)
+        for number, matrix in self.matrices.items():
+            starts[number] = first
+            first += matrix.shape[1]
+        return starts[self.block_of] + self.places
 
 
 class Frame(NamedTuple):
@@ -33,6 +57,7 @@ class Frame(NamedTuple):
     names: Names
     row_labels: Any = None  # a pandas index
     gpu: int | None = None  # the GPU that holds the columns, if any
+    blocks: Blocks | None = None  # With them, ``values`` has only the other columns, by position.
 
 
 @dataclass(frozen=True)
@@ -198,40 +223,30 @@ def _as_vector(values: Any) -> np.ndarray:
 
 
 def _from_pandas(frame: Any, wanted: Names, markers: Markers, n_jobs: int | None) -> Frame:
-    positions, names = _pick(frame.columns.tolist(), wanted)
+    """It reads pandas' private blocks, because public calls take far longer for each column."""
+    labels = index_values(frame.columns)
+    positions, names = _pick(labels, wanted)
+    arrays = [block.values for block in frame._mgr.blocks]
+    block_of, places = frame._mgr.blknos, frame._mgr.blklocs
     if positions is not None:
-        frame = frame.iloc[:, positions]
-    dtypes = set(frame.dtypes)
-    is_matrix = len(dtypes) == 1 and _is_numeric(dtypes.pop())
-    values = frame.to_numpy() if is_matrix else _pandas_columns(frame, markers, n_jobs)
-    return Frame(values, len(frame), names, frame.index)
+        block_of, places = block_of[positions], places[positions]
+    is_numeric = [isinstance(array, np.ndarray) and array.dtype.kind in "biuf" for array in arrays]
+    if is_numeric == [True] and places.tolist() == list(range(len(arrays[0]))):
+        return Frame(arrays[0].T, len(frame), names, frame.index)
 
+    def convert(j: int) -> GivenColumn:
+        at = j if positions is None else positions[j]
+        return from_pandas(frame.iloc[:, at], repr(labels[at]), markers)
 
-def _is_numeric(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
-def _pandas_columns(frame: Any, markers: Markers, n_jobs: int | None) -> list[GivenColumn]:
-    """Taking a column out of a frame costs as much as copying thousands of its numbers."""
-
-    def convert(series: Any) -> GivenColumn:
-        if _is_numeric(series.dtype):
-            return series.to_numpy()
-        return from_pandas(series, repr(series.name), markers)
-
-    if len(frame) > _SHORT_FRAME_ROWS or frame.shape[1] < _WIDE_FRAME_COLUMNS:
-        return for_each(convert, [series for _, series in frame.items()], n_jobs, len(frame))
-    by_dtype: defaultdict[np.dtype, list[int]] = defaultdict(list)
-    for j, dtype in enumerate(frame.dtypes.tolist()):
-        if _is_numeric(dtype):
-            by_dtype[dtype].append(j)
-    numbers: dict[int, np.ndarray] = {}
-    for dtype, positions in by_dtype.items():
-        block = frame.iloc[:, positions].to_numpy()
-        may_be_small = dtype.kind in "iu" and not markers
-        if may_be_small and (block == (small := block.astype(np.int16))).all():
-            block = small  # It is then read as float32.
-        numbers.update(zip(positions, block.T, strict=True))
-    return [
-        numbers[j] if j in numbers else convert(frame.iloc[:, j]) for j in range(frame.shape[1])
-    ]
+    columns: dict[int, GivenColumn] = {}
+    others = []
+    for j in np.flatnonzero(~np.array(is_numeric, np.bool_)[block_of]).tolist():
+        if (array := arrays[block_of[j]]).dtype.name == "category":
+            columns[j] = declared_categories(array.categories, array.codes, bool(array.ordered))
+        else:
+            others.append(j)
+    columns.update(zip(others, for_each(convert, others, n_jobs, len(frame)), strict=True))
+    used = np.flatnonzero(np.bincount(block_of)).tolist()
+    matrices = {k: arrays[k].T for k in used if is_numeric[k]}
+    blocks = Blocks(matrices, block_of.copy(), places.copy())
+    return Frame(columns, len(frame), names, frame.index, blocks=blocks)

@@ -33,7 +33,7 @@ class _Stored(Table):
     """A table whose values are the caller's own arrays."""
 
     def __init__(self, frame: Frame, markers: Markers, n_jobs: int | None) -> None:
-        _, self.n_rows, self.names, self.index, self.gpu = frame
+        _, self.n_rows, self.names, self.index, self.gpu, _ = frame
         self.missing_values = markers
         self.n_jobs = n_jobs
         self._markers = numeric_markers(markers) if markers else ()
@@ -211,24 +211,29 @@ class _Columns(_Stored):
 
     def __init__(self, frame: Frame, markers: Markers, n_jobs: int | None) -> None:
         super().__init__(frame, markers, n_jobs)
-        self._columns: list[Column] = list(frame.values)
+        given = frame.values if frame.blocks else dict(enumerate(frame.values))
+        self._blocks = frame.blocks
+        self._columns: dict[int, Column] = dict(given)  # those that are in no block
         self.times: dict[int, Time] = {}
-        for j, column in enumerate(frame.values):
+        for j, column in given.items():
             if isinstance(column, CategoricalColumn | TimeColumn) and column.time:
                 self.times[j] = column.time
             if isinstance(column, CategoricalColumn):
                 self._columns[j] = lookups.without_markers(column, markers)
             elif isinstance(column, TimeColumn):
                 self._columns[j] = column.seconds
-        self.n_columns = len(self._columns)
-        dtypes = {_stored_array(column).dtype for column in self._columns}
+        self.n_columns = len(frame.blocks.places if frame.blocks else given)
+        matrices = frame.blocks.matrices.values() if frame.blocks else ()
+        dtypes = {_stored_array(column).dtype for column in (*self._columns.values(), *matrices)}
         self.itemsize = 4 if all(exact_float(dtype) is np.float32 for dtype in dtypes) else 8
 
     def _column(self, j: int) -> Column:
+        if self._blocks and j not in self._columns:
+            return self._blocks.column(j)
         return self._columns[j]
 
     def labels(self, j: int) -> CategoricalColumn | None:
-        column = self._columns[j]
+        column = self._columns.get(j)
         return column if isinstance(column, CategoricalColumn) else None
 
     def blank_columns(self) -> tuple[int, ...]:
@@ -254,6 +259,16 @@ class _Columns(_Stored):
     def reader(self, columns: range, categories: Mapping[int, Categories]) -> Reader:
         return partial(self._take, self._by_columns(columns, categories))
 
+    def block_reader(self, categories: Mapping[int, Categories]) -> Reader:
+        if not self._blocks:
+            return super().block_reader(categories)
+        apart = sorted(self._columns.keys() | categories.keys())
+        chunk = self._by_columns(apart, categories)
+        order = self._blocks.side_by_side(len(apart))
+        order[apart] = np.arange(len(apart))
+        arrays = [*chunk.values, *self._blocks.matrices.values()]
+        return partial(self._take, chunk._replace(values=arrays, order=order))
+
 
 def _stored_array(column: Column) -> Array:
     if isinstance(column, CategoricalColumn):
@@ -272,7 +287,7 @@ def open_table(
     else:
         named = None if issparse(X) else open_frame(X, wanted, markers, n_jobs)
         frame = named or _open_array(devices.to_host(X), markers)
-    if isinstance(frame.values, list):
+    if frame.blocks or isinstance(frame.values, list):
         return _Columns(frame, markers, n_jobs)
     return (_SparseMatrix if issparse(frame.values) else _Matrix)(frame, markers, n_jobs)
 

@@ -37,7 +37,7 @@ def codes_of_numbers(known: Categories) -> Lookup:
 
 def _floats(codes: tuple[int, ...] | list[int]) -> np.ndarray:
     """Codes as floats, with NaN for -1."""
-    floats = np.array(codes, np.float32)
+    floats = np.fromiter(codes, np.int32, len(codes)).astype(np.float32)
     floats[floats < 0] = np.nan
     return floats
 

@@ -31,7 +31,7 @@ class SparseColumns(NamedTuple):
 
 
 class Table:
-    """Binning reads ``stored_chunks``. Prediction reads ``chunks``, which are the same as floats.
+    """Kernels read ``stored_chunks`` where they lie, or ``chunks``, which are the same as floats.
 
     A kind of table need only provide ``reader``.
     """
@@ -56,6 +56,10 @@ class Table:
     def reader(self, columns: range, categories: Mapping[int, Categories]) -> Reader:
         """A function that gives any rows of these columns, with lookups for the categories."""
         raise NotImplementedError
+
+    def block_reader(self, categories: Mapping[int, Categories]) -> Reader:
+        """As ``reader`` for all columns, but the chunks may have an ``order``."""
+        return self.reader(range(self.n_columns), categories)
 
     def label(self, j: int) -> str:
         """A column, as messages name it."""
@@ -90,6 +94,9 @@ class Table:
         """The table as a SciPy CSR matrix of floats, if it is sparse and 0 is no marker."""
         return None
 
+    def chunk_rows(self, backend: Backend, n_columns: int, extra_bytes: int) -> int:
+        return max(1, backend.chunk_bytes // (n_columns * self.itemsize + extra_bytes))
+
     def stored_chunks(
         self,
         backend: Backend,
@@ -101,7 +108,7 @@ class Table:
         """The ``kept`` rows in chunks for a back end, each with the number of its first row."""
         read = self.reader(columns, categories)
         n_rows = self.n_rows if kept is None else len(kept)
-        step = max(1, backend.chunk_bytes // (len(columns) * self.itemsize + extra_bytes))
+        step = self.chunk_rows(backend, len(columns), extra_bytes)
         is_foreign = self.gpu is not None and backend.name != self.home.name
         for first in range(0, max(n_rows, 1), step):
             rows = slice(first, first + step)

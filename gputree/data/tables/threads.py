@@ -18,8 +18,8 @@ def for_each(
     work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None, steps_each: int
 ) -> list[Result]:
     """``work`` on each item, which takes about so many simple steps. The first error is raised."""
-    n_threads = min(devices.thread_count(n_jobs), len(items))
-    if n_threads <= 1 or steps_each * len(items) <= _MIN_STEPS:
+    is_short = steps_each * len(items) <= _MIN_STEPS
+    if is_short or (n_threads := min(devices.thread_count(n_jobs), len(items))) <= 1:
         return list(map(work, items))
     size = max(1, len(items) // (_TASKS_PER_THREAD * n_threads))
     tasks = (items[first : first + size] for first in range(0, len(items), size))

@@ -38,26 +38,24 @@ class Source(NamedTuple):
 
 
 class Reading:
-    """A chunk that is ready for kernels."""
+    """A chunk that is ready for kernels, or only its ``wanted`` columns."""
 
-    def __init__(self, chunk: Chunk) -> None:
-        values = self._values = chunk.values
-        if isinstance(values, list):
-            addresses: Any = [column.ctypes.data for column in values]
-            steps: Any = [column.strides[0] for column in values]
-        else:
-            addresses = values.ctypes.data + values.strides[1] * np.arange(values.shape[1])
-            steps = values.strides[0]
-        self.source = Source(*chunks.describe(chunk, addresses, steps), chunk.shape[0])
+    def __init__(self, chunk: Chunk, wanted: np.ndarray | None = None) -> None:
+        self._values = chunk.values
+        columns, constants = chunks.describe_on_host(chunk)
+        columns = columns if wanted is None else columns.take(wanted)
+        self.source = Source(columns, constants, chunk.shape[0])
 
-    def run(self, n_threads: int, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def run(
+        self, n_threads: int, function: Callable[..., Any], *arguments: Any, long: bool = False
+    ) -> list[Any]:
         """``parallel_run`` a kernel whose second argument is a ``Source``."""
 
         # A thread may outlast this call after Ctrl-C. Through ``self``, it keeps the arrays alive.
         def read(task_counter: np.ndarray) -> Any:
             return function(task_counter, self.source, *arguments)
 
-        return parallel_run(n_threads, read)
+        return parallel_run(n_threads, read, long=long)
 
 
 def floats(chunk: Chunk, n_threads: int) -> np.ndarray:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import from_dtype, int64, types, uint64
 
-from gputree.kernels.cpu.predict.predictor import record_leaves
+from gputree.kernels.cpu.predict.leaves import record_leaves
+from gputree.kernels.cpu.predict.softmax import softmax
 from gputree.kernels.layouts import (
     INDEX_SHIFT,
     IS_LEAF,
@@ -56,7 +57,7 @@ def row_kernels() -> RowKernels:
         return RowKernels(
             _sum_leaves.compile((vector, types.NamedTuple(trees, Trees), mode, out)),
             _exponentiate.compile((out,)),
-            _softmax.compile((out, out)),
+            softmax.compile((out, out)),
         )
 
 
@@ -98,22 +99,3 @@ def _sum_leaves(row: np.ndarray, trees: Trees, predict_mode: PredictMode, sums: 
 def _exponentiate(scores: np.ndarray) -> None:
     for k in range(scores.shape[1]):
         scores[0, k] = exp(scores[0, k])
-
-
-@standalone
-def _softmax(scores: np.ndarray, shares: np.ndarray) -> None:
-    """The steps of ``prediction.outputs.softmax``, in the same order."""
-    n_classes = shares.shape[1]
-    for k in range(n_classes):
-        shares[0, k] = scores[0, min(k, scores.shape[1] - 1)]
-    if scores.shape[1] == 1:
-        shares[0, 0] *= 0.0
-    greatest = shares[0, 0]
-    for k in range(n_classes):
-        greatest = np.maximum(greatest, shares[0, k])
-    total = 0.0
-    for k in range(n_classes):
-        shares[0, k] = exp(shares[0, k] - greatest)
-        total += shares[0, k]
-    for k in range(n_classes):
-        shares[0, k] /= total

@@ -1,297 +1,229 @@
-"""Fast prediction for many rows, on trees that are first packed for the table at hand.
+"""Predicting with trees of any size, for many rows.
 
-A packed node has a threshold and one word, and a leaf is its own child. A block of rows is copied
-with only the features that the trees use. A feature with missing values is copied twice: with the
-least key in their place for the splits that send them left, and with the greatest for the others.
+A block of rows is read as keys and swept through the tops of all trees. Then the rows descend the
+rest of one tree after another, on nodes that are one uint64 each::
 
-Numbers and thresholds become keys: unsigned integers as wide as the table's dtype, and in the order
-of the numbers. So a numeric step is one comparison. The integers below the least key are left for
-the codes of categories.
+    | column | missing_left | left child | ~limit: 32 bits |
 
-All rows of a block descend to the depth that most of them need, with no test for a leaf. Only the
-rest are then tracked one by one.
+A key above the limit, added to the node, carries into the child. A leaf is its own child. At a
+categorical split, the limit is the first word of the set: every code goes right, and those in the
+set then step back. If a block has missing values, its keys come in pairs, and the second of a pair
+has 0 for a missing value.
+
+A few hundred rows take each step together, with no branch, and each asks ahead for the memory of
+its next step. So their cache misses overlap. Those that reach a leaf give way to further rows.
 
 Fast path PACKED_TREES: 4.2 x as fast for a forest's predictions.
-Fast path COMMON_DEPTH: 1.37 x as fast for a forest's predictions.
-Fast path NARROWED: 1.47 x as fast for a forest's predictions from float64.
 """
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
 
-from gputree.kernels.cpu.predict.walk import Source
+from gputree.kernels.cpu.binning.chunks import Source
+from gputree.kernels.cpu.predict.keys import MISSING, Keys, Thresholds, fill_keys
+from gputree.kernels.cpu.predict.leaves import record_leaves
+from gputree.kernels.cpu.predict.sweep import TILE, Program, fill_columns, take_splits
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
-from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import (
-    INDEX_SHIFT,
     IS_CATEGORICAL,
     IS_LEAF,
-    LEAVES_AT,
     MISSING_LEFT,
     NODES_AT,
     SETS_AT,
+    PredictMode,
     Trees,
 )
-from gputree.kernels.numba.intrinsics import choose, fetch_add, mask_of, sort_key
+from gputree.kernels.numba.intrinsics import bits_float, fetch_add, float_bits, mask_of, prefetch
 from gputree.kernels.numba.jit import inline, kernel, routine
-from gputree.kernels.rules.splits import is_member
 
-ROW_BLOCK = 128  # rows; with 28 features, they stay in the first-level cache
-_MAX_DEPTH = 63
-_NODES_PER_ROW = 5  # Packing a tree pays if there is a row for every so many of its nodes.
-_CACHED_NODES = 2048  # A packed tree of more nodes may not stay in the first-level cache.
-_CHECKED_ROWS = 2048  # rows that ``narrowed`` compares at a time
-_MAX_SET_WORDS = 1 << 26  # of a tree, so that a 32-bit key holds the number of any bit
-_LEAST_KEY = uint64((1 << 23) - 1)  # of any number; it is that of -inf as a float32
-_KIND = MISSING_LEFT | IS_CATEGORICAL  # the flags that decide which copy of a feature is tested
+_HALF = uint64(32)
+_IN_FLIGHT = 256  # rows
+# One uint64 array describes them, in three parts, so that a single register points to it all:
+_ROW = uint64(0)  # its number << 32 | the index of its first key
+_NODE = uint64(_IN_FLIGHT)
+_BIT = uint64(2 * _IN_FLIGHT)  # twice the number of the bit that a set must be asked, plus 1; or 0
+_STEPS = 3  # between two searches for the rows that have finished
 
 
 class Packed(NamedTuple):
-    """``Trees.nodes`` in the packed form, and the columns of the copied rows."""
+    nodes: np.ndarray  # uint64, in the order of ``Trees.nodes``
+    child_bits: int
+    exits: np.ndarray  # see ``Tops``
 
-    # ``word`` is ``child << bits | column``. At a categorical split, ``limit`` is the least key
-    # plus the number of its set's first bit.
+
+class _Tree(NamedTuple):
     nodes: np.ndarray
-    common_depths: np.ndarray  # uint8 [trees]: 2/3 of the training rows are in a leaf by then
-    bits: int
-    features: np.ndarray  # int64 [columns]: the feature that each column copies
-    missing_as: np.ndarray  # keys [columns]: the least key or the greatest
-    first_categorical: int  # All columns from this one on are categorical.
+    child_mask: int
+    column_shift: int  # It drops ``missing_left`` unless the keys come in pairs.
 
 
-@cache
-def unpacked(dtype: np.dtype) -> Packed:
-    """The value of no nodes, which tells the kernel to walk the trees as they are."""
-    key = np.dtype(f"u{dtype.itemsize}")
-    node = np.dtype([("limit", key), ("word", np.uint32)], align=True)
-    return Packed(
-        np.empty(0, node), np.empty(0, np.uint8), 0, np.empty(0, np.int64), np.empty(0, key), 0
-    )
-
-
-def _pays_to_pack(trees: Trees, values: np.ndarray) -> bool:
-    n_rows, n_features = values.shape
-    n_trees = len(trees.starts) - 1
-    if n_features > 32 * n_trees or n_rows < ROW_BLOCK or not is_on(FastPath.PACKED_TREES):
-        return False
-    return n_rows * n_trees * _NODES_PER_ROW >= len(trees.nodes)
-
-
-def narrowed(trees: Trees, values: np.ndarray) -> np.ndarray:
-    """The table as float32, if that changes no value and large trees then pack to half the size."""
-    are_small = len(trees.nodes) <= _CACHED_NODES * (len(trees.starts) - 1)
-    if are_small or values.dtype == np.float32 or not is_on(FastPath.NARROWED):
-        return values
-    if not _pays_to_pack(trees, values):
-        return values
-    with np.errstate(all="ignore"):
-        for first in range(0, len(values), _CHECKED_ROWS):
-            rows = values[first : first + _CHECKED_ROWS]
-            if ((rows.astype(np.float32) != rows) & (rows == rows)).any():
-                return values
-        return values.astype(np.float32)
-
-
-def pack(trees: Trees, values: np.ndarray, n_threads: int) -> Packed:
-    """Pack the trees, unless that is impossible or would not pay."""
-    n_features = values.shape[1]
-    n_trees = len(trees.starts) - 1
-    nothing = unpacked(values.dtype)
-    if not _pays_to_pack(trees, values):
-        return nothing
-    is_used = np.zeros((_KIND + 1, n_features), np.bool_)
-    n_threads = threads_for(4 * len(trees.nodes), n_threads)
-    parallel_run(n_threads, _mark_tests, trees, is_used)
-    is_complete = ~np.isnan(values).any(axis=0) if np.isnan(values.min()) else True
-    is_used[MISSING_LEFT::2] |= is_used[::2] & is_complete
-    is_used[::2] &= np.logical_not(is_complete)
-    is_used[MISSING_LEFT, 0] = True  # A leaf tests this column, which never holds a code.
-
-    kinds, features = (np.ascontiguousarray(part) for part in np.nonzero(is_used))
-    columns = np.zeros(is_used.shape, np.uint32)
-    columns[kinds, features] = np.arange(len(features))
-    columns[::2] = np.where(is_used[::2], columns[::2], columns[MISSING_LEFT::2])
-    bits = (len(features) - 1).bit_length()
-    largest = np.diff(trees.starts, axis=0).max(axis=0).tolist()
-    if largest[NODES_AT] << bits > 1 << 32 or largest[SETS_AT] > _MAX_SET_WORDS:
-        return nothing
-    key = nothing.missing_as.dtype.type
-    packed = Packed(
-        np.empty(len(trees.nodes), nothing.nodes.dtype),
-        np.empty(n_trees, np.uint8),
-        bits,
-        features,
-        np.where(kinds & MISSING_LEFT, key(_LEAST_KEY), ~key(0)),
-        int(np.count_nonzero(kinds < IS_CATEGORICAL)),
-    )
-    parallel_run(n_threads, _pack, trees, columns, packed, values.dtype.type(0))
-    packed.common_depths[:] *= is_on(FastPath.COMMON_DEPTH)
-    return packed
-
-
-@kernel
-def _mark_tests(task_counter: np.ndarray, trees: Trees, is_used: np.ndarray) -> None:
-    while True:
-        t = fetch_add(task_counter, 0, 1)
-        if t >= len(trees.starts) - 1:
-            break
-        for i in range(trees.starts[t, NODES_AT], trees.starts[t + 1, NODES_AT]):
-            test = trees.nodes[i].test
-            test = choose(test & IS_LEAF == 0, test, uint32(MISSING_LEFT))
-            if not is_used[test & _KIND, test >> INDEX_SHIFT]:
-                is_used[test & _KIND, test >> INDEX_SHIFT] = True
+def pack(trees: Trees, keys: Keys, packed: Packed, n_threads: int) -> None:
+    """Write the packed nodes, each of which so far holds the number of its test."""
+    n_threads = threads_for(2 * len(trees.nodes), n_threads)
+    parallel_run(n_threads, _pack, trees, keys.columns, keys.limits, packed)
 
 
 @kernel
 def _pack(
-    task_counter: np.ndarray, trees: Trees, columns: np.ndarray, packed: Packed, zero: Any
+    task_counter: np.ndarray, trees: Trees, columns: np.ndarray, limits: np.ndarray, packed: Packed
 ) -> None:
-    """Leaves and splits alternate at random, so both take the same steps, without a branch.
-
-    ``zero`` has the table's dtype.
-    """
-    bits = uint64(packed.bits)
     while True:
         t = fetch_add(task_counter, 0, 1)
-        if t >= len(packed.common_depths):
+        if t >= len(packed.exits):
             break
         nodes = trees.nodes[trees.starts[t, NODES_AT] : trees.starts[t + 1, NODES_AT]]
         targets = packed.nodes[trees.starts[t, NODES_AT] :]
-        leaf_rows = trees.leaf_rows[trees.starts[t, LEAVES_AT] :]
-        n = uint64(len(nodes))
-        depths = np.zeros(len(nodes) + 2, np.uint8)  # A leaf writes to the last two.
-        rows_by_depth = np.zeros(_MAX_DEPTH + 1, np.int64)
-        for i in range(n):
-            test = nodes[i].test
-            child = uint64(nodes[i].child)
-            is_leaf = test & IS_LEAF != 0
-            test = choose(is_leaf, uint32(MISSING_LEFT), test)
-            number = nodes[i].number
-            nearest = type(zero)(number)
-            # Rounded down, a threshold divides float32 values exactly as before.
-            limit = sort_key(nearest) - uint64(nearest > number)
-            first_bit = _LEAST_KEY + uint64(32 * int64(number))
-            limit = choose(test & IS_CATEGORICAL != 0, first_bit, limit)
-            targets[i].limit = choose(is_leaf, ~uint64(0), limit)
-            column = columns[test & _KIND, test >> INDEX_SHIFT]
-            targets[i].word = choose(is_leaf, i, child) << bits | column
-            depth = depths[i]
-            rows_by_depth[depth] += leaf_rows[choose(is_leaf, child, uint64(0))] * is_leaf
-            below = choose(is_leaf, n, child)
-            depths[below] = min(depth + 1, _MAX_DEPTH)
-            depths[below + uint64(1)] = depths[below]
-        n_rows = rows_by_depth.sum()
-        common_depth = 0
-        n_arrived = rows_by_depth[0]
-        while 3 * n_arrived < 2 * n_rows:
-            common_depth += 1
-            n_arrived += rows_by_depth[common_depth]
-        packed.common_depths[t] = common_depth
+        for i in range(uint64(len(nodes))):
+            node, test = nodes[i], targets[i]
+            if_set = int64(mask_of(node.test & IS_CATEGORICAL != 0))
+            if_leaf = int64(mask_of(node.test & IS_LEAF != 0))
+            limit = limits[test] + int64(bits_float(float_bits(node.number) & if_set))
+            child = int64(i) & if_leaf | node.child & ~if_leaf
+            column = 2 * columns[test] + (node.test & MISSING_LEFT)
+            targets[i] = (column << packed.child_bits | child) << 32 | uint32(~limit)
 
 
-@routine
-def copy_rows(source: Source, packed: Packed, rows: np.ndarray) -> None:
-    """Fill ``rows``, which is [rows, columns]."""
-    values = source[0]
-    row_step = uint64(source[1])
-    column_step = uint64(source[2])
-    for row in range(uint64(len(rows))):
-        for column in range(uint64(rows.shape[1])):
-            x = values[row * row_step + uint64(packed.features[column]) * column_step]
-            key = uint64(int64(x)) if column >= uint64(packed.first_categorical) else sort_key(x)
-            rows[row, column] = choose(x == x, key, uint64(packed.missing_as[column]))
-
-
-@routine
-def predict_packed(
-    tree: tuple[np.ndarray, int],
-    sets: np.ndarray | None,
-    common_depth: int,
-    rows: np.ndarray,
-    leaf_nodes: np.ndarray,
-    unfinished: np.ndarray,
+@kernel
+def descend_blocks(
+    task_counter: np.ndarray,
+    source: Source,
+    block: int,
+    trees: Trees,
+    thresholds: Thresholds,
+    program: Program,
+    packed: Packed,
+    predict_mode: PredictMode,
+    sums: np.ndarray,
+    leaves: np.ndarray,
 ) -> None:
-    """Do what ``walk`` does, on a packed tree: its nodes and ``bits``.
+    """A thread takes ``block`` rows at a time."""
+    n_trees = len(packed.exits)
+    keys = np.zeros((1 + len(source.columns), TILE), np.int32)
+    by_row = np.empty(2 * (block + 16) * len(keys), np.int32)
+    copies = int64(1)  # of each key in ``by_row``
+    places = np.empty((n_trees, block + TILE), np.uint8)
+    columns = np.empty((len(program.pages) + 4 * len(program.lookups), TILE), np.uint8)
+    tile = np.empty(TILE)
+    bins = np.empty(TILE, np.int64)
+    words = np.empty(TILE, np.uint32)
+    leaf_nodes = np.empty(block, np.uint32)
+    flight = np.empty(3 * _IN_FLIGHT, np.uint64)
+    while True:
+        start = fetch_add(task_counter, 0, block)
+        if start >= source.n_rows:
+            break
+        n_rows = min(block, source.n_rows - start)
+        at = int64(0)
+        while at < n_rows:
+            n = min(TILE, n_rows - at)
+            fill_keys(source, thresholds, start + at, tile[:n], bins, keys)
+            if copies == 1 and _has_missing(keys, n):
+                copies, at = 2, 0
+                continue
+            _transpose(keys, n, copies, by_row[at * copies * len(keys) :])
+            fill_columns(program, keys, words[:n], columns)
+            for t in range(n_trees):
+                top = program.splits[program.starts[t] : program.starts[t + 1]]
+                take_splits(top, columns, places[t, at:])
+            at += n
+        for t in range(n_trees):
+            nodes = packed.nodes[trees.starts[t, NODES_AT] : trees.starts[t + 1, NODES_AT]]
+            sets = trees.sets[trees.starts[t, SETS_AT] : trees.starts[t + 1, SETS_AT]]
+            for i in range(uint64(n_rows)):
+                leaf_nodes[i] = packed.exits[t, places[t, i]]
+            if len(nodes) > 2 * (program.starts[t + 1] - program.starts[t]) + 1:
+                child_mask = uint64((1 << packed.child_bits) - 1)
+                tree = _Tree(nodes, child_mask, uint64(34 + packed.child_bits - copies))
+                _descend(tree, sets, by_row, copies * len(keys), flight, leaf_nodes[:n_rows])
+            record_leaves(predict_mode, trees, t, leaf_nodes[:n_rows], sums[start:], leaves[start:])
 
-    ``sets`` is None for a tree of numeric splits. ``unfinished`` is scratch, uint32 [ROW_BLOCK].
-    """
-    for first in range(0, len(rows), ROW_BLOCK):
-        row_block = rows[first : first + ROW_BLOCK]
-        positions = leaf_nodes[first : first + ROW_BLOCK]
-        size = uint64(len(row_block))
-        for row in range(size):
-            positions[row] = 0
-        _descend(tree, sets, row_block, positions, common_depth)
-        for row in range(size):
-            unfinished[row] = row
-        n_unfinished = _keep_unfinished(tree, positions, unfinished[:size])
-        while n_unfinished:
-            _step_some(tree, sets, row_block, positions, unfinished[:n_unfinished])
-            n_unfinished = _keep_unfinished(tree, positions, unfinished[:n_unfinished])
+
+@routine
+def _has_missing(keys: np.ndarray, n_rows: int) -> bool:
+    found = False
+    for column in range(len(keys)):
+        for row in range(uint64(n_rows)):
+            found |= keys[column, row] == MISSING
+    return found
+
+
+@routine
+def _transpose(keys: np.ndarray, n_rows: int, copies: int, by_row: np.ndarray) -> None:
+    """It takes 16 rows at a time, whose keys in one column fill a line of the cache."""
+    width = uint64(copies * len(keys))
+    for first in range(uint64(0), uint64(n_rows), uint64(16)):
+        for column in range(len(keys)):
+            source, at = keys[column], first * width + uint64(copies * column)
+            for i in range(uint64(16)):
+                key = source[first + i]
+                by_row[at + i * width] = key
+                if copies == 2:
+                    by_row[at + i * width + uint64(1)] = key * (key != MISSING)
 
 
 @routine
 def _descend(
-    tree: tuple[np.ndarray, int],
-    sets: np.ndarray | None,
-    rows: np.ndarray,
+    tree: _Tree,
+    sets: np.ndarray,
+    keys: np.ndarray,
+    width: int,
+    flight: np.ndarray,
     positions: np.ndarray,
-    n_steps: int,
 ) -> None:
-    """Move every row down. As a function of its own, this loop keeps its state in registers."""
-    for _ in range(n_steps):
-        for row in range(uint64(len(rows))):
-            positions[row] = _step(tree, sets, rows, row, positions[row])
+    """Move each row's position to its leaf. A row has ``width`` keys."""
+    n_rows = uint64(len(positions))
+    n_started = size = uint64(0)
+    while size or n_started < n_rows:
+        stop = min(n_rows, n_started + uint64(_IN_FLIGHT) - size)
+        for row in range(n_started, stop):
+            position = uint64(positions[row])
+            flight[_ROW + size] = row << _HALF | row * uint64(width)
+            flight[_NODE + size] = position
+            size += _is_split(tree, position)
+        n_started = stop
+        for _ in range(_STEPS):
+            if len(sets):
+                _step(tree, keys, flight, size, sets)
+                _ask_sets(sets, flight, size)
+            else:
+                _step(tree, keys, flight, size, None)
+        n_kept = uint64(0)
+        for i in range(size):
+            row, position = flight[_ROW + i], flight[_NODE + i]
+            positions[row >> _HALF] = position
+            flight[_ROW + n_kept] = row
+            flight[_NODE + n_kept] = position
+            n_kept += _is_split(tree, position)
+        size = n_kept
+
+
+@inline
+def _is_split(tree: _Tree, position: int) -> int:
+    return uint64(tree.nodes[position] >> _HALF & tree.child_mask != position)
 
 
 @routine
-def _step_some(
-    tree: tuple[np.ndarray, int],
-    sets: np.ndarray | None,
-    rows: np.ndarray,
-    positions: np.ndarray,
-    listed: np.ndarray,
-) -> None:
-    """Move the listed rows down two levels, which halves the passes that shorten the list."""
-    for _ in range(2):
-        for i in range(uint64(len(listed))):
-            row = listed[i]
-            positions[row] = _step(tree, sets, rows, row, positions[row])
-
-
-@inline
-def _keep_unfinished(
-    tree: tuple[np.ndarray, int], positions: np.ndarray, listed: np.ndarray
-) -> int:
-    """Move the rows that are not in a leaf to the front of a list, and return their number."""
-    n_kept = uint64(0)
-    for i in range(uint64(len(listed))):
-        row = listed[i]
-        position = positions[row]
-        listed[n_kept] = row
-        n_kept += uint64(tree[0][position].word >> uint64(tree[1]) != position)
-    return n_kept
-
-
-@inline
 def _step(
-    tree: tuple[np.ndarray, int],
-    sets: np.ndarray | None,
-    rows: np.ndarray,
-    row: int,
-    position: int,
-) -> int:
-    node = tree[0][position]
-    bits = uint64(tree[1])
-    column = uint64(node.word) & ((uint64(1) << bits) - uint64(1))
-    key = uint64(rows[row, column])
-    goes_right = uint64(key > node.limit)
-    if sets is not None:
-        # A code is never above the limit, so ``goes_right`` is still 0 where the set decides.
-        is_code = mask_of(key < _LEAST_KEY)
-        bit = (key + node.limit - _LEAST_KEY) & is_code
-        goes_right += uint64(not is_member(sets, bit)) & is_code
-    return uint32((uint64(node.word) >> bits) + goes_right)
+    tree: _Tree, keys: np.ndarray, flight: np.ndarray, size: int, sets: np.ndarray | None
+) -> None:
+    for i in range(size):
+        node = tree.nodes[flight[_NODE + i]]
+        key = keys[uint32(flight[_ROW + i]) + (node >> tree.column_shift)]
+        position = (node + uint32(key)) >> _HALF & tree.child_mask
+        flight[_NODE + i] = position
+        prefetch(tree.nodes, position)
+        if sets is not None:
+            # Doubled, the key of a category loses its sign bit and leaves twice its code.
+            bit = ((uint64(uint32(~node)) << uint64(6)) + uint32(2 * key + 1)) & mask_of(key < 0)
+            flight[_BIT + i] = bit
+            prefetch(sets, bit >> uint64(6))
+
+
+@routine
+def _ask_sets(sets: np.ndarray, flight: np.ndarray, size: int) -> None:
+    for i in range(size):
+        bit = flight[_BIT + i]
+        is_member = uint64(sets[bit >> uint64(6)]) >> (bit >> uint64(1) & uint64(31))
+        flight[_NODE + i] -= is_member & bit & uint64(1)

@@ -1,23 +1,19 @@
-"""Prediction: a block of rows goes down one tree after another."""
+"""Prediction: rows walk the trees as they are, until enough have come to repay preparing them."""
 
 from functools import cached_property, partial
+from math import log2
 from typing import Any
 
 import numpy as np
-from numba import int64, uint64
 
-from gputree.kernels.cpu.predict.packed import (
-    ROW_BLOCK,
-    Packed,
-    copy_rows,
-    narrowed,
-    pack,
-    predict_packed,
-)
+from gputree.kernels.chunks import Chunk, readable
+from gputree.kernels.cpu.binning.chunks import floats
+from gputree.kernels.cpu.predict.leaves import record_leaves
+from gputree.kernels.cpu.predict.prepared import PreparedTrees
 from gputree.kernels.cpu.predict.route import LONG_VISITS
-from gputree.kernels.cpu.predict.small_trees import SmallTrees, can_sweep
 from gputree.kernels.cpu.predict.strided import as_strided
-from gputree.kernels.cpu.predict.walk import walk
+from gputree.kernels.cpu.predict.survey import SMALL_TREE_NODES
+from gputree.kernels.cpu.predict.walk import WALKED_ROWS, walk
 from gputree.kernels.cpu.predict.walk_sparse import (
     BLOCK_ROWS,
     Matrix,
@@ -27,23 +23,20 @@ from gputree.kernels.cpu.predict.walk_sparse import (
     walk_sparse,
 )
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
-from gputree.kernels.layouts import (
-    FIND_LEAVES,
-    FRACTIONS_AT,
-    HAS_FRACTIONS,
-    INDEX_SHIFT,
-    NODES_AT,
-    SETS_AT,
-    SUM_NUMBERS,
-    SUM_VOTES,
-    PredictMode,
-    Trees,
-)
-from gputree.kernels.numba.intrinsics import fetch_add, prefetch
-from gputree.kernels.numba.jit import inline, kernel
+from gputree.kernels.fast_paths import FastPath, is_on
+from gputree.kernels.layouts import FIND_LEAVES, NODES_AT, SETS_AT, SUM_NUMBERS, PredictMode, Trees
+from gputree.kernels.numba.intrinsics import fetch_add
+from gputree.kernels.numba.jit import kernel
 
+# A visit is one row in one tree. Preparing trees takes as long as so many visits by walking, and
+# one more for every few nodes.
+_VISITS_TO_PREPARE = 40_000
+_NODES_PER_VISIT = 8
+_MIN_ROWS = 32  # Fewer would leave most of a tile empty.
+_MIN_SPARSE_ROWS = 512
+_FEW_TREES = 8
+_KEYS_PER_STEP = 1  # So many keys are found in the time of one step of a walk.
 _BLOCK_VALUES = 1 << 16  # A block of this many values stays in the L2 cache from tree to tree.
-_LEAVES_AHEAD = 32  # how many rows ahead a leaf is asked for
 _NO_SUMS = np.empty((0, 0))
 _NO_LEAVES = np.empty((0, 0), np.int32)
 
@@ -52,48 +45,96 @@ class CpuPredictor:
     """See ``gputree.kernels.backend.Predictor``."""
 
     def __init__(self, trees: Trees, n_threads: int) -> None:
-        self._trees = trees
+        self._trees = Trees(*map(_read_only, trees))
+        self._n_trees = len(trees.starts) - 1
         self._n_threads = n_threads
+        self._n_visits = 0
 
     @cached_property
-    def _small_trees(self) -> SmallTrees:
-        return SmallTrees(self._trees)
+    def _prepared(self) -> PreparedTrees:
+        return PreparedTrees(self._trees, self._n_threads)
+
+    @cached_property
+    def _are_small(self) -> bool:
+        return np.diff(self._trees.starts[:, NODES_AT]).max(initial=0) <= SMALL_TREE_NODES
 
     def __call__(self, values: Any, predict_mode: PredictMode) -> np.ndarray:
-        """``values`` may also be a SciPy CSR matrix."""
-        n_rows, n_features = values.shape
-        n_trees = len(self._trees.starts) - 1
-        may_sweep = predict_mode.mode == SUM_NUMBERS and can_sweep(self._trees, n_rows)
-        if may_sweep and self._small_trees.suits(values):
-            return self._small_trees.predict(values, predict_mode.initial, self._n_threads)
-        sums = _NO_SUMS
-        leaves = _NO_LEAVES
-        out: np.ndarray
+        """``values`` may also be a ``Chunk`` on the host, or a SciPy CSR matrix."""
+        n_rows = values.shape[0]
+        predict_mode = PredictMode(predict_mode.mode, *map(_read_only, predict_mode[1:]))
+        sums, leaves = _NO_SUMS, _NO_LEAVES
         if predict_mode.mode == FIND_LEAVES:
-            out = leaves = np.empty((n_rows, n_trees), np.int32)
+            leaves = np.empty((n_rows, self._n_trees), np.int32)
         else:
-            out = sums = np.empty((n_rows, len(predict_mode.initial)))
+            sums = np.empty((n_rows, len(predict_mode.initial)))
             sums[:] = predict_mode.initial
-        n_threads = threads_for(8 * n_rows * n_trees, self._n_threads)
-        outputs = predict_mode, sums, leaves
-        steps_per_leaf = 1 + self._trees.fractions.shape[1] // 64
-        run = partial(parallel_run, n_threads, long=n_rows * n_trees * steps_per_leaf > LONG_VISITS)
-        if not isinstance(values, np.ndarray):
+        if isinstance(values, np.ndarray):
+            values = Chunk(readable(values))
+        if not self._predict_prepared(values, predict_mode, sums, leaves):
+            self._walk(values, predict_mode, sums, leaves)
+        return leaves if predict_mode.mode == FIND_LEAVES else sums
+
+    def _predict_prepared(
+        self, values: Any, predict_mode: PredictMode, sums: np.ndarray, leaves: np.ndarray
+    ) -> bool:
+        """Predict with the prepared trees if that is quicker, and say whether it was."""
+        n_rows, n_columns = values.shape
+        n_trees, n_nodes = self._n_trees, len(self._trees.nodes)
+        is_dense = isinstance(values, Chunk)
+        if n_rows < (_MIN_ROWS if is_dense else _MIN_SPARSE_ROWS) or n_nodes == n_trees:
+            return False
+        self._n_visits += n_rows * n_trees
+        if self._n_visits < _VISITS_TO_PREPARE + n_nodes // _NODES_PER_VISIT:
+            return False
+        sweeps = predict_mode.mode == SUM_NUMBERS and self._are_small and is_on(FastPath.SWEEP)
+        if not is_dense:
+            if sweeps := sweeps and n_trees >= _FEW_TREES and self._prepared.can_sweep_sparse:
+                self._prepared.sweep_sparse(values, sums)
+            return sweeps
+        if not self._repays_keys(n_columns):
+            return False
+        if sweeps:
+            self._prepared.sweep(values, sums)
+        elif is_on(FastPath.PACKED_TREES) and self._prepared.can_descend:
+            self._prepared.descend(values, predict_mode, sums, leaves)
+        else:
+            return False
+        return True
+
+    def _repays_keys(self, n_columns: int) -> bool:
+        """Whether the trees take longer to walk than a row's keys take to find."""
+        n_steps = self._n_trees * log2(1 + len(self._trees.nodes) / self._n_trees)
+        if self._n_trees < _FEW_TREES:  # It would not pay to prepare them and count their features.
+            return n_columns <= n_steps * _KEYS_PER_STEP
+        # The more columns a table has, the more often a walk misses the cache.
+        return len(self._prepared.features) <= 3 * n_steps * _KEYS_PER_STEP
+
+    def _walk(
+        self, values: Any, predict_mode: PredictMode, sums: np.ndarray, leaves: np.ndarray
+    ) -> None:
+        n_rows, n_columns = values.shape
+        trees, n_visits = self._trees, n_rows * self._n_trees
+        n_threads = threads_for(8 * n_visits, self._n_threads)
+        steps_per_leaf = 1 + trees.fractions.shape[1] // 64
+        run = partial(parallel_run, n_threads, long=n_visits * steps_per_leaf > LONG_VISITS)
+        if isinstance(values, Chunk):
+            table = as_strided(floats(values, self._n_threads))
+            block = min(max(256, _BLOCK_VALUES // n_columns), 4096, n_rows // n_threads + 1)
+            run(_predict, table, block, trees, predict_mode, sums, leaves)
+        else:
             matrix = (
                 values.indptr.astype(np.int64),
                 values.indices.astype(np.uint32),
                 values.data.astype(np.float64),
             )
-            run(_predict_sparse, matrix, n_features, self._trees, *outputs)
-            return out
-        values = narrowed(self._trees, values)
-        packed = pack(self._trees, values, n_threads)
-        cached = max(256, _BLOCK_VALUES // (len(packed.features) or n_features))
-        # Every block reads each tree from memory again, so a large tree gets a row for each node.
-        for_trees = min(len(packed.nodes) // max(n_trees, 1), 16 * cached)
-        block = max(1, min(max(min(cached, 4096), for_trees), -(-n_rows // n_threads)))
-        run(_predict, as_strided(values), block, self._trees, packed, *outputs)
-        return out
+            run(_predict_sparse, matrix, n_columns, trees, predict_mode, sums, leaves)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """A view that has one type for Numba, whether or not the model was mapped from a file."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
 
 
 @kernel
@@ -102,7 +143,6 @@ def _predict(
     table: tuple[np.ndarray, int, int, int],
     block: int,
     trees: Trees,
-    packed: Packed,
     predict_mode: PredictMode,
     sums: np.ndarray,
     leaves: np.ndarray,
@@ -111,35 +151,16 @@ def _predict(
     flat, n_rows, row_step, column_step = table
     starts = trees.starts
     leaf_nodes = np.empty(block, np.uint32)
-    rows = np.empty((block, len(packed.features)), packed.missing_as.dtype)
-    unfinished = np.empty(ROW_BLOCK, np.uint32)
+    unfinished = np.empty(WALKED_ROWS, np.uint32)
     while True:
         start = fetch_add(task_counter, 0, block)
         if start >= n_rows:
             break
         n = min(block, n_rows - start)
         source = (flat[start * row_step :], row_step, column_step)
-        copy_rows(source, packed, rows[:n])
         for t in range(len(starts) - 1):
             sets = trees.sets[starts[t, SETS_AT] : starts[t + 1, SETS_AT]]
-            tree = packed.nodes[starts[t, NODES_AT] :], packed.bits
-            if not len(packed.nodes):
-                walk(
-                    trees.nodes[starts[t, NODES_AT] :],
-                    sets,
-                    source,
-                    None,
-                    leaf_nodes[:n],
-                    unfinished,
-                )
-            elif len(sets):
-                predict_packed(
-                    tree, sets, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
-                )
-            else:
-                predict_packed(
-                    tree, None, packed.common_depths[t], rows[:n], leaf_nodes, unfinished
-                )
+            walk(trees.nodes[starts[t, NODES_AT] :], sets, source, None, leaf_nodes[:n], unfinished)
             record_leaves(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
 
 
@@ -167,36 +188,3 @@ def _predict_sparse(
             walk_sparse(trees.nodes[trees.starts[t, NODES_AT] :], block, leaf_nodes[:n])
             record_leaves(predict_mode, trees, t, leaf_nodes[:n], sums[start:], leaves[start:])
         empty_block(block, matrix, start, n)
-
-
-@inline
-def record_leaves(
-    predict_mode: PredictMode,
-    trees: Trees,
-    tree: int,
-    leaf_nodes: np.ndarray,
-    sums: np.ndarray,
-    leaves: np.ndarray,
-) -> None:
-    """Write the leaves that some rows reach in one tree, or add their values to the sums."""
-    nodes = trees.nodes[trees.starts[tree, NODES_AT] :]
-    fractions = trees.fractions[trees.starts[tree, FRACTIONS_AT] :]
-    if predict_mode.mode == FIND_LEAVES:
-        for i in range(len(leaf_nodes)):
-            leaves[i, tree] = leaf_nodes[i]
-        return
-    if predict_mode.mode == SUM_NUMBERS:
-        output = uint64(tree % sums.shape[1])
-        for i in range(len(leaf_nodes)):
-            sums[i, output] += nodes[leaf_nodes[i]].number
-        return
-    vote = predict_mode.votes[tree] if predict_mode.mode == SUM_VOTES else 1.0
-    for i in range(len(leaf_nodes)):
-        prefetch(nodes, leaf_nodes[min(i + _LEAVES_AHEAD, len(leaf_nodes) - 1)])
-        leaf = nodes[leaf_nodes[i]]
-        if predict_mode.mode == SUM_VOTES or not leaf.test & HAS_FRACTIONS:
-            sums[i, uint64(leaf.test >> INDEX_SHIFT)] += vote
-        else:
-            shares = fractions[int64(leaf.number)]
-            for k in range(len(shares)):
-                sums[i, k] += shares[k]
