@@ -35,7 +35,7 @@ LATENCY_SECONDS = 100e-6
 BYTES_PER_SECOND = 10e9 / 8
 _ESTIMATED_STEPS = (1, 3, 6)  # for 2, 8 and 64 workers
 _PARTITIONS = 8
-_PROBE_BYTES = 1 << 19
+_PROBE_BYTES = 1 << 20
 
 
 class Traffic(NamedTuple):
@@ -124,9 +124,11 @@ class _MeasuredCommunicator(DaskCommunicator):
 
     def __init__(self, links: Links, addresses: Sequence[str]) -> None:
         super().__init__(links, addresses)
-        probes = (np.full(n, 1 << 40) for n in (1, _PROBE_BYTES // 8))
         all_reduce = super()._all_reduce
-        small, large = (timed(partial(all_reduce, probe, np.add), 99).median for probe in probes)
+        calls = [
+            partial(all_reduce, np.full(n, 1 << 40), np.maximum) for n in (1, _PROBE_BYTES // 8)
+        ]
+        small, large = np.median([[timed(call).median for call in calls] for _ in range(200)], 0)
         self.traffic = Traffic([], 0.0, small, (large - small) / _PROBE_BYTES)
         self._resumed = time.perf_counter()
         self.latest[self.rank] = self
@@ -175,8 +177,7 @@ def estimate(traffic: Traffic, n_rounds: int, rows_each: int) -> Grid:
         total = own + latency + transfer
         counts = f"{1 << n_steps}", f"{rows_each << n_steps:,}", f"{n_exchanges:.0f}"
         times = (f"{1e3 * seconds:.1f}" for seconds in (own, latency, transfer, total))
-        speed_up = f"{(1 << n_steps) * own / total:.1f}x"
-        rows.append([*counts, f"{n_bytes / 1e6:.1f}", *times, speed_up])
+        rows.append([*counts, f"{n_bytes / 1e6:.1f}", *times, f"{own / total:.0%}"])
     header = ["Workers", "Rows", "Exchanges", "MB sent", "Work, ms", "Latency, ms", "Transfer, ms"]
     notes = [
         f"Measured on two workers, for each round: {len(traffic.sizes) / n_rounds:.1f} all-reduces "
@@ -187,4 +188,4 @@ def estimate(traffic: Traffic, n_rounds: int, rows_each: int) -> Grid:
         f"carries {8e-9 * BYTES_PER_SECOND:.0f} Gbit/s, and workers of equal speed.",
     ]
     title = "One worker's round in a larger cluster: a calculation, not a measurement"
-    return Grid(title, [*header, "Round, ms", "Speed-up"], rows, notes)
+    return Grid(title, [*header, "Round, ms", "Work's share"], rows, notes)

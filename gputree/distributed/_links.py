@@ -3,7 +3,7 @@
 They belong to an event loop that runs only while the task waits, on the thread that waits. So an
 array goes from the thread that computed it to the socket, and never waits for the worker's loop.
 
-Two buffers serve all messages. Dask's nanny sets ``MALLOC_TRIM_THRESHOLD_``, under which each new
+One buffer receives all messages. Dask's nanny sets ``MALLOC_TRIM_THRESHOLD_``, under which each new
 array comes straight from the system, and filling one took 1 ms for each MB, against 0.06 ms.
 """
 
@@ -38,7 +38,7 @@ class Links:
         self._name = name
         self._task = task
         self._comms: dict[int, Comm] = {}
-        self._outgoing, self._incoming = np.empty((2, _HEADER.size + MESSAGE_BYTES), np.uint8)
+        self._incoming = np.empty(_HEADER.size + MESSAGE_BYTES, np.uint8)
         self._has_accepted = asyncio.Event()
         self._runner = asyncio.Runner(loop_factory=asyncio.SelectorEventLoop)
         self._to_close = ExitStack()
@@ -123,15 +123,13 @@ class Links:
 
     def _start_sending(self, rank: int, values: np.ndarray) -> Awaitable[object]:
         """Await the result, or else what the socket could not take waits for the next run."""
-        dtype = _narrowest_type(values)
-        n_bytes = len(values) * dtype.itemsize
-        message = self._outgoing[: _HEADER.size + n_bytes]
-        _HEADER.pack_into(message.data, 0, n_bytes, dtype.str.encode())
-        message[_HEADER.size :].view(dtype)[:] = values
+        narrow = values.astype(_narrowest_type(values), copy=False)
+        header = _HEADER.pack(narrow.nbytes, narrow.dtype.str.encode())
         comm = self._comms[rank]
         if stream := _stream_of(comm):
-            return stream.write(message.data)
-        return asyncio.ensure_future(comm.write(message.tobytes()))
+            stream.write(header)
+            return stream.write(narrow.data)
+        return asyncio.ensure_future(comm.write(header + narrow.tobytes()))
 
     async def receive(self, rank: int) -> np.ndarray:
         """The values that were sent, perhaps in a narrower type. The next call overwrites them."""

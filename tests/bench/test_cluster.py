@@ -16,7 +16,7 @@ def test_the_estimate_adds_latency_and_transfer_to_the_work():
     grid = cluster.estimate(traffic, n_rounds=2, rows_each=1000)
     assert "not a measurement" in grid.title
     # 60 exchanges of 0.5 ms, and 6 MB at 1 ms each.
-    assert grid.rows[-1] == ["64", "64,000", "60", "6.0", "50.0", "30.0", "6.0", "86.0", "37.2x"]
+    assert grid.rows[-1] == ["64", "64,000", "60", "6.0", "50.0", "30.0", "6.0", "86.0", "58%"]
 
 
 def test_every_contestant_fits_and_the_traffic_is_counted(start_cluster):  # noqa: F811
