@@ -306,6 +306,25 @@ def test_a_validation_set_of_one_partition_or_a_dataset(client, partitioned):
     np.testing.assert_equal(model.evals_result_, expected.evals_result_)
 
 
+@pytest.mark.filterwarnings("ignore:3 workers share one GPU")
+def test_a_table_its_labels_and_a_validation_set_in_partitions_on_a_gpu(client, partitioned):
+    """It is emulated only, since Dask needs RMM or Numba's CUDA to move a real CuPy array."""
+
+    def on_gpu(array):
+        import cupy
+
+        return partitioned(array, [90, 90]).map_blocks(cupy.asarray, meta=array[:0])
+
+    X = np.random.default_rng(0).random((200, 3))
+    y, weights = X[:, 0] > 0.5, np.arange(200) % 4
+    model = HistGradientBoostingClassifier(max_iter=1, max_depth=1, max_bins=8, random_state=0)
+    expected = clone(model).set_params(device="cpu").fit(X, y, weights, eval_set=[(X, y)])
+    with emulated_gpu():
+        fit(model, *map(on_gpu, (X, y, weights)), client, eval_set=[(on_gpu(X), on_gpu(y))])
+    assert model.fingerprint_ == expected.fingerprint_
+    np.testing.assert_equal(model.evals_result_, expected.evals_result_)
+
+
 def test_a_workers_warning_reaches_the_caller(client, partitioned):
     X, y, _, _ = table()
     model = HistGradientBoostingClassifier(**FEW, scoring="roc_auc_ovr")
