@@ -69,9 +69,9 @@ WORK = {
         FastPath.FEW_ROWS,
     ],
     Work("a forest of two classes", _Forest(10), "events", 20_000): [FastPath.COUNTS],
-    Work("a forest with class weights", _Forest(10, class_weight="balanced"), "events", 2_000): [
-        FastPath.ROW_MARKS
-    ],
+    Work(
+        "a monotonic forest", _Regressor(3, monotonic_cst=[0] * 27 + [1]), "events-score", 2_000
+    ): [FastPath.ROW_MARKS],
     Work("extra trees", gputree.ExtraTreesClassifier(8), "events", 20_000): [FastPath.RANDOM_CUTS],
     Work("extra trees for regression", gputree.ExtraTreesRegressor(3), "events-score", 10_000): [
         FastPath.TWO_ROWS

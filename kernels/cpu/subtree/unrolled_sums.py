@@ -56,7 +56,7 @@ def add_unrolled(
         )
 
         def emit_loop(n_features: int, is_by_class: bool, is_marked: bool) -> None:
-            with _each_row(builder, *source, n_features) as (i, row_bins):
+            with _each_row(builder, source, n_features) as (i, row_bins):
                 stats = builder.gep(row_stats.data, [builder.mul(i, _LONG(2))])
                 weight, value = (_element(builder, stats, _LONG(k), signed=True) for k in range(2))
                 for j, at in enumerate(row_bins):
@@ -94,7 +94,7 @@ def add_words(
         )
 
         def emit_loop(n_features: int, is_by_column: bool, is_marked: bool) -> None:
-            with _each_row(builder, *source, n_features, is_by_column) as (i, row_bins):
+            with _each_row(builder, source, n_features, is_by_column) as (i, row_bins):
                 word = _element(builder, words.data, i)
                 plane = _element(builder, planes.data, i) if is_marked else _LONG(0)
                 histograms = builder.gep(sums.data, [plane])
@@ -145,18 +145,13 @@ def _switch(
 
 @contextmanager
 def _each_row(
-    builder: Any,
-    bins: Any,
-    steps: Any,
-    group: Any,
-    rows: Any,
-    n_features: int,
-    is_by_column: bool = False,
+    builder: Any, source: list[Any], n_features: int, is_by_column: bool = False
 ) -> Iterator[tuple[Any, list[Any]]]:
     """Emit a loop over ``rows``, whose body gets a row's position and its bins.
 
     It reads ``PREFETCH_DISTANCE`` places beyond ``rows``, for which the row buffers are padded.
     """
+    bins, steps, group, rows = source
     row_step, feature_step = cgutils.unpack_tuple(builder, steps)
     features = [_element(builder, group.data, _LONG(j)) for j in range(n_features)]
     columns = [builder.gep(bins.data, [builder.mul(each, feature_step)]) for each in features]
