@@ -17,6 +17,7 @@ import gputree
 from gputree.cli import _warm_up
 from gputree.kernels import devices
 from gputree.kernels.cpu.predict.one_row import row_kernels
+from gputree.kernels.numba import units
 from gputree.kernels.numba.jit import _GuardedDispatcher
 from tests.compatibility import pins
 from tests.samples import numbers, outputs, quick, untidy
@@ -28,9 +29,9 @@ def prepared():
     """The tasks for over 255 bins are these ones again, and would double what must be compiled."""
     row_kernels.cache_clear()
     with variants_called() as variants, mock.patch.object(devices, "usable_cores", return_value=1):
-        for name, task in _warm_up.TASKS.items():
+        for name in _warm_up.TASKS:
             if "over 255 bins" not in name:
-                task()
+                _warm_up.run_task(name)
     # The kernels for one row are compiled together, and are called without their dispatchers.
     assert row_kernels.cache_info().currsize
     return variants | {(name,) for name in row_kernels.__wrapped__.__code__.co_names}
@@ -69,6 +70,12 @@ def test_it_calls_every_kernel_that_is_not_part_of_another(prepared):
     parts = {name for function in compiled for name in function.py_func.__code__.co_names}
     kernels = {k.py_func.__name__ for k in compiled if isinstance(k, _GuardedDispatcher)}
     assert kernels - parts - {name for name, *_ in prepared} == set()
+
+
+def test_it_compiles_every_unit_even_if_no_task_runs_it(prepared):
+    ours = [unit for (module, _), (unit, _) in units._units.items() if module.startswith("gputree")]
+    assert ours
+    assert [unit for unit in ours if not unit.overloads] == []
 
 
 @pytest.mark.parametrize("estimator", dict.fromkeys(c.estimator for c in pins.CASES.values()))
