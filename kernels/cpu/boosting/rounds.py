@@ -16,7 +16,8 @@ from gputree.kernels.cpu.boosting.barrier import (
 from gputree.kernels.cpu.boosting.evaluation import evaluate
 from gputree.kernels.cpu.boosting.formulas import call_loop
 from gputree.kernels.cpu.boosting.gradients import quantise, update_max_abs
-from gputree.kernels.cpu.boosting.tree import grow_tree, share
+from gputree.kernels.cpu.boosting.team import share
+from gputree.kernels.cpu.boosting.tree import grow_tree
 from gputree.kernels.cpu.boosting.workspace import GRADIENT_TILE, MAX_GRADIENTS, Team, Workspace
 from gputree.kernels.numba.intrinsics import bits_float, fetch_add
 from gputree.kernels.numba.jit import inline, routine, standalone
