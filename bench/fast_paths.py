@@ -91,6 +91,9 @@ WORK = {
         FastPath.WHOLE_ROUNDS,
         FastPath.VECTOR_CUTS,
     ],
+    Work("a booster on a large table", _Booster(max_iter=5), "events", 500_000): [
+        FastPath.GATHERED_ROWS
+    ],
     Work("a booster with random cuts", _Booster(extra_trees=True), "events", 5_000): [
         FastPath.RANDOM_SUMS
     ],

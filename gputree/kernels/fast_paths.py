@@ -32,6 +32,7 @@ class FastPath(IntEnum):
     MULTIWAY_ROWS = auto()
     # Boosting
     WHOLE_ROUNDS = auto()
+    GATHERED_ROWS = auto()
     VECTOR_CUTS = auto()
     FEATURE_RUNS = auto()
     RANDOM_SUMS = auto()

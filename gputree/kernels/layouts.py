@@ -142,7 +142,7 @@ class SplitParams(NamedTuple):
     min_samples_split: int
     min_samples_leaf: int
     max_features: int  # in a feature batch; if none of them can split, the next batch is searched
-    shuffle_features: bool  # whether a node ranks the features at random, or in column order
+    shuffle_features: bool  # whether a node tries the features at random, or in column order
     random_cuts: bool
     missing_follows_count: bool  # see ``splits.missing_goes_left``
     constraints: Constraints = Constraints()

@@ -167,7 +167,11 @@ def plan_layout(
 def _plan_blocks(dense_rows: np.ndarray, sizes: np.ndarray) -> tuple[int, np.ndarray]:
     """A layout's ``pass_width`` and ``block_columns``. A block holds as many passes as fit."""
     n = len(sizes)
-    if n <= PASS_FEATURES or dense_rows.nbytes <= _CACHED_BYTES:
+    if (
+        n <= PASS_FEATURES
+        or dense_rows.nbytes <= _CACHED_BYTES
+        or not is_on(FastPath.GATHERED_ROWS)
+    ):
         return PASS_FEATURES, np.empty(0, np.int64)
     n_passes = max(-(-n // PASS_FEATURES), -(-int(sizes.sum()) // _MAX_PASS_BINS))
     width = -(-n // n_passes)
