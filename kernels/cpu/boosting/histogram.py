@@ -10,7 +10,7 @@ them to ``carries``.
 
 In a large, wide table, a pass has so few features that their histograms stay in the first-level
 cache. A node's rows lie scattered in memory, so each tile of rows is first gathered into
-contiguous blocks of 16 columns. The passes over one tile alternate with short steps of gathering
+contiguous blocks of 16 columns. The passes over one tile alternate with short bursts of gathering
 the next, so that the waits for memory overlap with the additions:
 
     tile 0    gather gather gather
@@ -33,7 +33,7 @@ from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.numba.units import optional_unit, unit
 from gputree.kernels.rules.categories import gradient_square
 
-_STEP_ROWS = 32  # that a pass sums between two steps of gathering; 128 took a third longer
+_BURST_ROWS = 32  # that a pass sums between two bursts of gathering; 128 took a third longer
 
 
 @inline
@@ -150,7 +150,7 @@ def _add_gathered(ws: Workspace, team: Team, output: int, start: int, stop: int)
     gradients = ws.gradients[output]
     n_passes = (len(layout.dense_offsets) + width - 1) // width
     tile_rows = ws.pairs.shape[2]
-    gathered_in_step = _STEP_ROWS // n_passes + 1
+    gathered_in_burst = _BURST_ROWS // n_passes + 1
     n = side = int64(0)  # The first turn has no rows to sum, and only gathers.
     for following in range(start, stop + tile_rows, tile_rows):
         pairs = ws.pairs[thread, side, :n]
@@ -158,14 +158,14 @@ def _add_gathered(ws: Workspace, team: Team, output: int, start: int, stop: int)
         next_tile = ws.blocks[thread, 1 - side], ws.pairs[thread, 1 - side]
         n_next = min(tile_rows, stop - following)
         n_gathered = int64(0)
-        step = _STEP_ROWS if n_next > 0 else tile_rows
+        burst = _BURST_ROWS if n_next > 0 else tile_rows
         for p in range(n_passes if n else 0):
             offsets = layout.dense_offsets[p * width : (p + 1) * width]
             b = p // (PASS_FEATURES // width)
             block, column = ws.blocks[thread, side, b], p * width - columns[b]
-            for at in range(0, n, step):
-                add_block(partial, offsets, block, column, pairs, (at, min(at + step, n)))
-                span = n_gathered, min(n_gathered + gathered_in_step, n_next)
+            for at in range(0, n, burst):
+                add_block(partial, offsets, block, column, pairs, (at, min(at + burst, n)))
+                span = n_gathered, min(n_gathered + gathered_in_burst, n_next)
                 gather(table, columns, gradients, next_rows, next_tile, span)
                 n_gathered = span[1]
         gather(table, columns, gradients, next_rows, next_tile, (n_gathered, n_next))

@@ -54,7 +54,7 @@ class FeatureLayout(NamedTuple):
     default_bins: np.ndarray  # int32 [features]: -1 for a dense feature
     is_unbinned: np.ndarray  # bool [features]
     has_missing: np.ndarray  # bool [features]
-    continues: np.ndarray  # int64 [positions]: -1 where the running sum goes on, 0 where it starts
+    continues: np.ndarray  # int64 [positions]: a mask, which is 0 where a running sum starts again
     runs: np.ndarray  # int64 [runs + 1]: the first feature of each run
     run_costs: np.ndarray  # int64 [runs + 1]: the cost of scoring the runs before each
 

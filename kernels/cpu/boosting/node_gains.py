@@ -99,18 +99,21 @@ def _sum_rows(ws: Workspace, team: Team, output: int, node: int) -> None:
 
 @unit
 def find_gains(ws: Workspace, team: Team, output: int, smaller: int, larger: int) -> None:
-    """Find the gains of two new nodes, or of the root. A worker has their histograms already."""
-    unsplit = _needing_search(ws, team, smaller, larger)
-    if not unsplit:
+    """Find the gains of two new nodes, or of the root. A worker has their histograms already.
+
+    Child 0 is the smaller and child 1 the larger. ``pending`` has a bit for each with no split.
+    """
+    pending = _needing_search(ws, team, smaller, larger)
+    if not pending:
         return
     is_merged = ws.exchange != 0
     if not is_merged:
         _sum_rows(ws, team, output, smaller)
     if ws.split_params.max_exhaustive:
         _find_noise(ws, team, smaller, larger)
-    for side in range(2 if ws.allowed.shape[2] else 0):
-        if unsplit >> side & 1:
-            _mark_allowed(ws, team, larger if side else smaller, side)
+    for child in range(2 if ws.allowed.shape[2] else 0):
+        if pending >> child & 1:
+            _mark_allowed(ws, team, larger if child else smaller, child)
     layout = ws.layout
     params = ws.split_params
     n_features = len(layout.default_bins)
@@ -122,26 +125,26 @@ def find_gains(ws: Workspace, team: Team, output: int, smaller: int, larger: int
         best_runs = ws.best_runs[team.thread]
         best_runs[0].score = NO_SCORE
         best_runs[1].score = NO_SCORE
-        sibling = larger if unsplit & 2 else -1
+        sibling = larger if pending & 2 else -1
         for run in range(first_run, stop_run if first_turn == 0 else 0):
             if not is_merged:  # A run is scored while its sums are still in the cache.
                 _merge_runs(ws, team, smaller, sibling, run, run + 1)
-            for side in range(0 if params.shuffle_features else 2):
-                if unsplit >> side & 1:
-                    _try_run(ws, team, output, larger if side else smaller, side, run, run)
-        for side in range(2 if params.shuffle_features else 0):  # Then each feature is a run.
-            node = larger if side else smaller
+            for child in range(0 if params.shuffle_features else 2):
+                if pending >> child & 1:
+                    _try_run(ws, team, output, larger if child else smaller, child, run, run)
+        for child in range(2 if params.shuffle_features else 0):  # Then each feature is a run.
+            node = larger if child else smaller
             stop_turn = min(first_turn + params.max_features, n_features)
-            for turn in range(first_turn, stop_turn if unsplit >> side & 1 else 0):
+            for turn in range(first_turn, stop_turn if pending >> child & 1 else 0):
                 run = feature_at_turn(True, ws.nodes[team.thread, node].key, turn, n_features)
                 if first_run <= run < stop_run:
-                    _try_run(ws, team, output, node, side, run, turn)
+                    _try_run(ws, team, output, node, child, run, turn)
         at = _share_best(ws, team)
-        for side in range(2):
-            if unsplit >> side & 1:
-                node = larger if side else smaller
-                unsplit ^= _take(ws, team, output, node, best_runs[at + side]) << side
-        if not unsplit:
+        for child in range(2):
+            if pending >> child & 1:
+                node = larger if child else smaller
+                pending ^= _take(ws, team, output, node, best_runs[at + child]) << child
+        if not pending:
             return
 
 
@@ -169,23 +172,23 @@ def _find_noise(ws: Workspace, team: Team, smaller: int, larger: int) -> None:
 
 
 @optional_unit
-def _mark_allowed(ws: Workspace, team: Team, node: int, side: int) -> None:
+def _mark_allowed(ws: Workspace, team: Team, node: int, child: int) -> None:
     nodes = ws.nodes[team.thread]
     path = ws.path[team.thread, : nodes[node].depth]
     for i in range(len(path)):
         node = nodes[node].parent
         path[i] = ws.splits[team.thread, node].feature
-    mark_allowed(ws.split_params.constraints, nodes[0].key, path, ws.allowed[team.thread, side])
+    mark_allowed(ws.split_params.constraints, nodes[0].key, path, ws.allowed[team.thread, child])
 
 
 @inline
 def _try_run(
-    ws: Workspace, team: Team, output: int, node: int, side: int, run: int, turn: int
+    ws: Workspace, team: Team, output: int, node: int, child: int, run: int, turn: int
 ) -> None:
     runs = ws.layout.runs
-    if ws.allowed.shape[2] and not ws.allowed[team.thread, side, runs[run]]:
+    if ws.allowed.shape[2] and not ws.allowed[team.thread, child, runs[run]]:
         return
-    best = ws.best_runs[team.thread, side]
+    best = ws.best_runs[team.thread, child]
     score = score_features(ws, team, output, node, runs[run], runs[run + 1], best.score)
     if score > best.score:
         best.score = score

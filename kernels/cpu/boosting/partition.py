@@ -74,7 +74,7 @@ def partition(ws: Workspace, team: Team, node: int) -> None:
 
     ranges = ws.ranges[thread]
     is_sparse = ws.layout.column_of[feature] < 0
-    if is_sparse:
+    if is_sparse:  # The marks then serve as a column of two bins.
         column = ws.marks[team.first]
         _mark(ws, team, feature, goes_left, 1)
         default_goes_left = goes_left[ws.layout.default_bins[feature]]
@@ -103,8 +103,9 @@ def partition(ws: Workspace, team: Team, node: int) -> None:
 def _divide(typing: Any, rows: Any, right: Any, column: Any, goes_left: Any) -> Any:
     """Move the left rows to the start of ``rows``, and the others to ``right``. Count the left.
 
-    There is no branch. Eight rows are written to both sides, each time with those that belong there
-    shuffled to the front, and the next write covers the others.
+    ``goes_left`` is 0 or 1 for each value of ``column``. There is no branch: eight rows are written
+    to both sides, with those that belong there shuffled to the front. The next write covers
+    the others.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

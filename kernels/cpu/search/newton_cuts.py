@@ -65,7 +65,10 @@ def best_cut(
 def _best_newton_score(
     typing: Any, sums: Any, span: Any, more: Any, total: Any, least: Any, l2: Any
 ) -> Any:
-    """``more`` joins each side in ``sums``. ``least`` is the rows and hessian that a side needs."""
+    """``more`` joins each side in ``sums``. ``least`` is the rows and hessian that a side needs.
+
+    The score is symmetric, so missing values alone on the left tie with the same cut on the right.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = context.make_array(signature.args[0])(context, builder, args[0])
