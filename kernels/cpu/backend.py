@@ -27,7 +27,15 @@ from gputree.kernels.cpu.predict.predictor import CpuPredictor
 from gputree.kernels.cpu.sampling import draws
 from gputree.kernels.cpu.sampling.strata import draw_strata
 from gputree.kernels.fast_paths import FastPath, is_on
-from gputree.kernels.layouts import NEWTON, BinnedData, Sampling, TreeInputs, Trees
+from gputree.kernels.layouts import (
+    NEWTON,
+    SPLIT,
+    BinnedData,
+    Sampling,
+    TreeInputs,
+    Trees,
+    set_words,
+)
 from gputree.kernels.numba.interrupts import result_of
 from gputree.kernels.queries import LambdaInputs, QueryRows
 from gputree.kernels.rules import arithmetic
@@ -93,7 +101,9 @@ class CpuBackend:
         tree_bytes = _BYTES_PER_ROW * n_rows
         if work.split_params.criterion == NEWTON:
             return BatchPlan(max(1, min(work.n_trees, 4 * _FREE_BYTES // tree_bytes)), 1)
-        size = max(1, min(_BATCH_ROWS // n_rows, work.n_trees // (2 * self.n_threads)))
+        # Where a split's set of categories is larger than the split, a row counts as several.
+        n_counted = n_rows * (1 + set_words(work.bins) * 4 // SPLIT.itemsize)
+        size = max(1, min(_BATCH_ROWS // n_counted, work.n_trees // (2 * self.n_threads)))
         size = size if is_on(FastPath.SMALL_BATCHES) else 1
         budget = max(_FREE_BYTES, work.bins.by_column.nbytes * 5 // 4)
         n_affordable = max(budget // tree_bytes, self.n_threads // 4)
