@@ -17,6 +17,7 @@ LARGEST = float(np.finfo(np.float32).max)
 @pytest.fixture(autouse=True)
 def prepared_at_once(monkeypatch):
     monkeypatch.setattr(predictor, "_VISITS_TO_PREPARE", 0)
+    monkeypatch.setattr(predictor, "_ROWS_TO_PREPARE", 0)
     monkeypatch.setattr(predictor, "_KEYS_PER_STEP", 100)
 
 

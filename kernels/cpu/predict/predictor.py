@@ -34,6 +34,7 @@ _VISITS_TO_PREPARE = 40_000
 _NODES_PER_VISIT = 8
 _MIN_ROWS = 32  # Fewer would leave most of a tile empty.
 _MIN_SPARSE_ROWS = 512
+_ROWS_TO_PREPARE = 256  # in all calls, so that a first run on a tiny table compiles only the walk
 _FEW_TREES = 8
 _KEYS_PER_STEP = 1  # So many keys are found in the time of one step of a walk.
 _BLOCK_VALUES = 1 << 16  # A block of this many values stays in the L2 cache from tree to tree.
@@ -48,7 +49,7 @@ class CpuPredictor:
         self._trees = Trees(*map(_read_only, trees))
         self._n_trees = len(trees.starts) - 1
         self._n_threads = n_threads
-        self._n_visits = 0
+        self._n_rows = 0  # in all batches so far
 
     @cached_property
     def _prepared(self) -> PreparedTrees:
@@ -83,8 +84,9 @@ class CpuPredictor:
         is_dense = isinstance(values, Chunk)
         if n_rows < (_MIN_ROWS if is_dense else _MIN_SPARSE_ROWS) or n_nodes == n_trees:
             return False
-        self._n_visits += n_rows * n_trees
-        if self._n_visits < _VISITS_TO_PREPARE + n_nodes // _NODES_PER_VISIT:
+        self._n_rows += n_rows
+        n_visits = _VISITS_TO_PREPARE + n_nodes // _NODES_PER_VISIT
+        if self._n_rows < max(_ROWS_TO_PREPARE, n_visits / n_trees):
             return False
         sweeps = predict_mode.mode == SUM_NUMBERS and self._are_small and is_on(FastPath.SWEEP)
         if not is_dense:
