@@ -62,7 +62,10 @@ KERNELS = {
         BOOSTER, "backend.Backend.add_scores", lambda _, __, scores: len(scores), DEPTH + 8 + 8
     ),
     "predict": Kernel(
-        FOREST, "predict.predictor.Predictor.__call__", lambda values, _: len(values), 28 * 4 + 8
+        FOREST,
+        "predict.predictor.Predictor.__call__",
+        lambda values, _: values.shape[0],
+        28 * 4 + 8,
     ),
 }
 

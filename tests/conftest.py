@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 
@@ -48,6 +49,8 @@ def pytest_configure(config):
     # A test that asks for five threads must get them, even on two cores.
     devices.usable_cores = lambda: 64
     first_fit.unchecked.clear()  # The other cores run other tests, so no fit starts a helper.
+    # A shell starts a background job with Ctrl-C ignored, and some tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("--strict-skips"):
         config.pluginmanager.register(StrictSkips())
     if config.getoption("--no-memory-pool"):

@@ -50,6 +50,8 @@ def _tables(n_rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 def _use(model: Any, X: Any, y: np.ndarray, **options: Any) -> None:
     model.set_params(device="cpu", n_jobs=2).fit(X, y, **options)
     model.predict(X)
+    if hasattr(model, "predict_proba"):
+        model.predict_proba(X)
 
 
 def _forests(max_bins: int) -> None:

@@ -178,7 +178,10 @@ CALLS = {
     "fit a forest": lambda: partial(fitted, gputree.RandomForestClassifier),
     "fit a booster": lambda: partial(fitted, gputree.HistGradientBoostingRegressor),
     "Dataset": lambda: partial(gputree.Dataset, X, Y),
-    "predict": lambda: partial(fitted(gputree.HistGradientBoostingClassifier).predict_proba, X),
+    "predict": lambda: partial(  # The first large batch prepares the trees.
+        lambda data: pickle.loads(data).predict_proba(LARGE[0]),
+        pickle.dumps(fitted(gputree.HistGradientBoostingClassifier)),
+    ),
     "SHAP": lambda: partial(fitted(gputree.RandomForestClassifier).shap_values, X),
     "prune": lambda: partial(fitted(gputree.DecisionTreeClassifier).prune, "reduced_error", X, Y),
     "describe": lambda: partial(
