@@ -170,17 +170,17 @@ class Trap(dict):
         return super().__getitem__(key)
 
 
-def fitted(kind):
-    return small(kind, n_jobs=1, max_depth=3).fit(X, Y)
+def fitted(kind, **options):
+    return small(kind, n_jobs=1, max_depth=3, **options).fit(X, Y)
 
 
 CALLS = {
     "fit a forest": lambda: partial(fitted, gputree.RandomForestClassifier),
     "fit a booster": lambda: partial(fitted, gputree.HistGradientBoostingRegressor),
     "Dataset": lambda: partial(gputree.Dataset, X, Y),
-    "predict": lambda: partial(  # The first large batch prepares the trees.
-        lambda data: pickle.loads(data).predict_proba(LARGE[0]),
-        pickle.dumps(fitted(gputree.HistGradientBoostingClassifier)),
+    # Of the kernels that predict, only that of a log link returns an array.
+    "predict": lambda: partial(
+        fitted(gputree.HistGradientBoostingRegressor, loss="poisson").predict, X
     ),
     "SHAP": lambda: partial(fitted(gputree.RandomForestClassifier).shap_values, X),
     "prune": lambda: partial(fitted(gputree.DecisionTreeClassifier).prune, "reduced_error", X, Y),
