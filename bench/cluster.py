@@ -27,6 +27,7 @@ ROWS = 2_000_000
 BOOSTER = Model(BOOSTING, 60, leaves=31)
 FOREST = Model("RandomForest", 32, depth=16)
 IN_MEMORY = "gputree in memory, one thread"
+TWO_THREADS = "gputree in memory, two threads"  # the most that these cores allow two workers
 ON_DASK = "gputree on two workers"
 PEER = "xgboost.dask on two workers"
 LEAST_SPEED_UPS = {IN_MEMORY: 1.6, PEER: 1.5}
@@ -69,6 +70,7 @@ def measure(client: Client, model: Model, n_rows: int, repeats: int) -> tuple[li
     ours = model.of(OURS).make(task)
     fits: dict[str, Callable[[], Any]] = {
         IN_MEMORY: lambda: clone(ours).fit(X, y),
+        TWO_THREADS: lambda: clone(ours).set_params(n_jobs=2).fit(X, y),
         ON_DASK: lambda: gputree.distributed.fit(clone(ours), *partitions, client=client),
     }
     if model.family == BOOSTING:
@@ -82,17 +84,18 @@ def measure(client: Client, model: Model, n_rows: int, repeats: int) -> tuple[li
             name,
             f"{seconds[name]:.2f}",
             f"{log_loss(y_test, fitted[name].predict_proba(X_test)):.4f}",
-            "" if name == ON_DASK else f"{speed_ups[name]:.2f}x (target {LEAST_SPEED_UPS[name]})",
+            "" if name == ON_DASK else f"{speed_ups[name]:.2f}x",
+            f"{LEAST_SPEED_UPS[name]}x" if name in LEAST_SPEED_UPS else "",
         ]
         for name in fits
     ]
     is_same = fitted[IN_MEMORY].fingerprint_ == fitted[ON_DASK].fingerprint_
     note = "gputree's two models are the same." if is_same else "GPUTREE'S TWO MODELS DIFFER."
-    header = ["Fit", "Seconds", "Test log loss", "Two workers' speed-up"]
+    header = ["Fit", "Seconds", "Test log loss", "Two workers' speed-up", "Target"]
     grids = [Grid(f"{model}, {n_rows:,} x {X.shape[1]}", header, rows, [note])]
     if model.family == BOOSTING:
         grids.append(estimate(_traffic(client, fits[ON_DASK]), model.trees, n_rows // 2))
-    is_fast = all(speed_ups[name] >= LEAST_SPEED_UPS[name] for name in fits if name != ON_DASK)
+    is_fast = all(speed_ups[name] >= LEAST_SPEED_UPS.get(name, 0) for name in fits)
     return grids, is_same and is_fast
 
 
