@@ -27,6 +27,6 @@ def test_every_contestant_fits_and_the_traffic_is_counted(start_cluster):  # noq
         (times, estimate), _ = cluster.measure(client, Model(cluster.BOOSTING, 2, leaves=4), 800, 1)
     names = [cluster.IN_MEMORY, cluster.TWO_THREADS, cluster.ON_DASK, cluster.PEER]
     assert [row[0] for row in times.rows] == names
-    assert times.rows[0][2] == times.rows[1][2]
+    assert times.rows[0][2] == times.rows[1][2] == times.rows[2][2]
     assert times.notes == ["gputree's two models are the same."]
     assert int(estimate.rows[0][2]) >= 2  # The root and its children need an exchange each.
