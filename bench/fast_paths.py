@@ -76,7 +76,7 @@ WORK = {
     Work("extra trees for regression", gputree.ExtraTreesRegressor(3), "events-score", 10_000): [
         FastPath.TWO_ROWS
     ],
-    Work("a forest on one-hot columns", _Regressor(3), "flags", 5_000): [
+    Work("extra trees on one-hot columns", gputree.ExtraTreesRegressor(3), "flags", 5_000): [
         FastPath.CONSTANT_FEATURES
     ],
     Work(

@@ -1,6 +1,6 @@
 """The CPU back end: Numba kernels on threads of our own.
 
-Fast path SMALL_BATCHES: 8.3 x as fast for a forest on 300 rows.
+Fast path SMALL_BATCHES: 7.4 x as fast for a forest on 300 rows.
 """
 
 import math

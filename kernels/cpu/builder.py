@@ -1,6 +1,6 @@
 """A batch of trees growing on the CPU.
 
-Fast path SUBTRACTION: 2.0 x as fast for a large tree of depth 6.
+Fast path SUBTRACTION: 1.61 x as fast for a large tree of depth 6.
 """
 
 from concurrent.futures import CancelledError

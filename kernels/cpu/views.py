@@ -1,6 +1,6 @@
 """The rows of the growing trees, and the binned table as the growth kernels read it.
 
-Fast path BY_ROW: 2.0 x as fast for a deep tree on a large table.
+Fast path BY_ROW: 1.63 x as fast for a deep tree on a large table.
 """
 
 from typing import NamedTuple

@@ -3,7 +3,7 @@
 A node with far fewer rows than a histogram has bins is summed directly from its rows, because
 clearing and reading a dense histogram would cost more. The sums are the same.
 
-Fast path MULTIWAY_ROWS: 1.20 x as fast for C4.5.
+Fast path MULTIWAY_ROWS: 1.15 x as fast for C4.5.
 """
 
 from collections.abc import Iterator

@@ -12,7 +12,7 @@ let it have sums g and h, x = h + l2 and r = g - m x. The gain of the cut is the
 A scan notes m, the greatest deviation |r| / sqrt(x), and the least x. If k stored rows with hessian
 b have left since then, r has moved by at most k max|g_i| + |m| b + |change of m| x.
 
-Fast path COLUMN_BOUNDS: 4.7 x as fast for a booster on a sparse table.
+Fast path COLUMN_BOUNDS: 3.8 x as fast for a booster on a sparse table.
 """
 
 import numpy as np

@@ -17,7 +17,7 @@ the next, so that the waits for memory overlap with the additions:
     tile 1                         gather     gather     gather
     tile 0                                sum        sum        sum
 
-Fast path GATHERED_ROWS: 1.16 x as fast for a booster on a large table.
+Fast path GATHERED_ROWS: 1.31 x as fast for a booster on a large table.
 """
 
 import numpy as np

@@ -17,9 +17,9 @@ Many thousands of sparse features, with about as many bins as stored values, wou
 far larger than the table. Each such feature is then "unbinned": it has one position for all its
 stored rows, and ``columns.py`` searches it from its column.
 
-Fast path FEATURE_RUNS: 1.76 x as fast for a booster on one-hot columns.
-Fast path SPARSE_FEATURES: 6.3 x as fast for a booster on one-hot columns.
-Fast path UNBINNED: 2.4 x as fast for a booster on a sparse table.
+Fast path FEATURE_RUNS: 1.66 x as fast for a booster on one-hot columns.
+Fast path SPARSE_FEATURES: 3.8 x as fast for a booster on one-hot columns.
+Fast path UNBINNED: 1.20 x as fast for a booster on a sparse table.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """The kernel that every thread runs for several rounds: gradients, trees, raw scores and losses.
 
-Fast path WHOLE_ROUNDS: 3.9 x as fast for a booster on 5,000 rows.
+Fast path WHOLE_ROUNDS: 3.4 x as fast for a booster on 5,000 rows.
 """
 
 import numpy as np

@@ -4,7 +4,7 @@ Every node gets only the best score of each run of features, from a vectorised l
 itself is worked out by ``scan.py``, with all its rules, when the node is about to be expanded.
 It is found again by its score, so a cut's score must have the same bits in both searches.
 
-Fast path RANDOM_SUMS: 1.85 x as fast for a booster with random cuts.
+Fast path RANDOM_SUMS: 2.1 x as fast for a booster with random cuts.
 """
 
 import numpy as np

@@ -4,7 +4,7 @@ A task is one node and a range of its features. It passes over a tile of rows on
 features, so that those histograms stay in the L1 cache and the tile stays in L2. A thread that runs
 out of tasks takes tiles from another thread's task, and merges its sums into the same histogram.
 
-Fast path CONTIGUOUS: 1.17 x as fast for a large tree of depth 6.
+Fast path CONTIGUOUS: 1.32 x as fast for a large tree of depth 6.
 """
 
 from typing import NamedTuple

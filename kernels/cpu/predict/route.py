@@ -4,7 +4,7 @@ In a small tree, testing every row at every split costs less than following each
 because one vector instruction tests 32 rows of a column. A set of categories cannot be tested so.
 One lookup for each row therefore answers up to eight splits on a categorical feature, a bit each.
 
-Fast path SWEPT_ROUTES: 1.42 x as fast for a booster with the absolute error.
+Fast path SWEPT_ROUTES: 1.47 x as fast for a booster with the absolute error.
 """
 
 from typing import NamedTuple

@@ -10,7 +10,7 @@ Each split is the same test on a column of signed bytes, ``byte & mask > limit``
 A split changes the place of only those rows that it sends right; ``survey.py`` defines tops and
 places. Small trees are all top, so for them the kernels of this file are the whole of prediction.
 
-Fast path SWEEP: 6.3 x as fast for a booster's predictions.
+Fast path SWEEP: 1.61 x as fast for a booster's predictions.
 """
 
 from typing import Any, NamedTuple

@@ -4,7 +4,7 @@ Trees on sparse data are deep, and at most nodes nearly every row has a zero. So
 descend as a group, held in the bits of one word. Only the rows that store the node's feature are
 tested, and those that do not go the way of zero form a new group.
 
-Fast path SPARSE_WALK: 89.4 x as fast for predictions from a sparse table.
+Fast path SPARSE_WALK: 78.6 x as fast for predictions from a sparse table.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """The best Newton score among many cuts, from a loop that is vectorised.
 
-Fast path VECTOR_CUTS: 2.9 x as fast for a booster on 5,000 rows.
+Fast path VECTOR_CUTS: 2.5 x as fast for a booster on 5,000 rows.
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Sorting the bins of a categorical feature.
 
-Fast path SHORT_KEYS: 1.19 x as fast for a booster on categories.
+Fast path SHORT_KEYS: 1.12 x as fast for a booster on categories.
 """
 
 import numpy as np

@@ -1,8 +1,8 @@
 """Growing whole subtrees depth first, each on one thread.
 
-Fast path SUBTREES: 10.6 x as fast for a regression forest.
-Fast path TWO_ROWS: 1.11 x as fast for a regression forest.
-Fast path CONSTANT_FEATURES: 1.26 x as fast for a forest on one-hot columns.
+Fast path SUBTREES: 21.1 x as fast for a regression forest.
+Fast path TWO_ROWS: 1.13 x as fast for extra trees for regression.
+Fast path CONSTANT_FEATURES: 1.17 x as fast for extra trees on one-hot columns.
 """
 
 from typing import NamedTuple

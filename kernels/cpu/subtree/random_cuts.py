@@ -2,7 +2,7 @@
 
 One cut needs no histogram, only the range of the feature and the sums on one side.
 
-Fast path RANDOM_CUTS: 1.51 x as fast for extra trees.
+Fast path RANDOM_CUTS: 1.60 x as fast for extra trees.
 """
 
 import numpy as np

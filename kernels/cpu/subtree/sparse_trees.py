@@ -5,7 +5,7 @@ default bin from the node's total. A split moves only the stored rows that leave
 side. So the cost of a large node depends on the stored values, and not on its rows. A small node
 first lists the features that its rows store, and skips all others.
 
-Fast path SPARSE_TREES: 6.3 x as fast for a forest on a sparse table.
+Fast path SPARSE_TREES: 4.3 x as fast for a forest on a sparse table.
 """
 
 from typing import NamedTuple

@@ -4,7 +4,7 @@ Most nodes have far fewer rows than a feature has bins. So the occupied bins are
 those are scanned, and cleared for the next node. In a small node, each row marks its bins. In a
 large one, it costs less to find the occupied bins afterwards.
 
-Fast path ROW_MARKS: 1.13 x as fast for a regression forest.
+Fast path ROW_MARKS: 1.30 x as fast for a monotonic forest.
 """
 
 from typing import NamedTuple

@@ -3,7 +3,7 @@
 A row then costs one addition for each feature. The cuts of the whole group go into one list, which
 is scored several cuts at a time, with no branches.
 
-Fast path COUNTS: 1.80 x as fast for a forest of two classes.
+Fast path COUNTS: 2.3 x as fast for a forest of two classes.
 """
 
 import numpy as np
