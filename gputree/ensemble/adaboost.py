@@ -75,7 +75,7 @@ def _grow_tree(context: FitContext, number: int, inputs: TreeInputs, scale: np.n
     )
 
 
-def _leaves_of_rows(context: FitContext, tree: Trees, by_node: np.ndarray) -> Array:
+def _leaf_value_by_row(context: FitContext, tree: Trees, by_node: np.ndarray) -> Array:
     """For each row, what ``by_node`` holds for its leaf."""
     by_leaf = by_node[leaf_nodes(tree.nodes)]
     return context.backend.upload(by_leaf)[context.backend.route(context.bins, tree)]
@@ -104,7 +104,7 @@ def samme(
         tree = _grow_tree(context, t, inputs, make_scale(tree_unit / unit / total))
 
         classes = (tree.nodes["test"] >> INDEX_SHIFT).astype(labels.dtype)
-        wrong = _leaves_of_rows(context, tree, classes) != labels
+        wrong = _leaf_value_by_row(context, tree, classes) != labels
         missed = communicator.total(int((integers * wrong).sum()))
         if missed == 0:  # Every row weighs at least 1, so there was no mistake.
             yield Round(tree, 1.0, 0.0)
@@ -137,7 +137,9 @@ def r2(context: FitContext, n_rounds: int, learning_rate: float, loss: str) -> I
         inputs = TreeInputs(context.bins, params, statistics.pairs, counts, features, targets)
         tree = _grow_tree(context, t, inputs, make_scale(*statistics[1:]))
 
-        errors = np.abs(0.5 * _leaves_of_rows(context, tree, tree.nodes["number"]) - 0.5 * targets)
+        errors = np.abs(
+            0.5 * _leaf_value_by_row(context, tree, tree.nodes["number"]) - 0.5 * targets
+        )
         if (worst := float(errors.max())) == 0:
             yield Round(tree, 1.0, 0.0)
             return

@@ -152,7 +152,7 @@ class BoostedTarget:
     ) -> BoostedRounds:
         """``Booster.run`` with one of this target's boosters, and trees as a model holds them."""
         if self.loss.keeps_total:
-            self._leaf_offset[...] = self._log_of_missing_factor()
+            self._leaf_offset[...] = self._shift_to_keep_total()
             n_needed = n_allowed = 1
         if self._coupled is not None:
             self._coupled.update()
@@ -178,7 +178,7 @@ class BoostedTarget:
         context.backend.add_scores(context.bins, trees, self.raw_scores)
         return BoostedRounds(trees, np.empty((1, 0)))
 
-    def _log_of_missing_factor(self) -> float:
+    def _shift_to_keep_total(self) -> float:
         """What to add to every raw score so that the predictions add up to the targets.
 
         Unlike the Poisson loss, the gamma and Tweedie losses do not ask for that. Once the trees

@@ -60,17 +60,17 @@ class StepwiseBooster:
         return trees
 
     def _fitted_trees(self, number: int) -> Trees:
-        held, scales = self._gradients(number)
+        box, scales = self._gradients(number)
         if self._loss.keeps_total:
             scales["offset"] = float(self._leaf_offset[0])
         # A lone tree's builder takes the only reference, and so can free the gradients early.
         is_used_once = self._loss.n_outputs == 1 and not self._loss.refits_leaves
-        trees = self._grow_trees(number, held.pop if is_used_once else lambda: held[0], scales)
+        trees = self._grow_trees(number, box.pop if is_used_once else lambda: box[0], scales)
 
         values = trees.nodes["number"]
         is_leaf = trees.nodes["test"] & IS_LEAF != 0
         if self._loss.refits_leaves:
-            self._refit_leaves(trees, held[0][0, :, 0].copy(), scales["weight_unit"][0])
+            self._refit_leaves(trees, box[0][0, :, 0].copy(), scales["weight_unit"][0])
         limit = self._params.max_leaf_value
         np.clip(values, -limit, limit, out=values, where=is_leaf)
         return trees

@@ -42,10 +42,10 @@ def with_covers(
 def _mean_weights(context: FitContext, trees: Trees, weights: np.ndarray) -> np.ndarray:
     backend, data = context[:2]
     size = max(1, min(_SAMPLE_ROWS, _SAMPLE_CELLS // data.schema.n_features))
-    unweighted = np.flatnonzero(weights == 0)
-    weighted = data.shard.drop(unweighted)
-    n_weighted = weighted.total(len(weights) - len(unweighted))
-    positions = among_all(weighted.locate(spread_rows(n_weighted, size))[1], unweighted)
+    weightless = np.flatnonzero(weights == 0)
+    weighted = data.shard.drop(weightless)
+    n_weighted = weighted.total(len(weights) - len(weightless))
+    positions = among_all(weighted.locate(spread_rows(n_weighted, size))[1], weightless)
     heaviest = greatest_size(weights[positions], data.communicator)
     whole = np.rint(weights[positions] / heaviest * 2.0**_WEIGHT_BITS)
     totals = np.zeros((2, len(trees.leaf_rows)), np.int64)

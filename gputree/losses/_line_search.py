@@ -8,7 +8,7 @@ from gputree.kernels.rules import arithmetic
 
 _LN2 = 0.6931471805599453
 _PROBE = 0.25  # of a Newton step. A quadratic loss has lost a quarter of its slope there.
-_EXPECTED_LOSS_OF_SLOPE = (0.125, 0.5)  # from half to twice as much
+_EXPECTED_FALL_OF_SLOPE = (0.125, 0.5)  # from half to twice as much
 _FLAT = 0.05  # of the first slope. A search ends here, since some slopes never reach 0.
 _MAX_DOUBLINGS = 9  # of the exponent, so that steps from 2^-511 to 2^511 Newton steps are reached
 _PRECISION = 1 / 8  # of the exponent
@@ -24,7 +24,7 @@ def step_lengths(remaining: RemainingSlope, is_sloped: np.ndarray) -> np.ndarray
     ``is_sloped`` is false. The other leaves are searched together, on a logarithmic scale.
     """
     lost = 1.0 - remaining(np.full(len(is_sloped), _PROBE))
-    low, high = _EXPECTED_LOSS_OF_SLOPE
+    low, high = _EXPECTED_FALL_OF_SLOPE
     is_searched = is_sloped & ~((low <= lost) & (lost <= high))
     # The exponents of 2 that are known to fall short, and to go too far.
     short = np.full(len(lost), -np.inf)

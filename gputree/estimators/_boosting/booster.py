@@ -193,9 +193,9 @@ class Boosted(BoostingParameters):
             fold = prepared.hold_out(self.validation_fraction)
         warm_start = None if earlier is None else self._warm_start(earlier, context.data, extras.X)
         has_callbacks = bool(self.callbacks or extras.callbacks)
-        scores = validates or bool(extras.validation) or (has_callbacks and self._can_score)
-        fit = self._start(context, prepared, extras._replace(fold=fold), scores, warm_start)
-        boost(self._calling_back(context, extras), [fit], stopping)
+        is_scored = validates or bool(extras.validation) or (has_callbacks and self._can_score)
+        fit = self._start(context, prepared, extras._replace(fold=fold), is_scored, warm_start)
+        boost(self._with_callbacks(context, extras), [fit], stopping)
         self._keep_fit(context, fit, earlier)
         self.do_early_stopping_ = stopping is not None
         if self.keep_best:
@@ -207,7 +207,7 @@ class Boosted(BoostingParameters):
         context: FitContext,
         prepared: BoostingData,
         extras: FitExtras,
-        scores: bool,
+        is_scored: bool,
         warm_start: WarmStart | None = None,
     ) -> BoostingFit:
         boosted = [
@@ -215,13 +215,13 @@ class Boosted(BoostingParameters):
             for j, target in enumerate(prepared.targets(extras.fold))
         ]
         fit = BoostingFit(context, boosted, int(self.max_iter), warm_start)
-        if scores:
+        if is_scored:
             self._check_can_score()
             maker = EvalSets(self, context, fit.baseline, extras.X)
             fit.watch(maker.build(prepared.rows, extras.fold, extras.validation))
         return fit
 
-    def _calling_back(self, context: FitContext, extras: FitExtras) -> FitContext:
+    def _with_callbacks(self, context: FitContext, extras: FitExtras) -> FitContext:
         functions = [*checked_callbacks(self.callbacks), *extras.callbacks]
         callbacks = [UserCallback(function, context.communicator) for function in functions]
         return context._replace(callbacks=(*context.callbacks, *callbacks))
@@ -276,7 +276,7 @@ class Boosted(BoostingParameters):
             return Stopping(int(self.n_iter_no_change), _DEFAULT_TOL, not is_classifier(self))
         return Stopping(int(self.n_iter_no_change), float(self.tol), is_relative=False)
 
-    def _warm_start(self, earlier: Any, data: TrainingData, raw: Any) -> WarmStart:
+    def _warm_start(self, earlier: Any, data: TrainingData, X: Any) -> WarmStart:
         model = earlier._model
         if model.schema.has_offset and data.given.offset is None:
             raise ValueError(
@@ -290,8 +290,8 @@ class Boosted(BoostingParameters):
             )
         history = earlier._history_until(earlier.n_iter_)
         table = None
-        if raw is not None and not isinstance(raw, Dataset):
-            table = open_table(raw, model.schema.names, model.schema.missing_values)
+        if X is not None and not isinstance(X, Dataset):
+            table = open_table(X, model.schema.names, model.schema.missing_values)
             table.absent_is_missing = model.schema.absent_is_missing
             match_times(table, model.schema)
             table.ignore_text(model.schema.blank)

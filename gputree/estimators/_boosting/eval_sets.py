@@ -135,13 +135,13 @@ class KnownScores(NamedTuple):
 
 
 class EvalSets:
-    """``booster`` is the estimator that is being fitted, and ``raw`` is the user's X."""
+    """``booster`` is the estimator that is being fitted, and ``X`` is the user's training table."""
 
-    def __init__(self, booster: Any, context: FitContext, baseline: np.ndarray, raw: Any) -> None:
+    def __init__(self, booster: Any, context: FitContext, baseline: np.ndarray, X: Any) -> None:
         self._booster = booster
         self._context = context
         self._baseline = baseline
-        self._raw = raw
+        self._X = X
 
     def build(
         self, training: Labels, fold: Fold | None, given: Mapping[str, ValidationRows]
@@ -187,9 +187,8 @@ class EvalSets:
             positions = devices.to_host(rows)
             users_rows = positions if data.kept is None else data.kept[positions]
             is_read = has_callable(self._booster.scoring)
-            return _safe_indexing(self._raw, users_rows) if is_read else None, data.all_y[
-                users_rows
-            ]
+            X = _safe_indexing(self._X, users_rows) if is_read else None
+            return X, data.all_y[users_rows]
 
         return EvalSet(rows, labels, self._scorers(labels, on_the_host))
 

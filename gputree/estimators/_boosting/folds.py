@@ -61,7 +61,7 @@ def boost_folds(
     """A copy of the booster for each fold, ending at the round of the best mean; and the means."""
     stopping = booster._stopping(context.data, extras)
     fits = [booster._start(context, prepared, extras._replace(fold=own), True) for own in folds]
-    means = boost(booster._calling_back(context, extras), fits, stopping)
+    means = boost(booster._with_callbacks(context, extras), fits, stopping)
     if np.isnan(means["validation"][1:]).all():
         number = next(k for k, fit in enumerate(fits) if np.isnan(fit.history["validation"]).any())
         raise ValueError(
