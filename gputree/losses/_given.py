@@ -14,6 +14,8 @@ Derive = Callable[[Array, Array, Array], None]
 
 
 class GivenLoss(Loss):
+    """The gradient kernels only weight and quantise its derivatives."""
+
     @staticmethod
     def derivatives(neg_gradient: float, hessian: float, _: float) -> tuple[float, float]:
         """The kernels get the known derivatives in place of the targets and the raw scores."""

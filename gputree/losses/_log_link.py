@@ -23,8 +23,9 @@ from gputree.losses._weights import (
 )
 from gputree.model.model import Link
 
-_EVENTS_IN_A_LEAF = 10  # that it must expect, under a log link, where most targets are 0
-_LEAVES_OF_EVENTS = 31  # With fewer events than this many such leaves need, a leaf needs fewer.
+# Where most targets are 0, a leaf must expect this many events, which are positive targets.
+_EVENTS_IN_A_LEAF = 10
+_LEAVES_OF_EVENTS = 31  # That number is lowered, as far as 1, to leave room for this many leaves.
 
 
 class LogLinkLoss(Loss):

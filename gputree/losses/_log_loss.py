@@ -23,10 +23,11 @@ from gputree.losses._weights import (
 )
 from gputree.prediction.outputs import softmax
 
-_CLASS_HESSIAN = 0.5  # the same with over two classes, to be divided among all but one of them
+# With over two classes, a leaf's least hessian is this many mean weights, over n_classes - 1.
+_CLASS_HESSIAN = 0.5
 _RARE_SHARE = 0.1  # of the rows. Rarer events raise the least hessian of a leaf.
 _SKEWED_WEIGHTS = 4  # It is raised too if the typical weight is this many times the mean.
-_FEW_EVENTS = 25
+_FEW_EVENTS = 25  # A class of fewer rows lowers the least hessian, by the square of the ratio.
 _MIN_CLASS_SHARE = 1e-15  # so that a class with no weight still has a finite baseline
 
 
