@@ -25,7 +25,7 @@ class FitContext(NamedTuple):
     callbacks: tuple[Callback, ...] = ()
     deadline: float = math.inf  # by ``time.monotonic``
     note_path: NotePath = ignore_path  # is told how each batch of trees or rounds ran
-    ordinals: OrdinalTable | None = None  # set by ``with_ordinal_categories``
+    ordinals: OrdinalTable | None = None  # set by ``with_ordinals``
 
     def with_ordinal_categories(self) -> "FitContext":
         """The context in which to grow trees. Pass them through ``model_trees`` afterwards."""
@@ -67,7 +67,6 @@ class FitContext(NamedTuple):
     def _as_searched(self, bins: BinnedData) -> BinnedData:
         """A booster draws a random cut among the bins, so that skewed columns lose nothing."""
         params = self.params.split_params
-
         if not params.random_cuts or params.criterion != NEWTON:
             return bins
         n_features, length = bins.bin_centres.shape

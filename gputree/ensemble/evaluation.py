@@ -116,7 +116,7 @@ class Evaluator:
         total = 0.0
         for j, (loss, labels) in enumerate(zip(self._losses, self._labels, strict=True)):
             own = raw_scores if len(self._losses) == 1 else raw_scores[:, j : j + 1].copy()
-            losses = labels.targets
+            losses = labels.targets  # It stands in as the empty array if this worker has no rows.
             if len(losses):
                 losses = loss.value(self._backend, labels.targets, own)
             total += self._mean(losses) / self._units[j]

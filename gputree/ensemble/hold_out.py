@@ -48,7 +48,7 @@ class Strata:
         self.max_folds = self._n_rows
 
     def hold_out(self, seed: int, size: float | int) -> Fold:
-        """``size`` rows, or of that share."""
+        """About ``size`` rows, or that share."""
         return Fold(self._draw(seed, size))
 
     def folds(self, seed: int, n_folds: int) -> list[Fold]:

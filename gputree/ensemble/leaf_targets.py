@@ -24,7 +24,7 @@ def collect_targets(context: FitContext, trees: Trees, n_threads: int) -> LeafTa
         for t, leaves in enumerate(entries):
             leaves[rows] = backend.read(backend.route(bins, take(trees, t, t + 1)))
 
-    values, indices = np.unique(data.targets + 0.0, return_inverse=True)  # It makes -0.0 into 0.0.
+    values, indices = np.unique(data.targets + 0.0, return_inverse=True)  # -0.0 + 0.0 is 0.0.
     order = np.argsort(indices, kind="stable")
     weights = relative_weights(data.weights)
     by_target = order, indices[order], np.empty(0) if weights is None else weights[order]

@@ -71,6 +71,8 @@ class _Sorted(NamedTuple):
 
 
 class _Class:
+    """The positive rows of a curve, or its negative ones. ``total`` is their weight."""
+
     def __init__(self, is_member: Array, weights: Array | None, communicator: Communicator) -> None:
         self._communicator = communicator
         self._rows = np.flatnonzero(is_member)

@@ -39,7 +39,7 @@ def predict_row(model: Model, X: Any, transform: outputs.OutputTransform) -> np.
 
 
 def _boosted(model: Model, sums: np.ndarray, transform: outputs.OutputTransform) -> np.ndarray:
-    """As ``transform``, whose NumPy calls would take as long as all the trees in three cases."""
+    """As ``transform``, with shortcuts where its NumPy calls would take as long as the trees."""
     if transform is outputs.probabilities and len(model.classes) > 1:
         shares = np.empty((1, len(model.classes)))
         row_kernels().softmax(sums, shares)

@@ -33,7 +33,7 @@ class _Term(NamedTuple):
 
     trees: Trees
     cover: np.ndarray  # float64 [nodes]; 0 at the splits
-    values: np.ndarray  # the same
+    values: np.ndarray  # float64 [nodes]; 0 at the splits
 
 
 def shap_values(rows: PredictInput) -> Array:

@@ -10,8 +10,8 @@ Settings = dict[str, Any]  # parameters of an ordinary booster
 
 AUTO = "auto"
 N_FOLDS = 5
-MIN_TIME_FOLDS = 2  # that are tried, since one period may be unlike the next
-N_MODELS = 3  # that are averaged, unless the table is large
+MIN_TIME_FOLDS = 2  # At least this many are tried, since one period may be unlike the next.
+N_MODELS = 3  # This many boosters are averaged, unless the table is large.
 MIN_ROWS_TO_VALIDATE = 40
 
 _PILOT_RATE = 0.25

@@ -53,13 +53,13 @@ class Search:
             # Where one booster is validated, it takes the last, which by time has the most rows.
             fit = fit._replace(extras=fit.extras._replace(fold=self._folds[-1]))
         self._fit = fit._replace(means_seed=0 if auto._may_add_means(fit.context.data) else None)
-        # Such folds may differ widely in their best rounds, so they choose one together.
+        # Folds from ``cv`` or by time may differ widely in their best rounds, so they share one.
         self._is_in_step = bool(self._folds) or fit.context.data.given.time is not None
 
     def run(self) -> Outcome:
         """Fit a pilot, try the candidates that it suggests, and train the final boosters.
 
-        Callbacks hear of no trial, and a trial always ends at its best round. So with callbacks or
+        A trial calls no callbacks, and always ends at its best round. So with callbacks or
         ``keep_best=False``, the winner is trained once more.
         """
         auto = self._auto
@@ -127,7 +127,7 @@ class Search:
         return self._one_booster(settings, early_stopping=True, keep_best=keeps_best)
 
     def _trial(self, settings: Settings, folds: list[Fold]) -> list[Booster]:
-        """Boosters that end at their best round, and that no callback hears of."""
+        """Boosters that end at their best round, trained without the user's callbacks."""
         fit = self._fit
         extras = fit.extras._replace(callbacks=(), fold=folds[0] if folds else fit.extras.fold)
         settings = settings | _VALIDATED | {"callbacks": None}

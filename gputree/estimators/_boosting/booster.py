@@ -1,4 +1,4 @@
-"""Fitting gradient-boosted trees: what the classifier and the regressor share."""
+"""Fitting gradient-boosted trees: what all the boosted estimators share."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence

@@ -185,6 +185,7 @@ class Rounds(Estimator):
         return shorter
 
     def _cut(self, n_rounds: int) -> None:
+        """Drop the later rounds from the model. Unlike ``truncate``, this keeps their scores."""
         self._fitted_model = self._first_rounds(n_rounds)
 
     def _first_rounds(self, n_rounds: int) -> Model:
