@@ -89,6 +89,7 @@ def progress_bar(verbose: int, total: int) -> Iterator[Callback]:
         return
     from rich import progress as bars
     from rich.console import Console
+    from rich.markup import escape
 
     columns = (
         "Training",
@@ -101,8 +102,8 @@ def progress_bar(verbose: int, total: int) -> Iterator[Callback]:
         task = bar.add_task("", total=total)
 
         def update(n_rounds: int, history: History) -> None:
-            scores = history.get("validation")
-            note = f"validation score {scores[-1]:.5g}" if scores else None
+            sets = [key for key in history if key != "train" and "/" not in key]
+            note = f"{escape(sets[-1])} score {history[sets[-1]][-1]:.5g}" if sets else None
             bar.update(task, completed=n_rounds, description=note)
 
         yield update

@@ -1,6 +1,7 @@
 """Holding rows out at random. Strata and masks are arrays of a back end."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from operator import or_
 
 import numpy as np
 
@@ -54,7 +55,8 @@ class Strata:
     def folds(self, seed: int, n_folds: int) -> list[Fold]:
         """Folds of about equal size that share no row."""
         sizes = [(self._n_rows - 1) * k // n_folds for k in range(1, n_folds + 1)]
-        drawn = [self._draw(seed, size) for size in sizes]
+        # By rounding, a rare stratum may give a row to one draw and none to the next larger one.
+        drawn = list(accumulate((self._draw(seed, size) for size in sizes), or_))
         masks = [drawn[0], *(larger & ~smaller for smaller, larger in pairwise(drawn))]
         return [Fold(mask) for mask in masks if count_true(mask, self._shard.communicator)]
 

@@ -14,7 +14,7 @@ from gputree.ensemble import boosting_data
 from gputree.ensemble.boosting_data import PreparedTarget
 from gputree.estimators._boosting import auto_rules
 from gputree.estimators._boosting import booster as boosted
-from gputree.estimators._boosting.auto_search import Search
+from gputree.estimators._boosting.auto_search import Outcome, Search
 from tests.samples import numbers, untidy
 
 
@@ -175,6 +175,21 @@ def test_no_validation_fraction_trains_on_all_rows_without_overfitting():
     model = AutoBoostingClassifier(validation_fraction=None, random_state=0).fit(X, y)
     on_all_rows = AutoBoostingClassifier(early_stopping=False, random_state=0).fit(X, y)
     assert model.fingerprint_ == on_all_rows.fingerprint_
+
+
+def test_a_trial_is_judged_by_its_best_round():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    member = gputree.HistGradientBoostingRegressor(
+        early_stopping=True, keep_best=True, random_state=0
+    ).fit(X[:, 1:], X[:, 0])
+    assert Outcome({}, [member]).score == member.validation_score_[1:].max()
+    assert member.validation_score_[-1] < member.validation_score_[1:].max()
+
+
+def test_asking_to_keep_the_best_round_still_trains_on_all_rows():
+    X, y = numbers(200, 2)
+    model = AutoBoostingClassifier(keep_best=True, random_state=0).fit(X, y)
+    assert model.fingerprint_ == AutoBoostingClassifier(random_state=0).fit(X, y).fingerprint_
 
 
 class Squared:

@@ -210,6 +210,13 @@ def test_verbose_shows_the_validation_score(capsys):
     assert f"validation score {model.validation_score_[-1]:.5g}" in capsys.readouterr().err
 
 
+def test_verbose_shows_the_score_of_the_last_evaluation_set(capsys):
+    X, y = numbers()
+    sets = {"first": (X[:9], y[:9]), "[red]last": (X[9:], y[9:])}
+    model = quick("HistGradientBoostingRegressor", verbose=1).fit(X, y, eval_set=sets)
+    assert f"[red]last score {model.validation_score_[-1]:.5g}" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_narrow_numpy_integer_is_as_good_as_an_int(name):
     model = quick(name, **starting_point(name))

@@ -17,6 +17,7 @@ from gputree.kernels.rules.arithmetic import stream
 Booster = Any  # a copy of the automatic booster, in which nothing is left at "auto"
 
 _VALIDATED = {"early_stopping": True, "keep_best": True}
+_ON_ALL_ROWS = {"early_stopping": False, "keep_best": False}
 
 
 class Fit(NamedTuple):
@@ -37,7 +38,8 @@ class Outcome(NamedTuple):
 
     @property
     def score(self) -> float:
-        return fmean(member.validation_score_[-1] for member in self.members)
+        """That of the rounds that the members kept. Their scores go on past their best round."""
+        return fmean(member.validation_score_[member.n_iter_] for member in self.members)
 
 
 class Search:
@@ -177,7 +179,7 @@ class Search:
             own = fit._replace(context=fit.context._replace(seed=seed))
             if fit.means_seed is not None:
                 own = own._replace(means_seed=i)
-            member = self._train(own, **settings, early_stopping=False)
+            member = self._train(own, **settings, **_ON_ALL_ROWS)
             if self._is_late():
                 break
             members.append(member)
