@@ -16,10 +16,10 @@ from numba.core import event, serialize
 from scipy import sparse
 
 import gputree
-from gputree.kernels.cpu.boosting.barrier import ABORTED, COUNTER_STRIDE, all_started
+from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE, all_started
 from gputree.kernels.cpu.predict import predictor as predict
 from gputree.kernels.cpu.predict import prepared
-from gputree.kernels.cpu.runtime.thread_pool import parallel_run
+from gputree.kernels.cpu.runtime.thread_pool import ABORTED, parallel_run
 from gputree.kernels.numba import interrupts
 from gputree.kernels.numba.disk_cache import KernelCache
 from gputree.kernels.numba.interrupts import call_detached, interruptible

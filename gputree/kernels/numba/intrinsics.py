@@ -56,20 +56,6 @@ def bits_float(typing: Any, bits: Any) -> Typed:
 
 
 @intrinsic
-def sort_key(typing: Any, value: Any) -> Typed:
-    """An unsigned integer of a float's width, which sorts as the float does. Zeros are equal."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(value.bitwidth)
-        bits = builder.bitcast(builder.fadd(args[0], args[0].type(0.0)), word)
-        sign = builder.ashr(bits, word(value.bitwidth - 1))
-        flipped = builder.or_(sign, word(1 << value.bitwidth - 1))
-        return builder.zext(builder.xor(bits, flipped), _LONG)
-
-    return types.uint64(value), emit
-
-
-@intrinsic
 def trailing_zeros(typing: Any, word: Any) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)

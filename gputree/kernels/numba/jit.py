@@ -36,7 +36,7 @@ class CachedDispatcher(CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         if signature in self.overloads:
             return super().compile(signature)
-        # Compiling takes no other lock on disk, so no two processes wait for each other.
+        # The only lock that is taken within this one is the index's, whose holder waits for none.
         with global_compiler_lock, _not_collecting(), self._cache.locked(signature):
             return super().compile(signature)
 
@@ -73,7 +73,9 @@ def _not_collecting() -> Iterator[None]:
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _NOT_FOR_PYTHON = {"no_cpython_wrapper": True, "pipeline_class": KernelCompiler}
 _INTERNAL = {**_COMMON, **_NOT_FOR_PYTHON, "_nrt": False}
-_SHARED_SOURCE = (Path(__file__).parents[1] / "layouts.py").read_bytes()
+# These files shape the machine code of kernels that import no compiled function from them.
+_SHARED_FILES = "layouts.py", "chunks.py", "numba/methods.py", "numba/reference.py"
+_SHARED_SOURCE = b"".join((Path(__file__).parents[1] / name).read_bytes() for name in _SHARED_FILES)
 _digests: dict[str, str] = {}
 KERNELS: list[Any] = []  # all that have been defined
 

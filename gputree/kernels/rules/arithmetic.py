@@ -90,6 +90,7 @@ LN2_HIGH = 0.6931471803691238  # This part has only 32 bits, so its multiples ar
 LN2_LOW = 1.9082149292705877e-10
 LOG2_E = 1.4426950408889634
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 
 
 @inline

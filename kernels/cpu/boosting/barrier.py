@@ -10,10 +10,10 @@ from numba import int64, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gputree.kernels.cpu.runtime.thread_pool import ABORTED
 from gputree.kernels.numba.jit import inline, routine
 
 COUNTER_STRIDE = 16  # int64 from one thread's counter to the next, so that none share a cache line
-ABORTED = 1 << 62  # ``parallel_run`` sets its task counter to this after a signal.
 _VERDICT = 1  # the place, beside thread 0's counter, where it says whether the threads go on
 _GO, _STOP = 1, 2
 _REPLY = 2  # the place there for the result of ``call_python``

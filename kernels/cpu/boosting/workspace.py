@@ -8,7 +8,6 @@ from gputree.kernels.booster import BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import COUNTER_STRIDE
 from gputree.kernels.cpu.boosting.formulas import CpuLoss, cpu_loss
 from gputree.kernels.cpu.boosting.layout import PASS_FEATURES, FeatureLayout
-from gputree.kernels.cpu.runtime.reference import passed_by_reference
 from gputree.kernels.cpu.views import BinnedView, binned_view
 from gputree.kernels.finish import ColumnEdges
 from gputree.kernels.layouts import (
@@ -21,6 +20,7 @@ from gputree.kernels.layouts import (
     empty_raw_trees,
     set_words,
 )
+from gputree.kernels.numba.reference import passed_by_reference
 from gputree.kernels.rules.categories import MAX_LEVELS
 
 GRADIENT_TILE = 512

@@ -13,6 +13,7 @@ import numpy as np
 from numba import int64, uint64
 
 from gputree.kernels.cpu.levels.packed import ONE_ROW, PACKED_ROWS, unpack
+from gputree.kernels.cpu.runtime.thread_pool import ABORTED
 from gputree.kernels.cpu.views import PREFETCH_DISTANCE, BinnedView, RowBuffers, reads_by_row, span
 from gputree.kernels.fast_paths import FastPath, uses
 from gputree.kernels.layouts import COUNT, VALUE, WEIGHT, SplitParams
@@ -107,6 +108,8 @@ def build_histograms(
     # unfinished.
     while n_visited < len(tasks):
         number = number + 1 if n_visited else fetch_add(task_counter, 0, 1)
+        if number >= ABORTED:
+            break
         task = tasks[number % len(tasks)]
         node = nodes[task[_NODE]]
         if number >= len(tasks):

@@ -4,7 +4,7 @@ import numpy as np
 
 from gputree.kernels.cpu.predict.keys import Keys
 from gputree.kernels.cpu.predict.survey import Tops
-from gputree.kernels.cpu.predict.sweep import ANSWERS, PAGE, SPLIT, Program
+from gputree.kernels.cpu.predict.sweep import ANSWERS, PAGE, SWEPT_SPLIT, Program
 from gputree.kernels.layouts import IS_CATEGORICAL, MISSING_LEFT, NODES_AT, SETS_AT, Trees
 
 
@@ -15,7 +15,7 @@ def write_program(trees: Trees, tops: Tops, keys: Keys, test_of: np.ndarray) -> 
     at = trees.starts[tree_of, NODES_AT] + tops.splits[in_top]
     flags, tests = trees.nodes["test"][at], test_of[at]
     columns, missing_right = keys.columns[tests], flags & MISSING_LEFT == 0
-    splits = np.empty(len(at), SPLIT)
+    splits = np.empty(len(at), SWEPT_SPLIT)
     splits["place"] = tops.places[in_top]
 
     own = np.flatnonzero(flags & IS_CATEGORICAL == 0)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from gputree.kernels.cpu.predict.walk import walk
+from gputree.kernels.cpu.predict.walk import WALKED_ROWS, walk
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
 from gputree.kernels.fast_paths import FastPath, is_on
 from gputree.kernels.layouts import (
@@ -78,7 +78,7 @@ def _route(
     n_rows, row_length = bins.by_row.shape
     leaf_nodes = np.empty(_TILE, np.uint32)
     positions = np.empty(_TILE, np.uint8)
-    unfinished = np.empty(_TILE, np.uint32)
+    unfinished = np.empty(WALKED_ROWS, np.uint32)
     answers = _Answers(
         np.empty((SWEPT_NODES // 2, _TILE), np.uint8),
         np.empty(bin_values.shape[1], np.uint8),

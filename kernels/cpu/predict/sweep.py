@@ -31,13 +31,15 @@ TILE = 256  # rows; their places fill half of AVX2's registers
 _PART = 32  # rows. Given a whole tile as one vector, LLVM runs out of registers.
 PAGE = 255  # the thresholds that one numeric column can test
 ANSWERS = 32  # the categorical splits that one lookup answers
-SPLIT = np.dtype([("column", "u4"), ("mask", "i1"), ("limit", "i1"), ("place", "u1")], align=True)
+SWEPT_SPLIT = np.dtype(
+    [("column", "u4"), ("mask", "i1"), ("limit", "i1"), ("place", "u1")], align=True
+)
 
 
 class Program(NamedTuple):
     """The tops of trees as tests on columns of bytes. The numeric columns come first."""
 
-    splits: np.ndarray  # SPLIT [splits]: parents first
+    splits: np.ndarray  # SWEPT_SPLIT [splits]: parents first
     starts: np.ndarray  # int64 [trees + 2]: into ``splits``. One more tree has none
     pages: np.ndarray  # int64 [numeric columns, 4]: keys' column, first bin, last bin, missing byte
     lookups: np.ndarray  # int64 [lookups, 3]: keys' column, start in ``answers``, number of codes

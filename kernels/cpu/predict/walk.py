@@ -12,14 +12,14 @@ from gputree.kernels.numba.jit import Record, inline
 from gputree.kernels.rules.splits import value_goes_right
 
 WALKED_ROWS = 64
-Source = tuple[np.ndarray, int, int]  # flat memory, with its steps between rows and columns
+Strided = tuple[np.ndarray, int, int]  # flat memory, with its steps between rows and columns
 
 
 @inline
 def walk(
     nodes: np.ndarray,
     sets: np.ndarray,
-    source: Source,
+    source: Strided,
     bin_values: np.ndarray | None,
     leaf_nodes: np.ndarray,
     unfinished: np.ndarray,
@@ -47,7 +47,7 @@ def walk(
 
 @inline
 def _child(
-    node: Record, sets: np.ndarray, source: Source, bin_values: np.ndarray | None, row: int
+    node: Record, sets: np.ndarray, source: Strided, bin_values: np.ndarray | None, row: int
 ) -> int:
     feature = uint64(node.test >> INDEX_SHIFT)
     gathered = source[0][row * uint64(source[1]) + feature * uint64(source[2])]

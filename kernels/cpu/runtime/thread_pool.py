@@ -17,6 +17,7 @@ from gputree.kernels.numba.interrupts import receive
 
 # Under this many simple steps, waking another thread (about 50 us) costs more than it saves.
 _MIN_STEPS_PER_THREAD = 100_000
+ABORTED = 1 << 62  # the task counter after a signal, so that no thread takes a further task
 
 
 class _Worker(NamedTuple):
@@ -85,7 +86,7 @@ def parallel_run(
         spin_wait(n_done, n_done, len(workers) + 1)  # this thread counts too
         outcomes += [receive(outbox) for _ in workers]
     except BaseException:
-        task_counter[0] = 1 << 62  # the others take no further task
+        task_counter[0] = ABORTED
         raise
     for outcome in outcomes:
         if isinstance(outcome, BaseException):

@@ -16,12 +16,11 @@ from gputree.kernels.layouts import COUNT, GRADIENT_BITS, VALUE, WEIGHT
 from gputree.kernels.numba.intrinsics import bits_float, float_bits
 from gputree.kernels.numba.jit import inline, routine
 from gputree.kernels.numba.lanes import Lanes, for_lanes
-from gputree.kernels.rules.arithmetic import ROUNDER
+from gputree.kernels.rules.arithmetic import ROUNDER, ROUNDER_BITS
 from gputree.kernels.rules.splits import NO_SCORE, NodeStats, is_allowed
 
 MAX_ROWS = 1 << (51 - GRADIENT_BITS)  # With fewer rows, every sum suits ``exact_float``.
 _LONG, _FLOAT = ir.IntType(64), ir.DoubleType()
-_ROUNDER_BITS = _LONG(int(np.float64(ROUNDER).view(np.int64)))
 
 
 @inline
@@ -90,7 +89,8 @@ def _best_newton_score(
                 for k, side in ((COUNT, rows), (WEIGHT, hessian))
             ]
             h, g = (
-                (side + builder.add(more[k], _ROUNDER_BITS)).convert("bitcast", _FLOAT) - ROUNDER
+                (side + builder.add(more[k], _LONG(ROUNDER_BITS))).convert("bitcast", _FLOAT)
+                - ROUNDER
                 for k, side in ((WEIGHT, hessian), (VALUE, gradient))
             )
             h_total, g_total = (builder.sitofp(total[k], _FLOAT) for k in (WEIGHT, VALUE))

@@ -12,7 +12,6 @@ from numba import int64, uint64
 
 from gputree.kernels.cpu.levels.partition import move
 from gputree.kernels.cpu.levels.split import uniform_target
-from gputree.kernels.cpu.runtime.reference import reference_to
 from gputree.kernels.cpu.search.histogram_scan import describe_node, score_to_gain
 from gputree.kernels.cpu.search.interface import new_scan_scratch
 from gputree.kernels.cpu.subtree.few_rows import (
@@ -46,6 +45,7 @@ from gputree.kernels.layouts import COUNT, RawTrees, SplitParams
 from gputree.kernels.numba.intrinsics import choose, fetch_add, mask_of
 from gputree.kernels.numba.jit import Record, inline, kernel
 from gputree.kernels.numba.methods import with_methods
+from gputree.kernels.numba.reference import reference_to
 from gputree.kernels.rules.arithmetic import FEATURE_ORDER, GOLDEN, random_bits
 from gputree.kernels.rules.categories import is_corrected
 from gputree.kernels.rules.splits import NodeStats, is_member

@@ -37,7 +37,7 @@ def search_histograms(
         if is_corrected(params, table.categorical[feature], table.n_bins[feature]):
             need_squares(params, row_buffers, node, total)
     node_stats = describe_node(params, node, total, ws.scan_scratch.classes)
-    workspace = scratch, ws.scan_scratch, constant
+    workspace = scratch, ws.scan_scratch
     add_rows(table, row_buffers, node, scratch, n_group, params.stats.by_class)
     for j in range(n_group):
         if search_marked(table, params, node, node_stats, total, j, workspace, best_split) == 1:
@@ -52,11 +52,11 @@ def search_marked(
     node_stats: NodeStats,
     total: np.ndarray,
     j: int,
-    workspace: tuple[SubtreeScratch, ScanScratch, np.ndarray],
+    workspace: tuple[SubtreeScratch, ScanScratch],
     best_split: tuple[Record, np.ndarray, np.ndarray],
 ) -> int:
     """Search the marked bins of the group's feature ``j``, clear them, and return their number."""
-    scratch, scan_scratch, _ = workspace
+    scratch, scan_scratch = workspace
     feature = int64(scratch.group[j])
     histogram = scratch.histograms[j]
     order = scan_scratch.order

@@ -119,7 +119,7 @@ class _SparseGrower(NamedTuple):
         best_split: tuple[Record, np.ndarray, np.ndarray],
     ) -> None:
         sparse, table, params, rows, candidates, _, scratch, scan_scratch = self
-        workspace = scratch, scan_scratch, constant
+        workspace = scratch, scan_scratch
         if params.max_exhaustive:
             own = rows.indices[node.start : node.stop]
             node.squares, node.square_fractions = sum_squares(params, total, rows.stats, own)

@@ -14,13 +14,12 @@ from numba.extending import intrinsic
 from gputree.kernels.numba.intrinsics import Typed, array_arguments
 from gputree.kernels.numba.jit import source_digest
 from gputree.kernels.numba.lanes import Lanes
+from gputree.kernels.rules.arithmetic import ROUNDER, ROUNDER_BITS
 from gputree.kernels.rules.splits import NO_SCORE
 
 LANES = 8
 PLANE, SHIFT, TOTAL = range(3)  # the columns of ``fields`` in ``score_cuts``
 _INT, _LONG, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
-# The bits of the float 2^52 + 2^51. A signed integer of 52 bits can be added to it by a xor.
-_CARRIER = 0x4338 << 48
 
 
 def _constant(builder: Any, element: Any, number: float) -> Lanes:
@@ -29,7 +28,7 @@ def _constant(builder: Any, element: Any, number: float) -> Lanes:
 
 def _floats(integers: Lanes) -> Lanes:
     """Signed integers of 52 bits, converted. AVX2 has no instruction for that."""
-    return (integers ^ _CARRIER).convert("bitcast", _DOUBLE) - 1.5 * 2.0**52
+    return (integers ^ ROUNDER_BITS).convert("bitcast", _DOUBLE) - ROUNDER
 
 
 def _greater(a: Lanes, b: Lanes) -> Lanes:
