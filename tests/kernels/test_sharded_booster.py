@@ -113,7 +113,7 @@ def test_the_tables_of_threads_that_sit_out_a_round_are_not_read(monkeypatch):
     run = booster.CpuBooster.run
 
     def with_one_thread(self, *rounds):
-        self._n_threads = 1
+        self._pace.n_threads = 1
         self._workspace.nodes["parent"][1:] = 1 << 46
         return run(self, *rounds)
 

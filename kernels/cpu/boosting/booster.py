@@ -1,7 +1,6 @@
-"""The CPU's ``Booster``: it sizes the workspace, and picks each call's rounds and threads."""
+"""The CPU's ``Booster``: it sizes the workspace, and calls the kernel for a few rounds at a time."""
 
 import math
-import sys
 import time
 from contextlib import nullcontext
 from typing import Any
@@ -12,6 +11,7 @@ from gputree.kernels.booster import BoostedRounds, BoosterInputs
 from gputree.kernels.cpu.boosting.barrier import Abandoned, abandon
 from gputree.kernels.cpu.boosting.exchange import Exchange
 from gputree.kernels.cpu.boosting.layout import FeatureLayout, plan_layout
+from gputree.kernels.cpu.boosting.pace import Pace
 from gputree.kernels.cpu.boosting.rounds import run_rounds
 from gputree.kernels.cpu.boosting.workspace import Workspace, new_workspace
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run
@@ -27,13 +27,8 @@ _MAX_BEST_FIRST_LEAVES = 1 << 12  # The next leaf is found by a linear search.
 _POOL_BYTES = 512 << 20
 _SLOTS_PER_LEAF = 3  # on a worker, whose guesses in best-first growth may be wrong
 _LOG_NODES = 1 << 16
-_SECONDS_PER_CALL = 0.05  # how soon Ctrl-C, a deadline or a progress bar is served
 _LONG_ROUND = 1 << 28  # rows times features times outputs
 _WORK_PER_THREAD = 30_000  # additions to the root's histogram; less does not repay the barriers
-_BUSY_SHARE = 0.7  # A thread that ran for less of a call had to share its core.
-# Windows counts a thread's time in whole ticks of the system's clock, so it may be a tick short.
-_THREAD_TIME_ERROR = 1 / 64 if sys.platform == "win32" else 0.0
-_CALLS_BEFORE_RETRY = 20
 
 
 def make_booster(inputs: BoosterInputs, n_threads: int) -> "CpuBooster | None":
@@ -77,15 +72,13 @@ class CpuBooster:
         busy_share = n_outputs / (n_threads * math.ceil(n_outputs / n_threads))
         self._one_team = busy_share < 0.75 or max_teams < n_threads or n_threads == 1
         work *= 1 if self._one_team else n_outputs
-        self._max_threads = max(1, min(n_threads, work // _WORK_PER_THREAD))
-        self._n_threads = self._max_threads
-        self._n_calls_with_fewer = 0
+        n_threads = max(1, min(n_threads, work // _WORK_PER_THREAD))
+        max_rounds = min(max(1, _LOG_NODES // (2 * max_leaves * n_outputs)), 256)
+        self._pace = Pace(max_rounds, n_threads, has_barriers=self._one_team)
         self._is_long = n_rows * len(layout.default_bins) * n_outputs > _LONG_ROUND
-        self._max_rounds = min(max(1, _LOG_NODES // (2 * max_leaves * n_outputs)), 256)
-        self._n_rounds = 1  # that the next call has time for
-        n_teams = 1 if self._one_team else self._max_threads
+        n_teams = 1 if self._one_team else n_threads
         workspace = new_workspace(
-            inputs, layout, max_leaves, n_slots, self._max_threads, n_teams, self._max_rounds
+            inputs, layout, max_leaves, n_slots, n_threads, n_teams, max_rounds
         )
         if inputs.n_all_rows >= MAX_ROWS:  # Only the general search is exact for such sums.
             fast_paths = mask_without(FastPath.VECTOR_CUTS, FastPath.RANDOM_SUMS)
@@ -96,8 +89,8 @@ class CpuBooster:
     def run(self, first_round: int, n_needed: int, n_allowed: int) -> BoostedRounds:
         self._workspace.counters[:] = 0
         self._workspace.multipliers[:] = self._workspace.multipliers[0]
-        n_threads = self._n_threads
-        n_rounds = min(n_needed, self._n_rounds)
+        n_threads = self._pace.n_threads
+        n_rounds = min(n_needed, self._pace.n_rounds)
         exchange = self._exchange
         start = time.perf_counter()
         with exchange.serving() if exchange else nullcontext(self._workspace) as workspace:
@@ -105,7 +98,8 @@ class CpuBooster:
             results = parallel_run(n_threads, _timed_rounds, *arguments, long=self._is_long)
         # The thread that waits for other workers is idle, but not for want of a core.
         waited = exchange.seconds if exchange else 0.0
-        self._adapt(n_rounds, time.perf_counter() - start, [cpu + waited for _, cpu in results])
+        seconds = time.perf_counter() - start
+        self._pace.note(n_rounds, seconds, [cpu + waited for _, cpu in results])
         if not (n_grown := results[0][0]):
             raise GradientOverflowError(first_round)
 
@@ -116,18 +110,6 @@ class CpuBooster:
         limit = self._inputs.params.max_leaf_value
         np.clip(values, -limit, limit, out=values, where=trees.nodes["test"] & IS_LEAF != 0)
         return BoostedRounds(trees, self._losses(n_grown, n_threads))
-
-    def _adapt(self, n_rounds: int, seconds: float, cpu_seconds: list[float]) -> None:
-        """Plan the next call. Threads that wait at barriers need cores of their own."""
-        affordable = int(n_rounds * _SECONDS_PER_CALL / max(seconds, 1e-6))
-        self._n_rounds = max(1, min(affordable, 16 * n_rounds, self._max_rounds))
-        is_timed = 0.01 < seconds < 1 and self._one_team  # A longer call may have compiled.
-        if is_timed and min(cpu_seconds) + _THREAD_TIME_ERROR < _BUSY_SHARE * seconds:
-            self._n_threads = max(1, self._n_threads // 2)
-        self._n_calls_with_fewer += self._n_threads < self._max_threads
-        if self._n_calls_with_fewer > _CALLS_BEFORE_RETRY:
-            self._n_threads = self._max_threads
-            self._n_calls_with_fewer = 0
 
     def _losses(self, n_rounds: int, n_threads: int) -> np.ndarray:
         """The last steps of ``order_free_mean``, from the threads' integer sums."""
