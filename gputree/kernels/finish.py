@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from gputree.kernels.layouts import (
     COUNT,
     FRACTIONS_AT,
     HAS_FRACTIONS,
     INDEX_SHIFT,
+    INDEXED_BY,
     IS_CATEGORICAL,
     IS_LEAF,
     LEAVES_AT,
@@ -17,6 +18,7 @@ from gputree.kernels.layouts import (
     NO_WEIGHT,
     NODES_AT,
     SETS_AT,
+    SPLIT,
     TREE_NODE,
     TWO_CLASS_GINI,
     VALUE,
@@ -27,10 +29,16 @@ from gputree.kernels.layouts import (
     Trees,
 )
 from gputree.kernels.numba.compiler import lightly_optimised
-from gputree.kernels.numba.intrinsics import choose
-from gputree.kernels.numba.jit import Record, inline, kernel, routine
+from gputree.kernels.numba.intrinsics import choose, prefetch
+from gputree.kernels.numba.jit import Record, inline, routine, standalone
 from gputree.kernels.rules.arithmetic import between
 from gputree.kernels.rules.constraints import clipped
+
+_TILE = 1024
+_AHEAD = 8  # Leaves and sets are prefetched this many places before their turn.
+# A node's reference in the raw trees, and its index in its fitted tree.
+_VISIT = np.dtype([("reference", np.int32), ("at", np.uint32)], align=True)
+_SET = np.dtype([("reference", np.int32), ("n_words", np.int32)], align=True)  # of one split
 
 
 class ColumnEdges(NamedTuple):
@@ -42,160 +50,158 @@ class ColumnEdges(NamedTuple):
 
 
 def finish(raw_trees: RawTrees, bins: BinnedData, params: SplitParams, scales: np.ndarray) -> Trees:
+    """The arrays start with room for all that ``raw_trees`` could hold, and are then cut."""
     columns = ColumnEdges(
         bins.n_bins, bins.categorical, bins.lossless, bins.bin_upper_bounds, bins.bin_centres
     )
-    return _finish(raw_trees, columns, params, scales)
-
-
-@kernel
-@lightly_optimised
-def _finish(
-    raw_trees: RawTrees, columns: ColumnEdges, params: SplitParams, scales: np.ndarray
-) -> Trees:
-    n_trees = len(raw_trees.roots)
-    width = raw_trees.leaves.shape[1]
-    # Only as much of these is touched as one tree has splits, and as it is deep.
-    queue = np.empty(len(raw_trees.splits) + 2, np.uint32)
-    stack = np.empty((len(raw_trees.splits) + 1, 2), np.int32)
-    starts = np.zeros((n_trees + 1, 4), np.int64)
-    for t in range(n_trees):
-        for k in range(4):
-            starts[t + 1, k] = starts[t, k]
-        _count_sizes(raw_trees, columns, raw_trees.roots[t], queue, starts[t + 1])
-    ends = starts[n_trees]
+    if not len(raw_trees.splits):  # ``_walk`` needs one to read.
+        raw_trees = raw_trees._replace(splits=np.zeros(1, SPLIT))
+    n_splits, (n_leaves, width) = len(raw_trees.splits), raw_trees.leaves.shape
     trees = Trees(
-        starts,
-        np.empty(ends[NODES_AT], TREE_NODE),
-        np.empty(ends[LEAVES_AT], np.float64),
-        np.empty(ends[LEAVES_AT], np.uint32),
-        np.empty(ends[SETS_AT], np.uint32),
-        np.empty((ends[FRACTIONS_AT], width - 1 if width > 3 else 0), np.float64),
+        np.zeros((len(raw_trees.roots) + 1, 4), np.int64),
+        np.empty(n_splits + n_leaves, TREE_NODE),
+        np.empty(n_leaves, np.float64),
+        np.empty(n_leaves, np.uint32),
+        np.empty(0, np.uint32),
+        np.empty((n_leaves, width - 1) if width > 3 else (0, 0), np.float64),
     )
-    for t in range(n_trees):
-        _write_tree(raw_trees, columns, params, scales[t], t, stack, trees)
+    scratch = tuple(np.empty(size, _VISIT) for size in (n_splits + 2, _TILE, _TILE))
+    set_list = np.empty(n_splits, _SET)
+    n_sets = _finish(raw_trees, columns, params, scales, scratch, set_list, trees)
+    trees = trees._replace(sets=np.empty(trees.starts[-1, SETS_AT], np.uint32))
+    if n_sets:
+        _copy_sets(raw_trees.sets, set_list[:n_sets], trees.sets)
+    for name, at in INDEXED_BY.items():
+        array = getattr(trees, name)
+        array.resize((trees.starts[-1, at], *array.shape[1:]), refcheck=False)
     return trees
 
 
-@inline
-def _is_mixed(leaf_stats: np.ndarray) -> bool:
-    if len(leaf_stats) <= 3:
-        return False
-    n_present = 0
-    for k in range(1, len(leaf_stats)):
-        n_present += leaf_stats[k] > 0
-    return n_present > 1
-
-
-@inline
-def _words(columns: ColumnEdges, feature: int) -> int:
-    at = uint64(feature)
-    return ((columns.n_bins[at] >> 5) + 1) * columns.categorical[at]
-
-
-@routine
-def _count_sizes(
-    raw_trees: RawTrees, columns: ColumnEdges, root: int, queue: np.ndarray, ends: np.ndarray
-) -> None:
-    """Add one tree's numbers of nodes, leaves, set words and mixed leaves to ``ends``.
-
-    The splits are visited breadth first, which needs no branch on whether a child is a leaf.
-    """
-    has_fractions = raw_trees.leaves.shape[1] > 3
-    queue[0] = root
-    n_splits = uint64(root >= 0)
-    n_words = 0
-    n_mixed = np.int64(root < 0 and _is_mixed(raw_trees.leaves[~root]))
-    visited = uint64(0)
-    while visited < n_splits:
-        split = raw_trees.splits[queue[visited]]
-        visited += uint64(1)
-        n_words += _words(columns, split.feature)
-        for child in (split.left, split.right):
-            queue[n_splits] = child
-            n_splits += uint64(child >= 0)
-            if has_fractions and child < 0:
-                n_mixed += _is_mixed(raw_trees.leaves[uint64(~child)])
-    ends[NODES_AT] += 2 * n_splits + 1
-    ends[LEAVES_AT] += n_splits + 1
-    ends[SETS_AT] += n_words
-    ends[FRACTIONS_AT] += n_mixed
-
-
-@routine
-def _write_tree(
+@standalone
+@lightly_optimised
+def _finish(
     raw_trees: RawTrees,
     columns: ColumnEdges,
     params: SplitParams,
-    scales: Record,
-    t: int,
-    stack: np.ndarray,
+    scales: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    set_list: np.ndarray,
     trees: Trees,
-) -> None:
-    """Write tree ``t`` depth first, left first. Children take the next two free indices."""
-    start = trees.starts[t]
-    nodes = trees.nodes[start[NODES_AT] :]
-    leaf_weights, leaf_rows = (
-        trees.leaf_weights[start[LEAVES_AT] :],
-        trees.leaf_rows[start[LEAVES_AT] :],
-    )
-    sets = trees.sets[start[SETS_AT] :]
-    fractions = trees.fractions[start[FRACTIONS_AT] :]
-    one = n_nodes = uint64(1)
-    n_leaves = n_words = height = at = uint64(0)
-    n_mixed = np.int64(0)
-    reference = raw_trees.roots[t]
-    while True:
-        node = nodes[at]
-        if reference >= 0:
-            split = raw_trees.splits[uint64(reference)]
-            node.child = n_nodes
-            n_words = _write_test(raw_trees, columns, uint64(reference), node, sets, n_words)
-            stack[height, 0], stack[height, 1] = split.right, n_nodes + one
-            height += one
-            reference, at = split.left, n_nodes
-            n_nodes += one + one
-            continue
-        leaf = uint64(~reference)
-        leaf_stats = raw_trees.leaves[leaf]
-        if not params.stats.by_class:
-            weight = _value_leaf(
-                params.criterion, leaf_stats, raw_trees.targets[leaf], scales, node
-            )
-        else:
-            weight = _class_leaf(leaf_stats, fractions, n_mixed, node)
-            n_mixed += node.test & HAS_FRACTIONS != 0
-        leaf_weights[n_leaves] = max(weight * scales.weight_unit, NO_WEIGHT)
-        leaf_rows[n_leaves] = leaf_stats[COUNT]
-        node.child = n_leaves
-        n_leaves += one
-        if not height:
-            return
-        height -= one
-        reference, at = stack[height, 0], uint64(stack[height, 1])
+) -> int:
+    """Write each tree depth first, left first. Children take the next two free indices.
+
+    Whether the next node is a leaf cannot be predicted. So a walk without branches lists some
+    splits and some leaves, and each list then has a loop of its own. The sets of categories are
+    only listed, in ``set_list``, and the result is their number.
+    """
+    stack, splits, leaves = scratch
+    n_sets = int64(0)
+    for t in range(len(raw_trees.roots)):
+        start, end = trees.starts[t], trees.starts[t + 1]
+        nodes = trees.nodes[start[NODES_AT] :]
+        fractions = trees.fractions[start[FRACTIONS_AT] :]
+        stack[1].reference, stack[1].at = raw_trees.roots[t], 0
+        height, n_nodes = int64(1), int64(1)
+        n_leaves = n_mixed = n_words = int64(0)
+        while height:
+            height, n_splits, n_listed = _walk(raw_trees, stack, height, n_nodes, splits, leaves)
+            for i in range(n_splits):
+                node = nodes[splits[i].at]
+                node.child = n_nodes
+                n_nodes += 2
+                reference = splits[i].reference
+                length = _write_test(columns, raw_trees.splits[uint64(reference)], node, n_words)
+                set_list[n_sets].reference, set_list[n_sets].n_words = reference, length
+                n_sets += length > 0
+                n_words += length
+            for i in range(n_listed):
+                _prefetch_leaf(raw_trees, ~leaves[min(i + _AHEAD, n_listed - 1)].reference)
+                node, leaf = nodes[leaves[i].at], uint64(~leaves[i].reference)
+                leaf_stats = raw_trees.leaves[leaf]
+                if params.stats.by_class:
+                    weight = _class_leaf(leaf_stats, fractions, n_mixed, node)
+                    n_mixed += node.test & HAS_FRACTIONS != 0
+                else:
+                    target = raw_trees.targets[leaf]
+                    weight = _value_leaf(params.criterion, leaf_stats, target, scales[t], node)
+                place = uint64(start[LEAVES_AT] + n_leaves)
+                trees.leaf_weights[place] = max(weight * scales[t].weight_unit, NO_WEIGHT)
+                trees.leaf_rows[place] = leaf_stats[COUNT]
+                node.child = n_leaves
+                n_leaves += 1
+        end[NODES_AT] = start[NODES_AT] + n_nodes
+        end[LEAVES_AT] = start[LEAVES_AT] + n_leaves
+        end[SETS_AT] = start[SETS_AT] + n_words
+        end[FRACTIONS_AT] = start[FRACTIONS_AT] + n_mixed
+    return n_sets
+
+
+@routine
+def _walk(
+    raw_trees: RawTrees,
+    stack: np.ndarray,
+    height: int,
+    n_nodes: int,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+) -> tuple[int, int, int]:
+    """List up to ``_TILE`` nodes. Return the new height, and the numbers of splits and leaves.
+
+    The next node is ``stack[height]``, and ``n_nodes`` indices of the tree are taken.
+    """
+    n_splits = n_leaves = uint64(0)
+    reference, at = int64(stack[height].reference), int64(stack[height].at)
+    while height and n_splits + n_leaves < _TILE:
+        splits[n_splits].reference, splits[n_splits].at = reference, at
+        leaves[n_leaves].reference, leaves[n_leaves].at = reference, at
+        is_split = reference >= 0
+        n_splits += uint64(is_split)
+        n_leaves += uint64(not is_split)
+        split = raw_trees.splits[uint64(max(reference, 0))]  # A leaf reads one, and ignores it.
+        prefetch(raw_trees.splits, max(split.right, 0))
+        for ahead in (4, 8):  # A thread writes a split's descendants straight after it.
+            prefetch(raw_trees.splits, max(reference, 0) + ahead)
+        stack[uint64(height)].reference, stack[uint64(height)].at = split.right, n_nodes + 1
+        below = stack[uint64(height - 1)]
+        reference = choose(is_split, int64(split.left), int64(below.reference))
+        at = choose(is_split, n_nodes, int64(below.at))
+        n_nodes += 2 * is_split
+        height += 2 * is_split - 1
+    stack[height].reference, stack[height].at = reference, at
+    return height, int64(n_splits), int64(n_leaves)
 
 
 @inline
-def _write_test(
-    raw_trees: RawTrees,
-    columns: ColumnEdges,
-    reference: int,
-    node: Record,
-    sets: np.ndarray,
-    n_words: int,
-) -> int:
-    """Write a split's test. ``sets`` has ``n_words`` so far; return how many it has now."""
-    split = raw_trees.splits[reference]
+def _prefetch_leaf(raw_trees: RawTrees, leaf: int) -> None:
+    width = raw_trees.leaves.shape[1]
+    prefetch(raw_trees.targets, leaf)
+    for k in range(0, width + 7, 8):
+        prefetch(raw_trees.leaves, leaf * width + k)
+
+
+@inline
+def _write_test(columns: ColumnEdges, split: Record, node: Record, first_word: int) -> int:
+    """Write a split's test, and return the words of its set, which starts at ``first_word``."""
     node.test = split.feature << INDEX_SHIFT | split.missing_left
     if not columns.categorical[uint64(split.feature)]:
         node.number = split_threshold(columns, split.feature, split.threshold_bin, split.next_bin)
-        return n_words
-    node.number = n_words
+        return int64(0)
+    node.number = first_word
     node.test = node.test | IS_CATEGORICAL
-    length = uint64(_words(columns, split.feature))
-    for word in range(length):
-        sets[n_words + word] = raw_trees.sets[reference, word]
-    return n_words + length
+    return int64(columns.n_bins[uint64(split.feature)] >> 5) + 1
+
+
+@standalone
+def _copy_sets(raw_sets: np.ndarray, set_list: np.ndarray, sets: np.ndarray) -> None:
+    at = uint64(0)
+    for i in range(len(set_list)):
+        later = set_list[min(i + _AHEAD, len(set_list) - 1)]
+        for word in range(0, later.n_words + 15, 16):
+            prefetch(raw_sets, later.reference * raw_sets.shape[1] + word)
+        source = raw_sets[set_list[i].reference]
+        for word in range(uint64(set_list[i].n_words)):
+            sets[at + word] = source[word]
+        at += uint64(set_list[i].n_words)
 
 
 @inline
@@ -227,15 +233,13 @@ def leaf_value(step: float, scale: Record) -> float:
 def _class_leaf(leaf_stats: np.ndarray, fractions: np.ndarray, n_mixed: int, node: Record) -> int:
     """A class whose signed weights add up to less than 0 gets a share of 0."""
     weight = positive = n_present = 0
-    most = leaf_stats[1]
-    for k in range(1, len(leaf_stats)):
+    most, heaviest = leaf_stats[1], int64(0)
+    for k in range(uint64(1), uint64(len(leaf_stats))):
+        heaviest = choose(leaf_stats[k] > most, int64(k) - 1, heaviest)
         weight += leaf_stats[k]
         positive += max(leaf_stats[k], 0)
         n_present += leaf_stats[k] > 0
         most = max(most, leaf_stats[k])
-    heaviest = 0
-    while leaf_stats[uint64(1 + heaviest)] < most:
-        heaviest += 1
     node.test = heaviest << INDEX_SHIFT | IS_LEAF
     node.number = max(leaf_stats[2], 0) / max(positive, 1) if len(leaf_stats) == 3 else 0.0
     if len(leaf_stats) > 3 and n_present > 1:
@@ -257,7 +261,9 @@ def split_threshold(columns: ColumnEdges, feature: int, low: int, high: int) -> 
         return between(bounds[first], bounds[last])
     middle = 0.5 * centres[first] + 0.5 * centres[last]
     last -= uint64(1)
-    while last > first + uint64(1):
+    n_left = len(bounds)
+    while n_left > 1:  # Further steps change nothing, and a fixed number of them is predictable.
+        n_left = (n_left + 1) >> 1
         probe = (first + last) >> uint64(1)
         is_below = bounds[probe] <= middle
         first, last = choose(is_below, probe, first), choose(is_below, last, probe)

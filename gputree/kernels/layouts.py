@@ -302,6 +302,15 @@ class Trees(NamedTuple):
     fractions: np.ndarray  # float64 [mixed leaves, classes]
 
 
+# The column of ``starts`` that indexes each of the other arrays.
+INDEXED_BY = {
+    "nodes": NODES_AT,
+    "leaf_weights": LEAVES_AT,
+    "leaf_rows": LEAVES_AT,
+    "sets": SETS_AT,
+    "fractions": FRACTIONS_AT,
+}
+
 # What tree t does to a row's outputs in prediction, tree after tree:
 SUM_NUMBERS = 0  # out[t % outputs] += the leaf's number
 SUM_FRACTIONS = 1  # out += the leaf's class fractions, or its vector; not for two classes

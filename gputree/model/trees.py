@@ -9,27 +9,16 @@ import numpy as np
 
 from gputree.kernels.batches import GrownTrees, UnreadTrees
 from gputree.kernels.layouts import (
-    FRACTIONS_AT,
     INDEX_SHIFT,
+    INDEXED_BY,
     IS_CATEGORICAL,
     IS_LEAF,
-    LEAVES_AT,
     NODES_AT,
-    SETS_AT,
     TREE_NODE,
     Trees,
 )
 from gputree.kernels.numba.interrupts import result_of
 from gputree.kernels.spans import concatenate_ranges
-
-# The column of ``starts`` that indexes each of the other arrays.
-INDEXED_BY = {
-    "nodes": NODES_AT,
-    "leaf_weights": LEAVES_AT,
-    "leaf_rows": LEAVES_AT,
-    "sets": SETS_AT,
-    "fractions": FRACTIONS_AT,
-}
 
 _MARGIN = 1.1  # Later trees may be larger than the first.
 _MIN_NODES_FOR_THREAD = 1 << 14  # Fewer are copied before another thread could start.

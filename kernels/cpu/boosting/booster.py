@@ -1,4 +1,4 @@
-"""The CPU's ``Booster``: it sizes the workspace, and calls the kernel for a few rounds at a time."""
+"""The CPU's ``Booster``: it sizes the workspace, and runs the kernel a few rounds at a time."""
 
 import math
 import time
