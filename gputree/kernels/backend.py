@@ -108,6 +108,9 @@ class Backend(Protocol):
         feature must give its codes.
         """
 
+    def transpose(self, by_column: Array, by_row: Array) -> None:
+        """Fill a table's copy by rows from its columns; the padding of rows becomes zero."""
+
     # Growth
 
     def plan_batches(self, work: TreeWork) -> BatchPlan:

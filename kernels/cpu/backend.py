@@ -19,6 +19,7 @@ from gputree.kernels.batches import BatchPlan, TreeWork
 from gputree.kernels.booster import Booster, BoosterInputs, LossInputs
 from gputree.kernels.chunks import Chunk
 from gputree.kernels.cpu.binning import bin_values, chunks
+from gputree.kernels.cpu.binning.transpose import transpose
 from gputree.kernels.cpu.boosting import formulas, gradients, ranking
 from gputree.kernels.cpu.boosting.booster import make_booster
 from gputree.kernels.cpu.builder import CpuTreeBuilder
@@ -94,6 +95,9 @@ class CpuBackend:
 
     def bin(self, chunk: Chunk, bins: BinnedData, first_row: int) -> None:
         bin_values.bin_values(chunk, bins, first_row, self.n_threads)
+
+    def transpose(self, by_column: np.ndarray, by_row: np.ndarray) -> None:
+        transpose(by_column, np.arange(len(by_column)), by_row, self.n_threads)
 
     def plan_batches(self, work: TreeWork) -> BatchPlan:
         """Grow as many batches at once as memory allows."""

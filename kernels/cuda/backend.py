@@ -74,6 +74,10 @@ class CudaBackend:
     def bin(self, chunk: Chunk, bins: BinnedData, first_row: int) -> None:
         bin_values.bin_values(self._gpu, chunk, bins, first_row)
 
+    def transpose(self, by_column: Array, by_row: Array) -> None:
+        by_row[:, len(by_column) :] = 0
+        by_row[:, : len(by_column)] = by_column.T
+
     def plan_batches(self, work: TreeWork) -> BatchPlan:
         shapes = Shapes(work.bins, work.split_params, work.n_candidates, work.row_stat_dtype)
         return plan_batches(Card.of(self._gpu), shapes, work.max_leaves, work.n_trees)

@@ -30,7 +30,6 @@ _SAMPLE_ROWS = 1 << 17
 SAMPLE_VALUES = 1 << 24  # held at once; a wider table is summarised some columns at a time
 _ROW_ALIGNMENT = 32  # bytes, so that kernels can copy a row in whole vectors
 _EXPANDED_BINS = 1 << 26  # at a time, when sparse bins are made dense
-_TRANSPOSED_ROWS = 4096  # This many rows are transposed at a time, so that they stay in the cache.
 
 # The values of a sample, as ``Backend.unseen_values`` takes them: known, n_known and listed.
 Known = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -275,13 +274,9 @@ def with_columns(bins: BinnedData, by_column: np.ndarray) -> BinnedData:
 
 def with_rows(backend: Backend, bins: BinnedData) -> BinnedData:
     """Make the copy by rows of a table whose columns are on a back end."""
-    n_features, n_rows = bins.by_column.shape
-    by_row = backend.empty((n_rows, _row_length(bins)), bin_dtype(bins.n_bins))
-    step = _TRANSPOSED_ROWS if backend.name == "cpu" else n_rows
+    by_row = backend.empty((bins.by_column.shape[1], _row_length(bins)), bin_dtype(bins.n_bins))
     with backend.current():
-        by_row[:, n_features:] = 0
-        for rows in (slice(first, first + step) for first in range(0, n_rows, step)):
-            by_row[rows, :n_features] = bins.by_column[:, rows].T
+        backend.transpose(bins.by_column, by_row)
     return bins._replace(by_row=by_row)
 
 

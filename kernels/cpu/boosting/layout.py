@@ -28,6 +28,7 @@ import numpy as np
 from numba import uint64
 
 from gputree.kernels.communicator import LOCAL, Communicator
+from gputree.kernels.cpu.binning.transpose import transpose
 from gputree.kernels.cpu.levels.packed import PACKED_ROWS
 from gputree.kernels.cpu.runtime.thread_pool import parallel_run, threads_for
 from gputree.kernels.cpu.search.newton_cuts import MAX_ROWS
@@ -133,7 +134,8 @@ def plan_layout(
     if len(dense) == len(sizes) and 0 < bins.by_row.shape[1] < 2 * len(dense):
         dense_rows = bins.by_row
     else:
-        dense_rows = _transposed(columns, column_of[dense], n_threads)
+        dense_rows = np.empty((n_rows, len(dense)), columns.dtype)
+        transpose(columns, column_of[dense], dense_rows, n_threads)
     mean_bins = int(offsets[-1]) // max(len(dense), 1)
     stands_alone = (has_missing | bins.categorical) & is_useful
     stands_alone |= not is_on(FastPath.FEATURE_RUNS)
@@ -301,25 +303,3 @@ def _by_row(
                 positions[ends[next_row]] = min(offsets[feature] + position, last)
                 ends[next_row] += 1
     return ends[: n + 1], positions
-
-
-def _transposed(columns: np.ndarray, chosen: np.ndarray, n_threads: int) -> np.ndarray:
-    """Some columns by rows."""
-    by_row = np.empty((columns.shape[1], len(chosen)), columns.dtype)
-    parallel_run(threads_for(by_row.size, n_threads), _transpose, columns, chosen, by_row)
-    return by_row
-
-
-@kernel
-def _transpose(
-    task_counter: np.ndarray, columns: np.ndarray, chosen: np.ndarray, by_row: np.ndarray
-) -> None:
-    while True:
-        first = fetch_add(task_counter, 0, 512)
-        if first >= len(by_row):
-            break
-        tile = by_row[first : first + 512]
-        for j in range(len(chosen)):
-            column = columns[chosen[j], first:]
-            for i in range(len(tile)):
-                tile[i, j] = column[i]
