@@ -1,7 +1,7 @@
 """Cutting a table and its labels at the same rows, so that each partition has its own labels.
 
-Dask may partition even two selections of one frame differently. Only the partitions' sizes come to
-the client.
+Dask may partition even two selections of one frame differently. Only the partitions' sizes, and
+checksums of their indices, come to the client.
 """
 
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ from gputree.data.labels.groups import by_their_order
 from gputree.data.labels.record import ARGUMENTS, Labels, concatenate
 from gputree.data.labels.targets import host_array
 from gputree.distributed._cluster import released_on_error, results, task_key
+from gputree.distributed._row_order import IndexSums, check_same_order, index_sums, joined
 from gputree.kernels.spans import offsets_of
 
 
@@ -38,6 +39,7 @@ class _Cut(NamedTuple):
 
     parts: list[Future]
     bounds: np.ndarray
+    index: IndexSums | None
 
     def covering(self, start: int, stop: int) -> tuple[slice, list[Future]]:
         """The parts that have those rows, and where the rows are once the parts are joined."""
@@ -55,10 +57,16 @@ def partition(
     Under ``keeps_queries``, a run of rows of one group is never divided. ``suffix`` ends the names
     in messages.
     """
+    given = given.map(partial(_computed_if_scalar, client))
     lazy = {name: v for name, v in given.present().items() if dask.is_dask_collection(v)}
     table, *cuts = _computed(client, [X, *lazy.values()])
     vectors = given.present() | dict(zip(lazy, cuts, strict=True))
     check_lengths(vectors, int(table.bounds[-1]), suffix)
+    indices = {
+        ARGUMENTS[field]: vector.index if isinstance(vector, _Cut) else index_sums(vector)
+        for field, vector in vectors.items()
+    }
+    check_same_order(table.index, indices, suffix)
 
     def labels(bounds: np.ndarray) -> list[Future]:
         return [
@@ -138,6 +146,15 @@ def _rows_or_scalar(start: int, stop: int, vector: Any) -> Any:
     return vector if _is_scalar(vector) else rows_of(vector, slice(start, stop))
 
 
+def _computed_if_scalar(client: Client, vector: Any) -> Any:
+    is_lazy_scalar = dask.is_dask_collection(vector) and vector.ndim == 0
+    return client.compute(vector, sync=True) if is_lazy_scalar else vector
+
+
+def _describe(part: Any) -> tuple[int, IndexSums | None]:
+    return n_rows_of(part), index_sums(part)
+
+
 def _computed(client: Client, collections: list[Any]) -> list[_Cut]:
     """One at a time, because Dask may change the order of a mix of frames and arrays."""
     started = []
@@ -150,13 +167,15 @@ def _computed(client: Client, collections: list[Any]) -> list[_Cut]:
         started.append((parts, collection.chunks[0] if is_known else None))
     unknown = [part for parts, sizes in started if sizes is None for part in parts]
     with released_on_error() as futures:
-        counts = client.map(n_rows_of, unknown, key="gputree_count", pure=False)
+        counts = client.map(_describe, unknown, key="gputree_count", pure=False)
         futures += counts + [part for parts, _ in started for part in parts]
         found = iter(list(results(client, counts)))
-    return [
-        _Cut(parts, offsets_of(np.array(sizes or [next(found) for _ in parts])))
-        for parts, sizes in started
-    ]
+    cuts = []
+    for parts, sizes in started:
+        described = [(size, None) for size in sizes] if sizes else [next(found) for _ in parts]
+        n_rows, indices = zip(*described, strict=True)
+        cuts.append(_Cut(parts, offsets_of(np.array(n_rows)), joined(indices)))
+    return cuts
 
 
 @dataclass

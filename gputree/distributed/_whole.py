@@ -4,7 +4,7 @@ Every step is an ordinary Dask task, whose result depends only on the seed and t
 trees. So whatever a dead worker held is made again elsewhere, bit for bit.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle
 from threading import Lock
@@ -12,6 +12,7 @@ from typing import Any
 
 from distributed import Client, Future
 
+from gputree.data.cautions import collecting_warnings, warn
 from gputree.data.dataset import Dataset
 from gputree.data.labels.record import Labels
 from gputree.distributed._cluster import (
@@ -40,6 +41,7 @@ from gputree.model.trees import on_host
 _SHARES_EACH = 4
 _preparing = Lock()
 _Share = tuple[list[Trees], FitPath]
+_Fitted = tuple[Estimator, list[Warning]]
 
 
 def fit_whole(
@@ -58,7 +60,9 @@ def fit_whole(
             # Inside a ``partial``, Dask takes nothing among the user's arguments for a task.
             fit = partial(_fit, working_copy, fit_params)
             tasks.append(client.submit(fit, table, key=task_key("train")))
-        [fitted] = results(client, tasks[-1:])
+        [(fitted, warnings)] = results(client, tasks[-1:])
+    for warning in warnings:
+        warn(str(warning), type(warning))
     return fitted
 
 
@@ -106,7 +110,7 @@ def _grow(
     return batches, slowest(paths)
 
 
-def _join(working_copy: Bagged, table: Dataset, *shares: _Share) -> Estimator:
+def _join(working_copy: Bagged, table: Dataset, *shares: _Share) -> _Fitted:
     """The ordinary fit, given the trees that are grown already."""
 
     def grown(context: FitContext, *_: object) -> Iterator[Trees]:
@@ -114,10 +118,14 @@ def _join(working_copy: Bagged, table: Dataset, *shares: _Share) -> Estimator:
             context.note_path(path)
             yield from batches
 
-    estimator = on_worker(working_copy, RunningTask().check_wanted)
-    return working_copy._unfitted_copy()._take_over(estimator._fit(table, Labels(None), grow=grown))
+    return _fit_here(working_copy, lambda own: own._fit(table, Labels(None), grow=grown))
 
 
-def _fit(working_copy: Estimator, fit_params: dict[str, Any], table: Dataset) -> Estimator:
-    estimator = on_worker(working_copy, RunningTask().check_wanted)
-    return working_copy._unfitted_copy()._take_over(estimator.fit(table, **fit_params))
+def _fit(working_copy: Estimator, fit_params: dict[str, Any], table: Dataset) -> _Fitted:
+    return _fit_here(working_copy, lambda own: own.fit(table, **fit_params))
+
+
+def _fit_here(working_copy: Estimator, fit: Callable[[Any], Estimator]) -> _Fitted:
+    with collecting_warnings() as warnings:
+        fitted = fit(on_worker(working_copy, RunningTask().check_wanted))
+    return working_copy._unfitted_copy()._take_over(fitted), warnings

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 
@@ -267,3 +268,21 @@ def test_the_client_shows_one_full_progress_bar(client, partitioned, capsys, nam
     assert model.verbose == 1
     assert model.path_.name != "unknown"
     assert shown.count(str(model.path_)) == 1
+
+
+@pytest.mark.parametrize("as_series", [True, False])
+def test_a_lazy_number_serves_as_the_offset(client, partitioned, as_series):
+    X, y = np.arange(400.0).reshape(200, 2), np.arange(200.0)
+    lazy_y = partitioned(pd.Series(y) if as_series else y)
+    model = gputree.HistGradientBoostingRegressor(max_iter=2, random_state=0)
+    expected = clone(model).fit(X, y, offset=y.mean()).fingerprint_
+    fit(model, partitioned(X), lazy_y, client=client, offset=lazy_y.mean())
+    assert model.fingerprint_ == expected
+
+
+def test_a_forests_warning_is_raised_at_the_callers_line(client, partitioned):
+    X, y = np.arange(400.0).reshape(200, 2), np.arange(200.0)
+    forest = gputree.RandomForestRegressor(2, oob_score=True, random_state=0)
+    with pytest.warns(UserWarning, match="drawn by every tree") as caught:
+        fit(forest, partitioned(X), y, client=client)
+    assert [warning.filename for warning in caught] == [__file__]
