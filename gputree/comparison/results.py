@@ -99,14 +99,15 @@ class Comparison:
         return by_name[name]
 
     def excess(self, name: str) -> list[float]:
-        """In each fold, a contestant's loss over that of the best trained model, minus 1.
+        """In each fold, how far a loss is above the best trained model's, as a share of its mean.
 
         Folds differ more than good models do, so this shows a difference that the spreads hide.
         """
         best = self.entries[0]
-        if best.kind != "trained" or not (best.losses and all(best.losses) and self[name].losses):
+        if best.kind != "trained" or not (any(best.losses) and self[name].losses):
             return []
-        return [own / least - 1 for own, least in zip(self[name].losses, best.losses, strict=True)]
+        pairs = zip(self[name].losses, best.losses, strict=True)
+        return [(own - least) / fmean(best.losses) for own, least in pairs]
 
     def to_dict(self) -> dict[str, Any]:
         """All the figures, as `gputree compare --json` prints them."""
