@@ -227,7 +227,7 @@ class SplitInfo(NamedTuple):
 
 
 class RawTrees(NamedTuple):
-    """Finished subtrees, linked by reference, in any order and with any gaps."""
+    """Finished subtrees, in any order and with any gaps. No two references name the same node."""
 
     roots: np.ndarray  # int32 [subtrees]: a split's index, or ~index of a leaf
     splits: np.ndarray  # SPLIT [n]

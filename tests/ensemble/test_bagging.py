@@ -216,3 +216,10 @@ def test_on_letter_a_forest_beats_bagging_which_beats_a_tree():
         )
     )
     assert forest > bagging > tree > 0.8
+
+
+@pytest.mark.parametrize("kind", [gputree.BaggingRegressor, gputree.AdaBoostRegressor])
+def test_members_predict_on_the_ensembles_device_and_threads(kind):
+    X = np.arange(40.0).reshape(20, 2)
+    member = kind(n_estimators=2, device="cpu", n_jobs=1).fit(X, X[:, 0]).estimators_[0]
+    assert (member.device, member.n_jobs) == ("cpu", 1)

@@ -79,3 +79,12 @@ def test_cuda_gives_the_same_covers(cuda):
         HistGradientBoostingClassifier(**FEW, device=d).fit(X, y, WEIGHTS) for d in ("cpu", "cuda")
     ]
     assert fits[0].expected_value_ == fits[1].expected_value_
+
+
+def test_adaboost_counts_the_class_weights_of_its_tree():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    y = (X.sum(axis=1) > 0).astype(int)
+    tree = gputree.DecisionTreeClassifier(max_depth=2, class_weight={0: 1, 1: 8})
+    model = gputree.AdaBoostClassifier(tree, n_estimators=3, random_state=0).fit(X, y)
+    expected = np.average(model.decision_function(X), weights=1 + 7 * y)
+    np.testing.assert_allclose(model.expected_value_, expected)

@@ -176,7 +176,9 @@ class Estimator(FittedModel):
         data = context.data
         model = with_observations(self._model, context.backend, data, earlier)
         if not model.is_bagged and model.aggregation != Aggregation.MEDIAN:
-            factors = class_factors(getattr(self, "class_weight", None), data)
+            tree = getattr(self, "estimator", None)  # AdaBoost's class weights are its tree's.
+            class_weight = getattr(self if tree is None else tree, "class_weight", None)
+            factors = class_factors(class_weight, data)
             weights = weights_times(data.weights, factors, data.communicator)
             model = with_covers(model, context, weights, earlier)
         self._fitted_model = model

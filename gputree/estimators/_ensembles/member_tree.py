@@ -47,9 +47,10 @@ def tree_class(ensemble: Any) -> Any:
 
 def base_tree(ensemble: Any, default_depth: int | None = None) -> DecisionTree:
     """An unfitted tree with the parameters of the ensemble's members."""
-    if ensemble.estimator is not None:
-        return clone(ensemble.estimator)
-    return tree_class(ensemble)(max_depth=default_depth)
+    given = ensemble.estimator
+    tree = tree_class(ensemble)(max_depth=default_depth) if given is None else clone(given)
+    tree.device, tree.n_jobs = ensemble._setting("device"), ensemble._setting("n_jobs")
+    return tree
 
 
 def check_base_tree(ensemble: Any) -> None:
