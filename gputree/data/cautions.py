@@ -94,17 +94,21 @@ def check_numbers_as_text(column: str, values: Sequence[str], n_rows: int) -> No
 
 def check_row_order(X: Any, **vectors: Any) -> None:
     """Refuse a pandas vector that has the index labels of ``X`` in another order."""
-    if (pandas := sys.modules.get("pandas")) is None:
-        return
-    if not isinstance(rows := getattr(X, "index", None), pandas.Index):
-        return
     for name, vector in vectors.items():
-        other = getattr(vector, "index", None)
-        if not isinstance(other, pandas.Index) or len(other) != len(rows) or other.equals(rows):
-            continue
-        if other.nlevels == rows.nlevels and other.isin(rows).all() and rows.isin(other).all():
+        if is_reordered(X, vector):
             raise ValueError(
                 f"The index of {name} has the labels of X's index in another order. To pair the "
                 f"rows by label, pass {name}.loc[X.index]; to pair them by position, pass "
                 f"{name}.to_numpy()."
             )
+
+
+def is_reordered(first: Any, second: Any) -> bool:
+    """Whether both have a pandas index, with the same labels in different orders."""
+    index_type = getattr(sys.modules.get("pandas"), "Index", ())
+    rows, other = getattr(first, "index", None), getattr(second, "index", None)
+    if not (isinstance(rows, index_type) and isinstance(other, index_type)):
+        return False
+    if len(other) != len(rows) or other.nlevels != rows.nlevels or other.equals(rows):
+        return False
+    return bool(other.isin(rows).all() and rows.isin(other).all())

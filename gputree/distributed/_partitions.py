@@ -39,7 +39,7 @@ class _Cut(NamedTuple):
 
     parts: list[Future]
     bounds: np.ndarray
-    index: IndexSums | None
+    index_sums: IndexSums | None
 
     def covering(self, start: int, stop: int) -> tuple[slice, list[Future]]:
         """The parts that have those rows, and where the rows are once the parts are joined."""
@@ -63,10 +63,10 @@ def partition(
     vectors = given.present() | dict(zip(lazy, cuts, strict=True))
     check_lengths(vectors, int(table.bounds[-1]), suffix)
     indices = {
-        ARGUMENTS[field]: vector.index if isinstance(vector, _Cut) else index_sums(vector)
+        ARGUMENTS[field]: vector.index_sums if isinstance(vector, _Cut) else index_sums(vector)
         for field, vector in vectors.items()
     }
-    check_same_order(table.index, indices, suffix)
+    check_same_order(table.index_sums, indices, suffix)
 
     def labels(bounds: np.ndarray) -> list[Future]:
         return [

@@ -14,6 +14,7 @@ import numpy as np
 
 from gputree.data.binning.categories import folded
 from gputree.data.tables.columns import EXACT_INTEGERS
+from gputree.data.tables.lookups import rounded_to
 from gputree.model.schema import Schema, numeric_markers
 
 _FLOATS = frozenset({float, np.float64, np.float32})
@@ -50,11 +51,16 @@ class _NumericCategories(_Numbers):
     def __init__(self, schema: Schema, feature: int) -> None:
         super().__init__(schema)
         self._codes = _codes(schema, feature)
+        self._rounded = rounded_to(schema.categories[feature], np.dtype(np.float32))
 
     def _number(self, number: float) -> float:
-        if abs(number) >= EXACT_INTEGERS:  # Several categories may round to it.
+        if abs(number) >= EXACT_INTEGERS or number in self._rounded:  # A category may round to it.
             raise _Unusual
-        return nan if number in self._markers else self._codes.get(number, nan)
+        if number in self._markers:
+            return nan
+        if number % 1 > 0 and number not in self._codes:  # It may round to a category.
+            raise _Unusual
+        return self._codes.get(number, nan)
 
 
 class _TextCategories(_Numbers):

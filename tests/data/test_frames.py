@@ -232,3 +232,13 @@ def test_a_message_in_python_names_an_argument(tmp_path):
     (path := tmp_path / "t.csv").write_text("cabin,y\n1A,0\n2B,1\n")
     with pytest.raises(ValueError, match=r"pass categorical_features=\['cabin'\]"):
         Dataset.from_file(path, "y")
+
+
+def test_a_dict_of_series_is_read_as_its_frame():
+    codes = np.arange(200) % 10
+    frame = pd.DataFrame({"c": pd.Categorical(codes), "x": np.arange(200.0) % 3})
+    stump = gputree.DecisionTreeRegressor(max_depth=1)
+    expected = stump.fit(frame, codes % 2).fingerprint_
+    assert stump.fit(dict(frame.items()), codes % 2).fingerprint_ == expected
+    with pytest.raises(ValueError, match="'c' and 'x' of X have the same index labels"):
+        stump.predict({"c": frame["c"], "x": frame["x"].iloc[::-1]})

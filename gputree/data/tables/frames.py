@@ -9,11 +9,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.data.cautions import is_reordered
 from gputree.data.tables.columns import (
     GivenColumn,
     declared_categories,
@@ -200,7 +202,16 @@ def _from_mapping(by_label: Mapping[Any, Any], wanted: Names, markers: Markers) 
     positions, names = _pick(labels, wanted)
     if positions is not None:
         labels = [labels[j] for j in positions]
-    arrays = {repr(label): _as_vector(by_label[label]) for label in labels}
+    series_type = getattr(sys.modules.get("pandas"), "Series", ())
+    given = {repr(label): by_label[label] for label in labels}
+    series = {name: own for name, own in given.items() if isinstance(own, series_type)}
+    for before, name in pairwise(series):
+        if is_reordered(series[before], series[name]):
+            raise ValueError(
+                f"Columns {before} and {name} of X have the same index labels in different "
+                "orders. To pair the rows by label, pass pandas.DataFrame(X)."
+            )
+    arrays = {name: own if name in series else _as_vector(own) for name, own in given.items()}
     first, n_rows = next(((name, len(array)) for name, array in arrays.items()), ("", 0))
     for name, array in arrays.items():
         if array.shape != (n_rows,):
@@ -208,7 +219,10 @@ def _from_mapping(by_label: Mapping[Any, Any], wanted: Names, markers: Markers) 
                 f"Column {name} of X has shape {array.shape}, but column {first} has {n_rows} "
                 "values. Give one value for each row."
             )
-    columns = [from_array(array, name, markers) for name, array in arrays.items()]
+    columns = [
+        (from_pandas if name in series else from_array)(array, name, markers)
+        for name, array in arrays.items()
+    ]
     return Frame(columns, n_rows, names)
 
 

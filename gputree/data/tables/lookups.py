@@ -1,6 +1,8 @@
 """The lookups with which kernels turn a column's stored values into the codes of training."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -50,3 +52,28 @@ def whole_numbers(known: Categories) -> Categories:
         if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value)
     ]
     return Categories(tuple(value for value, _ in pairs), tuple(code for _, code in pairs))
+
+
+def rounded_to(known: Categories, dtype: np.dtype) -> dict[float, Any]:
+    """The numeric categories that a float type cannot hold, by the numbers that they become."""
+    with np.errstate(over="ignore"):
+        held = np.array(known.values, np.float64).astype(dtype).tolist()
+    return {own: value for own, value in zip(held, known.values, strict=True) if own != value}
+
+
+def rounded_category(
+    known: Categories, dtype: np.dtype, distinct: Callable[[], np.ndarray]
+) -> tuple[float, Any] | None:
+    """A number of a column, and the ``known`` category that it differs from by rounding, if any.
+
+    The column is read as ``dtype``. Its ``distinct`` numbers are asked for only if one may match.
+    """
+    lost = rounded_to(known, dtype)
+    # Training may have had float32. That counts only for fractions, since near ids are common.
+    fractions = {value for value in known.values if value % 1 > 0}
+    for number in distinct().tolist() if lost or fractions else ():
+        if number in lost:
+            return number, lost[number]
+        if number % 1 > 0 and number not in fractions and float(np.float32(number)) in fractions:
+            return number, float(np.float32(number))
+    return None

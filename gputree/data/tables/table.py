@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.data.tables.columns import CategoricalColumn
-from gputree.data.tables.lookups import whole_numbers
+from gputree.data.tables.lookups import rounded_category, whole_numbers
 from gputree.data.tables.threads import for_each
 from gputree.kernels import devices
 from gputree.kernels.backend import Backend
@@ -20,6 +20,7 @@ from gputree.model.schema import Categories, Markers, Time, column_label
 Rows = slice | np.ndarray
 Reader = Callable[[Rows], Chunk]
 ALL_ROWS = slice(None)
+_EXACT_IN_FLOAT32 = 1 << 24  # as is every smaller whole number
 
 
 class SparseColumns(NamedTuple):
@@ -191,6 +192,8 @@ class Table:
     def _numeric_categories(self, j: int, known: Categories) -> Categories:
         """The categories of training, for a column that now holds numbers."""
         if not known.are_text:
+            if self.labels(j) is None:
+                self._check_precision(j, known)
             return known
         numbers = whole_numbers(known)
         if not set(self.count_numbers(j, ALL_ROWS)[0].tolist()) <= set(numbers.values):
@@ -199,3 +202,15 @@ class Table:
                 f"{known.values[0]!r}. Pass it as text."
             )
         return numbers
+
+    def _check_precision(self, j: int, known: Categories) -> None:
+        """Refuse categories that differ from those of training by rounding alone."""
+        numbers = np.array(known.values, np.float64)
+        if ((np.abs(numbers) <= _EXACT_IN_FLOAT32) & (numbers == np.rint(numbers))).all():
+            return
+        dtype = self.block(slice(0, 0), range(j, j + 1), {}).dtype
+        if pair := rounded_category(known, dtype, lambda: self.count_numbers(j, ALL_ROWS)[0]):
+            raise ValueError(
+                f"Column {self.label(j)} holds {pair[0]!r}, where training had the category "
+                f"{pair[1]!r}. One of them has been rounded. Give the column its type of training."
+            )
