@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -210,3 +211,16 @@ def test_only_a_dense_table_has_its_kernels_compiled_ahead(
     tree = gputree.DecisionTreeClassifier(device="cpu")
     fitting.Trainer(tree, Task.CLASSIFICATION, 0, None).compiling(rows)
     assert bool(calls) == compiles_ahead
+
+
+@pytest.mark.parametrize("target", ["number", "label"])
+def test_a_validation_file_is_read_as_evaluate_reads_it(run, tmp_path, target):
+    regions = np.array(["NA", "EU", "x "])[np.arange(90) % 3]
+    frame = pd.DataFrame({"region": regions, "number": np.arange(90) % 3 / 2, "label": regions})
+    train, valid, model = (tmp_path / name for name in ("t.parquet", "v.csv", "m.gputree"))
+    frame[["region", target]].to_parquet(train)
+    frame.to_csv(valid, index=False)
+    flags = "--target", target, "--valid", valid, "--out", model, "--json"
+    scores = run("train", train, *flags).json["scores"]
+    assert (scores["rows"], scores["r2" if target == "number" else "accuracy"]) == (90, 1)
+    assert scores.items() <= run("evaluate", model, valid, "--json").json.items()

@@ -17,7 +17,7 @@ from gputree.cli._models import NegativeWeights, Pruning, Task
 from gputree.cli._terminal import count, note
 from gputree.cli.inputs.examples import Examples
 from gputree.cli.inputs.problem import Problem
-from gputree.cli.inputs.saved import Training, digest
+from gputree.cli.inputs.saved import SavedModel, Training, digest
 from gputree.cli.inputs.streaming import Streamed, binned
 from gputree.cli.training.divider import Divider, find_copies
 from gputree.cli.training.folds import Folds, cross_predict, fold_models
@@ -160,7 +160,8 @@ def train_and_score(
     outcome = Outcome(model, trainer.task, rows, time.perf_counter() - start)
     record = _record(problem, rows, trainer.pruning)
     _save(model, problem, record, out)
-    if (scoring := rows.scoring) is None:
+    scoring = rows.scoring if rows.valid is None else _read_valid(model, problem, rows.valid)
+    if scoring is None:
         return outcome
 
     if rows.folds is None:
@@ -178,6 +179,14 @@ def train_and_score(
     blind = constant_outputs(training, outputs.classes, len(scoring), outputs.quantiles)
     constant = compare(scoring, blind)
     return replace(outcome, outputs=outputs, scores=compare(scoring, outputs), constant=constant)
+
+
+def _read_valid(model: Any, problem: Problem, path: Path) -> Examples:
+    """As ``gputree evaluate`` reads a file, so that the two give one score."""
+    saved = SavedModel(model)
+    keys = problem.keys.for_scoring(problem.target.task)
+    file = saved.open(path, problem.reading)
+    return saved.examples(file, problem.target.name, problem.weight, NegativeWeights.KEEP, keys)
 
 
 def _save(model: Any, problem: Problem, record: Training, path: Path) -> None:

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gputree.cli._models import NegativeWeights, Task
 from gputree.cli._terminal import count, note
-from gputree.cli.inputs.examples import Examples, quantity, read_examples
+from gputree.cli.inputs.examples import Examples
 from gputree.cli.inputs.problem import Problem
 from gputree.cli.training.divider import Divider, find_copies
 from gputree.cli.training.folds import Folds, make_folds
-from gputree.data.dataset import Dataset
 from gputree.data.files import TableFile
 from gputree.data.files._numbers import markers_of
 from gputree.data.files._options import remembered_notations
@@ -27,6 +25,7 @@ class Split:
     seed: int = 0
     folds: Folds | None = None  # if set, the rows to score on are those of training
     n_copies: int = 0
+    valid: Path | None = None  # a file to score on, which only the fitted model can read
 
 
 def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Split:
@@ -37,14 +36,9 @@ def split(problem: Problem, valid: Path | None, share: float, seed: int) -> Spli
             raise ValueError(f"{problem.path} has no column names to find in --valid.")
         file = TableFile(valid, problem.reading, notations=remembered_notations(problem.remembered))
         keys = problem.keys.for_scoring(problem.target.task)
-        labels = filter(None, [*problem.target.names, problem.weight, *keys])
-        rows = file.read([*problem.columns, *labels])
-        X = rows.table(problem.columns)
-        target = problem.target
-        if isinstance(examples.X, Dataset) and target.task is not Task.CLASSIFICATION:
-            target = quantity(rows, target.name, target.task)  # A dataset holds plain seconds.
-        scoring = read_examples(rows, X, target, problem.weight, NegativeWeights.KEEP, keys)
-        return Split(examples, scoring, _all_rows(problem))
+        for name in filter(None, [*problem.columns, *problem.target.names, problem.weight, *keys]):
+            file.find(name)  # so that no fit is wasted
+        return Split(examples, None, _all_rows(problem), valid=valid)
     if not share:
         return Split(examples, None, _all_rows(problem))
     divider = _divider(problem, seed)
