@@ -90,6 +90,9 @@ def from_document(
     # Up to XGBoost 1.7, that attribute also held these two.
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
     missing_values = missing_values or as_markers(wrapper.get("missing"))
+    # XGBoost compares in float32, so it also takes a marker that has been through that type.
+    narrow = np.array(numeric_markers(missing_values), np.float32).tolist()
+    missing_values += tuple(m for m in narrow if m not in numeric_markers(missing_values))
     columns = TrainingColumns(X, learner.get("feature_names"), parsed.num_feature)
     categories = _categories(learner.get("feature_types", ()), encodings, columns, trees)
     for marker in numeric_markers(missing_values):  # XGBoost compares it with the codes too.

@@ -58,7 +58,8 @@ def depth_curve(
     response_method : {"auto", "predict", "predict_proba"}, default="auto"
         What the metric is given. "auto" gives probabilities to the log loss, and to a function
         whose second argument has "score" or "prob" in its name, as scikit-learn's metrics of
-        probabilities have. With two classes, they are those of the second.
+        probabilities have. With two classes, they are those of the metric's ``pos_label``, or
+        else of the second class.
 
     Examples
     --------

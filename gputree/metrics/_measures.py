@@ -59,8 +59,14 @@ class Measure:
         elif self._metric is metrics.log_loss:  # The rows may lack one of the classes.
             options["labels"] = estimator.classes_
         elif self.method == "predict_proba" and output.shape[1] == 2:
-            output = output[:, 1]
+            output = output[:, _positive_column(self._metric, estimator.classes_.tolist())]
         return float(self._metric(to_host(y), output, **options))
+
+
+def _positive_column(metric: Metric, classes: list[Any]) -> int:
+    """That of the metric's ``pos_label`` if it is a class, and otherwise the second."""
+    parameter = inspect.signature(metric).parameters.get("pos_label")
+    return classes.index(parameter.default) if parameter and parameter.default in classes else 1
 
 
 def _default_metric(estimator: Any) -> str:

@@ -67,6 +67,11 @@ def tree_correlation(
     if y is not None:
         column = check_y(y, n_rows, "y")[:, None]
         truth = column.astype(np.float64) if model.classes is None else column == model.classes
+        if model.classes is not None and not truth.any():
+            raise ValueError(
+                f"y holds {column[0].tolist()[0]!r} and none of the forest's classes, which are "
+                f"{model.classes.tolist()[:20]}. Pass labels like those of training."
+            )
 
     def variance(values: Floats) -> float:
         values = values[:, 1:] if model.n_classes == 2 else values

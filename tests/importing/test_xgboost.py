@@ -255,3 +255,9 @@ def test_a_marker_that_is_also_a_category_is_refused():
     rows = pd.DataFrame({"code": pd.Categorical([5, -999, None] * 40, [5, -999])})
     with pytest.raises(ValueError, match="-999 is a category of column 'code'"):
         gputree.import_model(regressor(rows, [0, 9, 1] * 40, missing=-999))
+
+
+def test_a_marker_that_float32_rounds_counts_in_both_forms():
+    marked = numbers(X).fillna(-999.9).astype(np.float32)
+    theirs = regressor(marked, missing=-999.9)
+    assert_agree(imported(theirs, marked), theirs, marked.astype(np.float64))

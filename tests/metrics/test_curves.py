@@ -124,3 +124,13 @@ def test_no_curve_shows_a_metric_of_another_task():
         ensemble_curve(tagger, X, tags, X, tags, metric="log_loss")
     curve = ensemble_curve(tagger, X, tags, X, tags, metric=average_precision_score)
     assert curve.train[-1] == average_precision_score(tags, tagger.predict_proba(X))
+
+
+@pytest.mark.parametrize(("labels", "positive"), [([1, 2], 1), (["fraud", "ok"], "fraud")])
+def test_a_metric_gets_the_probability_of_its_positive_label(labels, positive):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y = np.array(labels)[(X.sum(axis=1) > 0).astype(int)]
+    forest = gt.RandomForestClassifier(3, max_depth=2, random_state=0).fit(X, y)
+    metric = partial(average_precision_score, pos_label=positive)
+    expected = metric(y, forest.predict_proba(X)[:, 0])
+    assert ensemble_curve(forest, X, y, X, y, metric=metric).train[-1] == pytest.approx(expected)

@@ -54,3 +54,10 @@ def test_constant_trees_have_no_correlation_and_no_variance():
 def test_boosted_trees_are_refused():
     with pytest.raises(TypeError, match="not a mean of trees"):
         tree_correlation(gt.HistGradientBoostingRegressor(max_iter=3).fit(X, Y), X)
+
+
+def test_labels_that_the_forest_does_not_know_are_refused():
+    X, y = np.arange(40.0).reshape(20, 2), np.arange(20) % 2
+    forest = gt.RandomForestClassifier(3, random_state=0).fit(X, y)
+    with pytest.raises(ValueError, match="y holds '0' and none of the forest's classes"):
+        tree_correlation(forest, X, y.astype(str))
