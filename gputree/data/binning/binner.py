@@ -8,14 +8,14 @@ flag or far tail is lost, and the edges do not depend on how the table is chunke
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csc_array
 
-from gputree.data.binning.edges import Edges, distinct, find_edges, with_unseen
+from gputree.data.binning.edges import Edges, distinct, edges_of_columns, find_edges, with_unseen
 from gputree.data.tables.table import SparseColumns, Table
 from gputree.data.tables.threads import for_each
 from gputree.kernels import devices
@@ -168,6 +168,8 @@ def learn_edges(
     """
     ordered = _transposed(sample, n_threads)
     n_columns = len(ordered)
+    if search is None:
+        return _edges_of_whole_columns(ordered, categorical, max_bins, n_threads)
 
     def each_column(work: Callable[[int], Result], for_categories: Result) -> list[Result]:
         def one(j: int) -> Result:
@@ -178,17 +180,10 @@ def learn_edges(
     def count(j: int) -> tuple[np.ndarray, np.ndarray]:
         return distinct(ordered[j].astype(np.float64, copy=False), np.nan, 0)
 
-    def complete_edges(j: int) -> Edges:
-        ordered[j].sort()
-        return find_edges(*count(j), max_bins)
-
     def summarise(j: int) -> tuple[np.ndarray, bool]:
         ordered[j].sort()
         values = count(j)[0]
         return (values.copy(), True) if len(values) <= max_bins else (values[[0, -1]], False)
-
-    if search is None:
-        return each_column(complete_edges, _NO_EDGES)
 
     seen, listed = zip(*each_column(summarise, (_EVERY_VALUE, False)), strict=True)
     found = search(
@@ -204,6 +199,23 @@ def learn_edges(
         return find_edges(*with_unseen(*count(j), *unseen, max_bins), max_bins)
 
     return each_column(column_edges, _NO_EDGES)
+
+
+def _edges_of_whole_columns(
+    columns: np.ndarray, categorical: Sequence[bool], max_bins: int, n_threads: int
+) -> list[Edges]:
+    """A call takes several short columns, or else the threads would mostly wait for the GIL."""
+    numeric = [j for j, is_categorical in enumerate(categorical) if not is_categorical]
+    size = max(1, min(_SAMPLE_ROWS // columns.shape[1], len(numeric) // (2 * n_threads)))
+
+    def find(first: int) -> list[Edges]:
+        block = columns[numeric[first : first + size]]
+        block.sort()
+        return edges_of_columns(block.astype(np.float64, copy=False), max_bins)
+
+    steps = 16 * size * columns.shape[1]
+    found = chain.from_iterable(for_each(find, range(0, len(numeric), size), n_threads, steps))
+    return [_NO_EDGES if is_categorical else next(found) for is_categorical in categorical]
 
 
 def _transposed(sample: np.ndarray, n_threads: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from gputree.kernels.rules.arithmetic import between
 
 # Up to 1/16 of the edges go into gaps that are wider than 1/16 of the column's spread.
 _GAP_SHARE = 16
+_RUN = 32  # So many equal values are counted in one step.
 
 # One column's bin upper bounds, its bin centres, and whether each value has a bin of its own.
 Edges = tuple[np.ndarray, np.ndarray, bool]
@@ -24,7 +25,12 @@ def distinct(ordered: np.ndarray, default: float, n_defaults: int) -> tuple[np.n
     n = count = 0
     latest = np.nan
     n_left = 0 if np.isnan(default) else n_defaults
-    for i in range(len(ordered) + 1):
+    i = 0
+    while i <= len(ordered):
+        if i + _RUN <= len(ordered) and ordered[i + _RUN - 1] == latest:
+            count = counts[n - 1] = count + _RUN
+            i += _RUN
+            continue
         value = ordered[i] if i < len(ordered) else np.nan
         if n_left and not value < default:
             latest = values[n] = default
@@ -37,6 +43,7 @@ def distinct(ordered: np.ndarray, default: float, n_defaults: int) -> tuple[np.n
         count = count * (value == latest) + 1
         latest = values[n - 1] = value + 0.0
         counts[n - 1] = count
+        i += 1
     return values[:n], counts[:n]
 
 
@@ -93,6 +100,33 @@ def find_edges(values: np.ndarray, counts: np.ndarray, max_bins: int) -> Edges:
     if len(values):
         _describe_bins(values, ends_bin, bin_upper_bounds, bin_centres)
     return bin_upper_bounds, bin_centres, 0 < len(values) <= max_bins
+
+
+def edges_of_columns(ordered: np.ndarray, max_bins: int) -> list[Edges]:
+    """``find_edges`` for each sorted row of a float64 matrix, in one call that frees the GIL."""
+    bounds, centres = np.empty((2, len(ordered), min(max_bins, ordered.shape[1] + 1)))
+    n_bins, lossless = np.empty(len(ordered), np.int64), np.empty(len(ordered), np.bool_)
+    _edges_of_columns(ordered, max_bins, bounds, centres, n_bins, lossless)
+    pairs = enumerate(zip(n_bins.tolist(), lossless.tolist(), strict=True))
+    return [(bounds[j, :n], centres[j, :n], is_lossless) for j, (n, is_lossless) in pairs]
+
+
+@kernel
+@lightly_optimised
+def _edges_of_columns(
+    ordered: np.ndarray,
+    max_bins: int,
+    bounds: np.ndarray,
+    centres: np.ndarray,
+    n_bins: np.ndarray,
+    lossless: np.ndarray,
+) -> None:
+    for j in range(len(ordered)):
+        values, counts = distinct(ordered[j], np.nan, 0)
+        own_bounds, own_centres, lossless[j] = find_edges(values, counts, max_bins)
+        n_bins[j] = len(own_bounds)
+        for b in range(len(own_bounds)):
+            bounds[j, b], centres[j, b] = own_bounds[b], own_centres[b]
 
 
 @routine
