@@ -63,14 +63,18 @@ def assign(
 ) -> dict[str, list[int]]:
     """Each worker's partitions. One stays where it is, unless that worker has enough.
 
-    A partition of size 0 goes to a worker that has others.
+    Every worker gets some rows, if there are enough partitions. One of size 0 goes to a worker
+    that has others.
     """
     holders = client.who_has(futures)
     loads = dict.fromkeys(addresses, 0)
     fair = sizes.sum() / len(loads)
     parts: dict[str, list[int]] = {address: [] for address in addresses}
-    for i in np.argsort(-sizes, kind="stable").tolist():
+    n_filled = np.count_nonzero(sizes)
+    for turn, i in enumerate(np.argsort(-sizes, kind="stable").tolist()):
         allowed = [at for at in loads if sizes[i] or loads[at]] or addresses
+        if 0 < n_filled - turn <= len(idle := [at for at in loads if not loads[at]]):
+            allowed = idle
         near = [at for at in holders.get(futures[i].key, ()) if at in allowed]
         with_room = [at for at in near if loads[at] + sizes[i] / 2 <= fair]
         address = min(with_room or allowed, key=loads.__getitem__)
