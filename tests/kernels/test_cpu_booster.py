@@ -8,7 +8,7 @@ import pytest
 
 import gputree
 from gputree.kernels.cpu.backend import CpuBackend
-from gputree.kernels.cpu.boosting import booster, layout
+from gputree.kernels.cpu.boosting import booster, layout, pace
 from tests.samples import numbers, untidy
 
 
@@ -136,7 +136,7 @@ def test_threads_that_got_no_time_are_halved_unless_the_clock_cannot_tell(
 
     monkeypatch.setattr(booster, "time", clock)
     monkeypatch.setattr(booster, "parallel_run", parallel_run)
-    monkeypatch.setattr(booster, "_THREAD_TIME_ERROR", error)
+    monkeypatch.setattr(pace, "_THREAD_TIME_ERROR", error)
     monkeypatch.setattr(booster, "_WORK_PER_THREAD", 1)
-    fitted(*numbers(300), n_jobs=2)
+    fitted(*numbers(300), n_jobs=2, max_iter=12)
     assert used == expected
