@@ -138,5 +138,5 @@ def test_threads_that_got_no_time_are_halved_unless_the_clock_cannot_tell(
     monkeypatch.setattr(booster, "parallel_run", parallel_run)
     monkeypatch.setattr(pace, "_THREAD_TIME_ERROR", error)
     monkeypatch.setattr(booster, "_WORK_PER_THREAD", 1)
-    fitted(*numbers(300), n_jobs=2, max_iter=12)
+    fitted(*numbers(300), n_jobs=2, max_iter=30)
     assert used == expected
