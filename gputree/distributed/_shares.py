@@ -73,6 +73,7 @@ def assign(
     n_filled = np.count_nonzero(sizes)
     for turn, i in enumerate(np.argsort(-sizes, kind="stable").tolist()):
         allowed = [at for at in loads if sizes[i] or loads[at]] or addresses
+        # The last partitions that have rows go to the workers that still have none.
         if 0 < n_filled - turn <= len(idle := [at for at in loads if not loads[at]]):
             allowed = idle
         near = [at for at in holders.get(futures[i].key, ()) if at in allowed]

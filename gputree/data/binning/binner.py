@@ -204,7 +204,7 @@ def learn_edges(
 def _edges_of_whole_columns(
     columns: np.ndarray, categorical: Sequence[bool], max_bins: int, n_threads: int
 ) -> list[Edges]:
-    """A call takes several short columns, or else the threads would mostly wait for the GIL."""
+    """Edges from all the rows. Short columns go in groups, so that threads seldom need the GIL."""
     numeric = [j for j, is_categorical in enumerate(categorical) if not is_categorical]
     size = max(1, min(_SAMPLE_ROWS // columns.shape[1], len(numeric) // (2 * n_threads)))
 

@@ -8,7 +8,7 @@ from gputree.kernels.rules.arithmetic import between
 
 # Up to 1/16 of the edges go into gaps that are wider than 1/16 of the column's spread.
 _GAP_SHARE = 16
-_RUN = 32  # So many equal values are counted in one step.
+_RUN = 32  # ``distinct`` counts a run of this many equal values in one step.
 
 # One column's bin upper bounds, its bin centres, and whether each value has a bin of its own.
 Edges = tuple[np.ndarray, np.ndarray, bool]

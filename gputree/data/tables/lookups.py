@@ -69,7 +69,8 @@ def rounded_category(
     The column is read as ``dtype``. Its ``distinct`` numbers are asked for only if one may match.
     """
     lost = rounded_to(known, dtype)
-    # Training may have had float32. That counts only for fractions, since near ids are common.
+    # If training had float32, a number may round to a category. Only fractions are checked for
+    # that, because a whole number beside a known one is usually a new id.
     fractions = {value for value in known.values if value % 1 > 0}
     for number in distinct().tolist() if lost or fractions else ():
         if number in lost:

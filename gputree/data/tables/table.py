@@ -20,7 +20,7 @@ from gputree.model.schema import Categories, Markers, Time, column_label
 Rows = slice | np.ndarray
 Reader = Callable[[Rows], Chunk]
 ALL_ROWS = slice(None)
-_EXACT_IN_FLOAT32 = 1 << 24  # as is every smaller whole number
+_EXACT_IN_FLOAT32 = 1 << 24  # float32 holds every whole number up to this
 
 
 class SparseColumns(NamedTuple):

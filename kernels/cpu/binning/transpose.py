@@ -13,7 +13,8 @@ _TILE = 256  # rows
 def transpose(columns: np.ndarray, chosen: np.ndarray, by_row: np.ndarray, n_threads: int) -> None:
     """Fill ``by_row`` with the ``chosen`` columns, and the rest of each row with zeros."""
     columns = np.ascontiguousarray(columns).view()
-    columns.setflags(write=False)  # Those of a file are so, and one type needs one kernel.
+    # Columns from a file are read-only. Making all so saves Numba from compiling two variants.
+    columns.setflags(write=False)
     parallel_run(threads_for(by_row.size, n_threads), _transpose, columns, chosen, by_row)
 
 

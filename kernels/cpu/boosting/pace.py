@@ -6,7 +6,8 @@ _SECONDS_PER_CALL = 0.05  # how soon Ctrl-C, a deadline or a progress bar is ser
 _BUSY_SHARE = 0.7  # A thread that ran for less of a call had to share its core.
 # Windows counts a thread's time in whole ticks of the system's clock, so it may be a tick short.
 _THREAD_TIME_ERROR = 1 / 64 if sys.platform == "win32" else 0.0
-# One such call says little: a thread may have loaded a kernel, or the machine may have paused it.
+# Threads are halved after this many calls in a row with a shared core. In a single one, a thread
+# may only have loaded a kernel, or the machine may have paused it.
 _SHARED_CALLS = 3
 _CALLS_BEFORE_RETRY = 20
 
